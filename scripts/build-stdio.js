@@ -9,7 +9,8 @@ const withoutRuntime = {
   name: 'without-runtime',
   setup: ({ onLoad }) =>
     onLoad({ filter: /src[\\/]compose\.ts$/ }, () => ({
-      contents: "export const host = async (options) => (await importFile('./compose.js')).host(options)",
+      contents:
+        "export const startRuntime = async (options) => (await importFile('./compose.js')).startRuntime(options)",
     })),
 }
 

@@ -3,9 +3,9 @@ import type { Message, ModelRequest, Reply } from '../test/support/scripted-mode
 export const PACKAGE_TASK =
   'Read package.json. Tell me its name and version at once with the report tool, then answer with the names of its runtime dependencies.'
 export const TOOLS_TASK =
-  'Which MCP tools does src/tools define? Find them yourself. Meanwhile have one subagent of your own list the error codes in src/runtime/errors.ts, and add its answer to yours.'
+  'Which MCP tools does src/tools define? Find them yourself. Meanwhile have one subagent of your own list the error codes in src/runtime/contract/errors.ts, and add its answer to yours.'
 export const FOLLOW_UP = 'Without reading anything again: which versions of Node does that package need?'
-const CODES_TASK = 'List the error codes in src/runtime/errors.ts.'
+const CODES_TASK = 'List the error codes in src/runtime/contract/errors.ts.'
 
 const call = (name: string, input: object) => ({ name, input })
 const found = (text: string, pattern: RegExp): string[] => [...text.matchAll(pattern)].map(([, each = '']) => each)
@@ -38,7 +38,7 @@ export function demoScript({ input, results, messages }: ModelRequest): Reply {
         ...found(seen, /ended: completed.*\n> (.*)/g),
       ].join('\n')
     case CODES_TASK:
-      if (results.length === 0) return { calls: [call('read_file', { path: 'src/runtime/errors.ts' })] }
+      if (results.length === 0) return { calls: [call('read_file', { path: 'src/runtime/contract/errors.ts' })] }
       return `The error codes are ${found(seen, /^\d+\t {2}'([A-Z_]+)',$/gm).join(', ')}.`
     default:
       throw new Error(`the demo has no answer to: ${input}`)

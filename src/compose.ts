@@ -1,11 +1,11 @@
 import { namedAgent, namedAgents } from './config/named-agents.ts'
-import { type Host, type HostOptions, hostRuntime } from './daemon/host.ts'
+import { type Daemon, type DaemonOptions, startDaemon } from './daemon/daemon.ts'
 import { defaultProvider, externalKinds } from './providers/external.ts'
 import { inProcessProviders } from './providers/in-process/providers.ts'
 import { Runtime } from './runtime/runtime.ts'
 import { Store } from './runtime/store/store.ts'
 import { childTools, reportSetup, toolNames } from './tools/child.ts'
-import { createWayBack } from './tools/mcp/way-back.ts'
+import { createChildToolServer } from './tools/mcp/child-tool-server.ts'
 
 /** A runtime on the real store, providers and tools, recovered and ready. */
 export async function composeRuntime(
@@ -22,13 +22,13 @@ export async function composeRuntime(
     defaultProvider,
   })
   for (const provider of inProcessProviders()) runtime.registry.register(provider)
-  for (const kind of externalKinds(createWayBack())) runtime.registry.registerKind(kind)
+  for (const kind of externalKinds(createChildToolServer())) runtime.registry.registerKind(kind)
   runtime.setups.register(reportSetup)
   await runtime.recover(graceMs)
   return runtime
 }
 
 /** The same behind the data directory's lock and socket. Undefined if another process has them. */
-export function host(options: Omit<HostOptions<Runtime>, 'open'>): Promise<Host<Runtime> | undefined> {
-  return hostRuntime({ ...options, open: (warn) => composeRuntime(options.dataDir, warn) })
+export function startRuntime(options: Omit<DaemonOptions<Runtime>, 'open'>): Promise<Daemon<Runtime> | undefined> {
+  return startDaemon({ ...options, open: (warn) => composeRuntime(options.dataDir, warn) })
 }

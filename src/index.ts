@@ -1,21 +1,21 @@
-import { host } from './compose.ts'
+import { startRuntime } from './compose.ts'
 import { contextSource } from './config/context.ts'
 import { runtimeStatus } from './daemon/control.ts'
-import { Refusal } from './runtime/errors.ts'
+import { Refusal } from './runtime/contract/errors.ts'
 import { libraryOf, type PluginRuntime } from './runtime/library.ts'
-import type { SettingsInput } from './runtime/settings.ts'
-import { VERSION } from './runtime/version.ts'
+import type { SettingsInput } from './runtime/contract/settings.ts'
+import { VERSION } from './runtime/util/version.ts'
 
-export type { Row, Service, Status } from './runtime/api.ts'
-export { type ErrorCode, Refusal } from './runtime/errors.ts'
-export type { Descriptor, Entry, Fact, Part } from './runtime/events.ts'
-export type { AgentId, MessageId, NoticeId } from './runtime/ids.ts'
+export type { Row, Service, Status } from './runtime/contract/api.ts'
+export { type ErrorCode, Refusal } from './runtime/contract/errors.ts'
+export type { Descriptor, Entry, Fact, Part } from './runtime/contract/events.ts'
+export type { AgentId, MessageId, NoticeId } from './runtime/contract/ids.ts'
 export type { CallOptions, PluginRuntime, Run, Start } from './runtime/library.ts'
-export type { LifecycleEvents } from './runtime/lifecycle.ts'
-export type { Notice, Report, Settlement, StopReason, Usage } from './runtime/notice.ts'
+export type { LifecycleEvents } from './runtime/extensions/lifecycle.ts'
+export type { Notice, Report, Settlement, StopReason, Usage } from './runtime/contract/notice.ts'
 export type { Plugin } from './runtime/plugins.ts'
-export type * from './runtime/provider.ts'
-export type { Context, Sandbox, Settings, SettingsInput } from './runtime/settings.ts'
+export type * from './runtime/contract/provider.ts'
+export type { Context, Sandbox, Settings, SettingsInput } from './runtime/contract/settings.ts'
 
 export interface RuntimeOptions {
   /** Default: `SUBAGENT_WORKSPACE`, else the working directory. */
@@ -50,8 +50,12 @@ export async function createRuntime({
     overrides: settings,
   })
   let context = await source()
-  const hosted = await host({ dataDir: context.dataDir, kind: 'library', release: { version: VERSION, builtAt: 0 } })
-  if (!hosted) {
+  const daemon = await startRuntime({
+    dataDir: context.dataDir,
+    kind: 'library',
+    release: { version: VERSION, builtAt: 0 },
+  })
+  if (!daemon) {
     const status = await runtimeStatus(context.dataDir)
     const owner = status.running ? `the runtime in process ${status.pid}` : 'another runtime'
     throw new Refusal(
@@ -59,9 +63,9 @@ export async function createRuntime({
       `${context.dataDir} is in use by ${owner}. Pass a dataDir of your own, or run "subagent-mcp runtime stop".`,
     )
   }
-  const connection = await hosted.runtime
+  const connection = await daemon.runtime
     .connect(context)
-    .catch((error) => hosted.stop().then(() => Promise.reject(error)))
+    .catch((error) => daemon.stop().then(() => Promise.reject(error)))
   let isClosed = false
   const refresh = async (): Promise<void> => {
     // The logs may belong to another runtime by now.
@@ -72,9 +76,9 @@ export async function createRuntime({
   }
   const hears = (other: string): boolean => other === context.workspace
   return {
-    ...libraryOf(hosted.runtime, { context: () => context, hears, refresh }),
+    ...libraryOf(daemon.runtime, { context: () => context, hears, refresh }),
     async close() {
-      await hosted.stop()
+      await daemon.stop()
       isClosed = true
     },
   }

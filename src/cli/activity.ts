@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises'
-import type { Logged, Part } from '../runtime/events.ts'
-import type { StopReason } from '../runtime/notice.ts'
-import { ellipsize, head, oneLine } from '../runtime/text.ts'
+import type { Logged, Part } from '../runtime/contract/events.ts'
+import type { StopReason } from '../runtime/contract/notice.ts'
+import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
 import type { Style, Text } from './output.ts'
 import type { Oversight } from './oversight.ts'
 

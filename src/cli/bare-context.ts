@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import type { Environment } from '../config/environment.ts'
-import { type Context, context } from '../runtime/settings.ts'
+import { type Context, context } from '../runtime/contract/settings.ts'
 
 type Place = Pick<Context, 'workspace' | 'dataDir' | 'settingsFile'> & { env: Environment }
 

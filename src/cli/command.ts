@@ -2,9 +2,9 @@ import { text } from 'node:stream/consumers'
 import { type Command, InvalidArgumentError } from 'commander'
 import { absolutePath, locationsOf } from '../config/locations.ts'
 import { runtimeStatus } from '../daemon/control.ts'
-import type { Service } from '../runtime/api.ts'
-import { Refusal } from '../runtime/errors.ts'
-import { homeOf } from '../runtime/paths.ts'
+import type { Service } from '../runtime/contract/api.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import { homeOf } from '../runtime/util/paths.ts'
 import { connectAsRoot } from './root.ts'
 
 export interface JsonOption {

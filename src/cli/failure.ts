@@ -1,6 +1,6 @@
 import { CommanderError } from 'commander'
-import { asRefusal, Refusal } from '../runtime/errors.ts'
-import { ellipsize, oneLine } from '../runtime/text.ts'
+import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
+import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { print, writeLine } from './output.ts'
 
 const HINTS: Record<string, string> = {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander'
-import type { Replies } from '../runtime/api.ts'
+import type { Replies } from '../runtime/contract/api.ts'
 import { styleOf } from './activity.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print, type Style, type Text } from './output.ts'

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util'
-import { spellOut } from '../runtime/text.ts'
+import { spellOut } from '../runtime/util/text.ts'
 
 /** Control characters, and the marks that reorder or hide text. */
 const UNSAFE = /(?![\n\t])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu

@@ -1,7 +1,7 @@
 import { locationsOf } from '../config/locations.ts'
 import { findWorkspace } from '../config/workspace.ts'
 import { releaseOf } from '../daemon/entry.ts'
-import type { Service } from '../runtime/api.ts'
+import type { Service } from '../runtime/contract/api.ts'
 import { bareContext } from './bare-context.ts'
 
 /** Starting, sending and waiting are left out: each can make an agent the caller's, to run on the caller's settings. */

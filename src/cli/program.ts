@@ -1,6 +1,6 @@
 import { Command } from 'commander'
-import { errnoOf } from '../runtime/errors.ts'
-import { VERSION } from '../runtime/version.ts'
+import { errnoOf } from '../runtime/contract/errors.ts'
+import { VERSION } from '../runtime/util/version.ts'
 import { addAgentsCommand } from './agents.ts'
 import { folderPath } from './command.ts'
 import { addDoctorCommand } from './doctor.ts'

@@ -1,5 +1,5 @@
 import type { Command } from 'commander'
-import { asRefusal } from '../runtime/errors.ts'
+import { asRefusal } from '../runtime/contract/errors.ts'
 import { addCommand, amount, type JsonOption } from './command.ts'
 import { print } from './output.ts'
 import { oversee } from './oversight.ts'

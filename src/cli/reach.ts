@@ -1,10 +1,10 @@
 import { locationsOf } from '../config/locations.ts'
 import { RuntimeClient } from '../daemon/client.ts'
-import type { Host } from '../daemon/host.ts'
+import type { Daemon } from '../daemon/daemon.ts'
 import { launchRuntime } from '../daemon/launch.ts'
 import type { Release } from '../daemon/wire.ts'
-import type { Service } from '../runtime/api.ts'
-import type { Context } from '../runtime/settings.ts'
+import type { Service } from '../runtime/contract/api.ts'
+import type { Context } from '../runtime/contract/settings.ts'
 
 export interface Reach {
   service: Service
@@ -13,13 +13,13 @@ export interface Reach {
 
 /** The data directory's runtime: whichever is there, or else one that this process launches or hosts. */
 export function reachRuntime(entry: string, release: Release, context: () => Promise<Context>): Reach {
-  let embedded: Promise<Host<unknown> | undefined> | undefined
+  let embedded: Promise<Daemon<unknown> | undefined> | undefined
 
   async function launch(dataDir: string): Promise<Release | undefined> {
     // Electron's execPath is the application itself, which would open a window rather than run a script.
     if (locationsOf(process.env).runtime === 'shared' && !process.versions.electron)
       return launchRuntime(entry, dataDir)
-    embedded = import('../compose.ts').then(({ host }) => host({ dataDir, release, kind: 'embedded' }))
+    embedded = import('../compose.ts').then(({ startRuntime }) => startRuntime({ dataDir, release, kind: 'embedded' }))
     await embedded
     return release
   }

@@ -1,7 +1,7 @@
 import { contextSource, settingsSource } from '../config/context.ts'
 import { releaseOf } from '../daemon/entry.ts'
-import { type Service, serviceOf } from '../runtime/api.ts'
-import type { Context, Settings } from '../runtime/settings.ts'
+import { type Service, serviceOf } from '../runtime/contract/api.ts'
+import type { Context, Settings } from '../runtime/contract/settings.ts'
 import type { Reach } from './reach.ts'
 
 export interface RootConnection {

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { type StartOptions, startOptions } from '../runtime/api.ts'
-import { decode } from '../runtime/decode.ts'
-import { messageOf, parseArguments } from '../runtime/errors.ts'
-import { mode, sandbox } from '../runtime/settings.ts'
+import { type StartOptions, startOptions } from '../runtime/contract/api.ts'
+import { decode } from '../runtime/util/decode.ts'
+import { messageOf, parseArguments } from '../runtime/contract/errors.ts'
+import { mode, sandbox } from '../runtime/contract/settings.ts'
 import {
   addCommand,
   asRoot,

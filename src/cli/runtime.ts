@@ -3,7 +3,7 @@ import { locationsOf } from '../config/locations.ts'
 import { exitOf, runtimeStatus, stopRuntime } from '../daemon/control.ts'
 import { releaseOf } from '../daemon/entry.ts'
 import { runUntilStopped } from '../daemon/process.ts'
-import { Refusal } from '../runtime/errors.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print } from './output.ts'
 
@@ -29,14 +29,14 @@ export function addRuntimeCommand(program: Command, entry: string): void {
 
   add('start', 'run it in the foreground, until Ctrl-C or "runtime stop"', async (dataDir, options) => {
     const release = releaseOf(entry)
-    const { host } = await import('../compose.ts')
-    const hosted = await host({ dataDir, release, kind: 'foreground' })
-    if (!hosted)
+    const { startRuntime } = await import('../compose.ts')
+    const daemon = await startRuntime({ dataDir, release, kind: 'foreground' })
+    if (!daemon)
       throw new Refusal(
         'UNAVAILABLE',
         `A runtime is already running on ${dataDir}. Run "subagent-mcp runtime stop" first.`,
       )
-    const running = runUntilStopped(hosted)
+    const running = runUntilStopped(daemon)
     print(
       options,
       { running: true, pid: process.pid, version: release.version },

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander'
-import { type Request, requests } from '../runtime/api.ts'
+import { type Request, requests } from '../runtime/contract/api.ts'
 import { addCommand, fullId, type JsonOption } from './command.ts'
 import { print, writeLine, writeText } from './output.ts'
 import { oversee } from './oversight.ts'

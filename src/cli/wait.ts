@@ -1,6 +1,6 @@
 import type { Command } from 'commander'
-import type { Service } from '../runtime/api.ts'
-import { isSettlement, type Notice, renderNotice } from '../runtime/notice.ts'
+import type { Service } from '../runtime/contract/api.ts'
+import { isSettlement, type Notice, renderNotice } from '../runtime/contract/notice.ts'
 import { addCommand, amount, asRoot, ctrlC, fullId, type JsonOption } from './command.ts'
 import { markRead, waitOut } from './outcome.ts'
 import { print, writeLine } from './output.ts'

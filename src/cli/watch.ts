@@ -1,5 +1,5 @@
 import type { Command } from 'commander'
-import type { Logged } from '../runtime/events.ts'
+import type { Logged } from '../runtime/contract/events.ts'
 import { follow, linesOf, treeOf } from './activity.ts'
 import { addCommand, ctrlC, fullId, type JsonOption } from './command.ts'
 import { print, writeLine } from './output.ts'

@@ -1,5 +1,5 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser'
-import { Refusal } from '../runtime/errors.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
 
 export interface Document {
   /** Absent when the text holds nothing but space and comments. */

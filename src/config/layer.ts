@@ -1,7 +1,7 @@
 import type { Node } from 'jsonc-parser'
 import type * as z from 'zod'
-import { Refusal } from '../runtime/errors.ts'
-import { ellipsize, oneLine } from '../runtime/text.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import type { Document } from './jsonc.ts'
 import { choicesAt, choicesOf, keysOf, spellKey, spellValue } from './spelling.ts'
 

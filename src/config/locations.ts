@@ -1,6 +1,6 @@
 import { isAbsolute, join, resolve } from 'node:path'
-import { homeOf } from '../runtime/paths.ts'
-import { Refusal } from '../runtime/errors.ts'
+import { homeOf } from '../runtime/util/paths.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
 import { type Environment, variable } from './environment.ts'
 
 export interface Locations {

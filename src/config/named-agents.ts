@@ -1,6 +1,6 @@
-import { Refusal } from '../runtime/errors.ts'
-import type { AgentDefinition, Context } from '../runtime/settings.ts'
-import { ellipsize } from '../runtime/text.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
+import { ellipsize } from '../runtime/util/text.ts'
 
 // Agent files are looked for only when a call names an agent or lists them, so they cost a start nothing.
 

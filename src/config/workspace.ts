@@ -1,6 +1,6 @@
 import { mkdir, realpath, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
-import { messageOf, Refusal } from '../runtime/errors.ts'
+import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { type Environment, variable } from './environment.ts'
 import { absolutePath, locationsOf } from './locations.ts'
 

@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs'
-import { VERSION } from '../runtime/version.ts'
+import { VERSION } from '../runtime/util/version.ts'
 import type { Release } from './wire.ts'
 
 /** The argument that makes the bin run a shared runtime. Not for people: they have `runtime start`. */

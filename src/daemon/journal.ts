@@ -1,6 +1,6 @@
 import { appendFileSync, renameSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { ellipsize } from '../runtime/text.ts'
+import { ellipsize } from '../runtime/util/text.ts'
 
 const MAX_BYTES = 1024 * 1024
 

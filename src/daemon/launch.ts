@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process'
-import { Refusal } from '../runtime/errors.ts'
-import { deferred } from '../runtime/deferred.ts'
-import { parseJson } from '../runtime/lines.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import { deferred } from '../runtime/util/deferred.ts'
+import { parseJson } from '../runtime/util/lines.ts'
 import { RUNTIME_ARGUMENT } from './entry.ts'
 import { type Release, release } from './wire.ts'
 

@@ -16,8 +16,8 @@ import { connect, createServer, type Server, type Socket } from 'node:net'
 import { uptime } from 'node:os'
 import { dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
-import { errnoOf } from '../runtime/errors.ts'
-import { shortHash } from '../runtime/ids.ts'
+import { errnoOf } from '../runtime/contract/errors.ts'
+import { shortHash } from '../runtime/contract/ids.ts'
 import { claimName, runDirectoryOf } from './run-directory.ts'
 
 // The listening socket is the lock, so it cannot outlive its owner. The owner is whoever listens on the highest

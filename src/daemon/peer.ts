@@ -1,11 +1,11 @@
 import { createHash, timingSafeEqual } from 'node:crypto'
 import type { Socket } from 'node:net'
 import * as z from 'zod'
-import { type Connection, type Method, requests } from '../runtime/api.ts'
-import { asRefusal, describeIssues, Refusal } from '../runtime/errors.ts'
-import { onLines, parseJson } from '../runtime/lines.ts'
-import { type Context, context } from '../runtime/settings.ts'
-import { VERSION } from '../runtime/version.ts'
+import { type Connection, type Method, requests } from '../runtime/contract/api.ts'
+import { asRefusal, describeIssues, Refusal } from '../runtime/contract/errors.ts'
+import { onLines, parseJson } from '../runtime/util/lines.ts'
+import { type Context, context } from '../runtime/contract/settings.ts'
+import { VERSION } from '../runtime/util/version.ts'
 import {
   type ClientFrame,
   clientFrame,

@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { asRefusal, errnoOf, messageOf, Refusal } from '../runtime/errors.ts'
+import { asRefusal, errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
 
 export function runDirectoryOf(dataDir: string): string {
   return join(dataDir, 'run')

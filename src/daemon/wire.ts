@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net'
 import * as z from 'zod'
-import { errorCode } from '../runtime/errors.ts'
+import { errorCode } from '../runtime/contract/errors.ts'
 
 // One JSON object per line. Every release must understand `hello`, `welcome`, `stop` and `bye` as they are here.
 

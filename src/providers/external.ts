@@ -1,18 +1,18 @@
-import { Refusal } from '../runtime/errors.ts'
-import type { Provider, ProviderKind, WayBack } from '../runtime/provider.ts'
-import type { Context } from '../runtime/settings.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import type { Provider, ProviderKind, ChildToolServer } from '../runtime/contract/provider.ts'
+import type { Context } from '../runtime/contract/settings.ts'
 import { acpKind } from './acp/kind.ts'
 import { claudeCodeKind } from './claude-code/kind.ts'
 import { codexKind } from './codex/kind.ts'
 import { dshKind } from './dsh-sdk/kind.ts'
 
-const KINDS: ((wayBack: WayBack) => ProviderKind)[] = [claudeCodeKind, codexKind, acpKind, dshKind]
+const KINDS: ((toolServer: ChildToolServer) => ProviderKind)[] = [claudeCodeKind, codexKind, acpKind, dshKind]
 
 /** The providers that run on a login which the user already has, in the order of preference. */
 const ON_A_LOGIN = ['claude-code', 'codex']
 
-export function externalKinds(wayBack: WayBack): ProviderKind[] {
-  return KINDS.map((kind) => kind(wayBack))
+export function externalKinds(toolServer: ChildToolServer): ProviderKind[] {
+  return KINDS.map((kind) => kind(toolServer))
 }
 
 /** An API key is never spent merely because it is in the environment: `spawn` needs a model that the user chose. */

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
-import { isWithin } from '../runtime/paths.ts'
+import { isWithin } from '../runtime/util/paths.ts'
 
 const MAX_CONFIG_BYTES = 1024 * 1024
 const POINTER = /^\s*(hookspath|path)\s*=\s*"?([^"#;\r\n]*[^"#;\s])/gim

@@ -1,6 +1,6 @@
 import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
-import { homeOf, isWithin } from '../runtime/paths.ts'
-import type { Context, Sandbox } from '../runtime/settings.ts'
+import { homeOf, isWithin } from '../runtime/util/paths.ts'
+import type { Context, Sandbox } from '../runtime/contract/settings.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { realPathOf, realPathOrSelf, under } from './real-path.ts'
 

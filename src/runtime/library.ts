@@ -11,14 +11,14 @@ import {
   type StartOptions,
   serviceOf,
   startOptions,
-} from './api.ts'
-import { parseArguments } from './errors.ts'
-import type { AgentId, MessageId, NoticeId } from './ids.ts'
-import type { LifecycleEvents, Listener } from './lifecycle.ts'
-import { isSettlement, type Notice, type Settlement } from './notice.ts'
-import type { Provider, Setup } from './provider.ts'
+} from './contract/api.ts'
+import { parseArguments } from './contract/errors.ts'
+import type { AgentId, MessageId, NoticeId } from './contract/ids.ts'
+import type { LifecycleEvents, Listener } from './extensions/lifecycle.ts'
+import { isSettlement, type Notice, type Settlement } from './contract/notice.ts'
+import type { Provider, Setup } from './contract/provider.ts'
 import type { Runtime } from './runtime.ts'
-import type { Context, Mode } from './settings.ts'
+import type { Context, Mode } from './contract/settings.ts'
 
 export interface CallOptions {
   /** The live agent in whose name the call is made. Default: the root. */

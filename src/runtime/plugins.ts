@@ -1,9 +1,9 @@
 import { pathToFileURL } from 'node:url'
 import * as z from 'zod'
-import { messageOf, Refusal } from './errors.ts'
+import { messageOf, Refusal } from './contract/errors.ts'
 import { type Binding, libraryOf, type PluginRuntime } from './library.ts'
 import type { Runtime } from './runtime.ts'
-import type { Context } from './settings.ts'
+import type { Context } from './contract/settings.ts'
 
 export type Plugin = (runtime: PluginRuntime) => void | Promise<void>
 

@@ -1,4 +1,4 @@
-import type { Settings } from '../runtime/settings.ts'
+import type { Settings } from '../runtime/contract/settings.ts'
 import type { ToolDefinition } from './definition.ts'
 import { interruptAgent } from './interrupt-agent.ts'
 import { listAgents } from './list-agents.ts'
@@ -8,7 +8,7 @@ import { sendMessage } from './send-message.ts'
 import { namedSubagent, subagent } from './subagent.ts'
 import { waitAgent } from './wait-agent.ts'
 
-export const SEVEN_TOOLS: readonly ToolDefinition[] = [
+export const BUILT_IN_TOOLS: readonly ToolDefinition[] = [
   subagent,
   sendMessage,
   interruptAgent,

@@ -1,4 +1,4 @@
-import { Refusal } from '../runtime/errors.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
 
 export function offsetOf(cursor = '0'): number {
   if (/^\d{1,15}$/.test(cursor)) return Number(cursor)

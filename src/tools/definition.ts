@@ -1,10 +1,10 @@
 import * as z from 'zod'
-import type { Replies, Service } from '../runtime/api.ts'
-import { parseArguments } from '../runtime/errors.ts'
-import type { JsonObject } from '../runtime/events.ts'
-import type { Notice, Settlement } from '../runtime/notice.ts'
+import type { Replies, Service } from '../runtime/contract/api.ts'
+import { parseArguments } from '../runtime/contract/errors.ts'
+import type { JsonObject } from '../runtime/contract/events.ts'
+import type { Notice, Settlement } from '../runtime/contract/notice.ts'
 
-export interface Call {
+export interface CallContext {
   service: Service
   signal: AbortSignal
   /** Whether an abort of `signal` now is a person's wish to stop the work, not just the end of a wait. */
@@ -47,7 +47,7 @@ interface Specification<Input> {
   advertised?: z.ZodType
   output: z.ZodRawShape
   readOnly: boolean
-  run: (input: Input, call: Call) => Promise<Answer>
+  run: (input: Input, call: CallContext) => Promise<Answer>
 }
 
 export interface ToolDefinition

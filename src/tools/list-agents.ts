@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import type { Definition, Row } from '../runtime/api.ts'
-import { ellipsize, oneLine } from '../runtime/text.ts'
+import type { Definition, Row } from '../runtime/contract/api.ts'
+import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { moreAt, offsetOf } from './cursor.ts'
 import { type Answer, defineTool } from './definition.ts'
 

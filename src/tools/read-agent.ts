@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import { stopReason as stopReasons } from '../runtime/notice.ts'
-import { head, quote } from '../runtime/text.ts'
+import { stopReason as stopReasons } from '../runtime/contract/notice.ts'
+import { head, quote } from '../runtime/util/text.ts'
 import { moreAt, offsetOf } from './cursor.ts'
 import { defineTool } from './definition.ts'
 

@@ -1,9 +1,9 @@
 import * as z from 'zod'
-import type { Receipt } from '../runtime/api.ts'
-import { asRefusal, Refusal } from '../runtime/errors.ts'
-import { renderNotice } from '../runtime/notice.ts'
-import { ellipsize, oneLine } from '../runtime/text.ts'
-import { type Answer, type Body, type Call, noticeShape } from './definition.ts'
+import type { Receipt } from '../runtime/contract/api.ts'
+import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
+import { renderNotice } from '../runtime/contract/notice.ts'
+import { ellipsize, oneLine } from '../runtime/util/text.ts'
+import { type Answer, type Body, type CallContext, noticeShape } from './definition.ts'
 
 // What `subagent` and `send_message` answer once their message is accepted.
 
@@ -35,7 +35,7 @@ export function accepted(receipt: Receipt): Answer {
   return { size: longestNote(receipt), body: ({ size }) => stillWorking(receipt, size) }
 }
 
-export async function awaited(receipt: Receipt, call: Call): Promise<Answer> {
+export async function awaited(receipt: Receipt, call: CallContext): Promise<Answer> {
   const { agentId, messageId, mode } = receipt
   call.awaiting([agentId])
   try {

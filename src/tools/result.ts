@@ -1,6 +1,6 @@
-import { fitNotices, isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/notice.ts'
-import type { ToolResult } from '../runtime/provider.ts'
-import { largest } from '../runtime/text.ts'
+import { fitNotices, isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
+import type { ToolResult } from '../runtime/contract/provider.ts'
+import { largest } from '../runtime/util/text.ts'
 import type { Answer, Mail } from './definition.ts'
 
 type Result = ToolResult & { notices: string[] }

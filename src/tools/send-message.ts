@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import { Refusal } from '../runtime/errors.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
 import { defineTool } from './definition.ts'
 import { accepted, awaited, receiptOutput } from './receipt.ts'
 

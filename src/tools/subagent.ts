@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import { Refusal } from '../runtime/errors.ts'
-import { mode, sandbox } from '../runtime/settings.ts'
-import { type Answer, type Call, defineTool, type ToolDefinition } from './definition.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import { mode, sandbox } from '../runtime/contract/settings.ts'
+import { type Answer, type CallContext, defineTool, type ToolDefinition } from './definition.ts'
 import { accepted, awaited, receiptOutput } from './receipt.ts'
 
 const input = z.object({
@@ -41,7 +41,7 @@ const input = z.object({
 })
 type Input = z.infer<typeof input>
 
-async function run(given: Input, call: Call): Promise<Answer> {
+async function run(given: Input, call: CallContext): Promise<Answer> {
   const { description, run_in_background, deny_tools, output_schema, fork_from, ...same } = given
   const options = {
     ...same,

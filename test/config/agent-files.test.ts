@@ -4,7 +4,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { definitionIn } from '../../src/config/agent-files/definition.ts'
 import { Unusable } from '../../src/config/agent-files/header.ts'
-import { allowsTool } from '../../src/runtime/tool-filter.ts'
+import { allowsTool } from '../../src/runtime/contract/tool-filter.ts'
 import { createWorld } from '../support/world.ts'
 
 const FILE_TOOLS = ['read_file', 'write_file', 'edit_file', 'glob', 'grep', 'shell']

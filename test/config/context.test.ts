@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, rmSync, statSync, symlinkSync, utimesSync, write
 import { join } from 'node:path'
 import { expect, it, onTestFinished, vi } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
-import { context } from '../../src/runtime/settings.ts'
+import { context } from '../../src/runtime/contract/settings.ts'
 import { makeHome } from './home.ts'
 
 it('gives one valid object while nothing changes, and creates nothing', async () => {

@@ -5,7 +5,7 @@ import { parseJsonc } from '../../src/config/jsonc.ts'
 import { layerOf } from '../../src/config/layer.ts'
 import { locationsOf } from '../../src/config/locations.ts'
 import { readSettings } from '../../src/config/settings-file.ts'
-import { settings } from '../../src/runtime/settings.ts'
+import { settings } from '../../src/runtime/contract/settings.ts'
 import { makeHome } from './home.ts'
 
 const clean = {

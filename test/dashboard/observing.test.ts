@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync, readFileSync, renameSync, rmdirSync, rmSync,
 import { expect, onTestFinished, test } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
-import { tail } from '../../src/runtime/tail.ts'
+import { tail } from '../../src/runtime/store/tail.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { createWorld } from '../support/world.ts'
 

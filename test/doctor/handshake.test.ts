@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net'
 import { expect, onTestFinished, test } from 'vitest'
 import { chooseModel } from '../../src/providers/in-process/models/choice.ts'
 import { handshake } from '../../src/providers/in-process/models/handshake.ts'
-import { context } from '../../src/runtime/settings.ts'
+import { context } from '../../src/runtime/contract/settings.ts'
 
 const KEY = 'dummy-lab-key'
 const LIST = { data: [{ id: 'small:latest' }, { id: 'large' }] }

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { sdkInstall } from '../../src/providers/claude-code/install.ts'
 import { whyNoShell } from '../../src/providers/claude-code/sandbox.ts'
 import { policyOf } from '../../src/providers/policy.ts'
-import { settings } from '../../src/runtime/settings.ts'
+import { settings } from '../../src/runtime/contract/settings.ts'
 import { alive } from '../support/processes.ts'
 import { createWorld } from '../support/world.ts'
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import type { Settlement, SettingsInput } from '../../src/index.ts'
-import type { ProviderSettings } from '../../src/runtime/settings.ts'
+import type { ProviderSettings } from '../../src/runtime/contract/settings.ts'
 import { createWorld } from '../support/world.ts'
 
 /** A runtime whose provider `fake` runs a program that is built on fake-peer.js. */

@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
-import { shelfOf } from '../../src/runtime/store/store.ts'
+import { workspaceKeyOf } from '../../src/runtime/store/store.ts'
 import { createWorld } from '../support/world.ts'
 import { calling, pathsIn } from './support.ts'
 
@@ -12,7 +12,7 @@ const [WORKSPACE, SHELF] = ['/srv/project', 'vb7zblfvi3']
 const [PARENT, CHILD] = ['sa_njw63t6pn3', 'sa_dg42aeo9bn']
 
 test('a workspace is looked for in the folder where format 1 put it', () => {
-  expect(shelfOf(WORKSPACE)).toBe(SHELF)
+  expect(workspaceKeyOf(WORKSPACE)).toBe(SHELF)
 })
 
 test('a tree stored in format 1 is listed, heard from and continued at both levels', async () => {
@@ -23,7 +23,7 @@ test('a tree stored in format 1 is listed, heard from and continued at both leve
         : `did: ${input}`,
   })
   for (const file of pathsIn(FIXTURE).filter((path) => statSync(path).isFile())) {
-    const name = relative(FIXTURE, file).replace(SHELF, shelfOf(world.workspace))
+    const name = relative(FIXTURE, file).replace(SHELF, workspaceKeyOf(world.workspace))
     const text = readFileSync(file, 'utf8').replaceAll(WORKSPACE, JSON.stringify(world.workspace).slice(1, -1))
     world.write(join(world.dataDir, name), text)
   }

@@ -4,16 +4,16 @@ import type { Socket } from 'node:net'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { composeRuntime, host } from '../../src/compose.ts'
+import { composeRuntime, startRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
-import { type Host, hostRuntime } from '../../src/daemon/host.ts'
+import { type Daemon, startDaemon } from '../../src/daemon/daemon.ts'
 import { journalIn } from '../../src/daemon/journal.ts'
 import { Link } from '../../src/daemon/link.ts'
 import { connectToOwner } from '../../src/daemon/lock.ts'
 import { secretOf } from '../../src/daemon/run-directory.ts'
-import { type Service, serviceOf } from '../../src/runtime/api.ts'
+import { type Service, serviceOf } from '../../src/runtime/contract/api.ts'
 import { gate } from '../support/gate.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { never, rootOf } from './support.ts'
@@ -22,13 +22,13 @@ const release = { version: '1.0.0', builtAt: 0 }
 const line = (frame: object) => `${JSON.stringify(frame)}\n`
 const contextOf = (world: World) => contextSource({ env: world.env, cwd: world.workspace })
 
-async function hosted(world: World, idleMs?: number) {
-  const running = (await host({ dataDir: world.dataDir, release, kind: 'shared', idleMs })) as Host<unknown>
+async function daemon(world: World, idleMs?: number) {
+  const running = (await startRuntime({ dataDir: world.dataDir, release, kind: 'shared', idleMs })) as Daemon<unknown>
   onTestFinished(() => running.stop())
   return running
 }
 
-function clientOf(world: World, launch = () => hosted(world).then(() => release)) {
+function clientOf(world: World, launch = () => daemon(world).then(() => release)) {
   const client = new RuntimeClient({ release, context: contextOf(world), launch })
   onTestFinished(() => client.close())
   return { ...rootOf(client.service), close: () => client.close() }
@@ -64,7 +64,7 @@ test.each([
 
 test('an argument or a method of a newer release is refused, not ignored', async () => {
   const world = await createWorld()
-  await hosted(world)
+  await daemon(world)
   const link = (await Link.open(world.dataDir)) as Link
   await link.call('configure', await contextOf(world)())
 
@@ -77,7 +77,7 @@ test('an argument or a method of a newer release is refused, not ignored', async
 
 test('a client that stops reading is no longer read from, and holds up neither the others nor a stop', async () => {
   const world = await createWorld({ script: () => 'x'.repeat(200_000) })
-  const running = await hosted(world)
+  const running = await daemon(world)
   const root = clientOf(world)
   const agentId = await root.start('work')
   await root.hear()
@@ -103,7 +103,7 @@ test('a client that stops reading is no longer read from, and holds up neither t
 
 test('a server that configures twice in a row still counts as gone when it leaves', async () => {
   const world = await createWorld()
-  await hosted(world)
+  await daemon(world)
   const link = (await Link.open(world.dataDir)) as Link
   const context = await contextOf(world)()
   await Promise.all([link.call('configure', context), link.call('configure', context)])
@@ -120,7 +120,7 @@ async function dropsReply(world: World, method: keyof Service, then?: () => void
   const opened = vi.spyOn(Link, 'open')
   onTestFinished(() => opened.mockRestore())
   let dropped = false
-  await hostRuntime({
+  await startDaemon({
     dataDir: world.dataDir,
     release,
     kind: 'shared',
@@ -173,7 +173,7 @@ test('a call that was cut off and cannot be retried says that it may have taken 
 
 test('a message that meets a closing runtime goes to the next one', async () => {
   const world = await createWorld()
-  const first = await hosted(world)
+  const first = await daemon(world)
   const root = clientOf(world)
   const agentId = await root.start('one')
   await root.hear()
@@ -191,7 +191,7 @@ test('a runtime leaves when idle, but not while it has a server or a live agent'
   const world = await createWorld({ script: () => held.pass().then(() => 'finished') })
   vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] })
   onTestFinished(() => void vi.useRealTimers())
-  const running = await hosted(world, 0)
+  const running = await daemon(world, 0)
   const look = () => setTimeout(5).then(() => vi.advanceTimersToNextTimer())
   const root = clientOf(world)
   await root.list()
@@ -213,7 +213,7 @@ test('a runtime leaves when idle, but not while it has a server or a live agent'
 
 test('a runtime whose data directory is deleted ends its agents and leaves', async () => {
   const world = await createWorld({ script: never })
-  const running = await hosted(world)
+  const running = await daemon(world)
   const root = clientOf(world)
   await root.start('work')
   await expect.poll(() => world.model.requests.length).toBe(1)

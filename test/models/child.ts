@@ -2,15 +2,15 @@ import http from 'node:http'
 import https from 'node:https'
 import { afterEach, beforeEach, vi } from 'vitest'
 import { inProcessProviders } from '../../src/providers/in-process/providers.ts'
-import { DESCRIPTOR_VERSION, type Entry, type Event, FORMAT } from '../../src/runtime/events.ts'
+import { DESCRIPTOR_VERSION, type Entry, type Event, FORMAT } from '../../src/runtime/contract/events.ts'
 import type { Start } from '../../src/runtime/library.ts'
-import type { Settlement } from '../../src/runtime/notice.ts'
-import type { Tool } from '../../src/runtime/provider.ts'
+import type { Settlement } from '../../src/runtime/contract/notice.ts'
+import type { Tool } from '../../src/runtime/contract/provider.ts'
 import { Runtime } from '../../src/runtime/runtime.ts'
-import { type Context, type SettingsInput, settings } from '../../src/runtime/settings.ts'
+import { type Context, type SettingsInput, settings } from '../../src/runtime/contract/settings.ts'
 import { stampEvents } from '../../src/runtime/store/format.ts'
-import { Store, shelfOf } from '../../src/runtime/store/store.ts'
-import { RunningTurn } from '../../src/runtime/turn.ts'
+import { Store, workspaceKeyOf } from '../../src/runtime/store/store.ts'
+import { RunningTurn } from '../../src/runtime/engine/turn.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { createWorld, type World } from '../support/world.ts'
 
@@ -117,7 +117,7 @@ function leaveLog(world: World, model: string, entries: Entry[]) {
     { type: 'rights', source: 'delegation', sandbox: 'workspace-write' },
     ...turns,
   ]
-  new Store(dataDir).create({ shelf: shelfOf(workspace), id }, stampEvents(events, 0, Date.now()))
+  new Store(dataDir).create({ workspaceKey: workspaceKeyOf(workspace), id }, stampEvents(events, 0, Date.now()))
   return id
 }
 

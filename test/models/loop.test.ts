@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test, vi } from 'vitest'
-import { Agent } from '../../src/runtime/agent.ts'
-import { RunningTurn } from '../../src/runtime/turn.ts'
+import { Agent } from '../../src/runtime/store/agent.ts'
+import { RunningTurn } from '../../src/runtime/engine/turn.ts'
 import { gate } from '../support/gate.ts'
 import { around, startChild, tool } from './child.ts'
 

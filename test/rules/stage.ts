@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs'
 import { expect } from 'vitest'
 import type { Launch, Notice, Outcome, Provider, Settlement, SubagentRuntime, Turn } from '../../src/index.ts'
-import { deferred } from '../../src/runtime/deferred.ts'
+import { deferred } from '../../src/runtime/util/deferred.ts'
 import type { ModelRequest, Reply } from '../support/scripted-model.ts'
 import { createWorld } from '../support/world.ts'
 

@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process'
 import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
-import { gitIn } from '../../src/runtime/git.ts'
-import { diffOf } from '../../src/runtime/worktree.ts'
+import { gitIn } from '../../src/runtime/git/git.ts'
+import { diffOf } from '../../src/runtime/git/worktree.ts'
 import { calling, plays, refusal, stage } from './stage.ts'
 
 const IDENTITY = ['-c', 'user.name=Test', '-c', 'user.email=test@localhost']

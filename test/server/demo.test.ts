@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
 import manifest from '../../package.json' with { type: 'json' }
 import { runtimeStatus } from '../../src/daemon/control.ts'
-import { errorCode } from '../../src/runtime/errors.ts'
+import { errorCode } from '../../src/runtime/contract/errors.ts'
 import { createWorld } from '../support/world.ts'
 
 const REPOSITORY = fileURLToPath(new URL('../..', import.meta.url))

@@ -1,6 +1,6 @@
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { Topics } from '../../src/runtime/topics.ts'
+import { Topics } from '../../src/runtime/engine/topics.ts'
 import { hostWaitSeconds } from '../../src/tools/mcp/timeouts.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { createStage, outputs, pending, reporting } from './stage.ts'

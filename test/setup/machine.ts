@@ -6,7 +6,7 @@ import { hostNamed } from '../../src/cli/setup/hosts.ts'
 import { perform } from '../../src/cli/setup/perform.ts'
 import type { Choices } from '../../src/cli/setup/plan.ts'
 import { locationsOf } from '../../src/config/locations.ts'
-import { decode } from '../../src/runtime/decode.ts'
+import { decode } from '../../src/runtime/util/decode.ts'
 
 export const LAUNCH = { node: '/opt/node 22/bin/node', server: '/opt/subagent-mcp/dist/server.js' }
 

@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { stopRuntime } from '../../src/daemon/control.ts'
 import { createRuntime, type RuntimeOptions, type SettingsInput } from '../../src/index.ts'
-import type { Logged } from '../../src/runtime/events.ts'
+import type { Logged } from '../../src/runtime/contract/events.ts'
 import { SERVER, startServer } from './mcp-host.ts'
 import { type Script, startScriptedModel } from './scripted-model.ts'
 

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
-import { type Sandbox, settings } from '../../src/runtime/settings.ts'
+import { type Sandbox, settings } from '../../src/runtime/contract/settings.ts'
 
 /** A child's file tools in a new home. The paths in the options are relative to that home. */
 export function makeChild({

@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import { type Replies, requests, type Service } from '../../runtime/api.ts'
-import { parseArguments } from '../../runtime/errors.ts'
+import { type Replies, requests, type Service } from '../../runtime/contract/api.ts'
+import { parseArguments } from '../../runtime/contract/errors.ts'
 import { type Item, itemsOf } from './items.ts'
 
 const DIFF_CHARS = 500_000

@@ -1,8 +1,14 @@
 import * as z from 'zod'
-import type { Logged, Part } from '../../runtime/events.ts'
-import { parseJson } from '../../runtime/lines.ts'
-import { isSettlement, type Notice, type Report, type Settlement, type StopReason } from '../../runtime/notice.ts'
-import { head } from '../../runtime/text.ts'
+import type { Logged, Part } from '../../runtime/contract/events.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
+import {
+  isSettlement,
+  type Notice,
+  type Report,
+  type Settlement,
+  type StopReason,
+} from '../../runtime/contract/notice.ts'
+import { head } from '../../runtime/util/text.ts'
 
 const GIST_CHARS = 160
 

@@ -1,5 +1,5 @@
 import { loadAgents } from '../../config/agent-files/load.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { type Bounds, bounded, type Finding, failureOf } from './check.ts'
 
 const check = 'agent files'

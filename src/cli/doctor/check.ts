@@ -1,6 +1,6 @@
 import { once } from 'node:events'
-import { messageOf, Refusal } from '../../runtime/errors.ts'
-import type { Handshake } from '../../runtime/provider.ts'
+import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
+import type { Handshake } from '../../runtime/contract/provider.ts'
 
 /** Only `failure` makes the command fail. */
 export type Status = 'ok' | 'info' | 'unverified' | 'warning' | 'failure' | 'skipped'

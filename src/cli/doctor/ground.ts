@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os'
 import { contextSource } from '../../config/context.ts'
 import { locationsOf } from '../../config/locations.ts'
 import { findWorkspace } from '../../config/workspace.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { bareContext } from '../bare-context.ts'
 import { type Bounds, type Finding, runCheck } from './check.ts'
 

@@ -1,7 +1,7 @@
 import { Connection } from '../../providers/in-process/mcp/connection.ts'
 import { type Server, serversOf } from '../../providers/in-process/mcp/servers.ts'
 import { causeOf } from '../../providers/in-process/mcp/tools.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { type Bounds, type Finding, failureOf, runCheck } from './check.ts'
 
 async function checkServer(bounds: Bounds, server: Server, context: Context): Promise<Finding> {

@@ -2,9 +2,9 @@ import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { composeRuntime } from '../../compose.ts'
-import type { Provider } from '../../runtime/provider.ts'
+import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Runtime } from '../../runtime/runtime.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { type Bounds, type Finding, runCheck } from './check.ts'
 
 /** A throwaway runtime with the user's plugins in it, so that providers can be checked although the real one fails. */

@@ -1,9 +1,9 @@
 import { defaultProvider } from '../../providers/external.ts'
 import { resolveEndpoint } from '../../providers/in-process/models/endpoints.ts'
 import { handshake } from '../../providers/in-process/models/handshake.ts'
-import { Refusal } from '../../runtime/errors.ts'
-import type { Provider } from '../../runtime/provider.ts'
-import type { Context } from '../../runtime/settings.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import type { Provider } from '../../runtime/contract/provider.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { type Bounds, bounded, type Finding, failureOf, isUsable, runCheck, type Verdict, verdictOf } from './check.ts'
 import type { Trial } from './plugins.ts'
 

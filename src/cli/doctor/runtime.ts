@@ -1,7 +1,7 @@
 import { locationsOf } from '../../config/locations.ts'
 import { runtimeStatus } from '../../daemon/control.ts'
 import { releaseOf } from '../../daemon/entry.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { reachRuntime } from '../reach.ts'
 import type { Verdict } from './check.ts'
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { Provider } from '../../runtime/provider.ts'
+import type { Provider } from '../../runtime/contract/provider.ts'
 import { type Bounds, type Finding, runCheck } from './check.ts'
 import type { Trial } from './plugins.ts'
 

@@ -2,8 +2,8 @@ import { accessSync, constants, mkdirSync, readFileSync, statSync, writeFileSync
 import { basename, dirname, join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { isLayer } from '../../config/layer.ts'
-import { decode } from '../../runtime/decode.ts'
-import { messageOf, Refusal } from '../../runtime/errors.ts'
+import { decode } from '../../runtime/util/decode.ts'
+import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { type Change, changed, type Format, lacking, nested, type Path, valueAt } from './changes.ts'
 import { DURABLY, replaceFile } from './replace-file.ts'
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import spawn from 'cross-spawn'
 import { sdkInstall } from '../../providers/claude-code/install.ts'
-import { Refusal } from '../../runtime/errors.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
 import { type Choices, plan } from './plan.ts'
 import type { Place } from './survey.ts'
 

@@ -1,6 +1,6 @@
 import { chmodSync, chownSync, renameSync, rmSync, type Stats, statSync, writeFileSync } from 'node:fs'
 import { realPathOf } from '../../providers/real-path.ts'
-import { errnoOf } from '../../runtime/errors.ts'
+import { errnoOf } from '../../runtime/contract/errors.ts'
 
 /** A configuration file may hold keys. */
 export const DURABLY = { mode: 0o600, flush: true }

@@ -1,6 +1,6 @@
 import { type Environment, variable } from '../../config/environment.ts'
 import { locationsOf } from '../../config/locations.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { Draft } from './draft.ts'
 import { entryPath, type Launch } from './entry.ts'
 import { claudeSettingsFile, type Host } from './hosts.ts'

@@ -1,6 +1,6 @@
 import { parse, stringify, TomlError } from 'smol-toml'
 import { isLayer } from '../../config/layer.ts'
-import { Refusal } from '../../runtime/errors.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
 import { type Change, type Format, nested, type Path, valueAt } from './changes.ts'
 
 /** Strings, comments, and what gives a valid text its shape. */

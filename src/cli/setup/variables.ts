@@ -2,7 +2,7 @@ import { variable } from '../../config/environment.ts'
 import { CLAUDE } from '../../providers/claude-code/product.ts'
 import { CODEX } from '../../providers/codex/product.ts'
 import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 
 /** They change what the server does, so a host should see them as the command line does. */
 const WHERE_SET = [

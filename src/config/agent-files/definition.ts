@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import type { AgentDefinition, Sandbox } from '../../runtime/settings.ts'
-import { ellipsize, oneLine } from '../../runtime/text.ts'
+import type { AgentDefinition, Sandbox } from '../../runtime/contract/settings.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { fold } from '../spelling.ts'
 import { type Fields, readMarkdown, readToml, Unusable } from './header.ts'
 import { flag, toolLimitsOf } from './tool-limits.ts'

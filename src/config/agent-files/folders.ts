@@ -1,9 +1,9 @@
 import { readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, join, relative, sep } from 'node:path'
-import { errnoOf, messageOf } from '../../runtime/errors.ts'
-import type { Context } from '../../runtime/settings.ts'
+import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../environment.ts'
-import { homeOf } from '../../runtime/paths.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 import type { Dialect } from './tool-names.ts'
 
 /** A link in a repository may lead to the whole disk. */

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { combineFilters, type ToolFilter } from '../../runtime/tool-filter.ts'
+import { combineFilters, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
 import { type Fields, Unusable } from './header.ts'
 import { type Dialect, oursFor, oursReachedBy } from './tool-names.ts'
 

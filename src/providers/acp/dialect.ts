@@ -1,6 +1,6 @@
-import type { Usage } from '../../runtime/notice.ts'
-import type { Launch } from '../../runtime/provider.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Usage } from '../../runtime/contract/notice.ts'
+import type { Launch } from '../../runtime/contract/provider.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import type { Program } from '../subprocess/program.ts'
 
 /** The name under which an agent is given our tools. */

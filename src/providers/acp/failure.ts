@@ -1,6 +1,6 @@
 import { RequestError } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Dialect } from './dialect.ts'
 
 const AUTH_REQUIRED = -32000

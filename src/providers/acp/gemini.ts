@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { stringify } from 'smol-toml'
-import type { Sandbox } from '../../runtime/settings.ts'
+import type { Sandbox } from '../../runtime/contract/settings.ts'
 import { type Dialect, SERVER } from './dialect.ts'
 import { foldersAround, holds } from './repository.ts'
 

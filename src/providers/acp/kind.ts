@@ -1,16 +1,16 @@
-import type { Delegation, Driver, Prepared, ProviderKind, WayBack } from '../../runtime/provider.ts'
+import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
 import { commandOf, placeOf, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
 import { isKnown, productOf } from './product.ts'
 
-export function acpKind(wayBack: WayBack): ProviderKind {
+export function acpKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'acp',
     verify(descriptor, context) {
       const program = storedProgram(descriptor, context)
       commandOf(program, productOf(program.command), placeOf({ context }))
     },
-    open: async (launch) => (await import('./worker.ts')).openWorker(launch, wayBack),
+    open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
   return {
     driver,

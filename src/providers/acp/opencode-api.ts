@@ -4,7 +4,7 @@ import { type AddressInfo, createServer } from 'node:net'
 import { json } from 'node:stream/consumers'
 import { parseArgs } from 'node:util'
 import * as z from 'zod'
-import { usageOf } from '../../runtime/notice.ts'
+import { usageOf } from '../../runtime/contract/notice.ts'
 import type { Account, Tuning } from './dialect.ts'
 
 // Over ACP, opencode gives the usage of a turn's last request alone, and calls a cut-off answer a normal end.

@@ -1,7 +1,7 @@
 import type { PermissionOption, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import { matchesDomainPatternWithPort } from '@anthropic-ai/sandbox-runtime/dist/sandbox/domain-pattern.js'
 import * as z from 'zod'
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Policy, policyOf, type Scope } from '../policy.ts'
 import { type Call, WRITES } from './call.ts'
 

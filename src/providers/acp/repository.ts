@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { homeOf } from '../../runtime/paths.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 
 const MAX_BYTES = 1024 * 1024
 

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path'
 import type { ContentChunk, SessionUpdate, ToolCallUpdate } from '@agentclientprotocol/sdk'
-import { type Part, textOf } from '../../runtime/events.ts'
-import type { Turn } from '../../runtime/provider.ts'
-import { ellipsize, oneLine } from '../../runtime/text.ts'
+import { type Part, textOf } from '../../runtime/contract/events.ts'
+import type { Turn } from '../../runtime/contract/provider.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { Call, WRITES } from './call.ts'
 import type { Dialect } from './dialect.ts'
 

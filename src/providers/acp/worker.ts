@@ -1,6 +1,6 @@
 import type { McpServer } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
-import type { Launch, Outcome, Turn, WayBack, Worker } from '../../runtime/provider.ts'
+import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
@@ -27,8 +27,8 @@ interface Running {
   account?: Tuning['account']
 }
 
-export function openWorker(launch: Launch, wayBack: WayBack): Worker {
-  return new AcpWorker(launch, new ChildTools(launch, wayBack))
+export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
+  return new AcpWorker(launch, new ChildTools(launch, toolServer))
 }
 
 /** One process for one child, since an agent may mix up the MCP servers of its sessions. */

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { isWithin } from '../../runtime/paths.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
 
 export const SDK = '@anthropic-ai/claude-agent-sdk'
 export const SDK_VERSION = '0.3.358'

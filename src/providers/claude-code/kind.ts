@@ -1,6 +1,6 @@
-import { Refusal } from '../../runtime/errors.ts'
-import type { Delegation, Driver, Prepared, ProviderKind, WayBack } from '../../runtime/provider.ts'
-import type { Context } from '../../runtime/settings.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import {
   commandOf,
   dataOf,
@@ -23,13 +23,13 @@ async function check(program: Program, context: Context): Promise<void> {
   await checkVersion(command, CLAUDE, LEAST_VERSION)
 }
 
-export function claudeCodeKind(wayBack: WayBack): ProviderKind {
+export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: NAME,
     verify: (descriptor, context) => check(storedProgram(descriptor, context), context),
     async open(launch) {
       const { openClaude } = await import('./worker.ts')
-      return openClaude(launch, wayBack)
+      return openClaude(launch, toolServer)
     },
   }
 

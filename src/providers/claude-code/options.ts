@@ -1,5 +1,5 @@
-import type { JsonObject } from '../../runtime/events.ts'
-import type { Launch, Turn } from '../../runtime/provider.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
 import { policyOf } from '../policy.ts'
 import { briefingOf } from '../subprocess/briefing.ts'

@@ -1,4 +1,4 @@
-import type { Launch, Outcome } from '../../runtime/provider.ts'
+import type { Launch, Outcome } from '../../runtime/contract/provider.ts'
 import type { Result } from './messages.ts'
 
 const CUT_OFF = ['max_tokens', 'model_context_window_exceeded']

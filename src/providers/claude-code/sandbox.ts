@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs'
 import { delimiter, dirname, join, resolve } from 'node:path'
 import which from 'which'
-import type { JsonObject } from '../../runtime/events.ts'
-import { isWithin } from '../../runtime/paths.ts'
-import { isSecretName } from '../../runtime/settings.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
+import { isSecretName } from '../../runtime/contract/settings.ts'
 import { orElse } from '../git-paths.ts'
 import type { Policy, Scope } from '../policy.ts'
 

@@ -3,8 +3,8 @@ import { readFileSync, realpathSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { pathToFileURL } from 'node:url'
 import * as z from 'zod'
-import { messageOf, Refusal } from '../../runtime/errors.ts'
-import type { JsonObject } from '../../runtime/events.ts'
+import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
 import { findSdk, SDK, SDK_VERSION, sdkInstall, sdkMissing } from './install.ts'
 
 // The SDK is no dependency of ours, so the part that we call is described here.

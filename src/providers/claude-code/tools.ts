@@ -1,5 +1,5 @@
-import type { Launch } from '../../runtime/provider.ts'
-import { allowsTool } from '../../runtime/tool-filter.ts'
+import type { Launch } from '../../runtime/contract/provider.ts'
+import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 
 /** The name of the way back among Claude's MCP servers. */
 export const SERVER = 'subagent'

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import type { Launch, Outcome, Turn, WayBack, Worker } from '../../runtime/provider.ts'
+import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
@@ -20,7 +20,7 @@ type State = z.infer<typeof savedState>
  * Each turn is a process of its own that resumes the conversation. Claude fixes its tools and sandbox at its start,
  * and so a child that waits on its own children holds no memory.
  */
-export async function openClaude(launch: Launch, wayBack: WayBack): Promise<Worker> {
+export async function openClaude(launch: Launch, toolServer: ChildToolServer): Promise<Worker> {
   const { descriptor, context } = launch
   const program = storedProgram(descriptor, context)
   const command = commandOf(program, CLAUDE, launch)
@@ -52,7 +52,7 @@ export async function openClaude(launch: Launch, wayBack: WayBack): Promise<Work
   }
 
   async function run(turn: Turn): Promise<Outcome> {
-    const tools = new ChildTools(launch, wayBack)
+    const tools = new ChildTools(launch, toolServer)
     tools.begin(turn)
     const way = await tools.serve()
     const recorder = new Recorder(turn, launch)

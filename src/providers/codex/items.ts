@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import type { Fact } from '../../runtime/events.ts'
-import { ellipsize, oneLine } from '../../runtime/text.ts'
+import type { Fact } from '../../runtime/contract/events.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { OUR_SERVER } from './thread-settings.ts'
 
 /** How the system words what a sandbox forbids. Codex itself goes by the same. */

@@ -1,5 +1,5 @@
-import type { Delegation, Driver, Prepared, ProviderKind, WayBack } from '../../runtime/provider.ts'
-import type { ProviderSettings } from '../../runtime/settings.ts'
+import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
+import type { ProviderSettings } from '../../runtime/contract/settings.ts'
 import { commandOf, dataOf, placeOf, programOf, programProblem, storedProgram } from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
 import type { Pool } from './app-server.ts'
@@ -7,12 +7,12 @@ import { CODEX, LEAST_VERSION } from './product.ts'
 
 const NO_DOMAINS = 'allowedDomains does not reach Codex: its sandboxed commands have no network.'
 
-export function codexKind(wayBack: WayBack): ProviderKind {
+export function codexKind(toolServer: ChildToolServer): ProviderKind {
   const pool: Pool = new Set()
   const driver: Driver = {
     name: 'codex',
     verify: (descriptor, context) => void commandOf(storedProgram(descriptor, context), CODEX, placeOf({ context })),
-    open: async (launch) => (await import('./worker.ts')).openWorker(launch, pool, wayBack),
+    open: async (launch) => (await import('./worker.ts')).openWorker(launch, pool, toolServer),
     async close() {
       await Promise.all([...pool].map((server) => server.close()))
     },

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import type { Launch, Outcome } from '../../runtime/provider.ts'
+import type { Launch, Outcome } from '../../runtime/contract/provider.ts'
 
 export const LOG_IN = 'Run "codex login", then send a message to go on.'
 

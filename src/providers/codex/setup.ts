@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { Refusal } from '../../runtime/errors.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
 import type { AppServer } from './app-server.ts'
 import { LOG_IN } from './outcome.ts'
 

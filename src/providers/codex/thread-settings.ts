@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs'
 import { dirname } from 'node:path'
-import type { JsonObject } from '../../runtime/events.ts'
-import type { Launch } from '../../runtime/provider.ts'
-import { isSecretName } from '../../runtime/settings.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import type { Launch } from '../../runtime/contract/provider.ts'
+import { isSecretName } from '../../runtime/contract/settings.ts'
 import { policyOf } from '../policy.ts'
 import { storedProgram } from '../subprocess/program.ts'
 
@@ -32,7 +32,7 @@ const ASK_US = {
 }
 
 export interface Surroundings {
-  wayBack: { url: string; token: string }
+  toolServer: { url: string; token: string }
   /** The MCP servers of the user's own configuration. */
   inherited: string[]
   /** A folder that this child alone may write to. */
@@ -50,13 +50,16 @@ export function profileOf({ descriptor, sandbox, context }: Launch): string | un
 }
 
 /** For a start and for every resume alike, since Codex restores neither the sandbox nor the servers. */
-export function threadSettings(launch: Launch, { wayBack, inherited, temp, briefing, mark }: Surroundings): JsonObject {
+export function threadSettings(
+  launch: Launch,
+  { toolServer, inherited, temp, briefing, mark }: Surroundings,
+): JsonObject {
   const { descriptor, sandbox, depth } = launch
   const profile = profileOf(launch)
   const confined = profile === OUR_PROFILE
   const ours = {
-    url: wayBack.url,
-    http_headers: { Authorization: `Bearer ${wayBack.token}` },
+    url: toolServer.url,
+    http_headers: { Authorization: `Bearer ${toolServer.token}` },
     required: true,
     default_tools_approval_mode: 'approve',
     tool_timeout_sec: 3600,

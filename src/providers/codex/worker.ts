@@ -3,10 +3,10 @@ import { mkdtemp, realpath, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import * as z from 'zod'
-import { deferred } from '../../runtime/deferred.ts'
-import { describeIssues, messageOf, Refusal } from '../../runtime/errors.ts'
-import type { JsonObject } from '../../runtime/events.ts'
-import type { Launch, Outcome, Turn, WayBack, Worker } from '../../runtime/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
+import { describeIssues, messageOf, Refusal } from '../../runtime/contract/errors.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
 import { briefingOf } from '../subprocess/briefing.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
@@ -35,13 +35,13 @@ const loaded = z.object({
   activePermissionProfile: z.object({ id: z.string() }).nullish(),
 })
 
-export async function openWorker(launch: Launch, pool: Pool, wayBack: WayBack): Promise<Worker> {
+export async function openWorker(launch: Launch, pool: Pool, toolServer: ChildToolServer): Promise<Worker> {
   if (launch.state && !state.safeParse(launch.state).success)
     throw new Refusal('NOT_RESUMABLE', 'Its log names no thread of Codex. Start a new agent.')
   // Depth and sandbox are set for each thread, so that they need no process of their own.
   const command = commandOf(storedProgram(launch.descriptor, launch.context), CODEX, placeOf(launch))
   await checkVersion(command, CODEX, LEAST_VERSION)
-  return new CodexWorker(launch, AppServer.join(pool, command), new ChildTools(launch, wayBack))
+  return new CodexWorker(launch, AppServer.join(pool, command), new ChildTools(launch, toolServer))
 }
 
 /** One child's thread in an app server. */
@@ -91,7 +91,7 @@ class CodexWorker implements Worker {
 
   async close(): Promise<void> {
     // A process is kept only if it has just worked, and if a change of its login would show.
-    await this.server.leave(() => this.insist(UNLOAD_MS, this.unload()), this.completed && this.loginInFile)
+    await this.server.leave(() => this.retryWrite(UNLOAD_MS, this.unload()), this.completed && this.loginInFile)
     // With the process or the thread gone, this ends at once.
     await this.loading?.catch(() => {})
     await Promise.all(this.releases.map((release) => release()))
@@ -118,7 +118,7 @@ class CodexWorker implements Worker {
     follower.started.promise.then((turnId) => rpc.request('turn/interrupt', { threadId, turnId })).catch(() => {})
     // An interrupt leaves the turn's commands running.
     const clean = (): Promise<unknown> => rpc.request('thread/backgroundTerminals/clean', { threadId })
-    await this.insist(INTERRUPT_MS, ended.then(clean, clean))
+    await this.retryWrite(INTERRUPT_MS, ended.then(clean, clean))
     return turn.signal.aborted ? { stopReason: 'aborted' } : fault
   }
 
@@ -136,7 +136,7 @@ class CodexWorker implements Worker {
   }
 
   /** A thread that Codex will not stop goes with its process. */
-  private async insist(ms: number, stopping: Promise<unknown>): Promise<void> {
+  private async retryWrite(ms: number, stopping: Promise<unknown>): Promise<void> {
     const stopped = stopping.then(
       () => true,
       () => false,
@@ -154,7 +154,7 @@ class CodexWorker implements Worker {
     // Codex answers while the rest is prepared.
     const setup = readSetup(this.server)
     setup.catch(() => {})
-    const wayBack = await this.tools.serve()
+    const toolServer = await this.tools.serve()
     this.releases.push(() => this.tools.close())
     const temp = await realpath(await mkdtemp(join(tmpdir(), 'subagent-codex-')))
     // Codex forgets what a command leaves running in the background, and its process outlasts this child.
@@ -164,7 +164,7 @@ class CodexWorker implements Worker {
     const { inherited, loginInFile } = await setup
     this.loginInFile = loginInFile
 
-    const settings = threadSettings(this.launch, { wayBack, inherited, temp, briefing, mark: commands.mark })
+    const settings = threadSettings(this.launch, { toolServer, inherited, temp, briefing, mark: commands.mark })
     const { thread, activePermissionProfile } = loaded.parse(
       (await this.resume(settings)) ?? (await rpc.request('thread/start', settings)),
     )

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectRpc, type Rpc } from '../subprocess/rpc.ts'

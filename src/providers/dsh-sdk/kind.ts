@@ -1,15 +1,15 @@
-import type { Delegation, Driver, Prepared, ProviderKind, WayBack } from '../../runtime/provider.ts'
+import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
 import { commandOf, placeOf, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
 import { DSH } from './product.ts'
 
-export function dshKind(wayBack: WayBack): ProviderKind {
+export function dshKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'dsh-sdk',
     verify(descriptor, context) {
       commandOf(storedProgram(descriptor, context), DSH, placeOf({ context }))
     },
-    open: async (launch) => (await import('./worker.ts')).openWorker(launch, wayBack),
+    open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
   return {
     driver,

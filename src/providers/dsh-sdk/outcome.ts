@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import type { Outcome } from '../../runtime/provider.ts'
+import type { Outcome } from '../../runtime/contract/provider.ts'
 
 /** Why its turn ended. */
 export const reason = z.object({

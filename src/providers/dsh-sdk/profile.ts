@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { parse } from 'yaml'
 import * as z from 'zod'
-import { homeOf } from '../../runtime/paths.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 import type { Command } from '../subprocess/program.ts'
 
 export const SERVER = 'sub'

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import { deferred } from '../../runtime/deferred.ts'
-import { Refusal } from '../../runtime/errors.ts'
-import type { Launch, Outcome, Turn, WayBack, Worker } from '../../runtime/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'
@@ -21,8 +21,8 @@ const NO_END: Outcome = {
   diagnostic: 'DeepSeek Harness fell idle without ending its turn. Try again; if it repeats, check dsh in a terminal.',
 }
 
-export function openWorker(launch: Launch, wayBack: WayBack): Worker {
-  return new DshWorker(launch, new ChildTools(launch, wayBack))
+export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
+  return new DshWorker(launch, new ChildTools(launch, toolServer))
 }
 
 class DshWorker implements Worker {

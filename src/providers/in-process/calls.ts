@@ -1,9 +1,9 @@
 import * as z from 'zod'
-import { messageOf } from '../../runtime/errors.ts'
-import type { EventOf, JsonObject, Part } from '../../runtime/events.ts'
-import type { Tool, ToolResult, Turn } from '../../runtime/provider.ts'
-import { ellipsize, oneLine } from '../../runtime/text.ts'
-import { allowsTool, type ToolFilter } from '../../runtime/tool-filter.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
+import type { EventOf, JsonObject, Part } from '../../runtime/contract/events.ts'
+import type { Tool, ToolResult, Turn } from '../../runtime/contract/provider.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
+import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
 
 export type Call = Extract<Part, { type: 'tool-call' }>
 

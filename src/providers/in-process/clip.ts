@@ -1,4 +1,4 @@
-import { largest } from '../../runtime/text.ts'
+import { largest } from '../../runtime/util/text.ts'
 
 export const BYTES_PER_TOKEN = 4
 

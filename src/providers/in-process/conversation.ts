@@ -1,5 +1,5 @@
 import type { LanguageModelV3Message, LanguageModelV3ToolResultPart, SharedV3ProviderOptions } from '@ai-sdk/provider'
-import type { Entry, EventOf, Part } from '../../runtime/events.ts'
+import type { Entry, EventOf, Part } from '../../runtime/contract/events.ts'
 import { type Call, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'

@@ -1,6 +1,6 @@
 import * as z from 'zod'
-import type { Launch, Turn, Worker } from '../../runtime/provider.ts'
-import { allowsTool } from '../../runtime/tool-filter.ts'
+import type { Launch, Turn, Worker } from '../../runtime/contract/provider.ts'
+import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
 import { ContextWindow } from './compaction/window.ts'
 import { Conversation } from './conversation.ts'

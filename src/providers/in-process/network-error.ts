@@ -1,4 +1,4 @@
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
 
 /** All that fetch itself says is "fetch failed", and a host with several addresses fails with no message at all. */
 export function networkCause(error: unknown): string {

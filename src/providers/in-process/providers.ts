@@ -1,5 +1,5 @@
-import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/provider.ts'
-import type { Context } from '../../runtime/settings.ts'
+import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/contract/provider.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { openLoop } from './loop.ts'
 import { Pool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'

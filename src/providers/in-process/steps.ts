@@ -1,5 +1,5 @@
-import { type EventOf, type Part, textOf } from '../../runtime/events.ts'
-import type { Outcome, Tool, Turn } from '../../runtime/provider.ts'
+import { type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
+import type { Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { runCalls, type Toolbox } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { compact } from './compaction/compact.ts'

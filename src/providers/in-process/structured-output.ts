@@ -1,4 +1,4 @@
-import type { Tool, Turn } from '../../runtime/provider.ts'
+import type { Tool, Turn } from '../../runtime/contract/provider.ts'
 import type { Step } from './conversation.ts'
 import { withArrayItems } from './models/array-items.ts'
 

@@ -1,4 +1,4 @@
-import type { Launch, Turn } from '../../runtime/provider.ts'
+import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT } from './structured-output.ts'
 
 /** Holds no id and no time, so that a fork shares its source's cached prefix. */

@@ -1,4 +1,4 @@
-import type { Launch, Turn } from '../../runtime/provider.ts'
+import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { projectInstructions } from '../in-process/project-instructions.ts'
 
 /** What is added to a program's system prompt. It trusts no project, so it reads no instructions there by itself. */

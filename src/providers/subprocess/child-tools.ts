@@ -1,5 +1,5 @@
-import { parseJson } from '../../runtime/lines.ts'
-import type { Launch, Outcome, Tool, Turn, WayBack } from '../../runtime/provider.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
+import type { Launch, Outcome, Tool, Turn, ChildToolServer } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT, structuredOutput } from '../in-process/structured-output.ts'
 
 /** Our tools as one external worker gets them, with `structured_output` in a turn that must give a value. */
@@ -7,11 +7,11 @@ export class ChildTools {
   /** Whether this turn has handed in a value that fits. */
   hasValue = false
   private output?: Turn['output']
-  private served?: ReturnType<WayBack>
+  private served?: ReturnType<ChildToolServer>
 
   constructor(
     private readonly launch: Launch,
-    private readonly wayBack: WayBack,
+    private readonly toolServer: ChildToolServer,
   ) {}
 
   begin({ output }: Turn): void {
@@ -31,7 +31,7 @@ export class ChildTools {
   }
 
   serve(): Promise<{ url: string; token: string }> {
-    return (this.served ??= this.wayBack(() => this.list()))
+    return (this.served ??= this.toolServer(() => this.list()))
   }
 
   /** What the model must be told of the value. */

@@ -1,7 +1,7 @@
 import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
 import which from 'which'
-import { homeOf } from '../../runtime/paths.ts'
-import type { Context } from '../../runtime/settings.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 
 /** Where installers put programs. A host that was started from a desktop has few of these on its PATH. */
 const IN_HOME = '.local/bin .npm-global/bin .volta/bin .bun/bin .cargo/bin .claude/local .opencode/bin'.split(' ')

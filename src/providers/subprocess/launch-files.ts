@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Context } from '../../runtime/settings.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 
 /** In the data directory, since a sandboxed child may be able to write in the temporary one. */
 export function launchFolder({ dataDir }: Context): string {

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs'
-import { messageOf, Refusal } from '../../runtime/errors.ts'
-import type { Delegation } from '../../runtime/provider.ts'
+import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
+import type { Delegation } from '../../runtime/contract/provider.ts'
 import { launchFolder } from './launch-files.ts'
 import type { Command } from './program.ts'
 import { untilAborted } from './until-aborted.ts'

@@ -1,8 +1,8 @@
 import * as z from 'zod'
-import { Refusal } from '../../runtime/errors.ts'
-import type { Descriptor } from '../../runtime/events.ts'
-import type { Delegation } from '../../runtime/provider.ts'
-import type { Context, ProviderSettings } from '../../runtime/settings.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import type { Descriptor } from '../../runtime/contract/events.ts'
+import type { Delegation } from '../../runtime/contract/provider.ts'
+import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
 import { childEnvironment, type Place, pastProxy } from './environment.ts'
 import { findProgram } from './find.ts'
 

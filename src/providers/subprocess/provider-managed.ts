@@ -1,6 +1,6 @@
-import { Refusal } from '../../runtime/errors.ts'
-import type { Delegation } from '../../runtime/provider.ts'
-import type { Context, ProviderSettings } from '../../runtime/settings.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import type { Delegation } from '../../runtime/contract/provider.ts'
+import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
 
 /** For `Provider.problem`, on a back end that cannot enforce our sandbox. */
 export function consentProblem(provider: string, settings: ProviderSettings, context: Context): string | undefined {

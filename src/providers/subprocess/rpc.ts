@@ -1,8 +1,8 @@
 import { JSONRPCClient, JSONRPCErrorCode } from 'json-rpc-2.0'
 import * as z from 'zod'
-import { messageOf } from '../../runtime/errors.ts'
-import { jsonLine, onLines, parseJson } from '../../runtime/lines.ts'
-import { ellipsize, head, oneLine } from '../../runtime/text.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
+import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
+import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import { describeExit, type Watched } from './spawn.ts'
 import { untilAborted } from './until-aborted.ts'
 

@@ -4,7 +4,7 @@ import type { Readable, Writable } from 'node:stream'
 import { StringDecoder } from 'node:string_decoder'
 import { stripVTControlCharacters } from 'node:util'
 import crossSpawn from 'cross-spawn'
-import { deferred } from '../../runtime/deferred.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 import { startWatcher } from './watcher.ts'
 
 const TAIL_CHARS = 2000

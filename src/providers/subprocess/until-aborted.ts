@@ -1,4 +1,4 @@
-import { deferred } from '../../runtime/deferred.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 
 /** What `work` gives, unless `signal` aborts first. The work itself goes on. */
 export async function untilAborted<Result>(work: PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {

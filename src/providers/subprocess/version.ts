@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { Refusal } from '../../runtime/errors.ts'
-import { ellipsize, head, oneLine } from '../../runtime/text.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command, Product } from './program.ts'
 import { describeExit, spawnWatched, within } from './spawn.ts'
 

@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
-import { deferred } from '../../runtime/deferred.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 
 /**
  * A tree is the root's process group, whatever carries the mark in its environment, and their descendants.

@@ -4,12 +4,12 @@ import { setImmediate } from 'node:timers/promises'
 import { Low } from 'lowdb'
 import { JSONFile } from 'lowdb/node'
 import * as z from 'zod'
-import type { Damage } from '../api.ts'
-import type { AgentId } from '../ids.ts'
-import { stopReason } from '../notice.ts'
-import { type Session, sessionOf } from '../session.ts'
-import { mode } from '../settings.ts'
-import { agentId } from '../events.ts'
+import type { Damage } from '../contract/api.ts'
+import type { AgentId } from '../contract/ids.ts'
+import { stopReason } from '../contract/notice.ts'
+import { type Session, sessionOf } from '../session/session.ts'
+import { mode } from '../contract/settings.ts'
+import { agentId } from '../contract/events.ts'
 import { PRIVATE_FILE } from './durable.ts'
 import { DamagedLog } from './format.ts'
 import { Log, versionOf } from './log.ts'
@@ -64,9 +64,9 @@ export class Catalog {
 
   constructor(
     private readonly store: Store,
-    private readonly shelf: string,
+    private readonly workspaceKey: string,
   ) {
-    this.db = new Low<unknown>(new JSONFile(store.catalogOf(shelf)), {})
+    this.db = new Low<unknown>(new JSONFile(store.catalogOf(workspaceKey)), {})
   }
 
   get(id: AgentId): CatalogRow | undefined {
@@ -93,7 +93,9 @@ export class Catalog {
 
   /** Rereads a row whose log has changed. Returns false if the row moved or went, which spoils a walk in progress. */
   refresh(row: CatalogRow): boolean {
-    const stats = statSync(this.store.pathOf({ shelf: this.shelf, id: row.id }), { throwIfNoEntry: false })
+    const stats = statSync(this.store.pathOf({ workspaceKey: this.workspaceKey, id: row.id }), {
+      throwIfNoEntry: false,
+    })
     const failed = 'damage' in row && row.damage === 'unavailable'
     if (!stats) this.drop(row.id)
     else if (failed || versionOf(stats) !== row.version) this.read(row.id)
@@ -103,7 +105,7 @@ export class Catalog {
   /** Brings the set of rows in line with the directory. */
   async scan(): Promise<void> {
     await this.load()
-    const stats = statSync(this.store.sessionsOf(this.shelf), { throwIfNoEntry: false })
+    const stats = statSync(this.store.sessionsOf(this.workspaceKey), { throwIfNoEntry: false })
     const version = stats && versionOf(stats)
     if (!this.scanned || this.scanned.version !== version) this.scanned = { version, done: this.reconcile() }
     await this.scanned.done.catch((error) => {
@@ -129,7 +131,7 @@ export class Catalog {
     this.db.data = { rows: [...this.rows.values()].filter((row) => !('damage' in row)) }
     try {
       await this.db.write()
-      await chmod(this.store.catalogOf(this.shelf), PRIVATE_FILE)
+      await chmod(this.store.catalogOf(this.workspaceKey), PRIVATE_FILE)
     } catch {
       // A catalog that cannot be written only makes the next listing slower.
     }
@@ -147,7 +149,7 @@ export class Catalog {
   }
 
   private async reconcile(): Promise<void> {
-    const present = new Set(this.store.idsOn(this.shelf))
+    const present = new Set(this.store.idsOn(this.workspaceKey))
     for (const id of this.rows.keys()) if (!present.has(id)) this.drop(id)
     let reads = 0
     for (const id of present) {
@@ -160,7 +162,7 @@ export class Catalog {
   }
 
   private read(id: AgentId): void {
-    const path = this.store.pathOf({ shelf: this.shelf, id })
+    const path = this.store.pathOf({ workspaceKey: this.workspaceKey, id })
     try {
       const { log, events } = Log.open(path)
       this.put(summarize(sessionOf(events), log.version))

@@ -1,6 +1,6 @@
 import { closeSync, fdatasync, fsync, openSync } from 'node:fs'
 import PQueue from 'p-queue'
-import { messageOf, Refusal } from '../errors.ts'
+import { messageOf, Refusal } from '../contract/errors.ts'
 
 export const PRIVATE_FILE = 0o600
 export const PRIVATE_DIRECTORY = 0o700

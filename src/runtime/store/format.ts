@@ -1,8 +1,8 @@
 import { basename } from 'node:path'
 import * as z from 'zod'
-import type { Damage } from '../api.ts'
-import { DESCRIPTOR_VERSION, type Event, event, FORMAT, type Logged } from '../events.ts'
-import { parseJson } from '../lines.ts'
+import type { Damage } from '../contract/api.ts'
+import { DESCRIPTOR_VERSION, type Event, event, FORMAT, type Logged } from '../contract/events.ts'
+import { parseJson } from '../util/lines.ts'
 
 /** A log that cannot be used. `readable` holds its events up to the damage. */
 export class DamagedLog extends Error {

@@ -9,8 +9,8 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs'
-import { errnoOf, messageOf } from '../errors.ts'
-import type { Logged } from '../events.ts'
+import { errnoOf, messageOf } from '../contract/errors.ts'
+import type { Logged } from '../contract/events.ts'
 import { diskRefusal, groupCommit, syncFile } from './durable.ts'
 import { DamagedLog, decode, encode } from './format.ts'
 

@@ -1,31 +1,31 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, unlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import type { Logged } from '../events.ts'
-import { type AgentId, isAgentId, shortHash } from '../ids.ts'
+import type { Logged } from '../contract/events.ts'
+import { type AgentId, isAgentId, shortHash } from '../contract/ids.ts'
 import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from './durable.ts'
 import { encode } from './format.ts'
 import { Log } from './log.ts'
 
-/** Where a session is kept. A shelf holds one workspace's sessions and catalog. */
-export interface Place {
-  shelf: string
+/** Where a session is kept. A workspaceKey holds one workspace's sessions and catalog. */
+export interface SessionKey {
+  workspaceKey: string
   id: AgentId
 }
 
 /** A marker names the parent too, so that the parent is told even if the log's header is lost. */
-export interface Marker extends Place {
+export interface Marker extends SessionKey {
   parentId: AgentId | undefined
 }
 
 const DRAFT = 'draft'
 
 /** Every call needs its workspace's, several times over. */
-const shelves = new Map<string, string>()
+const workspaceKeys = new Map<string, string>()
 
-export function shelfOf(workspace: string): string {
-  const shelf = shelves.get(workspace) ?? shortHash(workspace)
-  shelves.set(workspace, shelf)
-  return shelf
+export function workspaceKeyOf(workspace: string): string {
+  const workspaceKey = workspaceKeys.get(workspace) ?? shortHash(workspace)
+  workspaceKeys.set(workspace, workspaceKey)
+  return workspaceKey
 }
 
 function namesIn(directory: string): string[] {
@@ -55,37 +55,38 @@ export class Store {
     this.running = join(dataDir, 'running')
   }
 
-  sessionsOf(shelf: string): string {
-    return join(this.dataDir, 'workspaces', shelf, 'sessions')
+  sessionsOf(workspaceKey: string): string {
+    return join(this.dataDir, 'workspaces', workspaceKey, 'sessions')
   }
 
-  catalogOf(shelf: string): string {
-    return join(this.dataDir, 'workspaces', shelf, 'catalog.json')
+  catalogOf(workspaceKey: string): string {
+    return join(this.dataDir, 'workspaces', workspaceKey, 'catalog.json')
   }
 
-  pathOf({ shelf, id }: Place): string {
-    return join(this.sessionsOf(shelf), `${id}.jsonl`)
+  pathOf({ workspaceKey, id }: SessionKey): string {
+    return join(this.sessionsOf(workspaceKey), `${id}.jsonl`)
   }
 
-  has(place: Place): boolean {
+  has(place: SessionKey): boolean {
     return existsSync(this.pathOf(place))
   }
 
   hasAnywhere(id: AgentId): boolean {
-    return namesIn(join(this.dataDir, 'workspaces')).some((shelf) => this.has({ shelf, id }))
+    return namesIn(join(this.dataDir, 'workspaces')).some((workspaceKey) => this.has({ workspaceKey, id }))
   }
 
-  idsOn(shelf: string): AgentId[] {
-    const logs = namesIn(this.sessionsOf(shelf)).filter((name) => name.endsWith('.jsonl'))
+  idsOn(workspaceKey: string): AgentId[] {
+    const logs = namesIn(this.sessionsOf(workspaceKey)).filter((name) => name.endsWith('.jsonl'))
     return logs.map((name) => name.slice(0, -'.jsonl'.length)).filter(isAgentId)
   }
 
   /** The log appears whole or not at all, and marked. */
   create(marker: Marker, events: readonly Logged[]): Log {
     const path = this.pathOf(marker)
-    const draft = join(this.markers, `${marker.shelf}.${marker.id}.${DRAFT}`)
+    const draft = join(this.markers, `${marker.workspaceKey}.${marker.id}.${DRAFT}`)
     try {
-      if (mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_DIRECTORY })) this.anchors.delete(marker.shelf)
+      if (mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_DIRECTORY }))
+        this.anchors.delete(marker.workspaceKey)
       this.writeMarker(marker)
       writeFileSync(draft, encode(events), { mode: PRIVATE_FILE })
       renameSync(draft, path)
@@ -104,12 +105,14 @@ export class Store {
     } catch (error) {
       throw diskRefusal(this.markerOf(marker), error)
     }
-    log.dependOn(Promise.all([this.commit(this.markers), this.anchor(marker.shelf)]))
+    log.dependOn(Promise.all([this.commit(this.markers), this.anchor(marker.workspaceKey)]))
   }
 
   /** Has the log's next sync cover its name and its marker's. */
-  syncNames({ shelf }: Place, log: Log): void {
-    log.dependOn(Promise.all([this.commit(this.sessionsOf(shelf)), this.commit(this.markers), this.anchor(shelf)]))
+  syncNames({ workspaceKey }: SessionKey, log: Log): void {
+    log.dependOn(
+      Promise.all([this.commit(this.sessionsOf(workspaceKey)), this.commit(this.markers), this.anchor(workspaceKey)]),
+    )
   }
 
   unmark(marker: Marker): void {
@@ -119,10 +122,10 @@ export class Store {
   /** Also clears away what a start left behind when it was cut off before its log appeared. */
   marked(): Marker[] {
     return namesIn(this.markers).flatMap((name) => {
-      const [shelf = '', id = '', last = ''] = name.split('.')
+      const [workspaceKey = '', id = '', last = ''] = name.split('.')
       if (!isAgentId(id)) return []
-      if (last !== DRAFT && this.has({ shelf, id }))
-        return [{ shelf, id, parentId: isAgentId(last) ? last : undefined }]
+      if (last !== DRAFT && this.has({ workspaceKey, id }))
+        return [{ workspaceKey, id, parentId: isAgentId(last) ? last : undefined }]
       discard(join(this.markers, name))
       return []
     })
@@ -144,8 +147,8 @@ export class Store {
     discard(this.running)
   }
 
-  private markerOf({ shelf, id, parentId }: Marker): string {
-    return join(this.markers, [shelf, id, ...(parentId ? [parentId] : [])].join('.'))
+  private markerOf({ workspaceKey, id, parentId }: Marker): string {
+    return join(this.markers, [workspaceKey, id, ...(parentId ? [parentId] : [])].join('.'))
   }
 
   private writeMarker(marker: Marker): void {
@@ -153,18 +156,18 @@ export class Store {
     writeFileSync(this.markerOf(marker), '', { mode: PRIVATE_FILE })
   }
 
-  /** Syncs the folders above a shelf's sessions, once: whoever made them may not have got that far. */
-  private anchor(shelf: string): Promise<unknown> {
-    const known = this.anchors.get(shelf)
+  /** Syncs the folders above a workspaceKey's sessions, once: whoever made them may not have got that far. */
+  private anchor(workspaceKey: string): Promise<unknown> {
+    const known = this.anchors.get(workspaceKey)
     if (known) return known
-    const folder = dirname(this.sessionsOf(shelf))
+    const folder = dirname(this.sessionsOf(workspaceKey))
     const synced = Promise.all([
       ...[folder, dirname(folder), this.dataDir].map((directory) => this.commit(directory)),
       // This one is not ours, and we may have no right to open it.
       this.commit(dirname(this.dataDir)).catch(() => {}),
     ])
-    this.anchors.set(shelf, synced)
-    synced.catch(() => this.anchors.delete(shelf))
+    this.anchors.set(workspaceKey, synced)
+    synced.catch(() => this.anchors.delete(workspaceKey))
     return synced
   }
 

@@ -8,9 +8,9 @@ import {
   type RequestId,
   type Tool as McpTool,
 } from '@modelcontextprotocol/sdk/types.js'
-import type { JsonObject } from '../../runtime/events.ts'
-import type { Tool, ToolResult } from '../../runtime/provider.ts'
-import { VERSION } from '../../runtime/version.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import type { Tool, ToolResult } from '../../runtime/contract/provider.ts'
+import { VERSION } from '../../runtime/util/version.ts'
 
 export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
 

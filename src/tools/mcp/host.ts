@@ -1,11 +1,11 @@
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
-import type { Service } from '../../runtime/api.ts'
-import type { Context, Settings } from '../../runtime/settings.ts'
-import { INSTRUCTIONS, namedTools, SEVEN_TOOLS } from '../catalog.ts'
+import type { Service } from '../../runtime/contract/api.ts'
+import type { Context, Settings } from '../../runtime/contract/settings.ts'
+import { INSTRUCTIONS, namedTools, BUILT_IN_TOOLS } from '../catalog.ts'
 import type { ToolDefinition } from '../definition.ts'
-import { Desk } from '../desk.ts'
+import { ToolDispatcher } from '../dispatcher.ts'
 import { type ServedTool, serveTools } from './adapter.ts'
 import { hostWaitSeconds } from './timeouts.ts'
 
@@ -43,7 +43,7 @@ export async function serveHost(transport: Transport, root: Root): Promise<Serve
     isOpen = false
     onclose?.()
   }
-  const desk = new Desk({
+  const dispatcher = new ToolDispatcher({
     service: root.service,
     cancelStops: () => isOpen,
     context: () => root.context(),
@@ -51,8 +51,8 @@ export async function serveHost(transport: Transport, root: Root): Promise<Serve
       settings.limits.waitSeconds ?? hostWaitSeconds(server.getClientVersion()?.name, progress !== undefined),
   })
   const served = (definitions: readonly ToolDefinition[]): ServedTool[] =>
-    definitions.map((tool) => ({ ...desk.serve(tool), title: tool.title, outputSchema: tool.outputSchema }))
-  const seven = served(SEVEN_TOOLS)
+    definitions.map((tool) => ({ ...dispatcher.serve(tool), title: tool.title, outputSchema: tool.outputSchema }))
+  const seven = served(BUILT_IN_TOOLS)
   let lastGood: Settings | undefined
   const tools = (): ServedTool[] => {
     // A named agent's tool stays while the settings are broken, so that calling it shows what is wrong.
@@ -66,6 +66,6 @@ export async function serveHost(transport: Transport, root: Root): Promise<Serve
       const { roots } = await server.listRoots(undefined, { timeout: ROOTS_TIMEOUT_MS })
       return roots.flatMap(({ uri }) => localPath(uri) ?? [])
     },
-    drained: (ms) => Promise.race([setImmediate().then(() => desk.drained()), setTimeout(ms)]),
+    drained: (ms) => Promise.race([setImmediate().then(() => dispatcher.drained()), setTimeout(ms)]),
   }
 }

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import * as z from 'zod'
-import { messageOf } from '../../runtime/errors.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
 
 const LOOPBACK = ['127.0.0.1', 'localhost', '[::1]']
 

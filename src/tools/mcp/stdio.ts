@@ -1,7 +1,7 @@
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import { ErrorCode, JSONRPCMessageSchema, type RequestId, RequestIdSchema } from '@modelcontextprotocol/sdk/types.js'
 import * as z from 'zod'
-import { jsonLine, onLines, parseJson } from '../../runtime/lines.ts'
+import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
 
 /** Far past every input limit, so that an oversized call is still read, and refused by name. */
 const MAX_LINE_CHARS = 256 * 1024 * 1024

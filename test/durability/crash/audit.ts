@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
-import type { EventOf, Logged } from '../../../src/runtime/events.ts'
+import type { EventOf, Logged } from '../../../src/runtime/contract/events.ts'
 import type { Ledger } from './workload.ts'
 
 // The logs are read as plain JSON, so that a fault in the product's own reader cannot hide one in its writer.

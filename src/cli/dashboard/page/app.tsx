@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
-import type { Replies } from '../../../runtime/api.ts'
+import type { Replies } from '../../../runtime/contract/api.ts'
 import { call, usePoll } from './client.ts'
 import { Detail, type Tab } from './detail.tsx'
 import { type Forest, forestOf, linesOf, SCOPES, type Scope } from './forest.ts'

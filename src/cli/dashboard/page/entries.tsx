@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact'
 import { useState } from 'preact/hooks'
-import { ellipsize, head, oneLine } from '../../../runtime/text.ts'
+import { ellipsize, head, oneLine } from '../../../runtime/util/text.ts'
 import type { Entry, ItemOf } from './arrange.ts'
 import { type Forest, toneOf } from './forest.ts'
 import { counted, describeUsage, duration, exact, moment } from './format.ts'

@@ -1,5 +1,5 @@
-import type { Activity, Damage, Replies, Status } from '../../../runtime/api.ts'
-import type { StopReason } from '../../../runtime/notice.ts'
+import type { Activity, Damage, Replies, Status } from '../../../runtime/contract/api.ts'
+import type { StopReason } from '../../../runtime/contract/notice.ts'
 
 export type State = Status | StopReason | Damage
 /** How a state is drawn. */

@@ -1,4 +1,4 @@
-import type { Usage } from '../../../runtime/notice.ts'
+import type { Usage } from '../../../runtime/contract/notice.ts'
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 })
 const whole = new Intl.NumberFormat('en')

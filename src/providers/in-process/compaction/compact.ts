@@ -1,5 +1,5 @@
-import { type EventOf, textOf } from '../../../runtime/events.ts'
-import type { Outcome, Turn } from '../../../runtime/provider.ts'
+import { type EventOf, textOf } from '../../../runtime/contract/events.ts'
+import type { Outcome, Turn } from '../../../runtime/contract/provider.ts'
 import { tokensOf } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { Model } from '../models/apis.ts'

@@ -1,4 +1,4 @@
-import type { Entry } from '../../../runtime/events.ts'
+import type { Entry } from '../../../runtime/contract/events.ts'
 
 type Input = Extract<Entry, { type: 'input' }>
 

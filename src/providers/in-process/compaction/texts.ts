@@ -1,5 +1,5 @@
-import type { Entry, Part } from '../../../runtime/events.ts'
-import { quote } from '../../../runtime/text.ts'
+import type { Entry, Part } from '../../../runtime/contract/events.ts'
+import { quote } from '../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { Request } from '../models/apis.ts'

@@ -1,4 +1,4 @@
-import type { Usage } from '../../../runtime/notice.ts'
+import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Endpoint } from '../models/endpoints.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */

@@ -8,11 +8,11 @@ import {
   ListToolsResultSchema,
   type Tool as McpTool,
 } from '@modelcontextprotocol/sdk/types.js'
-import { messageOf } from '../../../runtime/errors.ts'
-import type { JsonObject } from '../../../runtime/events.ts'
-import type { ToolCall } from '../../../runtime/provider.ts'
-import type { Context } from '../../../runtime/settings.ts'
-import { VERSION } from '../../../runtime/version.ts'
+import { messageOf } from '../../../runtime/contract/errors.ts'
+import type { JsonObject } from '../../../runtime/contract/events.ts'
+import type { ToolCall } from '../../../runtime/contract/provider.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
+import { VERSION } from '../../../runtime/util/version.ts'
 import { within } from '../../subprocess/spawn.ts'
 import { networkCause } from '../network-error.ts'
 import type { Address } from './servers.ts'

@@ -1,4 +1,4 @@
-import type { Context } from '../../../runtime/settings.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
 import type { Connection } from './connection.ts'
 import type { Server } from './servers.ts'
 

@@ -1,6 +1,6 @@
-import { Refusal } from '../../../runtime/errors.ts'
-import { shortHash } from '../../../runtime/ids.ts'
-import type { Context, McpServerSettings } from '../../../runtime/settings.ts'
+import { Refusal } from '../../../runtime/contract/errors.ts'
+import { shortHash } from '../../../runtime/contract/ids.ts'
+import type { Context, McpServerSettings } from '../../../runtime/contract/settings.ts'
 
 /** The longest name of a tool that every model API takes. */
 const NAME_CHARS = 64

@@ -4,8 +4,8 @@ import type {
   LanguageModelV3Message,
   LanguageModelV3StreamPart,
 } from '@ai-sdk/provider'
-import type { JsonObject } from '../../../runtime/events.ts'
-import type { Tool } from '../../../runtime/provider.ts'
+import type { JsonObject } from '../../../runtime/contract/events.ts'
+import type { Tool } from '../../../runtime/contract/provider.ts'
 import { reasoningExtractor, withReasoningFields } from './chat-reasoning.ts'
 import type { Choice } from './choice.ts'
 import type { Api } from './endpoints.ts'

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../../../runtime/events.ts'
+import type { JsonObject } from '../../../runtime/contract/events.ts'
 
 /** JSON Schema lets an array leave out `items`, but OpenAI refuses the whole request over that. */
 export function withArrayItems(schema: JsonObject): JsonObject {

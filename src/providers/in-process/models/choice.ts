@@ -1,6 +1,6 @@
-import { Refusal } from '../../../runtime/errors.ts'
-import type { Context } from '../../../runtime/settings.ts'
-import { ellipsize } from '../../../runtime/text.ts'
+import { Refusal } from '../../../runtime/contract/errors.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
+import { ellipsize } from '../../../runtime/util/text.ts'
 import { BUILT_IN, type Endpoint, resolveEndpoint } from './endpoints.ts'
 
 export interface Choice {

@@ -1,5 +1,5 @@
-import { Refusal } from '../../../runtime/errors.ts'
-import type { Context, EndpointSettings } from '../../../runtime/settings.ts'
+import { Refusal } from '../../../runtime/contract/errors.ts'
+import type { Context, EndpointSettings } from '../../../runtime/contract/settings.ts'
 
 export type Api = NonNullable<EndpointSettings['api']>
 

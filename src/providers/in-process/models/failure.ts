@@ -1,7 +1,7 @@
 import { APICallError, InvalidResponseDataError, UnsupportedFunctionalityError } from '@ai-sdk/provider'
-import { ellipsize, oneLine } from '../../../runtime/text.ts'
+import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import type { Choice } from './choice.ts'
-import { type Complaint, complaintOf } from './complaint.ts'
+import { type ApiError, complaintOf } from './api-error.ts'
 
 /** A fault of the conversation that the loop can mend. */
 export type Objection = 'too-long' | 'stale-reasoning'
@@ -85,7 +85,7 @@ export function describeFailure(error: unknown, choice: Choice): Failure {
   }
 }
 
-function objectionIn({ status, whole }: Complaint): Objection | undefined {
+function objectionIn({ status, whole }: ApiError): Objection | undefined {
   // An ordinary rate limit may also ask for shorter messages.
   if (status === 429) return OVER_THE_RATE.test(whole) ? 'too-long' : undefined
   if (status === 413 || says(whole, TOO_LONG)) return 'too-long'
@@ -94,7 +94,7 @@ function objectionIn({ status, whole }: Complaint): Objection | undefined {
 
 function remedy(
   status: number,
-  { whole, waitMs }: Complaint,
+  { whole, waitMs }: ApiError,
   { id, endpoint }: Choice,
 ): Pick<Failure, 'fix' | 'transient'> {
   // OpenRouter names a wait with a 402 when the requests in flight, taken together, could cost too much.

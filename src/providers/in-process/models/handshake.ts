@@ -1,7 +1,7 @@
 import * as z from 'zod'
-import { parseJson } from '../../../runtime/lines.ts'
-import type { Handshake } from '../../../runtime/provider.ts'
-import { ellipsize, oneLine } from '../../../runtime/text.ts'
+import { parseJson } from '../../../runtime/util/lines.ts'
+import type { Handshake } from '../../../runtime/contract/provider.ts'
+import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { networkCause } from '../network-error.ts'
 import type { Api, Endpoint } from './endpoints.ts'
 

@@ -1,6 +1,6 @@
 import type { LanguageModelV3FunctionTool } from '@ai-sdk/provider'
 import * as z from 'zod'
-import type { Tool } from '../../../runtime/provider.ts'
+import type { Tool } from '../../../runtime/contract/provider.ts'
 
 /** Anthropic and OpenAI refuse the whole request over one of these at the root of a tool's schema. */
 const NOT_AT_ROOT = ['allOf', 'anyOf', 'oneOf', 'not', 'enum']

@@ -1,6 +1,6 @@
 import type { LanguageModelV3Usage } from '@ai-sdk/provider'
 import * as z from 'zod'
-import { type Usage, usageOf } from '../../../runtime/notice.ts'
+import { type Usage, usageOf } from '../../../runtime/contract/notice.ts'
 
 function usage(input: number, output: number, cached: number): Usage | undefined {
   return input + output === 0 ? undefined : usageOf(input, output, cached)

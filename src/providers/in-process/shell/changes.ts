@@ -1,6 +1,6 @@
 import { existsSync, lstatSync } from 'node:fs'
-import { fieldsOf, gitIn } from '../../../runtime/git.ts'
-import { isWithin } from '../../../runtime/paths.ts'
+import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
+import { isWithin } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../git-paths.ts'
 import { within } from '../../subprocess/spawn.ts'
 import type { Bounds } from './confine.ts'

@@ -6,7 +6,7 @@ import {
   wrapCommandWithSandboxLinux,
 } from '@anthropic-ai/sandbox-runtime/dist/sandbox/linux-sandbox-utils.js'
 import { wrapCommandWithSandboxMacOS } from '@anthropic-ai/sandbox-runtime/dist/sandbox/macos-sandbox-utils.js'
-import { homeOf, isWithin } from '../../../runtime/paths.ts'
+import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
 import { PROTECTED_NAMES, type Scope } from '../../policy.ts'
 import { realPathOrSelf } from '../../real-path.ts'
 import { holdPlaces } from './placeholders.ts'

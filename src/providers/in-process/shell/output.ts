@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from 'node:util'
-import { head } from '../../../runtime/text.ts'
+import { head } from '../../../runtime/util/text.ts'
 
 /** Both ends of what a command prints. It never holds more than `room` characters and one chunk. */
 export class Output {

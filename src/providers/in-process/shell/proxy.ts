@@ -9,7 +9,7 @@ import {
   resolveParentProxy,
 } from '@anthropic-ai/sandbox-runtime/dist/sandbox/parent-proxy.js'
 import { createResolvedAddressGuard } from '@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'
-import type { Context } from '../../../runtime/settings.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
 
 export interface Proxy {
   token: string

@@ -1,5 +1,5 @@
 import { constants } from 'node:os'
-import type { ToolCall } from '../../../runtime/provider.ts'
+import type { ToolCall } from '../../../runtime/contract/provider.ts'
 import { spawnWatched } from '../../subprocess/spawn.ts'
 import type { Output } from './output.ts'
 

@@ -1,10 +1,10 @@
 import { relative } from 'node:path'
 import * as z from 'zod'
-import { describeIssues, errnoOf, messageOf } from '../../../runtime/errors.ts'
-import type { Fact, JsonObject } from '../../../runtime/events.ts'
-import { isWithin } from '../../../runtime/paths.ts'
-import type { Tool, ToolCall } from '../../../runtime/provider.ts'
-import { ellipsize } from '../../../runtime/text.ts'
+import { describeIssues, errnoOf, messageOf } from '../../../runtime/contract/errors.ts'
+import type { Fact, JsonObject } from '../../../runtime/contract/events.ts'
+import { isWithin } from '../../../runtime/util/paths.ts'
+import type { Tool, ToolCall } from '../../../runtime/contract/provider.ts'
+import { ellipsize } from '../../../runtime/util/text.ts'
 import { type Policy, policyOf, type Scope } from '../../policy.ts'
 
 export interface Workspace extends Scope {

@@ -3,7 +3,7 @@ import { constants, type Stats } from 'node:fs'
 import { access, type FileHandle, lstat, open, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import PQueue from 'p-queue'
-import { errnoOf } from '../../../runtime/errors.ts'
+import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { pinned, SWAPPED } from './pinned.ts'
 
 const queues = new Map<string, PQueue>()

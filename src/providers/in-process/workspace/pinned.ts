@@ -1,6 +1,6 @@
 import { closeSync, constants, existsSync, mkdirSync, openSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
-import { errnoOf } from '../../../runtime/errors.ts'
+import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { isLink, realPathOf } from '../../real-path.ts'
 
 /** Node has no `openat`, but on Linux a path through /proc starts from an open folder. */

@@ -1,7 +1,7 @@
 import type { FileHandle } from 'node:fs/promises'
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js'
 import * as z from 'zod'
-import { head } from '../../../runtime/text.ts'
+import { head } from '../../../runtime/util/text.ts'
 import { defineTool, filePath } from './define.ts'
 import { withFile } from './files.ts'
 

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process'
 import { relative, sep } from 'node:path'
-import { messageOf } from '../../../runtime/errors.ts'
-import { isWithin } from '../../../runtime/paths.ts'
-import { head } from '../../../runtime/text.ts'
+import { messageOf } from '../../../runtime/contract/errors.ts'
+import { isWithin } from '../../../runtime/util/paths.ts'
+import { head } from '../../../runtime/util/text.ts'
 import type { Call } from './define.ts'
 
 export interface Search {

@@ -1,4 +1,4 @@
-import type { Tool } from '../../../runtime/provider.ts'
+import type { Tool } from '../../../runtime/contract/provider.ts'
 import type { Workspace } from './define.ts'
 import { editFile } from './edit-file.ts'
 import { glob } from './glob.ts'

@@ -1,0 +1,212 @@
+import { existsSync } from 'node:fs'
+import * as z from 'zod'
+import type { Agent } from '../store/agent.ts'
+import type { StartOptions } from '../contract/api.ts'
+import { ownChild } from '../engine/authority.ts'
+import type { Caller, Core } from '../engine/core.ts'
+import { asRefusal, describeIssues, Refusal } from '../contract/errors.ts'
+import { DESCRIPTOR_VERSION, type Descriptor, type EventOf, type JsonObject, type Rights } from '../contract/events.ts'
+import { finishedHistoryOf } from '../session/history.ts'
+import type { AgentId } from '../contract/ids.ts'
+import { checkSize, checkText } from '../contract/input-limits.ts'
+import { acceptSchema } from '../engine/output-schema.ts'
+import type { Capabilities, Delegation, Prepared, Provider } from '../contract/provider.ts'
+import { checkToolNames, grantCwd, grantDepth, grantSandbox, grantTools, sandboxOf } from '../engine/rights.ts'
+import type { AgentDefinition, Context, Mode, Sandbox } from '../contract/settings.ts'
+import { ellipsize, head, oneLine } from '../util/text.ts'
+import { planWorktree } from '../git/worktree.ts'
+
+const LABEL_CHARS = 80
+
+const preparedShape = z.object({
+  model: z.string().optional(),
+  data: z.record(z.string(), z.unknown()).optional(),
+  notes: z.array(z.string()).optional(),
+})
+
+/** All that is needed to create a child. */
+export interface Plan {
+  depth: number
+  descriptor: Descriptor
+  rights: Rights
+  seed?: EventOf<'seed'>
+  outputSchema?: JsonObject
+}
+
+/** The call's options with what its named agent fixes. */
+function withNamed(options: StartOptions, named: AgentDefinition | undefined): StartOptions {
+  const fixed = { ...options, mode: options.mode ?? named?.mode, worktree: options.worktree ?? named?.worktree }
+  for (const key of ['provider', 'model', 'persona'] as const) {
+    if (named?.[key] === undefined) continue
+    if (options[key] !== undefined && options[key] !== named[key]) {
+      throw new Refusal(
+        'INVALID_ARGUMENT',
+        `The agent "${options.agent}" fixes its own ${key}. Leave out ${key}, or agent.`,
+      )
+    }
+    fixed[key] = named[key]
+  }
+  return fixed
+}
+
+function unsupported(provider: Provider, option: string): Refusal {
+  return new Refusal(
+    'UNSUPPORTED_CAPABILITY',
+    `The provider "${provider.name}" does not support ${option}. Leave that out, or choose another provider.`,
+  )
+}
+
+function checkCapabilities(provider: Provider, needs: [keyof Capabilities, string, unknown][]): void {
+  for (const [capability, option, value] of needs) {
+    if (value !== undefined && !provider.capabilities[capability])
+      throw unsupported(provider, `${option} (${capability})`)
+  }
+}
+
+/** The agent whose history the child begins with, if any. */
+function forkSource(core: Core, caller: Caller, provider: Provider, forkFrom: string | undefined): Agent | undefined {
+  if (forkFrom === undefined && !provider.inheritsParentContext) return undefined
+  if (!provider.driver.inProcess) throw unsupported(provider, 'fork_from')
+  const source = forkFrom === undefined ? caller.activation?.agent : ownChild(core, caller, forkFrom)
+  if (!source) {
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      'This server cannot see your conversation, so it cannot fork it. Pass fork_from with the id of one of your agents, or use another provider.',
+    )
+  }
+  if (source.session.descriptor.driver === provider.driver.name) return source
+  throw new Refusal(
+    'UNSUPPORTED_CAPABILITY',
+    `${source.id} runs on "${source.session.descriptor.provider}", which keeps its history to itself, so it cannot be forked. Put what matters in the prompt.`,
+  )
+}
+
+/** The paths in a fork's history are relative to its source's folder. A worktree stays its owner's alone. */
+function chooseCwd(caller: Caller, asked: string | undefined, source: Agent | undefined, sandbox: Sandbox): string {
+  const { cwd, worktree } = source?.session.descriptor ?? {}
+  if (asked !== undefined || cwd === undefined || worktree || !existsSync(cwd)) return grantCwd(caller, asked, sandbox)
+  try {
+    return grantCwd(caller, cwd, sandbox)
+  } catch (error) {
+    const { code, detail } = asRefusal(error)
+    throw new Refusal(code, `A fork starts in its source's folder unless it is given a cwd, and ${detail}`)
+  }
+}
+
+function chooseProvider(
+  core: Core,
+  { context, activation }: Caller,
+  { provider, forkFrom, model }: StartOptions,
+): Provider {
+  const { registry } = core
+  if (provider !== undefined || forkFrom !== undefined) return registry.provider(provider ?? 'fork', context)
+  const hint = model ?? activation?.agent.session.descriptor.model
+  return registry.provider(core.defaultProvider(context, registry.providers(context), hint), context)
+}
+
+function chooseModel(
+  provider: Provider,
+  context: Context,
+  asked: string | undefined,
+  preferred: string | undefined,
+): { model?: string; notes: string[] } {
+  if (asked !== undefined || preferred === undefined) return { model: asked, notes: [] }
+  if (provider.knowsModel?.(preferred, context)) return { model: preferred, notes: [] }
+  return {
+    notes: [
+      `Its agent file asks for the model "${preferred}", which "${provider.name}" does not know, so it runs on the default model.`,
+    ],
+  }
+}
+
+/** What a plugin prepares goes into the log, where a wrong shape would make the session unreadable. */
+function checked(provider: Provider, given: Prepared): Prepared {
+  const { data, error } = preparedShape.safeParse(given)
+  if (data) return data
+  throw new Refusal(
+    'BAD_CONFIG',
+    `The provider "${provider.name}" prepared something other than plain data (${describeIssues(error)}). Mend it, or choose another provider.`,
+  )
+}
+
+async function prepare(
+  provider: Provider,
+  delegation: Delegation,
+  asked: Mode | undefined,
+): Promise<Prepared & { mode: Mode }> {
+  if (asked !== 'one-shot' && provider.prepareContinuable && ((await provider.canContinue?.(delegation)) ?? true)) {
+    return { ...checked(provider, await provider.prepareContinuable(delegation)), mode: 'continuable' }
+  }
+  if (asked === 'continuable') throw unsupported(provider, 'mode "continuable"')
+  return { ...checked(provider, await provider.prepare(delegation)), mode: 'one-shot' }
+}
+
+/** Checks a start from end to end and creates nothing. */
+export async function plan(
+  core: Core,
+  caller: Caller,
+  asked: StartOptions & { id: AgentId },
+  signal: AbortSignal,
+): Promise<Plan> {
+  const { context } = caller
+  const parent = caller.activation?.agent
+  checkText('prompt', asked.prompt)
+  checkSize('persona', asked.persona ?? '')
+  const named = asked.agent === undefined ? undefined : await core.namedAgent(context, asked.agent)
+  const options = withNamed(asked, named)
+  const { persona } = options
+  const namedCap = named?.maxDepth === 'provider-managed' ? undefined : named?.maxDepth
+  const { depth, maxDepth } = grantDepth(caller, [options.maxDepth, namedCap])
+  const sandbox = grantSandbox(caller, named, options.sandbox)
+  const outputSchema = options.outputSchema && (await acceptSchema(options.outputSchema))
+
+  const provider = chooseProvider(core, caller, options)
+  if (provider.capabilities.toolFilter) {
+    const known = [...core.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
+    checkToolNames([...(options.tools ?? []), ...(options.denyTools ?? [])], known)
+  }
+  const toolFilter = grantTools(caller, named, options)
+  const { model, notes: modelNotes } = chooseModel(provider, context, options.model, named?.preferredModel)
+  checkCapabilities(provider, [
+    ['outputSchema', 'output_schema', outputSchema],
+    ['depthLimit', 'a numeric maxDepth', options.maxDepth ?? namedCap],
+    ['toolFilter', 'tools or deny_tools, whether asked for or inherited', toolFilter],
+    ['persona', 'persona', persona],
+    ['model', 'model', model],
+  ])
+
+  const source = forkSource(core, caller, provider, options.forkFrom)
+  const cwd = chooseCwd(caller, options.cwd, source, sandbox)
+  const entries = source ? finishedHistoryOf(source.events()) : []
+  const kin = (source ?? parent)?.session.descriptor
+  const inheritedModel = kin?.driver === provider.driver.name ? kin.model : undefined
+  const parentSandbox = parent && sandboxOf(caller)
+  const delegation = { context, cwd, sandbox, parentSandbox, model, inheritedModel, persona, toolFilter, signal }
+  const prepared = await prepare(provider, delegation, options.mode)
+  const apart = options.worktree ? await planWorktree(asked.id, cwd, context) : undefined
+  const notes = [parent ? [] : context.notes, named?.notes, modelNotes, prepared.notes, apart?.notes].flatMap(
+    (some) => some ?? [],
+  )
+
+  return {
+    depth,
+    descriptor: {
+      type: 'descriptor',
+      version: DESCRIPTOR_VERSION,
+      mode: prepared.mode,
+      label: ellipsize(oneLine(head(options.label?.trim() || options.prompt.trim(), 1000)), LABEL_CHARS),
+      provider: provider.name,
+      driver: provider.driver.name,
+      model: prepared.model,
+      persona,
+      toolFilter,
+      cwd: apart?.cwd ?? cwd,
+      worktree: apart?.worktree,
+      data: prepared.data,
+      ...(notes.length > 0 && { notes }),
+    },
+    rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
+    ...(source && entries.length > 0 && { seed: { type: 'seed', from: source.id, entries } }),
+    outputSchema,
+  }
+}

@@ -1,0 +1,177 @@
+import * as z from 'zod'
+import { ellipsize, head, largest, oneLine, quote } from '../util/text.ts'
+
+export const stopReason = z.enum(['completed', 'aborted', 'error', 'max-tokens', 'refusal', 'limit'])
+export type StopReason = z.infer<typeof stopReason>
+
+export const usage = z.object({
+  input_tokens: z.number(),
+  output_tokens: z.number(),
+  cached_input_tokens: z.number().optional(),
+})
+export type Usage = z.infer<typeof usage>
+
+/** `input` includes `cached`. */
+export function usageOf(input: number, output: number, cached: number): Usage {
+  return { input_tokens: input, output_tokens: output, ...(cached > 0 && { cached_input_tokens: cached }) }
+}
+
+export const report = z.object({
+  source: z.literal('subagent-report'),
+  notice_id: z.string(),
+  agent_id: z.string(),
+  output: z.string(),
+  truncated: z.literal(true).optional(),
+})
+export type Report = z.infer<typeof report>
+
+const turnOutcome = z.object({
+  message_id: z.string(),
+  stop_reason: stopReason,
+  output: z.string(),
+  structured: z.unknown().optional(),
+  diagnostic: z.string().optional(),
+})
+export type TurnOutcome = z.infer<typeof turnOutcome>
+
+export const settlement = z.object({
+  source: z.literal('subagent-settled'),
+  notice_id: z.string(),
+  agent_id: z.string(),
+  label: z.string(),
+  ...turnOutcome.omit({ message_id: true }).shape,
+  truncated: z.literal(true).optional(),
+  earlier_turns: z.array(turnOutcome).optional(),
+  parked: z.number().optional(),
+  provider: z.string(),
+  model: z.string().optional(),
+  usage: usage.optional(),
+  changed_files: z.array(z.string()).optional(),
+  denied: z.array(z.string()).optional(),
+  branch: z.string().optional(),
+  notes: z.array(z.string()).optional(),
+})
+export type Settlement = z.infer<typeof settlement>
+
+export type Notice = Report | Settlement
+
+export function isSettlement(notice: Notice): notice is Settlement {
+  return notice.source === 'subagent-settled'
+}
+
+function renderOutcome({ output, structured, diagnostic }: Omit<TurnOutcome, 'message_id'>): string[] {
+  return [
+    output === '' ? '(no output)' : quote(output),
+    ...(structured === undefined ? [] : ['Structured output:', quote(JSON.stringify(structured))]),
+    ...(diagnostic === undefined ? [] : ['Diagnostic:', quote(diagnostic)]),
+  ]
+}
+
+function renderList(title: string, items: readonly string[] | undefined): string[] {
+  return items?.length ? [`${title}:`, quote(items.join('\n'))] : []
+}
+
+/** What a settlement says besides its turns' outcomes. */
+export function renderEffects(notice: Settlement): string[] {
+  return [
+    ...(notice.branch === undefined ? [] : [`Branch: ${oneLine(notice.branch)}`]),
+    ...renderList('Changed files', notice.changed_files),
+    ...renderList('Denied', notice.denied),
+    ...renderList('Notes', notice.notes),
+  ]
+}
+
+function renderSettlement(notice: Settlement): string[] {
+  const { usage: used } = notice
+  const cached = used?.cached_input_tokens ? ` (${used.cached_input_tokens} cached)` : ''
+  const facts = [
+    notice.provider,
+    notice.model,
+    used && `${used.input_tokens} tokens in${cached}, ${used.output_tokens} out`,
+  ]
+  return [
+    `[subagent-settled] ${notice.agent_id} ${JSON.stringify(notice.label)} ended: ${notice.stop_reason} (${oneLine(facts.filter(Boolean).join(', '))})`,
+    ...(notice.earlier_turns ?? []).flatMap((turn) => [
+      `Earlier turn ${turn.message_id}: ${turn.stop_reason}`,
+      ...renderOutcome(turn),
+    ]),
+    ...(notice.earlier_turns?.length ? ['Last turn:'] : []),
+    ...renderOutcome(notice),
+    ...(notice.parked ? [`${notice.parked} parked message(s) will run after the next send_message.`] : []),
+    ...renderEffects(notice),
+  ]
+}
+
+/** Only the lines that do not start with ">" are the runtime's own words. */
+export function renderNotice(notice: Notice): string {
+  const lines = isSettlement(notice)
+    ? renderSettlement(notice)
+    : [`[subagent-report] ${notice.agent_id} reports:`, quote(notice.output)]
+  if (notice.truncated) {
+    const answer = isSettlement(notice) ? 'its last answer, or ' : ''
+    lines.push(`Truncated to fit. read_agent pages ${answer}all of it with view "transcript".`)
+  }
+  return lines.join('\n')
+}
+
+/** A label or a model's name is never cut below this. */
+const NAME_CHARS = 60
+
+/** Cuts each field of a notice to about `chars`. The log keeps the whole, and `read_agent` pages it. */
+export function clipNotice(notice: Notice, chars: number): Notice {
+  let truncated = false
+  const text = (whole: string, cut = head): string => {
+    truncated ||= whole.length > chars
+    return cut(whole, chars)
+  }
+  const list = <Item>(items: Item[]): Item[] => {
+    let left = chars
+    const kept = items.filter((item) => (left -= typeof item === 'string' ? item.length + 4 : 100) >= 0)
+    truncated ||= kept.length < items.length
+    return kept
+  }
+  const outcome = <Outcome extends Omit<TurnOutcome, 'message_id'>>(whole: Outcome): Outcome => {
+    const cut = { ...whole, output: text(whole.output) }
+    if (whole.diagnostic) cut.diagnostic = text(whole.diagnostic, ellipsize)
+    // Half a value would not satisfy its schema.
+    if (whole.structured !== undefined && JSON.stringify(whole.structured).length > chars) {
+      delete cut.structured
+      truncated = true
+    }
+    return cut
+  }
+  const clipSettlement = (whole: Settlement): Settlement => {
+    const cut = outcome(whole)
+    const name = (full: string): string => {
+      truncated ||= full.length > Math.max(chars, NAME_CHARS)
+      return ellipsize(full, Math.max(chars, NAME_CHARS))
+    }
+    cut.label = name(whole.label)
+    if (whole.model) cut.model = name(whole.model)
+    if (whole.earlier_turns) cut.earlier_turns = list(whole.earlier_turns).map(outcome)
+    for (const key of ['changed_files', 'denied', 'notes'] as const) if (whole[key]) cut[key] = list(whole[key])
+    return cut
+  }
+  const cut = isSettlement(notice) ? clipSettlement(notice) : { ...notice, output: text(notice.output) }
+  return truncated ? { ...cut, truncated } : notice
+}
+
+/** Below this a cut answer says too little, and it is better left for the next result. */
+const FAIR_SHARE = 400
+
+/**
+ * As many of the first notices as `fits` accepts, sharing the room evenly.
+ * The first `required` ones are included however far they must be cut.
+ */
+export function fitNotices(
+  notices: readonly Notice[],
+  { chars, required, fits }: { chars: number; required: number; fits: (notices: Notice[]) => boolean },
+): Notice[] {
+  const clipped = (count: number, share: number): Notice[] =>
+    notices.slice(0, count).map((notice) => clipNotice(notice, share))
+  const count = largest(Math.min(required, notices.length), notices.length, (size) => fits(clipped(size, FAIR_SHARE)))
+  return clipped(
+    count,
+    largest(1, chars, (share) => fits(clipped(count, share))),
+  )
+}

@@ -1,0 +1,194 @@
+import type { Service } from './api.ts'
+import type { Descriptor, Entry, Fact, JsonObject } from './events.ts'
+import type { AgentId } from './ids.ts'
+import type { StopReason } from './notice.ts'
+import type { Context, ProviderSettings, Sandbox } from './settings.ts'
+import type { ToolFilter } from './tool-filter.ts'
+
+/** The start options that a provider honours. A request for any other is refused before `prepare`. */
+export interface Capabilities {
+  outputSchema?: boolean
+  /** Its children delegate only through our tools, so a numeric depth cap holds. */
+  depthLimit?: boolean
+  toolFilter?: boolean
+  persona?: boolean
+  model?: boolean
+}
+
+export interface Delegation {
+  context: Context
+  /** For a child with a worktree, the folder that this will be a copy of. */
+  cwd: string
+  sandbox: Sandbox
+  /** Absent when the root delegates. */
+  parentSandbox?: Sandbox
+  /** As the call or the named agent gave it. */
+  model?: string
+  /** The model of the parent or of the fork's source, where that runs on the same driver. */
+  inheritedModel?: string
+  persona?: string
+  toolFilter?: ToolFilter
+  signal: AbortSignal
+}
+
+/** Goes into the descriptor, so it is plain data and holds no secret. */
+export interface Prepared {
+  model?: string
+  data?: JsonObject
+  notes?: string[]
+}
+
+/** What a handshake found. `unverified` where it cannot tell whether the user's login or key is there, or the model. */
+export type Handshake = string | { unverified: string }
+
+/** A named way to start a child. It is not needed again once the child exists. */
+export interface Provider {
+  name: string
+  description: string
+  driver: Driver
+  capabilities: Capabilities
+  /** Its children begin with their parent's history. Says nothing of tools or rights. */
+  inheritsParentContext?: boolean
+  /** The tools that a filter may name, besides ours. */
+  toolNames?(context: Context): string[]
+  /** Whether a model that an agent file names means something here. If not, the default is used. */
+  knowsModel?(model: string, context: Context): boolean
+  /** Why it cannot be used at all, and the fix. Quick: it starts no program. */
+  problem?(context: Context): string | undefined
+  /** For `doctor`: talks to the back end and spends no tokens. Throws the cause and the fix. Leaves nothing running. */
+  handshake?(context: Context, signal: AbortSignal): Promise<Handshake>
+  /** Checks a one-shot start, and throws a `Refusal` if it cannot work. Starts nothing. */
+  prepare(delegation: Delegation): Prepared | Promise<Prepared>
+  /** The same for a child that takes follow-ups. Without it every child is one-shot. */
+  prepareContinuable?(delegation: Delegation): Prepared | Promise<Prepared>
+  /** For a provider whose back end must be asked whether it can continue a child. */
+  canContinue?(delegation: Delegation): Promise<boolean>
+}
+
+/** Makes providers from the `providers` of a connection's settings. */
+export interface ProviderKind {
+  driver: Driver
+  /** The providers that it offers with no settings. An entry of the same name is laid over one. */
+  presets: Record<string, ProviderSettings>
+  provide(name: string, settings: ProviderSettings): Provider
+}
+
+/** Serves a child's tools to an external program over loopback MCP. The token dies with `close`. */
+export type ChildToolServer = (tools: () => Tool[]) => Promise<{ url: string; token: string; close(): Promise<void> }>
+/** @deprecated The released name of `ChildToolServer`. */
+export type WayBack = ChildToolServer
+
+/** Runs turns. The runtime owns the inbox, order, authority, budgets and settlement. */
+export interface Driver {
+  /** Stored in descriptors: never change it. */
+  name: string
+  /**
+   * Its conversation is our log. So it can be forked, resumes a turn after a crash, and queues each
+   * model request with `Turn.queued`. Any other driver holds one `maxExternal` slot for the whole turn.
+   */
+  inProcess?: boolean
+  /** Throws a `Refusal` if this connection could not run a follow-up, for want of a key, say. */
+  verify?(descriptor: Descriptor, context: Context): void | Promise<void>
+  /** Called within the first turn of an activation, and again after a turn that ended in `error`. */
+  open(launch: Launch, signal: AbortSignal): Worker | Promise<Worker>
+  /** Ends what its workers shared. Called once, when the runtime closes and every agent has settled. */
+  close?(): void | Promise<void>
+}
+
+export interface Launch {
+  id: AgentId
+  depth: number
+  descriptor: Descriptor
+  /** The logged sandbox, held to the user's current ceiling. */
+  sandbox: Sandbox
+  context: Context
+  /** What every child must be told of its place. Has no id in it, so that forks share a cached prefix. */
+  instructions: string
+  /** The last `state` fact. */
+  state?: JsonObject
+  /** Our tools, acting as this child, with its filter applied. Ask for each step: one can be withdrawn. */
+  tools(): Tool[]
+  /** Reads the conversation from the log: any seed, earlier turns, and the open turn so far, its input included. */
+  history(): Entry[]
+}
+
+export interface Worker {
+  /** One at a time. Returns soon after `turn.signal` aborts. A throw ends the turn as `error`. */
+  run(turn: Turn): Promise<Outcome>
+  /** Resolves when nothing of it runs any more. */
+  close?(): void | Promise<void>
+}
+
+export interface Turn {
+  /** The text to answer. Absent for a turn that is resumed after a crash. */
+  input?: string
+  /** Aborts on an interrupt or a limit. The runtime then gives the stop reason. */
+  signal: AbortSignal
+  /** Present when the turn must end with a value. */
+  output?: {
+    schema: JsonObject
+    /** Keeps a valid value. Otherwise returns what is wrong with it. */
+    submit(value: unknown): string | undefined
+  }
+  /** Appends to the log. Throws if the disk refuses. */
+  record(fact: Fact): void
+  /** Resolves when all that was recorded is on disk. Await it before a side effect that must not be repeated. */
+  sync(): Promise<void>
+  /** A sign of life, which holds off `maxSilentSeconds`. `text` is streamed answer text, kept if no message follows. */
+  progress(text?: string): void
+  /** Counts one model request, and aborts `signal` if the step or token budget does not allow it. */
+  step(): void
+  /** Runs a model request in one of the `maxConcurrent` slots. Rejects if `signal` aborts while it queues. */
+  queued<Result>(request: () => Promise<Result>): Promise<Result>
+}
+
+export interface Outcome {
+  stopReason: StopReason
+  /** Default: the turn's last non-empty `assistant` fact, else its streamed text. */
+  output?: string
+  /** The cause of a failure and its fix. The runtime bounds it and removes secrets. */
+  diagnostic?: string
+}
+
+export interface Tool {
+  name: string
+  description: string
+  inputSchema: JsonObject
+  /** It changes nothing, so calls may overlap in any order. */
+  readOnly: boolean
+  /** Validates its own input. A failure is a result with `isError`. */
+  call(input: unknown, call: ToolCall): Promise<ToolResult>
+}
+
+export interface ToolCall {
+  signal: AbortSignal
+  progress?: (message: string) => void
+}
+
+export interface ToolResult {
+  text: string
+  isError?: boolean
+  structured?: JsonObject
+  /** The notices that ride on it: log them with the result. */
+  notices?: string[]
+  /** To be called once: whether the result reached its reader. If not, its notices ride on a later one. */
+  sent?(reached: boolean): void
+}
+
+/** A child as a setup sees it. */
+export interface Child {
+  id: AgentId
+  descriptor: Descriptor
+  /** The runtime, called as this child. */
+  service: Service
+  context(): Context
+}
+
+/** What a setup adds to one activation. Its tools pass any filter. */
+export interface Capability {
+  tools?: Tool[]
+  instructions?: string
+  dispose?(): void
+}
+
+export type Setup = (child: Child) => Capability

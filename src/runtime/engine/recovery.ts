@@ -1,0 +1,111 @@
+import { Activation } from './activation.ts'
+import { Agent } from '../store/agent.ts'
+import type { Core } from './core.ts'
+import { DESCRIPTOR_VERSION, type Event, FORMAT } from '../contract/events.ts'
+import { deliver } from './delivery.ts'
+import { sessionOf } from '../session/session.ts'
+import { lostSettlementOf } from '../session/settlement.ts'
+import { DamagedLog, stampEvents } from '../store/format.ts'
+import type { Marker } from '../store/store.ts'
+import { SERVERS } from './topics.ts'
+
+/** A turn that is cut off this often may itself be what kills the runtime. */
+const MAX_CUT_OFFS = 3
+const UNCLAIMED =
+  'The runtime stopped, and the server that started this agent did not come back. Send a message to go on.'
+const CUT_OFF = `The runtime stopped ${MAX_CUT_OFFS} times during this turn. Send a message to go on.`
+
+/** Stands in for an open session whose log is damaged, so that its parent still learns how it ended. */
+function standIn({ workspaceKey, id, parentId }: Marker, damage: DamagedLog): Agent {
+  const opening: Event[] = [
+    { type: 'header', format: FORMAT, id, workspace: '', ancestors: parentId ? [parentId] : [], depth: 1 },
+    {
+      type: 'descriptor',
+      version: DESCRIPTOR_VERSION,
+      mode: 'one-shot',
+      label: id,
+      provider: 'unknown',
+      driver: '',
+      cwd: '',
+    },
+    { type: 'rights', source: 'delegation', sandbox: 'read-only' },
+  ]
+  const { readable } = damage
+  const session = sessionOf([...readable, ...stampEvents(opening, 0, Date.now()).slice(readable.length)])
+  const agent = new Agent(workspaceKey, session, damage)
+  agent.append({ type: 'settled', notice: lostSettlementOf(session, damage.message) })
+  return agent
+}
+
+async function load({ agents }: Core, marker: Marker): Promise<Agent[]> {
+  try {
+    const agent = agents.find(marker)
+    if (!agent) return []
+    // A retried call is acknowledged on the strength of what the killed runtime wrote, and may not have synced.
+    agents.store.syncNames(agent, agent.intactLog())
+    await agent.sync()
+    return [agent]
+  } catch (error) {
+    if (!(error instanceof DamagedLog)) throw error
+    // A newer release's session is that release's to recover.
+    return error.damage === 'unsupported' ? [] : [standIn(marker, error)]
+  }
+}
+
+/** One that has settled still holds its parent back until the parent has its settlement. */
+function isUnfinished({ session, parentId }: Agent): boolean {
+  return session.live || (parentId !== undefined && session.outbox.length > 0)
+}
+
+/** Parents come first. A stand-in comes last: it may not know its depth, and it can own no child. */
+function depthOf({ session, log }: Agent): number {
+  return log instanceof DamagedLog ? Number.MAX_SAFE_INTEGER : session.header.depth
+}
+
+function revive(core: Core, agent: Agent): Activation {
+  const { session } = agent
+  const activation = Activation.recover(core, agent, core.live.get(agent.parentId ?? ''))
+  if (!session.live) activation.settlement = session.lastSettlement
+  activation.tree.agents += 1 + session.tally.settledChildren
+  activation.tree.tokens += (session.tally.usage?.input_tokens ?? 0) + (session.tally.usage?.output_tokens ?? 0)
+  return activation
+}
+
+async function countCutOff(activation: Activation): Promise<void> {
+  const { turn, live } = activation.agent.session
+  if (!turn || !live) return
+  activation.agent.append({ type: 'cut-off' })
+  if (turn.cutOffs >= MAX_CUT_OFFS) await activation.interrupt(CUT_OFF, false)
+}
+
+/**
+ * Picks up the sessions that the last runtime left open, and reads no others. Their servers get `graceMs` to
+ * come back with their settings and for their notices. Returns what to call when the runtime begins to close.
+ */
+export async function recover(core: Core, graceMs: number): Promise<() => void> {
+  const { store } = core.agents
+  const crashed = store.beginRun()
+  const loaded = await Promise.all(store.marked().map((marker) => load(core, marker)))
+  const agents = loaded.flat().sort((a, b) => depthOf(a) - depthOf(b))
+  for (const agent of agents) core.agents.hold(agent)
+  // With no await from here on, every parent has its children and their notices before it looks for work.
+  const revived = agents.filter(isUnfinished).map((agent) => revive(core, agent))
+  for (const activation of revived) countCutOff(activation).catch(core.warn)
+  for (const agent of agents) {
+    const { owner, live, seq } = agent.session
+    if (owner !== undefined && (live || crashed)) core.servers.awaited.add(owner)
+    if (live || !isUnfinished(agent)) deliver(core, agent, seq).catch(core.warn)
+    core.agents.closeIfDone(agent)
+  }
+
+  const timer = setTimeout(() => {
+    core.servers.awaited.clear()
+    for (const activation of revived)
+      if (!activation.tree.context) activation.interrupt(UNCLAIMED, false).catch(core.warn)
+    core.topics.raise(SERVERS)
+  }, graceMs)
+  return () => {
+    clearTimeout(timer)
+    store.endRun()
+  }
+}

@@ -1,0 +1,116 @@
+import { realpathSync, statSync } from 'node:fs'
+import { resolve } from 'node:path'
+import type { StartOptions } from '../contract/api.ts'
+import { describeLimit } from './budget.ts'
+import type { Caller } from './core.ts'
+import { Refusal } from '../contract/errors.ts'
+import { isWithin } from '../util/paths.ts'
+import { type Context, isWider, type NamedAgent, narrower, type Sandbox } from '../contract/settings.ts'
+import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../contract/tool-filter.ts'
+
+// What a new child may do. A named agent is held to its caller's rights; a call that asks for more is refused.
+
+export function sandboxOf({ context, activation }: Caller): Sandbox {
+  return narrower(context.settings.sandbox, activation?.agent.session.rights.sandbox ?? 'full-access')
+}
+
+export function grantSandbox(caller: Caller, named: NamedAgent | undefined, asked: Sandbox | undefined): Sandbox {
+  const most = narrower(sandboxOf(caller), named?.sandbox ?? 'full-access')
+  if (asked === undefined || !isWider(asked, most)) return asked ?? most
+  const { settings, settingsFile } = caller.context
+  const fix = isWider(asked, settings.sandbox)
+    ? `The user can raise "sandbox" in ${settingsFile}, or SUBAGENT_SANDBOX.`
+    : 'A child gets no more than its parent and its named agent have.'
+  throw new Refusal(
+    'UNAUTHORIZED',
+    `sandbox "${asked}" is wider than "${most}", the most allowed here. Ask for no more. ${fix}`,
+  )
+}
+
+export function grantDepth(
+  { context, activation }: Caller,
+  caps: (number | undefined)[],
+): { depth: number; maxDepth?: number } {
+  const parent = activation?.agent.session
+  const depth = (parent?.header.depth ?? context.depth) + 1
+  const cap = Math.min(parent?.rights.maxDepth ?? Infinity, ...caps.map((each) => each ?? Infinity))
+  const limit = context.settings.limits.maxDepth
+  if (depth <= Math.min(cap, limit)) return { depth, ...(cap < Infinity && { maxDepth: cap }) }
+  const source = cap < limit ? `the maxDepth of ${cap} that was set for this work` : describeLimit('maxDepth', context)
+  throw new Refusal('DEPTH_EXCEEDED', `A new agent would be at depth ${depth}, past ${source}. Do the work yourself.`)
+}
+
+export function grantTools(
+  { activation }: Caller,
+  named: NamedAgent | undefined,
+  { tools, denyTools }: StartOptions,
+): ToolFilter | undefined {
+  const bound = combineFilters(
+    activation?.agent.session.descriptor.toolFilter,
+    named && { allow: named.tools, deny: named.denyTools },
+  )
+  const wider = tools?.find((tool) => tool !== 'report' && !allowsTool(bound, tool))
+  if (wider === undefined) return combineFilters(bound, { allow: tools, deny: denyTools })
+  throw new Refusal(
+    'UNAUTHORIZED',
+    `tools names "${wider}", which you or the named agent do not have. A call can only narrow tools: leave it out.`,
+  )
+}
+
+export function checkToolNames(names: readonly string[], known: readonly string[]): void {
+  // A server's tools are known only once it runs, so any name under its prefix passes.
+  const isKnown = (name: string): boolean =>
+    known.some((tool) => (tool.startsWith('mcp__') ? namesTool(tool, name) : tool === name))
+  const unknown = names.find((name) => !isKnown(name))
+  if (unknown !== undefined) {
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      `There is no tool "${unknown}" to allow or deny. Use these names: ${known.join(', ')}.`,
+    )
+  }
+}
+
+function realFolder(path: string): string | undefined {
+  try {
+    return statSync(path).isDirectory() ? realpathSync.native(path) : undefined
+  } catch {
+    return undefined
+  }
+}
+
+export function grantCwd(caller: Caller, asked: string | undefined, sandbox: Sandbox): string {
+  const { workspace, dataDir } = caller.context
+  const own = caller.activation?.agent.session.descriptor.cwd
+  const path = resolve(own ?? workspace, asked ?? '.')
+  const cwd = realFolder(path)
+  if (cwd === undefined)
+    throw new Refusal('INVALID_ARGUMENT', `cwd ${path} is not an existing folder. Correct it, or leave it out.`)
+  const data = realFolder(dataDir) ?? dataDir
+  const here = own ?? workspace
+  // The data directory may lie in the workspace, and holds other agents' worktrees.
+  if (isWithin(data, cwd) && !(isWithin(data, here) && isWithin(here, cwd))) {
+    throw new Refusal('UNAUTHORIZED', `cwd ${cwd} is in subagent-mcp's data directory. Choose another folder.`)
+  }
+  if (own !== undefined && isWithin(own, cwd)) return cwd
+  if (own !== undefined && sandbox !== 'read-only' && sandboxOf(caller) !== 'full-access') {
+    throw new Refusal(
+      'UNAUTHORIZED',
+      `cwd ${cwd} is outside ${own}, where you may write. Choose a folder under it, or sandbox "read-only".`,
+    )
+  }
+  checkAllowed(caller.context, cwd)
+  return cwd
+}
+
+function checkAllowed({ workspace, settings, settingsFile }: Context, cwd: string): void {
+  if (isWithin(workspace, cwd) || settings.allowedRoots.some((root) => isWithin(realFolder(root) ?? root, cwd))) return
+  throw new Refusal(
+    'UNAUTHORIZED',
+    `cwd ${cwd} is outside the workspace ${workspace}. The user can add it to "allowedRoots" in ${settingsFile}.`,
+  )
+}
+
+/** For a follow-up: the user may have taken a folder back since. A worktree is ours. */
+export function checkStillAllowed(context: Context, cwd: string): void {
+  if (!isWithin(realFolder(context.dataDir) ?? context.dataDir, cwd)) checkAllowed(context, cwd)
+}

@@ -1,0 +1,49 @@
+import { EventEmitter } from 'node:events'
+
+/**
+ * Wakes waits. An agent's id is raised when its activation ends or its disk fails; `reportsTo(parent)` when a
+ * waking report arrives. A wait listens to its own topics only, so a thousand of them do not wake each other.
+ */
+export class Topics {
+  private readonly emitter = new EventEmitter().setMaxListeners(0)
+
+  raise(topic: string): void {
+    this.emitter.emit(topic)
+  }
+
+  /** Resolves true once `isDone` holds, false at the deadline. Rejects if it throws or the signal aborts. */
+  until(
+    topics: readonly string[],
+    isDone: () => boolean,
+    { deadline, signal }: { deadline?: number; signal?: AbortSignal },
+  ): Promise<boolean> {
+    let timer: NodeJS.Timeout | undefined
+    let check: () => void
+    return new Promise<boolean>((resolve, reject) => {
+      check = () => {
+        try {
+          signal?.throwIfAborted()
+          if (isDone()) resolve(true)
+        } catch (error) {
+          reject(error)
+        }
+      }
+      for (const topic of topics) this.emitter.on(topic, check)
+      signal?.addEventListener('abort', check)
+      if (deadline !== undefined) timer = setTimeout(resolve, Math.max(0, deadline - Date.now()), false)
+      check()
+    }).finally(() => {
+      clearTimeout(timer)
+      for (const topic of topics) this.emitter.off(topic, check)
+      signal?.removeEventListener('abort', check)
+    })
+  }
+}
+
+/** `parent` is an agent's id, or for the root its workspaceKey. */
+export function reportsTo(parent: string): string {
+  return `reports to ${parent}`
+}
+
+/** Raised when a server connects, and when the time for coming back after a crash is over. */
+export const SERVERS = 'servers'

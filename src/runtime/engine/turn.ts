@@ -1,0 +1,220 @@
+import { setMaxListeners } from 'node:events'
+import * as z from 'zod'
+import type { Agent } from '../store/agent.ts'
+import { Clocks, describeLimit, type Slot, type Slots, type Tree } from './budget.ts'
+import { deferred } from '../util/deferred.ts'
+import { safeDiagnostic } from './diagnostic.ts'
+import { messageOf } from '../contract/errors.ts'
+import { type EventOf, type Fact, fact, textOf } from '../contract/events.ts'
+import { type StopReason, stopReason } from '../contract/notice.ts'
+import { compileSchema } from './output-schema.ts'
+import type { Outcome, Turn } from '../contract/provider.ts'
+import type { Context, Limits } from '../contract/settings.ts'
+import { DamagedLog } from '../store/format.ts'
+import type { WorkerHolder } from './worker.ts'
+
+/** How long a worker may take to return after an abort before the turn ends without it. */
+const STOP_MS = 10_000
+
+const KEPT = 'Its work so far is kept: send a message to go on, or raise the limit.'
+
+const NO_ANSWER = 'A turn ended with an empty response, so its work may be unfinished. Check its transcript.'
+
+const outcome = z.object({ stopReason, output: z.string().optional(), diagnostic: z.string().optional() })
+
+const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
+  completed: undefined,
+  aborted: 'The provider stopped the turn. Send a message to go on.',
+  error: 'The provider failed and gave no cause. Its transcript may show one.',
+  'max-tokens': 'The answer was cut off at the output limit of the model. Send a message to go on.',
+  refusal: 'The model declined the task. Rephrase it, or use another model.',
+  limit: 'The provider reached a limit of its own. Send a message to go on.',
+}
+
+/** The runtime's side of one turn: its budgets, its slot and its record. */
+export class RunningTurn implements Turn {
+  output?: Turn['output']
+  /** Set if the worker ignored an abort and was left behind. */
+  abandoned = false
+  private readonly controller = new AbortController()
+  readonly signal: AbortSignal = this.controller.signal
+  private readonly stopped = deferred()
+  private readonly overdue = deferred<Outcome>()
+  private stopTimer?: NodeJS.Timeout
+  private readonly clocks: Clocks
+  private stopOutcome?: Outcome
+  private external?: Slot
+  private waits = 0
+  private steps = 0
+  private streamed = ''
+  private lastTool?: string
+  /** Its model's last word was text, not a tool call. */
+  private answered = false
+  private ended = false
+
+  constructor(
+    private readonly agent: Agent,
+    private readonly budget: { context: Context; tree: Tree; slots: Slots },
+    readonly input: string | undefined,
+  ) {
+    setMaxListeners(0, this.signal)
+    this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
+  }
+
+  /** Never rejects: every failure is a stop reason. */
+  async run(holder: WorkerHolder): Promise<EventOf<'turn-ended'>> {
+    const work = this.work(holder).catch((error): Outcome => {
+      const cause =
+        error instanceof DamagedLog ? `NOT_RESUMABLE: ${error.message}. Start a new agent.` : messageOf(error)
+      return { stopReason: 'error', diagnostic: cause }
+    })
+    const given = await Promise.race([work, this.overdue.promise])
+    this.ended = true
+    clearTimeout(this.stopTimer)
+    this.clocks.stop()
+    this.external?.release()
+    const { stopReason: reason, diagnostic = DEFAULT_DIAGNOSTIC[reason] } = this.stopOutcome ?? given
+    const logged = this.agent.session.turn?.output ?? ''
+    const output = given.output?.trim() ? given.output : logged || this.streamed
+    return {
+      type: 'turn-ended',
+      stopReason: reason,
+      ...(output !== logged && { output }),
+      ...(diagnostic !== undefined && { diagnostic: safeDiagnostic(diagnostic, this.budget.context) }),
+    }
+  }
+
+  stop(reason: 'aborted' | 'limit', diagnostic: string): void {
+    if (this.stopOutcome || this.ended) return
+    const stop = { stopReason: reason, diagnostic }
+    this.stopOutcome = stop
+    this.stopped.resolve()
+    this.stopTimer = setTimeout(() => {
+      this.abandoned = true
+      this.overdue.resolve(stop)
+    }, STOP_MS)
+    this.controller.abort(new Error(diagnostic))
+  }
+
+  /** While it waits on its children a turn holds no slot and its clocks stand still. */
+  async whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> {
+    this.waits += 1
+    this.external?.release()
+    try {
+      return await this.clocks.paused(waiting)
+    } finally {
+      if (--this.waits === 0 && this.external && !this.ended) await this.takeExternalSlot()
+    }
+  }
+
+  record(given: Fact): void {
+    if (this.ended) return
+    // A plugin's driver is not ours to trust with the format of the log.
+    const checked = fact.parse(given)
+    this.agent.append(checked)
+    this.clocks.signOfLife()
+    if (checked.type === 'usage') this.budget.tree.tokens += checked.usage.input_tokens + checked.usage.output_tokens
+    if (checked.type === 'assistant') {
+      this.lastTool = checked.parts.findLast((part) => part.type === 'tool-call')?.name
+      this.answered = this.lastTool === undefined && (this.answered || textOf(checked.parts).trim() !== '')
+    }
+    if (checked.type === 'tool-result') this.lastTool = undefined
+  }
+
+  sync(): Promise<void> {
+    return this.agent.sync()
+  }
+
+  progress(text = ''): void {
+    this.clocks.signOfLife()
+    this.streamed += text
+  }
+
+  step(): void {
+    const { maxSteps = Infinity } = this.agent.session.rights
+    if (++this.steps > this.budget.context.settings.limits.maxStepsPerTurn) this.exceed('maxStepsPerTurn')
+    if (this.steps > maxSteps)
+      this.stop('limit', `The turn reached the ${maxSteps} steps that its agent file allows. ${KEPT}`)
+    this.checkTokens()
+  }
+
+  async queued<Result>(request: () => Promise<Result>): Promise<Result> {
+    const slot = this.budget.slots.take('maxConcurrent', this.budget.context)
+    try {
+      await this.granted(slot)
+      // Others in the tree may have spent the budget meanwhile.
+      this.checkTokens()
+      this.signal.throwIfAborted()
+      return await request()
+    } finally {
+      slot.release()
+    }
+  }
+
+  private async work(holder: WorkerHolder): Promise<Outcome> {
+    const { context } = this.budget
+    if (!holder.driver(context).inProcess) {
+      if (this.input === undefined) {
+        return {
+          stopReason: 'error',
+          diagnostic: 'The runtime stopped during this turn, which cut it off. Send a message to go on.',
+        }
+      }
+      // Its side effects are out of our sight, so a crash must never run this message again.
+      await this.agent.sync()
+      await this.takeExternalSlot()
+    }
+    const schema = this.agent.session.turn?.task.outputSchema
+    if (schema) {
+      const check = await compileSchema(schema)
+      this.output = { schema, submit: (value) => check(value) ?? this.keep(value) }
+    }
+    this.checkTokens()
+    this.signal.throwIfAborted()
+    const worker = await holder.open(context, this.signal)
+    this.signal.throwIfAborted()
+    const given: unknown = await worker.run(this)
+    const known = outcome.safeParse(given).data
+    if (known?.stopReason === 'completed' && this.lacksAnswer(known)) this.record({ type: 'note', text: NO_ANSWER })
+    return (
+      known ?? {
+        ...outcome.pick({ output: true }).safeParse(given).data,
+        stopReason: 'error',
+        diagnostic: `The provider ended the turn in an unknown way: ${JSON.stringify(given)}`,
+      }
+    )
+  }
+
+  /** What it said before a tool call would otherwise pass for its answer. */
+  private lacksAnswer({ output }: Outcome): boolean {
+    // A resumed turn may have answered before the crash.
+    if (this.answered || this.output || (this.input === undefined && this.steps === 0)) return false
+    const logged = this.agent.session.turn?.output ?? ''
+    return (output?.trim() ? output : logged || this.streamed) === logged
+  }
+
+  private keep(value: unknown): undefined {
+    if (!this.ended) this.agent.append({ type: 'structured', value })
+  }
+
+  private takeExternalSlot(): Promise<unknown> {
+    this.external = this.budget.slots.take('maxExternal', this.budget.context)
+    return this.granted(this.external)
+  }
+
+  private granted(slot: Slot): Promise<unknown> {
+    return this.clocks.paused(Promise.race([slot.granted, this.stopped.promise]))
+  }
+
+  private checkTokens(): void {
+    if (this.budget.tree.tokens >= this.budget.context.settings.limits.maxTokensPerTree) this.exceed('maxTokensPerTree')
+  }
+
+  private exceed(limit: keyof Limits): void {
+    const doing = limit.endsWith('Seconds')
+      ? ` while waiting for ${this.lastTool === undefined ? 'its model' : `the tool ${this.lastTool}`}`
+      : ''
+    const setting = describeLimit(limit, this.budget.context)
+    this.stop('limit', `The turn reached ${setting}${doing}. ${KEPT}`)
+  }
+}

@@ -1,0 +1,34 @@
+import type { Entry, Logged } from '../contract/events.ts'
+
+export function inputOf(preface: string | undefined, message: string | undefined): string {
+  return [preface, message].filter((part) => part !== undefined).join('\n\n')
+}
+
+/** The conversation in a log. A message enters it when its turn starts, not when it is accepted. */
+export function historyOf(events: readonly Logged[]): Entry[] {
+  const messages = new Map<string | undefined, string>()
+  return events.flatMap((event): Entry[] => {
+    switch (event.type) {
+      case 'seed':
+        return event.entries
+      case 'message':
+        messages.set(event.id, event.text)
+        return []
+      case 'turn-started':
+        return [{ type: 'input', text: inputOf(event.preface, messages.get(event.messageId)) }]
+      case 'assistant':
+        return [{ type: event.type, parts: event.parts, model: event.model }]
+      case 'tool-result':
+        return [{ type: event.type, id: event.id, name: event.name, text: event.text, isError: event.isError }]
+      case 'compacted':
+        return [{ type: event.type, summary: event.summary }]
+      default:
+        return []
+    }
+  })
+}
+
+/** What a fork inherits: everything up to the last finished turn. */
+export function finishedHistoryOf(events: readonly Logged[]): Entry[] {
+  return historyOf(events.slice(0, events.findLastIndex(({ type }) => type === 'turn-ended' || type === 'seed') + 1))
+}

@@ -1,0 +1,69 @@
+import type { Logged, Part } from '../contract/events.ts'
+import { renderEffects, renderNotice, type Settlement } from '../contract/notice.ts'
+import { oneLine, quote } from '../util/text.ts'
+
+/** The last outcome in full. A lone output or value is given bare, so that its pages join up to the very text. */
+export function answerOf(settlement: Settlement): string {
+  const { output, structured, diagnostic, earlier_turns: earlier } = settlement
+  const [lone, second] = [output, JSON.stringify(structured)].filter(Boolean)
+  return lone && !second && !diagnostic && !earlier ? lone : renderNotice(settlement)
+}
+
+/** The model chose it, and need not have chosen one of its tools. */
+function toolName(name: string): string {
+  return JSON.stringify(oneLine(name))
+}
+
+function renderPart(part: Part): string[] {
+  if (part.type === 'tool-call') return [`[tool call ${toolName(part.name)}]`, quote(part.input)]
+  return part.text === '' ? [] : [part.type === 'text' ? '[assistant]' : '[reasoning]', quote(part.text)]
+}
+
+function renderEvent(event: Logged, messages: Map<string | undefined, string>): string[] {
+  switch (event.type) {
+    case 'seed':
+      return [`[forked from ${event.from} with ${event.entries.length} entries of history]`]
+    case 'message':
+      messages.set(event.id, event.text)
+      return []
+    case 'turn-started': {
+      const message = messages.get(event.messageId)
+      messages.delete(event.messageId)
+      return [
+        ...(event.preface === undefined ? [] : ['[notices]', quote(event.preface)]),
+        ...(message === undefined ? [] : [`[message ${event.messageId}]`, quote(message)]),
+      ]
+    }
+    case 'assistant':
+      return event.parts.flatMap(renderPart)
+    case 'tool-result':
+      return [`[tool ${event.isError ? 'error' : 'result'} ${toolName(event.name)}]`, quote(event.text)]
+    case 'denied':
+      return ['[denied]', quote(event.what)]
+    case 'reported':
+      return ['[report]', quote(event.notice.output)]
+    case 'structured':
+      return ['[structured output]', quote(JSON.stringify(event.value))]
+    case 'settled':
+      return [`[settled: ${event.notice.stop_reason}]`, ...renderEffects(event.notice)]
+    case 'compacted':
+      return ['[from here on its model saw a summary in place of the above]']
+    case 'cut-off':
+      return ['[the runtime stopped here and was restarted]']
+    case 'turn-ended':
+      return [
+        ...(event.output ? ['[assistant]', quote(event.output)] : []),
+        `[turn ended: ${event.stopReason}]`,
+        ...(event.diagnostic === undefined ? [] : [quote(event.diagnostic)]),
+      ]
+    default:
+      return []
+  }
+}
+
+export function transcriptOf(events: readonly Logged[]): string {
+  const waiting = new Map<string | undefined, string>()
+  const lines = events.flatMap((event) => renderEvent(event, waiting))
+  for (const [id, text] of waiting) lines.push(`[message ${id}, not run yet]`, quote(text))
+  return lines.join('\n')
+}

@@ -1,0 +1,89 @@
+import { Agent } from './agent.ts'
+import type { Event } from '../contract/events.ts'
+import type { AgentId } from '../contract/ids.ts'
+import { sessionOf } from '../session/session.ts'
+import { Catalog, summarize } from './catalog.ts'
+import { stampEvents } from './format.ts'
+import { Log } from './log.ts'
+import type { SessionKey, Store } from './store.ts'
+
+const CATALOG_IDLE_MS = 60_000
+
+/**
+ * Finds agents. Those that are live or have undelivered notices are open: held in memory and marked on disk.
+ * Any other is read from its log for each use, and must be looked up again after an await.
+ */
+export class Agents {
+  private readonly open = new Map<AgentId, Agent>()
+  private readonly catalogs = new Map<string, { catalog: Catalog; unload: NodeJS.Timeout }>()
+  private lastCreated = 0
+
+  constructor(readonly store: Store) {}
+
+  /** Throws a `DamagedLog`. */
+  find({ workspaceKey, id }: SessionKey): Agent | undefined {
+    const held = this.open.get(id)
+    if (held?.workspaceKey === workspaceKey && (held.session.live || held.log instanceof Error || held.log.isCurrent()))
+      return held
+    if (!this.store.has({ workspaceKey, id })) return undefined
+    const { log, events } = Log.open(this.store.pathOf({ workspaceKey, id }))
+    // A log that was only touched, by a backup tool say, is still the one that is held.
+    if (held?.workspaceKey === workspaceKey && held.session.seq === events.length) return Object.assign(held, { log })
+    return new Agent(workspaceKey, sessionOf(events), log)
+  }
+
+  /** The root's open children. */
+  openChildrenOf(workspaceKey: string): Agent[] {
+    return [...this.open.values()].filter(
+      (agent) => agent.workspaceKey === workspaceKey && agent.parentId === undefined,
+    )
+  }
+
+  create(place: SessionKey, events: readonly Event[]): Agent {
+    // Listing orders by this time, so siblings started within one millisecond must still differ.
+    this.lastCreated = Math.max(Date.now(), this.lastCreated + 0.001)
+    const logged = stampEvents(events, 0, this.lastCreated)
+    const session = sessionOf(logged)
+    const log = this.store.create({ ...place, parentId: session.header.ancestors.at(-1) }, logged)
+    const agent = new Agent(place.workspaceKey, session, log, logged)
+    this.hold(agent)
+    this.index(agent)
+    return agent
+  }
+
+  /** Before a message makes a stored agent live again. */
+  reopen(agent: Agent): void {
+    if (this.open.get(agent.id) !== agent) this.store.mark(agent, agent.intactLog())
+    this.hold(agent)
+  }
+
+  hold(agent: Agent): void {
+    this.open.set(agent.id, agent)
+  }
+
+  closeIfDone(agent: Agent): void {
+    if (agent.session.live || agent.session.outbox.length > 0 || this.open.get(agent.id) !== agent) return
+    this.open.delete(agent.id)
+    this.index(agent)
+    this.store.unmark(agent)
+  }
+
+  catalogOf(workspaceKey: string): Catalog {
+    const held = this.catalogs.get(workspaceKey) ?? {
+      catalog: new Catalog(this.store, workspaceKey),
+      // Its last change was written long before, and a listing can read it again.
+      unload: setTimeout(() => this.catalogs.delete(workspaceKey), CATALOG_IDLE_MS).unref(),
+    }
+    this.catalogs.set(workspaceKey, held)
+    held.unload.refresh()
+    return held.catalog
+  }
+
+  async flush(): Promise<void> {
+    await Promise.all([...this.catalogs.values()].map(({ catalog }) => catalog.flush()))
+  }
+
+  private index({ workspaceKey, session, log }: Agent): void {
+    if (!(log instanceof Error)) this.catalogOf(workspaceKey).put(summarize(session, log.version))
+  }
+}

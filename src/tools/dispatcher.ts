@@ -1,0 +1,137 @@
+import type { Service } from '../runtime/contract/api.ts'
+import { asRefusal } from '../runtime/contract/errors.ts'
+import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
+import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
+import type { Context } from '../runtime/contract/settings.ts'
+import { abridge, ellipsize } from '../runtime/util/text.ts'
+import type { Answer, Mail, ToolDefinition } from './definition.ts'
+import { resultOf } from './result.ts'
+
+/** Well inside any host's timeout that progress extends. */
+const PROGRESS_MS = 2000
+const REFUSAL_CHARS = 1000
+const NO_MAIL: Mail = { notices: [], repeats: [], more: 0, running: [] }
+
+/** One call in progress. */
+interface Claim {
+  /** Their settlements are kept for it. */
+  agentIds: readonly string[]
+  /** Notices that other results have carried since it asked for its own. The runtime's reply may still hold them. */
+  taken?: Set<string>
+}
+
+export interface Caller {
+  service: Service
+  cancelStops: () => boolean
+  context(): Context | Promise<Context>
+  waitSeconds(context: Context, call: ToolCall): number
+}
+
+function listed(agentIds: readonly string[]): string {
+  return ellipsize(agentIds.join(', '), 200)
+}
+
+/** Serves the tools to one caller. It is the one error boundary, and sees that calls which overlap share no notice. */
+export class ToolDispatcher {
+  private readonly claims = new Set<Claim>()
+  /** Notices on results that are not yet marked read. */
+  private readonly carried = new Set<string>()
+  private readonly marking = new Set<Promise<unknown>>()
+
+  constructor(private readonly caller: Caller) {}
+
+  serve(definition: ToolDefinition): Tool {
+    const { name, description, inputSchema, readOnly } = definition
+    return { name, description, inputSchema, readOnly, call: (input, call) => this.call(definition, input, call) }
+  }
+
+  /** Resolves when the notices of all sent results are marked read. */
+  async drained(): Promise<void> {
+    await Promise.all(this.marking)
+  }
+
+  private async call(definition: ToolDefinition, input: unknown, call: ToolCall): Promise<ToolResult> {
+    const { service, cancelStops } = this.caller
+    const claim: Claim = { agentIds: [] }
+    let progress: NodeJS.Timeout | undefined
+    this.claims.add(claim)
+    try {
+      const context = await this.caller.context()
+      const { resultChars } = context.settings.limits
+      const awaiting = (agentIds: readonly string[]): void => {
+        claim.agentIds = agentIds
+        const message = `Waiting for ${listed(agentIds) || 'subagents'}`
+        call.progress?.(message)
+        if (call.progress) progress = setInterval(() => call.progress?.(message), PROGRESS_MS)
+      }
+      const waitSeconds = this.caller.waitSeconds(context, call)
+      const answer = await definition.run(input, {
+        service,
+        signal: call.signal,
+        cancelStops,
+        waitSeconds,
+        resultChars,
+        awaiting,
+      })
+      // What was accepted must be acknowledged even if the notices cannot be fetched; they stay unread.
+      const mail = await this.collect(answer, claim).catch((error) =>
+        definition.readOnly ? Promise.reject(error) : NO_MAIL,
+      )
+      return this.carry(resultOf(answer, this.unclaimed(mail, answer, claim), resultChars))
+    } catch (error) {
+      if (call.signal.aborted) return { text: this.cancelled(claim.agentIds), isError: true }
+      // A refusal may echo a long argument, and its fix comes last.
+      return { text: abridge(asRefusal(error).message, REFUSAL_CHARS), isError: true }
+    } finally {
+      clearInterval(progress)
+      this.claims.delete(claim)
+    }
+  }
+
+  private cancelled(agentIds: readonly string[]): string {
+    const rest =
+      agentIds.length > 0 ? ` The outcome of ${listed(agentIds)} will still arrive; wait_agent waits for it.` : ''
+    return `This call was interrupted.${rest}`
+  }
+
+  private keptForOthers(mine: Claim): string[] {
+    return [...this.claims].flatMap((claim) => (claim === mine ? [] : claim.agentIds))
+  }
+
+  private async collect({ about = [], again }: Answer, mine: Claim): Promise<Mail> {
+    const { service } = this.caller
+    mine.taken = new Set(this.carried)
+    const { notices, unread, ...rest } = await service.collect({ about, again, except: this.keptForOthers(mine) })
+    return { ...rest, notices: notices.slice(0, unread), repeats: notices.slice(unread) }
+  }
+
+  /** Other calls went on while this one fetched its notices. */
+  private unclaimed(mail: Mail, { about = [], again }: Answer, mine: Claim): Mail {
+    const kept = new Set(this.keptForOthers(mine))
+    const isFree = (notice: Notice): boolean => {
+      if (isSettlement(notice) && again && about.includes(notice.agent_id)) return true
+      return !mine.taken?.has(notice.notice_id) && !(isSettlement(notice) && kept.has(notice.agent_id))
+    }
+    return { ...mail, notices: mail.notices.filter(isFree) }
+  }
+
+  private carry(result: ToolResult & { notices: string[] }): ToolResult {
+    const { notices: noticeIds, ...bare } = result
+    if (noticeIds.length === 0) return bare
+    for (const id of noticeIds) {
+      this.carried.add(id)
+      for (const { taken } of this.claims) taken?.add(id)
+    }
+    const sent = (reached: boolean): void => {
+      // If marking fails they come again, which is better than never.
+      const marked: Promise<unknown> = (reached ? this.caller.service.markRead({ noticeIds }) : Promise.resolve())
+        .catch(() => {})
+        .finally(() => {
+          for (const id of noticeIds) this.carried.delete(id)
+          this.marking.delete(marked)
+        })
+      this.marking.add(marked)
+    }
+    return { ...result, sent }
+  }
+}
