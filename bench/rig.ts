@@ -7,6 +7,7 @@ import { createInterface } from 'node:readline'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { CallToolResultSchema, ListToolsResultSchema } from '@modelcontextprotocol/sdk/types.js'
+import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
 import { runtimeStatus, stopRuntime } from '../src/daemon/control.ts'
 import type { SettingsInput } from '../src/index.ts'
 import { installed } from '../test/real/installed.ts'
@@ -55,7 +56,7 @@ export async function createRig(settings: SettingsInput = {}) {
     ANTHROPIC_BASE_URL: model.url,
     ANTHROPIC_API_KEY: 'dummy-bench-key',
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
-    SUBAGENT_MODEL: 'anthropic/claude-sonnet-4-5',
+    SUBAGENT_MODEL: EXAMPLE_MODEL,
     SUBAGENT_DATA_DIR: dataDir,
     SUBAGENT_CONFIG: join(home, 'config.json'),
   }

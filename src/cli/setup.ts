@@ -1,4 +1,5 @@
 import { createInterface } from 'node:readline/promises'
+import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import type { Command } from 'commander'
 import { addCommand, folderPath, type JsonOption } from './command.ts'
 import { inert, print, type Text } from './output.ts'
@@ -48,7 +49,7 @@ export function addSetupCommand(program: Command, entry: string): void {
     .usage('[options] <host>')
     .option('-w, --write', "merge it into the host's configuration, after a backup")
     .option('-y, --yes', 'ask nothing, even on a terminal')
-    .option('-m, --model <endpoint/id>', "the children's model, such as anthropic/claude-sonnet-4-5")
+    .option('-m, --model <endpoint/id>', `the children's model, such as ${EXAMPLE_MODEL}`)
     .option(
       '--folder <folder>',
       'where children may work besides the workspace; can be repeated',

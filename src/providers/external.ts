@@ -1,4 +1,5 @@
 import { Refusal } from '../runtime/contract/errors.ts'
+import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import type { Provider, ProviderKind, ChildToolServer } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { acpKind } from './acp/kind.ts'
@@ -25,6 +26,6 @@ export function defaultProvider(context: Context, offered: Provider[], model: st
   if (usable) return usable
   throw new Refusal(
     'NO_PROVIDER',
-    `No model is set, and neither Claude Code nor Codex can be used. Set SUBAGENT_MODEL, or "model" in ${settingsFile}, to endpoint/model id, such as anthropic/claude-sonnet-4-5; or install one of the two and log in. "subagent-mcp doctor", or list_agents with scope "definitions", says what each provider lacks.`,
+    `No model is set, and neither Claude Code nor Codex can be used. Set SUBAGENT_MODEL, or "model" in ${settingsFile}, to endpoint/model id, such as ${EXAMPLE_MODEL}; or install one of the two and log in. "subagent-mcp doctor", or list_agents with scope "definitions", says what each provider lacks.`,
   )
 }

@@ -3,6 +3,7 @@ import { homeOf } from '../../runtime/util/paths.ts'
 import { absolutePath } from '../../config/locations.ts'
 import { findProgram } from '../../providers/subprocess/find.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { findHook } from './claude-settings.ts'
 import { entryPath } from './entry.ts'
 import { ACP_PRESETS, checkFolder, checkModel, providerManaged } from './own-settings.ts'
@@ -53,7 +54,7 @@ export async function interview(place: Place, flags: Choices, ask: Ask): Promise
   }
   if (settings.model === undefined)
     choices.model ??= await answer(
-      'The model for children, such as anthropic/claude-sonnet-4-5 (Enter: your Claude Code or Codex login):',
+      `The model for children, such as ${EXAMPLE_MODEL} (Enter: your Claude Code or Codex login):`,
       (typed) => checkModel(typed, context),
     )
   if (isNew && !choices.enable) {

@@ -5,6 +5,7 @@ import { fold } from '../../config/spelling.ts'
 import { knowsModel } from '../../providers/in-process/models/choice.ts'
 import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { type Context, type Settings, settings } from '../../runtime/contract/settings.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
 import type { Path } from './changes.ts'
@@ -33,7 +34,7 @@ export function checkModel(model: string, context: Context): string {
   const what = model.includes('/') ? `"${ellipsize(model, 80)}"` : 'The model'
   throw new Refusal(
     'INVALID_ARGUMENT',
-    `${what} is not endpoint/model id, such as anthropic/claude-sonnet-4-5. The endpoints are ${[...endpoints].join(', ')}; more can be defined in ${context.settingsFile}.`,
+    `${what} is not endpoint/model id, such as ${EXAMPLE_MODEL}. The endpoints are ${[...endpoints].join(', ')}; more can be defined in ${context.settingsFile}.`,
   )
 }
 

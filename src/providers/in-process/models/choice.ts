@@ -1,4 +1,5 @@
 import { Refusal } from '../../../runtime/contract/errors.ts'
+import { EXAMPLE_MODEL } from '../../../runtime/contract/example-model.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { BUILT_IN, type Endpoint, resolveEndpoint } from './endpoints.ts'
@@ -25,7 +26,7 @@ export function chooseModel(context: Context, { asked, stored }: Wanted): Choice
   if (name === undefined) {
     throw new Refusal(
       'NO_PROVIDER',
-      `No model is set. Set ${defaultSetting} to endpoint/model id, such as anthropic/claude-sonnet-4-5.`,
+      `No model is set. Set ${defaultSetting} to endpoint/model id, such as ${EXAMPLE_MODEL}.`,
     )
   }
 
@@ -39,7 +40,7 @@ export function chooseModel(context: Context, { asked, stored }: Wanted): Choice
     const problem = `The model ${shown} is not of the form endpoint/model id.`
     throw fromCall
       ? new Refusal('INVALID_ARGUMENT', `${problem} Correct it, or leave it out for the default. ${offer}`)
-      : new Refusal('BAD_CONFIG', `${problem} Set ${defaultSetting} to a name such as anthropic/claude-sonnet-4-5.`)
+      : new Refusal('BAD_CONFIG', `${problem} Set ${defaultSetting} to a name such as ${EXAMPLE_MODEL}.`)
   }
   if (enabled.has(parts.endpoint)) return { name, id: parts.id, endpoint: resolveEndpoint(parts.endpoint, context) }
 
