@@ -3,7 +3,7 @@ import { delimiter, dirname, join, resolve } from 'node:path'
 import which from 'which'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
-import { isSecretName } from '../../runtime/contract/settings.ts'
+import { isSecretName } from '../../runtime/contract/secrets.ts'
 import { orElse } from '../git-paths.ts'
 import type { Policy, Scope } from '../policy.ts'
 

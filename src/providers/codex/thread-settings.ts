@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { dirname } from 'node:path'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
-import { isSecretName } from '../../runtime/contract/settings.ts'
+import { isSecretName } from '../../runtime/contract/secrets.ts'
 import { policyOf } from '../policy.ts'
 import { storedProgram } from '../subprocess/program.ts'
 

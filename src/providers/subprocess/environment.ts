@@ -1,5 +1,6 @@
 import { delimiter, dirname, isAbsolute } from 'node:path'
-import { type Context, isSecretName, type Sandbox } from '../../runtime/contract/settings.ts'
+import { isSecretName } from '../../runtime/contract/secrets.ts'
+import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
 import { pathVariableIn } from './find.ts'
 
 /** What a host sets to tie its own subprocesses to its session, and what ties a server of ours to a workspace. */

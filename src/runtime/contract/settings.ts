@@ -142,7 +142,3 @@ export function isWider(a: Sandbox, b: Sandbox): boolean {
 export function narrower(a: Sandbox, b: Sandbox): Sandbox {
   return isWider(a, b) ? b : a
 }
-
-export function isSecretName(variable: string): boolean {
-  return /KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(^|_)(AUTH|PAT|PASS|DSN)(_|$)/i.test(variable)
-}

@@ -1,4 +1,5 @@
-import { type Context, isSecretName } from '../contract/settings.ts'
+import { isSecretName } from '../contract/secrets.ts'
+import type { Context } from '../contract/settings.ts'
 
 const MAX_BYTES = 4096
 /** Shorter values are flags rather than keys, and hiding them would garble ordinary words. */
