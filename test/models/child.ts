@@ -3,6 +3,7 @@ import https from 'node:https'
 import { afterEach, beforeEach, vi } from 'vitest'
 import { inProcessProviders } from '../../src/providers/in-process/providers.ts'
 import { DESCRIPTOR_VERSION, type Entry, type Event, FORMAT } from '../../src/runtime/contract/events.ts'
+import { EXAMPLE_MODEL } from '../../src/runtime/contract/example-model.ts'
 import type { Start } from '../../src/runtime/library.ts'
 import type { Settlement } from '../../src/runtime/contract/notice.ts'
 import type { Tool } from '../../src/runtime/contract/provider.ts'
@@ -34,7 +35,7 @@ export const [spawn, fork] = inProcessProviders()
 
 /** One model for each adapter. */
 export const MODELS = [
-  'anthropic/claude-sonnet-4-5',
+  EXAMPLE_MODEL,
   'openai/gpt-5',
   'google/gemini-3-pro',
   'deepseek/deepseek-v4-flash',

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
+import { EXAMPLE_MODEL } from '../../src/runtime/contract/example-model.ts'
 import { gate } from '../support/gate.ts'
 import { signatureOf } from '../support/scripted-model.ts'
 import { MODELS, startChild } from './child.ts'
@@ -210,4 +211,13 @@ describe('prompt caching', () => {
       JSON.stringify([tools, messages]),
     )
   })
+})
+
+test('the example model gets its full output limit, and no sampling, thinking or tool-choice option', async () => {
+  const child = await startChild(() => 'ok', { model: EXAMPLE_MODEL })
+  await child.run('go')
+  const { body } = child.requests[0]
+  // The SDK picks the limit from the model's name, so a new example can silently get a lower one.
+  expect(body.max_tokens).toBe(128_000)
+  expect(Object.keys(body).sort()).toEqual(['max_tokens', 'messages', 'model', 'stream', 'system', 'tools'])
 })

@@ -4,7 +4,7 @@ import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
 import { ContextWindow } from './compaction/window.ts'
 import { Conversation } from './conversation.ts'
-import type { Pool } from './mcp/pool.ts'
+import type { ServerPool } from './mcp/pool.ts'
 import { ChildServers } from './mcp/tools.ts'
 import type { Model } from './models/apis.ts'
 import { projectInstructions } from './project-instructions.ts'
@@ -16,7 +16,7 @@ import { workspaceTools } from './workspace/tools.ts'
 
 const forkState = z.object({ inherited: z.int() })
 
-export async function openLoop(launch: Launch, model: Model, pool: Pool): Promise<Worker> {
+export async function openLoop(launch: Launch, model: Model, pool: ServerPool): Promise<Worker> {
   const { descriptor, sandbox, context } = launch
   const filter = descriptor.toolFilter
   const project = await projectInstructions(descriptor.cwd, context, model.endpoint.contextTokens)

@@ -1,14 +1,14 @@
 import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { openLoop } from './loop.ts'
-import { Pool } from './mcp/pool.ts'
+import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { loadModel, type Model } from './models/apis.ts'
 import { chooseModel, knowsModel } from './models/choice.ts'
 import { SHELL } from './shell/shell.ts'
 import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
 
-function modelLoop(pool: Pool): Driver {
+function modelLoop(pool: ServerPool): Driver {
   const loaded = new WeakMap<Context, Model>()
   // Siblings nearly always run on one model, so the last one is kept.
   async function modelFor({ context, descriptor }: Launch): Promise<Model> {
@@ -37,7 +37,7 @@ function prepare({ context, model, inheritedModel }: Delegation): Prepared {
 
 export function inProcessProviders(): Provider[] {
   const shared = {
-    driver: modelLoop(new Pool()),
+    driver: modelLoop(new ServerPool()),
     capabilities: { outputSchema: true, depthLimit: true, toolFilter: true, persona: true, model: true },
     toolNames: (context: Context) => [
       ...WORKSPACE_TOOL_NAMES,

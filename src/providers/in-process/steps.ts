@@ -7,7 +7,7 @@ import type { ContextWindow } from './compaction/window.ts'
 import { type Conversation, outcomeUnknown, type Step } from './conversation.ts'
 import type { Model } from './models/apis.ts'
 import { ask } from './models/ask.ts'
-import { GO_ON } from './models/failure.ts'
+import { HOW_TO_CONTINUE } from './models/failure.ts'
 import { gaveOutput } from './structured-output.ts'
 
 const TOOL_FRAMING_TOKENS = 15
@@ -33,7 +33,7 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   if (resumed?.parts.some(isUnfinished)) {
     return {
       stopReason: 'error',
-      diagnostic: `The answer was cut short, and then the runtime stopped. To get the rest, ${GO_ON}.`,
+      diagnostic: `The answer was cut short, and then the runtime stopped. To get the rest, ${HOW_TO_CONTINUE}.`,
     }
   }
   for (const call of resumed?.calls ?? []) if (!resumed?.results.has(call.id)) log(outcomeUnknown(call))
@@ -49,12 +49,12 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     }
 
     const request = { system, messages: conversation.messages(), tools }
-    const { parts, stopped, objection, usage } = await ask(model, request, turn)
-    if (objection === 'too-long') {
+    const { parts, stopped, rejection, usage } = await ask(model, request, turn)
+    if (rejection === 'too-long') {
       window.refused(fixed + conversation.tokens)
       continue
     }
-    if (objection === 'stale-reasoning' && conversation.dropReasoning()) continue
+    if (rejection === 'stale-reasoning' && conversation.dropReasoning()) continue
     if (stopped) {
       if (textOf(parts) !== '') log({ type: 'assistant', parts: [unfinished(parts)], model: model.name })
       return stopped

@@ -4,7 +4,7 @@ import { tokensOf } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { Model } from '../models/apis.ts'
 import { ask } from '../models/ask.ts'
-import { GO_ON } from '../models/failure.ts'
+import { HOW_TO_CONTINUE } from '../models/failure.ts'
 import { handover, needsSummary, summaryRequest } from './texts.ts'
 import type { ContextWindow } from './window.ts'
 
@@ -38,8 +38,8 @@ export async function compact(turn: Turn, full: Full): Promise<EventOf<'compacte
   while (window.limit - fixed >= MIN_ROOM) {
     if (!needsSummary(conversation)) return replacement('')
     const request = summaryRequest(conversation, { limit: window.limit, room: window.limit - fixed })
-    const { parts, stopped, objection } = await ask(model, request, turn)
-    if (objection === 'too-long') {
+    const { parts, stopped, rejection } = await ask(model, request, turn)
+    if (rejection === 'too-long') {
       window.refused(tokensOf(JSON.stringify(request)))
       continue
     }
@@ -47,7 +47,7 @@ export async function compact(turn: Turn, full: Full): Promise<EventOf<'compacte
     const summary = textOf(parts).trim()
     // A summary that ran into the output limit is as good as one that we cut.
     if (summary !== '' && (!stopped || stopped.stopReason === 'max-tokens')) return replacement(summary)
-    const cause = stopped?.diagnostic ?? `${model.name} answered with no text. To try again, ${GO_ON}.`
+    const cause = stopped?.diagnostic ?? `${model.name} answered with no text. To try again, ${HOW_TO_CONTINUE}.`
     return {
       stopReason: 'error',
       diagnostic: `The context is full and could not be summarised; the history is kept. ${cause}`,

@@ -2,7 +2,7 @@ import type { Entry, Part } from '../../../runtime/contract/events.ts'
 import { quote } from '../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
-import type { Request } from '../models/apis.ts'
+import type { ModelRequest } from '../models/apis.ts'
 
 // Both texts give past steps as quoted prose. Real calls and reasoning cannot be cut, and APIs bind
 // their signatures to the history that is being replaced.
@@ -59,7 +59,10 @@ export function needsSummary({ entries, essentials }: Conversation): boolean {
 }
 
 /** A request of at most `limit` tokens, for a summary that fits its share of `room`. */
-export function summaryRequest(conversation: Conversation, { limit, room }: { limit: number; room: number }): Request {
+export function summaryRequest(
+  conversation: Conversation,
+  { limit, room }: { limit: number; room: number },
+): ModelRequest {
   const { entries, essentials } = conversation
   const words = Math.floor(Math.min(shareOut(conversation, room).part, MAX_SUMMARY_BYTES) / 8)
   const order = `Write the notes from which the agent will go on, in at most ${words} words. They replace all of the above except its task. Give what was asked since, what is done, findings with exact names, paths and values, what failed, what each agent that it started is for, and what is left to do. Carry over what still matters from its earlier notes.`
@@ -71,7 +74,12 @@ export function summaryRequest(conversation: Conversation, { limit, room }: { li
   const notes = clip(earlierNotes(entries), bytes * 0.4)
   const steps = fit(entries.flatMap(render), bytes - bytesOf(task + notes))
   const text = [task, notes, steps, order].filter(Boolean).join('\n\n')
-  return { system: SUMMARISER, messages: [{ role: 'user', content: [{ type: 'text', text }] }], tools: [], aside: true }
+  return {
+    system: SUMMARISER,
+    messages: [{ role: 'user', content: [{ type: 'text', text }] }],
+    tools: [],
+    internal: true,
+  }
 }
 
 /** The one message that takes the conversation's place, in under `room` tokens. */

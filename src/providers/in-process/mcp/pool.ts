@@ -1,3 +1,5 @@
+// Shares connections to the user's MCP servers between children, and closes them once they are idle.
+
 import type { Context } from '../../../runtime/contract/settings.ts'
 import type { Connection } from './connection.ts'
 import type { Server } from './servers.ts'
@@ -5,39 +7,38 @@ import type { Server } from './servers.ts'
 /** Long enough to span the gap between two children that run one after the other. */
 export const IDLE_MS = 5000
 
-interface Shared {
+interface SharedServer {
   users: number
   connection?: Connection
-  idle?: NodeJS.Timeout
+  idleTimer?: NodeJS.Timeout
 }
 
-/** One child's hold on a server. */
+/** One child's use of a server. The server stays up until every lease is released. */
 export interface Lease {
-  /** Starts the server if it does not run, or no longer does. */
+  /** Starts the server if it is not running, or has died. */
   connection(): Promise<Connection>
   release(): void
 }
 
-/** The servers that one runtime's children share. */
-export class Pool {
-  private readonly shared = new Map<string, Shared>()
-  private readonly leaving = new Set<Promise<void>>()
+export class ServerPool {
+  private readonly shared = new Map<string, SharedServer>()
+  private readonly closing = new Set<Promise<void>>()
 
   lease({ name, address }: Server, context: Context): Lease {
     const key = JSON.stringify([context.workspace, context.settingsFile, name, address])
     const shared = this.shared.get(key) ?? { users: 0 }
     this.shared.set(key, shared)
     shared.users += 1
-    clearTimeout(shared.idle)
+    clearTimeout(shared.idleTimer)
     let released = false
 
     return {
       connection: async () => {
         const { Connection } = await import('./connection.ts')
-        // Nobody would close one that was started after this.
+        // A connection that was opened after the release would never be closed.
         if (released) throw new Error('the agent has stopped')
         if (!shared.connection || shared.connection.ended !== undefined) {
-          this.end(shared.connection, 'it was replaced')
+          this.closeConnection(shared.connection, 'it was replaced')
           shared.connection = new Connection(address, context)
         }
         return shared.connection
@@ -47,27 +48,27 @@ export class Pool {
         if (--shared.users > 0) return
         const close = (): void => {
           this.shared.delete(key)
-          this.end(shared.connection, 'it was idle')
+          this.closeConnection(shared.connection, 'it was idle')
         }
-        shared.idle = setTimeout(close, IDLE_MS).unref()
+        shared.idleTimer = setTimeout(close, IDLE_MS).unref()
       },
     }
   }
 
-  /** Resolves when no server runs, those that were already leaving included. */
+  /** Resolves when every server has stopped, including those that were already closing. */
   async close(): Promise<void> {
-    for (const { idle, connection } of this.shared.values()) {
-      clearTimeout(idle)
-      this.end(connection, 'the runtime was stopped')
+    for (const { idleTimer, connection } of this.shared.values()) {
+      clearTimeout(idleTimer)
+      this.closeConnection(connection, 'the runtime was stopped')
     }
     this.shared.clear()
-    await Promise.all(this.leaving)
+    await Promise.all(this.closing)
   }
 
-  private end(connection: Connection | undefined, why: string): void {
+  private closeConnection(connection: Connection | undefined, why: string): void {
     if (!connection) return
-    const left = connection.close(why)
-    this.leaving.add(left)
-    void left.then(() => this.leaving.delete(left))
+    const closed = connection.close(why)
+    this.closing.add(closed)
+    void closed.then(() => this.closing.delete(closed))
   }
 }

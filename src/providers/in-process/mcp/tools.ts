@@ -7,7 +7,7 @@ import { allowsTool, namesTool, type ToolFilter } from '../../../runtime/contrac
 import { untilAborted } from '../../subprocess/until-aborted.ts'
 import { clip } from '../clip.ts'
 import { withArrayItems } from '../models/array-items.ts'
-import type { Lease, Pool } from './pool.ts'
+import type { Lease, ServerPool } from './pool.ts'
 import { textOfResult } from './result.ts'
 import { type Server, serversOf, toolName } from './servers.ts'
 
@@ -29,7 +29,7 @@ export class ChildServers {
   private readonly held: { server: Server; lease: Lease }[]
 
   constructor(
-    pool: Pool,
+    pool: ServerPool,
     private readonly launch: Launch,
   ) {
     const { context, descriptor } = launch

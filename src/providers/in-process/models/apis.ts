@@ -1,3 +1,5 @@
+// Loads a model through the AI SDK adapter for its API, and corrects each adapter's requests where they need it.
+
 import type {
   LanguageModelV3,
   LanguageModelV3CallOptions,
@@ -7,40 +9,40 @@ import type {
 import type { JsonObject } from '../../../runtime/contract/events.ts'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { reasoningExtractor, withReasoningFields } from './chat-reasoning.ts'
-import type { Choice } from './choice.ts'
+import type { ModelChoice } from './choice.ts'
 import type { Api } from './endpoints.ts'
 import { post } from './post.ts'
-import { offered } from './tool-schema.ts'
+import { toFunctionTool } from './tool-schema.ts'
 
-export interface Request {
+export interface ModelRequest {
   system: string
   messages: readonly LanguageModelV3Message[]
   tools: readonly Tool[]
-  /** Its response is for the loop, and no part of the child's answer. */
-  aside?: boolean
+  /** The loop's own request, such as for a summary. Its response is not part of the child's answer. */
+  internal?: boolean
 }
 
-export interface Model extends Choice {
-  stream(request: Request, signal: AbortSignal): Promise<ReadableStream<LanguageModelV3StreamPart>>
+export interface Model extends ModelChoice {
+  stream(request: ModelRequest, signal: AbortSignal): Promise<ReadableStream<LanguageModelV3StreamPart>>
 }
 
 interface Adapter {
-  /** The address and key are always strings: the SDK would fill a gap from `process.env`. */
+  /** `baseURL` and `apiKey` must be strings, even if empty: the SDK would fill a missing one from `process.env`. */
   load(
     access: { baseURL: string; apiKey: string; fetch: typeof fetch },
-    choice: Choice,
+    choice: ModelChoice,
   ): Promise<Pick<LanguageModelV3, 'doStream'>>
-  adjust?(call: LanguageModelV3CallOptions, aside?: boolean): Partial<LanguageModelV3CallOptions>
+  adjust?(call: LanguageModelV3CallOptions, internal?: boolean): Partial<LanguageModelV3CallOptions>
 }
 
-const CACHE = { type: 'ephemeral' }
-const NO_KEY = { authorization: undefined, 'x-api-key': undefined, 'x-goog-api-key': undefined }
+const CACHE_CONTROL = { type: 'ephemeral' }
+const NO_KEY_HEADERS = { authorization: undefined, 'x-api-key': undefined, 'x-goog-api-key': undefined }
 
 const ADAPTERS: Record<Api, Adapter> = {
   anthropic: {
     load: async (access, { id }) => (await import('@ai-sdk/anthropic')).createAnthropic(access)(id),
-    // Writing to the cache costs extra, and no later request starts as an aside does.
-    adjust: ({ prompt }, aside) => (aside ? {} : { prompt: withCacheMarkers(prompt) }),
+    // Writing to the cache costs extra, and no later request shares a prefix with an internal one.
+    adjust: ({ prompt }, internal) => (internal ? {} : { prompt: withCacheMarkers(prompt) }),
   },
   'openai-responses': {
     load: async (access, { id }) => (await import('@ai-sdk/openai')).createOpenAI(access).responses(id),
@@ -54,14 +56,14 @@ const ADAPTERS: Record<Api, Adapter> = {
   'openai-chat': {
     async load(access, { id, endpoint }) {
       const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible')
-      const cachesOnRequest = endpoint.name === 'openrouter' && id.startsWith('anthropic/')
+      const mustAskForCaching = endpoint.optInCaching?.test(id)
       return createOpenAICompatible({
         ...access,
-        // The SDK files Gemini's signatures under this name, but only hands back those filed under "google".
+        // The SDK stores Gemini's signatures under this name, but sends back only those stored under "google".
         name: 'google',
         includeUsage: true,
         metadataExtractor: reasoningExtractor,
-        transformRequestBody: (body) => (cachesOnRequest ? { ...body, cache_control: CACHE } : body),
+        transformRequestBody: (body) => (mustAskForCaching ? { ...body, cache_control: CACHE_CONTROL } : body),
       })(id)
     },
     adjust: ({ prompt }) => ({ prompt: prompt.map(withReasoningFields) }),
@@ -69,38 +71,39 @@ const ADAPTERS: Record<Api, Adapter> = {
   google: {
     async load(access, { id }) {
       const { createGoogleGenerativeAI } = await import('@ai-sdk/google')
-      // The SDK turns schemas into an older dialect, and throws on most `$ref`s and on mixed enums.
+      // The SDK converts tool schemas to an older dialect, and throws on most `$ref`s and on mixed enums. So the tools
+      // bypass it.
       return {
         doStream: ({ tools = [], ...call }) =>
-          createGoogleGenerativeAI({ ...access, fetch: declaring(tools, access.fetch) })(id).doStream(call),
+          createGoogleGenerativeAI({ ...access, fetch: withGoogleTools(tools, access.fetch) })(id).doStream(call),
       }
     },
   },
   deepseek: { load: async (access, { id }) => (await import('@ai-sdk/deepseek')).createDeepSeek(access)(id) },
 }
 
-export async function loadModel(choice: Choice): Promise<Model> {
+export async function loadModel(choice: ModelChoice): Promise<Model> {
   const { api, baseUrl, apiKey, maxOutputTokens } = choice.endpoint
   const adapter = ADAPTERS[api]
   const sdk = await adapter.load({ baseURL: baseUrl, apiKey, fetch: post }, choice)
   return {
     ...choice,
-    async stream({ system, messages, tools, aside }, abortSignal) {
+    async stream({ system, messages, tools, internal }, abortSignal) {
       const call: LanguageModelV3CallOptions = {
         prompt: [{ role: 'system', content: system }, ...messages],
-        tools: tools.map(offered),
-        headers: apiKey ? undefined : NO_KEY,
+        tools: tools.map(toFunctionTool),
+        headers: apiKey ? undefined : NO_KEY_HEADERS,
         includeRawChunks: true,
         maxOutputTokens,
         abortSignal,
       }
-      return (await sdk.doStream({ ...call, ...adapter.adjust?.(call, aside) })).stream
+      return (await sdk.doStream({ ...call, ...adapter.adjust?.(call, internal) })).stream
     },
   }
 }
 
-/** Adds the tools to the body of a request to Google. */
-function declaring(tools: NonNullable<LanguageModelV3CallOptions['tools']>, send: typeof fetch): typeof fetch {
+/** Wraps `send` so that it adds the tools to the body of a request to Google. */
+function withGoogleTools(tools: NonNullable<LanguageModelV3CallOptions['tools']>, send: typeof fetch): typeof fetch {
   const functionDeclarations = tools
     .filter((tool) => tool.type === 'function')
     .map(({ name, description, inputSchema }) => ({ name, description, parametersJsonSchema: inputSchema }))
@@ -118,6 +121,6 @@ function declaring(tools: NonNullable<LanguageModelV3CallOptions['tools']>, send
 function withCacheMarkers(prompt: LanguageModelV3Message[]): LanguageModelV3Message[] {
   const marked = [0, prompt.findLastIndex(({ role }) => role === 'assistant') - 1, prompt.length - 1]
   return prompt.map((message, index) =>
-    marked.includes(index) ? { ...message, providerOptions: { anthropic: { cacheControl: CACHE } } } : message,
+    marked.includes(index) ? { ...message, providerOptions: { anthropic: { cacheControl: CACHE_CONTROL } } } : message,
   )
 }

@@ -1,9 +1,10 @@
+// Sends a model's reasoning back in the field that it arrived in. The chat format has no standard for this. The SDK
+// always uses `reasoning_content`, but servers that send `reasoning` may reject that field, and OpenRouter needs its
+// signed `reasoning_details`.
+
 import type { MetadataExtractor } from '@ai-sdk/openai-compatible'
 import type { JSONObject, LanguageModelV3Message } from '@ai-sdk/provider'
 import * as z from 'zod'
-
-// The chat format has no standard for reasoning. The SDK always hands it back as `reasoning_content`, but
-// servers that send `reasoning` may reject that field, and OpenRouter needs its signed `reasoning_details`.
 
 /** The SDK copies what it finds under this key into the message as it is. */
 export const MESSAGE_FIELDS = 'openaiCompatible'
@@ -44,7 +45,7 @@ export const reasoningExtractor: MetadataExtractor = {
   },
 }
 
-/** A signature covers a whole block, which streams in fragments. */
+/** Joins streamed fragments into blocks, because a signature covers a whole block. */
 function append(details: Detail[], fragment: Detail): void {
   const last = details.at(-1)
   const continues = last?.type === fragment.type && last.index === fragment.index && !last.signature
@@ -58,6 +59,7 @@ function append(details: Detail[], fragment: Detail): void {
   }
 }
 
+/** Replaces a message's reasoning parts with the fields that `reasoningExtractor` saved. */
 export function withReasoningFields(message: LanguageModelV3Message): LanguageModelV3Message {
   if (message.role !== 'assistant') return message
   const providerOptions = message.content.find((part) => part.providerOptions?.[MESSAGE_FIELDS])?.providerOptions

@@ -1,3 +1,5 @@
+// Reads token usage from a finished response, or from the raw chunks of one that broke off.
+
 import type { LanguageModelV3Usage } from '@ai-sdk/provider'
 import * as z from 'zod'
 import { type Usage, usageOf } from '../../../runtime/contract/notice.ts'
@@ -44,7 +46,7 @@ const chunk = z.union([
   z.object({ usage: chat }).transform((each) => each.usage),
 ])
 
-/** What a raw chunk says was used so far. The SDK reports usage only when a stream ends well. */
+/** The usage so far, according to a raw chunk. The SDK reports usage only when a stream ends normally. */
 export function runningUsage(raw: unknown): Usage | undefined {
   return chunk.safeParse(raw).data
 }
