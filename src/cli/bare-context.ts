@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { Environment } from '../config/environment.ts'
+import type { Environment } from '../runtime/util/environment.ts'
 import { type Context, context } from '../runtime/contract/settings.ts'
 
 type Place = Pick<Context, 'workspace' | 'dataDir' | 'settingsFile'> & { env: Environment }

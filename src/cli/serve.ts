@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto'
 import { type Command, InvalidArgumentError } from 'commander'
-import { variable } from '../config/environment.ts'
+import { variable } from '../runtime/util/environment.ts'
 import { secretOf } from '../daemon/run-directory.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { addCommand, type JsonOption, portNumber, toldToEnd } from './command.ts'

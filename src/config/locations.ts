@@ -1,7 +1,8 @@
-import { isAbsolute, join, resolve } from 'node:path'
+import { join, resolve } from 'node:path'
 import { homeOf } from '../runtime/util/paths.ts'
+import { defaultLocations } from '../runtime/contract/config-files.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
-import { type Environment, variable } from './environment.ts'
+import { type Environment, variable } from '../runtime/util/environment.ts'
 
 export interface Locations {
   home: string
@@ -13,13 +14,12 @@ export interface Locations {
 /** Touches no file. Throws `BAD_CONFIG` for a wrong `SUBAGENT_RUNTIME`. */
 export function locationsOf(env: Environment, cwd: string = process.cwd()): Locations {
   const home = resolve(cwd, homeOf(env))
-  const usual = usualFolders(env, home)
-  const pathIn = (name: string, ...fallback: string[]): string =>
-    absolutePath(variable(env, name) ?? join(...fallback), cwd, home)
+  const defaults = defaultLocations(env, home)
+  const pathIn = (name: string, fallback: string): string => absolutePath(variable(env, name) ?? fallback, cwd, home)
   return {
     home,
-    dataDir: pathIn('SUBAGENT_DATA_DIR', usual.data, 'subagent-mcp'),
-    settingsFile: pathIn('SUBAGENT_CONFIG', usual.config, 'subagent-mcp', 'config.json'),
+    dataDir: pathIn('SUBAGENT_DATA_DIR', defaults.dataDir),
+    settingsFile: pathIn('SUBAGENT_CONFIG', defaults.settingsFile),
     runtime: runtimeOf(env),
   }
 }
@@ -27,18 +27,6 @@ export function locationsOf(env: Environment, cwd: string = process.cwd()): Loca
 /** No shell stands between a host's configuration and us, so `~` arrives as it was typed. */
 export function absolutePath(path: string, base: string, home: string): string {
   return /^~([\\/]|$)/.test(path) ? resolve(join(home, path.slice(1))) : resolve(base, path)
-}
-
-function usualFolders(env: Environment, home: string): { data: string; config: string } {
-  const folder = (name: string, fallback: string): string => {
-    const given = variable(env, name)
-    return given && isAbsolute(given) ? given : join(home, fallback)
-  }
-  if (process.platform === 'win32') {
-    return { data: folder('LOCALAPPDATA', 'AppData/Local'), config: folder('APPDATA', 'AppData/Roaming') }
-  }
-  const mac = process.platform === 'darwin' ? 'Library/Application Support' : undefined
-  return { data: folder('XDG_DATA_HOME', mac ?? '.local/share'), config: folder('XDG_CONFIG_HOME', mac ?? '.config') }
 }
 
 function runtimeOf(env: Environment): Locations['runtime'] {

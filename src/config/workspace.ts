@@ -1,7 +1,7 @@
 import { mkdir, realpath, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
-import { type Environment, variable } from './environment.ts'
+import { type Environment, variable } from '../runtime/util/environment.ts'
 import { absolutePath, locationsOf } from './locations.ts'
 
 export interface Workspace {

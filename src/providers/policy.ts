@@ -2,6 +2,7 @@ import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import type { Context, Sandbox } from '../runtime/contract/settings.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
+import { keyFiles } from './key-files.ts'
 import { realPathOf, realPathOrSelf, under } from './real-path.ts'
 
 /** Files and folders, at any depth, from which git, a host, an agent or a shell takes commands or rights. */
@@ -14,26 +15,26 @@ export const PROTECTED_NAMES: readonly string[] = [
   '.zlogin .zlogout .zprofile .zshenv .zshrc .config/fish .envrc .ripgreprc',
 ].flatMap((group) => group.split(' '))
 
+/** In the home. The hosts' configuration files are hidden as well: see `key-files.ts`. */
 const CREDENTIAL_STORES = [
   '.ssh .gnupg .password-store .netrc _netrc .git-credentials .pgpass .my.cnf .vault-token',
   '.aws .azure .kube .oci .docker/config.json .terraform.d/credentials.tfrc.json',
   '.npmrc .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml',
-  '.claude.json .claude/.credentials.json .codex/auth.json .codex/config.toml .cursor/mcp.json',
-  // What a `setup` that was killed leaves beside them.
-  '.claude.json.subagent-new .codex/config.toml.subagent-new .cursor/mcp.json.subagent-new',
-  '.dsh/.credentials.yaml .dsh/.env .gemini/oauth_creds.json .gemini/.env .cache/huggingface/token .bash_history .zsh_history',
+  '.claude/.credentials.json .codex/auth.json .codex/.credentials.json .gemini/oauth_creds.json .gemini/mcp-oauth-tokens.json',
+  '.dsh/.credentials.yaml .dsh/.env .cache/huggingface/token .bash_history .zsh_history',
   '.config/gcloud .config/gh .config/git/credentials .config/github-copilot .config/op',
-  '.local/share/keyrings .local/share/opencode/auth.json Library/Keychains',
+  '.local/share/keyrings .local/share/opencode/auth.json .local/share/opencode/mcp-auth.json Library/Keychains',
 ].flatMap((group) => group.split(' '))
 
-/** The variables that move a folder of those stores out of the home. */
-const MOVED_BY = Object.entries({
-  '.config/': 'XDG_CONFIG_HOME',
-  '.local/share/': 'XDG_DATA_HOME',
-  '.claude/': 'CLAUDE_CONFIG_DIR',
-  '.codex/': 'CODEX_HOME',
-  '.dsh/': 'DSH_HOME',
-})
+/** A variable that moves some of those stores, how their paths start, and where that start then is in its folder. */
+const MOVED_BY = [
+  ['XDG_CONFIG_HOME', '.config/', ''],
+  ['XDG_DATA_HOME', '.local/share/', ''],
+  ['CLAUDE_CONFIG_DIR', '.claude/', ''],
+  ['CODEX_HOME', '.codex/', ''],
+  ['DSH_HOME', '.dsh/', ''],
+  ['GEMINI_CLI_HOME', '.gemini/', '.gemini'],
+] as const
 
 export interface Scope {
   /** A real path. */
@@ -66,39 +67,47 @@ export interface Policy {
 
 interface Rule {
   path: string
+  /** Completes "it belongs to" in a refusal. */
   what: string
 }
 
 export function policyOf({ cwd, sandbox, context }: Scope): Policy {
   const home = homeOf(context.env)
-  const locate = (path: string): string =>
+  const absolute = (path: string): string =>
     under(
       cwd,
       path.replace(/^~(?=[\\/]|$)/, () => home),
     )
   if (sandbox === 'full-access') {
-    const allow = (path: string): Verdict => ({ path: realPathOf(locate(path)) })
+    const allow = (path: string): Verdict => ({ path: realPathOf(absolute(path)) })
     return { unreadable: [], exempt: [], protectedPaths: () => [], read: allow, write: allow }
   }
 
   const { workspace, settings, settingsFile } = context
-  const takes = (wider: Sandbox): string =>
+  const howToAllow = (wider: Sandbox): string =>
     `That takes a child started with the ${wider} sandbox; "sandbox" in ${settingsFile}, or SUBAGENT_SANDBOX, sets the widest.`
-  const lift = takes('full-access')
+  const needsFullAccess = howToAllow('full-access')
   const data = rule(context.dataDir, "subagent-mcp's data directory")
+  const allowedRoots = settings.allowedRoots.map(realPathOrSelf)
+  const withKeys = keyFiles([...new Set([cwd, workspace, ...allowedRoots])], context)
   const secrets = [
     data,
     rule(settingsFile, "subagent-mcp's settings file"),
     rule('/proc', 'the process table, which shows environments'),
     ...credentialStores(home, context.env).map((store) => rule(store, 'a credential store')),
+    ...withKeys.user.map((path) => ({ path, what: "the user's MCP configuration, which may hold API keys" })),
+    ...withKeys.project.map((path) => ({
+      path,
+      what: "a host's configuration that appears to hold a key and is not in git",
+    })),
   ]
   const exempt = [...new Set([cwd, workspace].flatMap((folder) => workFolderOf(folder, data.path) ?? []))]
-  const readRoots = [...new Set([cwd, ...exempt, workspace, ...settings.allowedRoots.map(realPathOrSelf)])]
+  const readRoots = [...new Set([cwd, ...exempt, workspace, ...allowedRoots])]
   const isExempt = (path: string): boolean => exempt.some((folder) => isWithin(folder, path))
 
-  function secrecy(path: string): string | undefined {
+  function whyHidden(path: string): string | undefined {
     const secret = secrets.find((each) => covers(each.path, path) && !(each === data && isExempt(path)))
-    return secret && `it belongs to ${secret.what}. ${lift}`
+    return secret && `it belongs to ${secret.what}. ${needsFullAccess}`
   }
 
   function whyNotRead(path: string): string | undefined {
@@ -107,28 +116,28 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     return `it is outside the folders that you may read (${readRoots.join(', ')}). ${fix}`
   }
 
-  const namedIn = (folders: string[]): string[] =>
+  const protectedNamesIn = (folders: string[]): string[] =>
     [...new Set(folders)].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)))
 
-  /** What no name gives away: plugins, programs, and configuration that is kept somewhere else. */
+  /** Protected paths that have no protected name: plugins, programs, and the targets of links to configuration. */
   function protectedTargets(): Rule[] {
     const programs = (context.env.PATH ?? '')
       .split(delimiter)
       .filter((folder) => isAbsolute(folder))
       .map((folder) => rule(folder, `${folder}, a folder on the PATH, from which programs start outside the sandbox`))
-    // The sandbox library runs this program from the runtime's own PATH, where an entry may even be relative.
-    const lookups = (process.env.PATH ?? '')
+    // The sandbox library runs `which` from the runtime's own PATH, where an entry may even be relative.
+    const sandboxLookups = (process.env.PATH ?? '')
       .split(delimiter)
       .map((folder) => rule(resolve(folder, 'which'), 'the programs that start the sandbox'))
-    const gits = [...new Set([cwd, workspace])]
+    const gitTargets = [...new Set([cwd, workspace])]
       .flatMap(reachedByGit)
       .map((path) => rule(path, "the hooks or the configuration that the repository's .git points to"))
     return [
       ...settings.plugins.map((plugin) => rule(plugin, 'a plugin of subagent-mcp')),
-      ...lookups,
+      ...sandboxLookups,
       // Either may be the project itself, which the user handed over knowingly.
-      ...[...programs, ...gits].filter(({ path }) => !isWithin(path, workspace)),
-      ...namedIn([cwd, workspace, realPathOrSelf(home)]).flatMap((link) => {
+      ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
+      ...protectedNamesIn([cwd, workspace, realPathOrSelf(home)]).flatMap((link) => {
         const target = rule(link, `the configuration that ${link} links to`)
         return target.path === link ? [] : [target]
       }),
@@ -137,16 +146,17 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
 
   function whyNotWrite(path: string, asked: string): string | undefined {
     if (sandbox === 'read-only') {
-      return `your sandbox is read-only, so describe the change in your answer. ${takes('workspace-write')}`
+      return `your sandbox is read-only, so describe the change in your answer. ${howToAllow('workspace-write')}`
     }
-    if (!isWithin(cwd, path)) return `it is outside your directory, ${cwd}. Write there instead. ${lift}`
+    if (!isWithin(cwd, path)) return `it is outside your directory, ${cwd}. Write there instead. ${needsFullAccess}`
     const name = [path, asked]
       .map((each) => protectedNameIn(isExempt(each) ? relative(data.path, each) : each))
       .find(Boolean)
-    if (name) return `${name} is configuration from which git, a host, an agent or a shell runs commands. ${lift}`
-    if (inGitDirectory(path)) return `it belongs to a git directory, or would make its folder one. ${lift}`
+    if (name)
+      return `${name} is configuration from which git, a host, an agent or a shell runs commands. ${needsFullAccess}`
+    if (inGitDirectory(path)) return `it belongs to a git directory, or would make its folder one. ${needsFullAccess}`
     const target = protectedTargets().find((each) => covers(each.path, path))
-    return target && `it belongs to ${target.what}. ${lift}`
+    return target && `it belongs to ${target.what}. ${needsFullAccess}`
   }
 
   const writeRoots = sandbox === 'read-only' ? [] : [cwd]
@@ -157,17 +167,17 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     protectedPaths: () =>
       writeRoots.flatMap((root) =>
         [
-          ...namedIn([root, realPathOrSelf(home)]),
+          ...protectedNamesIn([root, realPathOrSelf(home)]),
           ...[...secrets, ...protectedTargets()].map(({ path }) => path),
         ].filter((path) => isWithin(root, path)),
       ),
     read(asked) {
-      const path = realPathOf(locate(asked))
-      return { path, why: secrecy(path) ?? whyNotRead(path) }
+      const path = realPathOf(absolute(asked))
+      return { path, why: whyHidden(path) ?? whyNotRead(path) }
     },
     write(asked) {
-      const path = realPathOf(locate(asked))
-      return { path, why: secrecy(path) ?? whyNotWrite(path, resolve(locate(asked))) }
+      const path = realPathOf(absolute(asked))
+      return { path, why: whyHidden(path) ?? whyNotWrite(path, resolve(absolute(asked))) }
     },
   }
 }
@@ -182,12 +192,12 @@ function workFolderOf(folder: string, data: string): string | undefined {
   return kind === 'worktrees' && id ? join(data, kind, id) : undefined
 }
 
-/** A refusal holds for every spelling that some file system takes for the same name. */
+/** Like `isWithin`, but ignores case and Unicode form, as some file systems do. */
 function covers(folder: string, path: string): boolean {
-  return isWithin(fold(folder), fold(path))
+  return isWithin(foldName(folder), foldName(path))
 }
 
-function fold(path: string): string {
+function foldName(path: string): string {
   return path
     .normalize('NFKC')
     .toLowerCase()
@@ -197,7 +207,7 @@ function fold(path: string): string {
 /** The protected name that a path has in it, if any. */
 export function protectedNameIn(path: string): string | undefined {
   // Windows ignores a stream name, and dots and spaces at the end of a name.
-  const names = fold(path)
+  const names = foldName(path)
     .split(sep)
     .map((name) => name.replace(/:.*|(?<![. ])[. ]+$/s, ''))
   // Hosts keep checkouts of a project inside their own folders.
@@ -208,9 +218,9 @@ export function protectedNameIn(path: string): string | undefined {
 function credentialStores(home: string, env: Context['env']): string[] {
   return CREDENTIAL_STORES.flatMap((store) => [
     join(home, store),
-    ...MOVED_BY.flatMap(([prefix, variable]) => {
+    ...MOVED_BY.flatMap(([variable, prefix, subfolder]) => {
       const folder = env[variable]?.trim()
-      return folder && store.startsWith(prefix) ? [join(folder, store.slice(prefix.length))] : []
+      return folder && store.startsWith(prefix) ? [join(folder, subfolder, store.slice(prefix.length))] : []
     }),
   ])
 }

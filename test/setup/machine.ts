@@ -6,6 +6,7 @@ import { hostNamed } from '../../src/cli/setup/hosts.ts'
 import { perform } from '../../src/cli/setup/perform.ts'
 import type { Choices } from '../../src/cli/setup/plan.ts'
 import { locationsOf } from '../../src/config/locations.ts'
+import { HOST_FILES } from '../../src/runtime/contract/config-files.ts'
 import { decode } from '../../src/runtime/util/decode.ts'
 
 export const LAUNCH = { node: '/opt/node 22/bin/node', server: '/opt/subagent-mcp/dist/server.js' }
@@ -17,7 +18,7 @@ export function machine(name: string, variables: (home: string) => Record<string
   const env = { HOME: home, PATH: join(home, 'bin'), ...variables(home) }
   const host = hostNamed(name)
   const place = { host, launch: LAUNCH, env, cwd: home }
-  const file = host.file(env)
+  const file = HOST_FILES[host.name].main(env)
   const read = (path = file) => readFileSync(path, 'utf8')
   return {
     ...locationsOf(env),

@@ -1,8 +1,4 @@
-import { existsSync } from 'node:fs'
-import { dirname, join, resolve } from 'node:path'
-import { type Environment, variable } from '../../config/environment.ts'
-import { homeOf } from '../../runtime/util/paths.ts'
-import { locationsOf } from '../../config/locations.ts'
+import type { HostName } from '../../runtime/contract/config-files.ts'
 import { fold } from '../../config/spelling.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
@@ -14,13 +10,13 @@ import { toml } from './toml.ts'
 export const SERVER_NAME = 'subagent'
 
 export interface Host {
-  name: string
+  /** Its row in `HOST_FILES`, which says where its configuration is. */
+  name: HostName
   title: string
   /** Other spellings, folded. */
   aliases: string[]
   /** Its `clientInfo.name`, where the server's waits depend on it. */
   client?: string
-  file(env: Environment): string
   format: Format
   /** The key that holds its servers. */
   servers: string
@@ -38,21 +34,8 @@ export interface Host {
   next: string
 }
 
-function folderOf(env: Environment, name: string, ...inHome: string[]): string {
-  return resolve(variable(env, name) ?? join(homeOf(env), ...inHome))
-}
-
-/** Desktop applications keep their settings where we keep ours by default. */
-function applicationFolder(env: Environment, name: string): string {
-  return join(dirname(dirname(locationsOf({ ...env, SUBAGENT_CONFIG: undefined }).settingsFile)), name)
-}
-
 function references(names: string[], spell: (name: string) => string): Record<string, unknown> {
   return names.length > 0 ? { env: Object.fromEntries(names.map((name) => [name, spell(name)])) } : {}
-}
-
-export function claudeSettingsFile(env: Environment): string {
-  return join(folderOf(env, 'CLAUDE_CONFIG_DIR', '.claude'), 'settings.json')
 }
 
 /** Codex withholds what it is not told to pass: a child's depth and ceiling, and where the user's logins are. */
@@ -66,7 +49,6 @@ export const HOSTS: Host[] = [
     name: 'claude-desktop',
     title: 'Claude Desktop',
     aliases: ['desktop', 'claudeapp'],
-    file: (env) => join(applicationFolder(env, 'Claude'), 'claude_desktop_config.json'),
     fields: () => ({}),
     variables: 'withheld',
     next: 'Quit Claude Desktop and open it again; closing its window is not enough.',
@@ -77,7 +59,6 @@ export const HOSTS: Host[] = [
     title: 'Claude Code',
     aliases: ['claudecli', 'claudecodecli'],
     client: 'claude-code',
-    file: (env) => join(folderOf(env, 'CLAUDE_CONFIG_DIR'), '.claude.json'),
     fields: (seconds) => ({ type: 'stdio', timeout: seconds * 1000 }),
     variables: 'inherited',
     next: 'Start Claude Code again; /mcp shows the server.',
@@ -87,7 +68,6 @@ export const HOSTS: Host[] = [
     name: 'cursor',
     title: 'Cursor',
     aliases: ['cursoragent', 'cursorcli', 'cursoride'],
-    file: (env) => join(homeOf(env), '.cursor', 'mcp.json'),
     fields: () => ({ type: 'stdio' }),
     variables: (names) => references(names, (name) => `\${env:${name}}`),
     next: 'Restart Cursor; its MCP settings show the server.',
@@ -97,7 +77,6 @@ export const HOSTS: Host[] = [
     name: 'vscode',
     title: 'VS Code',
     aliases: ['code', 'visualstudiocode'],
-    file: (env) => join(applicationFolder(env, 'Code'), 'User', 'mcp.json'),
     servers: 'servers',
     fields: () => ({ type: 'stdio' }),
     variables: 'inherited',
@@ -109,7 +88,6 @@ export const HOSTS: Host[] = [
     title: 'Codex',
     aliases: ['codexcli', 'openaicodex'],
     client: 'codex-mcp-client',
-    file: (env) => join(folderOf(env, 'CODEX_HOME', '.codex'), 'config.toml'),
     format: toml,
     servers: 'mcp_servers',
     fields: (seconds) => ({
@@ -131,7 +109,6 @@ export const HOSTS: Host[] = [
     title: 'Gemini CLI',
     aliases: ['geminicli'],
     client: 'gemini-cli-mcp-client',
-    file: (env) => join(folderOf(env, 'GEMINI_CLI_HOME'), '.gemini', 'settings.json'),
     fields: (seconds) => ({ timeout: seconds * 1000 }),
     variables: (names) => references(names, (name) => `$${name}`),
     approval: ['trust', true],
@@ -142,10 +119,6 @@ export const HOSTS: Host[] = [
     title: 'opencode',
     aliases: ['opencodeai'],
     client: 'opencode',
-    file(env) {
-      const plain = join(folderOf(env, 'XDG_CONFIG_HOME', '.config'), 'opencode', 'opencode.json')
-      return existsSync(`${plain}c`) ? `${plain}c` : plain
-    },
     format: jsonc,
     servers: 'mcp',
     env: 'environment',

@@ -1,4 +1,4 @@
-import { variable } from '../../config/environment.ts'
+import { variable } from '../../runtime/util/environment.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import { absolutePath } from '../../config/locations.ts'
 import { findProgram } from '../../providers/subprocess/find.ts'

@@ -1,6 +1,7 @@
 import { join } from 'node:path'
 import spawn from 'cross-spawn'
 import { sdkInstall } from '../../providers/claude-code/install.ts'
+import { BACKUPS_FOLDER } from '../../runtime/contract/config-files.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { type Choices, plan } from './plan.ts'
 import type { Place } from './survey.ts'
@@ -38,7 +39,7 @@ export function perform(place: Place, choices: Choices, write: boolean): Outcome
     if (!draft.isChanged) return { ...file, status: 'unchanged' }
     // A backup may hold keys, and in the data directory no sandboxed child can read it.
     return write
-      ? { ...file, status: 'written', backup: draft.save(join(dataDir, 'backups')) }
+      ? { ...file, status: 'written', backup: draft.save(join(dataDir, BACKUPS_FOLDER)) }
       : { ...file, status: 'pending' }
   })
   if (choices.installSdk) {

@@ -1,4 +1,4 @@
-import { variable } from '../../config/environment.ts'
+import { variable } from '../../runtime/util/environment.ts'
 import { locationsOf } from '../../config/locations.ts'
 import { fold } from '../../config/spelling.ts'
 import { findSdk } from '../../providers/claude-code/install.ts'

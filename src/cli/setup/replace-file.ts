@@ -1,5 +1,6 @@
 import { chmodSync, chownSync, renameSync, rmSync, type Stats, statSync, writeFileSync } from 'node:fs'
 import { realPathOf } from '../../providers/real-path.ts'
+import { TEMPORARY_SUFFIX } from '../../runtime/contract/config-files.ts'
 import { errnoOf } from '../../runtime/contract/errors.ts'
 
 /** A configuration file may hold keys. */
@@ -10,7 +11,7 @@ const IRREPLACEABLE = ['EBUSY', 'EACCES', 'EPERM', 'EINVAL', 'EROFS']
 
 function swap(target: string, text: string, old: Stats | undefined): void {
   // Always this name, so that the next save clears away what a killed one left.
-  const spare = `${target}.subagent-new`
+  const spare = target + TEMPORARY_SUFFIX
   rmSync(spare, { force: true })
   try {
     writeFileSync(spare, text, { ...DURABLY, flag: 'wx' })

@@ -1,9 +1,10 @@
-import { type Environment, variable } from '../../config/environment.ts'
+import { type Environment, variable } from '../../runtime/util/environment.ts'
 import { locationsOf } from '../../config/locations.ts'
+import { claudeSettingsFile, HOST_FILES } from '../../runtime/contract/config-files.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { Draft } from './draft.ts'
 import { entryPath, type Launch } from './entry.ts'
-import { claudeSettingsFile, type Host } from './hosts.ts'
+import type { Host } from './hosts.ts'
 import { jsonc } from './jsonc.ts'
 import { settingsIn } from './own-settings.ts'
 
@@ -34,7 +35,7 @@ function givenIn(draft: Draft, host: Host): Record<string, string> {
 }
 
 export function survey({ host, env: shell, cwd }: Place): Survey {
-  const hostFile = new Draft(host.file(shell), host.format)
+  const hostFile = new Draft(HOST_FILES[host.name].main(shell), host.format)
   const given = givenIn(hostFile, host)
   const env = Object.fromEntries(Object.entries({ ...shell, ...given }).map(([name, value = '']) => [name, value]))
   const { dataDir, settingsFile } = locationsOf(env, cwd)

@@ -1,4 +1,4 @@
-import { variable } from '../../config/environment.ts'
+import { variable } from '../../runtime/util/environment.ts'
 import { CLAUDE } from '../../providers/claude-code/product.ts'
 import { CODEX } from '../../providers/codex/product.ts'
 import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'

@@ -2,7 +2,7 @@ import { readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, join, relative, sep } from 'node:path'
 import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { variable } from '../environment.ts'
+import { variable } from '../../runtime/util/environment.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import type { Dialect } from './tool-names.ts'
 

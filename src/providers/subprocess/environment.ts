@@ -1,9 +1,9 @@
 import { delimiter, dirname, isAbsolute } from 'node:path'
-import { isSecretName } from '../../runtime/contract/secrets.ts'
+import { embedsSecret, endpointKeyNames, isSecretName } from '../../runtime/contract/secrets.ts'
 import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
 import { pathVariableIn } from './find.ts'
 
-/** What a host sets to tie its own subprocesses to its session, and what ties a server of ours to a workspace. */
+/** Variables that tie a process to the host's session or directory. A child has its own. */
 const HOST_SESSION = new RegExp(
   `^(${[
     'CLAUDECODE|CLAUDE_PID|CLAUDE_PROJECT_DIR|CLAUDE_ENV_FILE|CLAUDE_PLUGIN_\\w+|CLAUDE_AGENT_SDK_\\w+|AI_AGENT',
@@ -15,14 +15,12 @@ const HOST_SESSION = new RegExp(
   'i',
 )
 
-/** Their values may hold a token, and git refuses to run with only some of them, as when the keys were taken for secrets. */
+/** Their values may hold a token. Also, GIT_CONFIG_KEY_n is withheld for its name, and git fails if only the rest is set. */
 const GIT_SETTINGS = /^GIT_CONFIG_(COUNT|VALUE_\d+)$/i
-
-const PASSWORD_IN_URL = /:\/\/[^\s/@:]{0,200}:[^\s/@]{1,200}@/
 
 export interface Place {
   context: Context
-  /** The child's own. */
+  /** The child's depth, not its parent's. */
   depth: number
   sandbox: Sandbox
 }
@@ -33,20 +31,20 @@ export interface Passed {
   env?: Record<string, string>
 }
 
-/** The connection's environment less secrets and the host's session, with what the provider passes. */
+/** The connection's environment without secrets and the host's session, plus what the provider's settings pass. */
 export function childEnvironment({ context, depth, sandbox }: Place, { passEnv, env }: Passed): Record<string, string> {
-  const keyNames = Object.values(context.settings.endpoints).map(({ apiKeyEnv }) => apiKeyEnv)
+  const keyNames = endpointKeyNames(context.settings)
   const isSecret = (name: string, value: string): boolean =>
     isSecretName(name) ||
     GIT_SETTINGS.test(name) ||
     keyNames.includes(name) ||
-    (PASSWORD_IN_URL.test(value) && !/_PROXY$/i.test(name))
+    (embedsSecret(value) && !/_PROXY$/i.test(name))
   const inherited = Object.entries(context.env).filter(
     ([name, value]) => passEnv?.includes(name) || !(isSecret(name, value) || HOST_SESSION.test(name)),
   )
   const all = { ...Object.fromEntries(inherited), ...env }
   const variable = pathVariableIn(all)
-  // A program that npm installed starts with `env node`, which a bare PATH cannot answer.
+  // A program that npm installed starts with `env node`, which fails if node is not on the PATH.
   const folders = [...(all[variable] ?? '/usr/bin:/bin').split(delimiter), dirname(process.execPath)]
   return {
     ...all,
@@ -58,7 +56,7 @@ export function childEnvironment({ context, depth, sandbox }: Place, { passEnv, 
   }
 }
 
-/** A proxy cannot reach the way back, and must not see its token. Programs differ in which spelling they read first. */
+/** A proxy cannot reach the child's tool server on loopback, and must not see its token. Programs differ in which spelling they read first. */
 export function pastProxy(env: Record<string, string>): Record<string, string> {
   const given = [env.no_proxy, env.NO_PROXY].flatMap((list) => list?.split(/[\s,]+/) ?? []).filter(Boolean)
   // Many take the star for "all" only where it stands alone.

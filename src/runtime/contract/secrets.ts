@@ -1,3 +1,84 @@
-export function isSecretName(variable: string): boolean {
-  return /KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(^|_)(AUTH|PAT|PASS|DSN)(_|$)/i.test(variable)
+// Tells secrets from ordinary values. Withholding a variable costs little, so that goes by a broad test of its name.
+// Redacting a value garbles every message that contains it, so that also looks at the value.
+import { existsSync } from 'node:fs'
+import { isAbsolute } from 'node:path'
+import type { Settings } from './settings.ts'
+
+const SECRET_NAME = new RegExp(
+  [
+    'KEY|TOKEN|SECRET|PASSW|PASSPHRASE|PASSCODE|CREDENTIAL|COOKIE|AUTHORIZATION|MNEMONIC|WEBHOOK|CONN(ECTION)?_?STR',
+    '(^|[_-])(AUTH|PAT|(SSH|DB)?PASS|PW|DSN|JWT|BEARER|CREDS)([_-]|$)',
+    // MYSQL_PWD, but not the shell's own PWD and OLDPWD.
+    '_PWD(_|$)|^DBPWD$',
+    // Unlocked password managers, telemetry headers, and Bundler's login for a host.
+    '^(BW|OP)_SESSION|^OTEL_\\w+_HEADERS$|^BUNDLE_\\w+__(COM|ORG|NET|IO|DEV)$',
+  ].join('|'),
+  'i',
+)
+
+/** A name with one of these as a whole word says that its value is the secret. TOKENIZERS and MAX_TOKENS do not. */
+const SECRET_WORD =
+  /(^|_)((API|ACCESS|SECRET)?KEY|(SSH|DB)?PASS|(DB)?PWD?|PAT|AUTH|[A-Z]*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|PASSCODE|MNEMONIC|AUTHORIZATION))\d*(_|$)/i
+/** Unless it goes on to describe the secret, as AUTH_MODE does, or names another kind of key, as SORT_KEY does. */
+const DESCRIBES_SECRET =
+  /_(FILE|PATH|DIR|SOCK|UR[IL]|ENDPOINT|HOST|PORT|MODE|TYPE|METHOD|PROVIDER|BACKEND|STORE|SCHEME|ALGORITHM|FORMAT|NAME|HEADER|PREFIX|LIMIT|BUDGET|COUNT|SIZE|LENGTH|TTL|TIMEOUT|MS|SECONDS|ENABLED)$|(^|_)(SORT|CACHE|PARTITION|PROJECT|CONFIG)_KEY(_|$)|^(USE|ENABLE|DISABLE|SKIP)_/i
+
+/** Switches, and what people give as the key of a local model that checks none. */
+const FLAG_OR_PLACEHOLDER =
+  /^(true|false|(en|dis)abled?|always|never|default|required|optional|undefined|empty|unused|not[ _-]needed|ollama|lm-?studio)$/i
+const WORD_OR_NUMBER = /^([A-Z]?[a-z]{0,15}\d{0,2}|[A-Z]{1,15}\d{0,3}|\d{1,10}[a-z]{0,2})$/
+/** Shorter values occur by chance in any text. */
+const SHORTEST_SECRET = 5
+
+/** The `user:password` of a URL. */
+export const URL_LOGIN = /(?<=:\/\/)[^\s/@:]{0,200}:[^\s/@]{1,200}(?=@)/
+/** A private key, a password in a connection string, or a token as the user of a URL. */
+const SECRET_IN_VALUE = /PRIVATE KEY-----|(^|[;&?\s])(password|pwd)=[^\s;&]|https?:\/\/[\w-]{20,200}@/i
+
+/** A name with the value after it, in JSON, TOML, a dotenv file, a query string or a list of arguments. */
+const NAME_AND_VALUE =
+  /(?<![\w-])(--[\w-]{1,100}(?=["'],)|[\w-]{1,100}(?=["']?\s{0,20}[:=]))(?=["']?\s{0,20}[:=,]\s{0,20}["']?([^\s"'[{][^"'\r\n]{0,500}))/g
+/** How hosts refer to a variable or a prompt: `$NAME`, `${env:NAME}`, `${input:id}`, `{env:NAME}`. */
+const REFERENCE = /^(\w+ )?(\$\{|\$[A-Z_]+$|\{(env|file):)/
+/** Generated tokens also sit where no name announces them, such as in the path of a URL. */
+const RANDOM_TOKEN = /(?<![A-Za-z\d])(?=[A-Za-z]{0,31}\d)[A-Za-z\d]{32}/
+
+/** The variables that the user's endpoints take their keys from, whatever they are called. */
+export function endpointKeyNames({ endpoints }: Settings): string[] {
+  return Object.values(endpoints).flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])
+}
+
+/** Whether a variable of this name is withheld from a child. */
+export function isSecretName(name: string): boolean {
+  return SECRET_NAME.test(name)
+}
+
+/** Whether a value carries a secret inside it, whatever its variable is called. */
+export function embedsSecret(value: string): boolean {
+  return URL_LOGIN.test(value) || SECRET_IN_VALUE.test(value)
+}
+
+/** Whether the value of a variable or a header is a secret. `keyNames` are known to hold keys. */
+export function isSecretValue(name: string, value: string, keyNames: readonly string[]): boolean {
+  const isKnownKey = keyNames.includes(name)
+  if (!isKnownKey && !isSecretName(name)) return false
+  if (value.length < SHORTEST_SECRET || FLAG_OR_PLACEHOLDER.test(value) || isPath(value)) return false
+  const words = name.replaceAll('-', '_')
+  // People choose words and numbers as passwords, so under such a name any other value counts.
+  if (isKnownKey || (SECRET_WORD.test(words) && !DESCRIBES_SECRET.test(words))) return true
+  return !value.split(/[\s_.,:/\\-]+/).every((part) => WORD_OR_NUMBER.test(part))
+}
+
+/** Whether the text of a configuration file appears to spell out a secret, and not just refer to one. */
+export function mayHoldSecret(text: string, keyNames: readonly string[]): boolean {
+  if (embedsSecret(text) || RANDOM_TOKEN.test(text)) return true
+  return [...text.matchAll(NAME_AND_VALUE)].some(([, name = '', rest = '']) => {
+    const value = rest.replace(/[\s,}\]]+$/, '')
+    return !REFERENCE.test(value) && isSecretValue(name, value, keyNames)
+  })
+}
+
+/** A key in base64 can start with a slash too, but it has no dot and names no file. */
+function isPath(value: string): boolean {
+  return /^(~|\.\.?)[\\/]/.test(value) || (isAbsolute(value) && (/[\\/].*[\\/].*\./.test(value) || existsSync(value)))
 }

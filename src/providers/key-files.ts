@@ -1,0 +1,79 @@
+// Finds the configuration files that the path policy hides because an API key may have been pasted into them.
+import { readdirSync, readFileSync, statSync } from 'node:fs'
+import { basename, dirname, join } from 'node:path'
+import { BACKUPS_FOLDER, defaultLocations, HOST_FILES, TEMPORARY_SUFFIX } from '../runtime/contract/config-files.ts'
+import { endpointKeyNames, mayHoldSecret } from '../runtime/contract/secrets.ts'
+import type { Context } from '../runtime/contract/settings.ts'
+import type { Environment } from '../runtime/util/environment.ts'
+import { homeOf, isWithin } from '../runtime/util/paths.ts'
+import { orElse } from './git-paths.ts'
+import { trackedFiles } from './git-tracked.ts'
+import { realPathOrSelf } from './real-path.ts'
+
+/** A larger project file is hidden without being read. */
+const MAX_SCANNED_BYTES = 256 * 1024
+
+/** Real paths. */
+export interface KeyFiles {
+  /** Files and folders of the user's. They need not exist. */
+  user: string[]
+  /** Files of a project that appear to hold a key. */
+  project: string[]
+}
+
+/**
+ * `folders` are the real paths that the child works in. A file that git tracks there is left out: git would show its
+ * content anyway, and `git diff` fails on a tracked file that a sandbox masks.
+ */
+export function keyFiles(folders: string[], context: Context): KeyFiles {
+  const user = userFiles(context)
+  const project = projectFiles(folders, context).filter((file) => !user.includes(file))
+  const tracked = new Set(folders.flatMap((folder) => trackedFiles(folder, [...user, ...project], context)))
+  return { user: user.filter((path) => !tracked.has(path)), project: project.filter((path) => !tracked.has(path)) }
+}
+
+function userFiles({ env, dataDir, settingsFile }: Context): string[] {
+  // A key stays in the default place after a variable has moved the file, and `setup` may have run without it.
+  const unmoved = { HOME: env.HOME, USERPROFILE: env.USERPROFILE }
+  const hosts = Object.values(HOST_FILES)
+  const inEach = (paths: (each: Environment) => string[]): string[] => [...new Set([env, unmoved].flatMap(paths))]
+  const mains = inEach((each) => hosts.map((host) => host.main(each)))
+  const written = [...mains, settingsFile, ...inEach((each) => [defaultLocations(each, homeOf(each)).settingsFile])]
+  const paths = [
+    ...written.map(realPathOrSelf).flatMap((file) => [file, file + TEMPORARY_SUFFIX]),
+    ...[
+      ...mains.flatMap(variantsOf),
+      ...inEach((each) => hosts.flatMap((host) => host.others(each))),
+      ...inEach((each) => [join(defaultLocations(each, homeOf(each)).dataDir, BACKUPS_FOLDER)]),
+    ].map(realPathOrSelf),
+  ]
+  // The policy has rules of its own for these two.
+  const [ownData, ownSettings] = [realPathOrSelf(dataDir), realPathOrSelf(settingsFile)]
+  return [...new Set(paths)].filter((path) => path !== ownSettings && !isWithin(ownData, path))
+}
+
+/** The files beside it that have its name in theirs: backups, an editor's swap file, Codex's `NAME.config.toml`. */
+function variantsOf(file: string): string[] {
+  const folder = dirname(file)
+  return orElse([], () => readdirSync(folder))
+    .filter((name) => name.includes(basename(file)))
+    .map((name) => join(folder, name))
+}
+
+/** Hosts also read the project files of the folders above the one that they start in. */
+function projectFiles(folders: string[], { settings }: Context): string[] {
+  const names = Object.values(HOST_FILES).flatMap((host): string[] => host.project)
+  const holdsKey = (file: string): boolean => {
+    const stats = statSync(file, { throwIfNoEntry: false })
+    if (!stats?.isFile()) return false
+    return stats.size > MAX_SCANNED_BYTES || mayHoldSecret(readFileSync(file, 'utf8'), endpointKeyNames(settings))
+  }
+  return [...new Set(folders.flatMap(withAncestors))]
+    .flatMap((folder) => names.map((name) => join(folder, name)))
+    .filter((file) => orElse(false, () => holdsKey(file)))
+    .map(realPathOrSelf)
+}
+
+function withAncestors(folder: string): string[] {
+  return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))]
+}
