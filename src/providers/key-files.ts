@@ -1,14 +1,15 @@
 // Finds the configuration files that the path policy hides because an API key may have been pasted into them.
-import { readdirSync, readFileSync, statSync } from 'node:fs'
-import { basename, dirname, join } from 'node:path'
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { basename, dirname, join, sep } from 'node:path'
 import { BACKUPS_FOLDER, defaultLocations, HOST_FILES, TEMPORARY_SUFFIX } from '../runtime/contract/config-files.ts'
 import { endpointKeyNames, mayHoldSecret } from '../runtime/contract/secrets.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import type { Environment } from '../runtime/util/environment.ts'
-import { homeOf, isWithin } from '../runtime/util/paths.ts'
+import { homeOf } from '../runtime/util/paths.ts'
 import { orElse } from './git-paths.ts'
 import { trackedFiles } from './git-tracked.ts'
 import { realPathOrSelf } from './real-path.ts'
+import { realPathsOf } from './real-paths.ts'
 
 /** A larger project file is hidden without being read. */
 const MAX_SCANNED_BYTES = 256 * 1024
@@ -40,22 +41,22 @@ function userFiles({ env, dataDir, settingsFile }: Context): string[] {
   const mains = inEach((each) => hosts.map((host) => host.main(each)))
   const written = [...mains, settingsFile, ...inEach((each) => [defaultLocations(each, homeOf(each)).settingsFile])]
   const paths = [
-    ...written.map(realPathOrSelf).flatMap((file) => [file, file + TEMPORARY_SUFFIX]),
-    ...[
+    ...realPathsOf(written).flatMap((file) => [file, file + TEMPORARY_SUFFIX]),
+    ...realPathsOf([
       ...mains.flatMap(variantsOf),
       ...inEach((each) => hosts.flatMap((host) => host.others(each))),
       ...inEach((each) => [join(defaultLocations(each, homeOf(each)).dataDir, BACKUPS_FOLDER)]),
-    ].map(realPathOrSelf),
+    ]),
   ]
   // The policy has rules of its own for these two.
   const [ownData, ownSettings] = [realPathOrSelf(dataDir), realPathOrSelf(settingsFile)]
-  return [...new Set(paths)].filter((path) => path !== ownSettings && !isWithin(ownData, path))
+  return [...new Set(paths)].filter((path) => path !== ownSettings && !path.startsWith(ownData + sep))
 }
 
 /** The files beside it that have its name in theirs: backups, an editor's swap file, Codex's `NAME.config.toml`. */
 function variantsOf(file: string): string[] {
   const folder = dirname(file)
-  return orElse([], () => readdirSync(folder))
+  return orElse([], () => (existsSync(folder) ? readdirSync(folder) : []))
     .filter((name) => name.includes(basename(file)))
     .map((name) => join(folder, name))
 }

@@ -4,6 +4,7 @@ import type { Context, Sandbox } from '../runtime/contract/settings.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { keyFiles } from './key-files.ts'
 import { realPathOf, realPathOrSelf, under } from './real-path.ts'
+import { realPathsOf } from './real-paths.ts'
 
 /** Files and folders, at any depth, from which git, a host, an agent or a shell takes commands or rights. */
 export const PROTECTED_NAMES: readonly string[] = [
@@ -94,7 +95,7 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     data,
     rule(settingsFile, "subagent-mcp's settings file"),
     rule('/proc', 'the process table, which shows environments'),
-    ...credentialStores(home, context.env).map((store) => rule(store, 'a credential store')),
+    ...realPathsOf(credentialStores(home, context.env)).map((path) => ({ path, what: 'a credential store' })),
     ...withKeys.user.map((path) => ({ path, what: "the user's MCP configuration, which may hold API keys" })),
     ...withKeys.project.map((path) => ({
       path,
