@@ -1,28 +1,49 @@
+// Follows agents' logs and turns their events into lines for a terminal.
+
 import { setTimeout } from 'node:timers/promises'
 import type { Logged, Part } from '../runtime/contract/events.ts'
 import type { StopReason } from '../runtime/contract/notice.ts'
 import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
 import type { Style, Text } from './output.ts'
-import type { Oversight } from './oversight.ts'
+import type { AdminService } from './admin.ts'
+import { skipUnknown } from './skip-unknown.ts'
 
 const POLL_MS = 250
 const LINE_CHARS = 160
 
-export function styleOf(reason: StopReason): Style {
-  if (reason === 'completed') return 'green'
-  return reason === 'error' ? 'red' : 'yellow'
+const STYLES: Record<StopReason, Style> = {
+  completed: 'green',
+  aborted: 'yellow',
+  error: 'red',
+  'max-tokens': 'yellow',
+  refusal: 'yellow',
+  limit: 'yellow',
 }
 
-function brief(text: string): string {
+export function styleOf(reason: StopReason): Style {
+  // A newer runtime may have more reasons.
+  return STYLES[reason] ?? 'yellow'
+}
+
+function shorten(text: string): string {
   return ellipsize(oneLine(head(text, LINE_CHARS * 10)), LINE_CHARS)
 }
 
-function describePart(part: Part): [Style, string, string][] {
-  if (part.type === 'tool-call') return [['cyan', 'calls', `${part.name} ${part.input}`]]
-  return part.type === 'text' && part.text.trim() !== '' ? [['bold', 'says', part.text]] : []
+type Description = [style: Style, verb: string, what: string]
+
+function describePart(part: Part): Description[] {
+  switch (part.type) {
+    case 'tool-call':
+      return [['cyan', 'calls', `${part.name} ${part.input}`]]
+    case 'text':
+      return part.text.trim() === '' ? [] : [['bold', 'says', part.text]]
+    case 'reasoning':
+      return []
+  }
+  return skipUnknown(part)
 }
 
-function describe(event: Logged): [style: Style, verb: string, what: string][] {
+function describe(event: Logged): Description[] {
   switch (event.type) {
     case 'descriptor':
       return [['bold', 'starts', `${event.label} (${event.model ?? event.provider})`]]
@@ -40,46 +61,62 @@ function describe(event: Logged): [style: Style, verb: string, what: string][] {
       return [['yellow', 'is stopped', event.diagnostic]]
     case 'settled':
       return [[styleOf(event.notice.stop_reason), 'ends', event.notice.stop_reason]]
-    default:
+    case 'header':
+    case 'rights':
+    case 'seed':
+    case 'turn-started':
+    case 'usage':
+    case 'changed':
+    case 'denied':
+    case 'note':
+    case 'state':
+    case 'structured':
+    case 'turn-ended':
+    case 'cut-off':
+    case 'received':
+    case 'delivered':
+    case 'read':
+    case 'adopted':
       return []
   }
+  return skipUnknown(event)
 }
 
-/** A line for each thing that a person would want to see of an event. */
-export function linesOf(agentId: string, event: Logged): Text[] {
+/** The lines that `run` and `watch` print for an event. Most bookkeeping events have none. */
+export function activityLines(agentId: string, event: Logged): Text[] {
   const time = new Date(event.at).toTimeString().slice(0, 8)
   return describe(event).map(([style, verb, what]) => [
     ['dim', `${time} ${agentId} `],
     [style, verb],
-    ` ${brief(what)}`,
+    ` ${shorten(what)}`,
   ])
 }
 
 export interface Feed {
-  /** The agents to look at in this round. */
+  /** The agents to read in this poll. */
   agents(): Promise<string[]>
   /** Earlier events are left out. */
   since: number
   show(agentId: string, event: Logged): void
 }
 
-export async function treeOf(service: Oversight, id: string): Promise<string[]> {
+export async function withDescendants(service: AdminService, id: string): Promise<string[]> {
   const { rows } = await service.list({ scope: 'descendants', parentId: id, all: true })
   return [id, ...rows.map((row) => row.agent_id)]
 }
 
-/** Shows events as they are logged, and the last ones after `until` aborts. It reads no notice. */
-export async function follow(service: Oversight, feed: Feed, until: AbortSignal): Promise<void> {
+/** Shows events as they are logged, and the last ones after `until` aborts. It marks no notice as read. */
+export async function follow(service: AdminService, feed: Feed, until: AbortSignal): Promise<void> {
   const offsets = new Map<string, number>()
   for (;;) {
     const isLast = until.aborted
-    const fresh: [string, Logged][] = []
+    const newEvents: [string, Logged][] = []
     for (const agentId of await feed.agents()) {
       const { events, offset } = await service.events({ agentId, offset: offsets.get(agentId) ?? 0 })
       offsets.set(agentId, offset)
-      for (const event of events) if (event.at >= feed.since) fresh.push([agentId, event])
+      for (const event of events) if (event.at >= feed.since) newEvents.push([agentId, event])
     }
-    for (const [agentId, event] of fresh.sort(([, a], [, b]) => a.at - b.at)) feed.show(agentId, event)
+    for (const [agentId, event] of newEvents.sort(([, a], [, b]) => a.at - b.at)) feed.show(agentId, event)
     if (isLast) return
     await setTimeout(POLL_MS, undefined, { signal: until }).catch(() => {})
   }

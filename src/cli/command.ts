@@ -1,3 +1,5 @@
+// What the commands share: common options, argument parsers, signals and the connection.
+
 import { text } from 'node:stream/consumers'
 import { type Command, InvalidArgumentError } from 'commander'
 import { absolutePath, locationsOf } from '../config/locations.ts'
@@ -16,10 +18,10 @@ export function addCommand(program: Command, usage: string, description: string)
 }
 
 /** Acts as the root of the workspace for the length of one command. */
-export async function asRoot(entry: string, act: (service: Service) => Promise<void>): Promise<void> {
-  const root = connectAsRoot(entry)
+export async function asRoot(entryPoint: string, action: (service: Service) => Promise<void>): Promise<void> {
+  const root = connectAsRoot(entryPoint)
   try {
-    await act(root.service)
+    await action(root.service)
   } finally {
     await root.close()
   }
@@ -35,14 +37,14 @@ export function ctrlC(): AbortSignal {
   return controller.signal
 }
 
-/** For a command that serves until it is told to end. */
-export function toldToEnd(): Promise<unknown> {
+/** Resolves on SIGINT, SIGTERM or SIGHUP, for a command that serves until then. */
+export function shutdownSignal(): Promise<unknown> {
   return new Promise((end) => {
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, end)
   })
 }
 
-export function amount(typed: string): number {
+export function decimalNumber(typed: string): number {
   if (/^\d+(\.\d+)?$/.test(typed.trim())) return Number(typed)
   throw new InvalidArgumentError('Give a number such as 7 or 0.5.')
 }
@@ -62,8 +64,8 @@ export function textOrStdin(argument: string): Promise<string> | string {
   return argument === '-' ? text(process.stdin) : argument
 }
 
-/** Any beginning of an id will do, with or without its `sa_`, if only one agent has it. */
-export async function fullId(service: Pick<Service, 'list'>, typed: string): Promise<string> {
+/** Expands a unique prefix of an agent's id, with or without its `sa_`. */
+export async function resolveId(service: Pick<Service, 'list'>, typed: string): Promise<string> {
   const start = `sa_${typed.trim().toLowerCase().replace(/^sa_/, '')}`
   // An unset shell variable must not name the only agent there is.
   if (start === 'sa_') throw new Refusal('INVALID_ARGUMENT', 'The id is blank. "subagent-mcp ls" shows the ids.')
@@ -82,8 +84,8 @@ export async function fullId(service: Pick<Service, 'list'>, typed: string): Pro
   )
 }
 
-/** For a command that leaves a child working. */
-export async function checkOutlivesUs(): Promise<void> {
+/** A command that leaves a child working needs a runtime in another process. */
+export async function checkRuntimeIsShared(): Promise<void> {
   const { runtime, dataDir } = locationsOf(process.env)
   if (runtime === 'shared' || (await runtimeStatus(dataDir)).running) return
   throw new Refusal(

@@ -8,7 +8,7 @@ const HINTS: Record<string, string> = {
   'commander.excessArguments': 'Put text of several words in quotes. ',
 }
 
-function misuse({ code, message }: CommanderError): Refusal {
+function usageError({ code, message }: CommanderError): Refusal {
   const what = code === 'commander.help' ? 'a command is missing' : message.replace(/^error: |\.$/g, '')
   return new Refusal(
     'INVALID_ARGUMENT',
@@ -20,7 +20,7 @@ function misuse({ code, message }: CommanderError): Refusal {
 export function printFailure(error: unknown, args: readonly string[]): void {
   // Ctrl-C, or commander's way to end --help and --version.
   if (process.exitCode === 130 || (error instanceof CommanderError && error.exitCode === 0)) return
-  const { code, detail, message } = error instanceof CommanderError ? misuse(error) : asRefusal(error)
+  const { code, detail, message } = error instanceof CommanderError ? usageError(error) : asRefusal(error)
   process.exitCode = 1
   const wantsJson = args.find((arg) => arg === '--' || arg === '--json') === '--json'
   if (wantsJson) print({ json: true }, { error: { code, message: detail } }, '')

@@ -3,9 +3,9 @@ import type { Replies } from '../runtime/contract/api.ts'
 import { styleOf } from './activity.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print, type Style, type Text } from './output.ts'
-import { oversee } from './oversight.ts'
+import { asAdmin } from './admin.ts'
 
-type Surveyed = Replies['survey']['agents'][number]
+type AgentRow = Replies['survey']['agents'][number]
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact' })
 
@@ -16,8 +16,8 @@ function ago(time: number): string {
 }
 
 /** The lines that join each agent to its parent. The agents are in pre-order. */
-function branchesOf(agents: readonly Surveyed[]): string[] {
-  const parentOf = (row: Surveyed): string | undefined => ('parent_id' in row ? row.parent_id : undefined)
+function treePrefixes(agents: readonly AgentRow[]): string[] {
+  const parentOf = (row: AgentRow): string | undefined => ('parent_id' in row ? row.parent_id : undefined)
   const lastChild = new Map(agents.map((row) => [parentOf(row), row]))
   const indents = new Map<string, string>()
   return agents.map((row) => {
@@ -29,8 +29,8 @@ function branchesOf(agents: readonly Surveyed[]): string[] {
   })
 }
 
-function cellsOf(row: Surveyed, branch: string): { cells: string[]; style: Style } {
-  const id = branch + row.agent_id
+function cellsOf(row: AgentRow, prefix: string): { cells: string[]; style: Style } {
+  const id = prefix + row.agent_id
   if ('diagnostic' in row) return { cells: [id, row.diagnostic, '', '', '', ''], style: 'red' }
   const { activity, stop_reason: reason } = row
   const tokens = activity ? compact.format(activity.usage.input_tokens + activity.usage.output_tokens) : ''
@@ -42,10 +42,10 @@ function cellsOf(row: Surveyed, branch: string): { cells: string[]; style: Style
   }
 }
 
-function tableOf(agents: readonly Surveyed[]): Exclude<Text, string> {
-  const branches = branchesOf(agents)
+function tableOf(agents: readonly AgentRow[]): Exclude<Text, string> {
+  const prefixes = treePrefixes(agents)
   const heading = { cells: ['AGENT', 'STATUS', 'PROVIDER', 'TOKENS', 'ACTIVE', 'LABEL'], style: 'dim' as const }
-  const rows = [heading, ...agents.map((row, index) => cellsOf(row, branches[index] ?? ''))]
+  const rows = [heading, ...agents.map((row, index) => cellsOf(row, prefixes[index] ?? ''))]
   // The last column is not padded.
   const widths = heading.cells
     .slice(0, -1)
@@ -59,15 +59,15 @@ function tableOf(agents: readonly Surveyed[]): Exclude<Text, string> {
   ])
 }
 
-export function addLsCommand(program: Command, entry: string): void {
+export function addLsCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'ls', "show the workspace's agents as a tree, with their tokens").action((options: JsonOption) =>
-    oversee(entry, async (service) => {
-      const survey = await service.survey({})
-      const table = survey.agents.length > 0 ? tableOf(survey.agents) : [`No agents in ${survey.workspace}.`]
-      const elsewhere = survey.elsewhere.map(
+    asAdmin(entryPoint, async (service) => {
+      const listing = await service.survey({})
+      const table = listing.agents.length > 0 ? tableOf(listing.agents) : [`No agents in ${listing.workspace}.`]
+      const elsewhere = listing.elsewhere.map(
         (workspace) => `\nAgents are running in ${workspace}: add --workspace to see them.`,
       )
-      print(options, survey, [...table, ...elsewhere])
+      print(options, listing, [...table, ...elsewhere])
     }),
   )
 }

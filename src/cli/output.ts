@@ -8,7 +8,7 @@ export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan'
 export type Text = string | (string | [Style, string])[]
 
 /** Shows escape codes instead of letting a terminal obey them. Valid inside a JSON string too. */
-export function inert(text: string): string {
+export function escapeControls(text: string): string {
   return spellOut(text.replaceAll('\r\n', '\n'), UNSAFE)
 }
 
@@ -16,15 +16,17 @@ export function inert(text: string): string {
 export function writeLine(stream: NodeJS.WriteStream, text: Text): void {
   const hasColour = stream.isTTY && stream.hasColors()
   const pieces = (typeof text === 'string' ? [text] : text).map((piece) => {
-    if (typeof piece === 'string') return inert(piece)
-    return hasColour ? styleText(piece[0], inert(piece[1]), { validateStream: false }) : inert(piece[1])
+    if (typeof piece === 'string') return escapeControls(piece)
+    return hasColour
+      ? styleText(piece[0], escapeControls(piece[1]), { validateStream: false })
+      : escapeControls(piece[1])
   })
   stream.write(`${pieces.join('')}\n`)
 }
 
-/** An answer or a diff, which may be piped on: its lines end as they did, or a patch would not apply. */
+/** Prints an answer or a diff. It keeps CRLF line endings, without which a piped patch would not apply. */
 export function writeText(text: string): void {
-  const lines = text.split('\r\n').map(inert)
+  const lines = text.split('\r\n').map(escapeControls)
   if (text !== '') process.stdout.write(lines.join('\r\n') + (text.endsWith('\n') ? '' : '\n'))
 }
 

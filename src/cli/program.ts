@@ -20,7 +20,7 @@ import { addWakeCommand } from './wake.ts'
 import { addWatchCommand } from './watch.ts'
 import { addUiCommand } from './ui.ts'
 
-export async function runCli(entry: string, args: string[]): Promise<void> {
+export async function runCli(entryPoint: string, args: string[]): Promise<void> {
   const program = new Command('subagent-mcp')
     .description('Subagents for any MCP host. With no arguments it serves MCP on stdio.')
     .version(VERSION, '--version')
@@ -29,24 +29,24 @@ export async function runCli(entry: string, args: string[]): Promise<void> {
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError() {} })
     .exitOverride()
-  addRunCommand(program, entry)
-  addSendCommand(program, entry)
-  addWaitCommand(program, entry)
-  addStopCommand(program, entry)
-  addLsCommand(program, entry)
-  addShowCommand(program, entry)
-  addWatchCommand(program, entry)
-  addRmCommand(program, entry)
-  addPruneCommand(program, entry)
+  addRunCommand(program, entryPoint)
+  addSendCommand(program, entryPoint)
+  addWaitCommand(program, entryPoint)
+  addStopCommand(program, entryPoint)
+  addLsCommand(program, entryPoint)
+  addShowCommand(program, entryPoint)
+  addWatchCommand(program, entryPoint)
+  addRmCommand(program, entryPoint)
+  addPruneCommand(program, entryPoint)
   addAgentsCommand(program)
-  addDoctorCommand(program, entry)
-  addSetupCommand(program, entry)
+  addDoctorCommand(program, entryPoint)
+  addSetupCommand(program, entryPoint)
   addWakeCommand(program)
-  addServeCommand(program, entry)
-  addRuntimeCommand(program, entry)
-  addUiCommand(program, entry)
+  addServeCommand(program, entryPoint)
+  addRuntimeCommand(program, entryPoint)
+  addUiCommand(program, entryPoint)
 
-  // A reader that has had enough, such as `head`, is no failure.
+  // A reader that closes the pipe early, such as `head`, is not a failure.
   const onClosedPipe = (error: Error): void => process.exit(errnoOf(error) === 'EPIPE' ? process.exitCode : 1)
   for (const stream of [process.stdout, process.stderr]) stream.on('error', onClosedPipe)
   try {

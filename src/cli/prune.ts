@@ -1,24 +1,25 @@
 import type { Command } from 'commander'
 import { asRefusal } from '../runtime/contract/errors.ts'
-import { addCommand, amount, type JsonOption } from './command.ts'
+import { IS_LIVE } from './agent-status.ts'
+import { addCommand, decimalNumber, type JsonOption } from './command.ts'
 import { print } from './output.ts'
-import { oversee } from './oversight.ts'
+import { asAdmin } from './admin.ts'
 
 const DAY_MS = 86_400_000
 
 type Options = JsonOption & { olderThan: number; force?: boolean; dryRun?: boolean }
 
-export function addPruneCommand(program: Command, entry: string): void {
+export function addPruneCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'prune', "delete the workspace's old trees of agents; never one that is running")
-    .option('--older-than <days>', 'unused for at least this long', amount, 30)
+    .option('--older-than <days>', 'unused for at least this long', decimalNumber, 30)
     .option('-f, --force', 'even those with unmerged work or an unread outcome')
     .option('-n, --dry-run', 'only say what would go')
     .action((options: Options) =>
-      oversee(entry, async (service) => {
+      asAdmin(entryPoint, async (service) => {
         const { olderThan, force, dryRun } = options
         const { agents } = await service.survey({})
         const old = agents.filter((row) => {
-          const isSettledTree = 'status' in row && row.parent_id === undefined && ['ready', 'done'].includes(row.status)
+          const isSettledTree = 'status' in row && row.parent_id === undefined && IS_LIVE[row.status] === false
           return (
             isSettledTree && row.activity !== undefined && row.activity.updated_at <= Date.now() - olderThan * DAY_MS
           )
@@ -34,19 +35,19 @@ export function addPruneCommand(program: Command, entry: string): void {
             const take = { unmerged: force, unread: force }
             removed.push(...(await service.remove({ agentId: agent_id, take, dryRun })).removed)
           } catch (error) {
-            // One tree's fault must not hide what has gone already, or shield the trees after it.
+            // Carry on, so that the other trees are still removed and reported.
             const { code, detail } = asRefusal(error)
             if (code !== 'UNAUTHORIZED') process.exitCode = 1
             kept.push({ agent_id, why: code === 'UNAUTHORIZED' ? detail : `${agent_id}: ${detail}` })
           }
         }
-        const gone = new Set(removed)
-        const left = kept.filter(({ agent_id }) => !gone.has(agent_id))
+        const removedIds = new Set(removed)
+        const stillKept = kept.filter(({ agent_id }) => !removedIds.has(agent_id))
         const summary = `${dryRun ? 'Would remove' : 'Removed'} ${removed.length} agent(s) unused for ${olderThan} day(s) or more.`
         print(
           options,
-          { removed, kept: left },
-          [summary, ...(dryRun ? removed : []), ...left.map(({ why }) => why)].join('\n'),
+          { removed, kept: stillKept },
+          [summary, ...(dryRun ? removed : []), ...stillKept.map(({ why }) => why)].join('\n'),
         )
       }),
     )

@@ -8,10 +8,10 @@ import { mode, sandbox } from '../runtime/contract/settings.ts'
 import {
   addCommand,
   asRoot,
-  checkOutlivesUs,
+  checkRuntimeIsShared,
   ctrlC,
   folderPath,
-  fullId,
+  resolveId,
   type JsonOption,
   textOrStdin,
 } from './command.ts'
@@ -19,11 +19,11 @@ import { printOutcome, printReceipt } from './outcome.ts'
 
 type Options = JsonOption & Omit<StartOptions, 'prompt'> & { description?: string; background?: boolean }
 
-function names(typed: string, earlier: string[] = []): string[] {
+function appendNames(typed: string, earlier: string[] = []): string[] {
   return [...earlier, ...typed.split(/[\s,]+/).filter(Boolean)]
 }
 
-function schemaIn(typed: string): unknown {
+function parseSchema(typed: string): unknown {
   try {
     return JSON.parse(typed.trimStart().startsWith('{') ? typed : decode(readFileSync(typed)))
   } catch (error) {
@@ -31,7 +31,7 @@ function schemaIn(typed: string): unknown {
   }
 }
 
-export function addRunCommand(program: Command, entry: string): void {
+export function addRunCommand(program: Command, entryPoint: string): void {
   addCommand(
     program,
     'run <prompt>',
@@ -44,17 +44,17 @@ export function addRunCommand(program: Command, entry: string): void {
     .option('-m, --model <model>', 'its model')
     .addOption(new Option('--mode <mode>', 'a one-shot takes no follow-up').choices(mode.options))
     .option('--persona <text>', 'extra system instructions')
-    .option('--tools <names>', 'allow only these tools', names)
-    .option('--deny-tools <names>', 'withhold these tools', names)
-    .option('--output-schema <json or file>', 'a JSON Schema that its answer must satisfy', schemaIn)
+    .option('--tools <names>', 'allow only these tools', appendNames)
+    .option('--deny-tools <names>', 'withhold these tools', appendNames)
+    .option('--output-schema <json or file>', 'a JSON Schema that its answer must satisfy', parseSchema)
     .option('--cwd <folder>', 'its working folder', folderPath)
     .addOption(new Option('--sandbox <sandbox>', 'a narrower sandbox').choices(sandbox.options))
     .option('--worktree', 'work on a git worktree and branch of its own')
     .option('--fork-from <id>', "start with a copy of that agent's history")
     .action((prompt: string, options: Options) =>
-      asRoot(entry, async (service) => {
-        if (options.background) await checkOutlivesUs()
-        const forkFrom = options.forkFrom === undefined ? undefined : await fullId(service, options.forkFrom)
+      asRoot(entryPoint, async (service) => {
+        if (options.background) await checkRuntimeIsShared()
+        const forkFrom = options.forkFrom === undefined ? undefined : await resolveId(service, options.forkFrom)
         const start = parseArguments(startOptions, {
           ...options,
           prompt: await textOrStdin(prompt),

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from 'commander'
 import { variable } from '../runtime/util/environment.ts'
 import { secretOf } from '../daemon/run-directory.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
-import { addCommand, type JsonOption, portNumber, toldToEnd } from './command.ts'
+import { addCommand, type JsonOption, portNumber, shutdownSignal } from './command.ts'
 import { print } from './output.ts'
 import { connectAsRoot } from './root.ts'
 
@@ -50,7 +50,7 @@ async function serveHttp(entry: string, { host, port, allowHost, json }: Options
   })
   listener.admit(token, (transport) => serveHost(transport, root))
   const { url } = listener
-  const stopped = toldToEnd()
+  const stopped = shutdownSignal()
   print(
     { json },
     { url, token, workspace },

@@ -2,28 +2,30 @@ import { createInterface } from 'node:readline/promises'
 import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import type { Command } from 'commander'
 import { addCommand, folderPath, type JsonOption } from './command.ts'
-import { inert, print, type Text } from './output.ts'
+import { escapeControls, print, type Text } from './output.ts'
 import { HOSTS, hostNamed } from './setup/hosts.ts'
-import type { Outcome } from './setup/perform.ts'
-import type { Choices } from './setup/plan.ts'
-import type { Place } from './setup/survey.ts'
+import type { SetupResult } from './setup/run-setup.ts'
+import type { Choices } from './setup/draft-changes.ts'
+import type { SetupTarget } from './setup/current-config.ts'
 
 type Options = JsonOption & Omit<Choices, 'folders'> & { folder?: string[]; write?: boolean; yes?: boolean }
 
 const HEADINGS = { written: 'Wrote to', unchanged: 'Already in', pending: 'For' }
 
-function repeated(value: string, earlier: string[] = []): string[] {
+function append(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]
 }
 
-async function askOnTerminal(place: Place, flags: Choices): Promise<Choices> {
-  const { interview } = await import('./setup/interview.ts')
+async function askOnTerminal(target: SetupTarget, flags: Choices): Promise<Choices> {
+  const { askQuestions } = await import('./setup/questions.ts')
   const terminal = createInterface({ input: process.stdin, output: process.stderr })
   // Ctrl-C and Ctrl-D both close it, and neither is an answer.
   const closed = new AbortController()
   terminal.on('close', () => closed.abort())
   try {
-    return await interview(place, flags, (question) => terminal.question(inert(question), { signal: closed.signal }))
+    return await askQuestions(target, flags, (question) =>
+      terminal.question(escapeControls(question), { signal: closed.signal }),
+    )
   } catch (error) {
     if (closed.signal.aborted) process.exitCode = 130
     throw error
@@ -32,7 +34,7 @@ async function askOnTerminal(place: Place, flags: Choices): Promise<Choices> {
   }
 }
 
-function described({ files, notes }: Outcome): Text {
+function render({ files, notes }: SetupResult): Text {
   const parts = files.flatMap(
     ({ path, status, entry, backup }): Exclude<Text, string> => [
       ['bold', `${HEADINGS[status]} ${path}\n`],
@@ -44,7 +46,7 @@ function described({ files, notes }: Outcome): Text {
   return [...parts, notes.map((note) => `- ${note}`).join('\n')]
 }
 
-export function addSetupCommand(program: Command, entry: string): void {
+export function addSetupCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'setup <host...>', `show or write the entry for ${HOSTS.map(({ name }) => name).join(', ')}`)
     .usage('[options] <host>')
     .option('-w, --write', "merge it into the host's configuration, after a backup")
@@ -53,9 +55,9 @@ export function addSetupCommand(program: Command, entry: string): void {
     .option(
       '--folder <folder>',
       'where children may work besides the workspace; can be repeated',
-      (typed, earlier?: string[]) => repeated(folderPath(typed), earlier),
+      (typed, earlier?: string[]) => append(folderPath(typed), earlier),
     )
-    .option('--enable <preset>', 'allow children on gemini or opencode, outside our sandbox; can be repeated', repeated)
+    .option('--enable <preset>', 'allow children on gemini or opencode, outside our sandbox; can be repeated', append)
     .option('--approve', 'let the host call the tools without asking (default for a new entry)')
     .option('--no-approve', 'have the host ask')
     .option('--hook', 'Claude Code: wake an idle conversation when a child settles')
@@ -64,13 +66,18 @@ export function addSetupCommand(program: Command, entry: string): void {
     .action(async (words: string[], _: unknown, command: Command) => {
       const { json, write = false, yes, folder: folders, ...rest } = command.optsWithGlobals<Options>()
       const { env, execPath: node } = process
-      const place = { host: hostNamed(words.join(' ')), launch: { node, server: entry }, env, cwd: process.cwd() }
+      const target = {
+        host: hostNamed(words.join(' ')),
+        serverCommand: { node, server: entryPoint },
+        env,
+        cwd: process.cwd(),
+      }
       const flags = { ...rest, folders }
-      const { perform } = await import('./setup/perform.ts')
+      const { runSetup } = await import('./setup/run-setup.ts')
       const asks = write && !yes && !json && process.stdin.isTTY && process.stderr.isTTY
-      // A wrong flag or file is refused before the first question.
-      if (asks) perform(place, flags, false)
-      const outcome = perform(place, asks ? await askOnTerminal(place, flags) : flags, write)
-      print({ json }, outcome, described(outcome))
+      // A dry run first, so that a wrong flag or file is refused before any question.
+      if (asks) runSetup(target, flags, false)
+      const result = runSetup(target, asks ? await askOnTerminal(target, flags) : flags, write)
+      print({ json }, result, render(result))
     })
 }

@@ -1,18 +1,18 @@
 import { type Command, Option } from 'commander'
 import { type Request, requests } from '../runtime/contract/api.ts'
-import { addCommand, fullId, type JsonOption } from './command.ts'
+import { addCommand, resolveId, type JsonOption } from './command.ts'
 import { print, writeLine, writeText } from './output.ts'
-import { oversee } from './oversight.ts'
+import { asAdmin } from './admin.ts'
 
-export function addShowCommand(program: Command, entry: string): void {
+export function addShowCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'show <id>', "print an agent's transcript, answer or diff")
     .addOption(
       new Option('--view <view>', 'what to print').choices(requests.read.shape.view.options).default('transcript'),
     )
     .action((id: string, options: JsonOption & Pick<Request<'read'>, 'view'>) =>
-      oversee(entry, async (service) => {
+      asAdmin(entryPoint, async (service) => {
         const { agentId, text, live, stopReason } = await service.read({
-          agentId: await fullId(service, id),
+          agentId: await resolveId(service, id),
           view: options.view,
           offset: 0,
         })

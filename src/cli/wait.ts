@@ -1,34 +1,35 @@
 import type { Command } from 'commander'
 import type { Service } from '../runtime/contract/api.ts'
 import { isSettlement, type Notice, renderNotice } from '../runtime/contract/notice.ts'
-import { addCommand, amount, asRoot, ctrlC, fullId, type JsonOption } from './command.ts'
-import { markRead, waitOut } from './outcome.ts'
+import { IS_LIVE } from './agent-status.ts'
+import { addCommand, decimalNumber, asRoot, ctrlC, resolveId, type JsonOption } from './command.ts'
+import { markRead, waitForSettlements } from './outcome.ts'
 import { print, writeLine } from './output.ts'
 
 /** A timer of more than 24 days would fire at once. */
 const LONGEST_SECONDS = 2_000_000
 
-/** Also those that a host is waiting for. Their outcomes are shown here, and still reach that host. */
+/** Includes agents that a host is waiting for. Their outcomes are shown here, and still reach that host. */
 async function workingOrUnread(service: Service): Promise<string[]> {
   const { agentIds } = await service.wait({ until: 'all', deadline: 0, adopt: true })
   const { rows } = await service.list({ scope: 'children' })
-  const working = rows.filter((row) => 'status' in row && (row.status === 'running' || row.status === 'idle'))
+  const working = rows.filter((row) => 'status' in row && IS_LIVE[row.status])
   return [...new Set([...agentIds, ...working.map((row) => row.agent_id)])]
 }
 
-export function addWaitCommand(program: Command, entry: string): void {
+export function addWaitCommand(program: Command, entryPoint: string): void {
   addCommand(
     program,
     'wait [ids...]',
     'wait for agents and print their outcomes (default: all that are working or unread)',
   )
     .option('--any', 'return when the first one has settled')
-    .option('-t, --timeout <seconds>', 'give up after this long', amount)
+    .option('-t, --timeout <seconds>', 'give up after this long', decimalNumber)
     .action((ids: string[], options: JsonOption & { any?: boolean; timeout?: number }) =>
-      asRoot(entry, async (service) => {
+      asRoot(entryPoint, async (service) => {
         const { timeout = Infinity } = options
         const deadline = timeout > LONGEST_SECONDS ? undefined : Date.now() + timeout * 1000
-        const named = new Set(await Promise.all(ids.map((id) => fullId(service, id))))
+        const named = new Set(await Promise.all(ids.map((id) => resolveId(service, id))))
         const agentIds = named.size > 0 ? [...named] : await workingOrUnread(service)
         const show = (notice: Notice): void => {
           if (!options.json) writeLine(process.stdout, `${renderNotice(notice)}\n`)
@@ -39,7 +40,7 @@ export function addWaitCommand(program: Command, entry: string): void {
           deadline,
           signal: ctrlC(),
         }
-        const { notices, running, timedOut } = await waitOut(service, waiting, show)
+        const { notices, running, timedOut } = await waitForSettlements(service, waiting, show)
         const settlements = notices.filter(isSettlement)
         if (timedOut || settlements.some(({ stop_reason }) => stop_reason !== 'completed')) process.exitCode = 1
         settlements.forEach(show)

@@ -1,45 +1,45 @@
 import type { Command } from 'commander'
 import type { Logged } from '../runtime/contract/events.ts'
-import { follow, linesOf, treeOf } from './activity.ts'
-import { addCommand, ctrlC, fullId, type JsonOption } from './command.ts'
+import { follow, activityLines, withDescendants } from './activity.ts'
+import { addCommand, ctrlC, resolveId, type JsonOption } from './command.ts'
 import { print, writeLine } from './output.ts'
-import { type Oversight, oversee } from './oversight.ts'
+import { type AdminService, asAdmin } from './admin.ts'
 
-/** The agents that have done something since the round before. */
-function lively(service: Oversight): () => Promise<string[]> {
-  let looked = Date.now()
+/** Each call gives the agents that have logged an event since the previous call. */
+function recentlyActive(service: AdminService): () => Promise<string[]> {
+  let lastPoll = Date.now()
   return async () => {
-    const before = looked
-    looked = Date.now()
+    const before = lastPoll
+    lastPoll = Date.now()
     const { agents } = await service.survey({})
     return agents.filter(({ activity }) => activity && activity.updated_at >= before).map((row) => row.agent_id)
   }
 }
 
-export function addWatchCommand(program: Command, entry: string): void {
+export function addWatchCommand(program: Command, entryPoint: string): void {
   addCommand(
     program,
     'watch [id]',
     "follow one agent's tree until it settles, or the whole workspace until Ctrl-C",
   ).action((id: string | undefined, options: JsonOption) =>
-    oversee(entry, async (service) => {
+    asAdmin(entryPoint, async (service) => {
       const show = (agentId: string, event: Logged): void => {
         if (options.json) print(options, { agent_id: agentId, ...event }, '')
-        else for (const line of linesOf(agentId, event)) writeLine(process.stdout, line)
+        else for (const line of activityLines(agentId, event)) writeLine(process.stdout, line)
       }
       const interrupted = ctrlC()
       if (id === undefined) {
-        const feed = { agents: lively(service), since: Date.now(), show }
+        const feed = { agents: recentlyActive(service), since: Date.now(), show }
         if (!options.json)
           writeLine(process.stderr, [['dim', 'Watching this workspace. Ctrl-C ends the watch and stops no agent.']])
         return follow(service, feed, interrupted)
       }
-      const agentId = await fullId(service, id)
+      const agentId = await resolveId(service, id)
       const settled = new AbortController()
       const agents = async (): Promise<string[]> => {
         const { running } = await service.collect({ about: [agentId] })
         if (running.length === 0) settled.abort()
-        return treeOf(service, agentId)
+        return withDescendants(service, agentId)
       }
       await follow(service, { agents, since: 0, show }, AbortSignal.any([interrupted, settled.signal]))
     }),

@@ -1,11 +1,11 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser'
 import { Refusal } from '../runtime/contract/errors.ts'
 
-export interface Document {
-  /** Absent when the text holds nothing but space and comments. */
+export interface JsoncDocument {
+  /** Absent when the text holds only whitespace and comments. */
   root?: Node
   /** The file and line, for a message. */
-  placeOf(offset: number): string
+  locate(offset: number): string
 }
 
 const QUOTE = 'Put keys and text in straight double quotes, and write numbers as plain digits'
@@ -33,9 +33,9 @@ const FIXES: Record<ReturnType<typeof printParseErrorCode>, string> = {
   '<unknown ParseErrorCode>': 'Correct it',
 }
 
-export function parseJsonc(text: string, file: string): Document {
+export function parseJsonc(text: string, file: string): JsoncDocument {
   const linesBefore = (offset: number): string[] => text.slice(0, offset).split(/\r\n?|\n/)
-  const placeOf = (offset: number): string => `${file}, line ${linesBefore(offset).length}`
+  const locate = (offset: number): string => `${file}, line ${linesBefore(offset).length}`
   const errors: ParseError[] = []
   let root: Node | undefined
   try {
@@ -45,8 +45,8 @@ export function parseJsonc(text: string, file: string): Document {
     throw new Refusal('BAD_CONFIG', `${file} is nested too deeply to be settings. Correct or remove it.`)
   }
   const [first] = errors
-  if (!first) return { root, placeOf }
+  if (!first) return { root, locate }
   const column = (linesBefore(first.offset).at(-1)?.length ?? 0) + 1
   const fix = FIXES[printParseErrorCode(first.error)]
-  throw new Refusal('BAD_CONFIG', `${placeOf(first.offset)}, column ${column}: not valid JSON. ${fix}.`)
+  throw new Refusal('BAD_CONFIG', `${locate(first.offset)}, column ${column}: not valid JSON. ${fix}.`)
 }

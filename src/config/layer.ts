@@ -2,36 +2,33 @@ import type { Node } from 'jsonc-parser'
 import type * as z from 'zod'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
-import type { Document } from './jsonc.ts'
-import { choicesAt, choicesOf, keysOf, spellKey, spellValue } from './spelling.ts'
+import { isRecord } from './is-record.ts'
+import type { JsoncDocument } from './jsonc.ts'
+import { alternativesAt, alternativesOf, keysOf, canonicalKey, canonicalValue } from './spelling.ts'
 
-/** What one source says, valid and in the schema's spelling, with no default filled in. */
+/** The settings from one source, such as the file or a variable: validated, in the schema's spelling, without defaults. */
 export type Layer = Record<string, unknown>
 
 type Path = readonly PropertyKey[]
 
 const MAX_ISSUES = 5
 
-export function isLayer(value: unknown): value is Layer {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
-}
-
-export function layerOf(document: Document, schema: z.ZodType): Layer {
+export function readLayer(document: JsoncDocument, schema: z.ZodType): Layer {
   const offsets = new Map<string, number>()
-  const placeOf = (path: Path): string => {
+  const locate = (path: Path): string => {
     const offset = offsets.get(JSON.stringify(path))
-    return offset === undefined && path.length > 0 ? placeOf(path.slice(0, -1)) : document.placeOf(offset ?? 0)
+    return offset === undefined && path.length > 0 ? locate(path.slice(0, -1)) : document.locate(offset ?? 0)
   }
   const refusal = (node: Node, detail: string): Refusal =>
-    new Refusal('BAD_CONFIG', `${document.placeOf(node.offset)}: ${detail}`)
+    new Refusal('BAD_CONFIG', `${document.locate(node.offset)}: ${detail}`)
 
-  function read(node: Node, choices: z.core.$ZodType[], path: Path): unknown {
+  function read(node: Node, schemas: z.core.$ZodType[], path: Path): unknown {
     offsets.set(JSON.stringify(path), node.offset)
-    if (node.type === 'string') return spellValue(String(node.value), choices)
+    if (node.type === 'string') return canonicalValue(String(node.value), schemas)
     if (!node.children) return node.value
     if (path.length > 32) throw refusal(node, 'this is nested too deeply to be a setting. Remove it.')
     if (node.type === 'array') {
-      return node.children.map((item, index) => read(item, choicesAt(index, choices), [...path, index]))
+      return node.children.map((item, index) => read(item, alternativesAt(index, schemas), [...path, index]))
     }
     const seen = new Map<string, Node>()
     const entries: [string, unknown][] = []
@@ -39,37 +36,37 @@ export function layerOf(document: Document, schema: z.ZodType): Layer {
       const [name, value] = property.children ?? []
       const typed = String(name?.value)
       if (!value || (path.length === 0 && typed.trim().toLowerCase() === '$schema')) continue
-      const key = spellKey(typed, choices)
+      const key = canonicalKey(typed, schemas)
       const shown = pathText([...path, typed])
       if (key === undefined) {
-        throw refusal(property, `unknown key ${shown}. Remove it, or use one of: ${keysOf(choices).join(', ')}.`)
+        throw refusal(property, `unknown key ${shown}. Remove it, or use one of: ${keysOf(schemas).join(', ')}.`)
       }
-      // zod would drop it without a word.
+      // zod would drop it silently.
       if (key === '__proto__') throw refusal(property, `${shown} cannot be a name. Choose another.`)
       const earlier = seen.get(key)
       if (earlier) {
-        const first = document.placeOf(earlier.offset)
+        const first = document.locate(earlier.offset)
         throw refusal(property, `${shown} is given twice (first at ${first}), which is ambiguous. Keep one.`)
       }
       seen.set(key, property)
-      if (value.type !== 'null') entries.push([key, read(value, choicesAt(key, choices), [...path, key])])
+      if (value.type !== 'null') entries.push([key, read(value, alternativesAt(key, schemas), [...path, key])])
     }
     return Object.fromEntries(entries)
   }
 
   if (!document.root) return {}
-  const layer = read(document.root, choicesOf(schema), [])
-  if (!isLayer(layer)) throw refusal(document.root, 'the settings must be one object. Write them inside { }.')
-  validate(schema, layer, placeOf)
+  const layer = read(document.root, alternativesOf(schema), [])
+  if (!isRecord(layer)) throw refusal(document.root, 'the settings must be one object. Write them inside { }.')
+  validate(schema, layer, locate)
   return layer
 }
 
-export function validate<Value>(schema: z.ZodType<Value>, layer: Layer, placeOf: (path: Path) => string): Value {
+export function validate<Value>(schema: z.ZodType<Value>, layer: Layer, locate: (path: Path) => string): Value {
   const parsed = schema.safeParse(layer)
   if (parsed.success) return parsed.data
   const { issues } = parsed.error
   const shown = issues.slice(0, MAX_ISSUES).map((issue) => {
-    return [placeOf(issue.path), pathText(issue.path), explain(issue)].filter(Boolean).join(': ')
+    return [locate(issue.path), pathText(issue.path), explain(issue)].filter(Boolean).join(': ')
   })
   if (issues.length > MAX_ISSUES) shown.push(`and ${issues.length - MAX_ISSUES} more`)
   throw new Refusal('BAD_CONFIG', `${shown.join('; ')}. Correct or remove ${issues.length > 1 ? 'them' : 'it'}.`)

@@ -24,7 +24,7 @@ export function locationsOf(env: Environment, cwd: string = process.cwd()): Loca
   }
 }
 
-/** No shell stands between a host's configuration and us, so `~` arrives as it was typed. */
+/** Expands `~`, since no shell has done so for a value in a host's configuration. */
 export function absolutePath(path: string, base: string, home: string): string {
   return /^~([\\/]|$)/.test(path) ? resolve(join(home, path.slice(1))) : resolve(base, path)
 }

@@ -2,7 +2,7 @@ import { Refusal } from '../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
 import { ellipsize } from '../runtime/util/text.ts'
 
-// Agent files are looked for only when a call names an agent or lists them, so they cost a start nothing.
+// Agent files are looked for only when a call names an agent or lists them, so they do not slow the server's start.
 
 export async function namedAgents(context: Context): Promise<ReadonlyMap<string, AgentDefinition>> {
   const { loadAgents } = await import('./agent-files/load.ts')
@@ -12,13 +12,13 @@ export async function namedAgents(context: Context): Promise<ReadonlyMap<string,
 export async function namedAgent(context: Context, asked: string): Promise<AgentDefinition> {
   const { loadAgents } = await import('./agent-files/load.ts')
   const { agents, problems } = await loadAgents(context)
-  const plain = (name: string): string => name.trim().normalize().toLowerCase()
-  const isMeant = (name: string): boolean => plain(name) === plain(asked)
+  const normalize = (name: string): string => name.trim().normalize().toLowerCase()
+  const matches = (name: string): boolean => normalize(name) === normalize(asked)
   // The settings may hold two names that differ only in letter case.
-  const found = agents.find(({ name }) => name === asked) ?? agents.find(({ name }) => isMeant(name))
+  const found = agents.find(({ name }) => name === asked) ?? agents.find(({ name }) => matches(name))
   if (found) return found.definition
   const quoted = JSON.stringify(ellipsize(asked, 100))
-  const leftOut = problems.find(({ names }) => names?.some(isMeant))
+  const leftOut = problems.find(({ names }) => names?.some(matches))
   if (leftOut)
     throw new Refusal(
       'BAD_CONFIG',

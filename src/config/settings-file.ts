@@ -5,9 +5,10 @@ import { errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { type Settings, type SettingsInput, settings } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { parseJsonc } from './jsonc.ts'
-import { isLayer, type Layer, layerOf, validate } from './layer.ts'
+import { isRecord } from './is-record.ts'
+import { type Layer, readLayer, validate } from './layer.ts'
 import { absolutePath, locationsOf } from './locations.ts'
-import { choicesOf, spellValue } from './spelling.ts'
+import { alternativesOf, canonicalValue } from './spelling.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -38,14 +39,14 @@ const BUILT_IN_TOOLS = [
 
 const OVERRIDES = 'the settings passed to the library'
 
-/** The file, under the environment, under `overrides`. Each must be valid by itself. */
+/** The environment overrides the file, and `overrides` overrides both. Each must be valid by itself. */
 export function readSettings(
   env: Environment,
   { cwd = process.cwd(), overrides = {} }: { cwd?: string; overrides?: SettingsInput } = {},
 ): Settings {
   const { home, settingsFile } = locationsOf(env, cwd)
   const text = readText(settingsFile, variable(env, 'SUBAGENT_CONFIG') !== undefined)
-  const file = layerOf(parseJsonc(text, settingsFile), settings)
+  const file = readLayer(parseJsonc(text, settingsFile), settings)
   validate(settings, overrides, () => OVERRIDES)
   const layers = [file, ...variableLayers(env), overrides]
   const merged = validate(settings, layers.reduce(overlay), () => settingsFile)
@@ -78,7 +79,7 @@ function variableLayers(env: Environment): Layer[] {
   return VARIABLES.flatMap(([name, key]) => {
     const typed = variable(env, name)
     if (typed === undefined) return []
-    const layer = { [key]: spellValue(typed, choicesOf(settings.shape[key])) }
+    const layer = { [key]: canonicalValue(typed, alternativesOf(settings.shape[key])) }
     validate(settings, layer, () => `the variable ${name}`)
     return [layer]
   })
@@ -90,7 +91,7 @@ function overlay(under: Layer, over: Layer): Layer {
   const merged = { ...under }
   for (const [key, value] of given(over)) {
     const earlier = under[key]
-    merged[key] = isLayer(earlier) && isLayer(value) ? { ...earlier, ...Object.fromEntries(given(value)) } : value
+    merged[key] = isRecord(earlier) && isRecord(value) ? { ...earlier, ...Object.fromEntries(given(value)) } : value
   }
   return merged
 }

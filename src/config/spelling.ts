@@ -1,59 +1,61 @@
+// Accepts other spellings of our keys and values, such as `allowed_roots` and "Read Only", by walking the zod schema.
+
 import * as z from 'zod'
 
 type Schema = z.core.$ZodType
 
-/** What is left of one of our own words once letter case, spaces, `_` and `-` are set aside. */
-export function fold(word: string): string {
+/** Lower case, without spaces, `_` or `-`. */
+export function normalizeWord(word: string): string {
   return word.toLowerCase().replace(/[\s_-]/g, '')
 }
 
 /** The plain schemas that a value may match, with wrappers and unions taken apart. */
-export function choicesOf(schema: Schema): Schema[] {
-  if (schema instanceof z.ZodUnion) return schema.options.flatMap(choicesOf)
-  if (schema instanceof z.ZodPipe) return choicesOf(schema.in instanceof z.ZodTransform ? schema.out : schema.in)
+export function alternativesOf(schema: Schema): Schema[] {
+  if (schema instanceof z.ZodUnion) return schema.options.flatMap(alternativesOf)
+  if (schema instanceof z.ZodPipe) return alternativesOf(schema.in instanceof z.ZodTransform ? schema.out : schema.in)
   const wraps =
     schema instanceof z.ZodOptional ||
     schema instanceof z.ZodNullable ||
     schema instanceof z.ZodDefault ||
     schema instanceof z.ZodPrefault ||
     schema instanceof z.ZodReadonly
-  return wraps ? choicesOf(schema.unwrap()) : [schema]
+  return wraps ? alternativesOf(schema.unwrap()) : [schema]
 }
 
-export function keysOf(choices: Schema[]): string[] {
-  return [...new Set(choices.flatMap((choice) => (choice instanceof z.ZodObject ? Object.keys(choice.shape) : [])))]
+export function keysOf(schemas: Schema[]): string[] {
+  return [...new Set(schemas.flatMap((schema) => (schema instanceof z.ZodObject ? Object.keys(schema.shape) : [])))]
 }
 
-/** One of our keys as the schema spells it, or a name of the user's as it is. Nothing if the schema refuses it. */
-export function spellKey(typed: string, choices: Schema[]): string | undefined {
-  const ours = keysOf(choices).find((key) => fold(key) === fold(typed))
-  const closed = (choice: Schema): boolean => choice instanceof z.ZodObject && choice.def.catchall instanceof z.ZodNever
-  return ours ?? (choices.length > 0 && choices.every(closed) ? undefined : typed)
+/** The schema's spelling of a key. A name that the user chose stays as it is. Undefined for an unknown key. */
+export function canonicalKey(typed: string, schemas: Schema[]): string | undefined {
+  const ours = keysOf(schemas).find((key) => normalizeWord(key) === normalizeWord(typed))
+  const closed = (schema: Schema): boolean => schema instanceof z.ZodObject && schema.def.catchall instanceof z.ZodNever
+  return ours ?? (schemas.length > 0 && schemas.every(closed) ? undefined : typed)
 }
 
-export function choicesAt(step: string | number, choices: Schema[]): Schema[] {
-  return choices.flatMap((choice) => {
-    if (typeof step === 'number') return choice instanceof z.ZodArray ? choicesOf(choice.element) : []
-    if (choice instanceof z.ZodRecord) return choicesOf(choice.valueType)
-    return choice instanceof z.ZodObject && Object.hasOwn(choice.shape, step) ? choicesOf(choice.shape[step]) : []
+export function alternativesAt(step: string | number, schemas: Schema[]): Schema[] {
+  return schemas.flatMap((schema) => {
+    if (typeof step === 'number') return schema instanceof z.ZodArray ? alternativesOf(schema.element) : []
+    if (schema instanceof z.ZodRecord) return alternativesOf(schema.valueType)
+    return schema instanceof z.ZodObject && Object.hasOwn(schema.shape, step) ? alternativesOf(schema.shape[step]) : []
   })
 }
 
 /** The value that `typed` stands for. A string with no rule on it is free text, such as a persona, and stays. */
-export function spellValue(typed: string, choices: Schema[]): unknown {
-  const word = choices.flatMap(wordsOf).find((each) => fold(String(each)) === fold(typed))
+export function canonicalValue(typed: string, schemas: Schema[]): unknown {
+  const word = schemas.flatMap(literalsOf).find((each) => normalizeWord(String(each)) === normalizeWord(typed))
   if (word !== undefined) return word
-  if (choices.length === 0 || choices.some((choice) => choice instanceof z.ZodString && !choice.def.checks?.length)) {
+  if (schemas.length === 0 || schemas.some((schema) => schema instanceof z.ZodString && !schema.def.checks?.length)) {
     return typed
   }
-  // Not "3.600", which is two different numbers in two countries.
+  // Not "3.600", which means 3600 in some countries.
   const isNumber = /^\d+(\.\d{1,2})?$/.test(typed.trim())
-  if (isNumber && choices.some((choice) => choice instanceof z.ZodNumber)) return Number(typed)
+  if (isNumber && schemas.some((schema) => schema instanceof z.ZodNumber)) return Number(typed)
   return typed.trim()
 }
 
-function wordsOf(choice: Schema): unknown[] {
-  if (choice instanceof z.ZodEnum) return choice.options
-  if (choice instanceof z.ZodLiteral) return [...choice.values]
-  return choice instanceof z.ZodBoolean ? [true, false] : []
+function literalsOf(schema: Schema): unknown[] {
+  if (schema instanceof z.ZodEnum) return schema.options
+  if (schema instanceof z.ZodLiteral) return [...schema.values]
+  return schema instanceof z.ZodBoolean ? [true, false] : []
 }

@@ -4,7 +4,7 @@ import { open } from 'node:fs/promises'
 import { join } from 'node:path'
 import { randomUUID } from 'node:crypto'
 import { expect, onTestFinished, test } from 'vitest'
-import { waitOut } from '../../src/cli/outcome.ts'
+import { waitForSettlements } from '../../src/cli/outcome.ts'
 import { composeRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { gate } from '../support/gate.ts'
@@ -129,7 +129,7 @@ test('waiting by id shows the reports and reads the outcome of that agent, and t
   const hosts = await run('y', false)
   const command = await connect()
 
-  const { notices } = await waitOut(command.service, { agentIds: [mine, hosts], until: 'all' })
+  const { notices } = await waitForSettlements(command.service, { agentIds: [mine, hosts], until: 'all' })
 
   expect(notices.filter(({ agent_id }) => agent_id !== hosts).map(({ output }) => output)).toEqual(['early', 'ok'])
   expect((await command.service.collect({})).notices).toMatchObject([{ agent_id: mine, output: 'ok' }])

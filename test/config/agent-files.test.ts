@@ -2,8 +2,8 @@ import { symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { definitionIn } from '../../src/config/agent-files/definition.ts'
-import { Unusable } from '../../src/config/agent-files/header.ts'
+import { parseAgentFile } from '../../src/config/agent-files/definition.ts'
+import { AgentFileError } from '../../src/config/agent-files/header.ts'
 import { allowsTool } from '../../src/runtime/contract/tool-filter.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -11,7 +11,7 @@ const FILE_TOOLS = ['read_file', 'write_file', 'edit_file', 'glob', 'grep', 'she
 const file = (header: string) => `---\n${header}\n---\nYou are careful.\n`
 
 function toolsIn(text: string, dialect = 'claude') {
-  const { tools, denyTools } = definitionIn(text, dialect, 'a').definition
+  const { tools, denyTools } = parseAgentFile(text, dialect, 'a').definition
   return FILE_TOOLS.filter((tool) => allowsTool({ allow: tools, deny: denyTools }, tool))
 }
 
@@ -86,7 +86,7 @@ test.each([
   ['an unclear read-only flag', file('readonly: mostly'), /neither true nor false/],
   ['a disabled agent', file('disable: true'), /disabled/],
 ])('%s is reported, not loaded', (_, text, message) => {
-  expect(() => definitionIn(text, 'claude', 'a')).toThrow(message)
+  expect(() => parseAgentFile(text, 'claude', 'a')).toThrow(message)
 })
 
 test.each([
@@ -102,12 +102,12 @@ test.each([
   ['claude', 'tools: mcp__my_hub__*', true],
   ['claude', 'tools: mcp__my_hub__list_*', false],
 ])('%s %j decides on an MCP tool as it says', (dialect, header, allowed) => {
-  const { tools, denyTools } = definitionIn(file(header), dialect, 'a').definition
+  const { tools, denyTools } = parseAgentFile(file(header), dialect, 'a').definition
   expect(allowsTool({ allow: tools, deny: denyTools }, 'mcp__my_hub__delete_repo')).toBe(allowed)
 })
 
 test('a limit on turns that is no count costs a note, not the agent', () => {
-  expect(definitionIn(file('maxTurns: 0'), 'claude', 'a').definition).toMatchObject({
+  expect(parseAgentFile(file('maxTurns: 0'), 'claude', 'a').definition).toMatchObject({
     maxSteps: undefined,
     notes: [expect.stringContaining('limit on turns')],
   })
@@ -132,7 +132,7 @@ test('no description, however mangled, widens the tools', () => {
     try {
       return toolsIn(file(`name: a\ndescription: ${description}\ntools: Read`)).filter((tool) => tool !== 'read_file')
     } catch (error) {
-      if (error instanceof Unusable) return []
+      if (error instanceof AgentFileError) return []
       throw error
     }
   }
@@ -145,7 +145,7 @@ test('no description, however mangled, widens the tools', () => {
 })
 
 test('each program’s way to say read-only is understood, and no file widens the sandbox', () => {
-  const sandbox = (text: string, dialect: string) => definitionIn(text, dialect, 'a').definition.sandbox
+  const sandbox = (text: string, dialect: string) => parseAgentFile(text, dialect, 'a').definition.sandbox
   expect(sandbox(file('readonly: True'), 'cursor')).toBe('read-only')
   expect(sandbox(file('permissionMode: plan'), 'claude')).toBe('read-only')
   expect(sandbox('Sandbox_Mode = "Read-Only"\r\n', 'codex')).toBe('read-only')

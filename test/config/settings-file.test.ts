@@ -2,7 +2,7 @@ import { join } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { z } from 'zod'
 import { parseJsonc } from '../../src/config/jsonc.ts'
-import { layerOf } from '../../src/config/layer.ts'
+import { readLayer } from '../../src/config/layer.ts'
 import { locationsOf } from '../../src/config/locations.ts'
 import { readSettings } from '../../src/config/settings-file.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
@@ -135,7 +135,7 @@ describe('settings', () => {
     })
     const typed =
       '{"Providers": {"A": {"Driver": "Claude_Code", "ENV": {"a_b": " 1", "AB": ""}}, "a": {"driver": "ACP", "pass_env": [" k"]}}}'
-    expect(layerOf(parseJsonc(typed, 'file'), schema)).toEqual({
+    expect(readLayer(parseJsonc(typed, 'file'), schema)).toEqual({
       providers: { A: { driver: 'claude-code', env: { a_b: ' 1', AB: '' } }, a: { driver: 'acp', passEnv: ['k'] } },
     })
   })

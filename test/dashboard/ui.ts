@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { createInterface } from 'node:readline'
 import { onTestFinished } from 'vitest'
-import type { Inputs, Outputs } from '../../src/cli/dashboard/calls.ts'
+import type { RouteInputs, RouteOutputs } from '../../src/cli/dashboard/routes.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import type { World } from '../support/world.ts'
 
@@ -21,10 +21,10 @@ export async function startUi(world: World, args: string[] = []) {
   const { origin, port, hash } = new URL(url)
   const token = hash.replace('#token=', '')
 
-  async function call<Name extends keyof Inputs>(name: Name, input: Inputs[Name]) {
+  async function call<Name extends keyof RouteInputs>(name: Name, input: RouteInputs[Name]) {
     const headers = { authorization: `Bearer ${token}` }
     const response = await fetch(`${origin}/api/${name}`, { method: 'POST', headers, body: JSON.stringify(input) })
-    return (await response.json()) as Outputs[Name] & { error?: { code: string; message: string } }
+    return (await response.json()) as RouteOutputs[Name] & { error?: { code: string; message: string } }
   }
   return { url, workspace, origin, port, token, call, stop }
 }

@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test } from 'vitest'
-import { tryPlugins } from '../../src/cli/doctor/plugins.ts'
+import { openScratchRuntime } from '../../src/cli/doctor/plugins.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { SERVER } from '../support/mcp-host.ts'
@@ -175,11 +175,11 @@ test('gives up on a check that never ends, and reports the others', async () => 
   world.setSettings({ plugins: [plugin] })
   const context = await contextSource({ env: world.env, cwd: world.workspace })()
 
-  const trial = await tryPlugins({ seconds: 0.2, signal: new AbortController().signal }, context, () => {})
-  await trial.close()
+  const scratch = await openScratchRuntime({ seconds: 0.2, signal: new AbortController().signal }, context, () => {})
+  await scratch.close()
   const { code, found, printed } = await doctor(world, NO_SHARED_RUNTIME, '--timeout', '0.2')
 
-  expect(trial.findings).toMatchObject([
+  expect(scratch.findings).toMatchObject([
     { status: 'failure', message: expect.stringMatching(/^No answer within 0\.2 s\. Mend it/) },
   ])
   // On a busy machine any other check may run out of time too, so none is held to a status.

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { join } from 'node:path'
 import { stripVTControlCharacters } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
-import { POINTER } from '../../src/cli/wake.ts'
+import { WAKE_MESSAGE } from '../../src/cli/wake.ts'
 import { gate } from '../support/gate.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
 import type { ModelRequest, Script } from '../support/scripted-model.ts'
@@ -136,7 +136,7 @@ test('the hook wakes an idle Claude Code once, with a pointer, and one hook wait
       const { length } = toolResults(request)
       if (length === 0) return { calls: [call('subagent', { prompt: 'alpha', run_in_background: true })] }
       if (length === 2) return 'FINISHED'
-      return said(request, POINTER) ? { calls: [call('wait_agent', { timeout_seconds: 0 })] } : 'IDLE'
+      return said(request, WAKE_MESSAGE) ? { calls: [call('wait_agent', { timeout_seconds: 0 })] } : 'IDLE'
     },
   })
   const line = `exec '${claudeProgram()}' --permission-mode default go`
@@ -165,7 +165,7 @@ test('the hook wakes an idle Claude Code once, with a pointer, and one hook wait
   release.open()
   await until(asked).toHaveLength(5)
   const [woken, last] = asked().slice(3)
-  expect(said(woken, POINTER)).toBe(true)
+  expect(said(woken, WAKE_MESSAGE)).toBe(true)
   expect(said(woken, 'the late answer')).toBe(false)
   expect(toolResults(last).at(-1)).toContain('the late answer')
   await until(hooks).toEqual([])

@@ -3,7 +3,7 @@ import { linkSync, lstatSync, readdirSync, statSync, symlinkSync } from 'node:fs
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { SERVER } from '../support/mcp-host.ts'
-import { LAUNCH, machine } from './machine.ts'
+import { SERVER_COMMAND, machine } from './machine.ts'
 
 /** Whether `after` is `before` with characters added and none taken away. */
 function onlyAdds(before: string, after: string) {
@@ -37,7 +37,7 @@ test.each(SAMPLES)('%s: only adds to %j, in its line ends, after a backup, and o
   const [{ backup }] = write().files
   const after = read()
 
-  expect(entry()).toMatchObject({ command: LAUNCH.node, args: [LAUNCH.server] })
+  expect(entry()).toMatchObject({ command: SERVER_COMMAND.node, args: [SERVER_COMMAND.server] })
   expect(onlyAdds(before, after)).toBe(true)
   expect(after).not.toMatch(before.includes('\r') ? /(?<!\r)\n/ : /\r/)
   expect(read(backup)).toBe(before)
@@ -67,8 +67,8 @@ test.each([
 
   write({ workspace: home, approve: true })
   expect(entry()).toMatchObject({
-    command: LAUNCH.node,
-    args: [LAUNCH.server],
+    command: SERVER_COMMAND.node,
+    args: [SERVER_COMMAND.server],
     required: true,
     default_tools_approval_mode: 'approve',
     enabled: false,
@@ -127,7 +127,7 @@ test("another package's dist/server.js is not taken for an older copy of ours", 
 
   put('{"name": "subagent-mcp"}', join(home, 'copy/package.json'))
   write()
-  expect(entry().args).toEqual([LAUNCH.server])
+  expect(entry().args).toEqual([SERVER_COMMAND.server])
 })
 
 test('writes through a link whose target is missing, and to every name of a file', () => {
@@ -154,11 +154,11 @@ fs.writeFileSync = (path, data, options) => {
 require('node:module').syncBuiltinESMExports()`
 
 test('a kill in the middle of the write leaves the file whole, and the next run leaves nothing beside it', () => {
-  const { put, write, read, file, home, place } = machine('cursor')
+  const { put, write, read, file, home, target } = machine('cursor')
   put('{"mine": 1}')
   const args = ['--require', put(DIES_MID_WRITE, join(home, 'dies.cjs')), SERVER, 'setup', 'cursor', '--write']
 
-  expect(spawnSync(process.execPath, args, { env: place.env, cwd: home }).signal).toBe('SIGKILL')
+  expect(spawnSync(process.execPath, args, { env: target.env, cwd: home }).signal).toBe('SIGKILL')
 
   expect(read()).toBe('{"mine": 1}')
   write()
@@ -166,14 +166,14 @@ test('a kill in the middle of the write leaves the file whole, and the next run 
 })
 
 test.each([1, 2])('a file with %i name(s) that has no room to grow is left as it was', (names) => {
-  const { put, read, file, home, place } = machine('cursor')
+  const { put, read, file, home, target } = machine('cursor')
   const before = JSON.stringify({ note: 'x'.repeat(490) })
   put(before)
   if (names > 1) linkSync(file, join(home, 'twin.json'))
 
   // One block is 512 bytes.
   const limited = ['-c', 'ulimit -f 1; exec "$@"', 'sh', process.execPath, SERVER, 'setup', 'cursor', '--write']
-  const { status, stderr } = spawnSync('/bin/sh', limited, { env: place.env, cwd: place.cwd, encoding: 'utf8' })
+  const { status, stderr } = spawnSync('/bin/sh', limited, { env: target.env, cwd: target.cwd, encoding: 'utf8' })
 
   expect([status, stderr]).toEqual([1, expect.stringMatching(/cannot be saved \(EFBIG.*Its backup is/)])
   expect(readdirSync(dirname(file))).toEqual(['mcp.json'])

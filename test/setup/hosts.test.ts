@@ -1,29 +1,29 @@
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { HOSTS, hostNamed } from '../../src/cli/setup/hosts.ts'
-import { interview } from '../../src/cli/setup/interview.ts'
-import { ACP_PRESETS } from '../../src/cli/setup/own-settings.ts'
+import { askQuestions } from '../../src/cli/setup/questions.ts'
+import { ACP_PRESETS } from '../../src/cli/setup/subagent-settings.ts'
 import { readSettings } from '../../src/config/settings-file.ts'
 import { acpKind } from '../../src/providers/acp/kind.ts'
 import { sdkInstall } from '../../src/providers/claude-code/install.ts'
 import { startServer } from '../support/mcp-host.ts'
 import { createWorld } from '../support/world.ts'
-import { LAUNCH, machine } from './machine.ts'
+import { SERVER_COMMAND, machine } from './machine.ts'
 
-const { node, server } = LAUNCH
-const launch = { command: node, args: [server] }
+const { node, server } = SERVER_COMMAND
+const serverCommand = { command: node, args: [server] }
 const APPLICATIONS = process.platform === 'darwin' ? 'Library/Application Support' : '.config'
 const KEYS = { OPENAI_API_KEY: 'sk-secret', ANTHROPIC_API_KEY: 'sk-secret-unused' }
 
 const EXPECTED = {
-  'claude-desktop': [`${APPLICATIONS}/Claude/claude_desktop_config.json`, launch],
-  'claude-code': ['.claude.json', { ...launch, type: 'stdio', timeout: 1_530_000 }],
-  cursor: ['.cursor/mcp.json', { ...launch, type: 'stdio', env: { OPENAI_API_KEY: '${env:OPENAI_API_KEY}' } }],
-  vscode: [`${APPLICATIONS}/Code/User/mcp.json`, { ...launch, type: 'stdio' }],
+  'claude-desktop': [`${APPLICATIONS}/Claude/claude_desktop_config.json`, serverCommand],
+  'claude-code': ['.claude.json', { ...serverCommand, type: 'stdio', timeout: 1_530_000 }],
+  cursor: ['.cursor/mcp.json', { ...serverCommand, type: 'stdio', env: { OPENAI_API_KEY: '${env:OPENAI_API_KEY}' } }],
+  vscode: [`${APPLICATIONS}/Code/User/mcp.json`, { ...serverCommand, type: 'stdio' }],
   codex: [
     '.codex/config.toml',
     {
-      ...launch,
+      ...serverCommand,
       required: true,
       startup_timeout_sec: 30,
       tool_timeout_sec: 310,
@@ -35,7 +35,7 @@ const EXPECTED = {
   ],
   gemini: [
     '.gemini/settings.json',
-    { ...launch, timeout: 600_000, env: { OPENAI_API_KEY: '$OPENAI_API_KEY' }, trust: true },
+    { ...serverCommand, timeout: 600_000, env: { OPENAI_API_KEY: '$OPENAI_API_KEY' }, trust: true },
   ],
   opencode: ['.config/opencode/opencode.json', { type: 'local', command: [node, server], timeout: 630_000 }],
 }
@@ -139,12 +139,12 @@ test("a host's server uses the folders that the command line uses, although the 
 })
 
 test("the model, folders and a preset go into our settings, in that file's own spelling", () => {
-  const { put, write, read, settingsFile, home, place } = machine('vscode')
+  const { put, write, read, settingsFile, home, target } = machine('vscode')
   put('{ "Model": "ollama/old", // mine\n "allowed_roots": ["/srv"], "providers": null }', settingsFile)
 
   const { notes } = write({ model: 'ollama/new', folders: [home], enable: ['Gemini CLI'] })
 
-  expect(readSettings(place.env)).toMatchObject({
+  expect(readSettings(target.env)).toMatchObject({
     model: 'ollama/new',
     allowedRoots: ['/srv', home],
     providers: { gemini: { sandbox: 'provider-managed' } },
@@ -164,7 +164,7 @@ test('a model that the entry sets does not hide the one that is asked for', () =
 
   write({ model: 'ollama/new' })
 
-  expect(entry()).toEqual({ ...launch, env: { SUBAGENT_MODEL: 'ollama/new' } })
+  expect(entry()).toEqual({ ...serverCommand, env: { SUBAGENT_MODEL: 'ollama/new' } })
 })
 
 test.each([
@@ -182,7 +182,7 @@ test.each([
 })
 
 test("the hook and the permission are added once, follow a move, and leave without a trace among the user's own", () => {
-  const { put, write, read, json, home, place } = machine('claude-code')
+  const { put, write, read, json, home, target } = machine('claude-code')
   const mine = {
     permissions: { allow: ['Read'] },
     hooks: { Stop: [{ hooks: [{ type: 'command', command: 'bell' }] }] },
@@ -191,7 +191,7 @@ test("the hook and the permission are added once, follow a move, and leave witho
   const before = read(file)
 
   write({ hook: true })
-  place.launch = { node: '/new/node', server: '/new/dist/server.js' }
+  target.serverCommand = { node: '/new/node', server: '/new/dist/server.js' }
   write()
   const hook = { type: 'command', command: '/new/node', args: ['/new/dist/server.js', 'wake'], asyncRewake: true }
   expect(json(file)).toMatchObject({
@@ -219,7 +219,7 @@ test('the SDK is offered where Claude Code is, and installed only when asked and
 })
 
 test('asks for what the flags leave open, and again after a wrong answer', async () => {
-  const { put, place, home } = machine('claude-desktop')
+  const { put, target, home } = machine('claude-desktop')
   put('', join(home, 'bin/gemini'), 0o755)
   const answers = {
     'The folder': ['nowhere', '"~/bin"'],
@@ -237,7 +237,7 @@ test('asks for what the flags leave open, and again after a wrong answer', async
     )
   }
 
-  const choices = await interview(place, { installSdk: false }, ask)
+  const choices = await askQuestions(target, { installSdk: false }, ask)
 
   expect(choices).toEqual({
     workspace: join(home, 'bin'),
@@ -248,7 +248,7 @@ test('asks for what the flags leave open, and again after a wrong answer', async
   })
   expect(questions[1]).toMatch(/nowhere does not exist/)
   questions.length = 0
-  expect(await interview(place, choices, ask)).toEqual(choices)
+  expect(await askQuestions(target, choices, ask)).toEqual(choices)
   expect(questions).toEqual([])
 })
 

@@ -3,13 +3,13 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { hostNamed } from '../../src/cli/setup/hosts.ts'
-import { perform } from '../../src/cli/setup/perform.ts'
-import type { Choices } from '../../src/cli/setup/plan.ts'
+import { runSetup } from '../../src/cli/setup/run-setup.ts'
+import type { Choices } from '../../src/cli/setup/draft-changes.ts'
 import { locationsOf } from '../../src/config/locations.ts'
 import { HOST_FILES } from '../../src/runtime/contract/config-files.ts'
 import { decode } from '../../src/runtime/util/decode.ts'
 
-export const LAUNCH = { node: '/opt/node 22/bin/node', server: '/opt/subagent-mcp/dist/server.js' }
+export const SERVER_COMMAND = { node: '/opt/node 22/bin/node', server: '/opt/subagent-mcp/dist/server.js' }
 
 /** An empty home in which setup runs in this process. */
 export function machine(name: string, variables: (home: string) => Record<string, string> = () => ({})) {
@@ -17,12 +17,12 @@ export function machine(name: string, variables: (home: string) => Record<string
   onTestFinished(() => rmSync(home, { recursive: true, force: true }))
   const env = { HOME: home, PATH: join(home, 'bin'), ...variables(home) }
   const host = hostNamed(name)
-  const place = { host, launch: LAUNCH, env, cwd: home }
+  const target = { host, serverCommand: SERVER_COMMAND, env, cwd: home }
   const file = HOST_FILES[host.name].main(env)
   const read = (path = file) => readFileSync(path, 'utf8')
   return {
     ...locationsOf(env),
-    place,
+    target,
     file,
     read,
     entry: () => host.format.parse(decode(readFileSync(file)), file)[host.servers].subagent,
@@ -33,7 +33,7 @@ export function machine(name: string, variables: (home: string) => Record<string
       writeFileSync(path, content, { mode })
       return path
     },
-    show: (choices: Choices = {}) => perform(place, choices, false),
-    write: (choices: Choices = {}) => perform(place, choices, true),
+    show: (choices: Choices = {}) => runSetup(target, choices, false),
+    write: (choices: Choices = {}) => runSetup(target, choices, true),
   }
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { awaitNews, POINTER } from '../../src/cli/wake.ts'
+import { waitForNotice, WAKE_MESSAGE } from '../../src/cli/wake.ts'
 import { gate } from '../support/gate.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -19,17 +19,17 @@ test("only the latest hook of the child's own host wakes, once, with a pointer, 
   const world = await createWorld({ script: async () => (await release.pass(), 'words of the child') })
   await world.runtime()
   const host = await world.server()
-  const hook = () => awaitNews(world.dataDir, process.pid)
+  const hook = () => waitForNotice(world.dataDir, process.pid)
   expect(await hook()).toBe(false)
   await host.call('subagent', { prompt: 'go', run_in_background: true })
 
-  expect(await awaitNews(world.dataDir, process.pid + 1)).toBe(false)
+  expect(await waitForNotice(world.dataDir, process.pid + 1)).toBe(false)
   const earlier = hook()
   const later = world.cli(['wake', world.dataDir], { cwd: world.home, env: { SUBAGENT_DATA_DIR: world.home } })
   expect(await earlier).toBe(false)
   release.open()
 
-  expect(await later).toEqual({ code: 2, stdout: '', stderr: `${POINTER}\n` })
+  expect(await later).toEqual({ code: 2, stdout: '', stderr: `${WAKE_MESSAGE}\n` })
   expect(await hook()).toBe(false)
   expect((await host.call('wait_agent', { timeout_seconds: 0 })).notices).toMatchObject([
     { output: 'words of the child' },
@@ -43,14 +43,14 @@ test('the hook ends quietly when a call takes the outcome first, or when its hos
   const host = await world.server()
   await host.call('subagent', { prompt: 'first', run_in_background: true })
 
-  const overtaken = awaitNews(world.dataDir, process.pid)
+  const overtaken = waitForNotice(world.dataDir, process.pid)
   const waited = host.call('wait_agent')
   first.open()
   expect((await waited).notices).toHaveLength(1)
   expect(await overtaken).toBe(false)
 
   await host.call('subagent', { prompt: 'never', run_in_background: true })
-  const left = awaitNews(world.dataDir, process.pid)
+  const left = waitForNotice(world.dataDir, process.pid)
   await host.close()
   expect(await left).toBe(false)
 })

@@ -1,16 +1,13 @@
+// Turns the events of a log into the items that the page receives.
+
 import * as z from 'zod'
 import type { Logged, Part } from '../../runtime/contract/events.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
-import {
-  isSettlement,
-  type Notice,
-  type Report,
-  type Settlement,
-  type StopReason,
-} from '../../runtime/contract/notice.ts'
+import { type Notice, type Report, type Settlement, type StopReason } from '../../runtime/contract/notice.ts'
 import { head } from '../../runtime/util/text.ts'
+import { skipUnknown } from '../skip-unknown.ts'
 
-const GIST_CHARS = 160
+const SUMMARY_CHARS = 160
 
 type Content =
   | { kind: 'message'; id: string; text: string }
@@ -19,7 +16,7 @@ type Content =
   | { kind: 'call'; id: string; name: string; gist: string; fields: [name: string, value: string][] }
   | { kind: 'result'; id: string; name: string; text: string; isError?: boolean }
   | { kind: 'ended'; stopReason: StopReason; diagnostic?: string }
-  /** `own` went to this agent's parent. The others came from its children. */
+  /** `own` is true if this agent sent the notice, and false if it received it from a child. */
   | { kind: 'report'; notice: Report; own: boolean }
   | { kind: 'settlement'; notice: Settlement; own: boolean }
   | { kind: 'delivered'; noticeIds: string[] }
@@ -30,20 +27,18 @@ export type Item = Content & { key: string; at: number }
 
 const fields = z.record(z.string(), z.unknown())
 
-function shown(value: unknown): string {
+function asText(value: unknown): string {
   return typeof value === 'string' ? value : JSON.stringify(value, null, 2)
 }
 
 function argumentsOf(input: Record<string, unknown>): { gist: string; fields: [string, string][] } {
   const given = Object.entries(input)
   // A bare "true" or "8" would say nothing.
-  const words = given.map(([name, value]) => (typeof value === 'string' ? value : `${name}: ${JSON.stringify(value)}`))
-  return { gist: head(words.join(' · '), GIST_CHARS), fields: given.map(([name, value]) => [name, shown(value)]) }
+  const values = given.map(([name, value]) => (typeof value === 'string' ? value : `${name}: ${JSON.stringify(value)}`))
+  return { gist: head(values.join(' · '), SUMMARY_CHARS), fields: given.map(([name, value]) => [name, asText(value)]) }
 }
 
-function contentOfPart(part: Part): Content[] {
-  if (part.type !== 'tool-call')
-    return part.text.trim() === '' ? [] : [{ kind: part.type === 'text' ? 'words' : 'reasoning', text: part.text }]
+function contentOfCall(part: Extract<Part, { type: 'tool-call' }>): Content[] {
   const call = { kind: 'call', id: part.id, name: part.name } as const
   const raw = { input: part.input }
   try {
@@ -55,8 +50,25 @@ function contentOfPart(part: Part): Content[] {
   }
 }
 
-function contentOfNotice(notice: Notice, own: boolean): Content {
-  return isSettlement(notice) ? { kind: 'settlement', notice, own } : { kind: 'report', notice, own }
+function contentOfPart(part: Part): Content[] {
+  switch (part.type) {
+    case 'text':
+    case 'reasoning':
+      return part.text.trim() === '' ? [] : [{ kind: part.type === 'text' ? 'words' : 'reasoning', text: part.text }]
+    case 'tool-call':
+      return contentOfCall(part)
+  }
+  return skipUnknown(part)
+}
+
+function contentOfNotice(notice: Notice, own: boolean): Content[] {
+  switch (notice.source) {
+    case 'subagent-settled':
+      return [{ kind: 'settlement', notice, own }]
+    case 'subagent-report':
+      return [{ kind: 'report', notice, own }]
+  }
+  return skipUnknown(notice)
 }
 
 function contentOf(event: Logged): Content[] {
@@ -76,7 +88,7 @@ function contentOf(event: Logged): Content[] {
     case 'denied':
       return [{ kind: 'denied', text: event.what }]
     case 'structured':
-      return [{ kind: 'structured', text: shown(event.value) }]
+      return [{ kind: 'structured', text: asText(event.value) }]
     case 'cut-off':
       return [{ kind: 'remark', text: 'The runtime stopped here and was restarted.' }]
     case 'turn-ended': {
@@ -87,14 +99,23 @@ function contentOf(event: Logged): Content[] {
     case 'reported':
     case 'settled':
     case 'received':
-      return [contentOfNotice(event.notice, event.type !== 'received')]
+      return contentOfNotice(event.notice, event.type !== 'received')
     case 'delivered':
       return [{ kind: 'delivered', noticeIds: event.notices }]
     case 'changed':
       return [{ kind: 'changed', files: event.files }]
-    default:
+    case 'header':
+    case 'descriptor':
+    case 'rights':
+    case 'usage':
+    case 'note':
+    case 'state':
+    case 'interrupted':
+    case 'read':
+    case 'adopted':
       return []
   }
+  return skipUnknown(event)
 }
 
 export function itemsOf(event: Logged): Item[] {

@@ -3,13 +3,13 @@ import { readFileSync } from 'node:fs'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
-import { isLayer } from '../../config/layer.ts'
+import { isRecord } from '../../config/is-record.ts'
 import type { Service } from '../../runtime/contract/api.ts'
 import { asRefusal, messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { digestOf, listen, refuse, tokenOf } from '../../tools/mcp/listener.ts'
-import { inert } from '../output.ts'
-import { callsOn } from './calls.ts'
+import { escapeControls } from '../output.ts'
+import { routesOf } from './routes.ts'
 
 /** Room for a 4 MB message with every character escaped. */
 const MAX_BODY_BYTES = 25 * 1024 * 1024
@@ -38,21 +38,21 @@ function reply(response: ServerResponse, status: number, type: string, body: str
   response.writeHead(status, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(body)
 }
 
-/** The keys of a structured answer are a child's text too. */
-function inertValue(_: string, value: unknown): unknown {
-  if (typeof value === 'string') return inert(value)
-  if (!isLayer(value)) return value
+/** Escapes keys as well as values, since a child chooses the keys of a structured answer. */
+function escapeValue(_: string, value: unknown): unknown {
+  if (typeof value === 'string') return escapeControls(value)
+  if (!isRecord(value)) return value
   const keys = Object.keys(value).join()
-  if (inert(keys) === keys) return value
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [inert(key), inner]))
+  if (escapeControls(keys) === keys) return value
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [escapeControls(key), inner]))
 }
 
 /** Every text on the page passes through here, so no control character reaches it unseen. */
 function replyJson(response: ServerResponse, status: number, value: unknown): void {
-  reply(response, status, 'application/json', JSON.stringify(value, inertValue))
+  reply(response, status, 'application/json', JSON.stringify(value, escapeValue))
 }
 
-function filesIn(folder: string): Map<string | undefined, { type: string; body: Buffer }> {
+function readPageFiles(folder: string): Map<string | undefined, { type: string; body: Buffer }> {
   try {
     return new Map(FILES.map(([path, name, type]) => [path, { type, body: readFileSync(join(folder, name)) }]))
   } catch (error) {
@@ -68,8 +68,8 @@ export async function serveDashboard(options: {
   folder: string
   port: number
 }): Promise<{ url: string; close(): Promise<void> }> {
-  const files = filesIn(options.folder)
-  const calls = new Map(Object.entries(callsOn(options.service)).map(([name, call]) => [`/api/${name}`, call]))
+  const files = readPageFiles(options.folder)
+  const routes = new Map(Object.entries(routesOf(options.service)).map(([name, route]) => [`/api/${name}`, route]))
   const token = randomBytes(24).toString('base64url')
 
   async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -78,15 +78,15 @@ export async function serveDashboard(options: {
     if (file && request.method === 'GET') return reply(response, 200, file.type, file.body)
     if (digestOf(tokenOf(request)) !== digestOf(token))
       return refuse(response, 401, 'The token is missing or wrong. Open the address that "subagent-mcp ui" printed.')
-    const call = request.method === 'POST' && calls.get(path)
-    if (!call) return refuse(response, 404, 'Nothing is here. The page is at /.')
+    const route = request.method === 'POST' && routes.get(path)
+    if (!route) return refuse(response, 404, 'Nothing is here. The page is at /.')
     // Node reads no more than the stated length, so only a body without one could be endless.
     const length = request.headers['content-length']
     if (length === undefined) return refuse(response, 411, 'The request has no Content-Length. Send one.')
     if (Number(length) > MAX_BODY_BYTES)
       return refuse(response, 413, 'The request is over 25 MB. Put the bulk in a file and name that file instead.')
     try {
-      replyJson(response, 200, await call(parseJson(await text(request))))
+      replyJson(response, 200, await route(parseJson(await text(request))))
     } catch (error) {
       const { code, detail } = asRefusal(error)
       replyJson(response, code === 'UNAVAILABLE' ? 503 : 400, { error: { code, message: detail } })

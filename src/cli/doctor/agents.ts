@@ -1,13 +1,13 @@
 import { loadAgents } from '../../config/agent-files/load.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { type Bounds, bounded, type Finding, failureOf } from './check.ts'
+import { type CheckLimits, withTimeout, type Finding, failureOf } from './check.ts'
 
 const check = 'agent files'
 
-/** A file that is left out may be a repository's, or meant for another program, so it is no failure. */
-export async function checkAgentFiles(bounds: Bounds, context: Context): Promise<Finding[]> {
+/** A file that is left out may be a repository's, or meant for another program, so it is only a warning. */
+export async function checkAgentFiles(limits: CheckLimits, context: Context): Promise<Finding[]> {
   try {
-    const { agents, problems } = await bounded(bounds, 'Check the disk that they are on', () => loadAgents(context))
+    const { agents, problems } = await withTimeout(limits, 'Check the disk that they are on', () => loadAgents(context))
     const count = agents.filter(({ file }) => file !== context.settingsFile).length
     return [
       { check, status: 'ok', message: `${count} loaded.` },
@@ -18,7 +18,7 @@ export async function checkAgentFiles(bounds: Bounds, context: Context): Promise
   }
 }
 
-/** The agents of the settings that name a provider which is not there. */
+/** A failure for each agent in the settings that names an unknown provider. */
 export function checkNamedProviders({ settings, settingsFile }: Context, offered: string[]): Finding[] {
   return Object.entries(settings.agents).flatMap(([name, { provider }]): Finding[] => {
     if (provider === undefined || offered.includes(provider)) return []

@@ -1,33 +1,35 @@
+// What a check returns, and how one is run within a time limit.
+
 import { once } from 'node:events'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
 
 /** Only `failure` makes the command fail. */
-export type Status = 'ok' | 'info' | 'unverified' | 'warning' | 'failure' | 'skipped'
+export type CheckStatus = 'ok' | 'info' | 'unverified' | 'warning' | 'failure' | 'skipped'
 
-export interface Verdict {
-  status: Status
+export interface CheckResult {
+  status: CheckStatus
   /** What was found, or the cause and the fix. */
   message: string
 }
 
-export interface Finding extends Verdict {
+export interface Finding extends CheckResult {
   check: string
 }
 
-export interface Bounds {
+export interface CheckLimits {
   seconds: number
   /** Ctrl-C. */
   signal: AbortSignal
 }
 
-export function verdictOf(found: Handshake): Verdict {
+export function resultOfHandshake(found: Handshake): CheckResult {
   return typeof found === 'string'
     ? { status: 'ok', message: found }
     : { status: 'unverified', message: found.unverified }
 }
 
-export function failureOf(error: unknown): Verdict {
+export function failureOf(error: unknown): CheckResult {
   return { status: 'failure', message: error instanceof Refusal ? error.detail : messageOf(error) }
 }
 
@@ -35,25 +37,25 @@ export function skipped(check: string, needs: string): Finding {
   return { check, status: 'skipped', message: `Mend ${needs} first.` }
 }
 
-export function isUsable({ status }: Verdict): boolean {
+export function isUsable({ status }: CheckResult): boolean {
   return status === 'ok' || status === 'unverified'
 }
 
-/** What `work` gives, unless that takes too long, whether or not it heeds its signal. `fix` is for that case. */
-export async function bounded<Result>(
-  { seconds, signal: interrupted }: Bounds,
+/** Rejects on a timeout or Ctrl-C, even if `work` ignores its signal. `fix` is the advice given on a timeout. */
+export async function withTimeout<Result>(
+  { seconds, signal: interrupted }: CheckLimits,
   fix: string,
   work: (signal: AbortSignal) => Result | Promise<Result>,
 ): Promise<Result> {
   interrupted.throwIfAborted()
-  const overdue = new AbortController()
+  const timeout = new AbortController()
   // Not AbortSignal.timeout, which would let the process end while it waits on a promise alone.
-  const timer = setTimeout(() => overdue.abort(), seconds * 1000)
-  const signal = AbortSignal.any([interrupted, overdue.signal])
+  const timer = setTimeout(() => timeout.abort(), seconds * 1000)
+  const signal = AbortSignal.any([interrupted, timeout.signal])
   try {
     return await Promise.race([once(signal, 'abort').then(() => Promise.reject(signal.reason)), work(signal)])
   } catch (error) {
-    throw overdue.signal.aborted ? new Error(`No answer within ${seconds} s. ${fix}.`) : error
+    throw timeout.signal.aborted ? new Error(`No answer within ${seconds} s. ${fix}.`) : error
   } finally {
     clearTimeout(timer)
   }
@@ -61,9 +63,9 @@ export async function bounded<Result>(
 
 /** Never rejects: a throw is a failure. */
 export async function runCheck(
-  bounds: Bounds,
-  { check, ifSilent }: { check: string; ifSilent: string },
-  work: (signal: AbortSignal) => Verdict | Promise<Verdict>,
+  limits: CheckLimits,
+  { check, timeoutFix }: { check: string; timeoutFix: string },
+  work: (signal: AbortSignal) => CheckResult | Promise<CheckResult>,
 ): Promise<Finding> {
-  return { check, ...(await bounded(bounds, `${ifSilent}, or raise --timeout`, work).catch(failureOf)) }
+  return { check, ...(await withTimeout(limits, `${timeoutFix}, or raise --timeout`, work).catch(failureOf)) }
 }

@@ -6,14 +6,14 @@ import { findPrograms } from '../../providers/in-process/shell/programs.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { gitIn, lineOf } from '../../runtime/git/git.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import type { Verdict } from './check.ts'
-import type { Ground } from './ground.ts'
+import type { CheckResult } from './check.ts'
+import type { DoctorContext } from './context.ts'
 
-const LEAST_FREE_MB = 100
-/** An older one passes over GIT_CONFIG_COUNT, with which we switch a repository's hooks off. */
-const LEAST_GIT = '2.31'
+const MIN_FREE_MB = 100
+/** An older git ignores GIT_CONFIG_COUNT, with which we switch a repository's hooks off. */
+const MIN_GIT_VERSION = '2.31'
 
-export async function checkDataDirectory({ dataDir }: Context): Promise<Verdict> {
+export async function checkDataDirectory({ dataDir }: Context): Promise<CheckResult> {
   try {
     // Creates it as a runtime would, private to the user.
     secretOf(dataDir)
@@ -21,14 +21,14 @@ export async function checkDataDirectory({ dataDir }: Context): Promise<Verdict>
     await writeFile(probe, 'probe', { flush: true }).finally(() => rm(probe, { force: true }))
     const { bavail, bsize } = await statfs(dataDir)
     const freeMb = Math.floor((bavail * bsize) / 2 ** 20)
-    if (freeMb >= LEAST_FREE_MB) return { status: 'ok', message: `${dataDir} can be written.` }
+    if (freeMb >= MIN_FREE_MB) return { status: 'ok', message: `${dataDir} can be written.` }
     return { status: 'warning', message: `${dataDir} has ${freeMb} MB left. Free some, or run "subagent-mcp prune".` }
   } catch (error) {
     throw unusable(dataDir, error)
   }
 }
 
-export function checkSandbox(context: Context): Verdict {
+export function checkSandbox(context: Context): CheckResult {
   const { sandbox } = context.settings
   const programs = findPrograms({ cwd: context.workspace, sandbox, context })
   if ('problem' in programs) return { status: 'warning', message: `A child has no shell, because ${programs.problem}` }
@@ -40,21 +40,21 @@ export function checkSandbox(context: Context): Verdict {
   return { status: 'info', message: `${sandbox}, held by the sandbox of macOS, which was not tried.` }
 }
 
-export async function checkGit({ context, hasWorkspace }: Ground): Promise<Verdict> {
+export async function checkGit({ context, hasWorkspace }: DoctorContext): Promise<CheckResult> {
   try {
     const git = await gitIn(context.workspace, context.env)
     const version = /\d+(\.\d+)+/.exec(lineOf(await git(['--version'])))?.[0] ?? '0'
-    if (version.localeCompare(LEAST_GIT, 'en', { numeric: true }) < 0) throw new Error(`it is version ${version}`)
+    if (version.localeCompare(MIN_GIT_VERSION, 'en', { numeric: true }) < 0) throw new Error(`it is version ${version}`)
     if (!hasWorkspace) return { status: 'ok', message: `Version ${version}.` }
     return await git(['rev-parse', '--verify', 'HEAD']).then(
-      (): Verdict => ({ status: 'ok', message: `Version ${version}, and the workspace is in a repository.` }),
-      (error): Verdict => ({
+      (): CheckResult => ({ status: 'ok', message: `Version ${version}, and the workspace is in a repository.` }),
+      (error): CheckResult => ({
         status: 'info',
         message: `Version ${version}. The worktree option needs a repository with a commit (${messageOf(error)}).`,
       }),
     )
   } catch (error) {
-    const fix = `Install git ${LEAST_GIT} or later, or mend its configuration.`
+    const fix = `Install git ${MIN_GIT_VERSION} or later, or mend its configuration.`
     return { status: 'warning', message: `The worktree option needs git: ${messageOf(error)}. ${fix}` }
   }
 }

@@ -2,13 +2,13 @@ import { Connection } from '../../providers/in-process/mcp/connection.ts'
 import { type Server, serversOf } from '../../providers/in-process/mcp/servers.ts'
 import { causeOf } from '../../providers/in-process/mcp/tools.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { type Bounds, type Finding, failureOf, runCheck } from './check.ts'
+import { type CheckLimits, type Finding, failureOf, runCheck } from './check.ts'
 
-async function checkServer(bounds: Bounds, server: Server, context: Context): Promise<Finding> {
+async function checkServer(limits: CheckLimits, server: Server, context: Context): Promise<Finding> {
   const check = `mcpServers.${server.name}`
   const fix = `Correct or remove ${check} in ${context.settingsFile}`
   let connection: Connection | undefined
-  const finding = await runCheck(bounds, { check, ifSilent: fix }, async () => {
+  const finding = await runCheck(limits, { check, timeoutFix: fix }, async () => {
     try {
       connection = new Connection(server.address, context)
       return { status: 'ok', message: `It offers ${(await connection.listTools()).length} tool(s).` }
@@ -20,17 +20,17 @@ async function checkServer(bounds: Bounds, server: Server, context: Context): Pr
   return finding
 }
 
-export function checkMcpServers(bounds: Bounds, context: Context): Promise<Finding[]> {
-  const sound: Context['settings']['mcpServers'] = {}
+export function checkMcpServers(limits: CheckLimits, context: Context): Promise<Finding[]> {
+  const valid: Context['settings']['mcpServers'] = {}
   const checks = Object.entries(context.settings.mcpServers).map(async ([name, entry]): Promise<Finding> => {
     const check = `mcpServers.${name}`
     try {
-      // One entry more at a time, so that a bad one hides no other and two that clash are still seen.
-      const mcpServers = { ...sound, [name]: entry }
+      // Validate each entry together with the valid ones before it: a bad one then hides no other, and name clashes show.
+      const mcpServers = { ...valid, [name]: entry }
       const servers = serversOf({ ...context, settings: { ...context.settings, mcpServers } })
       const server = servers.find((each) => each.name === name)
-      sound[name] = entry
-      return server ? checkServer(bounds, server, context) : { check, status: 'info', message: 'It is disabled.' }
+      valid[name] = entry
+      return server ? checkServer(limits, server, context) : { check, status: 'info', message: 'It is disabled.' }
     } catch (error) {
       return { check, ...failureOf(error) }
     }

@@ -5,43 +5,47 @@ import { composeRuntime } from '../../compose.ts'
 import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Runtime } from '../../runtime/runtime.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { type Bounds, type Finding, runCheck } from './check.ts'
+import { type CheckLimits, type Finding, runCheck } from './check.ts'
 
-/** A throwaway runtime with the user's plugins in it, so that providers can be checked although the real one fails. */
-export interface Trial {
+/** A throwaway runtime with the user's plugins in it, so that providers can be checked even if the real one fails. */
+export interface ScratchRuntime {
   runtime: Runtime
   findings: Finding[]
-  /** The user's, less the plugins that did not load. */
+  /** The user's context, without the plugins that did not load. */
   context: Context
-  /** Throws where the settings and the plugins do not fit together. */
+  /** Throws if the settings and the plugins conflict. */
   providers(): { provider: Provider; isFromPlugin: boolean }[]
   close(): Promise<void>
 }
 
-export async function tryPlugins(bounds: Bounds, given: Context, warn: (error: unknown) => void): Promise<Trial> {
+export async function openScratchRuntime(
+  limits: CheckLimits,
+  given: Context,
+  warn: (error: unknown) => void,
+): Promise<ScratchRuntime> {
   const folder = await mkdtemp(join(tmpdir(), 'subagent-doctor-'))
   const runtime = await composeRuntime(folder, warn)
-  const naming = (plugins: string[]): Context => ({ ...given, settings: { ...given.settings, plugins } })
+  const withPlugins = (plugins: string[]): Context => ({ ...given, settings: { ...given.settings, plugins } })
   const loaded: string[] = []
   const findings: Finding[] = []
   // In order, as the runtime does: one may build on another.
   for (const plugin of given.settings.plugins) {
-    const ifSilent = `Mend it, remove it from "plugins" in ${given.settingsFile}`
-    const finding = await runCheck(bounds, { check: `plugin ${plugin}`, ifSilent }, async () => {
-      await runtime.connect(naming([...loaded, plugin]))
+    const timeoutFix = `Mend it, remove it from "plugins" in ${given.settingsFile}`
+    const finding = await runCheck(limits, { check: `plugin ${plugin}`, timeoutFix }, async () => {
+      await runtime.connect(withPlugins([...loaded, plugin]))
       return { status: 'ok', message: 'It loads.' }
     })
     findings.push(finding)
     if (finding.status === 'ok') loaded.push(plugin)
   }
 
-  const context = naming(loaded)
+  const context = withPlugins(loaded)
   return {
     runtime,
     findings,
     context,
     providers() {
-      const others = runtime.registry.providers(naming([])).map(({ name }) => name)
+      const others = runtime.registry.providers(withPlugins([])).map(({ name }) => name)
       return runtime.registry
         .providers(context)
         .map((provider) => ({ provider, isFromPlugin: !others.includes(provider.name) }))

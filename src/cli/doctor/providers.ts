@@ -4,18 +4,27 @@ import { handshake } from '../../providers/in-process/models/handshake.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { type Bounds, bounded, type Finding, failureOf, isUsable, runCheck, type Verdict, verdictOf } from './check.ts'
-import type { Trial } from './plugins.ts'
+import {
+  type CheckLimits,
+  withTimeout,
+  type Finding,
+  failureOf,
+  isUsable,
+  runCheck,
+  type CheckResult,
+  resultOfHandshake,
+} from './check.ts'
+import type { ScratchRuntime } from './plugins.ts'
 
-export interface Checked {
+export interface CheckedProvider {
   provider: Provider
   finding: Finding
 }
 
-async function shakeHands(provider: Provider, context: Context, signal: AbortSignal): Promise<Verdict> {
+async function tryHandshake(provider: Provider, context: Context, signal: AbortSignal): Promise<CheckResult> {
   const problem = provider.problem?.(context)
   if (problem) throw new Refusal('NO_PROVIDER', problem)
-  if (provider.handshake) return verdictOf(await provider.handshake(context, signal))
+  if (provider.handshake) return resultOfHandshake(await provider.handshake(context, signal))
   await provider.prepare({ context, cwd: context.workspace, sandbox: context.settings.sandbox, signal })
   return {
     status: 'unverified',
@@ -24,25 +33,25 @@ async function shakeHands(provider: Provider, context: Context, signal: AbortSig
 }
 
 async function checkProvider(
-  bounds: Bounds,
+  limits: CheckLimits,
   provider: Provider,
   context: Context,
-  isWanted: boolean,
-): Promise<Checked> {
-  const ifSilent = 'Check that its program works in a terminal or that its endpoint is up, or raise --timeout'
-  const verdict = await bounded(bounds, ifSilent, (signal) => shakeHands(provider, context, signal)).catch(
-    (error): Verdict => {
-      if (isWanted) return failureOf(error)
+  isRequired: boolean,
+): Promise<CheckedProvider> {
+  const timeoutFix = 'Check that its program works in a terminal or that its endpoint is up, or raise --timeout'
+  const result = await withTimeout(limits, timeoutFix, (signal) => tryHandshake(provider, context, signal)).catch(
+    (error): CheckResult => {
+      if (isRequired) return failureOf(error)
       const isAbsent = error instanceof Refusal && error.code === 'NO_PROVIDER'
       // For a program that the user may never want, the places searched are noise.
       const message = failureOf(error).message.replace(/ Looked in: .*/s, '')
       return { status: isAbsent ? 'info' : 'warning', message }
     },
   )
-  return { provider, finding: { check: `provider ${provider.name}`, ...verdict } }
+  return { provider, finding: { check: `provider ${provider.name}`, ...result } }
 }
 
-function chooseDefault(context: Context, offered: Provider[]): string | Verdict {
+function chooseDefault(context: Context, offered: Provider[]): string | CheckResult {
   try {
     return defaultProvider(context, offered, undefined)
   } catch (error) {
@@ -50,7 +59,7 @@ function chooseDefault(context: Context, offered: Provider[]): string | Verdict 
   }
 }
 
-function judgeDefault(name: string | Verdict, checked: Checked[], { settingsFile }: Context): Verdict {
+function checkDefault(name: string | CheckResult, checked: CheckedProvider[], { settingsFile }: Context): CheckResult {
   if (typeof name !== 'string') return name
   const chosen = checked.find(({ provider }) => provider.name === name)?.finding
   if (chosen && isUsable(chosen)) return { status: chosen.status, message: name }
@@ -60,38 +69,44 @@ function judgeDefault(name: string | Verdict, checked: Checked[], { settingsFile
   return { status: 'failure', message: `${cause} SUBAGENT_PROVIDER, or "provider" in ${settingsFile}, to ${other}.` }
 }
 
-export async function checkProviders(bounds: Bounds, trial: Trial): Promise<{ checked: Checked[]; usual: Finding }> {
-  const { context } = trial
+export async function checkProviders(
+  limits: CheckLimits,
+  scratch: ScratchRuntime,
+): Promise<{ checked: CheckedProvider[]; defaultFinding: Finding }> {
+  const { context } = scratch
   const { settings } = context
-  // `fork` is `spawn` with a history, and a host has none to give it.
-  const all = trial.providers().filter(({ provider, isFromPlugin }) => isFromPlugin || !provider.inheritsParentContext)
+  // `fork` is left out: it is `spawn` plus the parent's history, and a host has no history to pass.
+  const all = scratch
+    .providers()
+    .filter(({ provider, isFromPlugin }) => isFromPlugin || !provider.inheritsParentContext)
   const name = chooseDefault(
     context,
     all.map(({ provider }) => provider),
   )
-  const wanted = [
-    name,
-    settings.model && 'spawn',
-    ...Object.keys(settings.providers),
-    // An agent with a model of its own needs no default one.
-    ...Object.values(settings.agents).map(({ provider, model }) => (model && provider === 'spawn' ? '' : provider)),
-  ]
+  const agents = Object.values(settings.agents)
+  // A problem is a failure only for a provider that the settings rely on.
+  const isRequired = ({ name: own, driver }: Provider): boolean => {
+    if (own === name || own in settings.providers) return true
+    if (!driver.inProcess) return agents.some(({ provider }) => provider === own)
+    // Our own loop is checked on the default model, which an agent that names its own model does not need.
+    return settings.model !== undefined || agents.some(({ provider, model }) => provider === own && !model)
+  }
   const checked = await Promise.all(
     all.map(({ provider, isFromPlugin }) =>
-      checkProvider(bounds, provider, context, isFromPlugin || wanted.includes(provider.name)),
+      checkProvider(limits, provider, context, isFromPlugin || isRequired(provider)),
     ),
   )
-  return { checked, usual: { check: 'default provider', ...judgeDefault(name, checked, context) } }
+  return { checked, defaultFinding: { check: 'default provider', ...checkDefault(name, checked, context) } }
 }
 
-/** Those that a call may name. The default model's is the handshake of `spawn`. */
-export function checkEndpoints(bounds: Bounds, context: Context): Promise<Finding[]> {
+/** Checks the endpoints in the settings, except the default model's, which the check of `spawn` covers. */
+export function checkEndpoints(limits: CheckLimits, context: Context): Promise<Finding[]> {
   const { endpoints, model } = context.settings
   const others = Object.keys(endpoints).filter((name) => !model?.startsWith(`${name}/`))
   return Promise.all(
     others.map((name) =>
-      runCheck(bounds, { check: `endpoint ${name}`, ifSilent: 'Check that its server is up' }, async (signal) =>
-        verdictOf(await handshake({ endpoint: resolveEndpoint(name, context) }, signal)),
+      runCheck(limits, { check: `endpoint ${name}`, timeoutFix: 'Check that its server is up' }, async (signal) =>
+        resultOfHandshake(await handshake({ endpoint: resolveEndpoint(name, context) }, signal)),
       ),
     ),
   )

@@ -3,16 +3,16 @@ import { runtimeStatus } from '../../daemon/control.ts'
 import { releaseOf } from '../../daemon/entry.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { reachRuntime } from '../reach.ts'
-import type { Verdict } from './check.ts'
+import type { CheckResult } from './check.ts'
 
-/** Reaches it as any command does, so a shared one that this starts leaves by itself when idle. */
-export async function checkRuntime(entry: string, given: Context): Promise<Verdict> {
+/** Connects as any command does, so a shared runtime that this starts exits by itself when idle. */
+export async function checkRuntime(entryPoint: string, given: Context): Promise<CheckResult> {
   const { dataDir } = locationsOf(process.env)
-  const release = releaseOf(entry)
-  // The trial loads the plugins, and a runtime would refuse a connection that names a broken one.
+  const release = releaseOf(entryPoint)
+  // Plugins are checked in the scratch runtime. The real one would refuse a connection that names a broken one.
   const context = { ...given, settings: { ...given.settings, plugins: [] } }
   const before = await runtimeStatus(dataDir)
-  const reach = reachRuntime(entry, release, async () => context)
+  const reach = reachRuntime(entryPoint, release, async () => context)
   const status = await reach.service
     .list({ scope: 'children', limit: 1 })
     .then(() => runtimeStatus(dataDir))

@@ -1,8 +1,10 @@
+// The hosts that `setup` knows, and the form of a server's entry in each.
+
 import type { HostName } from '../../runtime/contract/config-files.ts'
-import { fold } from '../../config/spelling.ts'
+import { normalizeWord } from '../../config/spelling.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
-import type { Format } from './changes.ts'
+import type { Format } from './value-paths.ts'
 import { jsonc } from './jsonc.ts'
 import { toml } from './toml.ts'
 
@@ -13,9 +15,9 @@ export interface Host {
   /** Its row in `HOST_FILES`, which says where its configuration is. */
   name: HostName
   title: string
-  /** Other spellings, folded. */
+  /** Other spellings, as `normalizeWord` gives them. */
   aliases: string[]
-  /** Its `clientInfo.name`, where the server's waits depend on it. */
+  /** Its `clientInfo.name`, if the server has a longer wait for this host. */
   client?: string
   format: Format
   /** The key that holds its servers. */
@@ -23,13 +25,15 @@ export interface Host {
   /** The key of an entry's variables. */
   env: string
   /** The program and its arguments are one list. */
-  joinsCommand?: true
+  commandIsList?: true
   /** The rest of an entry, for calls of up to `seconds`. */
   fields(seconds: number): Record<string, unknown>
   /** How the server gets the user's variables. A function gives the fields that forward them by name. */
   variables: 'inherited' | 'withheld' | ((names: string[]) => Record<string, unknown>)
   /** The field that spares the user a question before each call. */
   approval?: [key: string, value: unknown]
+  /** It keeps permissions and hooks in a second file, Claude Code's settings.json. */
+  hasClaudeSettings?: true
   /** What is left for the user to do. */
   next: string
 }
@@ -38,14 +42,14 @@ function references(names: string[], spell: (name: string) => string): Record<st
   return names.length > 0 ? { env: Object.fromEntries(names.map((name) => [name, spell(name)])) } : {}
 }
 
-/** Codex withholds what it is not told to pass: a child's depth and ceiling, and where the user's logins are. */
-const PAST_CODEX = ['SUBAGENT_PARENT_DEPTH', 'SUBAGENT_SANDBOX', 'CODEX_HOME', 'CLAUDE_CONFIG_DIR']
+/** Codex passes only listed variables. These carry a child's depth and widest sandbox, and where the user's logins are. */
+const ALWAYS_FORWARDED = ['SUBAGENT_PARENT_DEPTH', 'SUBAGENT_SANDBOX', 'CODEX_HOME', 'CLAUDE_CONFIG_DIR']
 
-const USUAL = { format: jsonc, servers: 'mcpServers', env: 'env' }
+const COMMON = { format: jsonc, servers: 'mcpServers', env: 'env' }
 
 export const HOSTS: Host[] = [
   {
-    ...USUAL,
+    ...COMMON,
     name: 'claude-desktop',
     title: 'Claude Desktop',
     aliases: ['desktop', 'claudeapp'],
@@ -54,17 +58,18 @@ export const HOSTS: Host[] = [
     next: 'Quit Claude Desktop and open it again; closing its window is not enough.',
   },
   {
-    ...USUAL,
+    ...COMMON,
     name: 'claude-code',
     title: 'Claude Code',
     aliases: ['claudecli', 'claudecodecli'],
     client: 'claude-code',
+    hasClaudeSettings: true,
     fields: (seconds) => ({ type: 'stdio', timeout: seconds * 1000 }),
     variables: 'inherited',
     next: 'Start Claude Code again; /mcp shows the server.',
   },
   {
-    ...USUAL,
+    ...COMMON,
     name: 'cursor',
     title: 'Cursor',
     aliases: ['cursoragent', 'cursorcli', 'cursoride'],
@@ -73,7 +78,7 @@ export const HOSTS: Host[] = [
     next: 'Restart Cursor; its MCP settings show the server.',
   },
   {
-    ...USUAL,
+    ...COMMON,
     name: 'vscode',
     title: 'VS Code',
     aliases: ['code', 'visualstudiocode'],
@@ -83,7 +88,7 @@ export const HOSTS: Host[] = [
     next: 'In VS Code, run "MCP: List Servers" and start the server.',
   },
   {
-    ...USUAL,
+    ...COMMON,
     name: 'codex',
     title: 'Codex',
     aliases: ['codexcli', 'openaicodex'],
@@ -99,12 +104,12 @@ export const HOSTS: Host[] = [
       // In code mode, a result that the model's script does not print never reaches the model.
       omit_tools_from: ['code_mode', 'deferred'],
     }),
-    variables: (names) => ({ env_vars: [...new Set([...names, ...PAST_CODEX])] }),
+    variables: (names) => ({ env_vars: [...new Set([...names, ...ALWAYS_FORWARDED])] }),
     approval: ['default_tools_approval_mode', 'approve'],
     next: 'Start Codex again; /mcp shows the server.',
   },
   {
-    ...USUAL,
+    ...COMMON,
     name: 'gemini',
     title: 'Gemini CLI',
     aliases: ['geminicli'],
@@ -122,7 +127,7 @@ export const HOSTS: Host[] = [
     format: jsonc,
     servers: 'mcp',
     env: 'environment',
-    joinsCommand: true,
+    commandIsList: true,
     fields: (seconds) => ({ type: 'local', timeout: seconds * 1000 }),
     variables: 'inherited',
     next: 'Start opencode again; "opencode mcp list" shows the server.',
@@ -130,8 +135,8 @@ export const HOSTS: Host[] = [
 ]
 
 export function hostNamed(typed: string): Host {
-  const word = fold(typed)
-  const host = HOSTS.find(({ name, aliases }) => fold(name) === word || aliases.includes(word))
+  const word = normalizeWord(typed)
+  const host = HOSTS.find(({ name, aliases }) => normalizeWord(name) === word || aliases.includes(word))
   if (host) return host
   const fix =
     word === 'claude' ? 'Say claude-code or claude-desktop' : `Use one of: ${HOSTS.map(({ name }) => name).join(', ')}`

@@ -1,14 +1,14 @@
+// Edits JSON with comments in place. The library's `modify` reformats nearby lines, and moves or drops their comments.
+
 import { createScanner, getNodeValue, type Node } from 'jsonc-parser'
 import { parseJsonc } from '../../config/jsonc.ts'
-import type { Change, Format, Path } from './changes.ts'
-
-// The library's own `modify` reformats the lines around an edit, and moves or drops the comments on them.
+import type { Change, Format, ValuePath } from './value-paths.ts'
 
 const valueOf = (member: Node): Node => (member.type === 'property' && member.children?.[1]) || member
 const endOf = (node: Node): number => node.offset + node.length
 
-/** Of a key that is given twice, hosts read the last. */
-function memberOf({ children = [] }: Node, key: Path[number]): Node | undefined {
+/** If a key is given twice, hosts read the last. */
+function memberOf({ children = [] }: Node, key: ValuePath[number]): Node | undefined {
   return typeof key === 'number' ? children[key] : children.findLast((each) => each.children?.[0]?.value === key)
 }
 
@@ -23,21 +23,21 @@ function commaAfter(text: string, node: Node): number | undefined {
   return text[scanner.getTokenOffset()] === ',' ? scanner.getTokenOffset() : undefined
 }
 
-/** What its line holds before `offset`. */
-function leadOf(text: string, offset: number): string {
+/** The text from the start of the line to `offset`. */
+function lineBefore(text: string, offset: number): string {
   const before = text.slice(0, offset)
   return before.slice(Math.max(before.lastIndexOf('\n'), before.lastIndexOf('\r')) + 1)
 }
 
 function remove(text: string, parent: Node, member: Node): string {
   const comma = commaAfter(text, member)
-  const lead = leadOf(text, member.offset)
+  const lead = lineBefore(text, member.offset)
   const cut = splice(comma === undefined ? text : splice(text, comma, comma + 1), member.offset, endOf(member))
   const blank = lead.trim() === '' ? /^[ \t]*(\r\n?|\n)/.exec(cut.slice(member.offset))?.[0] : undefined
   const tidy = blank ? splice(cut, member.offset - lead.length, member.offset + blank.length) : cut
   const previous = comma === undefined ? parent.children?.at(-2) : undefined
-  const spare = previous && commaAfter(text, previous)
-  return spare === undefined ? tidy : splice(tidy, spare, spare + 1)
+  const trailingComma = previous && commaAfter(text, previous)
+  return trailingComma === undefined ? tidy : splice(tidy, trailingComma, trailingComma + 1)
 }
 
 function edit(text: string, { path, value }: Change, after: unknown, eol: string): string {
@@ -48,7 +48,7 @@ function edit(text: string, { path, value }: Change, after: unknown, eol: string
     JSON.stringify(what, null, unit).replaceAll('\n', eol + indent)
   if (!root || key === undefined) return text + (/[^\r\n]$/.test(text) ? eol : '') + render(after, '') + eol
 
-  const indentAt = (offset: number): string => /^[ \t]*/.exec(leadOf(text, offset))?.[0] ?? ''
+  const indentAt = (offset: number): string => /^[ \t]*/.exec(lineBefore(text, offset))?.[0] ?? ''
   const parent = path.slice(0, -1).reduce((node, step) => valueOf(memberOf(node, step) ?? node), root)
   const member = memberOf(parent, key)
   if (member && value === undefined) return remove(text, parent, member)
@@ -57,16 +57,16 @@ function edit(text: string, { path, value }: Change, after: unknown, eol: string
   const last = parent.children?.at(-1)
   const close = endOf(parent) - 1
   const end = text.slice(0, close).trimEnd().length
-  const isSpread = /[\r\n]/.test(text.slice(end, close))
+  const isMultiline = /[\r\n]/.test(text.slice(end, close))
   const outer = indentAt(parent.offset)
-  const indent = last && leadOf(text, last.offset).trim() === '' ? indentAt(last.offset) : outer + unit
+  const indent = last && lineBefore(text, last.offset).trim() === '' ? indentAt(last.offset) : outer + unit
   const name = typeof key === 'number' ? '' : `${JSON.stringify(key)}: `
   const addition =
-    last && !isSpread
+    last && !isMultiline
       ? ` ${name}${JSON.stringify(value)}`
-      : eol + indent + name + render(value, indent) + (isSpread ? '' : eol + outer)
+      : eol + indent + name + render(value, indent) + (isMultiline ? '' : eol + outer)
   // Spaces at the end of the last line stay on that line.
-  const at = isSpread ? end + text.slice(end, close).search(/[\r\n]/) : end
+  const at = isMultiline ? end + text.slice(end, close).search(/[\r\n]/) : end
   const added = splice(text, at, at, addition)
   return last && commaAfter(text, last) === undefined ? splice(added, endOf(last), endOf(last), ',') : added
 }

@@ -4,40 +4,40 @@ import { TEMPORARY_SUFFIX } from '../../runtime/contract/config-files.ts'
 import { errnoOf } from '../../runtime/contract/errors.ts'
 
 /** A configuration file may hold keys. */
-export const DURABLY = { mode: 0o600, flush: true }
+export const PRIVATE_AND_FLUSHED = { mode: 0o600, flush: true }
 
-/** The file is a mount of its own, as in a container, or its folder or its owner is not ours. */
-const IRREPLACEABLE = ['EBUSY', 'EACCES', 'EPERM', 'EINVAL', 'EROFS']
+/** Errors for which the file is written in place: it is a bind mount, or we may not write its folder or set its owner. */
+const CANNOT_RENAME = ['EBUSY', 'EACCES', 'EPERM', 'EINVAL', 'EROFS']
 
-function swap(target: string, text: string, old: Stats | undefined): void {
-  // Always this name, so that the next save clears away what a killed one left.
-  const spare = target + TEMPORARY_SUFFIX
-  rmSync(spare, { force: true })
+function writeAndRename(target: string, text: string, old: Stats | undefined): void {
+  // Always this name, so that the next save removes what a killed one left.
+  const temporary = target + TEMPORARY_SUFFIX
+  rmSync(temporary, { force: true })
   try {
-    writeFileSync(spare, text, { ...DURABLY, flag: 'wx' })
-    if (old) chownSync(spare, old.uid, old.gid)
-    if (old) chmodSync(spare, old.mode)
-    renameSync(spare, target)
+    writeFileSync(temporary, text, { ...PRIVATE_AND_FLUSHED, flag: 'wx' })
+    if (old) chownSync(temporary, old.uid, old.gid)
+    if (old) chmodSync(temporary, old.mode)
+    renameSync(temporary, target)
   } finally {
-    rmSync(spare, { force: true })
+    rmSync(temporary, { force: true })
   }
 }
 
-/** Leaves the old bytes or the new text, however the process ends, unless the file can only be written in place. */
+/** Replaces a file atomically, unless it can only be written in place. */
 export function replaceFile(file: string, text: string, before: Buffer | undefined): void {
   const target = realPathOf(file)
   const old = statSync(target, { throwIfNoEntry: false })
   try {
-    // A new file would part it from its other names.
-    if (!old || old.nlink === 1) return swap(target, text, old)
+    // A rename would break its hard links.
+    if (!old || old.nlink === 1) return writeAndRename(target, text, old)
   } catch (error) {
-    if (!old || !IRREPLACEABLE.includes(errnoOf(error) ?? '')) throw error
+    if (!old || !CANNOT_RENAME.includes(errnoOf(error) ?? '')) throw error
   }
   try {
-    writeFileSync(target, text, DURABLY)
+    writeFileSync(target, text, PRIVATE_AND_FLUSHED)
   } catch (error) {
-    // A full disk has cut the file short by now, and still has room for what it held.
-    if (before) writeFileSync(target, before, DURABLY)
+    // On a full disk the file is truncated by now, but its old content still fits.
+    if (before) writeFileSync(target, before, PRIVATE_AND_FLUSHED)
     throw error
   }
 }

@@ -1,30 +1,32 @@
-import { parse, stringify, TomlError } from 'smol-toml'
-import { isLayer } from '../../config/layer.ts'
-import { Refusal } from '../../runtime/contract/errors.ts'
-import { type Change, type Format, nested, type Path, valueAt } from './changes.ts'
+// Edits TOML in place. The library can only rewrite a whole file, which would drop the user's comments.
 
-/** Strings, comments, and what gives a valid text its shape. */
+import { parse, stringify, TomlError } from 'smol-toml'
+import { isRecord } from '../../config/is-record.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import { type Change, type Format, nestUnder, type ValuePath, valueAt } from './value-paths.ts'
+
+/** Strings, comments, brackets, equals signs and line ends: enough to split valid TOML into statements. */
 const TOKEN = /"""(?:\\[^]|[^\\])*?"{3,5}|'''[^]*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\r\n]*|[[\]{}=]|\r?\n|$/g
 
 /** A table's header, or a key with its value. */
 interface Statement {
-  table: Path
-  /** From the root. Absent for a header. */
-  key?: Path
+  table: ValuePath
+  /** The full path from the root. Absent for a header. */
+  key?: ValuePath
   start: number
   valueStart: number
   /** Before the comment on its last line. */
   valueEnd: number
   end: number
-  /** Those inside a value of several lines. */
+  /** The comments inside a value of several lines. */
   comments: string[]
 }
 
-/** The parser knows every spelling of a key. */
-function pathOf(statement: string): Path {
-  const walk = (value: unknown): Path => {
+/** Uses the parser, since a key may be bare, quoted or dotted. */
+function pathOf(statement: string): ValuePath {
+  const walk = (value: unknown): ValuePath => {
     if (Array.isArray(value)) return [0]
-    const [entry] = isLayer(value) ? Object.entries(value) : []
+    const [entry] = isRecord(value) ? Object.entries(value) : []
     return entry ? [entry[0], ...walk(entry[1])] : []
   }
   return walk(parse(statement))
@@ -32,18 +34,18 @@ function pathOf(statement: string): Path {
 
 function statementsOf(text: string): Statement[] {
   const statements: Statement[] = []
-  let table: Path = []
+  let table: ValuePath = []
   let depth = 0
-  let open: { start: number; equals?: number; remark?: number; comments: string[] } = { start: 0, comments: [] }
+  let open: { start: number; equals?: number; commentStart?: number; comments: string[] } = { start: 0, comments: [] }
   for (const { 0: token, index } of text.matchAll(TOKEN)) {
     if (token === '[' || token === '{') depth++
     else if (token === ']' || token === '}') depth--
     else if (token === '=') open.equals ??= index
     else if (token.startsWith('#') && depth > 0) open.comments.push(token)
-    else if (token.startsWith('#')) open.remark = index
+    else if (token.startsWith('#')) open.commentStart = index
     else if (token.trim() === '' && depth === 0) {
-      const { start, equals, remark = index, comments } = open
-      const code = text.slice(start, remark).trimEnd()
+      const { start, equals, commentStart = index, comments } = open
+      const code = text.slice(start, commentStart).trimEnd()
       if (code !== '' && equals === undefined) table = pathOf(code)
       const key = equals === undefined ? undefined : [...table, ...pathOf(`${text.slice(start, equals)}=0`)]
       const valueStart = (equals ?? start) + 1
@@ -55,18 +57,18 @@ function statementsOf(text: string): Statement[] {
   return statements
 }
 
-function dotted(path: Path): string {
+function dotted(path: ValuePath): string {
   return path.map((key) => (/^[\w-]+$/.test(String(key)) ? key : JSON.stringify(key))).join('.')
 }
 
 function inline(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(inline).join(', ')}]`
-  if (!isLayer(value) || value instanceof Date) return stringify({ v: value }).slice('v = '.length).trimEnd()
+  if (!isRecord(value) || value instanceof Date) return stringify({ v: value }).slice('v = '.length).trimEnd()
   const pairs = Object.entries(value).map(([key, inner]) => `${dotted([key])} = ${inline(inner)}`)
   return `{ ${pairs.join(', ')} }`
 }
 
-function startsWith(path: Path, prefix: Path): boolean {
+function startsWith(path: ValuePath, prefix: ValuePath): boolean {
   return prefix.every((key, index) => key === path[index])
 }
 
@@ -76,9 +78,9 @@ function show(value: Record<string, unknown>): string {
 
 function edit(text: string, { path, value }: Change, after: unknown, eol: string): string {
   const statements = statementsOf(text)
-  const holder = statements.find(({ key }) => key && startsWith(path, key))
-  if (holder?.key) {
-    const { key, start, valueStart, valueEnd, end, comments } = holder
+  const assignment = statements.find(({ key }) => key && startsWith(path, key))
+  if (assignment?.key) {
+    const { key, start, valueStart, valueEnd, end, comments } = assignment
     const now = valueAt(after, key)
     const line = now === undefined ? '' : `${text.slice(start, valueStart)} ${inline(now)}`
     const rest = line === '' && valueEnd === end ? text.slice(end).replace(/^\r?\n/, '') : text.slice(valueEnd)
@@ -88,14 +90,14 @@ function edit(text: string, { path, value }: Change, after: unknown, eol: string
     .filter(({ table }) => startsWith(path, table))
     .sort((a, b) => a.table.length - b.table.length)
     .at(-1)
-  const whole = nested(path, value)
+  const whole = nestUnder(path, value)
   // A server gets a table of its own, and anything smaller a line in the table that it belongs to.
   if (last && path.length > 2) {
     const line = `${dotted(path.slice(last.table.length))} = ${inline(value)}`
     return text.slice(0, last.end) + eol + line + text.slice(last.end)
   }
   const gap = text === '' ? '' : text.endsWith('\n') ? eol : eol + eol
-  return text + gap + `${show(isLayer(whole) ? whole : {})}\n`.replaceAll('\n', eol)
+  return text + gap + `${show(isRecord(whole) ? whole : {})}\n`.replaceAll('\n', eol)
 }
 
 export const toml: Format = {

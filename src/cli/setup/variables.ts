@@ -5,7 +5,7 @@ import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 
 /** They change what the server does, so a host should see them as the command line does. */
-const WHERE_SET = [
+const FORWARDED_IF_SET = [
   ...['MODEL', 'PROVIDER', 'SANDBOX', 'RUNTIME'].map((name) => `SUBAGENT_${name}`),
   ...['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
   'NODE_EXTRA_CA_CERTS',
@@ -13,23 +13,23 @@ const WHERE_SET = [
   ...[CLAUDE, CODEX].flatMap((product) => product.loginVariables ?? []),
 ]
 
-/** The names that the server needs. A key is among them only if the settings enable its endpoint or pass it on. */
+/** The variables that a host must pass to the server. A key is among them only if the settings enable its endpoint or pass it on. */
 export function neededVariables({ env, settings }: Context): string[] {
   const isSet = (name: string): boolean => variable(env, name) !== undefined
-  const usual = settings.model?.split('/', 1) ?? []
-  const endpoints = [...usual, ...Object.keys(settings.endpoints)]
-  const ofEndpoints = endpoints.flatMap((name) => {
+  const defaultEndpoint = settings.model?.split('/', 1) ?? []
+  const endpoints = [...defaultEndpoint, ...Object.keys(settings.endpoints)]
+  const endpointVariables = endpoints.flatMap((name) => {
     const { prefixes = [], keyless, baseUrl } = BUILT_IN.get(name) ?? {}
     const own = settings.endpoints[name]
     const pick = (suffix: string, isRequired: boolean): string[] => {
       const names = prefixes.map((prefix) => `${prefix}_${suffix}`)
       return names.some(isSet) ? names.filter(isSet) : names.slice(0, isRequired ? 1 : 0)
     }
-    const usualKeys = own?.apiKeyEnv ? [own.apiKeyEnv] : pick('API_KEY', !keyless)
-    const keys = usual.includes(name) && isSet('SUBAGENT_MODEL_KEY') ? ['SUBAGENT_MODEL_KEY'] : usualKeys
+    const endpointKeys = own?.apiKeyEnv ? [own.apiKeyEnv] : pick('API_KEY', !keyless)
+    const keys = defaultEndpoint.includes(name) && isSet('SUBAGENT_MODEL_KEY') ? ['SUBAGENT_MODEL_KEY'] : endpointKeys
     return [...keys, ...pick('BASE_URL', (own?.baseUrl ?? baseUrl) === undefined)]
   })
   const passed = Object.values(settings.providers).flatMap(({ passEnv = [] }) => passEnv)
   const servers = JSON.stringify(settings.mcpServers).match(/(?<=\$\{(?:env:)?)(?!env:)\w+/g) ?? []
-  return [...new Set([...ofEndpoints, ...passed, ...servers, ...WHERE_SET.filter(isSet)])]
+  return [...new Set([...endpointVariables, ...passed, ...servers, ...FORWARDED_IF_SET.filter(isSet)])]
 }

@@ -1,15 +1,17 @@
+// Turns another program's agent file into one of our agent definitions.
+
 import * as z from 'zod'
 import type { AgentDefinition, Sandbox } from '../../runtime/contract/settings.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
-import { fold } from '../spelling.ts'
-import { type Fields, readMarkdown, readToml, Unusable } from './header.ts'
+import { normalizeWord } from '../spelling.ts'
+import { type Fields, readMarkdown, readToml, AgentFileError } from './header.ts'
 import { flag, toolLimitsOf } from './tool-limits.ts'
 import type { Dialect } from './tool-names.ts'
 
 const NAME_CHARS = 100
 const NOTE_CHARS = 400
 
-/** Commands, which a repository may not bring, and settings that we have no equal of. */
+/** Keys that are ignored with a note: commands, which a repository may not supply, and features that we lack. */
 const NOT_APPLIED = {
   hooks: 'hooks',
   mcpservers: 'MCP servers',
@@ -21,7 +23,7 @@ const NOT_APPLIED = {
 const SANDBOX_MODES = new Map<string, Sandbox | undefined>([
   ['readonly', 'read-only'],
   ['workspacewrite', 'workspace-write'],
-  // A file can only narrow.
+  // A file can only narrow the sandbox, so this has no effect.
   ['dangerfullaccess', undefined],
 ])
 
@@ -31,46 +33,46 @@ function textAt(fields: Fields, key: string): string {
 }
 
 function isSet(fields: Fields, key: string): boolean {
-  const parsed = flag.safeParse(fields.get(fold(key)) ?? false)
+  const parsed = flag.safeParse(fields.get(normalizeWord(key)) ?? false)
   if (parsed.success) return parsed.data
-  throw new Unusable(`Its "${key}" is neither true nor false. Correct it.`)
+  throw new AgentFileError(`Its "${key}" is neither true nor false. Correct it.`)
 }
 
 function sandboxOf(fields: Fields): Sandbox | undefined {
-  if (isSet(fields, 'readonly') || fold(textAt(fields, 'permissionmode')) === 'plan') return 'read-only'
-  const mode = fold(textAt(fields, 'sandboxmode'))
+  if (isSet(fields, 'readonly') || normalizeWord(textAt(fields, 'permissionmode')) === 'plan') return 'read-only'
+  const mode = normalizeWord(textAt(fields, 'sandboxmode'))
   if (!fields.has('sandboxmode') || SANDBOX_MODES.has(mode)) return SANDBOX_MODES.get(mode)
-  throw new Unusable('Its "sandbox_mode" is not known. Use read-only, workspace-write or danger-full-access.')
+  throw new AgentFileError('Its "sandbox_mode" is not known. Use read-only, workspace-write or danger-full-access.')
 }
 
-/** Elsewhere than in opencode, `steps` is the author's own key, and often a plan. */
-function stepsIn(fields: Fields, dialect: Dialect): string | undefined {
+/** Only opencode reads `steps` as a limit. In other files it is usually the author's list of things to do. */
+function stepLimitOf(fields: Fields, dialect: Dialect): string | undefined {
   const keys = ['maxturns', 'maxsteps', ...(dialect === 'opencode' ? ['steps'] : [])]
   return keys.map((key) => textAt(fields, key)).find(Boolean)
 }
 
-function checkOffered(fields: Fields): void {
+function checkEnabled(fields: Fields): void {
   const off = ['disable', 'disabled', 'disable-model-invocation'].find((key) => isSet(fields, key))
-  if (off) throw new Unusable(`It is disabled by "${off}" in its header. Remove that line to use it.`)
-  if (fold(textAt(fields, 'kind')) === 'remote')
-    throw new Unusable('It describes a remote agent, and only local ones can be run.')
+  if (off) throw new AgentFileError(`It is disabled by "${off}" in its header. Remove that line to use it.`)
+  if (normalizeWord(textAt(fields, 'kind')) === 'remote')
+    throw new AgentFileError('It describes a remote agent, and only local ones can be run.')
 }
 
-/** `fileName` is the agent's name where the file gives none. Throws `Unusable`. */
-export function definitionIn(
+/** `fileName` is the agent's name where the file gives none. Throws `AgentFileError`. */
+export function parseAgentFile(
   text: string,
   dialect: Dialect,
   fileName: string,
 ): { name: string; definition: AgentDefinition } {
   const { fields, body } = dialect === 'codex' ? { fields: readToml(text), body: '' } : readMarkdown(text)
-  if (fields.size === 0) throw new Unusable('Its header is empty. Give it a name and a description.')
-  checkOffered(fields)
+  if (fields.size === 0) throw new AgentFileError('Its header is empty. Give it a name and a description.')
+  checkEnabled(fields)
   const { filter, withheld } = toolLimitsOf(fields, dialect)
   // Copilot's `name` is for display, and opencode has none.
   const own = dialect === 'copilot' || dialect === 'opencode' ? '' : textAt(fields, 'name')
   const [model = ''] = textAt(fields, 'model').split('|')
   const skipped = Object.entries(NOT_APPLIED).flatMap(([key, what]) => (fields.has(key) ? [what] : []))
-  const steps = stepsIn(fields, dialect)
+  const steps = stepLimitOf(fields, dialect)
   const maxSteps = z.int().positive().safeParse(Number(steps)).data
   if (steps && !maxSteps) skipped.push('its limit on turns, which is not a whole number above 0')
   const notes = [
@@ -85,9 +87,11 @@ export function definitionIn(
       tools: filter?.allow,
       denyTools: filter?.deny,
       sandbox: sandboxOf(fields),
-      preferredModel: ['', 'inherit'].includes(fold(model)) ? undefined : ellipsize(oneLine(model), NAME_CHARS),
+      preferredModel: ['', 'inherit'].includes(normalizeWord(model))
+        ? undefined
+        : ellipsize(oneLine(model), NAME_CHARS),
       maxSteps,
-      worktree: fold(textAt(fields, 'isolation')) === 'worktree' || undefined,
+      worktree: normalizeWord(textAt(fields, 'isolation')) === 'worktree' || undefined,
       notes: notes.flatMap((note) => (note ? [ellipsize(oneLine(note), NOTE_CHARS)] : [])),
     },
   }

@@ -1,3 +1,5 @@
+// Finds the agent files of Claude Code, Codex, Copilot, Cursor, opencode and Gemini CLI.
+
 import { readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
 import { basename, join, relative, sep } from 'node:path'
 import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
@@ -8,10 +10,10 @@ import type { Dialect } from './tool-names.ts'
 
 /** A link in a repository may lead to the whole disk. */
 const MAX_ENTRIES = 10_000
-/** With its translations, but not an agent such as readme-writer.md. */
+/** Matches translations such as README.de.md, but not an agent such as readme-writer.md. */
 const README = /^readme([._-][a-z]{2}([_-][a-z]{2})?)?\.md$/i
 
-export interface Problem {
+export interface FileProblem {
   file: string
   message: string
 }
@@ -20,15 +22,15 @@ export interface AgentFile {
   file: string
   stats: Stats
   dialect: Dialect
-  /** What it is called if it does not say. */
+  /** The agent's name if the file gives none. */
   name: string
 }
 
-/** In the order in which names are taken: the project's before the user's. */
+/** In order of precedence: the project's folders, then the user's. */
 function foldersOf({ workspace, env }: Context): [Dialect, string][] {
   const home = homeOf(env)
-  const own = (name: string, folder: string): string => variable(env, name) ?? join(home, folder)
-  const opencode = join(own('XDG_CONFIG_HOME', '.config'), 'opencode')
+  const userFolder = (name: string, folder: string): string => variable(env, name) ?? join(home, folder)
+  const opencode = join(userFolder('XDG_CONFIG_HOME', '.config'), 'opencode')
   return [
     ['claude', join(workspace, '.claude/agents')],
     ['codex', join(workspace, '.codex/agents')],
@@ -37,8 +39,8 @@ function foldersOf({ workspace, env }: Context): [Dialect, string][] {
     ['opencode', join(workspace, '.opencode/agents')],
     ['opencode', join(workspace, '.opencode/agent')],
     ['gemini', join(workspace, '.gemini/agents')],
-    ['claude', join(own('CLAUDE_CONFIG_DIR', '.claude'), 'agents')],
-    ['codex', join(own('CODEX_HOME', '.codex'), 'agents')],
+    ['claude', join(userFolder('CLAUDE_CONFIG_DIR', '.claude'), 'agents')],
+    ['codex', join(userFolder('CODEX_HOME', '.codex'), 'agents')],
     ['copilot', join(home, '.copilot/agents')],
     ['cursor', join(home, '.cursor/agents')],
     ['opencode', join(opencode, 'agents')],
@@ -47,7 +49,7 @@ function foldersOf({ workspace, env }: Context): [Dialect, string][] {
   ]
 }
 
-function walk(folder: string, seen: Set<string>, problems: Problem[]): [string, Stats][] {
+function walk(folder: string, seen: Set<string>, problems: FileProblem[]): [string, Stats][] {
   const files: [string, Stats][] = []
   const queue = [folder]
   for (const path of queue) {
@@ -73,9 +75,9 @@ function walk(folder: string, seen: Set<string>, problems: Problem[]): [string, 
   return files
 }
 
-export function findAgentFiles(context: Context): { files: AgentFile[]; problems: Problem[] } {
+export function findAgentFiles(context: Context): { files: AgentFile[]; problems: FileProblem[] } {
   const seen = new Set<string>()
-  const problems: Problem[] = []
+  const problems: FileProblem[] = []
   const files = foldersOf(context).flatMap(([dialect, folder]) => {
     const extension = dialect === 'codex' ? /\.toml$/i : /(\.agent)?\.md$/i
     return walk(folder, seen, problems)

@@ -59,9 +59,12 @@ export function isSettlement(notice: Notice): notice is Settlement {
   return notice.source === 'subagent-settled'
 }
 
-function renderOutcome({ output, structured, diagnostic }: Omit<TurnOutcome, 'message_id'>): string[] {
+function renderOutcome(
+  { output, structured, diagnostic }: Omit<TurnOutcome, 'message_id'>,
+  ifEmpty: string[],
+): string[] {
   return [
-    output === '' ? '(no output)' : quote(output),
+    ...(output === '' ? ifEmpty : [quote(output)]),
     ...(structured === undefined ? [] : ['Structured output:', quote(JSON.stringify(structured))]),
     ...(diagnostic === undefined ? [] : ['Diagnostic:', quote(diagnostic)]),
   ]
@@ -81,7 +84,8 @@ export function renderEffects(notice: Settlement): string[] {
   ]
 }
 
-function renderSettlement(notice: Settlement): string[] {
+/** `ifEmpty` stands in for a turn's empty output. */
+export function describeSettlement(notice: Settlement, ifEmpty: string[]): { headline: string; details: string[] } {
   const { usage: used } = notice
   const cached = used?.cached_input_tokens ? ` (${used.cached_input_tokens} cached)` : ''
   const facts = [
@@ -89,17 +93,23 @@ function renderSettlement(notice: Settlement): string[] {
     notice.model,
     used && `${used.input_tokens} tokens in${cached}, ${used.output_tokens} out`,
   ]
-  return [
-    `[subagent-settled] ${notice.agent_id} ${JSON.stringify(notice.label)} ended: ${notice.stop_reason} (${oneLine(facts.filter(Boolean).join(', '))})`,
+  const headline = `${notice.agent_id} ${JSON.stringify(notice.label)} ended: ${notice.stop_reason} (${oneLine(facts.filter(Boolean).join(', '))})`
+  const details = [
     ...(notice.earlier_turns ?? []).flatMap((turn) => [
       `Earlier turn ${turn.message_id}: ${turn.stop_reason}`,
-      ...renderOutcome(turn),
+      ...renderOutcome(turn, ifEmpty),
     ]),
     ...(notice.earlier_turns?.length ? ['Last turn:'] : []),
-    ...renderOutcome(notice),
+    ...renderOutcome(notice, ifEmpty),
     ...(notice.parked ? [`${notice.parked} parked message(s) will run after the next send_message.`] : []),
     ...renderEffects(notice),
   ]
+  return { headline, details }
+}
+
+function renderSettlement(notice: Settlement): string[] {
+  const { headline, details } = describeSettlement(notice, ['(no output)'])
+  return [`[subagent-settled] ${headline}`, ...details]
 }
 
 /** Only the lines that do not start with ">" are the runtime's own words. */

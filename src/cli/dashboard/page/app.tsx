@@ -3,14 +3,14 @@ import { useEffect, useMemo, useState } from 'preact/hooks'
 import type { Replies } from '../../../runtime/contract/api.ts'
 import { call, usePoll } from './client.ts'
 import { Detail, type Tab } from './detail.tsx'
-import { type Forest, forestOf, linesOf, SCOPES, type Scope } from './forest.ts'
-import { exact, short } from './format.ts'
+import { type AgentTree, buildAgentTree, visibleRows, STATUS_FILTERS, type StatusFilter } from './agent-tree.ts'
+import { formatExact, formatCompact } from './format.ts'
 import { RANGES, type Range, scaleOf } from './timeline.tsx'
 import { Tree } from './tree.tsx'
 
-type Survey = Replies['survey']
+type AgentListing = Replies['survey']
 
-function Elsewhere({ folders }: { folders: string[] }): VNode | null {
+function OtherWorkspaces({ folders }: { folders: string[] }): VNode | null {
   if (folders.length === 0) return null
   return (
     <p class="elsewhere">
@@ -20,7 +20,7 @@ function Elsewhere({ folders }: { folders: string[] }): VNode | null {
   )
 }
 
-function Empty({ workspace, elsewhere }: Survey): VNode {
+function Empty({ workspace, elsewhere }: AgentListing): VNode {
   return (
     <main class="empty">
       <h2>No agents in this workspace yet</h2>
@@ -34,7 +34,7 @@ function Empty({ workspace, elsewhere }: Survey): VNode {
       <pre>subagent-mcp run "Summarise this repository"</pre>
       <h3>If none starts</h3>
       <pre>subagent-mcp doctor</pre>
-      <Elsewhere folders={elsewhere} />
+      <OtherWorkspaces folders={elsewhere} />
     </main>
   )
 }
@@ -47,37 +47,40 @@ function onShortcut(event: KeyboardEvent): void {
   document.getElementById(target)?.focus()
 }
 
-function Board({ forest, elsewhere, now }: { forest: Forest; elsewhere: string[]; now: number }): VNode {
+function AgentsView({ agentTree, elsewhere, now }: { agentTree: AgentTree; elsewhere: string[]; now: number }): VNode {
   const [chosen, select] = useState(() => sessionStorage.getItem('selected') ?? '')
-  const [scope, setScope] = useState<Scope>('all')
+  const [statusFilter, setStatusFilter] = useState<StatusFilter>('all')
   const [query, setQuery] = useState('')
   const [range, setRange] = useState<Range>('latest')
   const [tab, setTab] = useState<Tab>('Transcript')
-  const [folded, setFolded] = useState<ReadonlySet<string>>(new Set())
-  const lines = useMemo(() => linesOf(forest.tops, { scope, query, folded }), [forest, scope, query, folded])
+  const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set())
+  const rows = useMemo(
+    () => visibleRows(agentTree.topLevel, { statusFilter, query, collapsed }),
+    [agentTree, statusFilter, query, collapsed],
+  )
   const scale = useMemo(
     () =>
       scaleOf(
-        lines.map(({ agent }) => agent),
+        rows.map(({ agent }) => agent),
         range,
         now,
       ),
-    [lines, range, now],
+    [rows, range, now],
   )
-  const agents = [...forest.byId.values()]
-  const agent = forest.byId.get(chosen) ?? forest.tops[0]
+  const agents = [...agentTree.byId.values()]
+  const agent = agentTree.byId.get(chosen) ?? agentTree.topLevel[0]
   useEffect(() => {
     if (!agent) return
-    // Or each new agent would take the place of the one that was shown by default.
+    // Keep the default selection, or each new agent would replace it.
     if (agent.id !== chosen) select(agent.id)
     sessionStorage.setItem('selected', agent.id)
   }, [agent?.id])
   useEffect(() => document.getElementById('tree')?.focus(), [])
 
-  const fold = (id: string, isFolded: boolean): void =>
-    setFolded(new Set(isFolded ? [...folded, id] : [...folded].filter((each) => each !== id)))
+  const setRowCollapsed = (id: string, isCollapsed: boolean): void =>
+    setCollapsed(new Set(isCollapsed ? [...collapsed, id] : [...collapsed].filter((each) => each !== id)))
   const enterTree = (event: KeyboardEvent): void => {
-    const match = lines.find(({ matches }) => matches)
+    const match = rows.find(({ matches }) => matches)
     if (event.key !== 'Enter' || !match) return
     select(match.agent.id)
     document.getElementById('tree')?.focus()
@@ -89,8 +92,8 @@ function Board({ forest, elsewhere, now }: { forest: Forest; elsewhere: string[]
         <div class="toolbar">
           <div class="segments" role="group" aria-label="Show">
             {(['all', 'live', 'failed'] as const).map((each) => (
-              <button type="button" aria-pressed={each === scope} onClick={() => setScope(each)}>
-                {each} <span class="muted">{exact(agents.filter(SCOPES[each]).length)}</span>
+              <button type="button" aria-pressed={each === statusFilter} onClick={() => setStatusFilter(each)}>
+                {each} <span class="muted">{formatExact(agents.filter(STATUS_FILTERS[each]).length)}</span>
               </button>
             ))}
           </div>
@@ -110,30 +113,30 @@ function Board({ forest, elsewhere, now }: { forest: Forest; elsewhere: string[]
             ))}
           </select>
         </div>
-        <Tree lines={lines} scale={scale} selected={agent?.id} select={select} fold={fold} />
-        <Elsewhere folders={elsewhere} />
+        <Tree rows={rows} scale={scale} selected={agent?.id} select={select} setRowCollapsed={setRowCollapsed} />
+        <OtherWorkspaces folders={elsewhere} />
         <p class="keys">
           <kbd>↑ ↓</kbd> move <kbd>← →</kbd> fold <kbd>Enter</kbd> read <kbd>m</kbd> message <kbd>/</kbd> filter{' '}
           <kbd>Esc</kbd> back
         </p>
       </section>
-      {agent && <Detail agent={agent} forest={forest} now={now} select={select} tab={tab} setTab={setTab} />}
+      {agent && <Detail agent={agent} agentTree={agentTree} now={now} select={select} tab={tab} setTab={setTab} />}
     </main>
   )
 }
 
 export function App(): VNode {
-  const [survey, setSurvey] = useState<Survey & { at: number }>()
+  const [listing, setListing] = useState<AgentListing & { at: number }>()
   const failure = usePoll(async () => {
-    setSurvey({ ...(await call('survey', {})), at: Date.now() })
+    setListing({ ...(await call('survey', {})), at: Date.now() })
     return false
   })
-  const forest = useMemo(() => forestOf(survey?.agents ?? []), [survey])
-  const agents = [...forest.byId.values()]
-  const live = agents.filter(SCOPES.live).length
+  const agentTree = useMemo(() => buildAgentTree(listing?.agents ?? []), [listing])
+  const agents = [...agentTree.byId.values()]
+  const live = agents.filter(STATUS_FILTERS.live).length
   const tokens = agents.reduce((sum, agent) => sum + agent.tokens, 0)
   useEffect(() => {
-    document.title = live > 0 ? `${exact(live)} live · subagent-mcp` : 'subagent-mcp'
+    document.title = live > 0 ? `${formatExact(live)} live · subagent-mcp` : 'subagent-mcp'
   }, [live])
   useEffect(() => addEventListener('keydown', onShortcut), [])
 
@@ -141,20 +144,20 @@ export function App(): VNode {
     <>
       <header class="top">
         <h1>subagent-mcp</h1>
-        <bdi class="workspace">{survey?.workspace}</bdi>
-        {tokens > 0 && <span title={exact(tokens)}>{short(tokens)} tokens</span>}
+        <bdi class="workspace">{listing?.workspace}</bdi>
+        {tokens > 0 && <span title={formatExact(tokens)}>{formatCompact(tokens)} tokens</span>}
       </header>
       {failure && (
         <p class="banner" role="alert">
           {failure.message}
         </p>
       )}
-      {!survey && !failure && <p class="hint">Reading the agents…</p>}
-      {survey &&
+      {!listing && !failure && <p class="hint">Reading the agents…</p>}
+      {listing &&
         (agents.length > 0 ? (
-          <Board forest={forest} elsewhere={survey.elsewhere} now={survey.at} />
+          <AgentsView agentTree={agentTree} elsewhere={listing.elsewhere} now={listing.at} />
         ) : (
-          <Empty {...survey} />
+          <Empty {...listing} />
         ))}
     </>
   )

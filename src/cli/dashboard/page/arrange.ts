@@ -2,16 +2,17 @@ import type { Item } from '../items.ts'
 
 export type ItemOf<Kind extends Item['kind']> = Extract<Item, { kind: Kind }>
 
-export type Entry =
+/** One thing that the transcript shows. */
+export type Block =
   | Exclude<Item, { kind: 'message' | 'call' | 'result' | 'started' | 'delivered' | 'changed' }>
   | (ItemOf<'message'> & { waiting?: boolean })
   | (ItemOf<'call'> & { result?: ItemOf<'result'> })
 
 /** The transcript in reading order: a message where its turn began, and a result with its call. */
-export function arrange(items: Item[]): Entry[] {
-  const entries: Entry[] = []
+export function arrangeBlocks(items: Item[]): Block[] {
+  const blocks: Block[] = []
   const inbox = new Map<string | undefined, ItemOf<'message'>>()
-  const calls = new Map<string, Extract<Entry, { kind: 'call' }>>()
+  const calls = new Map<string, Extract<Block, { kind: 'call' }>>()
   for (const item of items) {
     switch (item.kind) {
       case 'message':
@@ -20,44 +21,53 @@ export function arrange(items: Item[]): Entry[] {
       case 'started': {
         const message = inbox.get(item.messageId)
         inbox.delete(item.messageId)
-        if (message) entries.push(message)
+        if (message) blocks.push(message)
         break
       }
       case 'call': {
-        const entry = { ...item }
-        calls.set(item.id, entry)
-        entries.push(entry)
+        const block = { ...item }
+        calls.set(item.id, block)
+        blocks.push(block)
         break
       }
       case 'result': {
-        const entry = calls.get(item.id)
+        const block = calls.get(item.id)
         calls.delete(item.id)
-        if (entry) entry.result = item
-        else entries.push({ ...item, kind: 'call', gist: '', fields: [], result: item })
+        if (block) block.result = item
+        else blocks.push({ ...item, kind: 'call', gist: '', fields: [], result: item })
         break
       }
       case 'ended':
-        if (item.stopReason !== 'completed') entries.push(item)
+        if (item.stopReason !== 'completed') blocks.push(item)
         break
       case 'settlement': {
-        const before = entries.at(-1)
-        if (item.own && before?.kind === 'ended' && before.diagnostic === item.notice.diagnostic) entries.pop()
-        entries.push(item)
+        const before = blocks.at(-1)
+        if (item.own && before?.kind === 'ended' && before.diagnostic === item.notice.diagnostic) blocks.pop()
+        blocks.push(item)
         break
       }
       case 'delivered':
       case 'changed':
         break
+      case 'words':
+      case 'reasoning':
+      case 'structured':
+      case 'denied':
+      case 'remark':
+      case 'report':
+        blocks.push(item)
+        break
       default:
-        entries.push(item)
+        // Items come from the build that served this page, so this is only for the type checker.
+        item satisfies never
     }
   }
-  return [...entries, ...[...inbox.values()].map((message) => ({ ...message, waiting: true }))]
+  return [...blocks, ...[...inbox.values()].map((message) => ({ ...message, waiting: true }))]
 }
 
 /** The agent's own notices among `shown` that its parent does not have yet. */
-export function undelivered(shown: Entry[], items: Item[]): string[] {
+export function undelivered(shown: Block[], items: Item[]): string[] {
   const delivered = new Set(items.flatMap((item) => (item.kind === 'delivered' ? item.noticeIds : [])))
-  const own = shown.flatMap((entry) => ('own' in entry && entry.own ? [entry.notice.notice_id] : []))
+  const own = shown.flatMap((block) => ('own' in block && block.own ? [block.notice.notice_id] : []))
   return own.filter((id) => !delivered.has(id))
 }

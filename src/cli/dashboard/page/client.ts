@@ -1,10 +1,11 @@
 import { useEffect, useState } from 'preact/hooks'
-import type { Inputs, Outputs } from '../calls.ts'
+import type { RouteInputs, RouteOutputs } from '../routes.ts'
 
 const POLL_MS = 1000
-const GONE = 'The server of this page does not answer. Run "subagent-mcp ui" and open the address that it prints.'
+const SERVER_GONE =
+  'The server of this page does not answer. Run "subagent-mcp ui" and open the address that it prints.'
 
-export class Failure extends Error {
+export class RequestError extends Error {
   constructor(
     message: string,
     readonly code?: string | number,
@@ -13,12 +14,12 @@ export class Failure extends Error {
   }
 }
 
-export function asFailure(error: unknown): Failure {
-  return error instanceof Failure ? error : new Failure(GONE)
+export function asRequestError(error: unknown): RequestError {
+  return error instanceof RequestError ? error : new RequestError(SERVER_GONE)
 }
 
 /** Session storage belongs to this port and tab. A cookie would go to every server on this machine. */
-export function takeToken(): void {
+export function storeTokenFromUrl(): void {
   const token = /^#token=([\w-]+)/.exec(location.hash)?.[1]
   if (token === undefined) return
   sessionStorage.setItem('token', token)
@@ -26,7 +27,10 @@ export function takeToken(): void {
 }
 
 /** The reply comes from the build that this page came from, so its type is trusted. */
-export async function call<Name extends keyof Inputs>(name: Name, input: Inputs[Name]): Promise<Outputs[Name]> {
+export async function call<Name extends keyof RouteInputs>(
+  name: Name,
+  input: RouteInputs[Name],
+): Promise<RouteOutputs[Name]> {
   const response = await fetch(`/api/${name}`, {
     method: 'POST',
     headers: { authorization: `Bearer ${sessionStorage.getItem('token')}`, 'content-type': 'application/json' },
@@ -34,23 +38,23 @@ export async function call<Name extends keyof Inputs>(name: Name, input: Inputs[
   })
   if (response.ok) return response.json()
   const { error }: { error: { code: string | number; message: string } } = await response.json()
-  throw new Failure(error.message, error.code)
+  throw new RequestError(error.message, error.code)
 }
 
 const polls = new EventTarget()
 
-/** Has every poll look again at once. */
+/** Makes every poll run now. */
 export function refresh(): void {
   polls.dispatchEvent(new Event('refresh'))
 }
 document.addEventListener('visibilitychange', refresh)
 
 /**
- * Repeats the first render's `step` while the page is visible, and at once where it returns true.
- * Gives the failure of the latest one.
+ * Calls `step` every second while the page is visible, and again at once if it returns true. Only the first render's
+ * `step` is used. Returns the error of the latest call.
  */
-export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0): Failure | undefined {
-  const [failure, setFailure] = useState<Failure>()
+export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0): RequestError | undefined {
+  const [failure, setFailure] = useState<RequestError>()
   useEffect(() => {
     let timer = setTimeout(() => void run(), firstAfterMs)
     let [busy, due, ended] = [false, false, false]
@@ -64,7 +68,7 @@ export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0): Failure
         if (await step()) due = true
         setFailure(undefined)
       } catch (error) {
-        setFailure(asFailure(error))
+        setFailure(asRequestError(error))
       }
       busy = false
       if (!ended) timer = setTimeout(wake, due ? 0 : POLL_MS)

@@ -1,13 +1,13 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
-import { asFailure, call, refresh } from './client.ts'
-import { AgentLink, type Links } from './entries.tsx'
-import type { Agent } from './forest.ts'
+import { asRequestError, call, refresh } from './client.ts'
+import { AgentLink, type LinkProps } from './blocks.tsx'
+import type { Agent } from './agent-tree.ts'
 
-/** What was typed for each agent. Sending the same draft again, after a lost reply, is the same call. */
+/** What was typed for each agent. A draft keeps its `callId`, so resending it after a lost reply delivers it once. */
 const drafts = new Map<string, { message: string; callId: string }>()
 
-function useAction(): { busy: boolean; problem: VNode | false; act: (action: () => Promise<unknown>) => void } {
+function useAction(): { busy: boolean; problem: VNode | false; runAction: (action: () => Promise<unknown>) => void } {
   const [busy, setBusy] = useState(false)
   const [problem, setProblem] = useState('')
   return {
@@ -17,22 +17,22 @@ function useAction(): { busy: boolean; problem: VNode | false; act: (action: () 
         {problem}
       </p>
     ),
-    act(action) {
+    runAction(action) {
       setBusy(true)
       setProblem('')
       void action()
-        .then(refresh, (error: unknown) => setProblem(asFailure(error).message))
+        .then(refresh, (error: unknown) => setProblem(asRequestError(error).message))
         .finally(() => setBusy(false))
     },
   }
 }
 
 export function Stop({ agent }: { agent: Agent }): VNode {
-  const { problem, act } = useAction()
+  const { problem, runAction } = useAction()
   const stop = (tree: boolean): void =>
-    act(async () => {
+    runAction(async () => {
       await call('interrupt', { agentId: agent.id, tree })
-      // The button is about to go, and would take the focus with it.
+      // The button is about to disappear, so move the focus first.
       document.getElementById('tree')?.focus()
     })
   return (
@@ -50,10 +50,10 @@ export function Stop({ agent }: { agent: Agent }): VNode {
   )
 }
 
-export function Composer({ agent, ...links }: Links & { agent: Agent }): VNode | null {
+export function MessageForm({ agent, ...links }: LinkProps & { agent: Agent }): VNode | null {
   const [message, setMessage] = useState(drafts.get(agent.id)?.message ?? '')
   const [interrupt, setInterrupt] = useState(false)
-  const { busy, problem, act } = useAction()
+  const { busy, problem, runAction } = useAction()
   if (agent.status === undefined) return null
   if (agent.status === 'done') return <p class="composer muted">This agent was one-shot, so it takes no messages.</p>
   if (agent.parent) {
@@ -72,7 +72,7 @@ export function Composer({ agent, ...links }: Links & { agent: Agent }): VNode |
     event.preventDefault()
     const draft = drafts.get(agent.id)
     if (busy || !draft?.message.trim()) return
-    act(async () => {
+    runAction(async () => {
       await call('send', { ...draft, agentId: agent.id, interrupt: interrupt && agent.live })
       if (drafts.get(agent.id) === draft) write('')
       setInterrupt(false)

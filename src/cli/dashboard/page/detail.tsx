@@ -1,45 +1,48 @@
 import type { VNode } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
+import type { Damage } from '../../../runtime/contract/api.ts'
 import type { Item } from '../items.ts'
-import { asFailure, call, usePoll } from './client.ts'
-import { Composer, Stop } from './controls.tsx'
+import { asRequestError, call, usePoll } from './client.ts'
+import { MessageForm, Stop } from './controls.tsx'
 import { Diff } from './diff.tsx'
-import { AgentLink, type Links } from './entries.tsx'
-import { type Agent, type State, tokensWithDescendants } from './forest.ts'
-import { counted, describeUsage, duration, exact, moment } from './format.ts'
+import { AgentLink, type LinkProps } from './blocks.tsx'
+import { type Agent, type State, tokensWithDescendants } from './agent-tree.ts'
+import { formatCount, describeUsage, formatDuration, formatExact, formatTime } from './format.ts'
 import { spansOf } from './timeline.tsx'
 import { Transcript } from './transcript.tsx'
 
 const TABS = ['Transcript', 'Diff'] as const
 export type Tab = (typeof TABS)[number]
 
-/** Holding an arrow key passes over agents without reading their logs. */
-const DWELL_MS = 60
+/** So that holding an arrow key does not load the log of every agent that it passes. */
+const LOAD_DELAY_MS = 60
 
-const DAMAGE: Partial<Record<State, string>> = {
+const DAMAGE_ADVICE: Partial<Record<State, string>> = {
   corrupt: 'Its log is damaged. What can be read of it is below. Restore the file from a backup, or start a new agent.',
   unsupported: 'Its log was written by a newer release. Update subagent-mcp.',
   unavailable: 'Its log could not be read. Check the disk and the file.',
-}
+} satisfies Record<Damage, string>
 
-interface Props extends Links {
+interface Props extends LinkProps {
   agent: Agent
   now: number
   tab: Tab
   setTab: (tab: Tab) => void
 }
 
-function Facts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VNode {
+function AgentFacts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VNode {
   const { activity, parent } = agent
   const spans = spansOf(agent, now)
   const worked = spans.reduce((sum, { from, to }) => sum + to - from, 0)
-  const total = agent.children.length > 0 ? `; ${exact(tokensWithDescendants(agent))} with descendants` : ''
+  const total = agent.children.length > 0 ? `; ${formatExact(tokensWithDescendants(agent))} with descendants` : ''
   const facts = {
     Id: <code>{agent.id}</code>,
     'Runs on': [agent.provider, activity?.model].filter(Boolean).join(', '),
     Parent: parent && <AgentLink id={parent.id} {...links} />,
     Branch: activity?.branch && <code>{activity.branch}</code>,
-    Started: activity && `${moment(activity.created_at)}, ${counted(spans.length, 'turn')} in ${duration(worked)}`,
+    Started:
+      activity &&
+      `${formatTime(activity.created_at)}, ${formatCount(spans.length, 'turn')} in ${formatDuration(worked)}`,
     Tokens: activity && describeUsage(activity.usage) + total,
   }
   return (
@@ -60,20 +63,20 @@ function Facts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VNode {
 /** Follows one agent's log for as long as it is mounted. */
 function Log({ agent, tab, ...links }: Omit<Props, 'now' | 'setTab'>): VNode {
   const [items, setItems] = useState<Item[]>([])
-  const place = useMemo(() => ({ offset: 0 }), [])
+  const cursor = useMemo(() => ({ offset: 0 }), [])
   const failure = usePoll(async () => {
-    const from = place.offset
+    const from = cursor.offset
     const read = await call('transcript', { agentId: agent.id, offset: from }).catch((error: unknown) => {
-      // A shorter file has taken the log's place.
-      if (asFailure(error).code === 'INVALID_ARGUMENT') place.offset = 0
+      // The offset is past the end: the log was replaced by a shorter one.
+      if (asRequestError(error).code === 'INVALID_ARGUMENT') cursor.offset = 0
       throw error
     })
-    place.offset = read.offset
+    cursor.offset = read.offset
     if (read.offset > from) setItems((before) => (from === 0 ? read.items : [...before, ...read.items]))
     return read.offset > from
-  }, DWELL_MS)
-  // A failure without one of the runtime's codes is the whole page's, and the banner has it.
-  const problem = DAMAGE[agent.state] ?? (typeof failure?.code === 'string' && failure.message)
+  }, LOAD_DELAY_MS)
+  // An error without one of the runtime's codes affects the whole page, and the top banner shows it.
+  const problem = DAMAGE_ADVICE[agent.state] ?? (typeof failure?.code === 'string' && failure.message)
   return (
     <>
       {problem && <p class="banner">{problem}</p>}
@@ -83,7 +86,7 @@ function Log({ agent, tab, ...links }: Omit<Props, 'now' | 'setTab'>): VNode {
 }
 
 export function Detail({ now, setTab, ...props }: Props): VNode {
-  const { agent, tab, forest, select } = props
+  const { agent, tab, agentTree, select } = props
   return (
     <section class="detail" aria-label="Selected agent">
       <header class={agent.tone}>
@@ -95,7 +98,7 @@ export function Detail({ now, setTab, ...props }: Props): VNode {
           <span class="state">{agent.state}</span>
           {agent.live && <Stop key={agent.id} agent={agent} />}
         </div>
-        <Facts agent={agent} now={now} forest={forest} select={select} />
+        <AgentFacts agent={agent} now={now} agentTree={agentTree} select={select} />
         <nav class="tabs" aria-label="View">
           {TABS.map((each) => (
             <button type="button" aria-pressed={each === tab} onClick={() => setTab(each)}>
@@ -105,7 +108,7 @@ export function Detail({ now, setTab, ...props }: Props): VNode {
         </nav>
       </header>
       <Log key={`log ${agent.id}`} {...props} />
-      <Composer key={agent.id} agent={agent} forest={forest} select={select} />
+      <MessageForm key={agent.id} agent={agent} agentTree={agentTree} select={select} />
     </section>
   )
 }

@@ -1,14 +1,14 @@
 import type { VNode } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
-import type { Outputs } from '../calls.ts'
+import type { RouteOutputs } from '../routes.ts'
 import type { Item } from '../items.ts'
-import { asFailure, call } from './client.ts'
-import { Fold } from './entries.tsx'
-import type { Agent } from './forest.ts'
+import { asRequestError, call } from './client.ts'
+import { Collapsible } from './blocks.tsx'
+import type { Agent } from './agent-tree.ts'
 
 /** Files start open until this many lines are on the page. */
 const OPEN_LINES = 1500
-const LOOKS: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk' }
+const LINE_CLASSES: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk' }
 
 function Files({ patch }: { patch: string }): VNode {
   let total = 0
@@ -34,18 +34,18 @@ function Files({ patch }: { patch: string }): VNode {
         </>
       )
       return (
-        <Fold key={title} look="file" open={total <= OPEN_LINES} summary={summary}>
+        <Collapsible key={title} className="file" open={total <= OPEN_LINES} summary={summary}>
           {lines.map((line) => (
-            <div class={LOOKS[line.charAt(0)]}>{line}</div>
+            <div class={LINE_CLASSES[line.charAt(0)]}>{line}</div>
           ))}
-        </Fold>
+        </Collapsible>
       )
     })
   return <>{files}</>
 }
 
 export function Diff({ agent, items }: { agent: Agent; items: Item[] }): VNode {
-  const [diff, setDiff] = useState<Outputs['diff'] & { problem?: string }>()
+  const [diff, setDiff] = useState<RouteOutputs['diff'] & { problem?: string }>()
   // Only a settlement commits, so only a settlement changes the diff.
   const settlements = items.filter((item) => item.kind === 'settlement' && item.own).length
   const isRead = items.length > 0
@@ -53,7 +53,7 @@ export function Diff({ agent, items }: { agent: Agent; items: Item[] }): VNode {
     let wanted = isRead
     if (wanted) {
       void call('diff', { agentId: agent.id })
-        .catch((error: unknown) => ({ text: '', cut: false, problem: asFailure(error).message }))
+        .catch((error: unknown) => ({ text: '', cut: false, problem: asRequestError(error).message }))
         .then((reply) => wanted && setDiff(reply))
     }
     return () => {

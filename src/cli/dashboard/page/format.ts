@@ -10,30 +10,31 @@ export const MINUTE = 60_000
 export const HOUR = 60 * MINUTE
 export const DAY = 24 * HOUR
 
-export const short = (count: number): string => compact.format(count)
-export const exact = (count: number): string => whole.format(count)
-export const counted = (count: number, noun: string): string => `${exact(count)} ${noun}${count === 1 ? '' : 's'}`
+export const formatCompact = (count: number): string => compact.format(count)
+export const formatExact = (count: number): string => whole.format(count)
+export const formatCount = (count: number, noun: string): string =>
+  `${formatExact(count)} ${noun}${count === 1 ? '' : 's'}`
 
 export function describeUsage({
   input_tokens: input,
   output_tokens: output,
   cached_input_tokens: cached,
 }: Usage): string {
-  return `${exact(input)} in${cached ? ` (${exact(cached)} cached)` : ''}, ${exact(output)} out`
+  return `${formatExact(input)} in${cached ? ` (${formatExact(cached)} cached)` : ''}, ${formatExact(output)} out`
 }
 
 /** With the date unless it is today. */
-export function moment(at: number): string {
+export function formatTime(at: number): string {
   const isToday = new Date(at).toDateString() === new Date().toDateString()
   return isToday ? seconds.format(at) : `${days.format(at)} ${minutes.format(at)}`
 }
 
-/** No finer than the step between two ticks. */
+/** A label with no more precision than the step between two ticks. */
 export function tickLabel(at: number, step: number): string {
   return (step >= DAY ? days : step >= MINUTE ? minutes : seconds).format(at)
 }
 
-export function duration(ms: number): string {
+export function formatDuration(ms: number): string {
   if (ms < 10_000) return `${(Math.max(0, ms) / 1000).toFixed(1)}s`
   if (ms < MINUTE) return `${Math.floor(ms / 1000)}s`
   if (ms < HOUR) return `${Math.floor(ms / MINUTE)}m ${Math.floor((ms % MINUTE) / 1000)}s`

@@ -1,8 +1,8 @@
 import { render } from 'preact'
 import { App } from './app.tsx'
-import { takeToken } from './client.ts'
+import { storeTokenFromUrl } from './client.ts'
 
-takeToken()
+storeTokenFromUrl()
 // Pasting a new address into this tab changes only the fragment, which loads nothing.
-addEventListener('hashchange', takeToken)
+addEventListener('hashchange', storeTokenFromUrl)
 render(<App />, document.body)

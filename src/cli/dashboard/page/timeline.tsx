@@ -1,18 +1,18 @@
 import type { VNode } from 'preact'
-import { type Agent, type State, toneOf } from './forest.ts'
-import { DAY, duration, HOUR, MINUTE, moment, tickLabel } from './format.ts'
+import { type Agent, type State, toneOf } from './agent-tree.ts'
+import { DAY, formatDuration, HOUR, MINUTE, formatTime, tickLabel } from './format.ts'
 
 export const RANGES = { latest: 'Latest work', hour: 'Last hour', day: 'Last day', all: 'All time' }
 export type Range = keyof typeof RANGES
 
-/** A pause this long parts the latest work from what came before. */
-const PAUSE = 10 * MINUTE
-const STEPS = [
+/** The "Latest work" range starts after the last pause of this length. */
+const WORK_GAP = 10 * MINUTE
+const TICK_STEPS = [
   ...[1, 2, 5, 10, 15, 30].flatMap((count) => [count * 1000, count * MINUTE]),
   ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
   ...[1, 2, 7, 14, 30, 90].map((count) => count * DAY),
 ].sort((a, b) => a - b)
-const MOST_TICKS = 4
+const MAX_TICKS = 4
 
 export interface Scale {
   from: number
@@ -34,28 +34,29 @@ export function scaleOf(agents: Agent[], range: Range, now: number): Scale {
   const to = spans[0]?.to ?? now
   let from = to - 1000
   for (const span of spans) {
-    if (range === 'latest' && span.to < from - PAUSE) break
+    if (range === 'latest' && span.to < from - WORK_GAP) break
     from = Math.min(from, span.from)
   }
   return { from, to, now }
 }
 
-function share(at: number, { from, to }: Scale): number {
+function fractionOf(at: number, { from, to }: Scale): number {
   return Math.min(1, Math.max(0, (at - from) / (to - from)))
 }
 
 const percent = (part: number): string => `${(part * 100).toFixed(2)}%`
 
 export function Axis({ scale }: { scale: Scale }): VNode {
-  const step = STEPS.find((each) => (scale.to - scale.from) / each <= MOST_TICKS) ?? 365 * DAY
+  const step = TICK_STEPS.find((each) => (scale.to - scale.from) / each <= MAX_TICKS) ?? 365 * DAY
   // Ticks fall on round times of the local clock.
   const zone = new Date(scale.from).getTimezoneOffset() * MINUTE
   const ticks: number[] = []
-  for (let at = Math.ceil((scale.from - zone) / step) * step + zone; share(at, scale) < 0.82; at += step) ticks.push(at)
+  for (let at = Math.ceil((scale.from - zone) / step) * step + zone; fractionOf(at, scale) < 0.82; at += step)
+    ticks.push(at)
   return (
     <span class="axis">
       {ticks.map((at) => (
-        <span key={at} style={{ left: percent(share(at, scale)) }}>
+        <span key={at} style={{ left: percent(fractionOf(at, scale)) }}>
           {tickLabel(at, step)}
         </span>
       ))}
@@ -67,21 +68,21 @@ export function Turns({ agent, scale }: { agent: Agent; scale: Scale }): VNode {
   const spans = spansOf(agent, scale.now)
   const [first, last] = [spans[0], spans.at(-1)]
   const until = agent.live ? scale.now : (last?.to ?? 0)
-  const place = (from: number, to: number): Record<string, string> => ({
-    left: percent(share(from, scale)),
-    width: percent(share(to, scale) - share(from, scale)),
+  const barStyle = (from: number, to: number): Record<string, string> => ({
+    left: percent(fractionOf(from, scale)),
+    width: percent(fractionOf(to, scale) - fractionOf(from, scale)),
   })
   return (
     <span class="turns" aria-hidden="true">
-      {first && until >= scale.from && <span class="thread" style={place(first.from, until)} />}
-      {last && until < scale.from && <span class="earlier">‹ {moment(until)}</span>}
+      {first && until >= scale.from && <span class="thread" style={barStyle(first.from, until)} />}
+      {last && until < scale.from && <span class="earlier">‹ {formatTime(until)}</span>}
       {spans
         .filter(({ to }) => to >= scale.from)
         .map(({ from, to, state }) => (
           <span
             class={`turn ${toneOf(state)}`}
-            style={place(from, to)}
-            title={`${moment(from)}, ${duration(to - from)}, ${state}`}
+            style={barStyle(from, to)}
+            title={`${formatTime(from)}, ${formatDuration(to - from)}, ${state}`}
           />
         ))}
     </span>

@@ -1,58 +1,58 @@
 import type { VNode } from 'preact'
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Item } from '../items.ts'
-import { arrange, undelivered } from './arrange.ts'
+import { arrangeBlocks, undelivered } from './arrange.ts'
 import { call } from './client.ts'
-import { EntryView, type Links } from './entries.tsx'
-import type { Agent } from './forest.ts'
-import { exact } from './format.ts'
+import { BlockView, type LinkProps } from './blocks.tsx'
+import type { Agent } from './agent-tree.ts'
+import { formatExact } from './format.ts'
 
-const PAGE = 200
-/** Within this of the end, the reader is taken to be following. */
-const SLACK_PX = 40
+const PAGE_BLOCKS = 200
+/** Within this distance of the end, the view follows new blocks. */
+const FOLLOW_PX = 40
 
-export function Transcript({ agent, items, ...links }: Links & { agent: Agent; items: Item[] }): VNode {
-  const box = useRef<HTMLDivElement>(null)
-  const entries = useMemo(() => arrange(items), [items])
-  // Set while the reader is further up, so that nothing moves or goes from under them.
-  const [held, setHeld] = useState<number>()
-  const first = held ?? Math.max(0, entries.length - PAGE)
-  const shown = entries.slice(first)
-  const following = held === undefined
+export function Transcript({ agent, items, ...links }: LinkProps & { agent: Agent; items: Item[] }): VNode {
+  const container = useRef<HTMLDivElement>(null)
+  const blocks = useMemo(() => arrangeBlocks(items), [items])
+  // Fixed while the reader has scrolled up, so that new blocks do not shift or remove what they are reading.
+  const [pinnedFirst, setPinnedFirst] = useState<number>()
+  const first = pinnedFirst ?? Math.max(0, blocks.length - PAGE_BLOCKS)
+  const shown = blocks.slice(first)
+  const following = pinnedFirst === undefined
   useLayoutEffect(() => {
-    if (following) box.current?.scrollTo({ top: box.current.scrollHeight })
-  }, [entries, agent.live])
+    if (following) container.current?.scrollTo({ top: container.current.scrollHeight })
+  }, [blocks, agent.live])
 
-  // Asked again with each survey, since a send from this page makes the notices its own.
+  // Repeated on each poll of the agents, since sending from this page takes the agent's notices over from the host.
   useEffect(() => {
     const noticeIds = agent.parent || !following || document.hidden ? [] : undelivered(shown, items)
     if (noticeIds.length > 0) call('shown', { agentId: agent.id, noticeIds }).catch(() => {})
-  }, [entries, agent])
+  }, [blocks, agent])
 
-  function track(): void {
-    if (!box.current) return
-    const { scrollHeight, scrollTop, clientHeight } = box.current
-    setHeld((before) => (scrollHeight - scrollTop - clientHeight < SLACK_PX ? undefined : (before ?? first)))
+  function trackScroll(): void {
+    if (!container.current) return
+    const { scrollHeight, scrollTop, clientHeight } = container.current
+    setPinnedFirst((before) => (scrollHeight - scrollTop - clientHeight < FOLLOW_PX ? undefined : (before ?? first)))
   }
 
   return (
     <div
       id="panel"
-      ref={box}
+      ref={container}
       role="region"
       aria-label="Transcript"
       tabIndex={0}
-      onScroll={track}
+      onScroll={trackScroll}
       // Opening a tool call moves the end away without a scroll.
-      onClick={() => requestAnimationFrame(track)}
+      onClick={() => requestAnimationFrame(trackScroll)}
     >
       {first > 0 && (
-        <button type="button" class="link" onClick={() => setHeld(Math.max(0, first - PAGE))}>
-          Show earlier entries ({exact(first)})
+        <button type="button" class="link" onClick={() => setPinnedFirst(Math.max(0, first - PAGE_BLOCKS))}>
+          Show earlier entries ({formatExact(first)})
         </button>
       )}
-      {shown.map((entry) => (
-        <EntryView key={entry.key} entry={entry} {...links} />
+      {shown.map((block) => (
+        <BlockView key={block.key} block={block} {...links} />
       ))}
       {agent.live && items.length > 0 && (
         <p class={`pending ${agent.tone}`}>

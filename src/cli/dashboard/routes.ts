@@ -11,19 +11,21 @@ const inputs = {
   diff: z.object({ agentId: z.string() }),
   send: requests.send,
   interrupt: requests.interrupt,
-  /** The page has put these notices of one agent before the person. */
+  /** The page has displayed these notices of one agent, so they can be marked read. */
   shown: z.object({ agentId: z.string(), noticeIds: z.array(z.string()) }),
 }
-export type Inputs = { [Name in keyof typeof inputs]: z.infer<(typeof inputs)[Name]> }
+export type RouteInputs = { [Name in keyof typeof inputs]: z.infer<(typeof inputs)[Name]> }
 
-export interface Outputs extends Pick<Replies, 'survey' | 'send' | 'interrupt'> {
+export interface RouteOutputs extends Pick<Replies, 'survey' | 'send' | 'interrupt'> {
   transcript: { items: Item[]; offset: number }
   diff: { text: string; cut: boolean }
   shown: null
 }
 
-/** All that the page may ask of the runtime. */
-export function callsOn(service: Service): { [Name in keyof Inputs]: (input: unknown) => Promise<Outputs[Name]> } {
+/** The handlers of `POST /api/NAME`: all that the page may ask of the runtime. */
+export function routesOf(service: Service): {
+  [Name in keyof RouteInputs]: (input: unknown) => Promise<RouteOutputs[Name]>
+} {
   return {
     survey: (input) => service.survey(parseArguments(inputs.survey, input)),
     send: (input) => service.send(parseArguments(inputs.send, input)),
@@ -39,7 +41,7 @@ export function callsOn(service: Service): { [Name in keyof Inputs]: (input: unk
     },
     async shown(input) {
       const { agentId, noticeIds } = parseArguments(inputs.shown, input)
-      // A log shows a notice before it is on disk, and a host's notices too. Collecting gives neither.
+      // The page also sees notices that are not yet synced or that belong to a host. `collect` leaves both out.
       const { notices } = await service.collect({ about: [agentId] })
       const ours = new Set(notices.map((notice) => notice.notice_id))
       return service.markRead({ noticeIds: noticeIds.filter((id) => ours.has(id)) })

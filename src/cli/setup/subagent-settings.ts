@@ -1,25 +1,28 @@
+// Checks the user's choices and merges them into subagent-mcp's own settings file.
+
 import { statSync } from 'node:fs'
 import { parseJsonc } from '../../config/jsonc.ts'
-import { isLayer, layerOf } from '../../config/layer.ts'
-import { fold } from '../../config/spelling.ts'
+import { isRecord } from '../../config/is-record.ts'
+import { readLayer } from '../../config/layer.ts'
+import { normalizeWord } from '../../config/spelling.ts'
 import { knowsModel } from '../../providers/in-process/models/choice.ts'
 import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { type Context, type Settings, settings } from '../../runtime/contract/settings.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
-import type { Path } from './changes.ts'
+import type { ValuePath } from './value-paths.ts'
 import type { Draft } from './draft.ts'
 
 /** The built-in providers that speak ACP. Each is also the name of its program. */
 export const ACP_PRESETS = ['gemini', 'opencode']
 
-export function providerManaged(name: string): string {
+export function providerManagedWarning(name: string): string {
   return `"provider-managed" means that our sandbox does not hold a child on ${name}: that program's own settings decide what it may read, write and run.`
 }
 
-export function settingsIn({ text, file }: Draft): Settings {
-  return settings.parse(layerOf(parseJsonc(text, file), settings))
+export function parseSettings({ text, file }: Draft): Settings {
+  return settings.parse(readLayer(parseJsonc(text, file), settings))
 }
 
 export function checkFolder(path: string): string {
@@ -30,7 +33,7 @@ export function checkFolder(path: string): string {
 export function checkModel(model: string, context: Context): string {
   if (knowsModel(model, { ...context, settings: { ...context.settings, model } })) return model
   const endpoints = new Set([...BUILT_IN.keys(), ...Object.keys(context.settings.endpoints)])
-  // What has no slash may be a key that was pasted in the wrong place.
+  // A value with no slash may be a key that was pasted in the wrong place.
   const what = model.includes('/') ? `"${ellipsize(model, 80)}"` : 'The model'
   throw new Refusal(
     'INVALID_ARGUMENT',
@@ -38,10 +41,13 @@ export function checkModel(model: string, context: Context): string {
   )
 }
 
-/** The file may spell a key of ours in its own way, and must not get it twice. */
-function spelled(draft: Draft, parent: Path, key: string): Path {
+/** Reuses the file's spelling of a key, such as `allowed_roots`, so that the key is not added twice. */
+function pathAsSpelled(draft: Draft, parent: ValuePath, key: string): ValuePath {
   const holder = draft.at(parent)
-  return [...parent, Object.keys(isLayer(holder) ? holder : {}).find((had) => fold(had) === fold(key)) ?? key]
+  return [
+    ...parent,
+    Object.keys(isRecord(holder) ? holder : {}).find((had) => normalizeWord(had) === normalizeWord(key)) ?? key,
+  ]
 }
 
 export function mergeSettings(
@@ -49,15 +55,15 @@ export function mergeSettings(
   { model, folders, enable }: { model?: string; folders: string[]; enable: string[] },
 ): void {
   if (model !== undefined) {
-    draft.ask(['model'], model)
-    draft.set(spelled(draft, [], 'model'), model)
+    draft.addToPreview(['model'], model)
+    draft.set(pathAsSpelled(draft, [], 'model'), model)
   }
   if (folders.length > 0) {
-    draft.ask(['allowedRoots'], folders)
-    draft.fill(spelled(draft, [], 'allowedRoots'), folders)
+    draft.addToPreview(['allowedRoots'], folders)
+    draft.addMissing(pathAsSpelled(draft, [], 'allowedRoots'), folders)
   }
   for (const name of enable) {
-    draft.ask(['providers', name, 'sandbox'], 'provider-managed')
-    draft.set(spelled(draft, [...spelled(draft, [], 'providers'), name], 'sandbox'), 'provider-managed')
+    draft.addToPreview(['providers', name, 'sandbox'], 'provider-managed')
+    draft.set(pathAsSpelled(draft, [...pathAsSpelled(draft, [], 'providers'), name], 'sandbox'), 'provider-managed')
   }
 }

@@ -1,6 +1,6 @@
 import { variable } from '../../runtime/util/environment.ts'
 import { locationsOf } from '../../config/locations.ts'
-import { fold } from '../../config/spelling.ts'
+import { normalizeWord } from '../../config/spelling.ts'
 import { findSdk } from '../../providers/claude-code/install.ts'
 import { chooseModel } from '../../providers/in-process/models/choice.ts'
 import { findProgram } from '../../providers/subprocess/find.ts'
@@ -8,13 +8,13 @@ import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { findHook, mergeApproval, mergeHook, removeHook } from './claude-settings.ts'
 import type { Draft } from './draft.ts'
-import { entryPath, mergeEntry } from './entry.ts'
+import { entryPath, mergeEntry } from './server-entry.ts'
 import type { Host } from './hosts.ts'
-import { ACP_PRESETS, checkFolder, checkModel, mergeSettings, providerManaged } from './own-settings.ts'
-import { type Place, type Survey, survey } from './survey.ts'
+import { ACP_PRESETS, checkFolder, checkModel, mergeSettings, providerManagedWarning } from './subagent-settings.ts'
+import { type SetupTarget, type CurrentConfig, readCurrentConfig } from './current-config.ts'
 import { neededVariables } from './variables.ts'
 
-/** What is absent stays as it is. Paths are absolute. */
+/** From flags and answers. An absent choice changes nothing. Paths are absolute. */
 export interface Choices {
   workspace?: string
   folders?: string[]
@@ -25,27 +25,27 @@ export interface Choices {
   installSdk?: boolean
 }
 
-export interface Plan {
+export interface DraftedChanges {
   drafts: Draft[]
   dataDir: string
   notes: string[]
 }
 
-export function lacksSdk(context: Context): boolean {
+export function needsSdk(context: Context): boolean {
   const command = context.settings.providers['claude-code']?.command ?? 'claude'
   return findProgram(command, context).path !== undefined && !findSdk(context.dataDir)
 }
 
 function presetNamed(typed: string): string {
-  const name = ACP_PRESETS.find((preset) => preset === fold(typed).replace(/cli$/, ''))
+  const name = ACP_PRESETS.find((preset) => preset === normalizeWord(typed).replace(/cli$/, ''))
   if (name) return name
   throw new Refusal('INVALID_ARGUMENT', `--enable takes ${ACP_PRESETS.join(' or ')}. Name one of them.`)
 }
 
-function checkFits(host: Host, { claudeFile }: Survey, { approve, hook }: Choices): void {
-  if (hook !== undefined && !claudeFile)
+function checkFlagsApply(host: Host, { claudeDraft }: CurrentConfig, { approve, hook }: Choices): void {
+  if (hook !== undefined && !claudeDraft)
     throw new Refusal('INVALID_ARGUMENT', `The wake hook is for Claude Code. Leave that flag out for ${host.title}.`)
-  if (approve !== undefined && !claudeFile && !host.approval)
+  if (approve !== undefined && !claudeDraft && !host.approval)
     throw new Refusal(
       'INVALID_ARGUMENT',
       `Setup leaves the approval of tools to ${host.title} itself. Leave that flag out.`,
@@ -54,10 +54,10 @@ function checkFits(host: Host, { claudeFile }: Survey, { approve, hook }: Choice
 
 /** A host may withhold the variables that moved our folders, and its server would then use another store. */
 function movedLocations({ dataDir, settingsFile, env }: Context): Record<string, string> {
-  const usual = locationsOf({ HOME: env.HOME, USERPROFILE: env.USERPROFILE })
+  const defaults = locationsOf({ HOME: env.HOME, USERPROFILE: env.USERPROFILE })
   return {
-    ...(dataDir !== usual.dataDir && { SUBAGENT_DATA_DIR: dataDir }),
-    ...(settingsFile !== usual.settingsFile && { SUBAGENT_CONFIG: settingsFile }),
+    ...(dataDir !== defaults.dataDir && { SUBAGENT_DATA_DIR: dataDir }),
+    ...(settingsFile !== defaults.settingsFile && { SUBAGENT_CONFIG: settingsFile }),
   }
 }
 
@@ -85,46 +85,53 @@ function variableNotes({ title, variables, env }: Host, names: string[]): string
 }
 
 /** Works out every change and saves none. */
-export function plan(place: Place, choices: Choices): Plan {
-  const { host, launch } = place
-  const found = survey(place)
-  const { hostFile, ownFile, claudeFile, given } = found
-  checkFits(host, found, choices)
-  const before = found.context()
+export function draftChanges(target: SetupTarget, choices: Choices): DraftedChanges {
+  const { host, serverCommand } = target
+  const current = readCurrentConfig(target)
+  const { hostDraft, settingsDraft, claudeDraft, entryVariables } = current
+  checkFlagsApply(host, current, choices)
+  const before = current.context()
   const model = choices.model === undefined ? undefined : checkModel(choices.model.trim(), before)
   const enable = [...new Set(choices.enable?.map(presetNamed))]
-  mergeSettings(ownFile, { model, enable, folders: [...new Set(choices.folders?.map(checkFolder))] })
+  mergeSettings(settingsDraft, { model, enable, folders: [...new Set(choices.folders?.map(checkFolder))] })
 
-  const context = found.context()
+  const context = current.context()
   const moved = movedLocations(context)
-  // A settings file that is named must exist.
-  if (moved.SUBAGENT_CONFIG && !ownFile.exists) ownFile.text ||= '{}\n'
-  const pinned = Object.fromEntries(Object.entries(moved).filter(([name]) => !variable(given, name)))
-  if (choices.workspace !== undefined) pinned.SUBAGENT_WORKSPACE = checkFolder(choices.workspace)
-  // The entry's own would win over the settings file.
-  if (model !== undefined && variable(given, 'SUBAGENT_MODEL')) context.settings.model = pinned.SUBAGENT_MODEL = model
-  const forwarded = neededVariables(context).filter((name) => !variable(given, name))
-  // Only a new entry is approved unasked, so that a second run does not undo the user's choice.
-  const approve = choices.approve ?? (hostFile.at(entryPath(host)) === undefined || undefined)
-  mergeEntry(hostFile, host, { launch, settings: context.settings, forwarded, pinned, approve })
+  // The server refuses to start if SUBAGENT_CONFIG names a missing file.
+  if (moved.SUBAGENT_CONFIG && !settingsDraft.exists) settingsDraft.text ||= '{}\n'
+  const literal = Object.fromEntries(Object.entries(moved).filter(([name]) => !variable(entryVariables, name)))
+  if (choices.workspace !== undefined) literal.SUBAGENT_WORKSPACE = checkFolder(choices.workspace)
+  // SUBAGENT_MODEL in the entry would override the settings file, so it is updated too.
+  if (model !== undefined && variable(entryVariables, 'SUBAGENT_MODEL'))
+    context.settings.model = literal.SUBAGENT_MODEL = model
+  const forwarded = neededVariables(context).filter((name) => !variable(entryVariables, name))
+  // Only a new entry is approved by default, so that a second run does not undo the user's choice.
+  const approve = choices.approve ?? (hostDraft.at(entryPath(host)) === undefined || undefined)
+  mergeEntry(hostDraft, host, { serverCommand, settings: context.settings, forwarded, literal, approve })
 
-  const notes = [...modelNotes(context, model), ...variableNotes(host, forwarded), ...enable.map(providerManaged)]
-  if (approve && (host.approval || claudeFile))
+  const notes = [
+    ...modelNotes(context, model),
+    ...variableNotes(host, forwarded),
+    ...enable.map(providerManagedWarning),
+  ]
+  if (approve && (host.approval || claudeDraft))
     notes.push(
       `${host.title} will call these tools without asking. Children are held by our sandbox (${context.settings.sandbox} in the settings), not by its own. --no-approve keeps its questions.`,
     )
-  if (host.variables === 'withheld' && !variable({ ...given, ...pinned }, 'SUBAGENT_WORKSPACE'))
+  if (host.variables === 'withheld' && !variable({ ...entryVariables, ...literal }, 'SUBAGENT_WORKSPACE'))
     notes.push(`${host.title} has no project folder, so children work in a scratch one. --workspace names yours.`)
-  if (claudeFile) {
-    if (approve !== undefined) mergeApproval(claudeFile, approve)
-    const hook = choices.hook ?? (findHook(claudeFile, launch) && true)
-    if (hook) mergeHook(claudeFile, launch, moved.SUBAGENT_DATA_DIR)
-    else if (hook === false) removeHook(claudeFile, launch)
+  if (claudeDraft) {
+    if (approve !== undefined) mergeApproval(claudeDraft, approve)
+    const hook = choices.hook ?? (findHook(claudeDraft, serverCommand) && true)
+    if (hook) mergeHook(claudeDraft, serverCommand, moved.SUBAGENT_DATA_DIR)
+    else if (hook === false) removeHook(claudeDraft, serverCommand)
     else notes.push('--hook adds a Stop hook that wakes an idle conversation when one of its children settles.')
   }
-  if (choices.installSdk === undefined && lacksSdk(context))
+  if (choices.installSdk === undefined && needsSdk(context))
     notes.push('Children on Claude Code need the Claude Agent SDK. --install-sdk installs it, without its binary.')
 
-  const drafts = [ownFile, hostFile, claudeFile ?? []].flat().filter((draft) => draft.isChanged || draft.shown !== '')
+  const drafts = [settingsDraft, hostDraft, claudeDraft ?? []]
+    .flat()
+    .filter((draft) => draft.isChanged || draft.preview !== '')
   return { drafts, dataDir: context.dataDir, notes }
 }

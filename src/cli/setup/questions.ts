@@ -5,44 +5,44 @@ import { findProgram } from '../../providers/subprocess/find.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { findHook } from './claude-settings.ts'
-import { entryPath } from './entry.ts'
-import { ACP_PRESETS, checkFolder, checkModel, providerManaged } from './own-settings.ts'
-import { type Choices, lacksSdk } from './plan.ts'
-import { type Place, survey } from './survey.ts'
+import { entryPath } from './server-entry.ts'
+import { ACP_PRESETS, checkFolder, checkModel, providerManagedWarning } from './subagent-settings.ts'
+import { type Choices, needsSdk } from './draft-changes.ts'
+import { type SetupTarget, readCurrentConfig } from './current-config.ts'
 
 export type Ask = (question: string) => Promise<string>
 
-/** Asks for what neither the flags nor the files have settled. */
-export async function interview(place: Place, flags: Choices, ask: Ask): Promise<Choices> {
-  const { host, launch, env, cwd } = place
-  const { hostFile, claudeFile, given, context: contextOf } = survey(place)
+/** Asks for the choices that neither the flags nor the existing configuration give. */
+export async function askQuestions(target: SetupTarget, flags: Choices, ask: Ask): Promise<Choices> {
+  const { host, serverCommand, env, cwd } = target
+  const { hostDraft, claudeDraft, entryVariables, context: contextOf } = readCurrentConfig(target)
   const context = contextOf()
   const { settings } = context
-  const isNew = hostFile.at(entryPath(host)) === undefined
+  const isNew = hostDraft.at(entryPath(host)) === undefined
 
-  /** A blank answer is none, and a wrong one is asked for again. */
+  /** A blank answer gives undefined. After an invalid one it asks again. */
   async function answer<Value>(question: string, check: (typed: string) => Value): Promise<Value | undefined> {
-    for (let complaint = ''; ; ) {
-      const typed = (await ask(`${complaint}${question} `)).trim()
+    for (let problem = ''; ; ) {
+      const typed = (await ask(`${problem}${question} `)).trim()
       try {
         return typed === '' ? undefined : check(typed)
       } catch (error) {
         if (!(error instanceof Refusal)) throw error
-        complaint = `${error.detail}\n`
+        problem = `${error.detail}\n`
       }
     }
   }
   // A folder that is dragged into a terminal arrives in quotes.
   const folder = (typed: string): string =>
     checkFolder(absolutePath(typed.replace(/^(["'])(.*)\1$/, '$2'), cwd, homeOf(env)))
-  const confirm = async (question: string, usual: boolean): Promise<boolean> =>
-    (await answer(`${question} ${usual ? '[Y/n]' : '[y/N]'}`, (typed) => {
+  const confirm = async (question: string, byDefault: boolean): Promise<boolean> =>
+    (await answer(`${question} ${byDefault ? '[Y/n]' : '[y/N]'}`, (typed) => {
       if (/^(y|yes|n|no)$/i.test(typed)) return /^y/i.test(typed)
       throw new Refusal('INVALID_ARGUMENT', 'Answer y or n.')
-    })) ?? usual
+    })) ?? byDefault
 
   const choices = { ...flags }
-  if (host.variables === 'withheld' && !variable(given, 'SUBAGENT_WORKSPACE'))
+  if (host.variables === 'withheld' && !variable(entryVariables, 'SUBAGENT_WORKSPACE'))
     choices.workspace ??= await answer('The folder that children work in (Enter: a scratch folder):', folder)
   if (isNew && !choices.folders) {
     choices.folders = []
@@ -62,14 +62,15 @@ export async function interview(place: Place, flags: Choices, ask: Ask): Promise
     for (const name of ACP_PRESETS) {
       const { command = name, sandbox } = settings.providers[name] ?? {}
       if (sandbox || !findProgram(command, context).path) continue
-      if (await confirm(`${providerManaged(name)}\nEnable children on ${name}?`, false)) choices.enable.push(name)
+      if (await confirm(`${providerManagedWarning(name)}\nEnable children on ${name}?`, false))
+        choices.enable.push(name)
     }
   }
-  if (isNew && (host.approval || claudeFile))
+  if (isNew && (host.approval || claudeDraft))
     choices.approve ??= await confirm(`Let ${host.title} start children without asking you each time?`, true)
-  if (claudeFile && !findHook(claudeFile, launch))
+  if (claudeDraft && !findHook(claudeDraft, serverCommand))
     choices.hook ??= await confirm('Add a Stop hook that wakes an idle conversation when a child settles?', true)
-  if (lacksSdk(context))
+  if (needsSdk(context))
     choices.installSdk ??= await confirm(
       "Children on Claude Code need the Claude Agent SDK, which is under Anthropic's terms. Install it with npm?",
       true,

@@ -1,15 +1,17 @@
+// Reads and changes values in parsed JSON or TOML by their path.
+
 import { isDeepStrictEqual } from 'node:util'
-import { isLayer } from '../../config/layer.ts'
+import { isRecord } from '../../config/is-record.ts'
 
-export type Path = readonly (string | number)[]
+export type ValuePath = readonly (string | number)[]
 
-/** With no value it removes. An index just past the end of a list appends. The parent of `path` exists. */
+/** A missing `value` removes the key. An index just past the end of a list appends. The parent of `path` must exist. */
 export interface Change {
-  path: Path
+  path: ValuePath
   value?: unknown
 }
 
-/** The text of a file, as a format that keeps whatever it is not asked to change. */
+/** A file format whose edits keep the comments and layout of the rest of the text. */
 export interface Format {
   /** Refuses a text that does not parse, without quoting it: it may hold a key. */
   parse(text: string, file: string): unknown
@@ -18,29 +20,29 @@ export interface Format {
   show(value: Record<string, unknown>): string
 }
 
-export function valueAt(root: unknown, path: Path): unknown {
+export function valueAt(root: unknown, path: ValuePath): unknown {
   const step = (value: unknown, key: string | number): unknown =>
     typeof value === 'object' && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined
   return path.reduce(step, root)
 }
 
-export function listAt(root: unknown, path: Path): unknown[] {
+export function listAt(root: unknown, path: ValuePath): unknown[] {
   const value = valueAt(root, path)
   return Array.isArray(value) ? value : []
 }
 
-export function nested(path: Path, value: unknown): unknown {
+export function nestUnder(path: ValuePath, value: unknown): unknown {
   return path.reduceRight((inner, key) => (typeof key === 'number' ? [inner] : { [key]: inner }), value)
 }
 
-export function changed(root: unknown, { path: [key, ...path], value }: Change): unknown {
+export function withChange(root: unknown, { path: [key, ...path], value }: Change): unknown {
   if (key === undefined) return value
-  const inner = changed(valueAt(root, [key]), { path, value })
+  const inner = withChange(valueAt(root, [key]), { path, value })
   if (Array.isArray(root)) return root.toSpliced(Number(key), 1, ...(inner === undefined ? [] : [inner]))
-  const { [key]: _, ...others } = isLayer(root) ? root : {}
-  return inner === undefined ? others : { ...(isLayer(root) && root), [key]: inner }
+  const { [key]: _, ...others } = isRecord(root) ? root : {}
+  return inner === undefined ? others : { ...(isRecord(root) && root), [key]: inner }
 }
 
-export function lacking(list: unknown[], wanted: unknown[]): unknown[] {
+export function missingFrom(list: unknown[], wanted: unknown[]): unknown[] {
   return wanted.filter((item) => !list.some((had) => isDeepStrictEqual(had, item)))
 }

@@ -3,10 +3,10 @@ import spawn from 'cross-spawn'
 import { sdkInstall } from '../../providers/claude-code/install.ts'
 import { BACKUPS_FOLDER } from '../../runtime/contract/config-files.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import { type Choices, plan } from './plan.ts'
-import type { Place } from './survey.ts'
+import { type Choices, draftChanges } from './draft-changes.ts'
+import type { SetupTarget } from './current-config.ts'
 
-export interface Outcome {
+export interface SetupResult {
   host: string
   files: {
     path: string
@@ -19,7 +19,7 @@ export interface Outcome {
   notes: string[]
 }
 
-function installSdk(dataDir: string, { env }: Place): void {
+function installSdk(dataDir: string, { env }: SetupTarget): void {
   const { command, args, line } = sdkInstall(dataDir)
   // Its output goes to stderr, since stdout may be JSON.
   const { status, error } = spawn.sync(command, args, { env, stdio: ['ignore', 2, 2] })
@@ -30,12 +30,12 @@ function installSdk(dataDir: string, { env }: Place): void {
   )
 }
 
-export function perform(place: Place, choices: Choices, write: boolean): Outcome {
-  const { drafts, dataDir, notes } = plan(place, choices)
+export function runSetup(target: SetupTarget, choices: Choices, write: boolean): SetupResult {
+  const { drafts, dataDir, notes } = draftChanges(target, choices)
   const changed = drafts.filter((draft) => draft.isChanged)
-  if (write) for (const draft of changed) draft.checkSavable()
-  const files = drafts.map((draft): Outcome['files'][number] => {
-    const file = { path: draft.file, entry: draft.shown }
+  if (write) for (const draft of changed) draft.checkWritable()
+  const files = drafts.map((draft): SetupResult['files'][number] => {
+    const file = { path: draft.file, entry: draft.preview }
     if (!draft.isChanged) return { ...file, status: 'unchanged' }
     // A backup may hold keys, and in the data directory no sandboxed child can read it.
     return write
@@ -43,10 +43,10 @@ export function perform(place: Place, choices: Choices, write: boolean): Outcome
       : { ...file, status: 'pending' }
   })
   if (choices.installSdk) {
-    if (write) installSdk(dataDir, place)
+    if (write) installSdk(dataDir, target)
     notes.push(write ? 'The Claude Agent SDK is installed.' : `--write also runs: ${sdkInstall(dataDir).line}`)
   }
   if (changed.length > 0)
-    notes.push(write ? place.host.next : 'Nothing was changed. --write merges this in, after a backup.')
-  return { host: place.host.name, files, notes }
+    notes.push(write ? target.host.next : 'Nothing was changed. --write merges this in, after a backup.')
+  return { host: target.host.name, files, notes }
 }

@@ -1,8 +1,11 @@
+// Builds the tree of agents from the runtime's flat list, and filters it for display.
+
 import type { Activity, Damage, Replies, Status } from '../../../runtime/contract/api.ts'
 import type { StopReason } from '../../../runtime/contract/notice.ts'
+import { IS_LIVE } from '../../agent-status.ts'
 
 export type State = Status | StopReason | Damage
-/** How a state is drawn. */
+/** The CSS class that colours a state. */
 export type Tone = 'running' | 'idle' | 'completed' | 'aborted' | 'failed'
 
 export interface Agent {
@@ -15,26 +18,42 @@ export interface Agent {
   live: boolean
   provider?: string
   activity?: Activity
-  /** Its own, in and out. */
+  /** Input plus output tokens, without its descendants'. */
   tokens: number
   parent?: Agent
   children: Agent[]
 }
 
-export interface Forest {
+export interface AgentTree {
   /** The root's children, newest first. */
-  tops: Agent[]
+  topLevel: Agent[]
   byId: Map<string, Agent>
 }
 
-export function toneOf(state: State): Tone {
-  if (state === 'ready' || state === 'done') return 'completed'
-  return state === 'running' || state === 'idle' || state === 'completed' || state === 'aborted' ? state : 'failed'
+const TONES: Record<State, Tone> = {
+  running: 'running',
+  idle: 'idle',
+  ready: 'completed',
+  done: 'completed',
+  completed: 'completed',
+  aborted: 'aborted',
+  error: 'failed',
+  'max-tokens': 'failed',
+  refusal: 'failed',
+  limit: 'failed',
+  corrupt: 'failed',
+  unsupported: 'failed',
+  unavailable: 'failed',
 }
 
-export function forestOf(rows: Replies['survey']['agents']): Forest {
+export function toneOf(state: State): Tone {
+  // A newer runtime may have more states.
+  return TONES[state] ?? 'failed'
+}
+
+export function buildAgentTree(rows: Replies['survey']['agents']): AgentTree {
   const byId = new Map<string, Agent>()
-  const tops: Agent[] = []
+  const topLevel: Agent[] = []
   for (const row of rows) {
     const intact = 'status' in row ? row : undefined
     const state = 'status' in row ? (row.stop_reason ?? row.status) : row.diagnostic
@@ -45,7 +64,7 @@ export function forestOf(rows: Replies['survey']['agents']): Forest {
       status: intact?.status,
       state,
       tone: toneOf(state),
-      live: state === 'running' || state === 'idle',
+      live: intact !== undefined && IS_LIVE[intact.status],
       provider: intact?.provider,
       activity: row.activity,
       tokens: usage ? usage.input_tokens + usage.output_tokens : 0,
@@ -53,49 +72,52 @@ export function forestOf(rows: Replies['survey']['agents']): Forest {
       children: [],
     }
     byId.set(agent.id, agent)
-    const family = agent.parent?.children ?? tops
-    family.push(agent)
+    const siblings = agent.parent?.children ?? topLevel
+    siblings.push(agent)
   }
-  return { tops: tops.reverse(), byId }
+  return { topLevel: topLevel.reverse(), byId }
 }
 
 export function tokensWithDescendants({ tokens, children }: Agent): number {
   return children.reduce((sum, child) => sum + tokensWithDescendants(child), tokens)
 }
 
-export const SCOPES = {
+export const STATUS_FILTERS = {
   all: () => true,
   live: (agent: Agent) => agent.live,
   failed: (agent: Agent) => agent.tone === 'failed',
 }
-export type Scope = keyof typeof SCOPES
+export type StatusFilter = keyof typeof STATUS_FILTERS
 
-export interface Line {
+export interface TreeRow {
   agent: Agent
   level: number
-  /** Absent where no child is on offer. */
+  /** Absent if it has no child to show. */
   expanded?: boolean
-  /** False for one that is there only to lead to a match. */
+  /** False for a row that is shown only because a descendant matches. */
   matches: boolean
   position: number
   siblings: number
 }
 
 /** The tree as it is drawn, top to bottom. */
-export function linesOf(tops: Agent[], view: { scope: Scope; query: string; folded: ReadonlySet<string> }): Line[] {
+export function visibleRows(
+  topLevel: Agent[],
+  view: { statusFilter: StatusFilter; query: string; collapsed: ReadonlySet<string> },
+): TreeRow[] {
   const query = view.query.trim().toLowerCase()
   const matches = (agent: Agent): boolean =>
-    SCOPES[view.scope](agent) &&
+    STATUS_FILTERS[view.statusFilter](agent) &&
     [agent.label, agent.id, agent.state, agent.provider, agent.activity?.model].some((word) =>
       word?.toLowerCase().includes(query),
     )
   const isKept = (agent: Agent): boolean => matches(agent) || agent.children.some(isKept)
-  const walk = (kept: Agent[], level: number): Line[] =>
+  const walk = (kept: Agent[], level: number): TreeRow[] =>
     kept.flatMap((agent, index) => {
       const children = agent.children.filter(isKept)
-      const expanded = children.length > 0 ? !view.folded.has(agent.id) : undefined
-      const line = { agent, level, expanded, matches: matches(agent), position: index + 1, siblings: kept.length }
-      return [line, ...(expanded ? walk(children, level + 1) : [])]
+      const expanded = children.length > 0 ? !view.collapsed.has(agent.id) : undefined
+      const row = { agent, level, expanded, matches: matches(agent), position: index + 1, siblings: kept.length }
+      return [row, ...(expanded ? walk(children, level + 1) : [])]
     })
-  return walk(tops.filter(isKept), 1)
+  return walk(topLevel.filter(isKept), 1)
 }

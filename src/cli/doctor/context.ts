@@ -4,34 +4,34 @@ import { contextSource } from '../../config/context.ts'
 import { locationsOf } from '../../config/locations.ts'
 import { findWorkspace } from '../../config/workspace.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { bareContext } from '../bare-context.ts'
-import { type Bounds, type Finding, runCheck } from './check.ts'
+import { defaultContext } from '../default-context.ts'
+import { type CheckLimits, type Finding, runCheck } from './check.ts'
 
-/** What the other checks stand on. */
-export interface Ground {
-  /** With the default settings, or a stand-in for the workspace, where the user's are broken. */
+/** The settings and the workspace, which the other checks need, with the findings from loading them. */
+export interface DoctorContext {
+  /** Has the default settings if the user's are broken, and the temporary folder if the workspace is. */
   context: Context
   hasSettings: boolean
   hasWorkspace: boolean
   findings: Finding[]
 }
 
-export async function findGround(bounds: Bounds): Promise<Ground> {
+export async function loadContext(limits: CheckLimits): Promise<DoctorContext> {
   const cwd = process.cwd()
-  // Every reader below would refuse a wrong value, which is for the runtime's check to report.
+  // A wrong SUBAGENT_RUNTIME would fail both checks here. The runtime's check reports it instead.
   const env = { ...process.env, SUBAGENT_RUNTIME: 'shared' }
   const { dataDir, settingsFile } = locationsOf(env, cwd)
-  const ifSilent = 'Check the disk that it is on'
-  const context = bareContext({ workspace: tmpdir(), dataDir, settingsFile, env: process.env })
+  const timeoutFix = 'Check the disk that it is on'
+  const context = defaultContext({ workspace: tmpdir(), dataDir, settingsFile, env: process.env })
 
   const [settings, workspace] = await Promise.all([
-    runCheck(bounds, { check: 'settings', ifSilent }, async () => {
+    runCheck(limits, { check: 'settings', timeoutFix }, async () => {
       const read = await contextSource({ env: { ...env, SUBAGENT_WORKSPACE: tmpdir() }, cwd })()
       Object.assign(context, { settings: read.settings, depth: read.depth })
       const message = existsSync(settingsFile) ? settingsFile : `There is no ${settingsFile}, and none is needed.`
       return { status: 'ok', message }
     }),
-    runCheck(bounds, { check: 'workspace', ifSilent }, async () => {
+    runCheck(limits, { check: 'workspace', timeoutFix }, async () => {
       const found = await findWorkspace(env, cwd)
       Object.assign(context, found)
       if (found.notes.length > 0) return { status: 'warning', message: found.notes.join(' ') }

@@ -1,0 +1,22 @@
+import { locationsOf } from '../config/locations.ts'
+import { findWorkspace } from '../config/workspace.ts'
+import { releaseOf } from '../daemon/entry.ts'
+import type { Service } from '../runtime/contract/api.ts'
+import { defaultContext } from './default-context.ts'
+
+/** Inspects, stops and removes agents. `start`, `send` and `wait` are left out: they can run an agent on the caller's settings. */
+export type AdminService = Pick<Service, 'list' | 'survey' | 'read' | 'events' | 'collect' | 'interrupt' | 'remove'>
+
+/** Acts as the root without reading the settings, so that it works even when that file or a plugin is broken. */
+export async function asAdmin(entryPoint: string, action: (service: AdminService) => Promise<void>): Promise<void> {
+  const { env } = process
+  const { workspace } = await findWorkspace(env, process.cwd())
+  const context = defaultContext({ ...locationsOf(env), workspace, env })
+  const { reachRuntime } = await import('./reach.ts')
+  const reach = reachRuntime(entryPoint, releaseOf(entryPoint), async () => context)
+  try {
+    await action(reach.service)
+  } finally {
+    await reach.close()
+  }
+}

@@ -1,0 +1,52 @@
+import { type Environment, variable } from '../../runtime/util/environment.ts'
+import { locationsOf } from '../../config/locations.ts'
+import { claudeSettingsFile, HOST_FILES } from '../../runtime/contract/config-files.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
+import { Draft } from './draft.ts'
+import { entryPath, type ServerCommand } from './server-entry.ts'
+import type { Host } from './hosts.ts'
+import { jsonc } from './jsonc.ts'
+import { parseSettings } from './subagent-settings.ts'
+
+/** The host to set up, and the environment in which setup runs. */
+export interface SetupTarget {
+  host: Host
+  serverCommand: ServerCommand
+  env: Environment
+  cwd: string
+}
+
+/** The files that setup may change, as drafts. */
+export interface CurrentConfig {
+  hostDraft: Draft
+  settingsDraft: Draft
+  /** Claude Code's second file, for its permissions and hooks. */
+  claudeDraft?: Draft
+  /** The variables that the entry already gives a value. */
+  entryVariables: Record<string, string>
+  /** The context that the host's server will have, with the changes made to `settingsDraft` so far. */
+  context: () => Context
+}
+
+function literalVariables(draft: Draft, host: Host): Record<string, string> {
+  const variables = Object.entries(draft.at([...entryPath(host), host.env]) ?? {})
+  const isValue = (value: unknown): boolean => typeof value === 'string' && !/^\$|\$\{|\{(env|file):/.test(value)
+  return Object.fromEntries(variables.filter(([, value]) => isValue(value)))
+}
+
+export function readCurrentConfig({ host, env: shell, cwd }: SetupTarget): CurrentConfig {
+  const hostDraft = new Draft(HOST_FILES[host.name].main(shell), host.format)
+  const entryVariables = literalVariables(hostDraft, host)
+  const env = Object.fromEntries(
+    Object.entries({ ...shell, ...entryVariables }).map(([name, value = '']) => [name, value]),
+  )
+  const { dataDir, settingsFile } = locationsOf(env, cwd)
+  const settingsDraft = new Draft(settingsFile, jsonc)
+  const context = (): Context => {
+    const own = parseSettings(settingsDraft)
+    const settings = { ...own, model: variable(env, 'SUBAGENT_MODEL') ?? own.model }
+    return { server: 'setup', workspace: cwd, dataDir, env, settings, settingsFile, depth: 0, notes: [] }
+  }
+  const claudeDraft = host.hasClaudeSettings ? new Draft(claudeSettingsFile(shell), jsonc) : undefined
+  return { hostDraft, settingsDraft, claudeDraft, entryVariables, context }
+}
