@@ -1,3 +1,5 @@
+// Lists the drivers that run an external program, and picks the provider for a call that names none.
+
 import { Refusal } from '../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import type { Provider, ProviderKind, ChildToolServer } from '../runtime/contract/provider.ts'
@@ -10,7 +12,7 @@ import { dshKind } from './dsh-sdk/kind.ts'
 const KINDS: ((toolServer: ChildToolServer) => ProviderKind)[] = [claudeCodeKind, codexKind, acpKind, dshKind]
 
 /** The providers that run on a login which the user already has, in the order of preference. */
-const ON_A_LOGIN = ['claude-code', 'codex']
+const LOGIN_PROVIDERS = ['claude-code', 'codex']
 
 export function externalKinds(toolServer: ChildToolServer): ProviderKind[] {
   return KINDS.map((kind) => kind(toolServer))
@@ -22,7 +24,7 @@ export function defaultProvider(context: Context, offered: Provider[], model: st
   if (settings.provider !== undefined) return settings.provider
   const onEndpoint = Object.keys(settings.endpoints).some((endpoint) => model?.startsWith(`${endpoint}/`))
   if (settings.model !== undefined || onEndpoint) return 'spawn'
-  const usable = ON_A_LOGIN.find((name) => offered.some((each) => each.name === name && !each.problem?.(context)))
+  const usable = LOGIN_PROVIDERS.find((name) => offered.some((each) => each.name === name && !each.problem?.(context)))
   if (usable) return usable
   throw new Refusal(
     'NO_PROVIDER',

@@ -1,9 +1,14 @@
+// Resolves symbolic links, also in paths that do not exist yet.
+
 import { existsSync, lstatSync, readlinkSync, realpathSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path'
 
 const MAX_LINKS = 40
 
-/** One broken link among the listed paths must not fail every call. Nothing can be reached through it. */
+/**
+ * Returns `path` itself if it cannot be resolved. Nothing can be reached through such a path, and one broken link in a
+ * list must not fail every call.
+ */
 export function realPathOrSelf(path: string): string {
   try {
     return realPathOf(resolve(path))
@@ -12,7 +17,7 @@ export function realPathOrSelf(path: string): string {
   }
 }
 
-/** Not `resolve`, which would cancel `link/..` before the link is followed. */
+/** Makes `path` absolute without normalising it. `resolve` would cancel `link/..` before the link is followed. */
 export function under(folder: string, path: string): string {
   return isAbsolute(path) ? path : folder + sep + path
 }
@@ -32,7 +37,7 @@ export function isLink(path: string): boolean {
   try {
     return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ?? false
   } catch {
-    // What cannot be examined cannot be opened either, and opening it gives the better message.
+    // A path that cannot be examined cannot be opened either, and opening it gives the better error.
     return false
   }
 }

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
-import { Output } from '../../src/providers/in-process/shell/output.ts'
-import { survey } from '../../src/providers/in-process/shell/survey.ts'
+import { OutputBuffer } from '../../src/providers/in-process/shell/output.ts'
+import { scanDirectory } from '../../src/providers/in-process/shell/scan.ts'
 import { gate } from '../support/gate.ts'
 import { makeShell, pause, processesWith, sandboxTest } from './child.ts'
 
@@ -55,7 +55,7 @@ sandboxTest('a flood of output keeps both ends and fits a result, and a long com
 test('output that fits is whole, and a cut splits no character', () => {
   const chunks = fc.array(fc.string({ unit: fc.constantFrom('a', 'é', '😀') }))
   const property = fc.property(chunks, fc.integer({ min: 4, max: 40 }), (parts, room) => {
-    const output = new Output(40)
+    const output = new OutputBuffer(40)
     for (const part of parts) output.add(part)
     const [whole, [start, , end = '']] = [parts.join(''), output.text(room).split('\n')]
     if (whole.length <= room) expect(start).toBe(whole)
@@ -122,7 +122,7 @@ test("removing the temporary folder leaves the mode of a user's file that is lin
 
 test('an interrupt does not wait for a large directory to be listed', async () => {
   const stop = AbortSignal.abort(new Error('interrupted'))
-  await expect(survey(makeShell().at('.'), [], stop)).rejects.toThrow('interrupted')
+  await expect(scanDirectory(makeShell().at('.'), [], stop)).rejects.toThrow('interrupted')
 })
 
 sandboxTest("git works, and shows no token, when the user's environment holds settings for it", async () => {

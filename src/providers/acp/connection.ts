@@ -6,7 +6,7 @@ import { VERSION } from '../../runtime/util/version.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectLines } from '../subprocess/rpc.ts'
 import { spawnWatched } from '../subprocess/spawn.ts'
-import { untilAborted } from '../subprocess/until-aborted.ts'
+import { untilAborted } from '../timing.ts'
 
 export interface Listener {
   update(notification: acp.SessionNotification): void

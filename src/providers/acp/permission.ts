@@ -1,8 +1,8 @@
 import type { PermissionOption, RequestPermissionResponse } from '@agentclientprotocol/sdk'
-import { matchesDomainPatternWithPort } from '@anthropic-ai/sandbox-runtime/dist/sandbox/domain-pattern.js'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Policy, policyOf, type Scope } from '../policy.ts'
+import { matchesDomainPatternWithPort } from '../sandbox-runtime.ts'
 import { type Call, WRITES } from './call.ts'
 
 const withUrl = z.object({ url: z.url({ protocol: /^https?$/ }) })

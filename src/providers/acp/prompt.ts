@@ -4,7 +4,7 @@ import { deferred } from '../../runtime/util/deferred.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Usage, usageOf } from '../../runtime/contract/notice.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
-import { within } from '../subprocess/spawn.ts'
+import { withTimeout } from '../timing.ts'
 import type { Connection, Listener } from './connection.ts'
 import type { Account, Dialect, Tuning } from './dialect.ts'
 import { choose, whyNot } from './permission.ts'
@@ -104,7 +104,7 @@ export class Prompt implements Listener {
     const over = replied.catch(() => undefined).then(() => true)
     const cancel = (): void => {
       connection.cancel(sessionId)
-      void within(CANCEL_MS, over).then((obeyed) => obeyed ?? connection.kill())
+      void withTimeout(CANCEL_MS, over).then((obeyed) => obeyed ?? connection.kill())
     }
     signal.addEventListener('abort', cancel)
     try {

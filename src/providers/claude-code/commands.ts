@@ -4,8 +4,8 @@ import { join, relative } from 'node:path'
 import { isWithin } from '../../runtime/util/paths.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
-import { sweep } from '../in-process/shell/review.ts'
-import { type Survey, survey } from '../in-process/shell/survey.ts'
+import { quarantineNewEntries } from '../in-process/shell/quarantine.ts'
+import { type DirectoryScan, scanDirectory } from '../in-process/shell/scan.ts'
 import type { Policy } from '../policy.ts'
 import { realPathOrSelf } from '../real-path.ts'
 
@@ -21,15 +21,15 @@ export async function watchCommands({ descriptor, sandbox }: Launch, policy: Pol
   if (sandbox === 'read-only' || policy.write(join(cwd, randomUUID())).why)
     return { closed: [cwd], review: async () => {} }
   // On Linux a pattern protects nothing from writes, so what exists is named.
-  const before = sandbox === 'full-access' ? undefined : await survey(cwd, policy.unreadable)
-  const further = [...(before?.guarded.keys() ?? [])].filter((path) => existsSync(path))
+  const before = sandbox === 'full-access' ? undefined : await scanDirectory(cwd, policy.unreadable)
+  const further = [...(before?.protectedEntries.keys() ?? [])].filter((path) => existsSync(path))
   const closed = [...new Set([...policy.protectedPaths(), ...further].map(realPathOrSelf))].filter((path) =>
     isWithin(cwd, path),
   )
 
-  async function appeared(since: Survey): Promise<string[]> {
-    const { left } = await sweep(cwd, policy.unreadable, since, undefined)
-    return left.filter((path) => !closed.includes(path)).map((path) => relative(cwd, path))
+  async function appeared(since: DirectoryScan): Promise<string[]> {
+    const { remaining } = await quarantineNewEntries(cwd, policy.unreadable, since, undefined)
+    return remaining.filter((path) => !closed.includes(path)).map((path) => relative(cwd, path))
   }
 
   return {

@@ -4,7 +4,8 @@ import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command } from '../subprocess/program.ts'
-import { describeExit, spawnWatched, type Watched, within } from '../subprocess/spawn.ts'
+import { describeExit, spawnWatched, type Watched } from '../subprocess/spawn.ts'
+import { withTimeout } from '../timing.ts'
 import { type Message, message, type Result } from './messages.ts'
 import type { Sdk, Spawn } from './sdk.ts'
 
@@ -48,7 +49,7 @@ export async function exchange({ sdk, command, cwd, options, turn, take }: Excha
   const messages = query[Symbol.asyncIterator]()
 
   async function failure(error: unknown): Promise<never> {
-    const exit = program && (await within(INTERRUPT_MS, program.exited))
+    const exit = program && (await withTimeout(INTERRUPT_MS, program.exited))
     const how = program && exit ? describeExit(exit, program.stderrTail()) : `failed: ${messageOf(error)}`
     const stray = /^\s*(\{"|$)/.test(printed) ? '' : ` It printed "${ellipsize(oneLine(printed), 200)}".`
     throw new Error(`Check that ${command.path} runs, and send the message again. Claude Code ${how}.${stray}`)
@@ -67,7 +68,7 @@ export async function exchange({ sdk, command, cwd, options, turn, take }: Excha
   }
 
   async function watchStart(reading: Promise<Result>): Promise<Result> {
-    if (await within(START_SECONDS * 1000, Promise.race([begun.promise, reading]))) return reading
+    if (await withTimeout(START_SECONDS * 1000, Promise.race([begun.promise, reading]))) return reading
     throw new Error(`Claude Code did not begin within ${START_SECONDS} s. Check that "${command.path} -p hi" answers.`)
   }
 
@@ -77,7 +78,7 @@ export async function exchange({ sdk, command, cwd, options, turn, take }: Excha
   const interrupted = aborted.promise.then(() => {
     // An interrupt that comes before the turn has begun is acknowledged and lost.
     begun.promise.then(() => query.interrupt()).catch(() => {})
-    return within(INTERRUPT_MS, result)
+    return withTimeout(INTERRUPT_MS, result)
   })
   try {
     return await Promise.race([result, interrupted])

@@ -4,7 +4,7 @@ import which from 'which'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { isSecretName } from '../../runtime/contract/secrets.ts'
-import { orElse } from '../git-paths.ts'
+import { orElse } from '../or-else.ts'
 import type { Policy, Scope } from '../policy.ts'
 
 /** Claude reads these in a path as a pattern, and then protects something else or nothing. */

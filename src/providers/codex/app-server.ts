@@ -2,11 +2,12 @@ import { statSync } from 'node:fs'
 import { join, parse } from 'node:path'
 import * as z from 'zod'
 import { VERSION } from '../../runtime/util/version.ts'
-import { orElse } from '../git-paths.ts'
+import { orElse } from '../or-else.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectRpc, type Rpc } from '../subprocess/rpc.ts'
-import { spawnWatched, type Watched, within } from '../subprocess/spawn.ts'
+import { spawnWatched, type Watched } from '../subprocess/spawn.ts'
+import { withTimeout } from '../timing.ts'
 
 const START_SECONDS = 30
 /** How long a process with no child waits for the next one. */
@@ -111,7 +112,7 @@ export class AppServer {
       // For permission profiles, and for ending the commands of an interrupted turn.
       capabilities: { experimentalApi: true },
     })
-    if ((await within(START_SECONDS * 1000, hello)) === undefined)
+    if ((await withTimeout(START_SECONDS * 1000, hello)) === undefined)
       throw new Error(`Codex did not answer within ${START_SECONDS} s of its start.`)
     this.rpc.notify('initialized')
   }

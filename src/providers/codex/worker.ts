@@ -12,7 +12,7 @@ import { briefingOf } from '../subprocess/briefing.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, placeOf, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'
-import { within } from '../subprocess/spawn.ts'
+import { withTimeout } from '../timing.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { startWatcher } from '../subprocess/watcher.ts'
 import { AppServer, type Pool } from './app-server.ts'
@@ -141,7 +141,7 @@ class CodexWorker implements Worker {
       () => true,
       () => false,
     )
-    if (!(await within(ms, stopped))) await this.server.kill()
+    if (!(await withTimeout(ms, stopped))) await this.server.kill()
   }
 
   private remember(turn: Turn, next: z.infer<typeof state>): void {

@@ -6,7 +6,7 @@ import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runti
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'
-import { untilAborted } from '../subprocess/until-aborted.ts'
+import { untilAborted } from '../timing.ts'
 import { DEFAULT_MODEL, type Harness, startHarness } from './harness.ts'
 import { DSH } from './product.ts'
 import { Transcript } from './transcript.ts'

@@ -1,15 +1,20 @@
+// Estimates the tokens of a text, and shortens texts to fit a budget.
+
 import { largest } from '../../runtime/util/text.ts'
 
 export const BYTES_PER_TOKEN = 4
 
 export const bytesOf = (text: string): number => Buffer.byteLength(text)
 
-/** An estimate. It counts bytes, since scripts that take more of them also take more tokens. */
+/** An estimate from bytes rather than characters: writing systems that need more bytes also need more tokens. */
 export const tokensOf = (text: string): number => Math.ceil(bytesOf(text) / BYTES_PER_TOKEN)
 
 const marker = (bytes: number): string => `[… ${bytes} bytes cut to fit …]`
 
-/** At most `bytes` of UTF-8, or the bare marker. It keeps both ends, which is where requests and verdicts stand. */
+/**
+ * Cuts the middle out of `text` to leave at most `bytes` of UTF-8, or only the marker if even that does not fit. Both
+ * ends stay, since requests and conclusions are usually there.
+ */
 export function clip(text: string, bytes: number): string {
   if (bytesOf(text) <= bytes) return text
   const whole = Buffer.from(text)

@@ -1,6 +1,9 @@
 import { messageOf } from '../../runtime/contract/errors.ts'
 
-/** All that fetch itself says is "fetch failed", and a host with several addresses fails with no message at all. */
+/**
+ * The real cause of a failed request. Fetch itself says only "fetch failed", and if a name has several addresses, the
+ * cause is a list of errors with no message of its own.
+ */
 export function networkCause(error: unknown): string {
   const cause = error instanceof TypeError ? (error.cause ?? error) : error
   return cause instanceof AggregateError ? cause.errors.map(messageOf).join(', ') : messageOf(cause)

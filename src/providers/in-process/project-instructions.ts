@@ -1,3 +1,5 @@
+// Loads a project's AGENTS.md or CLAUDE.md files for a child's system prompt.
+
 import { existsSync, realpathSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { decode } from '../../runtime/util/decode.ts'
@@ -9,9 +11,9 @@ import { realPathOrSelf } from '../real-path.ts'
 import { BYTES_PER_TOKEN, fairShare } from './clip.ts'
 import { withFile } from './workspace/files.ts'
 
-const NAMES = ['AGENTS.md', 'CLAUDE.md']
+const FILE_NAMES = ['AGENTS.md', 'CLAUDE.md']
 const MAX_BYTES = 32 * 1024
-/** They are sent with every request, and no compaction shortens them. */
+/** The instructions are sent with every request, and compaction never shortens them. */
 const MAX_SHARE_OF_CONTEXT = 1 / 8
 
 const PREAMBLE =
@@ -24,27 +26,29 @@ export interface ProjectInstructions {
   notes: string[]
 }
 
-interface Found {
+interface InstructionFile {
   path: string
   /** Up to `MAX_BYTES` of it. */
   start: Buffer
   size: number
 }
 
-/** One file from each folder between the project's top and `cwd`. */
+/** Takes at most one file from each folder, from the top of the project down to `cwd`. */
 export async function projectInstructions(
   cwd: string,
   context: Context,
   contextTokens: number,
 ): Promise<ProjectInstructions> {
   const folders = foldersDownTo(cwd, context)
-  // Working out the policy costs more than the rest of a child's start.
-  if (!folders.some((folder) => NAMES.some((name) => existsSync(join(folder, name))))) return { text: '', notes: [] }
-  // Never the child's own sandbox: with full access, a link in a repository would send a secret to the model unasked.
+  // Return early if there is no file: building the policy costs more than all the rest of a child's start.
+  if (!folders.some((folder) => FILE_NAMES.some((name) => existsSync(join(folder, name)))))
+    return { text: '', notes: [] }
+  // Always read-only, whatever the child's sandbox: with full access, a link in a repository could send a secret to the
+  // model unasked.
   const policy = policyOf({ cwd: folders[0] ?? cwd, sandbox: 'read-only', context })
   const notes: string[] = []
-  const files: Found[] = []
-  for (const folder of folders) files.push(...(await firstIn(folder, policy, notes)))
+  const files: InstructionFile[] = []
+  for (const folder of folders) files.push(...(await firstFileIn(folder, policy, notes)))
 
   const room = Math.min(MAX_BYTES, contextTokens * BYTES_PER_TOKEN * MAX_SHARE_OF_CONTEXT)
   const share = fairShare(
@@ -63,16 +67,17 @@ export async function projectInstructions(
 function foldersDownTo(cwd: string, { workspace, dataDir, settings }: Context): string[] {
   const upwards = [cwd]
   for (let folder = cwd; folder !== dirname(folder); folder = dirname(folder)) upwards.push(dirname(folder))
-  // By its place, since the children of a child with a worktree work there too.
+  // A worktree is recognised by its path, not by the descriptor: the children of a child with a worktree work there
+  // too.
   const worktrees = join(realpathSync.native(dataDir), 'worktrees')
-  const tree = upwards.find((folder) => dirname(folder) === worktrees)
+  const worktree = upwards.find((folder) => dirname(folder) === worktrees)
   const top =
-    tree ?? [workspace, ...settings.allowedRoots.map(realPathOrSelf)].find((root) => isWithin(root, cwd)) ?? cwd
+    worktree ?? [workspace, ...settings.allowedRoots.map(realPathOrSelf)].find((root) => isWithin(root, cwd)) ?? cwd
   return upwards.filter((folder) => isWithin(top, folder)).reverse()
 }
 
-async function firstIn(folder: string, policy: Policy, notes: string[]): Promise<Found[]> {
-  for (const name of NAMES) {
+async function firstFileIn(folder: string, policy: Policy, notes: string[]): Promise<InstructionFile[]> {
+  for (const name of FILE_NAMES) {
     const path = join(folder, name)
     try {
       const found = await read(path, policy)
@@ -84,7 +89,7 @@ async function firstIn(folder: string, policy: Policy, notes: string[]): Promise
   return []
 }
 
-async function read(path: string, policy: Policy): Promise<Found> {
+async function read(path: string, policy: Policy): Promise<InstructionFile> {
   const { path: real, why } = policy.read(path)
   if (why !== undefined) throw new Error('it leads to a place that a sandboxed child may not read. Make it a copy.')
   return withFile(real, async (file, { size }) => {

@@ -1,3 +1,5 @@
+// The `spawn` and `fork` providers, and the driver that runs our own model loop for both.
+
 import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { openLoop } from './loop.ts'
@@ -10,7 +12,7 @@ import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
 
 function modelLoop(pool: ServerPool): Driver {
   const loaded = new WeakMap<Context, Model>()
-  // Siblings nearly always run on one model, so the last one is kept.
+  // Only a connection's last model is cached, since its children nearly always run on the same one.
   async function modelFor({ context, descriptor }: Launch): Promise<Model> {
     const last = loaded.get(context)
     if (last && last.name === descriptor.model) return last

@@ -1,3 +1,5 @@
+// The tool through which a child hands in a value that fits the caller's output_schema.
+
 import type { Tool, Turn } from '../../runtime/contract/provider.ts'
 import type { Step } from './conversation.ts'
 import { withArrayItems } from './models/array-items.ts'

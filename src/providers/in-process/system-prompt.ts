@@ -1,7 +1,7 @@
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT } from './structured-output.ts'
 
-/** Holds no id and no time, so that a fork shares its source's cached prefix. */
+/** Contains no id and no time, so that a fork can reuse the prompt cache of the agent that it was forked from. */
 export function systemPrompt({ descriptor, instructions }: Launch, project: string, turn: Turn): string {
   return [
     'You are an agent that has been handed a task. Work on it with your tools until it is done or you cannot go on.',

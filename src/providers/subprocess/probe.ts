@@ -3,7 +3,7 @@ import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import { launchFolder } from './launch-files.ts'
 import type { Command } from './program.ts'
-import { untilAborted } from './until-aborted.ts'
+import { untilAborted } from '../timing.ts'
 
 const ANSWER_SECONDS = 40
 

@@ -4,7 +4,7 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import { describeExit, type Watched } from './spawn.ts'
-import { untilAborted } from './until-aborted.ts'
+import { untilAborted } from '../timing.ts'
 
 /** What a request rejects with when the program answers with an error. */
 export { JSONRPCErrorException as RpcError } from 'json-rpc-2.0'

@@ -5,6 +5,7 @@ import { StringDecoder } from 'node:string_decoder'
 import { stripVTControlCharacters } from 'node:util'
 import crossSpawn from 'cross-spawn'
 import { deferred } from '../../runtime/util/deferred.ts'
+import { withTimeout } from '../timing.ts'
 import { startWatcher } from './watcher.ts'
 
 const TAIL_CHARS = 2000
@@ -72,7 +73,7 @@ export function spawnWatched(
 
   const exited = left.promise.then(async (exit) => {
     await watcher.end()
-    await within(DRAIN_MS, drained.promise)
+    await withTimeout(DRAIN_MS, drained.promise)
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy()
     return exit
   })
@@ -87,7 +88,7 @@ export function spawnWatched(
     Promise.resolve()
       .then(ask)
       .catch(() => {})
-    await within(POLITE_MS, left.promise)
+    await withTimeout(POLITE_MS, left.promise)
     return kill()
   }
   let closed: Promise<Exit> | undefined
@@ -114,15 +115,4 @@ export function describeExit({ code, signal, error }: Exit, stderr: string): str
   if (error) return `could not be started (${error.message})`
   const how = signal ? `was ended by ${signal}` : `exited with code ${code}`
   return stderr === '' ? how : `${how}, after printing: ${stderr}`
-}
-
-/** What `work` gives, or undefined if that takes longer. */
-export async function within<Result>(ms: number, work: Promise<Result>): Promise<Result | undefined> {
-  const overdue = deferred<undefined>()
-  const timer = setTimeout(() => overdue.resolve(undefined), ms)
-  try {
-    return await Promise.race([work, overdue.promise])
-  } finally {
-    clearTimeout(timer)
-  }
 }

@@ -3,7 +3,8 @@ import { dirname } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command, Product } from './program.ts'
-import { describeExit, spawnWatched, within } from './spawn.ts'
+import { describeExit, spawnWatched } from './spawn.ts'
+import { withTimeout } from '../timing.ts'
 
 const ANSWER_SECONDS = 20
 
@@ -34,7 +35,7 @@ async function askVersion({ provider, path, args, env }: Command, product: Produ
   let printed = ''
   program.stdout.setEncoding('utf8').on('data', (text: string) => (printed = head(printed + text, 1000)))
   program.stdin.end()
-  const exit = await within(ANSWER_SECONDS * 1000, program.exited)
+  const exit = await withTimeout(ANSWER_SECONDS * 1000, program.exited)
   await program.kill()
   const version = /\d+\.\d+\.\d+/.exec(printed)?.[0]
   if (exit?.code === 0 && version) return version

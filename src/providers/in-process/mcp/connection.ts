@@ -1,3 +1,5 @@
+// Our MCP client for one of the user's own MCP servers.
+
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { SSEClientTransport } from '@modelcontextprotocol/sdk/client/sse.js'
 import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
@@ -13,22 +15,23 @@ import type { JsonObject } from '../../../runtime/contract/events.ts'
 import type { ToolCall } from '../../../runtime/contract/provider.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { VERSION } from '../../../runtime/util/version.ts'
-import { within } from '../../subprocess/spawn.ts'
+import { withTimeout } from '../../timing.ts'
 import { networkCause } from '../network-error.ts'
 import type { Address } from './servers.ts'
 import { stdioTransport } from './stdio.ts'
 
 const OUR_NAME = 'subagent-mcp'
 const START_SECONDS = 30
-const GOODBYE_MS = 1000
+const END_SESSION_MS = 1000
 const MAX_PAGES = 100
-/** The longest that a timer can run. The turn's own clocks bound a call. */
+/** The longest delay that a timer accepts. The turn's own time limits end a call that hangs. */
 const NO_TIMEOUT = 2 ** 31 - 1
 
 /** One run of a server's program, or one session with a server on HTTP. */
 export class Connection {
-  /** Why it is of no more use. */
+  /** Set once the connection can no longer be used: the reason. */
   ended?: string
+  /** At least one request has succeeded. */
   hasWorked = false
   private readonly client = new Client({ name: OUR_NAME, version: VERSION })
   private readonly transport: Transport
@@ -38,8 +41,8 @@ export class Connection {
   constructor(address: Address, context: Context) {
     if (address.type === 'stdio') this.transport = stdioTransport(address, context, (why) => (this.ended ??= why))
     else {
-      const Remote = address.type === 'sse' ? SSEClientTransport : StreamableHTTPClientTransport
-      this.transport = new Remote(new URL(address.url), { requestInit: { headers: address.headers } })
+      const RemoteTransport = address.type === 'sse' ? SSEClientTransport : StreamableHTTPClientTransport
+      this.transport = new RemoteTransport(new URL(address.url), { requestInit: { headers: address.headers } })
     }
     this.ready = this.start().catch((error: unknown) => void this.close(causeOf(error)))
   }
@@ -49,7 +52,7 @@ export class Connection {
       const tools: McpTool[] = []
       let cursor: string | undefined
       for (let page = 0; page < MAX_PAGES && this.client.getServerCapabilities()?.tools; page++) {
-        // Not `listTools`, where one output schema that does not compile loses every tool.
+        // Not the SDK's `listTools`, which loses every tool if one output schema does not compile.
         const listed = await this.client.request({ method: 'tools/list', params: { cursor } }, ListToolsResultSchema, {
           timeout: START_SECONDS * 1000,
         })
@@ -74,21 +77,23 @@ export class Connection {
   /** Never rejects. */
   close(why: string): Promise<void> {
     this.ended ??= why
-    return (this.closed ??= this.leave().catch(() => {}))
+    return (this.closed ??= this.disconnect().catch(() => {}))
   }
 
   private async start(): Promise<void> {
     const connected = this.client.connect(this.transport).then(() => true)
-    if (!(await within(START_SECONDS * 1000, connected))) throw new Error(`it did not answer in ${START_SECONDS} s`)
-    // Through it a child would act as the root, past its own depth, sandbox and filter.
+    if (!(await withTimeout(START_SECONDS * 1000, connected)))
+      throw new Error(`it did not answer in ${START_SECONDS} s`)
+    // Through another copy of our own server, a child would act as the root, and escape its depth limit, sandbox and
+    // tool filter.
     if (this.client.getServerVersion()?.name === OUR_NAME) {
       throw new Error(`it is ${OUR_NAME} itself, whose tools a child has already as far as its rights go`)
     }
   }
 
-  private async leave(): Promise<void> {
+  private async disconnect(): Promise<void> {
     if (this.transport instanceof StreamableHTTPClientTransport) {
-      await within(GOODBYE_MS, this.transport.terminateSession()).catch(() => {})
+      await withTimeout(END_SESSION_MS, this.transport.terminateSession()).catch(() => {})
     }
     await this.transport.close()
   }

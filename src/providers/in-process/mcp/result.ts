@@ -1,3 +1,5 @@
+// Turns an MCP tool's result into text for the model.
+
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js'
 
 function textOfBlock(block: ContentBlock): string {
@@ -9,7 +11,7 @@ function textOfBlock(block: ContentBlock): string {
 }
 
 export function textOfResult({ content, structuredContent }: CallToolResult): string {
-  // A server that gives both is meant to repeat the value in its text.
+  // If there is also text, the protocol has it repeat the structured value, so that is not added again.
   const value =
     structuredContent && !content.some(({ type }) => type === 'text') ? [JSON.stringify(structuredContent)] : []
   return [...value, ...content.map(textOfBlock)].join('\n')

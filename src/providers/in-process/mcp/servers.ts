@@ -1,3 +1,5 @@
+// Reads the `mcpServers` setting, and gives the servers' tools names that every model API accepts.
+
 import { Refusal } from '../../../runtime/contract/errors.ts'
 import { shortHash } from '../../../runtime/contract/ids.ts'
 import type { Context, McpServerSettings } from '../../../runtime/contract/settings.ts'
@@ -19,7 +21,7 @@ export interface Server {
   /** What the names of its tools start with, and what a filter calls all of them. */
   prefix: string
   address: Address
-  /** Values that a failure must not repeat. */
+  /** Values to redact from error messages. */
   secrets: string[]
 }
 
@@ -29,36 +31,47 @@ function shorten(name: string, chars: number, whole = name): string {
 }
 
 function prefixOf(server: string): string {
-  // With a double underscore in it, a filter would take it for a tool of another server.
-  const plain = server.replace(/[^A-Za-z0-9-]+/g, '_').replace(/^_|_$/g, '')
-  return `mcp__${plain !== '' && plain.length <= SERVER_CHARS ? plain : shorten(plain || 'server', SERVER_CHARS, server)}`
+  // A double underscore in the prefix would make a tool filter read it as a tool of another server.
+  const sanitized = server.replace(/[^A-Za-z0-9-]+/g, '_').replace(/^_|_$/g, '')
+  return `mcp__${sanitized !== '' && sanitized.length <= SERVER_CHARS ? sanitized : shorten(sanitized || 'server', SERVER_CHARS, server)}`
 }
 
-/** `siblings` are the names of all the server's tools, so that the result does not depend on their order. */
+/**
+ * The name under which the model sees `tool`. `siblings` are all the server's tool names, so that the result does not
+ * depend on their order.
+ */
 export function toolName({ prefix }: Server, tool: string, siblings: readonly string[]): string {
-  const plain = (name: string): string => name.replace(/[^\w-]/g, '_')
-  const name = `${prefix}__${plain(tool)}`
-  const clashes = plain(tool) !== tool && siblings.some((other) => other !== tool && plain(other) === plain(tool))
+  const sanitized = (name: string): string => name.replace(/[^\w-]/g, '_')
+  const name = `${prefix}__${sanitized(tool)}`
+  const clashes =
+    sanitized(tool) !== tool && siblings.some((other) => other !== tool && sanitized(other) === sanitized(tool))
   return clashes || name.length > NAME_CHARS ? shorten(name, NAME_CHARS, tool) : name
 }
 
-function addressOf(entry: McpServerSettings, fill: (text: string) => string): Address | string {
+/** Returns the address, or else what is wrong with the entry. */
+function addressOf(entry: McpServerSettings, expand: (text: string) => string): Address | string {
   const { type, command, url } = entry
-  const stray = (...fields: (keyof McpServerSettings)[]): string | undefined =>
+  const firstGiven = (...fields: (keyof McpServerSettings)[]): string | undefined =>
     fields.find((field) => entry[field] !== undefined)
-  const filled = (values: Record<string, string> = {}): Record<string, string> =>
-    Object.fromEntries(Object.entries(values).map(([name, value]) => [name, fill(value)]))
+  const expandValues = (values: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(values).map(([name, value]) => [name, expand(value)]))
 
   if (command !== undefined) {
-    const other = stray('url', 'headers') ?? (type !== undefined && type !== 'stdio' ? 'type' : undefined)
+    const other = firstGiven('url', 'headers') ?? (type !== undefined && type !== 'stdio' ? 'type' : undefined)
     if (other) return `has a "command", and its "${other}" is for a server on HTTP. Remove one of the two`
-    const args = entry.args?.map(fill) ?? []
-    return { type: 'stdio', command: fill(command), args, env: filled(entry.env), cwd: entry.cwd && fill(entry.cwd) }
+    const args = entry.args?.map(expand) ?? []
+    return {
+      type: 'stdio',
+      command: expand(command),
+      args,
+      env: expandValues(entry.env),
+      cwd: entry.cwd && expand(entry.cwd),
+    }
   }
   if (url === undefined) return 'has neither a "command" nor a "url". Add one of them'
-  const other = stray('args', 'env', 'cwd') ?? (type === 'stdio' ? 'type' : undefined)
+  const other = firstGiven('args', 'env', 'cwd') ?? (type === 'stdio' ? 'type' : undefined)
   if (other) return `has a "url", and its "${other}" is for a program that we start. Remove one of the two`
-  return { type: type === 'sse' ? 'sse' : 'http', url: fill(url), headers: filled(entry.headers) }
+  return { type: type === 'sse' ? 'sse' : 'http', url: expand(url), headers: expandValues(entry.headers) }
 }
 
 /** The servers that are not disabled. Throws a `Refusal` for an entry that cannot work. */
@@ -78,10 +91,11 @@ export function serversOf({ settings, settingsFile, env }: Context): Server[] {
     )
     if (typeof address === 'string') throw refuse(address)
     const prefix = prefixOf(name)
-    const twin = servers.find((server) => server.prefix === prefix)
-    if (twin) throw refuse(`would name its tools ${prefix}, as mcpServers.${twin.name} does. Rename one of them`)
+    const clashing = servers.find((server) => server.prefix === prefix)
+    if (clashing)
+      throw refuse(`would name its tools ${prefix}, as mcpServers.${clashing.name} does. Rename one of them`)
     const given = Object.values(address.type === 'stdio' ? address.env : address.headers)
-    // A server may echo a token without its "Bearer".
+    // Split into words, because a server may echo a token without its "Bearer".
     servers.push({ name, prefix, address, secrets: [...secrets, ...given].flatMap((value) => value.split(/\s+/)) })
   }
   return servers

@@ -12,16 +12,22 @@ import type { Address } from './servers.ts'
 
 const MAX_MESSAGE_CHARS = 32 * 1024 * 1024
 
-/** Children of every depth and sandbox share it, so a server of ours that it starts in turn gets the least. */
-const LEAST = { depth: 999_999_999, sandbox: 'read-only' } as const
+/**
+ * Children of every depth and sandbox share the server. So if it starts a subagent-mcp of its own, that gets the fewest
+ * rights.
+ */
+const FEWEST_RIGHTS = { depth: 999_999_999, sandbox: 'read-only' } as const
 
-/** The SDK's own would leave the server running if the runtime were killed. `ended` is told why it stopped. */
+/**
+ * Starts an MCP server's program. The SDK's own transport would leave it running if the runtime were killed. `onEnded`
+ * is told why it stopped.
+ */
 export function stdioTransport(
-  { command, args, env: own, cwd: folder }: Extract<Address, { type: 'stdio' }>,
+  { command, args, env: configuredEnv, cwd: folder }: Extract<Address, { type: 'stdio' }>,
   context: Context,
-  ended: (why: string) => void,
+  onEnded: (why: string) => void,
 ): Transport {
-  const env = childEnvironment({ context, ...LEAST }, { env: own })
+  const env = childEnvironment({ context, ...FEWEST_RIGHTS }, { env: configuredEnv })
   const { path } = findProgram(command, { ...context, env })
   if (!path) throw new Error(`the program "${command}" was not found`)
   const fromHome = folder?.replace(/^~(?=[\\/]|$)/, () => homeOf(context.env))
@@ -34,18 +40,18 @@ export function stdioTransport(
       onLines(program.stdout, {
         maxChars: () => MAX_MESSAGE_CHARS,
         line(text) {
-          // Servers print banners and logs there too.
+          // Other lines are skipped: servers also print banners and logs to stdout.
           const message = JSONRPCMessageSchema.safeParse(parseJson(text)).data
           if (message) transport.onmessage?.(message)
         },
-        // There is no telling which call it answered, and that one would wait for ever.
+        // We cannot tell which call it answered, and that call would wait for ever. So the whole connection ends.
         tooLong() {
-          ended('it sent a message of over 32 MB')
+          onEnded('it sent a message of over 32 MB')
           void program.kill()
         },
       })
       void program.exited.then((exit) => {
-        ended(`it ${describeExit(exit, program.stderrTail())}`)
+        onEnded(`it ${describeExit(exit, program.stderrTail())}`)
         transport.onclose?.()
       })
     },

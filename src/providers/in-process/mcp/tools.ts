@@ -4,7 +4,7 @@ import type { JsonObject } from '../../../runtime/contract/events.ts'
 import type { Launch, Tool, Turn } from '../../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { allowsTool, namesTool, type ToolFilter } from '../../../runtime/contract/tool-filter.ts'
-import { untilAborted } from '../../subprocess/until-aborted.ts'
+import { untilAborted } from '../../timing.ts'
 import { clip } from '../clip.ts'
 import { withArrayItems } from '../models/array-items.ts'
 import type { Lease, ServerPool } from './pool.ts'
@@ -15,32 +15,32 @@ import { type Server, serversOf, toolName } from './servers.ts'
 const MAX_TOOLS = 100
 const DESCRIPTION_CHARS = 2000
 const CAUSE_CHARS = 600
-/** Shorter values are flags rather than keys. */
+/** Shorter values are taken for flags rather than keys, and are not redacted. */
 const SHORTEST_SECRET = 8
 
 export interface ServerTools {
   tools: Tool[]
-  /** The names of those that a read-only child may not have. */
+  /** The names of the tools that were left out because the child is read-only. */
   withheld: string[]
 }
 
 /** The user's other MCP servers, as one child may use them. */
 export class ChildServers {
-  private readonly held: { server: Server; lease: Lease }[]
+  private readonly leases: { server: Server; lease: Lease }[]
 
   constructor(
     pool: ServerPool,
     private readonly launch: Launch,
   ) {
     const { context, descriptor } = launch
-    this.held = serversOf(context)
-      .filter((server) => couldPass(descriptor.toolFilter, [server.prefix, `mcp__${server.name}`]))
+    this.leases = serversOf(context)
+      .filter((server) => filterMayAllowAny(descriptor.toolFilter, [server.prefix, `mcp__${server.name}`]))
       .map((server) => ({ server, lease: pool.lease(server, context) }))
   }
 
-  /** Asked for once a turn: a tool list that changed within one would lose the prompt cache. */
+  /** Call this once per turn: a tool list that changed within a turn would lose the prompt cache. */
   async list(turn: Turn): Promise<ServerTools> {
-    const listed = await Promise.all(this.held.map(({ server, lease }) => this.listOne(server, lease, turn)))
+    const listed = await Promise.all(this.leases.map(({ server, lease }) => this.listOne(server, lease, turn)))
     const all = listed.flat()
     const isAllowed = (tool: Tool): boolean => tool.readOnly || this.launch.sandbox !== 'read-only'
     const tools = all.filter(isAllowed)
@@ -52,19 +52,19 @@ export class ChildServers {
   }
 
   release(): void {
-    for (const { lease } of this.held.splice(0)) lease.release()
+    for (const { lease } of this.leases.splice(0)) lease.release()
   }
 
   private async listOne(server: Server, lease: Lease, turn: Turn): Promise<Tool[]> {
     const { context, descriptor } = this.launch
     try {
-      const listed = await abortable(turn.signal, () => listAfresh(lease))
+      const listed = await abortable(turn.signal, () => listWithReconnect(lease))
       const byName = new Map(listed.map((tool) => [tool.name, tool]))
       const siblings = [...byName.keys()]
       return [...byName.values()].flatMap((tool) => {
         const name = toolName(server, tool.name, siblings)
         const spellings = [name, `${server.prefix}__${tool.name}`, `mcp__${server.name}__${tool.name}`]
-        const usable = tool.execution?.taskSupport !== 'required' && passes(descriptor.toolFilter, spellings)
+        const usable = tool.execution?.taskSupport !== 'required' && filterAllows(descriptor.toolFilter, spellings)
         return usable ? [this.bind({ server, lease }, tool, name)] : []
       })
     } catch (error) {
@@ -82,9 +82,9 @@ export class ChildServers {
       description: ellipsize(tool.description || tool.title || tool.name, DESCRIPTION_CHARS),
       inputSchema: withArrayItems(tool.inputSchema),
       readOnly: tool.annotations?.readOnlyHint === true,
-      async call(input, { signal: turn, progress }) {
+      async call(input, { signal: turnSignal, progress }) {
         try {
-          const result = await abortable(turn, async (signal) =>
+          const result = await abortable(turnSignal, async (signal) =>
             (await lease.connection()).callTool(tool.name, input as JsonObject, { signal, progress }),
           )
           const text = textOfResult(result)
@@ -97,8 +97,8 @@ export class ChildServers {
   }
 }
 
-/** A connection that was lying idle may turn out to be dead. */
-async function listAfresh(lease: Lease): Promise<McpTool[]> {
+/** Tries once more on a new connection if the one that sat idle turns out to be dead. */
+async function listWithReconnect(lease: Lease): Promise<McpTool[]> {
   const connection = await lease.connection()
   const { hasWorked } = connection
   return connection.listTools().catch(async (error: unknown) => {
@@ -107,7 +107,7 @@ async function listAfresh(lease: Lease): Promise<McpTool[]> {
   })
 }
 
-/** `work` gets a signal of its own, because the SDK never takes its listeners off one. */
+/** `work` gets a signal of its own, because the SDK never removes its listeners from one. */
 function abortable<Result>(signal: AbortSignal, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
   signal.throwIfAborted()
   const own = new AbortController()
@@ -115,19 +115,21 @@ function abortable<Result>(signal: AbortSignal, work: (signal: AbortSignal) => P
 }
 
 /** A filter may spell a name as we offer it or as the user's host does. Denying either spelling denies the tool. */
-function passes(filter: ToolFilter | undefined, spellings: string[]): boolean {
+function filterAllows(filter: ToolFilter | undefined, spellings: string[]): boolean {
   const { allow, deny } = filter ?? {}
   return spellings.some((name) => allowsTool({ allow }, name)) && spellings.every((name) => allowsTool({ deny }, name))
 }
 
-function couldPass(filter: ToolFilter | undefined, prefixes: string[]): boolean {
+/** Whether the filter could allow any tool of the server with these prefixes. If not, the server need not start. */
+function filterMayAllowAny(filter: ToolFilter | undefined, prefixes: string[]): boolean {
   const named = filter?.allow?.filter((entry) => prefixes.some((prefix) => namesTool(prefix, entry))) ?? []
-  return passes(filter, prefixes) || named.some((entry) => passes(filter, [entry, ...prefixes]))
+  return filterAllows(filter, prefixes) || named.some((entry) => filterAllows(filter, [entry, ...prefixes]))
 }
 
+/** The error's message on one short line, with the server's secrets redacted. */
 export function causeOf(error: unknown, { secrets }: Server): string {
-  const hidden = secrets
+  const redacted = secrets
     .filter((secret) => secret.length >= SHORTEST_SECRET)
     .reduce((text, secret) => text.replaceAll(secret, '[secret]'), messageOf(error))
-  return clip(oneLine(hidden), CAUSE_CHARS).replace(/\.$/, '')
+  return clip(oneLine(redacted), CAUSE_CHARS).replace(/\.$/, '')
 }

@@ -1,3 +1,5 @@
+// Finds bash and the sandbox's programs, and checks that the sandbox can start on this machine.
+
 import { spawnSync } from 'node:child_process'
 import { createRequire } from 'node:module'
 import { delimiter, isAbsolute } from 'node:path'
@@ -13,18 +15,20 @@ export interface Programs {
   linux?: { bwrap: string; socat: string; seccomp: string }
 }
 
-const PROBE = '--unshare-user --unshare-pid --unshare-net --ro-bind / / --dev /dev --proc /proc'.split(' ')
+const PROBE_ARGS = '--unshare-user --unshare-pid --unshare-net --ro-bind / / --dev /dev --proc /proc'.split(' ')
 const PROBE_MS = 10_000
 
-const working = new Set<string>()
-/** What was found for a connection's sandboxed children, so that each of them need not search the PATH. */
-const found = new WeakMap<Scope['context'], Programs>()
+const workingBwraps = new Set<string>()
+/** Cached for each connection, so that not every sandboxed child searches the PATH. */
+const cache = new WeakMap<Scope['context'], Programs>()
 
-/** What runs this child's commands, or why nothing can and the fix. It does not load the sandbox library. */
+/**
+ * The programs that run this child's commands, or why there are none and the fix. Does not load the sandbox library.
+ */
 export function findPrograms({ sandbox, context }: Scope): Programs | { problem: string } {
-  const known = sandbox === 'full-access' ? undefined : found.get(context)
-  if (known) return known
-  // Only in the folders that the policy keeps children from writing to.
+  const cached = sandbox === 'full-access' ? undefined : cache.get(context)
+  if (cached) return cached
+  // Search only absolute PATH entries: those are the ones that the policy stops children from writing to.
   const folders = (context.env[pathVariableIn(context.env)] ?? '').split(delimiter).filter((each) => isAbsolute(each))
   const path = folders.join(delimiter) || '/usr/bin:/bin'
   const find = (name: string): string | null => which.sync(name, { path, nothrow: true })
@@ -32,35 +36,38 @@ export function findPrograms({ sandbox, context }: Scope): Programs | { problem:
   if (!bash) return { problem: 'bash is not on the PATH. Install it.' }
   if (sandbox === 'full-access' || process.platform === 'darwin') return { bash }
 
-  const lacking = (cause: string, fix: string): { problem: string } => ({
+  const unavailable = (cause: string, fix: string): { problem: string } => ({
     problem: `${cause}. ${fix}, or set "sandbox" to "full-access" in ${context.settingsFile} to run commands with no sandbox.`,
   })
-  if (process.platform !== 'linux') return lacking('this system has no sandbox for commands', 'Use Linux or WSL 2')
+  if (process.platform !== 'linux') return unavailable('this system has no sandbox for commands', 'Use Linux or WSL 2')
   const [bwrap, socat] = [find('bwrap'), find('socat')]
   if (!bwrap || !socat) {
     const cause = `its sandbox needs ${bwrap ? 'socat' : 'bwrap'}, which is not on the PATH`
-    return lacking(cause, 'Install the packages bubblewrap and socat')
+    return unavailable(cause, 'Install the packages bubblewrap and socat')
   }
   try {
     const seccomp = createRequire(import.meta.url).resolve(
       `@anthropic-ai/sandbox-runtime/vendor/seccomp/${process.arch}/apply-seccomp`,
     )
     probe(bwrap, [seccomp, bash, '-c', ''])
-    // The library runs it, from the PATH of this process.
-    if (!which.sync('which', { nothrow: true })) return lacking('its sandbox needs the program which', 'Install it')
+    // The sandbox library runs `which`, and finds it on this process's own PATH.
+    if (!which.sync('which', { nothrow: true })) return unavailable('its sandbox needs the program which', 'Install it')
     const programs = { bash, linux: { bwrap, socat, seccomp } }
-    found.set(context, programs)
+    cache.set(context, programs)
     return programs
   } catch (error) {
     const cause = `its sandbox cannot start here (${ellipsize(oneLine(messageOf(error)), 200)})`
-    return lacking(cause, 'Allow user namespaces (a container or AppArmor may forbid them)')
+    return unavailable(cause, 'Allow user namespaces (a container or AppArmor may forbid them)')
   }
 }
 
-/** Being installed proves little. A failure is not remembered, so that a fix needs no restart. */
+/**
+ * Starts an empty sandbox, since an installed bwrap may still be forbidden to work. A failure is not cached, so that a
+ * fix needs no restart.
+ */
 function probe(bwrap: string, command: string[]): void {
-  if (working.has(bwrap)) return
-  const { status, stderr, error } = spawnSync(bwrap, [...PROBE, '--', ...command], {
+  if (workingBwraps.has(bwrap)) return
+  const { status, stderr, error } = spawnSync(bwrap, [...PROBE_ARGS, '--', ...command], {
     cwd: '/',
     env: {},
     encoding: 'utf8',
@@ -68,5 +75,5 @@ function probe(bwrap: string, command: string[]): void {
     timeout: PROBE_MS,
   })
   if (status !== 0) throw error ?? new Error(stderr || 'bwrap failed')
-  working.add(bwrap)
+  workingBwraps.add(bwrap)
 }

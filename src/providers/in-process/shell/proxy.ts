@@ -1,33 +1,38 @@
+// The HTTP proxy that is a sandboxed command's only route to the network.
+
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import type { Socket } from 'node:net'
-import { matchesDomainPatternWithPort } from '@anthropic-ai/sandbox-runtime/dist/sandbox/domain-pattern.js'
-import { createHttpProxyServer } from '@anthropic-ai/sandbox-runtime/dist/sandbox/http-proxy.js'
+import type { Context } from '../../../runtime/contract/settings.ts'
 import {
   canonicalizeHost,
   isValidHost,
+  loadSandboxModule,
+  matchesDomainPatternWithPort,
   resolveParentProxy,
-} from '@anthropic-ai/sandbox-runtime/dist/sandbox/parent-proxy.js'
-import { createResolvedAddressGuard } from '@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'
-import type { Context } from '../../../runtime/contract/settings.ts'
+} from '../../sandbox-runtime.ts'
 
 export interface Proxy {
   token: string
-  /** Absent on a socket file. */
+  /** Absent if it listens on a Unix socket. */
   port?: number
-  /** As `host:port`. */
+  /** The addresses that it refused, as `hostname:port`. */
   refused: Set<string>
   close(): void
 }
 
 const MAX_REFUSED = 100
 
-/** One command's only way out, with its own connection's `allowedDomains`. It listens at `socket`, or on loopback. */
+/**
+ * Opens a proxy for one command, which lets only `allowedDomains` through. It listens on `socket`, or else on loopback.
+ */
 export async function openProxy({ env, settings: { allowedDomains } }: Context, socket?: string): Promise<Proxy> {
+  const { createHttpProxyServer } = await loadSandboxModule.httpProxy()
+  const { createResolvedAddressGuard } = await loadSandboxModule.addressGuard()
   const token = randomBytes(16).toString('hex')
   const refused = new Set<string>()
   const guard = createResolvedAddressGuard({ allowedDomains })
-  // Never undefined, for which the library would take the runtime's own variable.
+  // Never undefined: the library would then fall back to the runtime's own environment.
   const variable = (name: string): string => env[name] ?? env[name.toLowerCase()] ?? ''
   const server = createHttpProxyServer({
     proxyAuthToken: token,
@@ -37,14 +42,14 @@ export async function openProxy({ env, settings: { allowedDomains } }: Context, 
       noProxy: variable('NO_PROXY'),
     }),
     lookupFor: (port) => guard.lookupFor(port),
-    filter(port, host) {
-      const name = isValidHost(host) ? canonicalizeHost(host) : undefined
+    filter(port, hostname) {
+      const name = isValidHost(hostname) ? canonicalizeHost(hostname) : undefined
       if (name && allowedDomains.some((pattern) => matchesDomainPatternWithPort(name, port, pattern))) return true
-      if (refused.size < MAX_REFUSED) refused.add(`${host}:${port}`)
+      if (refused.size < MAX_REFUSED) refused.add(`${hostname}:${port}`)
       return false
     },
   })
-  // The server forgets a connection that has become a tunnel.
+  // Tracked here because the server does not close a connection that has become a CONNECT tunnel.
   const clients = new Set<Socket>()
   server.on('connection', (client) => clients.add(client.once('close', () => clients.delete(client))))
   await once(server.listen(socket ? { path: socket } : { host: '127.0.0.1', port: 0 }), 'listening')

@@ -1,34 +1,38 @@
+// Runs a shell command line to its end, with a time limit, and collects its output.
+
 import { constants } from 'node:os'
 import type { ToolCall } from '../../../runtime/contract/provider.ts'
 import { spawnWatched } from '../../subprocess/spawn.ts'
-import type { Output } from './output.ts'
+import type { OutputBuffer } from './output.ts'
 
-export interface Run extends ToolCall {
+export interface RunOptions extends ToolCall {
   bash: string
   cwd: string
   env: Record<string, string>
   seconds: number
   progressMs: number
-  output: Output
+  output: OutputBuffer
 }
 
-/** An exit status, as a shell gives it. */
-export type Ending = number | 'timeout'
+/** An exit status as a shell gives it: 128 plus the signal's number if a signal ended the command. */
+export type ExitStatus = number | 'timeout'
 
-// Node's pipes are sockets, through which /dev/stderr cannot be opened, so `cat` stands between. It
-// ignores the SIGTERM that ends the tree, and so passes on the last words of the others.
-const PLUMBING = `trap '' TERM; exec </dev/null > >(command -p cat) 2>&1; trap - TERM`
+// Node's pipes are sockets, on which a command cannot open /dev/stderr, so the output goes through `cat`. That ignores
+// the SIGTERM that ends the process tree, and so still passes on the last output of the others.
+const REDIRECT_OUTPUT = `trap '' TERM; exec </dev/null > >(command -p cat) 2>&1; trap - TERM`
 
-export function quoted(word: string): string {
+export function shellQuote(word: string): string {
   return `'${word.replaceAll("'", `'\\''`)}'`
 }
 
-/** Runs one program, given as a line of shell words. Returns when nothing that it started is left. */
-export async function run(line: string, given: Run): Promise<Ending> {
-  const { bash, cwd, env, seconds, progressMs, output, signal, progress } = given
+/**
+ * `line` is one program with its arguments, quoted for a shell. Returns when nothing that it started is still running.
+ */
+export async function runCommandLine(line: string, options: RunOptions): Promise<ExitStatus> {
+  const { bash, cwd, env, seconds, progressMs, output, signal, progress } = options
   signal.throwIfAborted()
   // This bash is outside the sandbox, so it must read no start-up file.
-  const child = spawnWatched(bash, ['--norc', '-p', '-c', `${PLUMBING}; exec ${line}`], { cwd, env })
+  const child = spawnWatched(bash, ['--norc', '-p', '-c', `${REDIRECT_OUTPUT}; exec ${line}`], { cwd, env })
   child.stdin.end()
   for (const stream of [child.stdout, child.stderr])
     stream.setEncoding('utf8').on('data', (text: string) => output.add(text))

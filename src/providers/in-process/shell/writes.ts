@@ -1,24 +1,27 @@
+// Collects the writes that a sandboxed command attempts, as the sandbox reports them over a socket.
+
 import { once } from 'node:events'
 import { createServer } from 'node:net'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
 import { onLines, parseJson } from '../../../runtime/util/lines.ts'
-import { orElse } from '../../git-paths.ts'
+import { orElse } from '../../or-else.ts'
 import { realPathOf } from '../../real-path.ts'
-import { within } from '../../subprocess/spawn.ts'
+import { withTimeout } from '../../timing.ts'
 
-/**
- * The writes that one command's processes tried, as the sandbox reports them. They say whose a change is and
- * what was refused. They enforce nothing: a process can mislead the reporter.
- */
+/** Used to attribute changes and to report refusals, never to enforce anything: a process can mislead the reporter. */
 export interface Writes {
-  /** Real paths, but for the folders that it only tried to make. */
+  /** The real paths that it tried to write, other than those in `createdFolders`. */
   paths: Set<string>
-  made: Set<string>
-  /** Both ends of each rename, which takes along all that is below. */
+  /** The folders that it tried to create. */
+  createdFolders: Set<string>
+  /** The source and the target of each rename. A rename also moves everything below them. */
   moved: Set<string>
-  /** We lost track: it wrote through a link that was gone before we could follow it, or more than we keep. */
-  isVague: boolean
+  /**
+   * The record is incomplete: it wrote through a link that was gone before we could follow it, or wrote more paths than
+   * we keep.
+   */
+  isIncomplete: boolean
 }
 
 const MAX_PATHS = 200_000
@@ -30,37 +33,38 @@ const event = z.object({ syscall: z.string(), path: z.string().startsWith('/') }
 
 /** Listens at `socket`. Call `finish` once the command has ended. */
 export async function observeWrites(socket: string): Promise<{ finish(): Promise<Writes> }> {
-  const writes: Writes = { paths: new Set(), made: new Set(), moved: new Set(), isVague: false }
+  const writes: Writes = { paths: new Set(), createdFolders: new Set(), moved: new Set(), isIncomplete: false }
   const links = new Set<string>()
-  const note = (text: string): void => {
+  const record = (text: string): void => {
     const { syscall, path: asked } = event.safeParse(parseJson(text)).data ?? {}
     if (syscall === undefined || asked === undefined || /^\/(dev|proc)\//.test(asked)) return
-    if (writes.paths.size + writes.made.size >= MAX_PATHS) {
-      writes.isVague = true
+    if (writes.paths.size + writes.createdFolders.size >= MAX_PATHS) {
+      writes.isIncomplete = true
       return
     }
-    const path = landing(syscall, asked)
-    writes.isVague ||= links.size > 0 && liesIn(links, ACTS_ON_LINK.test(syscall) ? dirname(path) : path)
+    const path = affectedPath(syscall, asked)
+    writes.isIncomplete ||= links.size > 0 && isUnderAny(links, ACTS_ON_LINK.test(syscall) ? dirname(path) : path)
     if (syscall.startsWith('symlink')) links.add(path)
-    writes[syscall.startsWith('mkdir') ? 'made' : 'paths'].add(path)
+    writes[syscall.startsWith('mkdir') ? 'createdFolders' : 'paths'].add(path)
     if (syscall.startsWith('rename')) writes.moved.add(path)
   }
   const server = createServer((reporter) => {
     reporter.on('error', () => {})
-    onLines(reporter, { maxChars: () => MAX_LINE_CHARS, line: note, tooLong: () => reporter.destroy() })
+    onLines(reporter, { maxChars: () => MAX_LINE_CHARS, line: record, tooLong: () => reporter.destroy() })
   })
   await once(server.listen(socket), 'listening')
   let finished: Promise<Writes> | undefined
-  return { finish: () => (finished ??= within(DRAIN_MS, once(server.close(), 'close')).then(() => writes)) }
+  return { finish: () => (finished ??= withTimeout(DRAIN_MS, once(server.close(), 'close')).then(() => writes)) }
 }
 
-/** Whether `path` or a folder above it is one of `places`. */
-export function liesIn(places: ReadonlySet<string>, path: string): boolean {
-  return places.has(path) || (path !== dirname(path) && liesIn(places, dirname(path)))
+/** Whether `path` or a folder above it is one of `folders`. */
+export function isUnderAny(folders: ReadonlySet<string>, path: string): boolean {
+  return folders.has(path) || (path !== dirname(path) && isUnderAny(folders, dirname(path)))
 }
 
-function landing(syscall: string, path: string): string {
-  // A link can go while it is being followed, and a loop of links leads nowhere.
+/** The real path that a system call acts on. Some calls act on a link itself, and not on its target. */
+function affectedPath(syscall: string, path: string): string {
+  // Resolving fails on a loop of links, or on a link that is removed meanwhile.
   const real = (each: string): string => orElse(each, () => realPathOf(each))
   return ACTS_ON_LINK.test(syscall) ? join(real(dirname(path)), basename(path)) : real(path)
 }

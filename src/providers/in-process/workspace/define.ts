@@ -1,3 +1,5 @@
+// What the model loop's own tools share: input validation, the path policy, and errors that tell the model what to do.
+
 import { relative } from 'node:path'
 import * as z from 'zod'
 import { describeIssues, errnoOf, messageOf } from '../../../runtime/contract/errors.ts'
@@ -12,13 +14,14 @@ export interface Workspace extends Scope {
   record(fact: Fact): void
 }
 
-/** What one call of a tool works with. */
-export interface Call extends ToolCall {
+/** What a tool's `run` is given for one call. */
+export interface ToolContext extends ToolCall {
   policy: Policy
-  /** The most that a result may show of files, leaving room for a closing hint. */
-  room: number
-  /** The real path, if the policy allows the access. Otherwise records the refusal and throws it. */
+  /** The most characters of content that a result may hold. This leaves space for a closing hint. */
+  maxChars: number
+  /** Returns the real path if the policy allows the access. Otherwise records the refusal and throws. */
   permit(access: 'read' | 'write', path: string): string
+  /** Records that the call changed a file. */
   changed(path: string): void
   /** Tells the parent of a refusal. */
   denied(what: string): void
@@ -26,13 +29,13 @@ export interface Call extends ToolCall {
   show(path: string): string
 }
 
-interface Definition<Input> {
+interface ToolDefinition<Input> {
   name: string
   description: string
   input: z.ZodType<Input>
   readOnly: boolean
   /** Throws an error whose message tells the model what to do. */
-  run(input: Input, call: Call): Promise<string>
+  run(input: Input, call: ToolContext): Promise<string>
 }
 
 export interface WorkspaceTool {
@@ -49,7 +52,7 @@ export const filePath = argumentText.describe('Absolute, or relative to your dir
 
 const HINT_CHARS = 300
 
-const ADVICE: Record<string, string> = {
+const ADVICE_BY_ERRNO: Record<string, string> = {
   ENOENT: 'There is no such file or folder. Find the right path with glob.',
   ENOTDIR: 'A part of the path is a file, not a folder. Check the path with glob.',
   EEXIST: 'A part of the path is a file, not a folder. Choose another path.',
@@ -59,7 +62,7 @@ const ADVICE: Record<string, string> = {
   ENOSPC: 'The disk is full. Say so in your answer.',
 }
 
-/** The shell is defined anew for each child. */
+/** Cached, because the shell tool is defined again for each child. */
 const schemas = new WeakMap<z.ZodType, JsonObject>()
 
 function schemaOf(input: z.ZodType): JsonObject {
@@ -73,7 +76,7 @@ function schemaOf(input: z.ZodType): JsonObject {
   return inputSchema
 }
 
-export function defineTool<Input>(definition: Definition<Input>): WorkspaceTool {
+export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceTool {
   const { name, description, input, readOnly } = definition
   const inputSchema = schemas.get(input) ?? schemaOf(input)
   const bind = (workspace: Workspace): Tool => ({
@@ -81,17 +84,19 @@ export function defineTool<Input>(definition: Definition<Input>): WorkspaceTool 
     description,
     inputSchema,
     readOnly,
-    async call(given, toolCall) {
+    async call(args, toolCall) {
       const { signal } = toolCall
-      const parsed = input.safeParse(withoutNulls(given))
+      const parsed = input.safeParse(withoutNulls(args))
       if (!parsed.success) {
         return { text: `${describeIssues(parsed.error)}. Correct the arguments and call again.`, isError: true }
       }
       try {
         signal.throwIfAborted()
-        return { text: await definition.run(parsed.data, callOf(name, workspace, toolCall)) }
+        return { text: await definition.run(parsed.data, toolContextOf(name, workspace, toolCall)) }
       } catch (error) {
-        const text = signal.aborted ? 'The call was interrupted.' : (ADVICE[errnoOf(error) ?? ''] ?? messageOf(error))
+        const text = signal.aborted
+          ? 'The call was interrupted.'
+          : (ADVICE_BY_ERRNO[errnoOf(error) ?? ''] ?? messageOf(error))
         return { text: ellipsize(text, workspace.context.settings.limits.resultChars), isError: true }
       }
     },
@@ -99,7 +104,7 @@ export function defineTool<Input>(definition: Definition<Input>): WorkspaceTool 
   return { name, bind }
 }
 
-function callOf(tool: string, workspace: Workspace, toolCall: ToolCall): Call {
+function toolContextOf(tool: string, workspace: Workspace, toolCall: ToolCall): ToolContext {
   const { cwd, context } = workspace
   const policy = policyOf(workspace)
   const show = (path: string): string => {
@@ -110,7 +115,7 @@ function callOf(tool: string, workspace: Workspace, toolCall: ToolCall): Call {
   return {
     ...toolCall,
     policy,
-    room: context.settings.limits.resultChars - HINT_CHARS,
+    maxChars: context.settings.limits.resultChars - HINT_CHARS,
     show,
     denied,
     changed: (path) => workspace.record({ type: 'changed', files: [path] }),

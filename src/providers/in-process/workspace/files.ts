@@ -1,14 +1,16 @@
+// Opens and replaces files safely while commands and other children change the same folders.
+
 import { randomUUID } from 'node:crypto'
 import { constants, type Stats } from 'node:fs'
 import { access, type FileHandle, lstat, open, rename, rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import PQueue from 'p-queue'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
-import { pinned, SWAPPED } from './pinned.ts'
+import { pinned, SWAPPED_FOR_LINK } from './pinned.ts'
 
 const queues = new Map<string, PQueue>()
 
-/** Runs the changes to one real path in turn, whichever children make them. */
+/** Runs the changes to one real path one at a time, across all children. */
 export async function exclusively<Result>(path: string, change: () => Promise<Result>): Promise<Result> {
   const queue = queues.get(path) ?? new PQueue({ concurrency: 1 }).on('idle', () => queues.delete(path))
   queues.set(path, queue)
@@ -16,18 +18,18 @@ export async function exclusively<Result>(path: string, change: () => Promise<Re
 }
 
 export function assertRegular(stats: Stats): void {
-  if (stats.isSymbolicLink()) throw new Error(SWAPPED)
+  if (stats.isSymbolicLink()) throw new Error(SWAPPED_FOR_LINK)
   if (stats.isDirectory()) throw new Error('That is a folder. Name a file; glob lists the files in a folder.')
   if (!stats.isFile()) throw new Error('That is a pipe, a socket or a device. Name a regular file.')
 }
 
-/** Opens a real path for reading, through no link. */
+/** Opens a real path for reading, without following any link. */
 export function openFile(real: string): Promise<{ file: FileHandle; stats: Stats }> {
   return pinned(real, { create: false }, async (path) => {
-    // Looked at first, because merely opening a pipe or a device has effects.
+    // Checked before opening, because merely opening a pipe or a device has side effects.
     const stats = await lstat(path)
     assertRegular(stats)
-    // The flags hold if it was swapped for a link or a pipe since.
+    // The flags cover the case that it has been swapped for a link or a pipe since that check.
     return { file: await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK), stats }
   })
 }
@@ -44,7 +46,10 @@ export async function withFile<Result>(
   }
 }
 
-/** By rename: nobody sees half a file, a full disk loses nothing, and a hard link carries no write elsewhere. */
+/**
+ * Writes a temporary file and renames it. So nobody sees half a file, a full disk loses nothing, and the write cannot
+ * reach another path through a hard link.
+ */
 export function replaceFile(real: string, bytes: Uint8Array): Promise<'created' | 'replaced'> {
   return pinned(real, { create: true }, (path) => replaceAt(path, bytes))
 }
@@ -58,22 +63,23 @@ async function replaceAt(path: string, bytes: Uint8Array): Promise<'created' | '
     assertRegular(old)
     await access(path, constants.W_OK)
   }
-  const draft = join(dirname(path), `.${randomUUID()}.tmp`)
-  const file = await open(draft, 'wx', old ? 0o600 : 0o666)
+  const temporary = join(dirname(path), `.${randomUUID()}.tmp`)
+  const file = await open(temporary, 'wx', old ? 0o600 : 0o666)
   try {
-    await fill(file, bytes, old).finally(() => file.close())
-    await rename(draft, path)
+    await writeContents(file, bytes, old).finally(() => file.close())
+    await rename(temporary, path)
   } catch (error) {
-    await rm(draft, { force: true })
+    await rm(temporary, { force: true })
     throw error
   }
   return old ? 'replaced' : 'created'
 }
 
-async function fill(file: FileHandle, bytes: Uint8Array, old: Stats | undefined): Promise<void> {
+async function writeContents(file: FileHandle, bytes: Uint8Array, old: Stats | undefined): Promise<void> {
   await file.writeFile(bytes)
   if (!old) return
-  // Only root may give a file away, and root in a container must, or the user loses the file.
+  // Keep the owner: if we run as root in a container, the user would otherwise lose the file. For anyone else this may
+  // fail.
   await file.chown(old.uid, old.gid).catch(() => undefined)
   await file.chmod(old.mode)
 }

@@ -5,7 +5,7 @@ import { argumentText, defineTool } from './define.ts'
 import { ripgrep } from './ripgrep.ts'
 
 const MAX_FILES = 500
-const NONE = 'No file matches. For all files in a folder use folder/**, also for one that git ignores.'
+const NO_MATCH = 'No file matches. For all files in a folder use folder/**, also for one that git ignores.'
 
 export const glob = defineTool({
   name: 'glob',
@@ -21,22 +21,22 @@ export const glob = defineTool({
       return `No file matches: ${call.show(folder)} is not a folder.`
     }
     const files: string[] = []
-    let room = call.room
+    let charsLeft = call.maxChars
     for await (const found of ripgrep({ folder, flags: ['--files', ...flagsFor(rest)], separator: '\0' }, call)) {
       const path = join(folder, found)
       if (call.policy.read(path).why) continue
       const shown = call.show(path)
-      room -= shown.length + 1
-      if (room < 0 || files.length === MAX_FILES) {
+      charsLeft -= shown.length + 1
+      if (charsLeft < 0 || files.length === MAX_FILES) {
         return [...files.sort(), `[More files match than these ${files.length}. Use a narrower pattern.]`].join('\n')
       }
       files.push(shown)
     }
-    return files.sort().join('\n') || NONE
+    return files.sort().join('\n') || NO_MATCH
   },
 })
 
-/** The folder that the pattern names outright, which the policy can judge, and the pattern within it. */
+/** Splits a pattern into its literal leading folder, which the policy can check, and the pattern within that folder. */
 function split(pattern: string): { base: string; rest: string } {
   if (pattern === '.') return { base: '.', rest: '**' }
   if (!pattern.includes('/')) return { base: '.', rest: `**/${pattern}` }
@@ -45,7 +45,7 @@ function split(pattern: string): { base: string; rest: string } {
 }
 
 function flagsFor(rest: string): string[] {
-  // A glob overrides .gitignore for whatever it matches, and these match every folder.
+  // Pass no glob for a pattern that matches everything: in ripgrep a glob overrides .gitignore for whatever it matches.
   if (/^\*\*(\/\*\*?)?$/.test(rest)) return []
   const depth = rest.includes('**') ? [] : [`--max-depth=${rest.split('/').length}`]
   return [`--glob=/${rest}`, ...depth]

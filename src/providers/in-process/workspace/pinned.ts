@@ -1,3 +1,5 @@
+// Guards against a folder being swapped for a link between the policy's check of a path and its use.
+
 import { closeSync, constants, existsSync, mkdirSync, openSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
@@ -6,15 +8,16 @@ import { isLink, realPathOf } from '../../real-path.ts'
 /** Node has no `openat`, but on Linux a path through /proc starts from an open folder. */
 export const CAN_PIN = process.platform === 'linux' && existsSync('/proc/self/fd')
 
-export const SWAPPED = 'A part of the path became a link during the call. Call again.'
+export const SWAPPED_FOR_LINK = 'A part of the path became a link during the call. Call again.'
 
-/** Needs no right to list the folder. */
+/** Opens a folder without needing the right to list it. Node has no constant for this flag. */
 const O_PATH = 0o10000000
-const FOLDER = O_PATH | constants.O_DIRECTORY | constants.O_NOFOLLOW
+const FOLDER_FLAGS = O_PATH | constants.O_DIRECTORY | constants.O_NOFOLLOW
 
 /**
- * Gives `use` a way to the real path `real` that passes through no link, even if a command swaps one of its
- * folders for a link after the policy has judged it. `create` makes the missing folders.
+ * Calls `use` with a path that leads to `real` through no link. On Linux each folder on the way is opened in turn, and
+ * the last is held open ("pinned") meanwhile. Elsewhere the folders are only checked first. `create` makes the missing
+ * ones.
  */
 export async function pinned<Result>(
   real: string,
@@ -23,30 +26,30 @@ export async function pinned<Result>(
 ): Promise<Result> {
   const folder = dirname(real)
   if (!CAN_PIN) {
-    if (realPathOf(folder) !== folder) throw new Error(SWAPPED)
+    if (realPathOf(folder) !== folder) throw new Error(SWAPPED_FOR_LINK)
     if (create) mkdirSync(folder, { recursive: true })
     return use(real)
   }
-  let open = openSync('/', FOLDER)
+  let fd = openSync('/', FOLDER_FLAGS)
   try {
     for (const name of folder.split('/').filter(Boolean)) {
-      const parent = open
-      open = enter(`/proc/self/fd/${parent}/${name}`, create)
+      const parent = fd
+      fd = openFolder(`/proc/self/fd/${parent}/${name}`, create)
       closeSync(parent)
     }
-    return await use(join(`/proc/self/fd/${open}`, basename(real)))
+    return await use(join(`/proc/self/fd/${fd}`, basename(real)))
   } finally {
-    closeSync(open)
+    closeSync(fd)
   }
 }
 
-function enter(path: string, create: boolean): number {
+function openFolder(path: string, create: boolean): number {
   try {
-    return openSync(path, FOLDER)
+    return openSync(path, FOLDER_FLAGS)
   } catch (error) {
-    if (isLink(path)) throw new Error(SWAPPED)
+    if (isLink(path)) throw new Error(SWAPPED_FOR_LINK)
     if (!create || errnoOf(error) !== 'ENOENT') throw error
     mkdirSync(path, { recursive: true })
-    return enter(path, false)
+    return openFolder(path, false)
   }
 }

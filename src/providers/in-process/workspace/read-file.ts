@@ -8,7 +8,7 @@ import { withFile } from './files.ts'
 const PAGE_LINES = 2000
 const LINE_CHARS = 2000
 const CHUNK_BYTES = 64 * 1024
-const CUT = ' [line cut]'
+const CUT_MARKER = ' [line cut]'
 
 export const readFile = defineTool({
   name: 'read_file',
@@ -23,19 +23,19 @@ export const readFile = defineTool({
   run: ({ path, offset, limit = PAGE_LINES }, call) =>
     withFile(call.permit('read', path), async (file, { size }) => {
       const first = offset || 1
-      const width = Math.min(limit === 1 ? Infinity : LINE_CHARS, call.room - 50)
+      const width = Math.min(limit === 1 ? Infinity : LINE_CHARS, call.maxChars - 50)
       const page: string[] = []
       const hints = new Set<string>()
-      let room = call.room
-      let number = 0
+      let charsLeft = call.maxChars
+      let lineNumber = 0
       reading: for await (const lines of linesOf(textOf(file, size, call.signal), width + 2)) {
         for (const line of lines) {
-          if (++number < first) continue
+          if (++lineNumber < first) continue
           const cut = line.length > width
-          const row = `${number}\t${head(line, width)}${cut ? CUT : ''}`
-          room -= row.length + 1
-          if (room < 0 || page.length === limit) {
-            hints.add(`[The file goes on (${size} bytes in all). Continue with offset ${number}.]`)
+          const row = `${lineNumber}\t${head(line, width)}${cut ? CUT_MARKER : ''}`
+          charsLeft -= row.length + 1
+          if (charsLeft < 0 || page.length === limit) {
+            hints.add(`[The file goes on (${size} bytes in all). Continue with offset ${lineNumber}.]`)
             break reading
           }
           page.push(row)
@@ -43,8 +43,9 @@ export const readFile = defineTool({
           if (cut && limit === 1) hints.add('[No more of this line fits in a result.]')
         }
       }
-      if (number === 0) return '[The file is empty.]'
-      if (number < first) throw new Error(`The file ends at line ${number}. Use an offset from 1 to ${number}.`)
+      if (lineNumber === 0) return '[The file is empty.]'
+      if (lineNumber < first)
+        throw new Error(`The file ends at line ${lineNumber}. Use an offset from 1 to ${lineNumber}.`)
       return [...page, ...hints].join('\n')
     }),
 })
@@ -57,21 +58,25 @@ async function* textOf(file: FileHandle, size: number, signal: AbortSignal): Asy
   }
   let bytes = await next()
   const decoder = new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8')
-  for (let start = true; bytes.length > 0; start = false, bytes = await next()) {
+  for (let isFirstChunk = true; bytes.length > 0; isFirstChunk = false, bytes = await next()) {
     const text = decoder.decode(bytes, { stream: true })
-    if (start && text.includes('\0')) throw new Error(`That is a binary file of ${size} bytes. Only text can be read.`)
+    if (isFirstChunk && text.includes('\0'))
+      throw new Error(`That is a binary file of ${size} bytes. Only text can be read.`)
     yield text
   }
   yield decoder.decode()
 }
 
-/** Lines in batches, since awaiting each would crawl through a large file. Keeps `keep` characters of an open one. */
-async function* linesOf(chunks: AsyncIterable<string>, keep: number): AsyncGenerator<string[]> {
-  let open = ''
+/**
+ * Yields lines in batches, since awaiting each line would be slow on a large file. Of a line that has not ended yet,
+ * only `maxChars` are kept.
+ */
+async function* linesOf(chunks: AsyncIterable<string>, maxChars: number): AsyncGenerator<string[]> {
+  let partial = ''
   for await (const chunk of chunks) {
-    const lines = (open + chunk).split(/\r?\n/)
-    open = lines.pop()?.slice(0, keep) ?? ''
+    const lines = (partial + chunk).split(/\r?\n/)
+    partial = lines.pop()?.slice(0, maxChars) ?? ''
     yield lines
   }
-  if (open) yield [open]
+  if (partial) yield [partial]
 }

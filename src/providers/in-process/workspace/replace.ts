@@ -1,3 +1,5 @@
+// The text replacement behind edit_file, which preserves a file's encoding and line ends.
+
 import { isAscii, isUtf8 } from 'node:buffer'
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js'
 
@@ -10,10 +12,11 @@ interface Edit {
   all: boolean
 }
 
-/** A file as a string of its code units, which turns back into the same bytes whatever they are. */
-interface Units {
+/** A file as a string of its code units. This converts back to the same bytes, even if they are not valid text. */
+interface CodeUnits {
   text: string
-  of(text: string): string
+  /** Converts the model's text to the file's code units. */
+  encode(text: string): string
   toBytes(units: string): Buffer
 }
 
@@ -22,19 +25,19 @@ export function replaceText(bytes: Buffer, edit: Edit): { bytes: Buffer; count: 
   const units = unitsOf(bytes)
   const { text } = units
   if (text.includes('\0')) throw new Error('That is a binary file. Only text can be edited.')
-  const from = withLf(units.of(edit.from))
-  const to = withLf(units.of(edit.to))
+  const from = withLf(units.encode(edit.from))
+  const to = withLf(units.encode(edit.to))
   if (from === to) throw new Error('old_text and new_text are the same. Put the changed text in new_text.')
 
-  const flat = withLf(text)
-  const starts = matchesIn(flat, from, edit.all)
+  const normalized = withLf(text)
+  const starts = matchesIn(normalized, from, edit.all)
   if (starts.length === 0) {
     throw new Error('old_text is not in the file. Read it again and copy the text exactly, without line numbers.')
   }
   if (starts.length > 1 && !edit.all) {
     throw new Error(`old_text matches in ${starts.length} places. Add the lines around it, or set replace_all.`)
   }
-  if (flat.length + starts.length * (to.length - from.length) > MAX_EDIT_BYTES) {
+  if (normalized.length + starts.length * (to.length - from.length) > MAX_EDIT_BYTES) {
     throw new Error('The edit would take the file over 10 MB. Make a smaller one.')
   }
 
@@ -42,32 +45,32 @@ export function replaceText(bytes: Buffer, edit: Edit): { bytes: Buffer; count: 
   const toCrlf = to.replaceAll('\n', '\r\n')
   const lastBreak = text.lastIndexOf('\n')
   let lineBreak = -1
-  let kept = 0
+  let copiedUpTo = 0
   let edited = ''
-  for (const flatStart of starts) {
-    const start = positionOf(flatStart)
-    // New lines end as the line that they join does.
+  for (const normalizedStart of starts) {
+    const start = positionOf(normalizedStart)
+    // Inserted lines get the same line end as the line that they go into.
     if (lineBreak < start) lineBreak = start > lastBreak ? lastBreak : text.indexOf('\n', start)
-    edited += text.slice(kept, start) + (text[lineBreak - 1] === '\r' ? toCrlf : to)
-    kept = positionOf(flatStart + from.length)
+    edited += text.slice(copiedUpTo, start) + (text[lineBreak - 1] === '\r' ? toCrlf : to)
+    copiedUpTo = positionOf(normalizedStart + from.length)
   }
-  return { bytes: units.toBytes(edited + text.slice(kept)), count: starts.length }
+  return { bytes: units.toBytes(edited + text.slice(copiedUpTo)), count: starts.length }
 }
 
-function unitsOf(bytes: Buffer): Units {
+function unitsOf(bytes: Buffer): CodeUnits {
   const encoding = getBOMEncoding(bytes)
   if (encoding === 'utf-16le' || encoding === 'utf-16be') {
     if (bytes.length % 2 !== 0) throw new Error('That file is damaged UTF-16. Replace it with write_file.')
     const ordered = (buffer: Buffer): Buffer => (encoding === 'utf-16be' ? Buffer.from(buffer).swap16() : buffer)
     return {
       text: ordered(bytes).toString('utf16le'),
-      of: (text) => text,
+      encode: (text) => text,
       toBytes: (units) => ordered(Buffer.from(units, 'utf16le')),
     }
   }
   return {
     text: bytes.toString('latin1'),
-    of(text) {
+    encode(text) {
       const encoded = Buffer.from(text)
       if (isAscii(encoded) || isUtf8(bytes)) return encoded.toString('latin1')
       throw new Error('The file is not UTF-8 and its encoding is unknown. Use only ASCII in old_text and new_text.')
@@ -80,7 +83,9 @@ function withLf(text: string): string {
   return text.replaceAll('\r\n', '\n')
 }
 
-/** A single edit is ambiguous also when its matches overlap. */
+/**
+ * The positions of `part`. Unless `all` is set, overlapping matches count too, since they also make an edit ambiguous.
+ */
 function matchesIn(text: string, part: string, all: boolean): number[] {
   const starts: number[] = []
   for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + (all ? part.length : 1))) {
@@ -89,12 +94,12 @@ function matchesIn(text: string, part: string, all: boolean): number[] {
   return starts
 }
 
-/** Turns positions in `withLf(text)`, asked for in rising order, into positions in `text`. */
-function positionsIn(text: string): (flat: number) => number {
-  let dropped = 0
+/** Maps positions in `withLf(text)` to positions in `text`. They must be asked for in rising order. */
+function positionsIn(text: string): (normalized: number) => number {
+  let skippedCrs = 0
   let next = text.indexOf('\r\n')
-  return (flat) => {
-    for (; next >= 0 && next < flat + dropped; next = text.indexOf('\r\n', next + 2)) dropped++
-    return flat + dropped
+  return (normalized) => {
+    for (; next >= 0 && next < normalized + skippedCrs; next = text.indexOf('\r\n', next + 2)) skippedCrs++
+    return normalized + skippedCrs
   }
 }

@@ -3,36 +3,37 @@ import { relative, sep } from 'node:path'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { head } from '../../../runtime/util/text.ts'
-import type { Call } from './define.ts'
+import type { ToolContext } from './define.ts'
 
-export interface Search {
+export interface RipgrepSearch {
   /** A real path. Ripgrep runs there, and follows no link below it. */
   folder: string
   flags: string[]
   /** One file in the folder. Default: all of it. */
   file?: string
-  /** Open files to search instead. Records name them by `pathOfOpen`. */
-  open?: number[]
+  /** Descriptors of open files to search instead. The output names them by `pathOfDescriptor`. */
+  descriptors?: number[]
   separator: '\0' | '\n'
 }
 
 const FLAGS = ['--no-config', '--no-ignore-global', '--no-messages', '--hidden', '--null', '--color=never']
 
-export function pathOfOpen(index: number): string {
+/** The path under which ripgrep sees `descriptors[index]`. It inherits them after stdin, stdout and stderr. */
+export function pathOfDescriptor(index: number): string {
   return `/proc/self/fd/${index + 3}`
 }
 
-/** The records that ripgrep prints. Leaving the loop, or the call's signal, ends the process. */
-export async function* ripgrep(search: Search, call: Call): AsyncGenerator<string> {
-  const { folder, flags, file = '', open: files, separator } = search
+/** Yields the records that ripgrep prints. The process ends if the caller stops iterating, or the call is aborted. */
+export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncGenerator<string> {
+  const { folder, flags, file = '', descriptors: files, separator } = search
   const { rgPath } = await import('@vscode/ripgrep').catch((error: unknown) => {
     throw new Error(`Ripgrep is not installed (${messageOf(error)}). Use read_file, and say so in your answer.`)
   })
-  // The last glob that matches wins, so these follow the model's.
+  // The last glob that matches wins, so these exclusions go after the model's globs.
   const hidden = call.policy.unreadable
     .filter((path) => isWithin(folder, path))
-    .map((path) => `--glob=!/${literal(relative(folder, path))}`)
-  const targets = files?.map((_, index) => pathOfOpen(index)) ?? [`./${file}`]
+    .map((path) => `--glob=!/${escapeGlob(relative(folder, path))}`)
+  const targets = files?.map((_, index) => pathOfDescriptor(index)) ?? [`./${file}`]
   const child = spawn(rgPath, [...FLAGS, ...flags, '--glob=!.git', ...hidden, '--', ...targets], {
     cwd: folder,
     env: {},
@@ -40,23 +41,23 @@ export async function* ripgrep(search: Search, call: Call): AsyncGenerator<strin
     stdio: ['ignore', 'pipe', 'pipe', ...(files ?? [])],
     windowsHide: true,
   })
-  let complaint = ''
-  child.on('error', (error) => (complaint ||= error.message))
+  let errorText = ''
+  child.on('error', (error) => (errorText ||= error.message))
   const closed = new Promise((resolve) => child.on('close', resolve))
-  child.stderr?.setEncoding('utf8').on('data', (text: string) => (complaint = head(complaint + text, 600)))
+  child.stderr?.setEncoding('utf8').on('data', (text: string) => (errorText = head(errorText + text, 600)))
   try {
-    let open = ''
+    let partial = ''
     for await (const chunk of child.stdout?.setEncoding('utf8') ?? []) {
-      const records = `${open}${chunk}`.split(separator)
-      open = records.pop() ?? ''
+      const records = `${partial}${chunk}`.split(separator)
+      partial = records.pop() ?? ''
       yield* records
     }
     await closed
     call.signal.throwIfAborted()
     if (child.signalCode) throw new Error(`The search was ended by ${child.signalCode}. Try a smaller folder.`)
-    // Status 1 is no match, and a silent 2 is a file that could not be opened.
-    if (child.exitCode !== 0 && child.exitCode !== 1 && complaint) {
-      throw new Error(`The search failed. Check the pattern; a backslash makes a symbol literal.\n${complaint.trim()}`)
+    // Status 1 means no match. Status 2 with nothing on stderr means only that some file could not be opened.
+    if (child.exitCode !== 0 && child.exitCode !== 1 && errorText) {
+      throw new Error(`The search failed. Check the pattern; a backslash makes a symbol literal.\n${errorText.trim()}`)
     }
   } finally {
     child.kill()
@@ -64,7 +65,7 @@ export async function* ripgrep(search: Search, call: Call): AsyncGenerator<strin
   }
 }
 
-function literal(path: string): string {
+function escapeGlob(path: string): string {
   return path
     .split(sep)
     .map((name) => name.replace(/[\\*?[\]{} ]/g, '\\$&'))

@@ -1,0 +1,20 @@
+// The only file that imports the inner modules of @anthropic-ai/sandbox-runtime. They are not its public API, so check
+// them on each upgrade, along with the path of its seccomp helper in in-process/shell/programs.ts.
+//
+// Its public SandboxManager does not fit: it has one list of domains for the whole process, drops a path that has a
+// bracket in it, and leaves a socat running after `kill -9`.
+
+export { matchesDomainPatternWithPort } from '@anthropic-ai/sandbox-runtime/dist/sandbox/domain-pattern.js'
+export {
+  canonicalizeHost,
+  isValidHost,
+  resolveParentProxy,
+} from '@anthropic-ai/sandbox-runtime/dist/sandbox/parent-proxy.js'
+
+/** The large modules, which only a sandboxed command needs. An ACP agent's worker needs just the exports above. */
+export const loadSandboxModule = {
+  linux: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/linux-sandbox-utils.js'),
+  macOs: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/macos-sandbox-utils.js'),
+  httpProxy: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/http-proxy.js'),
+  addressGuard: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'),
+}

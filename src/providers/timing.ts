@@ -1,0 +1,27 @@
+// Ways to stop waiting for a promise. Neither stops the work behind it.
+
+import { deferred } from '../runtime/util/deferred.ts'
+
+/** The result of `work`. Rejects with the reason of `signal` if that aborts first. */
+export async function untilAborted<Result>(work: PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {
+  const aborted = deferred()
+  const abort = (): void => aborted.resolve()
+  if (signal?.aborted) abort()
+  signal?.addEventListener('abort', abort)
+  try {
+    return await Promise.race([work, aborted.promise.then(() => Promise.reject(signal?.reason))])
+  } finally {
+    signal?.removeEventListener('abort', abort)
+  }
+}
+
+/** The result of `work`, or undefined if it takes longer than `ms`. */
+export async function withTimeout<Result>(ms: number, work: Promise<Result>): Promise<Result | undefined> {
+  const timedOut = deferred<undefined>()
+  const timer = setTimeout(() => timedOut.resolve(undefined), ms)
+  try {
+    return await Promise.race([work, timedOut.promise])
+  } finally {
+    clearTimeout(timer)
+  }
+}
