@@ -4,7 +4,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import type { Context } from '../runtime/contract/settings.ts'
 import { isWithin } from '../runtime/util/paths.ts'
-import { orElse } from './git-paths.ts'
+import { orElse } from './or-else.ts'
 import { findProgram } from './subprocess/find.ts'
 
 const TIMEOUT_MS = 5000

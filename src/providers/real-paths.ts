@@ -1,6 +1,6 @@
 import { lstatSync } from 'node:fs'
 import { basename, dirname, join, resolve } from 'node:path'
-import { orElse } from './git-paths.ts'
+import { orElse } from './or-else.ts'
 import { realPathOrSelf } from './real-path.ts'
 
 /**
