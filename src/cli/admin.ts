@@ -4,7 +4,7 @@ import { releaseOf } from '../daemon/entry.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import { defaultContext } from './default-context.ts'
 
-/** Inspects, stops and removes agents. `start`, `send` and `wait` are left out: they can run an agent on the caller's settings. */
+/** Without `start`, `send` and `wait`, which could run an agent on this connection's default settings. */
 export type AdminService = Pick<Service, 'list' | 'survey' | 'read' | 'events' | 'collect' | 'interrupt' | 'remove'>
 
 /** Acts as the root without reading the settings, so that it works even when that file or a plugin is broken. */

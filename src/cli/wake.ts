@@ -18,7 +18,7 @@ const RECONNECT_MS = 5000
 
 const reply = z.object({ due: z.boolean() })
 
-/** Whether a notice arrived for that host. It starts no runtime and reads no settings, which may be broken or load plugins. */
+/** Whether a notice arrived for that host. It starts no runtime and skips the settings, which may be broken. */
 export async function waitForNotice(dataDir: string, hostPid: number): Promise<boolean> {
   for (;;) {
     let link: Link | undefined

@@ -34,11 +34,11 @@ function literalVariables(draft: Draft, host: Host): Record<string, string> {
   return Object.fromEntries(variables.filter(([, value]) => isValue(value)))
 }
 
-export function readCurrentConfig({ host, env: shell, cwd }: SetupTarget): CurrentConfig {
-  const hostDraft = new Draft(HOST_FILES[host.name].main(shell), host.format)
+export function readCurrentConfig({ host, env: shellEnv, cwd }: SetupTarget): CurrentConfig {
+  const hostDraft = new Draft(HOST_FILES[host.name].main(shellEnv), host.format)
   const entryVariables = literalVariables(hostDraft, host)
   const env = Object.fromEntries(
-    Object.entries({ ...shell, ...entryVariables }).map(([name, value = '']) => [name, value]),
+    Object.entries({ ...shellEnv, ...entryVariables }).map(([name, value = '']) => [name, value]),
   )
   const { dataDir, settingsFile } = locationsOf(env, cwd)
   const settingsDraft = new Draft(settingsFile, jsonc)
@@ -47,6 +47,6 @@ export function readCurrentConfig({ host, env: shell, cwd }: SetupTarget): Curre
     const settings = { ...own, model: variable(env, 'SUBAGENT_MODEL') ?? own.model }
     return { server: 'setup', workspace: cwd, dataDir, env, settings, settingsFile, depth: 0, notes: [] }
   }
-  const claudeDraft = host.hasClaudeSettings ? new Draft(claudeSettingsFile(shell), jsonc) : undefined
+  const claudeDraft = host.hasClaudeSettings ? new Draft(claudeSettingsFile(shellEnv), jsonc) : undefined
   return { hostDraft, settingsDraft, claudeDraft, entryVariables, context }
 }

@@ -13,7 +13,7 @@ const FORWARDED_IF_SET = [
   ...[CLAUDE, CODEX].flatMap((product) => product.loginVariables ?? []),
 ]
 
-/** The variables that a host must pass to the server. A key is among them only if the settings enable its endpoint or pass it on. */
+/** What a host must pass to the server. A key is included only if the settings enable its endpoint or pass it on. */
 export function neededVariables({ env, settings }: Context): string[] {
   const isSet = (name: string): boolean => variable(env, name) !== undefined
   const defaultEndpoint = settings.model?.split('/', 1) ?? []
