@@ -177,7 +177,7 @@ test.for([
   [{}, '127.0.0.1'],
   [{ no_proxy: 'a.test', NO_PROXY: 'b.test, a.test' }, 'a.test,b.test,127.0.0.1'],
   [{ NO_PROXY: '*' }, '*'],
-] as const)("the way back goes past a proxy, and so do the user's exceptions %j", ([env, direct]) => {
+] as const)("calls to our tool server bypass a proxy, and so do the user's exceptions %j", ([env, direct]) => {
   expect(pastProxy(env)).toEqual({ no_proxy: direct, NO_PROXY: direct })
 })
 

@@ -44,11 +44,11 @@ describe.concurrent('a watched program', () => {
     expect(alive(pids)).toEqual([])
   })
 
-  test('that is not held lets its owner exit, and ends with it', async ({ expect }) => {
+  test('that is not kept alive lets its owner exit, and ends with it', async ({ expect }) => {
     const module = new URL('../../src/providers/subprocess/spawn.ts', import.meta.url)
     const code = `import('${module.href}').then(({ spawnWatched }) => {
       const program = spawnWatched('/bin/sleep', ['300'], { cwd: '/', env: {} })
-      program.hold(false)
+      program.keepAlive(false)
       console.log([program.process.pid])
     })`
     const owner = spawn(process.execPath, ['--import', 'tsx', '-e', code], { env: how.env })

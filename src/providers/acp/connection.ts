@@ -1,3 +1,5 @@
+// Starts an ACP agent, talks to it over stdio, and reads which features it advertises.
+
 import { setImmediate } from 'node:timers/promises'
 import * as acp from '@agentclientprotocol/sdk'
 import * as z from 'zod'
@@ -13,11 +15,11 @@ export interface Listener {
   permission(request: acp.RequestPermissionRequest): acp.RequestPermissionResponse
 }
 
-export const DEAF: Listener = { update() {}, permission: () => ({ outcome: { outcome: 'cancelled' } }) }
+export const IDLE_LISTENER: Listener = { update() {}, permission: () => ({ outcome: { outcome: 'cancelled' } }) }
 
 /** One process of an agent. */
 export interface Connection {
-  /** Rejects with the agent's `RequestError`, with why it is gone, or with the reason of `signal`. */
+  /** Rejects with the agent's `RequestError`, with the reason why the agent exited, or with the reason of `signal`. */
   request<Method extends acp.AgentRequestMethod, Reply>(
     method: Method,
     params: acp.AgentRequestParamsByMethod[Method],
@@ -33,7 +35,8 @@ export interface Connection {
 export function connect({ provider, path, args, env }: Command, cwd: string, listener: () => Listener): Connection {
   const program = spawnWatched(path, args, { cwd, env })
   const name = `The agent "${provider}"`
-  // The SDK's own reader answers each line of garbage, for ever, and cannot say what it was.
+  // Not the SDK's own reader, which answers every line of garbage with an error, without end, and cannot report what
+  // the line was.
   const incoming = new TransformStream<acp.AnyMessage, acp.AnyMessage>()
   const writer = incoming.writable.getWriter()
   const { send, ended } = connectLines(name, program, (message) => {
@@ -44,9 +47,9 @@ export function connect({ provider, path, args, env }: Command, cwd: string, lis
     .onNotification('session/update', ({ params }) => listener().update(params))
     .onRequest('session/request_permission', ({ params }) => listener().permission(params))
     .connect({ readable: incoming.readable, writable: new WritableStream({ write: send }) })
-  let gone: Error | undefined
+  let exitError: Error | undefined
   void ended.then((why) => {
-    gone = why
+    exitError = why
     connection.close(why)
   })
 
@@ -57,55 +60,55 @@ export function connect({ provider, path, args, env }: Command, cwd: string, lis
         if (parsed.success) return parsed.data
         throw new Error(`${name} answered ${method} against the protocol (${describeIssues(parsed.error)}).`)
       } catch (error) {
-        throw error instanceof acp.RequestError ? error : (gone ?? error)
+        throw error instanceof acp.RequestError ? error : (exitError ?? error)
       } finally {
-        // The SDK hands over a reply sooner than the updates that came just ahead of it.
+        // The SDK delivers a reply before the updates that arrived just ahead of it, so let those through first.
         await setImmediate()
       }
     },
     cancel: (sessionId) => void connection.agent.notify('session/cancel', { sessionId }).catch(() => {}),
-    isOpen: () => gone === undefined,
+    isOpen: () => exitError === undefined,
     close: () => program.close(),
     kill: () => program.kill(),
   }
 }
 
-const present = z.unknown().optional().transform(Boolean)
+const isPresent = z.unknown().optional().transform(Boolean)
 
-const offer = z
+const initializeReply = z
   .object({
     protocolVersion: z.number(),
     agentInfo: z.object({ name: z.string(), version: z.string().optional() }).nullish(),
     agentCapabilities: z
       .object({
-        loadSession: present,
-        mcpCapabilities: z.object({ http: present }).nullish(),
-        sessionCapabilities: z.object({ resume: present, systemPrompt: present }).nullish(),
+        loadSession: isPresent,
+        mcpCapabilities: z.object({ http: isPresent }).nullish(),
+        sessionCapabilities: z.object({ resume: isPresent, systemPrompt: isPresent }).nullish(),
       })
       .nullish(),
   })
-  .transform(({ protocolVersion, agentInfo, agentCapabilities: can }) => ({
+  .transform(({ protocolVersion, agentInfo, agentCapabilities: capabilities }) => ({
     protocolVersion,
     agent: agentInfo?.name,
     version: agentInfo?.version,
-    load: can?.loadSession ?? false,
-    resume: can?.sessionCapabilities?.resume ?? false,
-    systemPrompt: can?.sessionCapabilities?.systemPrompt ?? false,
-    http: can?.mcpCapabilities?.http ?? false,
+    load: capabilities?.loadSession ?? false,
+    resume: capabilities?.sessionCapabilities?.resume ?? false,
+    systemPrompt: capabilities?.sessionCapabilities?.systemPrompt ?? false,
+    http: capabilities?.mcpCapabilities?.http ?? false,
   }))
 
 /** What an agent advertises. */
-export type Offer = z.infer<typeof offer>
+export type Features = z.infer<typeof initializeReply>
 
-export async function initialize(connection: Connection, signal: AbortSignal): Promise<Offer> {
+export async function initialize(connection: Connection, signal: AbortSignal): Promise<Features> {
   const params = {
     protocolVersion: acp.PROTOCOL_VERSION,
     clientCapabilities: {},
     clientInfo: { name: 'subagent-mcp', version: VERSION },
   }
-  const offered = await connection.request('initialize', params, offer, signal)
-  if (offered.protocolVersion === acp.PROTOCOL_VERSION) return offered
-  throw new Error(`It speaks version ${offered.protocolVersion} of ACP, and ${acp.PROTOCOL_VERSION} is needed.`)
+  const features = await connection.request('initialize', params, initializeReply, signal)
+  if (features.protocolVersion === acp.PROTOCOL_VERSION) return features
+  throw new Error(`It speaks version ${features.protocolVersion} of ACP, and ${acp.PROTOCOL_VERSION} is needed.`)
 }
 
 /** The part of the reply to session/new, session/load and session/resume that we act on. */

@@ -4,12 +4,12 @@ import { opencode } from './opencode.ts'
 
 const DIALECTS = [gemini, opencode]
 
-/** By the name that the agent gives, so that it holds under any provider name, wrapper or `npx`. */
+/** Looks a dialect up by the name that the agent gives, so that it works under any provider name, wrapper or `npx`. */
 export function dialectOf(agent: string | undefined): Dialect | undefined {
   return DIALECTS.find((dialect) => dialect.agent === agent)
 }
 
-/** That of every dialect, since the agent has yet to say which it is. */
+/** The variables of all dialects together, since before the handshake we do not know which agent it is. */
 export function handshakeEnv(): Record<string, string> {
   return Object.fromEntries(DIALECTS.flatMap((dialect) => Object.entries(dialect.handshakeEnv())))
 }

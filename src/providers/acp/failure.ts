@@ -1,3 +1,5 @@
+// Turns an ACP agent's errors into a diagnostic with a cause and a fix.
+
 import { RequestError } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
@@ -17,7 +19,6 @@ export function causeOf(error: unknown): string {
   return `${messageOf(error)}${more ? ` (${more})` : ''}`.replace(/\.?$/, '.')
 }
 
-/** The cause and the fix. */
 export function describeFailure(error: unknown, provider: string, dialect: Dialect | undefined): string {
   if (!(error instanceof RequestError)) return messageOf(error)
   const fix = needsLogin(error)

@@ -1,3 +1,5 @@
+// The ACP dialect of opencode.
+
 import { randomBytes } from 'node:crypto'
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
@@ -5,12 +7,12 @@ import { parse } from 'jsonc-parser'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
-import { type Dialect, SERVER } from './dialect.ts'
-import { openApi } from './opencode-api.ts'
-import { foldersAround, holds } from './repository.ts'
+import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
+import { configureApi } from './opencode-api.ts'
+import { configFolders, fileMatches } from './repository.ts'
 
 const AGENT = 'subagent-mcp'
-const NO_PROJECT = 'OPENCODE_DISABLE_PROJECT_CONFIG'
+const DISABLE_PROJECT_CONFIG = 'OPENCODE_DISABLE_PROJECT_CONFIG'
 
 const action = z.enum(['allow', 'ask', 'deny'])
 const rule = z.union([action, z.record(z.string(), action)])
@@ -30,25 +32,28 @@ const config = z
   .catch({})
 type Config = z.infer<typeof config>
 
-/** Its own subagents, and the tools that wait for a person. */
-const FIXED: Record<string, Rule> = {
+/**
+ * Rules that the user's configuration cannot change: our tools are allowed; its own subagents, and the tools that wait
+ * for a person, are not.
+ */
+const FIXED_RULES: Record<string, Rule> = {
   task: 'deny',
   question: 'deny',
   plan_enter: 'deny',
   plan_exit: 'deny',
-  [`${SERVER}_*`]: 'allow',
+  [`${TOOL_SERVER_NAME}_*`]: 'allow',
 }
 
-function quietEnv(): Record<string, string> {
+function unattendedEnv(): Record<string, string> {
   return {
-    [NO_PROJECT]: '1',
+    [DISABLE_PROJECT_CONFIG]: '1',
     OPENCODE_DISABLE_AUTOUPDATE: '1',
     // Beside stdio it serves its whole API on a loopback port, by default to anyone.
     OPENCODE_SERVER_PASSWORD: randomBytes(24).toString('hex'),
   }
 }
 
-/** The user's configuration files, in the order in which opencode lays them over each other. */
+/** The user's configuration files, in the order in which opencode merges them. */
 function userConfigs(env: Record<string, string>): Config[] {
   const home = homeOf(env)
   const filesIn = (folder?: string): string[] =>
@@ -62,25 +67,28 @@ function userConfigs(env: Record<string, string>): Config[] {
   return files.filter((file) => existsSync(file)).map((file) => config.parse(parse(readFileSync(file, 'utf8'))))
 }
 
-/** What the user denies stays denied, and all else is put to us. The last rule that matches wins. */
-function permissionOver(configs: Config[]): Record<string, Rule> {
-  const asked = (given: Rule): Rule => {
-    if (typeof given === 'string') return given === 'deny' ? 'deny' : 'ask'
-    return Object.fromEntries(Object.entries(given).map(([glob, each]) => [glob, each === 'deny' ? 'deny' : 'ask']))
+/** What the user denies stays denied, and for everything else opencode must ask us. The last rule that matches wins. */
+function permissionsFrom(configs: Config[]): Record<string, Rule> {
+  const askUnlessDenied = (setting: Rule): Rule => {
+    if (typeof setting === 'string') return setting === 'deny' ? 'deny' : 'ask'
+    return Object.fromEntries(Object.entries(setting).map(([glob, each]) => [glob, each === 'deny' ? 'deny' : 'ask']))
   }
-  const users = configs.flatMap(({ tools = {}, permission = {} }) => [
+  const userRules = configs.flatMap(({ tools = {}, permission = {} }) => [
     ...Object.keys(tools).flatMap((name): [string, Rule][] =>
       tools[name] === false ? [[/^(write|patch)$/.test(name) ? 'edit' : name, 'deny']] : [],
     ),
     ...Object.entries(typeof permission === 'string' ? { '*': permission } : permission),
   ])
-  const kept = new Map<string, Rule>()
-  for (const [name, given] of users.filter(([name]) => !Object.hasOwn(FIXED, name))) {
+  const merged = new Map<string, Rule>()
+  for (const [name, later] of userRules.filter(([name]) => !Object.hasOwn(FIXED_RULES, name))) {
     // A later file adds to the patterns of an earlier one.
-    const earlier = kept.get(name)
-    kept.set(name, asked(typeof earlier === 'object' && typeof given === 'object' ? { ...earlier, ...given } : given))
+    const earlier = merged.get(name)
+    merged.set(
+      name,
+      askUnlessDenied(typeof earlier === 'object' && typeof later === 'object' ? { ...earlier, ...later } : later),
+    )
   }
-  return { '*': 'ask', ...Object.fromEntries(kept), ...FIXED }
+  return { '*': 'ask', ...Object.fromEntries(merged), ...FIXED_RULES }
 }
 
 const pluginList = z.array(z.unknown()).min(1)
@@ -88,13 +96,13 @@ const withPlugins = z.union([z.object({ plugin: pluginList }), z.object({ plugin
 
 /** The first plugin folder, or configuration that names a plugin, from `cwd` up to the top of its repository. */
 function repositoryPlugin(cwd: string, env: Record<string, string>): string | undefined {
-  for (const folder of foldersAround(cwd, env)) {
-    const own = join(folder, '.opencode')
-    const files = [folder, own].flatMap((each) => [join(each, 'opencode.json'), join(each, 'opencode.jsonc')])
+  for (const folder of configFolders(cwd, env)) {
+    const dotFolder = join(folder, '.opencode')
+    const files = [folder, dotFolder].flatMap((each) => [join(each, 'opencode.json'), join(each, 'opencode.jsonc')])
     const found =
-      [join(own, 'plugin'), join(own, 'plugins')].find(
+      [join(dotFolder, 'plugin'), join(dotFolder, 'plugins')].find(
         (each) => existsSync(each) && statSync(each).isDirectory() && readdirSync(each).length > 0,
-      ) ?? files.find((file) => holds(file, (text) => withPlugins.safeParse(parse(text)).success))
+      ) ?? files.find((file) => fileMatches(file, (text) => withPlugins.safeParse(parse(text)).success))
     if (found || existsSync(join(folder, '.git', 'HEAD'))) return found
   }
   return undefined
@@ -102,22 +110,24 @@ function repositoryPlugin(cwd: string, env: Record<string, string>): string | un
 
 export const opencode: Dialect = {
   agent: 'OpenCode',
-  least: '1.19.5',
+  minVersion: '1.19.5',
   login: 'run "opencode auth login"',
   titlesAreNames: true,
-  harmless: ['todowrite'],
+  harmlessTools: ['todowrite'],
   ownRefusal: /^The user has specified a rule which prevents/,
-  handshakeEnv: quietEnv,
-  checkFolder(cwd, { provider, env: given = {} }, { env, settingsFile }) {
-    // It imports a project's plugins whatever it is told, also with that variable and with --pure.
-    const plugin = /^(0|false)$/.test(given[NO_PROJECT] ?? '') ? undefined : repositoryPlugin(cwd, env)
+  handshakeEnv: unattendedEnv,
+  checkFolder(cwd, { provider, env: providerEnv = {} }, { env, settingsFile }) {
+    // opencode imports a project's plugins whatever it is told, even with OPENCODE_DISABLE_PROJECT_CONFIG or --pure.
+    const plugin = /^(0|false)$/.test(providerEnv[DISABLE_PROJECT_CONFIG] ?? '')
+      ? undefined
+      : repositoryPlugin(cwd, env)
     if (plugin === undefined) return
     throw new Refusal(
       'UNAUTHORIZED',
-      `opencode would run the plugins of ${plugin}, and cannot be told not to. Use another provider; or, to trust every project, the user sets ${NO_PROJECT} to "0" in providers.${provider}.env in ${settingsFile}.`,
+      `opencode would run the plugins of ${plugin}, and cannot be told not to. Use another provider; or, to trust every project, the user sets ${DISABLE_PROJECT_CONFIG} to "0" in providers.${provider}.env in ${settingsFile}.`,
     )
   },
-  async tune({ args, env, given }) {
+  async configure({ args, env, providerEnv }) {
     const inline = config.parse(parse(env.OPENCODE_CONFIG_CONTENT ?? '{}'))
     const configs = [...userConfigs(env), inline]
     const servers = configs.flatMap(({ mcp = {} }) => Object.keys(mcp))
@@ -132,13 +142,13 @@ export const opencode: Dialect = {
       agent: {
         ...inline.agent,
         title: { disable: true },
-        [AGENT]: { mode: 'primary', permission: permissionOver(configs) },
+        [AGENT]: { mode: 'primary', permission: permissionsFrom(configs) },
       },
-      // Otherwise one refusal ends the turn, as if it had gone well.
+      // Otherwise one refused call ends the turn, and the turn looks successful.
       experimental: { ...inline.experimental, continue_loop_on_deny: true },
     }
-    const quiet = Object.entries(quietEnv()).filter(([name]) => !Object.hasOwn(given, name))
-    const tuned = { ...Object.fromEntries(quiet), OPENCODE_CONFIG_CONTENT: JSON.stringify(content) }
-    return { ...(await openApi(args, { ...env, ...tuned })), env: tuned }
+    const defaults = Object.entries(unattendedEnv()).filter(([name]) => !Object.hasOwn(providerEnv, name))
+    const addedEnv = { ...Object.fromEntries(defaults), OPENCODE_CONFIG_CONTENT: JSON.stringify(content) }
+    return { ...(await configureApi(args, { ...env, ...addedEnv })), env: addedEnv }
   },
 }

@@ -1,23 +1,34 @@
+// Checks a start on an ACP agent, and finds out which features the agent has.
+
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Delegation, Prepared } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
-import { Probes } from '../subprocess/probe.ts'
-import { type Command, commandOf, dataOf, placeOf, programOf } from '../subprocess/program.ts'
+import { ProbeCache } from '../subprocess/probe.ts'
+import { type Command, commandOf, programDataOf, leastRights, programOf } from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
-import { type Connection, connect, DEAF, initialize, modelOptionOf, type Offer, sessionOptions } from './connection.ts'
+import {
+  type Connection,
+  connect,
+  IDLE_LISTENER,
+  initialize,
+  modelOptionOf,
+  type Features,
+  sessionOptions,
+} from './connection.ts'
 import { dialectOf, handshakeEnv } from './dialects.ts'
 import { describeFailure } from './failure.ts'
 import { productOf } from './product.ts'
 
-const offers = new Probes<Offer>()
-const modelOptions = new Probes<boolean>()
+const featureCache = new ProbeCache<Features>()
+const modelChoiceCache = new ProbeCache<boolean>()
 
-async function handshake<Answer>(
+/** Starts the agent just to ask it something, and kills it afterwards. */
+async function withProbeConnection<Result>(
   command: Command,
   cwd: string,
-  ask: (connection: Connection) => Promise<Answer>,
-): Promise<Answer> {
-  const connection = connect({ ...command, env: { ...command.env, ...handshakeEnv() } }, cwd, () => DEAF)
+  ask: (connection: Connection) => Promise<Result>,
+): Promise<Result> {
+  const connection = connect({ ...command, env: { ...command.env, ...handshakeEnv() } }, cwd, () => IDLE_LISTENER)
   try {
     return await ask(connection)
   } catch (error) {
@@ -28,9 +39,9 @@ async function handshake<Answer>(
 }
 
 /** An agent advertises its choice of models only within a session. */
-function offersModels(command: Command, delegation: Delegation): Promise<boolean> {
-  return modelOptions.ask(command, delegation, (cwd, signal) =>
-    handshake(command, cwd, async (connection) => {
+function hasModelChoice(command: Command, delegation: Delegation): Promise<boolean> {
+  return modelChoiceCache.get(command, delegation, (cwd, signal) =>
+    withProbeConnection(command, cwd, async (connection) => {
       await initialize(connection, signal)
       const options = await connection.request('session/new', { cwd, mcpServers: [] }, sessionOptions, signal)
       return modelOptionOf(options) !== undefined
@@ -46,32 +57,42 @@ export async function prepare(
   const { context, persona } = delegation
   const program = programOf(name, settings, context)
   const product = productOf(program.command)
-  const command = commandOf(program, product, placeOf(delegation))
+  const command = commandOf(program, product, leastRights(delegation))
   const notes = checkProviderManaged(name, settings, delegation)
-  const offer = await offers.ask(command, delegation, (cwd, signal) =>
-    handshake(command, cwd, async (connection) => {
-      const offered = await initialize(connection, signal)
-      const { version = '0' } = offered
-      const least = dialectOf(offered.agent)?.least
-      if (least === undefined || version.localeCompare(least, 'en', { numeric: true }) >= 0) return offered
-      throw new Error(`It is version ${version}, and ${least} or later is needed. To update it, ${product.install}.`)
+  const features = await featureCache.get(command, delegation, (cwd, signal) =>
+    withProbeConnection(command, cwd, async (connection) => {
+      const advertised = await initialize(connection, signal)
+      const { version = '0' } = advertised
+      const minVersion = dialectOf(advertised.agent)?.minVersion
+      if (minVersion === undefined || version.localeCompare(minVersion, 'en', { numeric: true }) >= 0) return advertised
+      throw new Error(
+        `It is version ${version}, and ${minVersion} or later is needed. To update it, ${product.install}.`,
+      )
     }),
   )
 
-  const dialect = dialectOf(offer.agent)
+  const dialect = dialectOf(features.agent)
   dialect?.checkFolder?.(delegation.cwd, program, context)
-  const lacks = (what: string, fix: string): Refusal =>
+  const unsupported = (what: string, fix: string): Refusal =>
     new Refusal('UNSUPPORTED_CAPABILITY', `The agent "${name}" does not advertise ${what}. ${fix}`)
-  if (persona !== undefined && !offer.systemPrompt) {
-    throw lacks('a system prompt, so it would ignore persona', 'Put that text in the prompt, or use another provider.')
+  if (persona !== undefined && !features.systemPrompt) {
+    throw unsupported(
+      'a system prompt, so it would ignore persona',
+      'Put that text in the prompt, or use another provider.',
+    )
   }
   const model = delegation.model ?? settings.model
-  if (model !== undefined && !dialect && !(await offersModels(command, delegation))) {
-    throw lacks(
+  if (model !== undefined && !dialect && !(await hasModelChoice(command, delegation))) {
+    throw unsupported(
       'a choice of model',
       `Leave model out of the call and of providers.${name} in ${context.settingsFile}; its "args" or "env" may set one.`,
     )
   }
-  if (!offer.http) notes.push(`"${name}" takes no MCP server over HTTP, so it cannot report or delegate.`)
-  return { model, notes, data: { ...dataOf(program), agent: offer.agent }, resumes: offer.resume || offer.load }
+  if (!features.http) notes.push(`"${name}" takes no MCP server over HTTP, so it cannot report or delegate.`)
+  return {
+    model,
+    notes,
+    data: { ...programDataOf(program), agent: features.agent },
+    resumes: features.resume || features.load,
+  }
 }

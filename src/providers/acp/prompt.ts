@@ -6,9 +6,9 @@ import { type Usage, usageOf } from '../../runtime/contract/notice.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { withTimeout } from '../timing.ts'
 import type { Connection, Listener } from './connection.ts'
-import type { Account, Dialect, Tuning } from './dialect.ts'
-import { choose, whyNot } from './permission.ts'
-import { Transcript } from './transcript.ts'
+import type { PromptReport, Dialect, AgentConfig } from './dialect.ts'
+import { permissionResponse, whyNotAllowed } from './permission.ts'
+import { TurnRecorder } from './recorder.ts'
 
 /** How long an agent may take to obey session/cancel before its process is ended. */
 const CANCEL_MS = 3000
@@ -18,7 +18,7 @@ const tokens = z
   .nonnegative()
   .nullish()
   .transform((count) => count ?? 0)
-const statedUsage = z
+const reportedUsage = z
   .object({
     inputTokens: tokens,
     outputTokens: tokens,
@@ -27,49 +27,49 @@ const statedUsage = z
     cachedReadTokens: tokens,
     cachedWriteTokens: tokens,
   })
-  .transform((given): Usage => {
-    // Gemini counts cached tokens within the input and opencode beside it. Only the total tells which.
-    const apart = given.inputTokens + given.cachedReadTokens + given.cachedWriteTokens
-    const input = given.totalTokens >= apart + given.outputTokens ? apart : given.inputTokens
-    return usageOf(input, given.outputTokens + given.thoughtTokens, given.cachedReadTokens)
+  .transform((counts): Usage => {
+    // Gemini includes cached tokens in the input count, and opencode does not. Only the total shows which was done.
+    const inputWithCache = counts.inputTokens + counts.cachedReadTokens + counts.cachedWriteTokens
+    const input = counts.totalTokens >= inputWithCache + counts.outputTokens ? inputWithCache : counts.inputTokens
+    return usageOf(input, counts.outputTokens + counts.thoughtTokens, counts.cachedReadTokens)
   })
-const reply = z.object({ stopReason: z.string(), usage: statedUsage.optional().catch(undefined) })
+const promptReply = z.object({ stopReason: z.string(), usage: reportedUsage.optional().catch(undefined) })
 
-export interface Session {
+export interface PromptContext {
   connection: Connection
   sessionId: string
   launch: Launch
   dialect?: Dialect
   ourTools(): string[]
-  /** A value that was handed in needs no last word. */
-  hasValue(): boolean
-  /** Called at each sign that the agent has the prompt. */
-  reached(): void
-  account?: Tuning['account']
+  /** Whether structured output was submitted. Then the turn needs no final text. */
+  hasOutput(): boolean
+  /** Called on every sign that the agent has received the prompt. */
+  onPromptReceived(): void
+  fetchReport?: AgentConfig['fetchReport']
 }
 
 const SIGNS_OF_WORK = ['agent_message_chunk', 'agent_thought_chunk', 'tool_call', 'tool_call_update', 'usage_update']
 
 /** One session/prompt, from its sending to its stop reason. */
 export class Prompt implements Listener {
-  readonly transcript: Transcript
-  /** The SDK swallows what a listener throws, such as a disk that refuses the log. */
-  private readonly fault = deferred<unknown>()
+  readonly recorder: TurnRecorder
+  /** Carries an error out of a listener, such as a failed write to the log. The SDK would swallow it. */
+  private readonly listenerError = deferred<unknown>()
 
   constructor(
-    private readonly session: Session,
+    private readonly session: PromptContext,
     private readonly turn: Turn,
   ) {
-    this.transcript = new Transcript(turn, { ...session, cwd: session.launch.descriptor.cwd })
+    this.recorder = new TurnRecorder(turn, { ...session, cwd: session.launch.descriptor.cwd })
   }
 
   update({ sessionId, update }: Parameters<Listener['update']>[0]): void {
     if (sessionId !== this.session.sessionId) return this.turn.progress()
     try {
-      if (SIGNS_OF_WORK.includes(update.sessionUpdate)) this.session.reached()
-      this.transcript.update(update)
+      if (SIGNS_OF_WORK.includes(update.sessionUpdate)) this.session.onPromptReceived()
+      this.recorder.update(update)
     } catch (error) {
-      this.fault.resolve(error)
+      this.listenerError.resolve(error)
     }
   }
 
@@ -77,20 +77,21 @@ export class Prompt implements Listener {
     const { launch, dialect } = this.session
     const { descriptor, sandbox, context } = launch
     try {
-      this.session.reached()
-      const call = this.transcript.asked(toolCall)
+      this.session.onPromptReceived()
+      const call = this.recorder.onPermissionRequest(toolCall)
       if (this.turn.signal.aborted) return { outcome: { outcome: 'cancelled' } }
-      const passes =
-        call.ours(this.session.ourTools()) ?? dialect?.harmless?.includes(call.toolName(dialect.titlesAreNames))
-      const why = passes ? undefined : whyNot(call, { cwd: descriptor.cwd, sandbox, context })
-      const answer = choose(options, why === undefined)
-      if (why !== undefined || answer.outcome.outcome === 'cancelled') {
-        this.transcript.denied(call, why ?? `${call.title}: the agent offered no way to allow it only once.`)
+      const isAlwaysAllowed =
+        call.ourToolName(this.session.ourTools()) ??
+        dialect?.harmlessTools?.includes(call.toolName(dialect.titlesAreNames))
+      const why = isAlwaysAllowed ? undefined : whyNotAllowed(call, { cwd: descriptor.cwd, sandbox, context })
+      const response = permissionResponse(options, why === undefined)
+      if (why !== undefined || response.outcome.outcome === 'cancelled') {
+        this.recorder.denied(call, why ?? `${call.title}: the agent offered no way to allow it only once.`)
       }
-      return answer
+      return response
     } catch (error) {
-      this.fault.resolve(error)
-      return choose(options, false)
+      this.listenerError.resolve(error)
+      return permissionResponse(options, false)
     }
   }
 
@@ -100,30 +101,30 @@ export class Prompt implements Listener {
     signal.throwIfAborted()
     const prompt = texts.map((text) => ({ type: 'text' as const, text }))
     const since = Date.now()
-    const replied = connection.request('session/prompt', { sessionId, prompt }, reply)
-    const over = replied.catch(() => undefined).then(() => true)
+    const replied = connection.request('session/prompt', { sessionId, prompt }, promptReply)
+    const finished = replied.catch(() => undefined).then(() => true)
     const cancel = (): void => {
       connection.cancel(sessionId)
-      void withTimeout(CANCEL_MS, over).then((obeyed) => obeyed ?? connection.kill())
+      void withTimeout(CANCEL_MS, finished).then((obeyed) => obeyed ?? connection.kill())
     }
     signal.addEventListener('abort', cancel)
     try {
-      await Promise.race([over, this.fault.promise.then((error) => Promise.reject(error))])
-      const account = await this.account(since)
-      this.count(account?.usage ?? (await replied.catch(() => undefined))?.usage)
+      await Promise.race([finished, this.listenerError.promise.then((error) => Promise.reject(error))])
+      const report = await this.tryFetchReport(since)
+      this.recordUsage(report?.usage ?? (await replied.catch(() => undefined))?.usage)
       const { stopReason } = await replied
-      if (stopReason !== 'cancelled') this.session.reached()
-      return stopReason === 'end_turn' && account?.cutOff ? { stopReason: 'max-tokens' } : this.outcomeOf(stopReason)
+      if (stopReason !== 'cancelled') this.session.onPromptReceived()
+      return stopReason === 'end_turn' && report?.cutOff ? { stopReason: 'max-tokens' } : this.outcomeOf(stopReason)
     } finally {
       signal.removeEventListener('abort', cancel)
-      this.transcript.end()
+      this.recorder.end()
     }
   }
 
-  private async account(since: number): Promise<Account | undefined> {
-    const { account, connection, sessionId } = this.session
+  private async tryFetchReport(since: number): Promise<PromptReport | undefined> {
+    const { fetchReport, connection, sessionId } = this.session
     try {
-      return connection.isOpen() ? await account?.(sessionId, since) : undefined
+      return connection.isOpen() ? await fetchReport?.(sessionId, since) : undefined
     } catch (error) {
       const text = `Its usage may be too low, and its answer cut off: the agent could not be asked (${messageOf(error)}).`
       this.turn.record({ type: 'note', text })
@@ -132,7 +133,7 @@ export class Prompt implements Listener {
   }
 
   /** An agent may state no usage for a prompt that failed or was cancelled. */
-  private count(usage: Usage = { input_tokens: this.transcript.tokens, output_tokens: 0 }): void {
+  private recordUsage(usage: Usage = { input_tokens: this.recorder.tokens, output_tokens: 0 }): void {
     if (usage.input_tokens + usage.output_tokens > 0) this.turn.record({ type: 'usage', usage })
   }
 
@@ -141,11 +142,11 @@ export class Prompt implements Listener {
       stopReason: 'error',
       diagnostic: `The agent "${this.session.launch.descriptor.provider}" ${what}. ${fix}`,
     })
-    const { unfinished } = this.transcript
+    const { unfinished } = this.recorder
     switch (reason) {
       case 'end_turn':
-        // Agents say this of a blocked, empty or broken reply too.
-        return unfinished === undefined || this.session.hasValue() ? { stopReason: 'completed' } : failed(unfinished)
+        // Agents also report a blocked, empty or broken response as `end_turn`.
+        return unfinished === undefined || this.session.hasOutput() ? { stopReason: 'completed' } : failed(unfinished)
       case 'max_tokens':
         return this.session.dialect?.maxTokensIsContext
           ? failed('has no room left in its context', 'Start a new agent with a shorter task.')
@@ -156,6 +157,7 @@ export class Prompt implements Listener {
         return { stopReason: 'refusal' }
       case 'cancelled':
         return { stopReason: 'aborted' }
+      // An open set: an agent may send a reason that the protocol does not define.
       default:
         return failed(`stopped for the unknown reason ${JSON.stringify(reason)}`)
     }

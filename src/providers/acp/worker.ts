@@ -4,8 +4,8 @@ import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runti
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
-import { type Connection, connect, DEAF, initialize, type Listener } from './connection.ts'
-import { type Dialect, SERVER, type Tuning } from './dialect.ts'
+import { type Connection, connect, IDLE_LISTENER, initialize, type Listener } from './connection.ts'
+import { type Dialect, TOOL_SERVER_NAME, type AgentConfig } from './dialect.ts'
 import { dialectOf } from './dialects.ts'
 import { describeFailure } from './failure.ts'
 import { productOf } from './product.ts'
@@ -14,30 +14,30 @@ import { openSession, type SavedSession, savedSession } from './session.ts'
 
 const agentData = z.object({ agent: z.string() })
 
-/** Agents run a prompt that starts so as a command of their own. */
-const COMMAND = /^\s*[/$!]/
+/** Agents treat a prompt that starts with one of these characters as a command, such as /init. */
+const COMMAND_PREFIX = /^\s*[/$!]/
 const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
 
-interface Running {
+interface RunningAgent {
   connection: Connection
   session: SavedSession
   hasTools: boolean
-  /** It got the instructions as a system prompt. */
-  instructed: boolean
-  account?: Tuning['account']
+  /** The agent got the instructions as a system prompt. */
+  hasSystemPrompt: boolean
+  fetchReport?: AgentConfig['fetchReport']
 }
 
 export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
   return new AcpWorker(launch, new ChildTools(launch, toolServer))
 }
 
-/** One process for one child, since an agent may mix up the MCP servers of its sessions. */
+/** Each child has its own process, because an agent may mix up the MCP servers of its sessions. */
 class AcpWorker implements Worker {
   private readonly dialect?: Dialect
   private saved?: SavedSession
   private connection?: Connection
-  private running?: Running
-  private listener: Listener = DEAF
+  private running?: RunningAgent
+  private listener: Listener = IDLE_LISTENER
 
   constructor(
     private readonly launch: Launch,
@@ -48,16 +48,17 @@ class AcpWorker implements Worker {
   }
 
   async run(turn: Turn): Promise<Outcome> {
-    this.tools.begin(turn)
+    this.tools.beginTurn(turn)
     try {
-      // Not in `open`: an agent lists our tools once, and only the turn says whether a schema is among them.
+      // Started here and not in `open`: an agent lists our tools only once, and only a turn knows whether it needs
+      // `structured_output`.
       if (!this.running?.connection.isOpen()) this.running = await this.start(turn)
       return await this.prompt(this.running, turn)
     } catch (error) {
       if (!this.running) await this.connection?.kill()
       return { stopReason: 'error', diagnostic: describeFailure(error, this.launch.descriptor.provider, this.dialect) }
     } finally {
-      this.listener = DEAF
+      this.listener = IDLE_LISTENER
     }
   }
 
@@ -65,7 +66,7 @@ class AcpWorker implements Worker {
     await Promise.all([this.connection?.close(), this.tools.close()])
   }
 
-  private start(turn: Turn): Promise<Running> {
+  private start(turn: Turn): Promise<RunningAgent> {
     const { launch, dialect } = this
     const { descriptor, context } = launch
     const program = storedProgram(descriptor, context)
@@ -73,35 +74,35 @@ class AcpWorker implements Worker {
     this.running = undefined
     dialect?.checkFolder?.(descriptor.cwd, program, context)
     return withLaunchFiles(context, async (write) => {
-      const tuning = await dialect?.tune({
+      const config = await dialect?.configure({
         launch,
         args: command.args,
         env: command.env,
-        given: program.env ?? {},
+        providerEnv: program.env ?? {},
         write,
       })
-      const args = [...command.args, ...(tuning?.args ?? [])]
-      const env = { ...command.env, ...tuning?.env }
+      const args = [...command.args, ...(config?.args ?? [])]
+      const env = { ...command.env, ...config?.env }
       const connection = connect({ ...command, args, env }, descriptor.cwd, () => this.listener)
       this.connection = connection
-      const offer = await initialize(connection, turn.signal)
-      if (dialectOf(offer.agent) !== dialect) {
+      const features = await initialize(connection, turn.signal)
+      if (dialectOf(features.agent) !== dialect) {
         throw new Error(`providers.${descriptor.provider} now runs another agent. Restore it, or start a new agent.`)
       }
-      if (tuning?.withoutTools) turn.record({ type: 'note', text: tuning.withoutTools })
-      const hasTools = offer.http && !tuning?.withoutTools
+      if (config?.noToolsNote) turn.record({ type: 'note', text: config.noToolsNote })
+      const hasTools = features.http && !config?.noToolsNote
       const mcpServers = hasTools ? [await this.ourServer()] : []
-      const opening = { connection, launch, offer, dialect, mcpServers, signal: turn.signal }
+      const opening = { connection, launch, features, dialect, mcpServers, signal: turn.signal }
       const session = await openSession(opening, this.saved)
       if (session !== this.saved) this.save(turn, session)
       await turn.sync()
-      return { connection, session, hasTools, instructed: offer.systemPrompt, account: tuning?.account }
+      return { connection, session, hasTools, hasSystemPrompt: features.systemPrompt, fetchReport: config?.fetchReport }
     })
   }
 
   private async ourServer(): Promise<McpServer> {
     const { url, token } = await this.tools.serve()
-    return { type: 'http', name: SERVER, url, headers: [{ name: 'Authorization', value: `Bearer ${token}` }] }
+    return { type: 'http', name: TOOL_SERVER_NAME, url, headers: [{ name: 'Authorization', value: `Bearer ${token}` }] }
   }
 
   private save(turn: Turn, session: SavedSession): void {
@@ -109,27 +110,33 @@ class AcpWorker implements Worker {
     this.saved = session
   }
 
-  private async prompt({ connection, session, hasTools, instructed, account }: Running, turn: Turn): Promise<Outcome> {
+  private async prompt(
+    { connection, session, hasTools, hasSystemPrompt, fetchReport }: RunningAgent,
+    turn: Turn,
+  ): Promise<Outcome> {
     const { launch, dialect } = this
     const { sessionId } = session
     const { instructions } = launch
     const { input = '' } = turn
-    const told = (): boolean => this.saved?.told === instructions
-    const telling = !instructed && !told()
-    const preface = [telling && instructions, this.tools.demand(hasTools)].filter(Boolean)
+    const hasInstructions = (): boolean => this.saved?.told === instructions
+    const sendsInstructions = !hasSystemPrompt && !hasInstructions()
+    const preface = [sendsInstructions && instructions, this.tools.outputInstructions(hasTools)].filter(Boolean)
     const texts =
-      preface.length > 0 || COMMAND.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
+      preface.length > 0 || COMMAND_PREFIX.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
     const ourTools = (): string[] => this.tools.list().map(({ name }) => name)
-    const reached = (): void => {
-      if (!told()) this.save(turn, { sessionId, told: instructions })
+    const onPromptReceived = (): void => {
+      if (!hasInstructions()) this.save(turn, { sessionId, told: instructions })
     }
-    const hasValue = (): boolean => this.tools.hasValue
-    const prompt = new Prompt({ connection, sessionId, launch, dialect, ourTools, hasValue, reached, account }, turn)
+    const hasOutput = (): boolean => this.tools.hasOutput
+    const prompt = new Prompt(
+      { connection, sessionId, launch, dialect, ourTools, hasOutput, onPromptReceived, fetchReport },
+      turn,
+    )
     this.listener = prompt
     turn.step()
     const outcome = await prompt.send(texts)
-    // The protocol has an agent forget a prompt that it refused.
-    if (telling && outcome.stopReason === 'refusal') this.save(turn, { sessionId, told: '' })
-    return this.tools.conclude(outcome, prompt.transcript.answer)
+    // Under ACP an agent forgets a prompt that it refused, so the instructions must be sent again.
+    if (sendsInstructions && outcome.stopReason === 'refusal') this.save(turn, { sessionId, told: '' })
+    return this.tools.endTurn(outcome, prompt.recorder.answer)
   }
 }

@@ -1,28 +1,30 @@
+// Checks for `doctor` that Claude Code and its SDK are installed and logged in, without spending tokens.
+
 import { parse } from 'node:path'
 import { text } from 'node:stream/consumers'
 import * as z from 'zod'
 import { parseJson } from '../../runtime/util/lines.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { commandOf, type Program, placeOf } from '../subprocess/program.ts'
+import { commandOf, type Program, leastRights } from '../subprocess/program.ts'
 import { describeExit, spawnWatched } from '../subprocess/spawn.ts'
 import { checkVersion } from '../subprocess/version.ts'
-import { CLAUDE, LEAST_VERSION } from './product.ts'
+import { CLAUDE, MIN_VERSION } from './product.ts'
 import { loadSdk } from './sdk.ts'
 
-/** With no settings files, as a child runs: a key that only they supply would not reach one. */
-const STATUS = ['--setting-sources=', 'auth', 'status', '--json']
+/** Asks without settings files, because a child runs without them: a key that only they supply would not reach it. */
+const STATUS_ARGS = ['--setting-sources=', 'auth', 'status', '--json']
 
 const status = z.object({ loggedIn: z.boolean(), authMethod: z.string(), apiProvider: z.string() })
 
 export async function handshake(program: Program, context: Context, signal: AbortSignal): Promise<Handshake> {
-  const command = commandOf(program, CLAUDE, placeOf({ context }))
+  const command = commandOf(program, CLAUDE, leastRights({ context }))
   const { path, args, env } = command
-  const [version] = await Promise.all([checkVersion(command, CLAUDE, LEAST_VERSION), loadSdk(context.dataDir)])
+  const [version] = await Promise.all([checkVersion(command, CLAUDE, MIN_VERSION), loadSdk(context.dataDir)])
   const found = `The SDK loads, and Claude Code ${version} at ${path}`
 
   signal.throwIfAborted()
-  const claude = spawnWatched(path, [...args, ...STATUS], { cwd: parse(path).root, env })
+  const claude = spawnWatched(path, [...args, ...STATUS_ARGS], { cwd: parse(path).root, env })
   const kill = (): void => void claude.kill()
   signal.addEventListener('abort', kill)
   claude.stdin.end()

@@ -1,3 +1,5 @@
+// Finds the Claude Agent SDK, which the user installs separately because of its licence.
+
 import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
@@ -11,7 +13,10 @@ function prefixOf(dataDir: string): string {
   return join(dataDir, 'claude-sdk')
 }
 
-/** Installs the SDK in the data directory, without its own copy of `claude`. `line` is the same for a person's shell. */
+/**
+ * The command that installs the SDK in the data directory, without its bundled `claude`. `line` is that command quoted
+ * for a shell.
+ */
 export function sdkInstall(dataDir: string): { command: string; args: string[]; line: string } {
   const args = [
     'install',
@@ -24,7 +29,10 @@ export function sdkInstall(dataDir: string): { command: string; args: string[]; 
   return { command: 'npm', args, line: ['npm', ...args.map(shellWord)].join(' ') }
 }
 
-/** The SDK's package.json. The data directory comes first, so that `sdkInstall` also mends an old copy beside us. */
+/**
+ * The path of the SDK's package.json. The data directory comes first, so that `sdkInstall` also overrides an old copy
+ * that is installed beside us.
+ */
 export function findSdk(dataDir: string): string | undefined {
   const here = fileURLToPath(import.meta.url)
   // Node's own search would go on above the data directory, and through NODE_PATH: either can lead into a workspace.

@@ -1,32 +1,34 @@
+// The `claude-code` driver and its providers. The code that runs a child loads on first use.
+
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import {
   commandOf,
-  dataOf,
+  programDataOf,
   type Program,
-  placeOf,
+  leastRights,
   programOf,
   programProblem,
   storedProgram,
 } from '../subprocess/program.ts'
 import { findSdk, sdkMissing } from './install.ts'
-import { CLAUDE, LEAST_VERSION } from './product.ts'
+import { CLAUDE, MIN_VERSION } from './product.ts'
 import { TOOL_NAMES } from './tools.ts'
 
 const NAME = 'claude-code'
 
-async function check(program: Program, context: Context): Promise<void> {
-  const command = commandOf(program, CLAUDE, placeOf({ context }))
+async function checkInstallation(program: Program, context: Context): Promise<void> {
+  const command = commandOf(program, CLAUDE, leastRights({ context }))
   const [{ checkVersion }, { loadSdk }] = await Promise.all([import('../subprocess/version.ts'), import('./sdk.ts')])
   await loadSdk(context.dataDir)
-  await checkVersion(command, CLAUDE, LEAST_VERSION)
+  await checkVersion(command, CLAUDE, MIN_VERSION)
 }
 
 export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: NAME,
-    verify: (descriptor, context) => check(storedProgram(descriptor, context), context),
+    verify: (descriptor, context) => checkInstallation(storedProgram(descriptor, context), context),
     async open(launch) {
       const { openClaude } = await import('./worker.ts')
       return openClaude(launch, toolServer)
@@ -38,15 +40,15 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
     presets: { [NAME]: { driver: NAME, command: 'claude' } },
     provide(name, given) {
       const settings = { command: 'claude', ...given }
-      const misfit = ({ settingsFile }: Context): string | undefined =>
+      const sandboxSettingProblem = ({ settingsFile }: Context): string | undefined =>
         settings.sandbox && `Claude Code is held to our sandbox. Remove providers.${name}.sandbox from ${settingsFile}.`
 
       async function prepare({ context, model, inheritedModel }: Delegation): Promise<Prepared> {
-        const problem = misfit(context)
+        const problem = sandboxSettingProblem(context)
         if (problem) throw new Refusal('BAD_CONFIG', problem)
         const program = programOf(name, settings, context)
-        await check(program, context)
-        return { model: model ?? settings.model ?? inheritedModel, data: dataOf(program) }
+        await checkInstallation(program, context)
+        return { model: model ?? settings.model ?? inheritedModel, data: programDataOf(program) }
       }
 
       return {
@@ -57,7 +59,7 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
         toolNames: () => [...TOOL_NAMES],
         knowsModel: (model) => /^(claude-[\w.-]+|opus|sonnet|haiku)(\[1m\])?$/.test(model),
         problem: (context) =>
-          misfit(context) ??
+          sandboxSettingProblem(context) ??
           programProblem(name, settings, CLAUDE, context) ??
           (findSdk(context.dataDir) ? undefined : sdkMissing(context.dataDir)),
         handshake: async (context, signal) =>

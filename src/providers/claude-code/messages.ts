@@ -1,6 +1,6 @@
-import * as z from 'zod'
+// Schemas for the SDK messages that we read. Any other message only shows that the program is alive.
 
-// What we read of the SDK's messages. Any other message is only a sign of life.
+import * as z from 'zod'
 
 const count = z.int().nonnegative().nullish()
 
@@ -43,7 +43,7 @@ const streamEvent = z.discriminatedUnion('type', [
 ])
 export type StreamEvent = z.infer<typeof streamEvent>
 
-/** Lenient, since a result that we passed over would leave the turn waiting. */
+/** Lenient, because the turn would wait for ever if its result failed to parse. */
 const result = z.object({
   type: z.literal('result'),
   subtype: z.string().catch('unknown'),
@@ -69,7 +69,7 @@ export const message = z.discriminatedUnion('type', [
   z.object({ type: z.literal('stream_event'), event: streamEvent }),
   z.object({
     type: z.literal('assistant'),
-    /** Set where Claude Code words a failure as if the model had said it. */
+    /** Set if the message is really an API error, which Claude Code presents as if the model had said it. */
     error: z.string().optional(),
     message: z.object({ model: z.string().optional(), content: listOf(block) }),
   }),

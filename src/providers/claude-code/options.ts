@@ -1,47 +1,54 @@
+// Builds the Agent SDK's options for one turn.
+
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
 import { policyOf } from '../policy.ts'
-import { briefingOf } from '../subprocess/briefing.ts'
+import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
 import type { Command } from '../subprocess/program.ts'
-import { type Commands, watchCommands } from './commands.ts'
+import { type CommandProtection, protectFromCommands } from './protection.ts'
 import { guardOptions } from './guard.ts'
-import type { Recorder } from './recorder.ts'
-import { ruledOut, shellSandbox, whyNoShell } from './sandbox.ts'
-import { builtInTools, SERVER } from './tools.ts'
+import type { TurnRecorder } from './recorder.ts'
+import { deniedByRule, shellSandbox, whyNoShell } from './sandbox.ts'
+import { builtInTools, TOOL_SERVER_NAME } from './tools.ts'
 
-export interface Setting {
+export interface WorkerConfig {
   launch: Launch
   command: Command
   /** The variables that the provider's settings pass to the program. */
-  passed: readonly string[]
+  passEnv: readonly string[]
 }
 
-/** Our own clocks end a wait on children. Claude's would do so after a minute. */
+/**
+ * In effect no limit. Claude Code's default would end a wait for children after a minute; our own time limits apply
+ * instead.
+ */
 const CALL_TIMEOUT_MS = 2 ** 31 - 1
 
-/** The SDK's options for one turn, less those that name the conversation and start the program. */
-export async function planTurn(
-  { launch, command: { env }, passed }: Setting,
-  { turn, recorder, way }: { turn: Turn; recorder: Recorder; way: { url: string; token: string } },
-): Promise<{ options: JsonObject; commands?: Commands }> {
+/** Leaves out the options that name the conversation and that start the program. */
+export async function turnOptions(
+  { launch, command: { env }, passEnv }: WorkerConfig,
+  { turn, recorder, toolServer }: { turn: Turn; recorder: TurnRecorder; toolServer: { url: string; token: string } },
+): Promise<{ options: JsonObject; protection?: CommandProtection }> {
   const { cwd, model } = launch.descriptor
   const scope = { cwd, sandbox: launch.sandbox, context: launch.context }
   const policy = policyOf(scope)
   const wanted = builtInTools(launch)
   const confined = launch.sandbox !== 'full-access' && wanted.includes('Bash')
-  const noShell = confined ? whyNoShell(scope, policy, env) : undefined
-  if (noShell) turn.record({ type: 'note', text: `It had no shell: ${noShell}.` })
-  const tools = wanted.filter((tool) => !(noShell && tool === 'Bash'))
-  const commands = tools.includes('Bash') ? await watchCommands(launch, policy) : undefined
-  const append = [await briefingOf(launch, turn), turn.output && FINISH_WITH_OUTPUT].filter(Boolean).join('\n\n')
+  const noShellCause = confined ? whyNoShell(scope, policy, env) : undefined
+  if (noShellCause) turn.record({ type: 'note', text: `It had no shell: ${noShellCause}.` })
+  const tools = wanted.filter((tool) => !(noShellCause && tool === 'Bash'))
+  const protection = tools.includes('Bash') ? await protectFromCommands(launch, policy) : undefined
+  const append = [await appendedSystemPrompt(launch, turn), turn.output && FINISH_WITH_OUTPUT]
+    .filter(Boolean)
+    .join('\n\n')
 
   const options = {
     cwd,
     model,
     // A command that outlived its call would start a turn that nobody asked for.
     env: { ...env, CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: '1' },
-    // A snapshot would keep telling it of a sandbox or a schema that no longer applies.
+    // With a snapshot, a resumed conversation would keep the text about a sandbox or a schema that no longer applies.
     systemPrompt: { type: 'preset', preset: 'claude_code', append, snapshot: false },
     verbatimPrompts: true,
     includePartialMessages: true,
@@ -49,15 +56,15 @@ export async function planTurn(
     ...guardOptions(scope, tools, recorder),
     strictMcpConfig: true,
     mcpServers: {
-      [SERVER]: {
+      [TOOL_SERVER_NAME]: {
         type: 'http',
-        url: way.url,
-        headers: { Authorization: `Bearer ${way.token}` },
+        url: toolServer.url,
+        headers: { Authorization: `Bearer ${toolServer.token}` },
         alwaysLoad: true,
         timeout: CALL_TIMEOUT_MS,
       },
     },
-    // A repository's settings run commands, and the user's can widen the sandbox.
+    // Load no settings files: a repository's can run commands, and the user's can widen the sandbox.
     settingSources: [],
     // On stdin, since other users can read a command line.
     mcpServersDelivery: 'initialize',
@@ -65,12 +72,15 @@ export async function planTurn(
     settings: {
       autoMemoryEnabled: false,
       disableClaudeAiConnectors: true,
-      // It would run git in the repository, outside the sandbox, and put the output before the prompt.
+      // Claude Code would run git in the repository, outside the sandbox, and add the output to the prompt.
       includeGitInstructions: false,
       attribution: { commit: '', pr: '' },
-      permissions: { deny: ruledOut(policy).map((path) => `Read(/${path})`) },
+      permissions: { deny: deniedByRule(policy).map((path) => `Read(/${path})`) },
     },
-    ...(confined && commands && { sandbox: shellSandbox(scope, policy, { env, passed, closed: commands.closed }) }),
+    ...(confined &&
+      protection && {
+        sandbox: shellSandbox(scope, policy, { env, passEnv, readOnlyPaths: protection.readOnlyPaths }),
+      }),
   }
-  return { options, commands }
+  return { options, protection }
 }

@@ -1,3 +1,5 @@
+// Turns Claude Code's result into a turn's outcome, with a fix for each known failure.
+
 import type { Launch, Outcome } from '../../runtime/contract/provider.ts'
 import type { Result } from './messages.ts'
 
@@ -8,24 +10,27 @@ export function lacksConversation({ errors }: Result): boolean {
   return errors.some((error) => error.startsWith('No conversation found'))
 }
 
-/** `failure` is Claude's word for what its model's API said. Such a failure still has the subtype `success`. */
-export function outcomeOf(result: Result, failure: string | undefined, launch: Launch): Outcome {
+/**
+ * `apiError` is Claude Code's code for an error from the model's API. A result after such an error still has the
+ * subtype `success`.
+ */
+export function outcomeOf(result: Result, apiError: string | undefined, launch: Launch): Outcome {
   const { subtype, is_error, stop_reason, terminal_reason = 'completed' } = result
   if (stop_reason === 'refusal') return { stopReason: 'refusal' }
-  if (CUT_OFF.includes(stop_reason) || failure === 'max_output_tokens') return { stopReason: 'max-tokens' }
+  if (CUT_OFF.includes(stop_reason) || apiError === 'max_output_tokens') return { stopReason: 'max-tokens' }
   if (subtype === 'success' && !is_error && terminal_reason === 'completed') return { stopReason: 'completed' }
 
-  const said = [is_error ? result.result : '', ...result.errors].filter(Boolean).join(' ')
-  const cause = said || `it ended the turn as ${subtype}, ${terminal_reason}`
+  const reported = [is_error ? result.result : '', ...result.errors].filter(Boolean).join(' ')
+  const cause = reported || `it ended the turn as ${subtype}, ${terminal_reason}`
   const diagnostic = lacksConversation(result)
     ? `NOT_RESUMABLE: Claude Code no longer has this conversation (${cause}). Start a new agent, or restore the CLAUDE_CONFIG_DIR that it ran with.`
-    : `Claude Code failed. ${fixOf(failure, terminal_reason, launch)} The cause: ${cause}`
+    : `Claude Code failed. ${fixOf(apiError, terminal_reason, launch)} The cause: ${cause}`
   return { stopReason: 'error', diagnostic }
 }
 
-function fixOf(failure: string | undefined, reason: string, { descriptor, context }: Launch): string {
+function fixOf(apiError: string | undefined, reason: string, { descriptor, context }: Launch): string {
   if (CONTEXT_FULL.includes(reason)) return 'Its context is full: start a new agent with a shorter task.'
-  switch (failure) {
+  switch (apiError) {
     case 'authentication_failed':
     case 'oauth_org_not_allowed':
       return `Log in with "claude auth login", or to spend an API key add "passEnv": ["ANTHROPIC_API_KEY"] to providers.${descriptor.provider} in ${context.settingsFile}. Then send a message to go on.`
@@ -38,6 +43,8 @@ function fixOf(failure: string | undefined, reason: string, { descriptor, contex
       return 'Check the plan or credit of its account, or wait. Then send a message to go on.'
     case 'model_not_found':
       return 'Start a new agent with a model that its account has, such as "sonnet".'
+    // The codes are an open set, which grows with Claude Code's releases.
+    case undefined:
     default:
       return 'Send a message to try again.'
   }

@@ -5,5 +5,5 @@ export const CLAUDE: Product = {
   loginVariables: ['CLAUDE_CODE_OAUTH_TOKEN'],
 }
 
-/** An older one passes over the sandbox settings that it does not know. */
-export const LEAST_VERSION = '2.1.358'
+/** An older version silently ignores the sandbox settings that it does not know. */
+export const MIN_VERSION = '2.1.358'

@@ -1,3 +1,5 @@
+// Expresses our path policy as settings for Claude Code's own sandbox.
+
 import { readFileSync } from 'node:fs'
 import { delimiter, dirname, join, resolve } from 'node:path'
 import which from 'which'
@@ -7,10 +9,10 @@ import { isSecretName } from '../../runtime/contract/secrets.ts'
 import { orElse } from '../or-else.ts'
 import type { Policy, Scope } from '../policy.ts'
 
-/** Claude reads these in a path as a pattern, and then protects something else or nothing. */
-const PATTERN = /[*?[\]]/
+/** Claude Code reads a path with these characters as a glob, and then protects something else or nothing. */
+const GLOB_CHARACTERS = /[*?[\]]/
 
-/** Claude's sandbox has a process table of its own, which commands need. */
+/** Leaves out /proc: the sandbox mounts its own, which commands need. */
 function hiddenPaths({ unreadable }: Policy): string[] {
   return unreadable.filter((path) => path !== '/proc')
 }
@@ -21,26 +23,35 @@ export function whyNoShell({ cwd }: Scope, policy: Policy, env: Record<string, s
   const needed = process.platform === 'linux' ? ['bwrap', 'socat'] : []
   const missing = needed.filter((name) => !which.sync(name, { nothrow: true, path: env.PATH ?? delimiter }))
   if (missing.length > 0) return `Claude Code's sandbox needs ${missing.join(' and ')}. Install bubblewrap and socat`
-  const odd = [cwd, ...hiddenPaths(policy)].find((path) => PATTERN.test(path))
-  return odd && `Claude Code's sandbox would read ${odd} as a pattern. Use a path without * ? [ or ]`
+  const globLike = [cwd, ...hiddenPaths(policy)].find((path) => GLOB_CHARACTERS.test(path))
+  return globLike && `Claude Code's sandbox would read ${globLike} as a pattern. Use a path without * ? [ or ]`
 }
 
-/** The unreadable paths that a rule can keep out of Claude's searches. A rule has no exceptions. */
-export function ruledOut(policy: Policy): string[] {
+/**
+ * The unreadable paths that a deny rule can hide from Claude Code's searches. A rule allows no exceptions, so it cannot
+ * cover a folder that has an exempt one inside.
+ */
+export function deniedByRule(policy: Policy): string[] {
   return hiddenPaths(policy).filter(
-    (path) => process.platform !== 'win32' && !PATTERN.test(path) && !policy.exempt.some((own) => isWithin(path, own)),
+    (path) =>
+      process.platform !== 'win32' &&
+      !GLOB_CHARACTERS.test(path) &&
+      !policy.exempt.some((inner) => isWithin(path, inner)),
   )
 }
 
-/** Claude's OS sandbox, which holds its shell alone. `passed` are the variables that the user gave to the program. */
+/**
+ * The settings of Claude Code's sandbox, which confines only its shell. `passEnv` names the variables that the user
+ * passes to the program, which its commands must not see.
+ */
 export function shellSandbox(
   { cwd, context }: Scope,
   policy: Policy,
-  { env, passed, closed }: { env: Record<string, string>; passed: readonly string[]; closed: string[] },
+  { env, passEnv, readOnlyPaths }: { env: Record<string, string>; passEnv: readonly string[]; readOnlyPaths: string[] },
 ): JsonObject {
   const secrets = Object.keys(env).filter(
     (name) =>
-      /^[A-Za-z_]\w*$/.test(name) && (isSecretName(name) || passed.includes(name) || name.startsWith('ANTHROPIC_')),
+      /^[A-Za-z_]\w*$/.test(name) && (isSecretName(name) || passEnv.includes(name) || name.startsWith('ANTHROPIC_')),
   )
   return {
     enabled: true,
@@ -51,16 +62,18 @@ export function shellSandbox(
     filesystem: {
       denyRead: hiddenPaths(policy),
       allowRead: policy.exempt,
-      denyWrite: [...closed, ...sharedRepository(cwd)],
+      denyWrite: [...readOnlyPaths, ...sharedRepository(cwd)],
     },
     credentials: { envVars: [...secrets, 'CLAUDE_CODE_MESSAGING_TOKEN'].map((name) => ({ name, mode: 'deny' })) },
   }
 }
 
-/** Claude opens the repository of a linked worktree to commands. */
+/**
+ * The main repository of the linked worktree that `folder` is in. Claude Code would otherwise let commands write to it.
+ */
 function sharedRepository(folder: string): string[] {
-  const line = (file: string): string | undefined => orElse(undefined, () => readFileSync(file, 'utf8').trim())
-  const own = line(join(folder, '.git'))?.match(/^gitdir: (.+)/)?.[1]
-  if (own === undefined) return dirname(folder) === folder ? [] : sharedRepository(dirname(folder))
-  return [resolve(folder, own, line(resolve(folder, own, 'commondir')) ?? '.')]
+  const readTrimmed = (file: string): string | undefined => orElse(undefined, () => readFileSync(file, 'utf8').trim())
+  const gitDir = readTrimmed(join(folder, '.git'))?.match(/^gitdir: (.+)/)?.[1]
+  if (gitDir === undefined) return dirname(folder) === folder ? [] : sharedRepository(dirname(folder))
+  return [resolve(folder, gitDir, readTrimmed(resolve(folder, gitDir, 'commondir')) ?? '.')]
 }

@@ -1,12 +1,14 @@
+// Maps between Claude Code's tool names and ours.
+
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 
-/** The name of the way back among Claude's MCP servers. */
-export const SERVER = 'subagent'
+/** The name under which Claude Code knows our MCP server. */
+export const TOOL_SERVER_NAME = 'subagent'
 
-const PREFIX = `mcp__${SERVER}__`
+const PREFIX = `mcp__${TOOL_SERVER_NAME}__`
 
-/** Claude's tools, with the names that filters know them by. */
+/** Claude Code's built-in tools, each with the name that a tool filter uses for it. */
 const OUR_NAMES = new Map([
   ['Read', 'read_file'],
   ['Write', 'write_file'],
@@ -21,19 +23,22 @@ const WEB_TOOLS = ['WebFetch', 'WebSearch']
 
 export const TOOL_NAMES: readonly string[] = [...OUR_NAMES.values()]
 
-export function isWayBack(tool: string): boolean {
+export function isOurTool(tool: string): boolean {
   return tool.startsWith(PREFIX)
 }
 
 export function withoutPrefix(tool: string): string {
-  return isWayBack(tool) ? tool.slice(PREFIX.length) : tool
+  return isOurTool(tool) ? tool.slice(PREFIX.length) : tool
 }
 
 export function ourNameOf(tool: string): string {
   return OUR_NAMES.get(tool) ?? withoutPrefix(tool)
 }
 
-/** All that it gets of Claude's own. Naming them leaves out its subagents, schedulers and whatever a release adds. */
+/**
+ * The built-in tools that the child gets. Listing them leaves out Claude Code's subagents and schedulers, and whatever
+ * a new release adds.
+ */
 export function builtInTools({ descriptor: { toolFilter }, sandbox }: Launch): string[] {
   const named = [...OUR_NAMES.keys()].filter((tool) => allowsTool(toolFilter, ourNameOf(tool)))
   return sandbox === 'full-access' && !toolFilter ? [...named, ...WEB_TOOLS] : named

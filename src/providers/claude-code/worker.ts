@@ -1,45 +1,48 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
+import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
-import { exchange } from './exchange.ts'
+import { runQuery } from './query.ts'
 import type { Message, Result } from './messages.ts'
-import { planTurn } from './options.ts'
+import { turnOptions } from './options.ts'
 import { lacksConversation, outcomeOf } from './outcome.ts'
-import { CLAUDE, LEAST_VERSION } from './product.ts'
-import { Recorder } from './recorder.ts'
+import { CLAUDE, MIN_VERSION } from './product.ts'
+import { TurnRecorder } from './recorder.ts'
 import { loadSdk } from './sdk.ts'
 
-/** `asked`: a model request was made in this conversation, so there is a history to lose. */
+/**
+ * `asked` is true once the conversation has made a model request. From then on it has a history that must not be lost.
+ */
 const savedState = z.object({ session: z.uuid(), asked: z.boolean() })
 type State = z.infer<typeof savedState>
 
 /**
- * Each turn is a process of its own that resumes the conversation. Claude fixes its tools and sandbox at its start,
- * and so a child that waits on its own children holds no memory.
+ * Runs each turn in a new process that resumes the conversation. Claude Code fixes its tools and sandbox when it
+ * starts, and this way a child that waits for its own children uses no memory.
  */
 export async function openClaude(launch: Launch, toolServer: ChildToolServer): Promise<Worker> {
   const { descriptor, context } = launch
   const program = storedProgram(descriptor, context)
   const command = commandOf(program, CLAUDE, launch)
-  await checkVersion(command, CLAUDE, LEAST_VERSION)
+  await checkVersion(command, CLAUDE, MIN_VERSION)
   const sdk = await loadSdk(context.dataDir)
-  const setting = { launch, command, passed: program.passEnv }
+  const config = { launch, command, passEnv: program.passEnv }
   let state = savedState.safeParse(launch.state).data
-  if (launch.state && !state) throw new Error('NOT_RESUMABLE: Its log names no conversation. Start a new agent.')
+  if (launch.state && !state) throw new Refusal('NOT_RESUMABLE', 'Its log names no conversation. Start a new agent.')
   let running: Promise<void> | undefined
 
-  async function converse(turn: Turn, recorder: Recorder, options: object): Promise<Result | undefined> {
+  async function resumeOrStart(turn: Turn, recorder: TurnRecorder, options: object): Promise<Result | undefined> {
     const save = (next: State): void => turn.record({ type: 'state', state: (state = next) })
-    const take = (message: Message): void => {
+    const handle = (message: Message): void => {
       if (state?.asked === false && message.type === 'system' && message.subtype === 'status')
         save({ ...state, asked: true })
-      recorder.take(message)
+      recorder.handle(message)
     }
-    const send = (which: object): Promise<Result | undefined> =>
-      exchange({ sdk, command, cwd: descriptor.cwd, options: { ...options, ...which }, turn, take })
+    const send = (sessionOptions: object): Promise<Result | undefined> =>
+      runQuery({ sdk, command, cwd: descriptor.cwd, options: { ...options, ...sessionOptions }, turn, handle })
 
     if (state) {
       const result = await send({ resume: state.session })
@@ -53,18 +56,18 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
 
   async function run(turn: Turn): Promise<Outcome> {
     const tools = new ChildTools(launch, toolServer)
-    tools.begin(turn)
-    const way = await tools.serve()
-    const recorder = new Recorder(turn, launch)
+    tools.beginTurn(turn)
+    const address = await tools.serve()
+    const recorder = new TurnRecorder(turn, launch)
     try {
-      const { options, commands } = await planTurn(setting, { turn, recorder, way })
-      const result = await converse(turn, recorder, options).finally(
-        () => recorder.ranCommand && commands?.review(turn),
+      const { options, protection } = await turnOptions(config, { turn, recorder, toolServer: address })
+      const result = await resumeOrStart(turn, recorder, options).finally(
+        () => recorder.ranCommand && protection?.report(turn),
       )
       recorder.flush()
-      const { answer: output, failure } = recorder
+      const { answer: output, apiError } = recorder
       if (!result) return { stopReason: 'aborted', output }
-      return { ...tools.conclude(outcomeOf(result, failure, launch), output), output }
+      return { ...tools.endTurn(outcomeOf(result, apiError, launch), output), output }
     } finally {
       await tools.close()
       recorder.flush()

@@ -6,20 +6,23 @@ import { orElse } from '../or-else.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectRpc, type Rpc } from '../subprocess/rpc.ts'
-import { spawnWatched, type Watched } from '../subprocess/spawn.ts'
+import { spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
 import { withTimeout } from '../timing.ts'
 
 const START_SECONDS = 30
-/** How long a process with no child waits for the next one. */
+/** How long a process without children is kept for the next one. */
 const LINGER_MS = 5000
-/** In Codex's home. It reads all or part of each only at its start. */
+/** Files in Codex's home that it reads, wholly or in part, only when it starts. */
 const READ_AT_START = ['auth.json', 'config.toml', '.env']
 
 /** By default Codex keeps a thread loaded after we leave it, and locked against every other process. */
 const ARGS = ['app-server', '-c', 'thread_unload_delay_secs=0']
 
-/** Nobody is there to ask. Any other request is answered with an error. */
-const REFUSALS = new Map<string, object>([
+/**
+ * Our answers to Codex's requests for approval or input: always no, since there is no person to ask. Any other request
+ * gets an error.
+ */
+const DECLINING_REPLIES = new Map<string, object>([
   ['item/commandExecution/requestApproval', { decision: 'decline' }],
   ['item/fileChange/requestApproval', { decision: 'decline' }],
   ['item/permissions/requestApproval', { permissions: {}, scope: 'turn' }],
@@ -27,12 +30,12 @@ const REFUSALS = new Map<string, object>([
   ['mcpServer/elicitation/request', { action: 'decline', content: null }],
 ])
 
-const addressed = z.object({ threadId: z.string() })
+const withThreadId = z.object({ threadId: z.string() })
 
 export type Listener = (method: string, params: unknown) => void
 
 /** The processes that have not ended yet. */
-export type Pool = Set<AppServer>
+export type AppServerPool = Set<AppServer>
 
 /** One `codex app-server`, shared by the children whose command, environment and login are the same. */
 export class AppServer {
@@ -40,29 +43,29 @@ export class AppServer {
   readonly listeners = new Map<string, Listener>()
   readonly rpc: Rpc
   readonly ready: Promise<void>
-  private readonly program: Watched
+  private readonly program: WatchedProcess
   private users = 0
-  private lingering?: NodeJS.Timeout
+  private lingerTimer?: NodeJS.Timeout
 
   private constructor(
     { path, args, env }: Command,
-    /** Absent once no child may join it. */
+    /** What a child's `keyOf` must equal for it to join. Absent once no child may join. */
     private key: string | undefined,
   ) {
-    // Outside any repository, whose configuration it would otherwise take up.
+    // Started outside any repository, whose configuration it would otherwise load.
     this.program = spawnWatched(path, [...args, ...ARGS], { cwd: parse(path).root, env })
     this.rpc = connectRpc('Codex', this.program, {
       notification: (method, params) =>
-        this.listeners.get(addressed.safeParse(params).data?.threadId ?? '')?.(method, params),
-      request: (method) => REFUSALS.get(method),
+        this.listeners.get(withThreadId.safeParse(params).data?.threadId ?? '')?.(method, params),
+      request: (method) => DECLINING_REPLIES.get(method),
     })
-    // At once, so that no child joins it while its tree is being cleared.
+    // Retire it as soon as it exits, so that no child joins while its process tree is being killed.
     this.program.process.on('exit', () => this.retire()).on('error', () => this.retire())
-    this.ready = this.greet()
+    this.ready = this.initialize()
     this.ready.catch(() => this.kill())
   }
 
-  static join(pool: Pool, command: Command): AppServer {
+  static join(pool: AppServerPool, command: Command): AppServer {
     const key = keyOf(command)
     let server = [...pool].find((each) => each.key === key)
     if (!server) {
@@ -71,18 +74,21 @@ export class AppServer {
       void started.rpc.ended.then(() => pool.delete(started))
       server = started
     }
-    server.wake()
+    server.cancelLinger()
     server.users += 1
     return server
   }
 
-  /** `unload` frees the leaver's thread where the process stays: for others, or with `linger` for the next child. */
+  /**
+   * Ends one child's use of the process. `unload` frees that child's thread if the process stays up: for other
+   * children, or with `linger` for the next one.
+   */
   async leave(unload: () => Promise<void>, linger = false): Promise<void> {
     if (this.users > 1 || linger) await unload()
     if (--this.users > 0) return
     if (!linger || this.key === undefined) return this.close()
-    this.program.hold(false)
-    this.lingering = setTimeout(() => void this.close(), LINGER_MS).unref()
+    this.program.keepAlive(false)
+    this.lingerTimer = setTimeout(() => void this.close(), LINGER_MS).unref()
   }
 
   async close(): Promise<void> {
@@ -90,35 +96,35 @@ export class AppServer {
     await this.program.close()
   }
 
-  /** The other children in it end their turns as errors, and can be continued. */
+  /** The turns of the other children in this process end as errors. Those children can be continued. */
   async kill(): Promise<void> {
     this.retire()
     await this.program.kill()
   }
 
-  private wake(): void {
-    clearTimeout(this.lingering)
-    this.program.hold(true)
+  private cancelLinger(): void {
+    clearTimeout(this.lingerTimer)
+    this.program.keepAlive(true)
   }
 
   private retire(): void {
     this.key = undefined
-    this.wake()
+    this.cancelLinger()
   }
 
-  private async greet(): Promise<void> {
-    const hello = this.rpc.request('initialize', {
+  private async initialize(): Promise<void> {
+    const initialized = this.rpc.request('initialize', {
       clientInfo: { name: 'subagent-mcp', title: 'subagent-mcp', version: VERSION },
       // For permission profiles, and for ending the commands of an interrupted turn.
       capabilities: { experimentalApi: true },
     })
-    if ((await withTimeout(START_SECONDS * 1000, hello)) === undefined)
+    if ((await withTimeout(START_SECONDS * 1000, initialized)) === undefined)
       throw new Error(`Codex did not answer within ${START_SECONDS} s of its start.`)
     this.rpc.notify('initialized')
   }
 }
 
-/** Differs whenever a new process could differ from one that runs. */
+/** The key changes whenever a new process could behave differently from one that is already running. */
 function keyOf({ path, args, env }: Command): string {
   const home = env.CODEX_HOME || join(homeOf(env), '.codex')
   const stamps = [path, ...READ_AT_START.map((name) => join(home, name))].map((file) => {

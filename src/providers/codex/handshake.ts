@@ -1,11 +1,13 @@
+// Checks for `doctor` that Codex starts and is logged in, without spending tokens.
+
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { commandOf, type Program, placeOf } from '../subprocess/program.ts'
+import { commandOf, type Program, leastRights } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { AppServer } from './app-server.ts'
-import { CODEX, LEAST_VERSION } from './product.ts'
+import { CODEX, MIN_VERSION } from './product.ts'
 
 const login = z.object({ account: z.object({ type: z.string() }).nullish(), requiresOpenaiAuth: z.boolean() })
 const configuration = z.object({
@@ -16,8 +18,8 @@ const configuration = z.object({
 })
 
 export async function handshake(program: Program, context: Context, signal: AbortSignal): Promise<Handshake> {
-  const command = commandOf(program, CODEX, placeOf({ context }))
-  const found = `Codex ${await checkVersion(command, CODEX, LEAST_VERSION)} at ${command.path}`
+  const command = commandOf(program, CODEX, leastRights({ context }))
+  const found = `Codex ${await checkVersion(command, CODEX, MIN_VERSION)} at ${command.path}`
   signal.throwIfAborted()
   const server = AppServer.join(new Set(), command)
   const kill = (): void => void server.kill()

@@ -1,9 +1,14 @@
+// Turns the items of a Codex turn (messages, commands, file changes and tool calls) into facts for our log.
+
 import * as z from 'zod'
 import type { Fact } from '../../runtime/contract/events.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
-import { OUR_SERVER } from './thread-settings.ts'
+import { TOOL_SERVER_NAME } from './thread-settings.ts'
 
-/** How the system words what a sandbox forbids. Codex itself goes by the same. */
+/**
+ * The operating system's errors for what a sandbox forbids. Codex has no flag for this, and matches the same words
+ * itself.
+ */
 const FORBIDDEN = /read-only file system|permission denied|operation not permitted/i
 
 const id = z.string()
@@ -38,29 +43,29 @@ export const item = z.discriminatedUnion('type', [
 ])
 export type Item = z.infer<typeof item>
 
-type Action = Exclude<Item, { type: 'agentMessage' | 'reasoning' }>
+type ToolItem = Exclude<Item, { type: 'agentMessage' | 'reasoning' }>
 
-function callOf(action: Action): { name: string; input: unknown } {
-  switch (action.type) {
+function toolCallOf(toolItem: ToolItem): { name: string; input: unknown } {
+  switch (toolItem.type) {
     case 'commandExecution':
-      return { name: 'shell', input: { command: action.command } }
+      return { name: 'shell', input: { command: toolItem.command } }
     case 'fileChange':
-      return { name: 'apply_patch', input: { changes: action.changes.map(({ path, diff }) => ({ path, diff })) } }
+      return { name: 'apply_patch', input: { changes: toolItem.changes.map(({ path, diff }) => ({ path, diff })) } }
     case 'mcpToolCall':
       return {
-        name: action.server === OUR_SERVER ? action.tool : `mcp__${action.server}__${action.tool}`,
-        input: action.arguments ?? {},
+        name: toolItem.server === TOOL_SERVER_NAME ? toolItem.tool : `mcp__${toolItem.server}__${toolItem.tool}`,
+        input: toolItem.arguments ?? {},
       }
     case 'webSearch':
-      return { name: 'web_search', input: { query: action.query } }
+      return { name: 'web_search', input: { query: toolItem.query } }
     case 'imageView':
-      return { name: 'view_image', input: { path: action.path } }
+      return { name: 'view_image', input: { path: toolItem.path } }
   }
 }
 
 export function factsOfStart(started: Item): Fact[] {
   if (started.type === 'agentMessage' || started.type === 'reasoning') return []
-  const { name, input } = callOf(started)
+  const { name, input } = toolCallOf(started)
   return [{ type: 'assistant', parts: [{ type: 'tool-call', id: started.id, name, input: JSON.stringify(input) }] }]
 }
 
@@ -71,7 +76,7 @@ export function factsOfEnd(ended: Item, sandboxed: boolean): Fact[] {
       ? [{ type: 'assistant', parts: [{ type: 'reasoning', text: ended.summary.join('\n') }] }]
       : []
 
-  const { name } = callOf(ended)
+  const { name } = toolCallOf(ended)
   const state = 'status' in ended ? ended.status : 'completed'
   const result = (text = state): Fact => ({
     type: 'tool-result',
@@ -99,7 +104,8 @@ export function factsOfEnd(ended: Item, sandboxed: boolean): Fact[] {
     }
     case 'mcpToolCall':
       return [result(ended.error?.message ?? ended.result?.content.map(({ text }) => text ?? '').join('\n'))]
-    default:
+    case 'webSearch':
+    case 'imageView':
       return [result()]
   }
 }

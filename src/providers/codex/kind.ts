@@ -1,17 +1,27 @@
+// The `codex` driver and its providers. The code that runs a child loads on first use.
+
 import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
-import { commandOf, dataOf, placeOf, programOf, programProblem, storedProgram } from '../subprocess/program.ts'
+import {
+  commandOf,
+  programDataOf,
+  leastRights,
+  programOf,
+  programProblem,
+  storedProgram,
+} from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
-import type { Pool } from './app-server.ts'
-import { CODEX, LEAST_VERSION } from './product.ts'
+import type { AppServerPool } from './app-server.ts'
+import { CODEX, MIN_VERSION } from './product.ts'
 
-const NO_DOMAINS = 'allowedDomains does not reach Codex: its sandboxed commands have no network.'
+const NO_NETWORK_NOTE = 'allowedDomains does not reach Codex: its sandboxed commands have no network.'
 
 export function codexKind(toolServer: ChildToolServer): ProviderKind {
-  const pool: Pool = new Set()
+  const pool: AppServerPool = new Set()
   const driver: Driver = {
     name: 'codex',
-    verify: (descriptor, context) => void commandOf(storedProgram(descriptor, context), CODEX, placeOf({ context })),
+    verify: (descriptor, context) =>
+      void commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })),
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, pool, toolServer),
     async close() {
       await Promise.all([...pool].map((server) => server.close()))
@@ -41,10 +51,14 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
 async function prepare(name: string, settings: ProviderSettings, delegation: Delegation): Promise<Prepared> {
   const { context, sandbox, model = settings.model ?? delegation.inheritedModel } = delegation
   const providerManaged = settings.sandbox === 'provider-managed'
-  const lacksDomains = sandbox !== 'full-access' && context.settings.allowedDomains.length > 0
-  const notes = providerManaged ? checkProviderManaged(name, settings, delegation) : lacksDomains ? [NO_DOMAINS] : []
+  const ignoresDomains = sandbox !== 'full-access' && context.settings.allowedDomains.length > 0
+  const notes = providerManaged
+    ? checkProviderManaged(name, settings, delegation)
+    : ignoresDomains
+      ? [NO_NETWORK_NOTE]
+      : []
   const program = programOf(name, settings, context)
   const { checkVersion } = await import('../subprocess/version.ts')
-  await checkVersion(commandOf(program, CODEX, placeOf(delegation)), CODEX, LEAST_VERSION)
-  return { model, data: { ...dataOf(program), providerManaged }, notes }
+  await checkVersion(commandOf(program, CODEX, leastRights(delegation)), CODEX, MIN_VERSION)
+  return { model, data: { ...programDataOf(program), providerManaged }, notes }
 }

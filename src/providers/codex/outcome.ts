@@ -1,3 +1,5 @@
+// Turns the end of a Codex turn into our outcome, with a fix for each known failure.
+
 import * as z from 'zod'
 import type { Launch, Outcome } from '../../runtime/contract/provider.ts'
 
@@ -17,28 +19,31 @@ export function outcomeOf({ status, error }: z.infer<typeof endedTurn>, launch: 
     return { stopReason: 'error', diagnostic: `Codex ended the turn as "${status}". Send a message to go on.` }
 
   const cause = [error.message, error.additionalDetails].filter(Boolean).join(' ')
-  const kind = JSON.stringify(error.codexErrorInfo ?? '')
+  const errorInfo = JSON.stringify(error.codexErrorInfo ?? '')
   // Codex has no code for these two.
   if (/reason: max_output_tokens/.test(cause)) return { stopReason: 'max-tokens' }
   if (/reason: content_filter/.test(cause)) return { stopReason: 'refusal' }
-  if (/^"(cyber|bio|misalignment)Policy/.test(kind))
+  if (/^"(cyber|bio|misalignment)Policy/.test(errorInfo))
     return { stopReason: 'refusal', diagnostic: `Rephrase the task, or use another model. Codex says: ${cause}` }
-  // The fix comes first, since a long cause is cut.
-  return { stopReason: 'error', diagnostic: `The turn failed. ${fixFor(kind, cause, launch)} Codex says: ${cause}` }
+  // The fix comes first, because a long diagnostic is truncated.
+  return { stopReason: 'error', diagnostic: `The turn failed. ${fixOf(errorInfo, cause, launch)} Codex says: ${cause}` }
 }
 
-function fixFor(kind: string, cause: string, { descriptor, context }: Launch): string {
+function fixOf(errorInfo: string, cause: string, { descriptor, context }: Launch): string {
   if (/Missing environment variable/.test(cause))
     return `A key reaches Codex only if providers.${descriptor.provider}.passEnv in ${context.settingsFile} names it.`
-  if (/unauthorized|:401\b/.test(kind) || /status 401/.test(cause))
+  if (/unauthorized|:401\b/.test(errorInfo) || /status 401/.test(cause))
     return `Its login or key was not accepted. ${LOG_IN}`
-  if (/contextWindowExceeded/.test(kind)) return 'Its context is full: start a new agent with a shorter task.'
-  if (/modelNotFound/.test(kind)) return 'Start a new agent with a model that Codex offers.'
-  if (/sessionBudgetExceeded/.test(kind))
+  if (/contextWindowExceeded/.test(errorInfo)) return 'Its context is full: start a new agent with a shorter task.'
+  if (/modelNotFound/.test(errorInfo)) return 'Start a new agent with a model that Codex offers.'
+  if (/sessionBudgetExceeded/.test(errorInfo))
     return "It has spent its budget: start a new agent, or raise that in Codex's configuration."
-  if (/tooManyDenials/.test(kind)) return 'Too many of its actions were refused: give it a task that fits its sandbox.'
-  if (/inferenceHookDenied/.test(kind)) return 'A hook refused its request: ask whoever manages this Codex account.'
-  if (/SpendLimitExceeded/.test(kind)) return 'Raise the spending limit of the account, then send a message to go on.'
-  if (/LimitExceeded/.test(kind)) return 'Wait until the limit of the account lifts, then send a message to go on.'
+  if (/tooManyDenials/.test(errorInfo))
+    return 'Too many of its actions were refused: give it a task that fits its sandbox.'
+  if (/inferenceHookDenied/.test(errorInfo))
+    return 'A hook refused its request: ask whoever manages this Codex account.'
+  if (/SpendLimitExceeded/.test(errorInfo))
+    return 'Raise the spending limit of the account, then send a message to go on.'
+  if (/LimitExceeded/.test(errorInfo)) return 'Wait until the limit of the account lifts, then send a message to go on.'
   return 'Send a message to try again.'
 }

@@ -5,5 +5,5 @@ export const CODEX: Product = {
   loginVariables: ['CODEX_ACCESS_TOKEN'],
 }
 
-/** Its protocol is experimental, and an older one would pass over settings that hold a child in. */
-export const LEAST_VERSION = '0.177.0'
+/** Codex's protocol is experimental, and an older version would silently ignore settings that confine a child. */
+export const MIN_VERSION = '0.177.0'

@@ -8,39 +8,42 @@ import { describeIssues, messageOf, Refusal } from '../../runtime/contract/error
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
-import { briefingOf } from '../subprocess/briefing.ts'
+import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
-import { commandOf, placeOf, storedProgram } from '../subprocess/program.ts'
+import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'
 import { withTimeout } from '../timing.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { startWatcher } from '../subprocess/watcher.ts'
-import { AppServer, type Pool } from './app-server.ts'
-import { CODEX, LEAST_VERSION } from './product.ts'
-import { readSetup } from './setup.ts'
+import { AppServer, type AppServerPool } from './app-server.ts'
+import { CODEX, MIN_VERSION } from './product.ts'
+import { readUserConfig } from './user-config.ts'
 import { profileOf, threadSettings } from './thread-settings.ts'
-import { TurnFollower } from './turn.ts'
+import { TurnRecorder } from './recorder.ts'
 
-/** Less than the runtime allows a worker after an abort. */
+/** Shorter than the time that the runtime gives a worker after an abort. */
 const INTERRUPT_MS = 7000
-/** Leaves time to kill the process within what the runtime allows a worker to close. */
+/** Short enough that the process can still be killed in the time that the runtime gives a worker to close. */
 const UNLOAD_MS = 12_000
 /** The most that `turn/start` takes. A longer message goes straight into the history. */
 const MAX_INPUT_CHARS = 2 ** 20
 
-/** `begun`: Codex has taken a message, so there is a history to lose. `total`: the usage that is in our log. */
+/**
+ * `begun` is true once Codex has taken a message, so that there is a history to lose. `total` is the thread's usage
+ * that our log already has.
+ */
 const state = z.object({ threadId: z.string(), begun: z.boolean(), total: z.string().optional() })
-const loaded = z.object({
+const loadedThread = z.object({
   thread: z.object({ id: z.string() }),
   activePermissionProfile: z.object({ id: z.string() }).nullish(),
 })
 
-export async function openWorker(launch: Launch, pool: Pool, toolServer: ChildToolServer): Promise<Worker> {
+export async function openWorker(launch: Launch, pool: AppServerPool, toolServer: ChildToolServer): Promise<Worker> {
   if (launch.state && !state.safeParse(launch.state).success)
     throw new Refusal('NOT_RESUMABLE', 'Its log names no thread of Codex. Start a new agent.')
-  // Depth and sandbox are set for each thread, so that they need no process of their own.
-  const command = commandOf(storedProgram(launch.descriptor, launch.context), CODEX, placeOf(launch))
-  await checkVersion(command, CODEX, LEAST_VERSION)
+  // Depth and sandbox are set per thread, so children that differ in them can share a process.
+  const command = commandOf(storedProgram(launch.descriptor, launch.context), CODEX, leastRights(launch))
+  await checkVersion(command, CODEX, MIN_VERSION)
   return new CodexWorker(launch, AppServer.join(pool, command), new ChildTools(launch, toolServer))
 }
 
@@ -51,9 +54,9 @@ class CodexWorker implements Worker {
   private threadId?: string
   private loginInFile = false
   private completed = false
-  private follower?: TurnFollower
+  private recorder?: TurnRecorder
   private readonly unloaded = deferred()
-  private readonly releases: (() => Promise<void>)[] = []
+  private readonly cleanups: (() => Promise<void>)[] = []
 
   constructor(
     private readonly launch: Launch,
@@ -64,62 +67,64 @@ class CodexWorker implements Worker {
   }
 
   async run(turn: Turn): Promise<Outcome> {
-    this.tools.begin(turn)
+    this.tools.beginTurn(turn)
     this.completed = false
     const aborted = once(turn.signal, 'abort').then(() => undefined)
     try {
       turn.step()
       if (turn.signal.aborted) return { stopReason: 'aborted' }
-      // Within a turn, because Codex lists our tools once, and only a turn knows whether it needs a value.
+      // The thread loads within a turn: Codex lists our tools only once, and only a turn knows whether it needs
+      // `structured_output`.
       const threadId = await Promise.race([(this.loading ??= this.load(turn)), aborted])
       if (threadId === undefined) return { stopReason: 'aborted' }
-      if (this.state?.threadId !== threadId) this.remember(turn, { threadId, begun: false })
+      if (this.state?.threadId !== threadId) this.saveState(turn, { threadId, begun: false })
       await turn.sync()
       if (turn.signal.aborted) return { stopReason: 'aborted' }
-      const follower = new TurnFollower(turn, this.launch, this.state?.total, () => {
-        if (!this.state?.begun) this.remember(turn, { threadId, begun: true })
+      const recorder = new TurnRecorder(turn, this.launch, this.state?.total, () => {
+        if (!this.state?.begun) this.saveState(turn, { threadId, begun: true })
       })
-      const outcome = await this.converse(turn, threadId, follower, aborted).finally(() => {
-        if (follower.total !== this.state?.total) this.remember(turn, { threadId, begun: true, total: follower.total })
+      const outcome = await this.runTurn(turn, threadId, recorder, aborted).finally(() => {
+        if (recorder.total !== this.state?.total) this.saveState(turn, { threadId, begun: true, total: recorder.total })
       })
       this.completed = outcome.stopReason === 'completed'
-      return this.tools.conclude(outcome, follower.answer)
+      return this.tools.endTurn(outcome, recorder.answer)
     } catch (error) {
       return { stopReason: 'error', diagnostic: diagnosticOf(error) }
     }
   }
 
   async close(): Promise<void> {
-    // A process is kept only if it has just worked, and if a change of its login would show.
-    await this.server.leave(() => this.retryWrite(UNLOAD_MS, this.unload()), this.completed && this.loginInFile)
-    // With the process or the thread gone, this ends at once.
+    // Keep the process for the next child only if its last turn worked, and if its login is in a file, where we would
+    // notice a change.
+    await this.server.leave(() => this.stopOrKill(UNLOAD_MS, this.unload()), this.completed && this.loginInFile)
+    // The process or the thread is gone by now, so this does not wait long.
     await this.loading?.catch(() => {})
-    await Promise.all(this.releases.map((release) => release()))
+    await Promise.all(this.cleanups.map((cleanup) => cleanup()))
   }
 
-  private async converse(
+  private async runTurn(
     turn: Turn,
     threadId: string,
-    follower: TurnFollower,
+    recorder: TurnRecorder,
     aborted: Promise<undefined>,
   ): Promise<Outcome> {
     const { rpc } = this.server
-    this.follower = follower
+    this.recorder = recorder
     const ended = this.startTurn(turn, threadId).then(() =>
-      Promise.race([follower.ended.promise, rpc.ended.then((cause) => Promise.reject(cause))]),
+      Promise.race([recorder.ended.promise, rpc.ended.then((cause) => Promise.reject(cause))]),
     )
-    const fault = follower.failed.promise.then(
+    const failedOutcome = recorder.failed.promise.then(
       (cause): Outcome => ({ stopReason: 'error', diagnostic: diagnosticOf(cause) }),
     )
 
-    const outcome = await Promise.race([ended, aborted.then(() => undefined), fault.then(() => undefined)])
+    const outcome = await Promise.race([ended, aborted.then(() => undefined), failedOutcome.then(() => undefined)])
     if (outcome) return outcome
-    // It is rejected if the turn has just ended by itself.
-    follower.started.promise.then((turnId) => rpc.request('turn/interrupt', { threadId, turnId })).catch(() => {})
+    // Codex rejects the interrupt if the turn has just ended by itself.
+    recorder.started.promise.then((turnId) => rpc.request('turn/interrupt', { threadId, turnId })).catch(() => {})
     // An interrupt leaves the turn's commands running.
     const clean = (): Promise<unknown> => rpc.request('thread/backgroundTerminals/clean', { threadId })
-    await this.retryWrite(INTERRUPT_MS, ended.then(clean, clean))
-    return turn.signal.aborted ? { stopReason: 'aborted' } : fault
+    await this.stopOrKill(INTERRUPT_MS, ended.then(clean, clean))
+    return turn.signal.aborted ? { stopReason: 'aborted' } : failedOutcome
   }
 
   private async startTurn(turn: Turn, threadId: string): Promise<void> {
@@ -129,14 +134,14 @@ class CodexWorker implements Worker {
     if (texts.join('').length > MAX_INPUT_CHARS) {
       const content = texts.map((text) => ({ type: 'input_text', text }))
       await rpc.request('thread/inject_items', { threadId, items: [{ type: 'message', role: 'user', content }] })
-      this.remember(turn, { ...this.state, threadId, begun: true })
+      this.saveState(turn, { ...this.state, threadId, begun: true })
       input = []
     }
     await rpc.request('turn/start', { threadId, input })
   }
 
-  /** A thread that Codex will not stop goes with its process. */
-  private async retryWrite(ms: number, stopping: Promise<unknown>): Promise<void> {
+  /** Waits for `stopping`, and kills the whole process if that fails or takes too long. */
+  private async stopOrKill(ms: number, stopping: Promise<unknown>): Promise<void> {
     const stopped = stopping.then(
       () => true,
       () => false,
@@ -144,33 +149,40 @@ class CodexWorker implements Worker {
     if (!(await withTimeout(ms, stopped))) await this.server.kill()
   }
 
-  private remember(turn: Turn, next: z.infer<typeof state>): void {
+  private saveState(turn: Turn, next: z.infer<typeof state>): void {
     turn.record({ type: 'state', state: next })
     this.state = next
   }
 
   private async load(turn: Turn): Promise<string> {
     const { rpc, listeners } = this.server
-    // Codex answers while the rest is prepared.
-    const setup = readSetup(this.server)
-    setup.catch(() => {})
+    // Not awaited yet, so that Codex answers while the rest is prepared.
+    const userConfig = readUserConfig(this.server)
+    userConfig.catch(() => {})
     const toolServer = await this.tools.serve()
-    this.releases.push(() => this.tools.close())
-    const temp = await realpath(await mkdtemp(join(tmpdir(), 'subagent-codex-')))
-    // Codex forgets what a command leaves running in the background, and its process outlasts this child.
-    const commands = startWatcher()
-    this.releases.push(() => commands.end().then(() => rm(temp, { recursive: true, force: true })))
-    const briefing = await briefingOf(this.launch, turn)
-    const { inherited, loginInFile } = await setup
+    this.cleanups.push(() => this.tools.close())
+    const tempFolder = await realpath(await mkdtemp(join(tmpdir(), 'subagent-codex-')))
+    // Codex does not track what a command leaves running in the background, and its process outlives this child. So a
+    // watcher kills those.
+    const watcher = startWatcher()
+    this.cleanups.push(() => watcher.end().then(() => rm(tempFolder, { recursive: true, force: true })))
+    const instructions = await appendedSystemPrompt(this.launch, turn)
+    const { userServers, loginInFile } = await userConfig
     this.loginInFile = loginInFile
 
-    const settings = threadSettings(this.launch, { toolServer, inherited, temp, briefing, mark: commands.mark })
-    const { thread, activePermissionProfile } = loaded.parse(
+    const settings = threadSettings(this.launch, {
+      toolServer,
+      userServers,
+      tempFolder,
+      instructions,
+      marker: watcher.marker,
+    })
+    const { thread, activePermissionProfile } = loadedThread.parse(
       (await this.resume(settings)) ?? (await rpc.request('thread/start', settings)),
     )
     this.threadId = thread.id
     listeners.set(thread.id, (method, params) =>
-      method === 'thread/closed' ? this.unloaded.resolve() : this.follower?.hear(method, params),
+      method === 'thread/closed' ? this.unloaded.resolve() : this.recorder?.handle(method, params),
     )
     const profile = profileOf(this.launch)
     if (profile === undefined || profile === activePermissionProfile?.id) return thread.id

@@ -1,3 +1,5 @@
+// Starts a DeepSeek Harness process and completes its handshake.
+
 import * as z from 'zod'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
@@ -9,14 +11,17 @@ import { type Profile, profileArguments } from './profile.ts'
 export const DEFAULT_MODEL = 'deepseek-v4-flash'
 const DEFAULT_ROUTE = 'deepseek-official'
 
-const greeting = z.object({ serverInfo: z.object({ name: z.literal('deepseek-harness-sdk-runtime') }) })
+const initializeReply = z.object({ serverInfo: z.object({ name: z.literal('deepseek-harness-sdk-runtime') }) })
+
+/** This version of DeepSeek Harness has no `sdk` profile. */
+export class NoSdkProfile extends Error {}
 
 /** One process of DeepSeek Harness, past its handshake. */
 export interface Harness extends Rpc {
   close(): Promise<unknown>
 }
 
-export interface Boot extends Profile {
+export interface HarnessOptions extends Profile {
   context: Context
   cwd: string
   /** `model`, or `route/model` for another of its model providers. */
@@ -25,27 +30,31 @@ export interface Boot extends Profile {
   signal: AbortSignal
 }
 
-export function startHarness(command: Command, boot: Boot): Promise<Harness> {
-  const { cwd, signal } = boot
-  return withLaunchFiles(boot.context, async (write) => {
-    const args = [...command.args, ...profileArguments(command, boot, write)]
+export function startHarness(command: Command, options: HarnessOptions): Promise<Harness> {
+  const { cwd, signal } = options
+  return withLaunchFiles(options.context, async (write) => {
+    const args = [...command.args, ...profileArguments(command, options, write)]
     const program = spawnWatched(command.path, args, { cwd, env: command.env })
-    let fault = ''
-    // It ends a failed start with pages of stack, so the cause is not in the tail.
-    program.stderr.on('data', (chunk) => (fault = /^Error: dsh: .*/m.exec(String(chunk))?.[0] ?? fault))
-    // It asks for approvals and answers only of a client that offers them, and otherwise refuses by itself.
-    const rpc = connectRpc('DeepSeek Harness', program, { notification: (...given) => boot.notification(...given) })
+    let startError = ''
+    // Keep the line with the cause: a failed start ends with pages of stack trace, which push it out of the stderr
+    // tail.
+    program.stderr.on('data', (chunk) => (startError = /^Error: dsh: .*/m.exec(String(chunk))?.[0] ?? startError))
+    // No request handler is needed: it asks for approvals only if the client offers them, and otherwise refuses by
+    // itself.
+    const rpc = connectRpc('DeepSeek Harness', program, { notification: (...given) => options.notification(...given) })
     try {
-      const [, provider = DEFAULT_ROUTE, model] = /^(?:([^/]+)\/)?(.*)$/s.exec(boot.model) ?? []
+      const [, provider = DEFAULT_ROUTE, model] = /^(?:([^/]+)\/)?(.*)$/s.exec(options.model) ?? []
       const reply = await rpc.request('initialize', { cwd, provider, model }, signal)
-      if (!greeting.safeParse(reply).success) throw new Error('It is not the SDK runtime of DeepSeek Harness.')
-      // The end of its input does not stop it.
+      if (!initializeReply.safeParse(reply).success) throw new Error('It is not the SDK runtime of DeepSeek Harness.')
+      // It does not exit when its input ends, so it is asked to shut down.
       return { ...rpc, close: () => program.close(() => rpc.request('shutdown', {})) }
     } catch (error) {
       await program.kill()
-      if (!fault.includes('failed to load')) throw fault ? new Error(`${fault}.`) : error
+      const printed = startError || program.stderrTail()
+      if (printed.includes('profile "sdk" does not exist')) throw new NoSdkProfile(`${printed}.`)
+      if (!startError.includes('failed to load')) throw startError ? new Error(`${startError}.`) : error
       throw new Error(
-        `${fault}. It needs Node 22.19 or 24, which PATH in providers.${command.provider}.env can lead to. If it has that, check its plugins.`,
+        `${startError}. It needs Node 22.19 or 24, which PATH in providers.${command.provider}.env can lead to. If it has that, check its plugins.`,
       )
     }
   })

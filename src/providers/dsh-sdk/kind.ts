@@ -1,5 +1,7 @@
+// The `dsh-sdk` driver, for DeepSeek Harness, and its providers. The code that runs a child loads on first use.
+
 import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
-import { commandOf, placeOf, programProblem, storedProgram } from '../subprocess/program.ts'
+import { commandOf, leastRights, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
 import { DSH } from './product.ts'
 
@@ -7,7 +9,7 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'dsh-sdk',
     verify(descriptor, context) {
-      commandOf(storedProgram(descriptor, context), DSH, placeOf({ context }))
+      commandOf(storedProgram(descriptor, context), DSH, leastRights({ context }))
     },
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
@@ -16,7 +18,7 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
     presets: { dsh: { driver: 'dsh-sdk', command: 'dsh' } },
     provide(name, given) {
       const settings = { command: 'dsh', ...given }
-      const check = async (delegation: Delegation): Promise<Prepared & { resumes: boolean }> =>
+      const prepareChild = async (delegation: Delegation): Promise<Prepared & { resumes: boolean }> =>
         (await import('./prepare.ts')).prepare(name, settings, delegation)
       return {
         name,
@@ -25,9 +27,9 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
         capabilities: { outputSchema: true, model: true, depthLimit: true },
         knowsModel: (model) => model.startsWith('deepseek-'),
         problem: (context) => programProblem(name, settings, DSH, context) ?? consentProblem(name, settings, context),
-        prepare: check,
-        prepareContinuable: check,
-        canContinue: async (delegation) => (await check(delegation)).resumes,
+        prepare: prepareChild,
+        prepareContinuable: prepareChild,
+        canContinue: async (delegation) => (await prepareChild(delegation)).resumes,
       }
     },
   }

@@ -1,7 +1,8 @@
+// Turns the reason why DeepSeek Harness ended a turn into our outcome, with a fix for each known failure.
+
 import * as z from 'zod'
 import type { Outcome } from '../../runtime/contract/provider.ts'
 
-/** Why its turn ended. */
 export const reason = z.object({
   kind: z.string(),
   error: z.object({ message: z.string(), code: z.string().optional() }).optional().catch(undefined),

@@ -1,30 +1,32 @@
-import { messageOf } from '../../runtime/contract/errors.ts'
+// Checks a start on DeepSeek Harness, and finds out what the installed version can do.
+
 import type { Delegation, Prepared } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
-import { Probes } from '../subprocess/probe.ts'
-import { type Command, commandOf, dataOf, placeOf, programOf } from '../subprocess/program.ts'
+import { ProbeCache } from '../subprocess/probe.ts'
+import { type Command, commandOf, programDataOf, leastRights, programOf } from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
 import { RpcError } from '../subprocess/rpc.ts'
-import { type Boot, DEFAULT_MODEL, startHarness } from './harness.ts'
+import { type HarnessOptions, DEFAULT_MODEL, NoSdkProfile, startHarness } from './harness.ts'
 import { DSH } from './product.ts'
 
-interface Offer {
+interface Features {
   bridged: boolean
   resumes: boolean
 }
 
-const offers = new Probes<Offer>()
+const featureCache = new ProbeCache<Features>()
 
-/** Every version gives the same number in its handshake, so the only way to know is to try. */
-async function probe(command: Command, boot: Boot): Promise<Offer> {
-  const harness = await startHarness(command, boot)
+/** Every version reports the same number in its handshake, so the only way to know whether it can resume is to try. */
+async function probe(command: Command, options: HarnessOptions): Promise<Features> {
+  const harness = await startHarness(command, options)
   try {
-    // A version that has the method objects to the empty id. One that lacks it uses the same error code.
-    await harness.request('session/resume', { sessionId: '' }, boot.signal)
-    return { bridged: boot.bridged, resumes: true }
+    // A version with this method rejects the empty id. One without it gives the same error code, so only the message
+    // tells them apart.
+    await harness.request('session/resume', { sessionId: '' }, options.signal)
+    return { bridged: options.bridged, resumes: true }
   } catch (error) {
     if (!(error instanceof RpcError)) throw error
-    return { bridged: boot.bridged, resumes: !/unknown .*method|method not found/i.test(error.message) }
+    return { bridged: options.bridged, resumes: !/unknown .*method|method not found/i.test(error.message) }
   } finally {
     await harness.close()
   }
@@ -37,15 +39,15 @@ export async function prepare(
 ): Promise<Prepared & { resumes: boolean }> {
   const { context } = delegation
   const program = programOf(name, settings, context)
-  const command = commandOf(program, DSH, placeOf(delegation))
+  const command = commandOf(program, DSH, leastRights(delegation))
   const notes = checkProviderManaged(name, settings, delegation)
-  const { bridged, resumes } = await offers.ask(command, delegation, (cwd, signal) => {
-    const boot = { context, cwd, model: DEFAULT_MODEL, notification() {}, signal }
-    return probe(command, { ...boot, bridged: false }).catch((error) => {
-      if (!messageOf(error).includes('profile "sdk" does not exist')) throw error
-      return probe(command, { ...boot, bridged: true })
+  const { bridged, resumes } = await featureCache.get(command, delegation, (cwd, signal) => {
+    const options = { context, cwd, model: DEFAULT_MODEL, notification() {}, signal }
+    return probe(command, { ...options, bridged: false }).catch((error) => {
+      if (!(error instanceof NoSdkProfile)) throw error
+      return probe(command, { ...options, bridged: true })
     })
   })
   const model = delegation.model ?? settings.model ?? DEFAULT_MODEL
-  return { model, notes, data: { ...dataOf(program), bridged }, resumes }
+  return { model, notes, data: { ...programDataOf(program), bridged }, resumes }
 }

@@ -1,3 +1,6 @@
+// Configures DeepSeek Harness for a child through a patch file: our tools on; its own subagents and the user's MCP
+// servers off.
+
 import { existsSync, readFileSync, realpathSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, isAbsolute, join } from 'node:path'
@@ -7,18 +10,21 @@ import * as z from 'zod'
 import { homeOf } from '../../runtime/util/paths.ts'
 import type { Command } from '../subprocess/program.ts'
 
-export const SERVER = 'sub'
+export const TOOL_SERVER_NAME = 'sub'
 const MCP_CLIENT = '@deepseek-ai/dsh-mcp-client'
 const BRIDGE = '@deepseek-ai/dsh-sdk-jsonrpc-server'
 
-/** Its own subagents, what would start turns or wait for a person, and a second model request for a title. */
+/**
+ * The plugins to turn off: its own subagents, those that would start turns or wait for a person, and the extra model
+ * request for a title.
+ */
 const DISABLED = [
   'tool-subagent tool-subagent-fork tool-subagent-control tool-subagent-list-agents tool-subagent-report',
   'tool-workflow tool-ralph tool-goal goal-round-driver tool-schedule plan-mode tool-ask-user session-title-llm',
 ].flatMap((group) => group.split(' '))
 
 export interface Profile {
-  /** This version has no `sdk` profile, so we make one of `headless`. */
+  /** True for a version without an `sdk` profile. We then build one from `headless` and the JSON-RPC bridge plugin. */
   bridged: boolean
   ourTools?: { url: string; token: string }
 }
@@ -47,8 +53,11 @@ function findBridge({ path, args }: Command): string {
   throw new Error(`It has no "sdk" profile. Update it, or install ${BRIDGE} beside it (${dirname(path)}).`)
 }
 
-/** That bridge answers before the other plugins are up, and the first request would then lack our tools. */
-function lateBridge(entry: string): string {
+/**
+ * The source of a plugin that loads the bridge last. The bridge would otherwise answer before the other plugins are up,
+ * and the first request would lack our tools.
+ */
+function delayedBridgeSource(entry: string): string {
   return `import * as bridge from ${JSON.stringify(pathToFileURL(entry).href)}
 export const inject = ['loader']
 export function apply(ctx) {
@@ -57,22 +66,27 @@ export function apply(ctx) {
 `
 }
 
-/** The arguments that start its SDK runtime under our patch. Its home, with the user's profiles, is not edited. */
+/** The arguments that start its SDK runtime with our patch. The user's own profiles are not edited. */
 export function profileArguments(
   command: Command,
   { bridged, ourTools }: Profile,
   write: (name: string, text: string) => string,
 ): string[] {
-  const rows: object[] = []
+  const plugins: object[] = []
   if (ourTools) {
     const { url, token } = ourTools
     const connection = { transport: 'streamable-http', url, headers: { Authorization: `Bearer ${token}` } }
-    const config = { serverName: SERVER, ...connection, toolCallTimeoutMs: 3_600_000, failOnStartupError: true }
-    rows.push({ id: 'subagent-mcp-tools', name: MCP_CLIENT, config })
+    const config = {
+      serverName: TOOL_SERVER_NAME,
+      ...connection,
+      toolCallTimeoutMs: 3_600_000,
+      failOnStartupError: true,
+    }
+    plugins.push({ id: 'subagent-mcp-tools', name: MCP_CLIENT, config })
   }
   if (bridged) {
-    const name = pathToFileURL(write('bridge.mjs', lateBridge(findBridge(command)))).href
-    rows.push({ id: 'subagent-mcp-bridge', name })
+    const name = pathToFileURL(write('bridge.mjs', delayedBridgeSource(findBridge(command)))).href
+    plugins.push({ id: 'subagent-mcp-bridge', name })
   }
   const words = command.args.flatMap((arg) => arg.split(/(?<=^--profile)=/))
   const chosen = words.find((_, at) => words[at - 1] === '--profile')
@@ -83,6 +97,6 @@ export function profileArguments(
     ...(bridged ? ['headless-startup', 'headless-runner'] : []),
   ]
   // JSON is YAML.
-  const patch = JSON.stringify([...disabled.map((id) => ({ id, disabled: true })), { insert: rows }])
+  const patch = JSON.stringify([...disabled.map((id) => ({ id, disabled: true })), { insert: plugins }])
   return [...(chosen ? [] : ['--profile', profile]), '--patch', write('patch.yml', patch)]
 }

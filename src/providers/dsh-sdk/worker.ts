@@ -1,3 +1,5 @@
+// Runs one child's turns in its own DeepSeek Harness process.
+
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { deferred } from '../../runtime/util/deferred.ts'
@@ -9,14 +11,14 @@ import { RpcError } from '../subprocess/rpc.ts'
 import { untilAborted } from '../timing.ts'
 import { DEFAULT_MODEL, type Harness, startHarness } from './harness.ts'
 import { DSH } from './product.ts'
-import { Transcript } from './transcript.ts'
+import { TurnRecorder } from './recorder.ts'
 
 const profileData = z.object({ bridged: z.boolean() })
-/** Logged once it has taken a prompt. `told` is the instructions that it last heard. */
+/** Logged once the session has taken a prompt. `told` is the instructions that it was last sent. */
 const savedSession = z.object({ sessionId: z.string(), told: z.string() })
 const notification = z.object({ sessionId: z.string(), event: z.unknown().optional(), status: z.string().optional() })
 
-const NO_END: Outcome = {
+const IDLE_WITHOUT_END: Outcome = {
   stopReason: 'error',
   diagnostic: 'DeepSeek Harness fell idle without ending its turn. Try again; if it repeats, check dsh in a terminal.',
 }
@@ -29,7 +31,7 @@ class DshWorker implements Worker {
   private saved?: z.infer<typeof savedSession>
   private sessionId: string
   private harness?: Harness
-  private hear?: (heard: z.infer<typeof notification>) => void
+  private onNotification?: (update: z.infer<typeof notification>) => void
 
   constructor(
     private readonly launch: Launch,
@@ -40,17 +42,17 @@ class DshWorker implements Worker {
   }
 
   async run(turn: Turn): Promise<Outcome> {
-    this.tools.begin(turn)
+    this.tools.beginTurn(turn)
     try {
       return await this.prompt(this.harness ?? (await this.start(turn.signal)), turn)
     } catch (error) {
-      // It has no way to cancel a turn but to stop.
+      // It cannot cancel a turn, so the process is stopped.
       await this.stop()
       throw error instanceof RpcError
         ? new Error(`DeepSeek Harness refused: ${error.message}. Check its profile and the model.`)
         : error
     } finally {
-      this.hear = undefined
+      this.onNotification = undefined
     }
   }
 
@@ -77,8 +79,8 @@ class DshWorker implements Worker {
         bridged: profileData.parse(descriptor.data).bridged,
         ourTools: await this.tools.serve(),
         notification: (_method, params) => {
-          const heard = notification.safeParse(params).data
-          if (heard) this.hear?.(heard)
+          const update = notification.safeParse(params).data
+          if (update) this.onNotification?.(update)
         },
         signal,
       },
@@ -88,7 +90,7 @@ class DshWorker implements Worker {
       if (this.harness === harness) this.harness = undefined
     })
     if (this.saved) await this.resume(harness, signal)
-    // An id that a lost process may have used would collide.
+    // A new id, since a process that died may already have used the old one.
     else this.sessionId = randomUUID()
     return harness
   }
@@ -105,27 +107,27 @@ class DshWorker implements Worker {
   private async prompt(harness: Harness, turn: Turn): Promise<Outcome> {
     const { sessionId } = this
     const { descriptor, instructions } = this.launch
-    const told = this.saved?.told === instructions
-    const transcript = new Transcript(turn, descriptor)
+    const hasInstructions = this.saved?.told === instructions
+    const recorder = new TurnRecorder(turn, descriptor)
     const idle = deferred<Outcome>()
     let running = false
-    this.hear = (heard) => {
+    this.onNotification = (update) => {
       turn.progress()
-      if (heard.sessionId !== sessionId) return
+      if (update.sessionId !== sessionId) return
       if (this.saved?.told !== instructions) {
         this.saved = { sessionId, told: instructions }
         turn.record({ type: 'state', state: this.saved })
       }
-      transcript.hear(heard.event)
-      if (heard.status === 'idle' && (running || transcript.outcome)) idle.resolve(transcript.outcome ?? NO_END)
-      running ||= heard.status === 'running'
+      recorder.handle(update.event)
+      if (update.status === 'idle' && (running || recorder.outcome)) idle.resolve(recorder.outcome ?? IDLE_WITHOUT_END)
+      running ||= update.status === 'running'
     }
-    const preface = [told ? undefined : instructions, this.tools.demand(true)].filter(Boolean)
+    const preface = [hasInstructions ? undefined : instructions, this.tools.outputInstructions(true)].filter(Boolean)
     const texts = [...preface.map((text) => `${text}\n\n`), turn.input ?? '']
     const contentBlocks = texts.map((text) => ({ type: 'text', text }))
     await harness.request('session/prompt', { sessionId, contentBlocks }, turn.signal)
-    const gone = harness.ended.then((why) => Promise.reject(why))
-    const outcome = await untilAborted(Promise.race([idle.promise, gone]), turn.signal)
-    return this.tools.conclude(outcome, transcript.answer)
+    const exited = harness.ended.then((why) => Promise.reject(why))
+    const outcome = await untilAborted(Promise.race([idle.promise, exited]), turn.signal)
+    return this.tools.endTurn(outcome, recorder.answer)
   }
 }

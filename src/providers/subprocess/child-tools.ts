@@ -2,10 +2,13 @@ import { parseJson } from '../../runtime/util/lines.ts'
 import type { Launch, Outcome, Tool, Turn, ChildToolServer } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT, structuredOutput } from '../in-process/structured-output.ts'
 
-/** Our tools as one external worker gets them, with `structured_output` in a turn that must give a value. */
+/**
+ * The tools that we serve to one external program: the child's own, plus `structured_output` in a turn that has an
+ * output schema.
+ */
 export class ChildTools {
-  /** Whether this turn has handed in a value that fits. */
-  hasValue = false
+  /** Whether this turn has submitted a value that fits the output schema. */
+  hasOutput = false
   private output?: Turn['output']
   private served?: ReturnType<ChildToolServer>
 
@@ -14,13 +17,13 @@ export class ChildTools {
     private readonly toolServer: ChildToolServer,
   ) {}
 
-  begin({ output }: Turn): void {
-    this.hasValue = false
+  beginTurn({ output }: Turn): void {
+    this.hasOutput = false
     this.output = output && {
       schema: output.schema,
       submit: (value) => {
         const problem = output.submit(value)
-        this.hasValue ||= problem === undefined
+        this.hasOutput ||= problem === undefined
         return problem
       },
     }
@@ -34,16 +37,19 @@ export class ChildTools {
     return (this.served ??= this.toolServer(() => this.list()))
   }
 
-  /** What the model must be told of the value. */
-  demand(hasTools: boolean): string | undefined {
+  /** Tells the model how to deliver its structured output, if the turn needs any. */
+  outputInstructions(hasTools: boolean): string | undefined {
     if (!this.output) return undefined
     if (hasTools) return FINISH_WITH_OUTPUT
     return `Your last message must be nothing but one JSON value that fits this schema: ${JSON.stringify(this.output.schema)}`
   }
 
-  /** Takes an answer in JSON in place of the call. */
-  conclude(outcome: Outcome, answer: string): Outcome {
-    if (!this.output || this.hasValue || outcome.stopReason !== 'completed') return outcome
+  /**
+   * The turn's final outcome. If the model wrote its structured output as JSON text instead of calling the tool, that
+   * is submitted for it.
+   */
+  endTurn(outcome: Outcome, answer: string): Outcome {
+    if (!this.output || this.hasOutput || outcome.stopReason !== 'completed') return outcome
     const value = parseJson(answer.trim().replace(/^```(?:json)?|```$/g, ''))
     const problem = value === undefined ? undefined : this.output.submit(value)
     if (problem === undefined) return outcome

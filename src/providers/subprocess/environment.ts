@@ -18,7 +18,7 @@ const HOST_SESSION = new RegExp(
 /** Their values may hold a token. Also, GIT_CONFIG_KEY_n is withheld for its name, and git fails if only the rest is set. */
 const GIT_SETTINGS = /^GIT_CONFIG_(COUNT|VALUE_\d+)$/i
 
-export interface Place {
+export interface ChildRights {
   context: Context
   /** The child's depth, not its parent's. */
   depth: number
@@ -32,7 +32,10 @@ export interface Passed {
 }
 
 /** The connection's environment without secrets and the host's session, plus what the provider's settings pass. */
-export function childEnvironment({ context, depth, sandbox }: Place, { passEnv, env }: Passed): Record<string, string> {
+export function childEnvironment(
+  { context, depth, sandbox }: ChildRights,
+  { passEnv, env }: Passed,
+): Record<string, string> {
   const keyNames = endpointKeyNames(context.settings)
   const isSecret = (name: string, value: string): boolean =>
     isSecretName(name) ||

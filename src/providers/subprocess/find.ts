@@ -1,15 +1,17 @@
+// Finds an installed program by its name or path.
+
 import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
 import which from 'which'
 import { homeOf } from '../../runtime/util/paths.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 
 /** Where installers put programs. A host that was started from a desktop has few of these on its PATH. */
-const IN_HOME = '.local/bin .npm-global/bin .volta/bin .bun/bin .cargo/bin .claude/local .opencode/bin'.split(' ')
-const ON_SYSTEM = ['/opt/homebrew/bin', '/usr/local/bin', '/home/linuxbrew/.linuxbrew/bin']
+const HOME_FOLDERS = '.local/bin .npm-global/bin .volta/bin .bun/bin .cargo/bin .claude/local .opencode/bin'.split(' ')
+const SYSTEM_FOLDERS = ['/opt/homebrew/bin', '/usr/local/bin', '/home/linuxbrew/.linuxbrew/bin']
 
-export interface Search {
+export interface ProgramSearch {
   path?: string
-  /** The folders that were looked in. */
+  /** The folders that were searched. */
   tried: string[]
 }
 
@@ -19,7 +21,10 @@ export function pathVariableIn(env: Context['env']): string {
 }
 
 /** A bare name is looked for on PATH and in the usual folders. A relative path starts at the settings file. */
-export function findProgram(command: string, { env, settingsFile }: Pick<Context, 'env' | 'settingsFile'>): Search {
+export function findProgram(
+  command: string,
+  { env, settingsFile }: Pick<Context, 'env' | 'settingsFile'>,
+): ProgramSearch {
   const home = homeOf(env)
   const candidates = /[\\/]/.test(command)
     ? [
@@ -38,10 +43,11 @@ export function findProgram(command: string, { env, settingsFile }: Pick<Context
 }
 
 function foldersOf(env: Context['env'], home: string): string[] {
-  const system = process.platform === 'win32' ? [join(env.APPDATA ?? join(home, 'AppData/Roaming'), 'npm')] : ON_SYSTEM
+  const system =
+    process.platform === 'win32' ? [join(env.APPDATA ?? join(home, 'AppData/Roaming'), 'npm')] : SYSTEM_FOLDERS
   const all = [
     ...(env[pathVariableIn(env)] ?? '').split(delimiter).map((folder) => folder.replace(/^"(.*)"$/, '$1')),
-    ...IN_HOME.map((folder) => join(home, folder)),
+    ...HOME_FOLDERS.map((folder) => join(home, folder)),
     dirname(process.execPath),
     ...system,
   ]

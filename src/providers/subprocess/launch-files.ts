@@ -1,15 +1,17 @@
+// Short-lived files that pass configuration to an external program at its start.
+
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Context } from '../../runtime/contract/settings.ts'
 
-/** In the data directory, since a sandboxed child may be able to write in the temporary one. */
+/** In the data directory, because a sandboxed child may be able to write to the system's temporary folder. */
 export function launchFolder({ dataDir }: Context): string {
   const folder = join(dataDir, 'launch')
   mkdirSync(folder, { recursive: true, mode: 0o700 })
   return folder
 }
 
-/** For configuration that a program takes only from a file. `write` returns the path, which lasts as long as `start`. */
+/** Calls `start` with a function that writes a file and returns its path. The files are removed when `start` ends. */
 export async function withLaunchFiles<Result>(
   context: Context,
   start: (write: (name: string, text: string) => string) => Promise<Result>,

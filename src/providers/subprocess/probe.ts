@@ -5,38 +5,41 @@ import { launchFolder } from './launch-files.ts'
 import type { Command } from './program.ts'
 import { untilAborted } from '../timing.ts'
 
-const ANSWER_SECONDS = 40
+const PROBE_SECONDS = 40
 
-/** What programs answered to one question. Each is asked once, until its file or its settings change. */
-export class Probes<Answer> {
-  private readonly answers = new Map<string, Promise<Answer>>()
+/** Caches what a probe found out about each program, until the program's file or settings change. */
+export class ProbeCache<Result> {
+  private readonly results = new Map<string, Promise<Result>>()
 
-  /** `probe` runs the program in a folder that no repository controls. Its failure is a refusal, and is not kept. */
-  ask(
+  /**
+   * `probe` is given a folder that no repository controls, to run the program in. If it fails, that becomes a refusal
+   * and is not cached.
+   */
+  get(
     command: Command,
     { context, signal }: Pick<Delegation, 'context' | 'signal'>,
-    probe: (cwd: string, signal: AbortSignal) => Promise<Answer>,
-  ): Promise<Answer> {
+    probe: (cwd: string, signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
     const { provider, path, args, env } = command
     const { ino, size, ctimeMs } = statSync(path)
     const key = JSON.stringify([path, args, ino, size, ctimeMs, env.PATH, context.settings.providers[provider]?.env])
-    const ask = async (): Promise<Answer> => {
-      const seconds = Math.min(ANSWER_SECONDS, context.settings.limits.maxSilentSeconds)
-      // Not the caller's signal: other starts may be waiting for this answer.
-      const overdue = AbortSignal.timeout(Math.ceil(seconds * 1000))
+    const runProbe = async (): Promise<Result> => {
+      const seconds = Math.min(PROBE_SECONDS, context.settings.limits.maxSilentSeconds)
+      // Not the caller's signal: other starts may be waiting for the same result.
+      const timeout = AbortSignal.timeout(Math.ceil(seconds * 1000))
       try {
-        return await probe(launchFolder(context), overdue)
+        return await probe(launchFolder(context), timeout)
       } catch (error) {
-        this.answers.delete(key)
-        const cause = overdue.aborted ? `It did not answer within ${seconds} s.` : messageOf(error)
+        this.results.delete(key)
+        const cause = timeout.aborted ? `It did not answer within ${seconds} s.` : messageOf(error)
         throw new Refusal(
           'NO_PROVIDER',
           `${path} cannot be used. ${cause} Its "command", "args" and "env" are set by providers.${provider} in ${context.settingsFile}.`,
         )
       }
     }
-    const answer = this.answers.get(key) ?? Promise.resolve().then(ask)
-    this.answers.set(key, answer)
-    return untilAborted(answer, signal)
+    const result = this.results.get(key) ?? Promise.resolve().then(runProbe)
+    this.results.set(key, result)
+    return untilAborted(result, signal)
   }
 }

@@ -1,20 +1,25 @@
+// Turns a provider's settings, or a child's stored descriptor, into the command that starts its external program.
+
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Descriptor } from '../../runtime/contract/events.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
-import { childEnvironment, type Place, pastProxy } from './environment.ts'
+import { childEnvironment, type ChildRights, pastProxy } from './environment.ts'
 import { findProgram } from './find.ts'
 
-/** What a driver knows of the program that it runs. */
+/** What a driver knows about the product that it runs, such as Codex, whatever the user's settings say. */
 export interface Product {
   /** Completes "To install it, …". */
   install: string
-  /** Its login variables, which pass although they look like secrets. Never an API key. */
+  /** The variables that hold its login. They are passed on although they look like secrets. Never an API key. */
   loginVariables?: readonly string[]
 }
 
-/** What a descriptor's `data` holds, so that a child outlives its provider. Values of `env` may be secrets. */
+/**
+ * What a descriptor's `data` stores, so that a child can go on after its provider is removed. Not `env`, whose values
+ * may be secrets.
+ */
 const programData = z.object({ command: z.string(), args: z.array(z.string()), passEnv: z.array(z.string()) })
 export type ProgramData = z.infer<typeof programData>
 
@@ -24,7 +29,7 @@ export interface Program extends ProgramData {
   env?: Record<string, string>
 }
 
-/** All that is needed to start it. */
+/** A program that has been found, with the full environment to start it in. */
 export interface Command {
   provider: string
   path: string
@@ -38,17 +43,20 @@ export function programOf(provider: string, settings: ProviderSettings, { settin
   throw new Refusal('BAD_CONFIG', `providers.${provider} in ${settingsFile} names no program. Add its "command".`)
 }
 
-export function dataOf({ command, args, passEnv }: Program): ProgramData {
+export function programDataOf({ command, args, passEnv }: Program): ProgramData {
   return { command, args, passEnv }
 }
 
-/** The program of a stored child. Its provider's present settings win, so that a moved program can be named again. */
+/**
+ * The program of a stored child. The provider's current settings win, so that the user can correct the path of a
+ * program that has moved.
+ */
 export function storedProgram({ provider, driver, data }: Descriptor, { settings }: Context): Program {
   const stored = programData.safeParse(data).data
   if (!stored) throw new Refusal('NOT_RESUMABLE', 'Its log does not say which program it ran on. Start a new agent.')
-  const now = Object.hasOwn(settings.providers, provider) ? settings.providers[provider] : undefined
-  if (!now || (now.driver ?? driver) !== driver) return { provider, ...stored }
-  const { command = stored.command, args = stored.args, passEnv = [], env } = now
+  const current = Object.hasOwn(settings.providers, provider) ? settings.providers[provider] : undefined
+  if (!current || (current.driver ?? driver) !== driver) return { provider, ...stored }
+  const { command = stored.command, args = stored.args, passEnv = [], env } = current
   return { provider, command, args, passEnv, env }
 }
 
@@ -60,7 +68,7 @@ function notFound({ provider, command }: Program, product: Product, context: Con
   return `The program "${command}" was not found. To install it, ${product.install}; or set providers.${provider}.command in ${context.settingsFile} to its full path. Looked in: ${tried.join(', ')}.`
 }
 
-/** For `Provider.problem`. */
+/** Why the program cannot be found, for `Provider.problem`. */
 export function programProblem(
   provider: string,
   settings: ProviderSettings,
@@ -73,16 +81,16 @@ export function programProblem(
   return path ? undefined : notFound(program, product, context, tried)
 }
 
-/** Refuses if the program is missing. A `Launch` is a `Place`; before there is one, see `placeOf`. */
-export function commandOf(program: Program, product: Product, place: Place): Command {
-  const { path, tried } = search(program, place.context)
-  if (!path) throw new Refusal('NO_PROVIDER', notFound(program, product, place.context, tried))
+/** Throws a `Refusal` if the program is missing. For `rights`, pass the child's `Launch`, or else `leastRights`. */
+export function commandOf(program: Program, product: Product, rights: ChildRights): Command {
+  const { path, tried } = search(program, rights.context)
+  if (!path) throw new Refusal('NO_PROVIDER', notFound(program, product, rights.context, tried))
   const passEnv = [...(product.loginVariables ?? []), ...program.passEnv]
-  const env = childEnvironment(place, { passEnv, env: program.env })
+  const env = childEnvironment(rights, { passEnv, env: program.env })
   return { provider: program.provider, path, args: program.args, env: { ...env, ...pastProxy(env) } }
 }
 
-/** For asking a program about itself. It has no child's rights, and could start none. */
-export function placeOf({ context }: Pick<Delegation, 'context'>): Place {
+/** For a process that is not one child's own, such as a version check. It is read-only and may start no children. */
+export function leastRights({ context }: Pick<Delegation, 'context'>): ChildRights {
   return { context, depth: context.settings.limits.maxDepth, sandbox: 'read-only' }
 }

@@ -1,14 +1,19 @@
+// The user's consent to a provider whose program cannot enforce our sandbox.
+
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
 
-/** For `Provider.problem`, on a back end that cannot enforce our sandbox. */
+/** For `Provider.problem`: says how to give the consent, if it is missing. */
 export function consentProblem(provider: string, settings: ProviderSettings, context: Context): string | undefined {
   if (settings.sandbox === 'provider-managed') return undefined
   return `The provider "${provider}" cannot enforce our sandbox, so its program's own settings decide what a child may touch. To accept that, the user adds this to ${context.settingsFile}: "providers": { ${JSON.stringify(provider)}: { "sandbox": "provider-managed" } }`
 }
 
-/** Refuses such a back end unless the user has accepted it. Returns the notes for its results. */
+/**
+ * Throws a `Refusal` unless the user has consented and the caller is not sandboxed itself. Returns notes for the
+ * child's results.
+ */
 export function checkProviderManaged(
   provider: string,
   settings: ProviderSettings,

@@ -1,16 +1,18 @@
+// JSON-RPC with a child process, one message per line of its stdin and stdout.
+
 import { JSONRPCClient, JSONRPCErrorCode } from 'json-rpc-2.0'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
-import { describeExit, type Watched } from './spawn.ts'
+import { describeExit, type WatchedProcess } from './spawn.ts'
 import { untilAborted } from '../timing.ts'
 
 /** What a request rejects with when the program answers with an error. */
 export { JSONRPCErrorException as RpcError } from 'json-rpc-2.0'
 
 const MAX_LINE_CHARS = 64 * 1024 * 1024
-/** A banner or a stray log line is passed over. This many in a row are another protocol. */
+/** A banner or a log line is skipped. This many in a row mean that the program speaks another protocol. */
 const MAX_STRAY_LINES = 200
 
 const id = z.union([z.string(), z.number()])
@@ -21,64 +23,65 @@ const frame = z.union([
 ])
 
 export interface Handlers {
-  /** Called in the order of arrival, which can be before the reply that came just ahead of it is seen. */
+  /** Called in order of arrival. It can run before the caller has seen a reply that arrived just ahead of it. */
   notification(method: string, params: unknown): void
-  /** Answers at once. Undefined says that there is no such method. */
+  /** Returns the result synchronously, or undefined if there is no such method. */
   request?(method: string, params: unknown): unknown
 }
 
 export interface Rpc {
-  /** Rejects with an `RpcError`, with the reason of `signal`, or with what `ended` gives. */
+  /** Rejects with an `RpcError`, with the reason of `signal`, or with the error from `ended`. */
   request(method: string, params: unknown, signal?: AbortSignal): Promise<unknown>
   notify(method: string, params?: unknown): void
-  /** Resolves when the program is gone, with why. */
+  /** Resolves when the program has exited, with an error that says why. */
   ended: Promise<Error>
 }
 
-/** JSON-RPC messages, one a line, with a program that may print anything. `name` begins the sentences of its errors. */
+/** Sends and receives raw messages, and skips other output. `name` is how error messages refer to the program. */
 export function connectLines(
   name: string,
-  program: Watched,
+  program: WatchedProcess,
   receive: (message: z.infer<typeof frame>) => void,
 ): { send: (message: object) => void; ended: Promise<Error> } {
-  let stray: string[] = []
-  let fault: string | undefined
-  const giveUp = (why: string): void => {
-    fault ??= why
+  let strayLines: string[] = []
+  let stopCause: string | undefined
+  const stopProgram = (why: string): void => {
+    stopCause ??= why
     void program.kill()
   }
 
   onLines(program.stdout, {
     maxChars: () => MAX_LINE_CHARS,
-    tooLong: () => giveUp('sent a message of over 64 MB, and was stopped'),
+    tooLong: () => stopProgram('sent a message of over 64 MB, and was stopped'),
     line(text) {
-      if (fault) return
+      if (stopCause) return
       const message = frame.safeParse(parseJson(text)).data
       if (!message) {
-        if (stray.push(head(text, 1000)) >= MAX_STRAY_LINES) giveUp('does not speak the protocol, and was stopped')
+        if (strayLines.push(head(text, 1000)) >= MAX_STRAY_LINES)
+          stopProgram('does not speak the protocol, and was stopped')
         return
       }
-      stray = []
+      strayLines = []
       try {
         receive(message)
       } catch (error) {
-        giveUp(`sent a message that could not be handled (${messageOf(error)}), and was stopped`)
+        stopProgram(`sent a message that could not be handled (${messageOf(error)}), and was stopped`)
       }
     },
   })
 
   const ended = program.exited.then((exit) => {
-    const printed = stray[0] === undefined ? '' : ` It printed "${ellipsize(oneLine(stray[0]), 200)}".`
-    return new Error(`${name} ${fault ?? describeExit(exit, program.stderrTail())}.${printed}`)
+    const printed = strayLines[0] === undefined ? '' : ` It printed "${ellipsize(oneLine(strayLines[0]), 200)}".`
+    return new Error(`${name} ${stopCause ?? describeExit(exit, program.stderrTail())}.${printed}`)
   })
   return { send: (message) => void program.stdin.write(jsonLine(message)), ended }
 }
 
 /** Requests and notifications over `connectLines`. */
-export function connectRpc(name: string, program: Watched, handlers: Handlers): Rpc {
+export function connectRpc(name: string, program: WatchedProcess, handlers: Handlers): Rpc {
   const { send, ended } = connectLines(name, program, receive)
   const client = new JSONRPCClient(send)
-  let gone: Error | undefined
+  let exitError: Error | undefined
 
   function receive(message: z.infer<typeof frame>): void {
     if (!('method' in message)) return client.receive({ jsonrpc: '2.0', ...message })
@@ -89,7 +92,7 @@ export function connectRpc(name: string, program: Watched, handlers: Handlers): 
   }
 
   void ended.then((why) => {
-    gone = why
+    exitError = why
     client.rejectAllPendingRequests(why.message)
   })
 
@@ -98,8 +101,8 @@ export function connectRpc(name: string, program: Watched, handlers: Handlers): 
     notify: (method, params) => client.notify(method, params),
     async request(method, params, signal) {
       signal?.throwIfAborted()
-      if (gone) throw gone
-      return untilAborted(client.request(method, params), signal).catch((error) => Promise.reject(gone ?? error))
+      if (exitError) throw exitError
+      return untilAborted(client.request(method, params), signal).catch((error) => Promise.reject(exitError ?? error))
     },
   }
 }

@@ -1,3 +1,5 @@
+// Starts programs in such a way that no process they start is left behind.
+
 import type { ChildProcessWithoutNullStreams } from 'node:child_process'
 import { Socket } from 'node:net'
 import type { Readable, Writable } from 'node:stream'
@@ -9,8 +11,12 @@ import { withTimeout } from '../timing.ts'
 import { startWatcher } from './watcher.ts'
 
 const TAIL_CHARS = 2000
-const POLITE_MS = 2000
-/** For output that nobody reads, or that a process out of the watcher's sight holds open. */
+/** How long a program gets to exit by itself before it is killed. */
+const GRACE_MS = 2000
+/**
+ * How long to wait for the output to end. It never does if nobody reads it, or if a process that escaped the watcher
+ * holds it open.
+ */
 const DRAIN_MS = 1000
 
 export interface Exit {
@@ -20,7 +26,7 @@ export interface Exit {
   error?: Error
 }
 
-export interface Watched {
+export interface WatchedProcess {
   /** For a library that wants the process itself. */
   process: ChildProcessWithoutNullStreams
   stdin: Writable
@@ -30,10 +36,10 @@ export interface Watched {
   exited: Promise<Exit>
   /** The end of what it wrote to stderr. */
   stderrTail(): string
-  /** Whether it keeps this process alive, as it does at first. */
-  hold(held: boolean): void
-  /** Asks it to leave, by default by ending its input, and then goes on as `kill`. May be repeated. */
-  close(ask?: () => unknown): Promise<Exit>
+  /** Sets whether it keeps our own process from exiting, as it does at first. */
+  keepAlive(isKept: boolean): void
+  /** Asks it to exit, by default by ending its input, then kills whatever is left. Safe to call again. */
+  close(askToExit?: () => unknown): Promise<Exit>
   /** SIGTERM to its whole tree, then SIGKILL. Resolves as `exited`. */
   kill(): Promise<Exit>
 }
@@ -43,14 +49,14 @@ export function spawnWatched(
   command: string,
   args: readonly string[],
   { cwd, env }: { cwd: string; env: Record<string, string | undefined> },
-): Watched {
-  // First, so that at no instant the program runs unwatched.
+): WatchedProcess {
+  // Started first, so that the program never runs unwatched.
   const watcher = startWatcher()
   let child: ChildProcessWithoutNullStreams
   try {
     child = crossSpawn.spawn(command, args, {
       cwd,
-      env: { ...env, ...watcher.mark },
+      env: { ...env, ...watcher.marker },
       detached: process.platform !== 'win32',
       windowsHide: true,
     })
@@ -60,18 +66,18 @@ export function spawnWatched(
   }
   if (child.pid !== undefined) watcher.watch(child.pid)
 
-  const left = deferred<Exit>()
+  const rootExited = deferred<Exit>()
   const drained = deferred()
-  child.on('error', (error) => left.resolve({ code: null, signal: null, error }))
-  child.on('exit', (code, signal) => left.resolve({ code, signal }))
+  child.on('error', (error) => rootExited.resolve({ code: null, signal: null, error }))
+  child.on('exit', (code, signal) => rootExited.resolve({ code, signal }))
   child.on('close', () => drained.resolve())
-  // A write to a program that has died: its exit tells more.
+  // Ignore a failed write to a program that has died: its exit status says more.
   child.stdin.on('error', () => {})
   const decoder = new StringDecoder()
   let tail = ''
   child.stderr.on('data', (chunk: Buffer | string) => (tail = (tail + decoder.write(chunk)).slice(-TAIL_CHARS)))
 
-  const exited = left.promise.then(async (exit) => {
+  const exited = rootExited.promise.then(async (exit) => {
     await watcher.end()
     await withTimeout(DRAIN_MS, drained.promise)
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy()
@@ -79,16 +85,16 @@ export function spawnWatched(
   })
   const kill = async (): Promise<Exit> => {
     await watcher.end()
-    // In case someone ended the watcher.
+    // In case something killed the watcher.
     child.kill('SIGKILL')
     return exited
   }
-  const close = async (ask: () => unknown): Promise<Exit> => {
-    await watcher.note()
+  const close = async (askToExit: () => unknown): Promise<Exit> => {
+    await watcher.snapshot()
     Promise.resolve()
-      .then(ask)
+      .then(askToExit)
       .catch(() => {})
-    await withTimeout(POLITE_MS, left.promise)
+    await withTimeout(GRACE_MS, rootExited.promise)
     return kill()
   }
   let closed: Promise<Exit> | undefined
@@ -98,14 +104,14 @@ export function spawnWatched(
     stdout: child.stdout,
     stderr: child.stderr,
     exited,
-    // A line that was cut may begin with half of a secret, which nothing would recognise.
+    // Drops a first word that was cut: it may be half of a secret, which redaction would not recognise.
     stderrTail: () => stripVTControlCharacters(tail.length < TAIL_CHARS ? tail : tail.replace(/^\S*/, '')).trim(),
-    hold(held) {
+    keepAlive(isKept) {
       for (const each of [child, watcher.process])
         for (const handle of [each, ...each.stdio.filter((stream) => stream instanceof Socket)])
-          handle[held ? 'ref' : 'unref']()
+          handle[isKept ? 'ref' : 'unref']()
     },
-    close: (ask = () => child.stdin.end()) => (closed ??= close(ask)),
+    close: (askToExit = () => child.stdin.end()) => (closed ??= close(askToExit)),
     kill,
   }
 }

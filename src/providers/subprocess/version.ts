@@ -1,3 +1,5 @@
+// Checks that an external program is new enough.
+
 import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
@@ -6,25 +8,28 @@ import type { Command, Product } from './program.ts'
 import { describeExit, spawnWatched } from './spawn.ts'
 import { withTimeout } from '../timing.ts'
 
-const ANSWER_SECONDS = 20
+const TIMEOUT_SECONDS = 20
 
 const versions = new Map<string, Promise<string>>()
 
-/** Returns its version, and refuses one below `least`. The program is asked once, until its file changes. */
-export async function checkVersion(command: Command, product: Product, least: string): Promise<string> {
+/**
+ * Returns the program's version, or throws a `Refusal` if it is below `minimum`. Cached until the program's file
+ * changes.
+ */
+export async function checkVersion(command: Command, product: Product, minimum: string): Promise<string> {
   const { ino, size, ctimeMs } = statSync(command.path)
   const key = JSON.stringify([command.path, command.args, ino, size, ctimeMs])
-  const asked = versions.get(key) ?? askVersion(command, product)
-  versions.set(key, asked)
+  const pending = versions.get(key) ?? askVersion(command, product)
+  versions.set(key, pending)
   try {
-    const version = await asked
-    if (version.localeCompare(least, 'en', { numeric: true }) >= 0) return version
+    const version = await pending
+    if (version.localeCompare(minimum, 'en', { numeric: true }) >= 0) return version
     throw new Refusal(
       'NO_PROVIDER',
-      `${command.path} is version ${version}, and ${least} or later is needed. To update it, ${product.install}.`,
+      `${command.path} is version ${version}, and ${minimum} or later is needed. To update it, ${product.install}.`,
     )
   } catch (error) {
-    // An update need not touch the file that we know, which may be a shim.
+    // Do not cache a failure: the file may be a shim, which an update leaves unchanged.
     versions.delete(key)
     throw error
   }
@@ -35,12 +40,12 @@ async function askVersion({ provider, path, args, env }: Command, product: Produ
   let printed = ''
   program.stdout.setEncoding('utf8').on('data', (text: string) => (printed = head(printed + text, 1000)))
   program.stdin.end()
-  const exit = await withTimeout(ANSWER_SECONDS * 1000, program.exited)
+  const exit = await withTimeout(TIMEOUT_SECONDS * 1000, program.exited)
   await program.kill()
   const version = /\d+\.\d+\.\d+/.exec(printed)?.[0]
   if (exit?.code === 0 && version) return version
   let what = `printed no version but "${ellipsize(oneLine(printed), 200)}"`
-  if (exit?.code !== 0) what = exit ? describeExit(exit, program.stderrTail()) : `was silent for ${ANSWER_SECONDS} s`
+  if (exit?.code !== 0) what = exit ? describeExit(exit, program.stderrTail()) : `was silent for ${TIMEOUT_SECONDS} s`
   throw new Refusal(
     'NO_PROVIDER',
     `Check providers.${provider}.command in the settings, or ${product.install}. Run with --version, ${path} ${what}`,

@@ -1,11 +1,14 @@
+// Kills a program's whole process tree, even if our own process dies first.
+
 import { type ChildProcess, spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { deferred } from '../../runtime/util/deferred.ts'
 
 /**
- * A tree is the root's process group, whatever carries the mark in its environment, and their descendants.
- * The watcher reads the root's pid, notes the tree at each further line, and ends it when its input ends.
- * It is a shell because there is one for each process, and a shell costs a fortieth of Node's memory.
+ * The watcher's script. A tree is the root's process group, every process with the marker in its environment, and all
+ * their descendants. The script reads the root's pid, takes a snapshot of the tree at each further line, and kills the
+ * tree when its input ends. It is a shell script because every program has its own watcher, and a shell needs a
+ * fortieth of Node's memory.
  */
 const POSIX = String.raw`
 trap '' HUP INT TERM PIPE
@@ -48,15 +51,18 @@ process.stdin.on('close', () => {
 })
 `
 
-/** A process of its own that ends one process tree, when told to or when this process dies. */
+/** A separate process that kills one process tree, when told to or when our process dies. */
 export interface Watcher {
   process: ChildProcess
-  /** For the environment of the tree's root. */
-  mark: Record<string, string>
-  /** Without this the tree is only what carries the mark. */
+  /** The variable to put in the environment of the tree's root. Its descendants inherit it. */
+  marker: Record<string, string>
+  /** Names the tree's root. Without one, the tree is only the processes with the marker, and their descendants. */
   watch(pid: number): void
-  /** Has it remember the tree as it is now, since a parent that exits leaves no trace of its children. */
-  note(): Promise<void>
+  /**
+   * Makes it remember the tree's current processes. Once a parent exits, its children can no longer be traced through
+   * it.
+   */
+  snapshot(): Promise<void>
   /** SIGTERM, then SIGKILL two seconds later. Resolves when the tree is gone. */
   end(): Promise<void>
 }
@@ -74,24 +80,24 @@ export function startWatcher(): Watcher {
     stdio: ['pipe', 'pipe', 'ignore'],
     windowsHide: true,
   })
-  const gone = deferred()
-  let noted = deferred()
-  watcher.on('error', () => gone.resolve()).on('close', () => gone.resolve())
+  const exited = deferred()
+  let snapshotTaken = deferred()
+  watcher.on('error', () => exited.resolve()).on('close', () => exited.resolve())
   watcher.stdin.on('error', () => {})
-  watcher.stdout.on('data', () => noted.resolve())
+  watcher.stdout.on('data', () => snapshotTaken.resolve())
   return {
     process: watcher,
-    // A name for each tree, so that a tree within a tree carries both marks.
-    mark: { [`SUBAGENT_TREE_${id}`]: '1' },
+    // Each tree has its own variable, so that a tree inside another carries both markers.
+    marker: { [`SUBAGENT_TREE_${id}`]: '1' },
     watch: (pid) => void watcher.stdin.write(`${pid}\n`),
-    note() {
-      noted = deferred()
+    snapshot() {
+      snapshotTaken = deferred()
       watcher.stdin.write('\n')
-      return Promise.race([noted.promise, gone.promise])
+      return Promise.race([snapshotTaken.promise, exited.promise])
     },
     end() {
       watcher.stdin.end()
-      return gone.promise
+      return exited.promise
     },
   }
 }

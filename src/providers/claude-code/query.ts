@@ -1,82 +1,84 @@
+// Runs Claude Code for one message, through the Agent SDK.
+
 import { deferred } from '../../runtime/util/deferred.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command } from '../subprocess/program.ts'
-import { describeExit, spawnWatched, type Watched } from '../subprocess/spawn.ts'
+import { describeExit, spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
 import { withTimeout } from '../timing.ts'
 import { type Message, message, type Result } from './messages.ts'
 import type { Sdk, Spawn } from './sdk.ts'
 
 const START_SECONDS = 60
-/** How long it may take to honour an interrupt, and so to leave its history whole. */
+/** How long Claude Code gets to obey an interrupt, and so to save its history intact. */
 const INTERRUPT_MS = 3000
 
-export interface Exchange {
+export interface QueryRun {
   sdk: Sdk
   command: Command
   cwd: string
   options: JsonObject
   turn: Turn
-  take: (message: Message) => void
+  handle: (message: Message) => void
 }
 
-/** Runs the program for one message. Returns once it is gone: with its result, or with none after an abort. */
-export async function exchange({ sdk, command, cwd, options, turn, take }: Exchange): Promise<Result | undefined> {
-  let program: Watched | undefined
-  let printed = ''
+/** Returns once the process has exited: with its result, or with none after an abort. */
+export async function runQuery({ sdk, command, cwd, options, turn, handle }: QueryRun): Promise<Result | undefined> {
+  let program: WatchedProcess | undefined
+  let firstOutput = ''
   const spawnClaudeCodeProcess: Spawn = ({ args, env }) => {
     program = spawnWatched(command.path, [...command.args, ...args], { cwd, env })
-    program.stdout.once('data', (chunk) => (printed = head(String(chunk), 1000)))
+    program.stdout.once('data', (chunk) => (firstOutput = head(String(chunk), 1000)))
     return program.process
   }
   const begun = deferred<true>()
   const aborted = deferred()
-  const over = deferred()
+  const finished = deferred()
 
   async function* prompt(): AsyncGenerator<JsonObject> {
     yield { type: 'user', message: { role: 'user', content: turn.input }, parent_tool_use_id: null }
-    // Its input also carries our answers to its questions.
-    await over.promise
+    // Keep the input open: it also carries our answers to permission requests and hooks.
+    await finished.promise
   }
 
   turn.signal.throwIfAborted()
-  // Any name will do: given none, the SDK looks for a program of its own.
+  // The path is never used, but without one the SDK looks for its own copy of the program.
   const spawning = { pathToClaudeCodeExecutable: 'claude', spawnClaudeCodeProcess }
   const query = sdk.query({ prompt: prompt(), options: { ...options, ...spawning } })
-  // Not `for await`, whose early end would stop the program before its tree is noted.
+  // Not `for await`: leaving that loop would stop the program before the watcher has a snapshot of its process tree.
   const messages = query[Symbol.asyncIterator]()
 
-  async function failure(error: unknown): Promise<never> {
+  async function throwFailure(error: unknown): Promise<never> {
     const exit = program && (await withTimeout(INTERRUPT_MS, program.exited))
     const how = program && exit ? describeExit(exit, program.stderrTail()) : `failed: ${messageOf(error)}`
-    const stray = /^\s*(\{"|$)/.test(printed) ? '' : ` It printed "${ellipsize(oneLine(printed), 200)}".`
+    const stray = /^\s*(\{"|$)/.test(firstOutput) ? '' : ` It printed "${ellipsize(oneLine(firstOutput), 200)}".`
     throw new Error(`Check that ${command.path} runs, and send the message again. Claude Code ${how}.${stray}`)
   }
 
   async function read(): Promise<Result> {
     for (;;) {
-      const next = await messages.next().catch(failure)
-      if (next.done) return failure('its output ended without a result')
+      const next = await messages.next().catch(throwFailure)
+      if (next.done) return throwFailure('its output ended without a result')
       turn.progress()
-      const known = message.safeParse(next.value).data
-      if (known) take(known)
-      if (known?.type === 'system') begun.resolve(true)
-      if (known?.type === 'result') return known
+      const parsed = message.safeParse(next.value).data
+      if (parsed) handle(parsed)
+      if (parsed?.type === 'system') begun.resolve(true)
+      if (parsed?.type === 'result') return parsed
     }
   }
 
-  async function watchStart(reading: Promise<Result>): Promise<Result> {
+  async function requireStart(reading: Promise<Result>): Promise<Result> {
     if (await withTimeout(START_SECONDS * 1000, Promise.race([begun.promise, reading]))) return reading
     throw new Error(`Claude Code did not begin within ${START_SECONDS} s. Check that "${command.path} -p hi" answers.`)
   }
 
   const abort = (): void => aborted.resolve()
   turn.signal.addEventListener('abort', abort)
-  const result = watchStart(read())
+  const result = requireStart(read())
   const interrupted = aborted.promise.then(() => {
-    // An interrupt that comes before the turn has begun is acknowledged and lost.
+    // Claude Code acknowledges and then ignores an interrupt that comes before the turn has begun.
     begun.promise.then(() => query.interrupt()).catch(() => {})
     return withTimeout(INTERRUPT_MS, result)
   })
@@ -84,7 +86,7 @@ export async function exchange({ sdk, command, cwd, options, turn, take }: Excha
     return await Promise.race([result, interrupted])
   } finally {
     turn.signal.removeEventListener('abort', abort)
-    await program?.close(over.resolve)
+    await program?.close(finished.resolve)
     query.close()
   }
 }

@@ -11,15 +11,15 @@ const configuration = z.object({
   }),
 })
 
-export interface Setup {
-  /** The MCP servers of the user's own configuration. */
-  inherited: string[]
-  /** The alternative is the system's keyring. */
+export interface UserConfig {
+  /** The names of the MCP servers that the user has configured. */
+  userServers: string[]
+  /** True if the login is stored in a file, and false if it is in the system's keyring. */
   loginInFile: boolean
 }
 
-/** What the user has made of Codex. Refuses if it is not logged in. */
-export async function readSetup({ rpc, ready }: AppServer): Promise<Setup> {
+/** Asks Codex about the user's own configuration. Throws a `Refusal` if it is not logged in. */
+export async function readUserConfig({ rpc, ready }: AppServer): Promise<UserConfig> {
   await ready
   const [login, { config }] = await Promise.all([
     rpc.request('account/read', {}).then((reply) => account.parse(reply)),
@@ -27,7 +27,7 @@ export async function readSetup({ rpc, ready }: AppServer): Promise<Setup> {
   ])
   if (login.requiresOpenaiAuth && !login.account) throw new Refusal('BAD_CONFIG', `Codex is not logged in. ${LOG_IN}`)
   return {
-    inherited: Object.keys(config.mcp_servers ?? {}),
+    userServers: Object.keys(config.mcp_servers ?? {}),
     loginInFile: (config.cli_auth_credentials_store ?? 'file') === 'file',
   }
 }

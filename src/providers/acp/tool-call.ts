@@ -1,25 +1,25 @@
 import type { ToolCallUpdate, ToolKind } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
-import { SERVER } from './dialect.ts'
+import { TOOL_SERVER_NAME } from './dialect.ts'
 
 const geminiMcp = z.object({
-  'gemini-cli': z.object({ mcp: z.object({ server_name: z.literal(SERVER), tool_name: z.string() }) }),
+  'gemini-cli': z.object({ mcp: z.object({ server_name: z.literal(TOOL_SERVER_NAME), tool_name: z.string() }) }),
 })
-/** `mcp__sub__report`, `mcp.sub.report`, `sub_report`. */
-const OUR_TOOL = new RegExp(`^(?:mcp[._]+)?${SERVER}[._]+(\\w+)$`)
+/** The ways in which agents spell one of our tools: `mcp__sub__report`, `mcp.sub.report`, `sub_report`. */
+const OUR_TOOL = new RegExp(`^(?:mcp[._]+)?${TOOL_SERVER_NAME}[._]+(\\w+)$`)
 
 const withCommand = z.object({ command: z.union([z.string(), z.array(z.string())]) })
 
-export const WRITES: readonly ToolKind[] = ['edit', 'delete', 'move']
+export const WRITING_KINDS: readonly ToolKind[] = ['edit', 'delete', 'move']
 
 /** A tool call, as the agent's updates and permission requests have described it so far. */
-export class Call {
+export class AgentToolCall {
   kind: ToolKind = 'other'
   title = ''
   input: unknown
-  /** The places that its updates name, and the files of its diffs. */
+  /** The paths that its updates name, and the files of its diffs. */
   readonly paths = new Set<string>()
-  /** What a permission request names, which may include the folder around a file. */
+  /** The paths that a permission request names. They may include the folder around a file. */
   readonly askedPaths = new Set<string>()
   private name?: string
   private firstTitle?: string
@@ -27,7 +27,10 @@ export class Call {
 
   constructor(readonly id: string) {}
 
-  absorb({ kind, title, name, rawInput, locations, content, _meta }: ToolCallUpdate, asking: boolean): void {
+  merge(
+    { kind, title, name, rawInput, locations, content, _meta }: ToolCallUpdate,
+    isPermissionRequest: boolean,
+  ): void {
     // opencode asks about a path outside its project as "other", whatever the call does there.
     if (kind && kind !== 'other') this.kind = kind
     this.title = title ?? this.title
@@ -35,13 +38,14 @@ export class Call {
     this.name ??= name ?? undefined
     this.mcpTool ??= geminiMcp.safeParse(_meta).data?.['gemini-cli'].mcp.tool_name
     if (Object.keys(rawInput ?? {}).length > 0) this.input = rawInput
-    for (const { path } of locations ?? []) (asking ? this.askedPaths : this.paths).add(path)
+    for (const { path } of locations ?? []) (isPermissionRequest ? this.askedPaths : this.paths).add(path)
     for (const block of content ?? []) if (block.type === 'diff') this.paths.add(block.path)
   }
 
-  /** Which of our tools it is, if any. */
-  ours(names: readonly string[]): string | undefined {
-    // A title can be the model's own words, such as the name of a file or its description of a command.
+  /** The name of the tool of ours that it calls, if any. `names` are our tools. */
+  ourToolName(names: readonly string[]): string | undefined {
+    // A title can be the model's own words, such as a file name or a description of a command, so it is not always
+    // trusted as a name.
     const mayBeOurs = ['other', 'execute'].includes(this.kind) && !withCommand.safeParse(this.input).success
     const label = this.name ?? (mayBeOurs ? this.firstTitle : undefined)
     const tool = this.mcpTool ?? OUR_TOOL.exec(label ?? '')?.[1]

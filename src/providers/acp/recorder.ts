@@ -3,7 +3,7 @@ import type { ContentChunk, SessionUpdate, ToolCallUpdate } from '@agentclientpr
 import { type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
-import { Call, WRITES } from './call.ts'
+import { AgentToolCall, WRITING_KINDS } from './tool-call.ts'
 import type { Dialect } from './dialect.ts'
 
 const DENIAL_CHARS = 600
@@ -17,21 +17,23 @@ function resultText({ content, rawOutput }: ToolCallUpdate): string {
   return typeof rawOutput === 'string' ? rawOutput : (JSON.stringify(rawOutput) ?? '')
 }
 
-/** Turns the updates of one prompt into facts of the log. */
-export class Transcript {
+/** Records the updates of one prompt in our log. */
+export class TurnRecorder {
   /** The last text that the agent wrote. */
   answer = ''
-  /** What is amiss if the turn ends now. */
+  /**
+   * What would be wrong if the turn ended now, as words that complete "The agent …". Undefined once it has answered.
+   */
   unfinished: string | undefined = 'gave no answer'
-  /** The tokens of the requests so far, input and output in one, where the agent marks its replies. */
+  /** The input and output tokens of the requests so far. Counted only for a dialect with `reportsEachResponse`. */
   tokens = 0
-  private readonly calls = new Map<string, Call>()
-  private readonly logged = new Set<Call>()
+  private readonly calls = new Map<string, AgentToolCall>()
+  private readonly logged = new Set<AgentToolCall>()
   private readonly finished = new Set<string>()
   private parts: Part[] = []
   private messageId?: string | null
   private awaitsModel = false
-  private replies = 0
+  private responses = 0
 
   constructor(
     private readonly turn: Turn,
@@ -42,102 +44,117 @@ export class Transcript {
     this.turn.progress()
     switch (update.sessionUpdate) {
       case 'agent_message_chunk':
-        return this.chunk('text', update)
+        return this.onChunk('text', update)
       case 'agent_thought_chunk':
-        return this.chunk('reasoning', update)
+        return this.onChunk('reasoning', update)
       case 'tool_call':
-        return this.toolUpdate(update)
+        return this.onToolUpdate(update)
       case 'tool_call_update':
-        // An agent may add to a call after its result, which makes no second call.
-        return this.finished.has(update.toolCallId) ? undefined : this.toolUpdate(update)
+        // An agent may update a call after its result. That must not be logged as a second call.
+        return this.finished.has(update.toolCallId) ? undefined : this.onToolUpdate(update)
       case 'usage_update':
-        return this.replyEnded(update.used)
-      default:
+        return this.onResponseEnd(update.used)
+      // Our log has no place for these: they describe the session, repeat our input, or need features that we do not ask for.
+      case 'user_message_chunk':
+      case 'plan':
+      case 'plan_update':
+      case 'plan_removed':
+      case 'notice':
+      case 'available_commands_update':
+      case 'config_option_update':
+      case 'current_mode_update':
+      case 'session_info_update':
+      case 'session_message':
+      case 'session_message_chunk':
+      case 'subagent_update':
+      case 'compaction_update':
+      case 'compaction_summary_chunk':
     }
   }
 
-  /** The call that a permission request is about. */
-  asked(update: ToolCallUpdate): Call {
+  /** Logs and returns the call that a permission request is about. */
+  onPermissionRequest(update: ToolCallUpdate): AgentToolCall {
     const call = this.callOf(update, true)
-    this.log(call)
+    this.recordCall(call)
     return call
   }
 
-  denied({ kind }: Call, why: string): void {
+  denied({ kind }: AgentToolCall, why: string): void {
     this.turn.record({ type: 'denied', what: ellipsize(oneLine(`${kind} ${why}`), DENIAL_CHARS) })
   }
 
-  /** Logs what is still open. */
+  /** Logs the buffered text, and an error result for each call that has not finished. */
   end(): void {
     this.flush()
-    for (const call of this.calls.values()) this.result(call, 'The turn ended before this call did.', true)
+    for (const call of this.calls.values()) this.recordResult(call, 'The turn ended before this call did.', true)
   }
 
-  private chunk(type: 'text' | 'reasoning', { content, messageId, _meta }: ContentChunk): void {
+  private onChunk(type: 'text' | 'reasoning', { content, messageId, _meta }: ContentChunk): void {
     if (content.type !== 'text') return
-    this.modelSpoke()
-    // Gemini starts a reply over after a broken stream.
+    this.countStep()
+    // Gemini starts a response again from the beginning after a broken stream.
     if (_meta?.reset === true) this.parts = []
     if (type === 'text') {
       if (messageId !== this.messageId && textOf(this.parts) !== '') this.flush()
       this.messageId = messageId
       this.turn.progress(content.text)
-      if (content.text.trim()) this.unfinished = this.agent.dialect?.marksReplies ? 'broke off in mid-reply' : undefined
+      if (content.text.trim())
+        this.unfinished = this.agent.dialect?.reportsEachResponse ? 'broke off in mid-reply' : undefined
     }
     const last = this.parts.at(-1)
     if (last?.type === type) last.text += content.text
     else this.parts.push({ type, text: content.text })
   }
 
-  /** The protocol does not show model requests: the first word after tool results stands for one. */
-  private modelSpoke(): void {
-    if (!this.awaitsModel || this.agent.dialect?.marksReplies) return
+  /** ACP does not announce model requests, so the first output after tool results counts as one. */
+  private countStep(): void {
+    if (!this.awaitsModel || this.agent.dialect?.reportsEachResponse) return
     this.awaitsModel = false
     this.turn.step()
   }
 
-  private replyEnded(tokens: number): void {
-    if (!this.agent.dialect?.marksReplies) return
-    // Not by its tool calls: Gemini shows none for a tool that it lacks.
-    if (this.replies++ > 0) this.turn.step()
+  private onResponseEnd(tokens: number): void {
+    if (!this.agent.dialect?.reportsEachResponse) return
+    // Steps are counted by responses and not by tool calls: Gemini reports no call to a tool that it does not have.
+    if (this.responses++ > 0) this.turn.step()
     this.tokens += tokens
     if (textOf(this.parts).trim()) this.unfinished = undefined
     this.flush()
   }
 
-  private callOf(update: ToolCallUpdate, asking: boolean): Call {
+  private callOf(update: ToolCallUpdate, isPermissionRequest: boolean): AgentToolCall {
     let call = this.calls.get(update.toolCallId)
     if (!call) {
-      this.modelSpoke()
-      call = new Call(update.toolCallId)
+      this.countStep()
+      call = new AgentToolCall(update.toolCallId)
       this.calls.set(call.id, call)
       this.finished.delete(call.id)
       this.unfinished = 'stopped in the middle of a tool call'
     }
-    call.absorb(update, asking)
+    call.merge(update, isPermissionRequest)
     return call
   }
 
-  private toolUpdate(update: ToolCallUpdate): void {
+  private onToolUpdate(update: ToolCallUpdate): void {
     const call = this.callOf(update, false)
     // A pending call may not have its input yet.
-    if (update.status === 'in_progress') this.log(call)
+    if (update.status === 'in_progress') this.recordCall(call)
     if (update.status !== 'completed' && update.status !== 'failed') return
     const failed = update.status === 'failed'
     const text = resultText(update)
-    this.result(call, text, failed)
+    this.recordResult(call, text, failed)
     if (failed && this.agent.dialect?.ownRefusal.test(text)) this.denied(call, `${call.title}: ${text}`)
     const files = [...new Set([...call.paths].map((path) => resolve(this.agent.cwd, path)))]
-    if (!failed && WRITES.includes(call.kind) && files.length > 0) this.turn.record({ type: 'changed', files })
+    if (!failed && WRITING_KINDS.includes(call.kind) && files.length > 0) this.turn.record({ type: 'changed', files })
     this.unfinished = `gave no answer after a tool call${failed ? ' that failed or was refused' : ''}`
     this.awaitsModel = this.calls.size === 0
   }
 
-  private nameOf(call: Call): string {
-    return call.ours(this.agent.ourTools()) ?? call.toolName(this.agent.dialect?.titlesAreNames)
+  private nameOf(call: AgentToolCall): string {
+    return call.ourToolName(this.agent.ourTools()) ?? call.toolName(this.agent.dialect?.titlesAreNames)
   }
 
-  private log(call: Call): void {
+  private recordCall(call: AgentToolCall): void {
     if (this.logged.has(call)) return
     this.logged.add(call)
     const input = JSON.stringify(call.input ?? { title: call.title })
@@ -145,8 +162,8 @@ export class Transcript {
     this.flush()
   }
 
-  private result(call: Call, text: string, isError: boolean): void {
-    this.log(call)
+  private recordResult(call: AgentToolCall, text: string, isError: boolean): void {
+    this.recordCall(call)
     this.calls.delete(call.id)
     this.finished.add(call.id)
     this.turn.record({ type: 'tool-result', id: call.id, name: this.nameOf(call), text, ...(isError && { isError }) })

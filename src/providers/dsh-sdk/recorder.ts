@@ -6,7 +6,7 @@ import { usageOf } from '../../runtime/contract/notice.ts'
 import type { Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { outcomeOf, reason } from './outcome.ts'
-import { SERVER } from './profile.ts'
+import { TOOL_SERVER_NAME } from './profile.ts'
 
 const tokens = z.int().nonnegative().default(0)
 /** Blocks of other kinds, such as images, are left out. */
@@ -46,15 +46,19 @@ const event = z.discriminatedUnion('type', [
   z.object({ type: z.literal('turn/end'), data: z.object({ reason }) }),
 ])
 
-const edit = z.object({ file_path: z.string().optional(), path: z.string().optional(), command: z.string().optional() })
-const EDITORS = ['write', 'edit', 'str_replace_editor']
+const toolInput = z.object({
+  file_path: z.string().optional(),
+  path: z.string().optional(),
+  command: z.string().optional(),
+})
+const EDIT_TOOLS = ['write', 'edit', 'str_replace_editor']
 const DENIAL = /\[sandbox: [^\]\n]*denied[^\]\n]*\]|^Error: sandbox escalation .*/m
 
-/** Turns the events of its session into facts of the log. */
-export class Transcript {
-  /** The last text that it wrote. */
+/** Records the session events of one turn in our log. */
+export class TurnRecorder {
+  /** The last text that the model wrote. */
   answer = ''
-  /** Set by the end of its turn. */
+  /** Set when the turn ends. */
   outcome?: Outcome
   private readonly calls = new Map<string, { name: string; input: string }>()
 
@@ -63,54 +67,56 @@ export class Transcript {
     private readonly child: { cwd: string; provider: string },
   ) {}
 
-  hear(given: unknown): void {
-    const heard = event.safeParse(given).data
-    switch (heard?.type) {
+  handle(raw: unknown): void {
+    const parsed = event.safeParse(raw).data
+    switch (parsed?.type) {
       case 'step/start':
         return this.turn.step()
       case 'assistant/chunk':
-        return this.turn.progress(heard.data.chunk.text)
+        return this.turn.progress(parsed.data.chunk.text)
       case 'assistant/message':
-        this.say(heard.data.message.content)
-        return this.count(heard.data.usage)
+        this.recordParts(parsed.data.message.content)
+        return this.recordUsage(parsed.data.usage)
       case 'compaction/summary':
-        return this.count(heard.data.usage)
+        return this.recordUsage(parsed.data.usage)
       case 'tool/call': {
-        const call = { name: heard.data.name.replace(`mcp__${SERVER}__`, ''), input: heard.data.arguments }
-        this.calls.set(heard.data.callId, call)
-        return this.say([{ type: 'tool-call', id: heard.data.callId, ...call }])
+        const call = { name: parsed.data.name.replace(`mcp__${TOOL_SERVER_NAME}__`, ''), input: parsed.data.arguments }
+        this.calls.set(parsed.data.callId, call)
+        return this.recordParts([{ type: 'tool-call', id: parsed.data.callId, ...call }])
       }
       case 'tool/result':
-        return this.result(heard.data.message)
+        return this.recordResult(parsed.data.message)
       case 'turn/end':
-        this.outcome = outcomeOf(heard.data.reason, this.child.provider)
+        this.outcome = outcomeOf(parsed.data.reason, this.child.provider)
         return
+      // An event that we do not log.
       case undefined:
     }
   }
 
-  private say(parts: Part[]): void {
+  private recordParts(parts: Part[]): void {
     if (parts.length === 0) return
     this.answer = textOf(parts) || this.answer
     this.turn.record({ type: 'assistant', parts })
   }
 
-  private count(used: z.infer<typeof usage>): void {
+  private recordUsage(used: z.infer<typeof usage>): void {
     if (!used) return
     const { inputTokens, outputTokens, cacheReadTokens: cached, cacheWriteTokens } = used
     this.turn.record({ type: 'usage', usage: usageOf(inputTokens + cached + cacheWriteTokens, outputTokens, cached) })
   }
 
-  private result({ toolCallId: id, content, isError }: z.infer<typeof result>): void {
+  private recordResult({ toolCallId: id, content, isError }: z.infer<typeof result>): void {
     const { name = 'tool', input = '' } = this.calls.get(id) ?? {}
     const text = textOf(content)
     this.turn.record({ type: 'tool-result', id, name, text, ...(isError && { isError }) })
-    const { file_path, path = file_path, command } = edit.safeParse(parseJson(input)).data ?? {}
-    // A command that its sandbox blocked counts as a call that worked. A file that was read may hold any words.
+    const { file_path, path = file_path, command } = toolInput.safeParse(parseJson(input)).data ?? {}
+    // A command that the sandbox blocked is not marked as an error, so its output is checked too. Other successful
+    // results are not: a file that was read may contain any words.
     const denial = isError || command !== undefined ? DENIAL.exec(text)?.[0] : undefined
     if (denial) {
       this.turn.record({ type: 'denied', what: `${name} ${ellipsize(oneLine(path ?? command ?? ''), 200)}: ${denial}` })
-    } else if (!isError && EDITORS.includes(name) && command !== 'view' && path !== undefined) {
+    } else if (!isError && EDIT_TOOLS.includes(name) && command !== 'view' && path !== undefined) {
       this.turn.record({ type: 'changed', files: [resolve(this.child.cwd, path)] })
     }
   }
