@@ -6,10 +6,10 @@ import { endpointKeyNames, mayHoldSecret } from '../runtime/contract/secrets.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import type { Environment } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
+import { withAncestors } from './ancestors.ts'
 import { orElse } from './or-else.ts'
 import { trackedFiles } from './git-tracked.ts'
-import { realPathOrSelf } from './real-path.ts'
-import { realPathsOf } from './real-paths.ts'
+import { realPathOrSelf, realPathsOf } from './real-path.ts'
 
 /** A larger project file is hidden without being read. */
 const MAX_SCANNED_BYTES = 256 * 1024
@@ -73,8 +73,4 @@ function projectFiles(folders: string[], { settings }: Context): string[] {
     .flatMap((folder) => names.map((name) => join(folder, name)))
     .filter((file) => orElse(false, () => holdsKey(file)))
     .map(realPathOrSelf)
-}
-
-function withAncestors(folder: string): string[] {
-  return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))]
 }

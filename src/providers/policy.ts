@@ -1,10 +1,11 @@
+// The path policy: which paths a child may read and write.
+
 import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import type { Context, Sandbox } from '../runtime/contract/settings.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { keyFiles } from './key-files.ts'
-import { realPathOf, realPathOrSelf, under } from './real-path.ts'
-import { realPathsOf } from './real-paths.ts'
+import { realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
 
 /** Files and folders, at any depth, from which git, a host, an agent or a shell takes commands or rights. */
 export const PROTECTED_NAMES: readonly string[] = [
@@ -66,7 +67,7 @@ export interface Policy {
   write(path: string): Verdict
 }
 
-interface Rule {
+interface GuardedPath {
   path: string
   /** Completes "it belongs to" in a refusal. */
   what: string
@@ -88,13 +89,13 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
   const howToAllow = (wider: Sandbox): string =>
     `That takes a child started with the ${wider} sandbox; "sandbox" in ${settingsFile}, or SUBAGENT_SANDBOX, sets the widest.`
   const needsFullAccess = howToAllow('full-access')
-  const data = rule(context.dataDir, "subagent-mcp's data directory")
+  const data = guarded(context.dataDir, "subagent-mcp's data directory")
   const allowedRoots = settings.allowedRoots.map(realPathOrSelf)
   const withKeys = keyFiles([...new Set([cwd, workspace, ...allowedRoots])], context)
   const secrets = [
     data,
-    rule(settingsFile, "subagent-mcp's settings file"),
-    rule('/proc', 'the process table, which shows environments'),
+    guarded(settingsFile, "subagent-mcp's settings file"),
+    guarded('/proc', 'the process table, which shows environments'),
     ...realPathsOf(credentialStores(home, context.env)).map((path) => ({ path, what: 'a credential store' })),
     ...withKeys.user.map((path) => ({ path, what: "the user's MCP configuration, which may hold API keys" })),
     ...withKeys.project.map((path) => ({
@@ -121,25 +122,27 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     [...new Set(folders)].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)))
 
   /** Protected paths that have no protected name: plugins, programs, and the targets of links to configuration. */
-  function protectedTargets(): Rule[] {
+  function protectedTargets(): GuardedPath[] {
     const programs = (context.env.PATH ?? '')
       .split(delimiter)
       .filter((folder) => isAbsolute(folder))
-      .map((folder) => rule(folder, `${folder}, a folder on the PATH, from which programs start outside the sandbox`))
+      .map((folder) =>
+        guarded(folder, `${folder}, a folder on the PATH, from which programs start outside the sandbox`),
+      )
     // The sandbox library runs `which` from the runtime's own PATH, where an entry may even be relative.
     const sandboxLookups = (process.env.PATH ?? '')
       .split(delimiter)
-      .map((folder) => rule(resolve(folder, 'which'), 'the programs that start the sandbox'))
+      .map((folder) => guarded(resolve(folder, 'which'), 'the programs that start the sandbox'))
     const gitTargets = [...new Set([cwd, workspace])]
       .flatMap(reachedByGit)
-      .map((path) => rule(path, "the hooks or the configuration that the repository's .git points to"))
+      .map((path) => guarded(path, "the hooks or the configuration that the repository's .git points to"))
     return [
-      ...settings.plugins.map((plugin) => rule(plugin, 'a plugin of subagent-mcp')),
+      ...settings.plugins.map((plugin) => guarded(plugin, 'a plugin of subagent-mcp')),
       ...sandboxLookups,
       // Either may be the project itself, which the user handed over knowingly.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
       ...protectedNamesIn([cwd, workspace, realPathOrSelf(home)]).flatMap((link) => {
-        const target = rule(link, `the configuration that ${link} links to`)
+        const target = guarded(link, `the configuration that ${link} links to`)
         return target.path === link ? [] : [target]
       }),
     ]
@@ -226,6 +229,6 @@ function credentialStores(home: string, env: Context['env']): string[] {
   ])
 }
 
-function rule(path: string, what: string): Rule {
+function guarded(path: string, what: string): GuardedPath {
   return { path: realPathOrSelf(path), what }
 }

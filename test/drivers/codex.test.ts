@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import type { SettingsInput } from '../../src/index.ts'
-import { pastProxy } from '../../src/providers/subprocess/environment.ts'
+import { proxyBypassEnv } from '../../src/providers/subprocess/environment.ts'
 import { alive } from '../support/processes.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -178,7 +178,7 @@ test.for([
   [{ no_proxy: 'a.test', NO_PROXY: 'b.test, a.test' }, 'a.test,b.test,127.0.0.1'],
   [{ NO_PROXY: '*' }, '*'],
 ] as const)("calls to our tool server bypass a proxy, and so do the user's exceptions %j", ([env, direct]) => {
-  expect(pastProxy(env)).toEqual({ no_proxy: direct, NO_PROXY: direct })
+  expect(proxyBypassEnv(env)).toEqual({ no_proxy: direct, NO_PROXY: direct })
 })
 
 test("Codex gets its login and what is passed, but no other secret, and nothing of the host's session", async () => {

@@ -10,15 +10,15 @@ import { connectLines } from '../subprocess/rpc.ts'
 import { spawnWatched } from '../subprocess/spawn.ts'
 import { untilAborted } from '../timing.ts'
 
-export interface Listener {
+export interface SessionListener {
   update(notification: acp.SessionNotification): void
   permission(request: acp.RequestPermissionRequest): acp.RequestPermissionResponse
 }
 
-export const IDLE_LISTENER: Listener = { update() {}, permission: () => ({ outcome: { outcome: 'cancelled' } }) }
+export const IDLE_LISTENER: SessionListener = { update() {}, permission: () => ({ outcome: { outcome: 'cancelled' } }) }
 
 /** One process of an agent. */
-export interface Connection {
+export interface AgentConnection {
   /** Rejects with the agent's `RequestError`, with the reason why the agent exited, or with the reason of `signal`. */
   request<Method extends acp.AgentRequestMethod, Reply>(
     method: Method,
@@ -32,7 +32,11 @@ export interface Connection {
   kill(): Promise<unknown>
 }
 
-export function connect({ provider, path, args, env }: Command, cwd: string, listener: () => Listener): Connection {
+export function connect(
+  { provider, path, args, env }: Command,
+  cwd: string,
+  listener: () => SessionListener,
+): AgentConnection {
   const program = spawnWatched(path, args, { cwd, env })
   const name = `The agent "${provider}"`
   // Not the SDK's own reader, which answers every line of garbage with an error, without end, and cannot report what
@@ -100,7 +104,7 @@ const initializeReply = z
 /** What an agent advertises. */
 export type Features = z.infer<typeof initializeReply>
 
-export async function initialize(connection: Connection, signal: AbortSignal): Promise<Features> {
+export async function initialize(connection: AgentConnection, signal: AbortSignal): Promise<Features> {
   const params = {
     protocolVersion: acp.PROTOCOL_VERSION,
     clientCapabilities: {},

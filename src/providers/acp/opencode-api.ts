@@ -67,7 +67,7 @@ export async function configureApi(
     async fetchReport(sessionId, since) {
       if (!Number(address.port)) throw new Error('its "args" leave the port to chance')
       const path = `/session/${encodeURIComponent(sessionId)}/message`
-      // Not the global agent, which may lead to a proxy.
+      // `agent: false` avoids Node's global HTTP agent, which may use a proxy.
       const options = { ...address, path, auth, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }
       const response = await new Promise<IncomingMessage>((resolve, reject) =>
         get(options, resolve).on('error', reject),

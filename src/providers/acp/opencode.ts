@@ -16,7 +16,7 @@ const DISABLE_PROJECT_CONFIG = 'OPENCODE_DISABLE_PROJECT_CONFIG'
 
 const action = z.enum(['allow', 'ask', 'deny'])
 const rule = z.union([action, z.record(z.string(), action)])
-type Rule = z.infer<typeof rule>
+type PermissionRule = z.infer<typeof rule>
 const table = z.record(z.string(), z.unknown()).optional().catch(undefined)
 const config = z
   .looseObject({
@@ -36,7 +36,7 @@ type Config = z.infer<typeof config>
  * Rules that the user's configuration cannot change: our tools are allowed; its own subagents, and the tools that wait
  * for a person, are not.
  */
-const FIXED_RULES: Record<string, Rule> = {
+const FIXED_RULES: Record<string, PermissionRule> = {
   task: 'deny',
   question: 'deny',
   plan_enter: 'deny',
@@ -48,7 +48,7 @@ function unattendedEnv(): Record<string, string> {
   return {
     [DISABLE_PROJECT_CONFIG]: '1',
     OPENCODE_DISABLE_AUTOUPDATE: '1',
-    // Beside stdio it serves its whole API on a loopback port, by default to anyone.
+    // opencode also serves its whole API on a loopback port. Without a password, any local process could use it.
     OPENCODE_SERVER_PASSWORD: randomBytes(24).toString('hex'),
   }
 }
@@ -68,18 +68,18 @@ function userConfigs(env: Record<string, string>): Config[] {
 }
 
 /** What the user denies stays denied, and for everything else opencode must ask us. The last rule that matches wins. */
-function permissionsFrom(configs: Config[]): Record<string, Rule> {
-  const askUnlessDenied = (setting: Rule): Rule => {
+function permissionsFrom(configs: Config[]): Record<string, PermissionRule> {
+  const askUnlessDenied = (setting: PermissionRule): PermissionRule => {
     if (typeof setting === 'string') return setting === 'deny' ? 'deny' : 'ask'
     return Object.fromEntries(Object.entries(setting).map(([glob, each]) => [glob, each === 'deny' ? 'deny' : 'ask']))
   }
   const userRules = configs.flatMap(({ tools = {}, permission = {} }) => [
-    ...Object.keys(tools).flatMap((name): [string, Rule][] =>
+    ...Object.keys(tools).flatMap((name): [string, PermissionRule][] =>
       tools[name] === false ? [[/^(write|patch)$/.test(name) ? 'edit' : name, 'deny']] : [],
     ),
     ...Object.entries(typeof permission === 'string' ? { '*': permission } : permission),
   ])
-  const merged = new Map<string, Rule>()
+  const merged = new Map<string, PermissionRule>()
   for (const [name, later] of userRules.filter(([name]) => !Object.hasOwn(FIXED_RULES, name))) {
     // A later file adds to the patterns of an earlier one.
     const earlier = merged.get(name)

@@ -7,7 +7,7 @@ import { ProbeCache } from '../subprocess/probe.ts'
 import { type Command, commandOf, programDataOf, leastRights, programOf } from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
 import {
-  type Connection,
+  type AgentConnection,
   connect,
   IDLE_LISTENER,
   initialize,
@@ -26,7 +26,7 @@ const modelChoiceCache = new ProbeCache<boolean>()
 async function withProbeConnection<Result>(
   command: Command,
   cwd: string,
-  ask: (connection: Connection) => Promise<Result>,
+  ask: (connection: AgentConnection) => Promise<Result>,
 ): Promise<Result> {
   const connection = connect({ ...command, env: { ...command.env, ...handshakeEnv() } }, cwd, () => IDLE_LISTENER)
   try {

@@ -1,3 +1,5 @@
+// Sends one prompt to an ACP agent, answers its permission requests, and works out the outcome.
+
 import type { RequestPermissionRequest, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { deferred } from '../../runtime/util/deferred.ts'
@@ -5,7 +7,7 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Usage, usageOf } from '../../runtime/contract/notice.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { withTimeout } from '../timing.ts'
-import type { Connection, Listener } from './connection.ts'
+import type { AgentConnection, SessionListener } from './connection.ts'
 import type { PromptReport, Dialect, AgentConfig } from './dialect.ts'
 import { permissionResponse, whyNotAllowed } from './permission.ts'
 import { TurnRecorder } from './recorder.ts'
@@ -36,7 +38,7 @@ const reportedUsage = z
 const promptReply = z.object({ stopReason: z.string(), usage: reportedUsage.optional().catch(undefined) })
 
 export interface PromptContext {
-  connection: Connection
+  connection: AgentConnection
   sessionId: string
   launch: Launch
   dialect?: Dialect
@@ -51,7 +53,7 @@ export interface PromptContext {
 const SIGNS_OF_WORK = ['agent_message_chunk', 'agent_thought_chunk', 'tool_call', 'tool_call_update', 'usage_update']
 
 /** One session/prompt, from its sending to its stop reason. */
-export class Prompt implements Listener {
+export class Prompt implements SessionListener {
   readonly recorder: TurnRecorder
   /** Carries an error out of a listener, such as a failed write to the log. The SDK would swallow it. */
   private readonly listenerError = deferred<unknown>()
@@ -63,7 +65,7 @@ export class Prompt implements Listener {
     this.recorder = new TurnRecorder(turn, { ...session, cwd: session.launch.descriptor.cwd })
   }
 
-  update({ sessionId, update }: Parameters<Listener['update']>[0]): void {
+  update({ sessionId, update }: Parameters<SessionListener['update']>[0]): void {
     if (sessionId !== this.session.sessionId) return this.turn.progress()
     try {
       if (SIGNS_OF_WORK.includes(update.sessionUpdate)) this.session.onPromptReceived()

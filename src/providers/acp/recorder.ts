@@ -54,7 +54,7 @@ export class TurnRecorder {
         return this.finished.has(update.toolCallId) ? undefined : this.onToolUpdate(update)
       case 'usage_update':
         return this.onResponseEnd(update.used)
-      // Our log has no place for these: they describe the session, repeat our input, or need features that we do not ask for.
+      // Not logged: these describe the session, repeat our input, or need features that we do not ask for.
       case 'user_message_chunk':
       case 'plan':
       case 'plan_update':

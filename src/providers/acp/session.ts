@@ -4,7 +4,13 @@ import { type McpServer, RequestError, type SystemPrompt } from '@agentclientpro
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
-import { type Connection, modelOptionOf, type Features, type SessionOptions, sessionOptions } from './connection.ts'
+import {
+  type AgentConnection,
+  modelOptionOf,
+  type Features,
+  type SessionOptions,
+  sessionOptions,
+} from './connection.ts'
 import type { Dialect } from './dialect.ts'
 import { causeOf, needsLogin } from './failure.ts'
 
@@ -17,7 +23,7 @@ export const savedSession = z.object({
 export type SavedSession = z.infer<typeof savedSession>
 
 export interface OpenSessionInput {
-  connection: Connection
+  connection: AgentConnection
   launch: Launch
   features: Features
   dialect?: Dialect

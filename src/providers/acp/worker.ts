@@ -1,10 +1,12 @@
+// Runs one child's turns on an ACP agent.
+
 import type { McpServer } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
-import { type Connection, connect, IDLE_LISTENER, initialize, type Listener } from './connection.ts'
+import { type AgentConnection, connect, IDLE_LISTENER, initialize, type SessionListener } from './connection.ts'
 import { type Dialect, TOOL_SERVER_NAME, type AgentConfig } from './dialect.ts'
 import { dialectOf } from './dialects.ts'
 import { describeFailure } from './failure.ts'
@@ -19,7 +21,7 @@ const COMMAND_PREFIX = /^\s*[/$!]/
 const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
 
 interface RunningAgent {
-  connection: Connection
+  connection: AgentConnection
   session: SavedSession
   hasTools: boolean
   /** The agent got the instructions as a system prompt. */
@@ -35,9 +37,9 @@ export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker 
 class AcpWorker implements Worker {
   private readonly dialect?: Dialect
   private saved?: SavedSession
-  private connection?: Connection
+  private connection?: AgentConnection
   private running?: RunningAgent
-  private listener: Listener = IDLE_LISTENER
+  private listener: SessionListener = IDLE_LISTENER
 
   constructor(
     private readonly launch: Launch,

@@ -25,7 +25,7 @@ const block = z.discriminatedUnion('type', [
   z.object({ type: z.literal('thinking'), thinking: z.string() }),
   z.object({ type: z.literal('tool_use'), id: z.string(), name: z.string(), input: input.catch({}) }),
 ])
-export type Block = z.infer<typeof block>
+export type ContentBlock = z.infer<typeof block>
 
 const toolResult = z.object({
   type: z.literal('tool_result'),

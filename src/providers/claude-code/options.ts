@@ -66,7 +66,7 @@ export async function turnOptions(
     },
     // Load no settings files: a repository's can run commands, and the user's can widen the sandbox.
     settingSources: [],
-    // On stdin, since other users can read a command line.
+    // Send both on stdin: other users can read a command line, and the servers include our token.
     mcpServersDelivery: 'initialize',
     settingsDelivery: 'initialize',
     settings: {

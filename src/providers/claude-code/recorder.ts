@@ -4,7 +4,7 @@ import { isWithin } from '../../runtime/util/paths.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
-import type { Block, Message, StreamEvent, Tokens, ToolResult } from './messages.ts'
+import type { ContentBlock, Message, StreamEvent, Tokens, ToolResult } from './messages.ts'
 import { ourNameOf, TOOL_SERVER_NAME, withoutPrefix } from './tools.ts'
 
 /**
@@ -122,7 +122,7 @@ export class TurnRecorder {
   /**
    * Each block arrives in a message of its own. They are buffered, so that an answer in two blocks is logged as one.
    */
-  private onBlock(block: Block): void {
+  private onBlock(block: ContentBlock): void {
     switch (block.type) {
       case 'text':
         this.parts.push(block)

@@ -17,7 +17,7 @@ function hiddenPaths({ unreadable }: Policy): string[] {
   return unreadable.filter((path) => path !== '/proc')
 }
 
-/** Why Claude cannot confine a command here, and the fix. */
+/** Why Claude Code cannot confine a command here, and the fix. */
 export function whyNoShell({ cwd }: Scope, policy: Policy, env: Record<string, string>): string | undefined {
   if (process.platform === 'win32') return 'commands cannot be confined on Windows. Use WSL, or sandbox "full-access"'
   const needed = process.platform === 'linux' ? ['bwrap', 'socat'] : []

@@ -18,7 +18,7 @@ const OUR_NAMES = new Map([
   ['Bash', 'shell'],
 ])
 
-/** They reach the network from outside the sandbox, and no filter can name them. */
+/** These reach the network from outside the sandbox, and a tool filter has no name for them. */
 const WEB_TOOLS = ['WebFetch', 'WebSearch']
 
 export const TOOL_NAMES: readonly string[] = [...OUR_NAMES.values()]

@@ -1,3 +1,5 @@
+// Runs one child's turns on Claude Code.
+
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'

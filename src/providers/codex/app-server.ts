@@ -1,3 +1,5 @@
+// Starts `codex app-server` processes, and shares them between children.
+
 import { statSync } from 'node:fs'
 import { join, parse } from 'node:path'
 import * as z from 'zod'
@@ -32,7 +34,7 @@ const DECLINING_REPLIES = new Map<string, object>([
 
 const withThreadId = z.object({ threadId: z.string() })
 
-export type Listener = (method: string, params: unknown) => void
+export type ThreadListener = (method: string, params: unknown) => void
 
 /** The processes that have not ended yet. */
 export type AppServerPool = Set<AppServer>
@@ -40,7 +42,7 @@ export type AppServerPool = Set<AppServer>
 /** One `codex app-server`, shared by the children whose command, environment and login are the same. */
 export class AppServer {
   /** By thread id. */
-  readonly listeners = new Map<string, Listener>()
+  readonly listeners = new Map<string, ThreadListener>()
   readonly rpc: Rpc
   readonly ready: Promise<void>
   private readonly program: WatchedProcess

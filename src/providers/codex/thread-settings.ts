@@ -1,10 +1,10 @@
 // The settings of a child's Codex thread: our tools, our sandbox, and the features of Codex that are turned off.
 
 import { existsSync } from 'node:fs'
-import { dirname } from 'node:path'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { isSecretName } from '../../runtime/contract/secrets.ts'
+import { withAncestors } from '../ancestors.ts'
 import { policyOf } from '../policy.ts'
 import { storedProgram } from '../subprocess/program.ts'
 
@@ -125,10 +125,6 @@ export function threadSettings(
 function blankedKeys({ descriptor, context }: Launch): Record<string, string> {
   const { passEnv, env = {} } = storedProgram(descriptor, context)
   return Object.fromEntries([...passEnv, ...Object.keys(env).filter(isSecretName)].map((name) => [name, '']))
-}
-
-function withAncestors(folder: string): string[] {
-  return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))]
 }
 
 /** Our path policy in Codex's terms, in which the most specific path decides. */

@@ -1,3 +1,5 @@
+// Runs one child's turns as a thread of a Codex app server.
+
 import { once } from 'node:events'
 import { mkdtemp, realpath, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
@@ -25,7 +27,7 @@ import { TurnRecorder } from './recorder.ts'
 const INTERRUPT_MS = 7000
 /** Short enough that the process can still be killed in the time that the runtime gives a worker to close. */
 const UNLOAD_MS = 12_000
-/** The most that `turn/start` takes. A longer message goes straight into the history. */
+/** The longest message that `turn/start` accepts. A longer one is injected into the thread's history instead. */
 const MAX_INPUT_CHARS = 2 ** 20
 
 /**

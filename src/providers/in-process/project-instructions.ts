@@ -6,6 +6,7 @@ import { decode } from '../../runtime/util/decode.ts'
 import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { withAncestors } from '../ancestors.ts'
 import { type Policy, policyOf } from '../policy.ts'
 import { realPathOrSelf } from '../real-path.ts'
 import { BYTES_PER_TOKEN, fairShare } from './clip.ts'
@@ -65,8 +66,7 @@ export async function projectInstructions(
 }
 
 function foldersDownTo(cwd: string, { workspace, dataDir, settings }: Context): string[] {
-  const upwards = [cwd]
-  for (let folder = cwd; folder !== dirname(folder); folder = dirname(folder)) upwards.push(dirname(folder))
+  const upwards = withAncestors(cwd)
   // A worktree is recognised by its path, not by the descriptor: the children of a child with a worktree work there
   // too.
   const worktrees = join(realpathSync.native(dataDir), 'worktrees')

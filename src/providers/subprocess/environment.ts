@@ -1,3 +1,5 @@
+// Builds the environment of a process that a child runs in or starts.
+
 import { delimiter, dirname, isAbsolute } from 'node:path'
 import { embedsSecret, endpointKeyNames, isSecretName } from '../../runtime/contract/secrets.ts'
 import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
@@ -15,7 +17,10 @@ const HOST_SESSION = new RegExp(
   'i',
 )
 
-/** Their values may hold a token. Also, GIT_CONFIG_KEY_n is withheld for its name, and git fails if only the rest is set. */
+/**
+ * Git settings given as variables. A value may hold a token. Also, GIT_CONFIG_KEY_n is already withheld because its name
+ * looks secret, and git fails if it gets the count without the keys.
+ */
 const GIT_SETTINGS = /^GIT_CONFIG_(COUNT|VALUE_\d+)$/i
 
 export interface ChildRights {
@@ -25,8 +30,8 @@ export interface ChildRights {
   sandbox: Sandbox
 }
 
-export interface Passed {
-  /** Variables of the connection that pass although they look like secrets. */
+export interface ProviderEnv {
+  /** The names of the connection's variables to pass on although they look like secrets. */
   passEnv?: readonly string[]
   env?: Record<string, string>
 }
@@ -34,7 +39,7 @@ export interface Passed {
 /** The connection's environment without secrets and the host's session, plus what the provider's settings pass. */
 export function childEnvironment(
   { context, depth, sandbox }: ChildRights,
-  { passEnv, env }: Passed,
+  { passEnv, env }: ProviderEnv,
 ): Record<string, string> {
   const keyNames = endpointKeyNames(context.settings)
   const isSecret = (name: string, value: string): boolean =>
@@ -59,10 +64,13 @@ export function childEnvironment(
   }
 }
 
-/** A proxy cannot reach the child's tool server on loopback, and must not see its token. Programs differ in which spelling they read first. */
-export function pastProxy(env: Record<string, string>): Record<string, string> {
+/**
+ * Adds loopback to the proxy's exceptions: a proxy cannot reach our tool server there, and must not see its token. Both
+ * spellings are set, because programs differ in which they read first.
+ */
+export function proxyBypassEnv(env: Record<string, string>): Record<string, string> {
   const given = [env.no_proxy, env.NO_PROXY].flatMap((list) => list?.split(/[\s,]+/) ?? []).filter(Boolean)
-  // Many take the star for "all" only where it stands alone.
+  // Many programs read "*" as "every address" only if it is the whole value.
   const direct = given.includes('*') ? '*' : [...new Set([...given, '127.0.0.1'])].join(',')
   return { no_proxy: direct, NO_PROXY: direct }
 }

@@ -5,7 +5,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Descriptor } from '../../runtime/contract/events.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
-import { childEnvironment, type ChildRights, pastProxy } from './environment.ts'
+import { childEnvironment, type ChildRights, proxyBypassEnv } from './environment.ts'
 import { findProgram } from './find.ts'
 
 /** What a driver knows about the product that it runs, such as Codex, whatever the user's settings say. */
@@ -87,7 +87,7 @@ export function commandOf(program: Program, product: Product, rights: ChildRight
   if (!path) throw new Refusal('NO_PROVIDER', notFound(program, product, rights.context, tried))
   const passEnv = [...(product.loginVariables ?? []), ...program.passEnv]
   const env = childEnvironment(rights, { passEnv, env: program.env })
-  return { provider: program.provider, path, args: program.args, env: { ...env, ...pastProxy(env) } }
+  return { provider: program.provider, path, args: program.args, env: { ...env, ...proxyBypassEnv(env) } }
 }
 
 /** For a process that is not one child's own, such as a version check. It is read-only and may start no children. */

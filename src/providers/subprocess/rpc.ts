@@ -22,7 +22,7 @@ const frame = z.union([
   z.object({ id, result: z.unknown() }),
 ])
 
-export interface Handlers {
+export interface RpcHandlers {
   /** Called in order of arrival. It can run before the caller has seen a reply that arrived just ahead of it. */
   notification(method: string, params: unknown): void
   /** Returns the result synchronously, or undefined if there is no such method. */
@@ -78,7 +78,7 @@ export function connectLines(
 }
 
 /** Requests and notifications over `connectLines`. */
-export function connectRpc(name: string, program: WatchedProcess, handlers: Handlers): Rpc {
+export function connectRpc(name: string, program: WatchedProcess, handlers: RpcHandlers): Rpc {
   const { send, ended } = connectLines(name, program, receive)
   const client = new JSONRPCClient(send)
   let exitError: Error | undefined

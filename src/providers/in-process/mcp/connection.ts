@@ -17,7 +17,7 @@ import type { Context } from '../../../runtime/contract/settings.ts'
 import { VERSION } from '../../../runtime/util/version.ts'
 import { withTimeout } from '../../timing.ts'
 import { networkCause } from '../network-error.ts'
-import type { Address } from './servers.ts'
+import type { ServerAddress } from './servers.ts'
 import { stdioTransport } from './stdio.ts'
 
 const OUR_NAME = 'subagent-mcp'
@@ -38,7 +38,7 @@ export class Connection {
   private readonly ready: Promise<void>
   private closed?: Promise<void>
 
-  constructor(address: Address, context: Context) {
+  constructor(address: ServerAddress, context: Context) {
     if (address.type === 'stdio') this.transport = stdioTransport(address, context, (why) => (this.ended ??= why))
     else {
       const RemoteTransport = address.type === 'sse' ? SSEClientTransport : StreamableHTTPClientTransport

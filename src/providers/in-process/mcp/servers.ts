@@ -11,7 +11,7 @@ const SERVER_CHARS = 32
 /** `${NAME}` and `${NAME:-default}` as Claude Code writes them, `${env:NAME}` as Cursor and VS Code do. */
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g
 
-export type Address =
+export type ServerAddress =
   | { type: 'stdio'; command: string; args: string[]; env: Record<string, string>; cwd?: string }
   | { type: 'http' | 'sse'; url: string; headers: Record<string, string> }
 
@@ -20,7 +20,7 @@ export interface Server {
   name: string
   /** What the names of its tools start with, and what a filter calls all of them. */
   prefix: string
-  address: Address
+  address: ServerAddress
   /** Values to redact from error messages. */
   secrets: string[]
 }
@@ -49,7 +49,7 @@ export function toolName({ prefix }: Server, tool: string, siblings: readonly st
 }
 
 /** Returns the address, or else what is wrong with the entry. */
-function addressOf(entry: McpServerSettings, expand: (text: string) => string): Address | string {
+function addressOf(entry: McpServerSettings, expand: (text: string) => string): ServerAddress | string {
   const { type, command, url } = entry
   const firstGiven = (...fields: (keyof McpServerSettings)[]): string | undefined =>
     fields.find((field) => entry[field] !== undefined)

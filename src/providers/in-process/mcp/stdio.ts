@@ -8,26 +8,26 @@ import { childEnvironment } from '../../subprocess/environment.ts'
 import { homeOf } from '../../../runtime/util/paths.ts'
 import { findProgram } from '../../subprocess/find.ts'
 import { describeExit, spawnWatched } from '../../subprocess/spawn.ts'
-import type { Address } from './servers.ts'
+import type { ServerAddress } from './servers.ts'
 
 const MAX_MESSAGE_CHARS = 32 * 1024 * 1024
 
 /**
- * Children of every depth and sandbox share the server. So if it starts a subagent-mcp of its own, that gets the fewest
+ * Children of every depth and sandbox share the server. So if it starts a subagent-mcp of its own, that gets the least
  * rights.
  */
-const FEWEST_RIGHTS = { depth: 999_999_999, sandbox: 'read-only' } as const
+const LEAST_RIGHTS = { depth: 999_999_999, sandbox: 'read-only' } as const
 
 /**
  * Starts an MCP server's program. The SDK's own transport would leave it running if the runtime were killed. `onEnded`
  * is told why it stopped.
  */
 export function stdioTransport(
-  { command, args, env: configuredEnv, cwd: folder }: Extract<Address, { type: 'stdio' }>,
+  { command, args, env: configuredEnv, cwd: folder }: Extract<ServerAddress, { type: 'stdio' }>,
   context: Context,
   onEnded: (why: string) => void,
 ): Transport {
-  const env = childEnvironment({ context, ...FEWEST_RIGHTS }, { env: configuredEnv })
+  const env = childEnvironment({ context, ...LEAST_RIGHTS }, { env: configuredEnv })
   const { path } = findProgram(command, { ...context, env })
   if (!path) throw new Error(`the program "${command}" was not found`)
   const fromHome = folder?.replace(/^~(?=[\\/]|$)/, () => homeOf(context.env))

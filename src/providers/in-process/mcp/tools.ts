@@ -1,3 +1,5 @@
+// Turns the tools of the user's MCP servers into a child's tools, within its filter and its sandbox.
+
 import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../../runtime/contract/events.ts'

@@ -20,8 +20,8 @@ export interface ModelResponse {
   error?: unknown
 }
 
-type Block = { type: 'text' | 'reasoning'; text: string; metadata?: SharedV3ProviderMetadata }
-type BlockEvent = Extract<LanguageModelV3StreamPart, { type: `${Block['type']}-${string}` }>
+type StreamedBlock = { type: 'text' | 'reasoning'; text: string; metadata?: SharedV3ProviderMetadata }
+type BlockEvent = Extract<LanguageModelV3StreamPart, { type: `${StreamedBlock['type']}-${string}` }>
 
 /** Some chat-format servers pass on their engine's own word for "stop". */
 const STOP_SYNONYMS = /^(stop|eos|eos_token|end_turn|stop_sequence)$/i
@@ -29,12 +29,12 @@ const STOP_SYNONYMS = /^(stop|eos|eos_token|end_turn|stop_sequence)$/i
 /** Sends one request. Never throws: what came before a failure is still worth keeping. */
 export async function readResponse(model: Model, request: ModelRequest, turn: Turn): Promise<ModelResponse> {
   const response: ModelResponse = { parts: [], hasOutput: false, end: 'failed' }
-  const blocks = new Map<string, Block>()
+  const blocks = new Map<string, StreamedBlock>()
   let finish: LanguageModelV3FinishReason | undefined
   let firstChunk: unknown
   let lastChunk: unknown
 
-  const addToBlock = (type: Block['type'], event: BlockEvent): void => {
+  const addToBlock = (type: StreamedBlock['type'], event: BlockEvent): void => {
     const key = `${type}:${event.id}`
     let block = blocks.get(key)
     if (!block || event.type.endsWith('-start')) {

@@ -7,7 +7,7 @@ import { PROTECTED_NAMES, type Scope } from '../../policy.ts'
 import { realPathOrSelf } from '../../real-path.ts'
 import { loadSandboxModule } from '../../sandbox-runtime.ts'
 import { holdPlaceholders } from './placeholders.ts'
-import type { Programs } from './programs.ts'
+import type { ShellPrograms } from './programs.ts'
 import type { Proxy } from './proxy.ts'
 
 /** What one command may touch. All are real paths. */
@@ -25,7 +25,7 @@ export interface PathRules {
 
 export interface ConfineOptions {
   scope: Scope
-  programs: Programs
+  programs: ShellPrograms
   rules: PathRules
   proxy: Proxy
   sockets: { proxy: string; writes: string }

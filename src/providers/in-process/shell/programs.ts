@@ -9,7 +9,7 @@ import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import type { Scope } from '../../policy.ts'
 import { pathVariableIn } from '../../subprocess/find.ts'
 
-export interface Programs {
+export interface ShellPrograms {
   bash: string
   /** Present for a sandbox on Linux. */
   linux?: { bwrap: string; socat: string; seccomp: string }
@@ -20,12 +20,12 @@ const PROBE_MS = 10_000
 
 const workingBwraps = new Set<string>()
 /** Cached for each connection, so that not every sandboxed child searches the PATH. */
-const cache = new WeakMap<Scope['context'], Programs>()
+const cache = new WeakMap<Scope['context'], ShellPrograms>()
 
 /**
  * The programs that run this child's commands, or why there are none and the fix. Does not load the sandbox library.
  */
-export function findPrograms({ sandbox, context }: Scope): Programs | { problem: string } {
+export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { problem: string } {
   const cached = sandbox === 'full-access' ? undefined : cache.get(context)
   if (cached) return cached
   // Search only absolute PATH entries: those are the ones that the policy stops children from writing to.

@@ -9,7 +9,7 @@ import { realPathOrSelf } from '../../real-path.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { changedFiles, notIgnored, refusedWrites } from './changes.ts'
 import { type PathRules, confine } from './confine.ts'
-import type { Programs } from './programs.ts'
+import type { ShellPrograms } from './programs.ts'
 import { openProxy } from './proxy.ts'
 import { identityOf, type Quarantine, quarantineNewEntries } from './quarantine.ts'
 import { type ExitStatus, shellQuote, type RunOptions, runCommandLine } from './run.ts'
@@ -25,7 +25,7 @@ export interface ShellCommand {
   folder: string
   /** The child's $TMPDIR, which lasts between commands. */
   temporary: string
-  programs: Programs
+  programs: ShellPrograms
   runOptions: RunOptions
 }
 

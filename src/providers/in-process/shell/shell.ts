@@ -10,7 +10,7 @@ import { childEnvironment } from '../../subprocess/environment.ts'
 import { type ToolContext, defineTool, type Workspace } from '../workspace/define.ts'
 import { type TempFolder, makeTempFolder } from './cleanup.ts'
 import { OutputBuffer } from './output.ts'
-import { findPrograms, type Programs } from './programs.ts'
+import { findPrograms, type ShellPrograms } from './programs.ts'
 import { shellQuote, runCommandLine } from './run.ts'
 import type { ShellCommand, CommandResult } from './sandboxed.ts'
 
@@ -63,7 +63,7 @@ export function openShell(workspace: ShellWorkspace): Shell {
   const running = new Set<Promise<unknown>>()
   let tempFolder: TempFolder | undefined
 
-  const toolFor = (programs: Programs): Tool =>
+  const toolFor = (programs: ShellPrograms): Tool =>
     defineTool({
       name: SHELL,
       description: workspace.sandbox === 'full-access' ? DESCRIPTION : DESCRIPTION + SANDBOX_DESCRIPTION,
@@ -97,7 +97,7 @@ export function openShell(workspace: ShellWorkspace): Shell {
 
 async function execute(
   { command: text, timeout_seconds: seconds = DEFAULT_SECONDS }: z.infer<typeof input>,
-  { workspace, programs, privateFolder }: { workspace: ShellWorkspace; programs: Programs; privateFolder: string },
+  { workspace, programs, privateFolder }: { workspace: ShellWorkspace; programs: ShellPrograms; privateFolder: string },
   call: ToolContext,
 ): Promise<string> {
   const temporary = join(privateFolder, 'tmp')
