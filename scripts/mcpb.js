@@ -3,6 +3,7 @@ import { execFileSync, execSync } from 'node:child_process'
 import { cpSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
+import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
 
 /** What the build leaves out of the bundle. */
 const EXTERNAL = ['@vscode/ripgrep', '@anthropic-ai/sandbox-runtime']
@@ -39,8 +40,7 @@ const manifest = {
     model: {
       type: 'string',
       title: 'Model',
-      description:
-        'As endpoint/model id, such as anthropic/claude-sonnet-4-5. Leave it empty to use your Claude Code or Codex login.',
+      description: `As endpoint/model id, such as ${EXAMPLE_MODEL}. Leave it empty to use your Claude Code or Codex login.`,
       default: '',
     },
     key: {
