@@ -1,30 +1,11 @@
-import { execFile } from 'node:child_process'
 import { readFileSync, statSync } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { promisify } from 'node:util'
 import { expect, test } from 'vitest'
-import { createWorld, type World } from '../support/world.ts'
+import type { World } from '../support/world.ts'
+import { CHECKOUT, FOUND, run, worldThatSearches } from './searching.ts'
 
-const CHECKOUT = resolve(import.meta.dirname, '../..')
 const bin = (name: string) => join(CHECKOUT, 'node_modules/.bin', name)
-
-async function run(command: string, args: string[], options: { cwd: string; env?: object }) {
-  const { stdout } = await promisify(execFile)(command, args, { maxBuffer: Infinity, ...options } as { cwd: string })
-  return stdout.trim()
-}
-
-/** Its child needs the two programs that are not in the bundle: ripgrep and the sandbox. */
-async function worldThatSearches() {
-  const calls = [
-    { name: 'grep', input: { pattern: 'pelican' } },
-    { name: 'shell', input: { command: 'echo $((6 * 7))' } },
-  ]
-  const world = await createWorld({ script: ({ results }) => (results.length > 0 ? results.join() : { calls }) })
-  world.write('birds.txt', 'a pelican')
-  return world
-}
-const FOUND = /birds\.txt.*42/s
 
 const CONSUMER = `
 import { createRuntime, type Settlement } from 'subagent-mcp'
