@@ -1,9 +1,9 @@
 import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs'
+import { basename, resolve } from 'node:path'
 import { build } from 'esbuild'
-import { buildStdio } from './build-stdio.js'
 import { leaveOutUnused, writeLicences } from './bundle.js'
 
-// Old chunks, and another Node's bytecode, would be packed. The types are tsc's.
+// Old chunks would be packed. The types are tsc's.
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {
   if (name !== 'types') rmSync(`dist/${name}`, { recursive: true })
 }
@@ -12,6 +12,9 @@ const forNode = {
   metafile: true,
   bundle: true,
   platform: 'node',
+  format: 'esm',
+  outdir: 'dist',
+  entryNames: '[name]',
   target: 'node20.19',
   // The default entry of jsonc-parser loads its parts at run time, which a bundle cannot follow.
   mainFields: ['module', 'main'],
@@ -21,26 +24,39 @@ const forNode = {
   minifySyntax: true,
   // Node prints the line on which an uncaught error was thrown.
   lineLimit: 200,
-  logLevel: 'warning',
-}
-const stdio = await buildStdio(forNode)
-const toStdio = {
-  name: 'to-stdio',
-  setup: ({ onResolve }) =>
-    onResolve({ filter: /^\.\/cli\/stdio\.ts$/ }, () => ({ path: './stdio.js', external: true })),
-}
-const rest = await build({
-  ...forNode,
-  entryPoints: ['src/server.ts', 'src/index.ts', 'src/compose.ts'],
-  outdir: 'dist',
-  format: 'esm',
-  splitting: true,
-  chunkNames: 'chunks/[name]-[hash]',
-  plugins: [leaveOutUnused, toStdio],
   // Bundled CommonJS packages still require Node's own modules.
   banner: {
     js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
   },
+  logLevel: 'warning',
+}
+
+/** Leaves `import()` of these sources to the files that another bundle makes of them. */
+const importedFromDist = (sources) => ({
+  name: 'imported-from-dist',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /\.ts$/ }, ({ kind, path, resolveDir }) =>
+      kind === 'dynamic-import' && sources.some((source) => resolve(source) === resolve(resolveDir, path))
+        ? { path: `./${basename(path, '.ts')}.js`, external: true }
+        : undefined,
+    ),
+})
+
+const STDIO = 'src/cli/stdio.ts'
+const SHARING_CHUNKS = ['src/index.ts', 'src/compose.ts', 'src/cli/program.ts', 'src/cli/shared-runtime.ts']
+
+// One file each, since a host waits for their start. The bin turns on the compile cache, and then loads the server.
+const server = await build({
+  ...forNode,
+  entryPoints: ['src/server.ts', STDIO],
+  plugins: [leaveOutUnused, importedFromDist([STDIO, ...SHARING_CHUNKS])],
+})
+const rest = await build({
+  ...forNode,
+  entryPoints: SHARING_CHUNKS,
+  splitting: true,
+  chunkNames: 'chunks/[name]-[hash]',
+  plugins: [leaveOutUnused],
 })
 const page = await build({
   metafile: true,
@@ -52,5 +68,5 @@ const page = await build({
   minify: true,
   logLevel: 'warning',
 })
-writeLicences([stdio, rest.metafile, page.metafile], 'dist/THIRD-PARTY-LICENSES.txt')
+writeLicences([server.metafile, rest.metafile, page.metafile], 'dist/THIRD-PARTY-LICENSES.txt')
 chmodSync('dist/server.js', 0o755)

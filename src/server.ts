@@ -1,13 +1,22 @@
 #!/usr/bin/env node
 import { fileURLToPath } from 'node:url'
+import { withCompileCache } from './cli/compile-cache.ts'
+import { dataDirOf } from './config/data-dir.ts'
 import { RUNTIME_ARGUMENT } from './daemon/entry.ts'
 
-// Each role loads only its own code: Codex waits about a second for a server to start.
 const entry = fileURLToPath(import.meta.url)
 const args = process.argv.slice(2)
-const [first, dataDir] = args
+const [first, runtimeDataDir] = args
 
-if (first === undefined) await (await import('./cli/stdio.ts')).serveStdio(entry)
-else if (first === RUNTIME_ARGUMENT && dataDir)
-  await (await import('./cli/shared-runtime.ts')).runSharedRuntime(entry, dataDir)
-else await (await import('./cli/program.ts')).runCli(entry, args)
+// Each role loads only its own code: Codex waits about a second for a server to start.
+if (first === undefined) {
+  const dataDir = dataDirOf(process.env, process.cwd())
+  const { serveStdio } = await withCompileCache(dataDir, () => import('./cli/stdio.ts'))
+  await serveStdio(entry)
+} else if (first === RUNTIME_ARGUMENT && runtimeDataDir) {
+  const { runSharedRuntime } = await withCompileCache(runtimeDataDir, () => import('./cli/shared-runtime.ts'))
+  await runSharedRuntime(entry, runtimeDataDir)
+} else {
+  const { runCli } = await import('./cli/program.ts')
+  await runCli(entry, args)
+}

@@ -2,7 +2,8 @@
 
 import { text } from 'node:stream/consumers'
 import { type Command, InvalidArgumentError } from 'commander'
-import { absolutePath, locationsOf } from '../config/locations.ts'
+import { absolutePath } from '../config/data-dir.ts'
+import { locationsOf } from '../config/locations.ts'
 import { runtimeStatus } from '../daemon/control.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'

@@ -1,8 +1,9 @@
-import { join, resolve } from 'node:path'
+import { resolve } from 'node:path'
 import { homeOf } from '../runtime/util/paths.ts'
 import { defaultLocations } from '../runtime/contract/config-files.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
+import { absolutePath, dataDirOf } from './data-dir.ts'
 
 export interface Locations {
   home: string
@@ -14,19 +15,12 @@ export interface Locations {
 /** Touches no file. Throws `BAD_CONFIG` for a wrong `SUBAGENT_RUNTIME`. */
 export function locationsOf(env: Environment, cwd: string = process.cwd()): Locations {
   const home = resolve(cwd, homeOf(env))
-  const defaults = defaultLocations(env, home)
-  const pathIn = (name: string, fallback: string): string => absolutePath(variable(env, name) ?? fallback, cwd, home)
   return {
     home,
-    dataDir: pathIn('SUBAGENT_DATA_DIR', defaults.dataDir),
-    settingsFile: pathIn('SUBAGENT_CONFIG', defaults.settingsFile),
+    dataDir: dataDirOf(env, cwd),
+    settingsFile: absolutePath(variable(env, 'SUBAGENT_CONFIG') ?? defaultLocations(env, home).settingsFile, cwd, home),
     runtime: runtimeOf(env),
   }
-}
-
-/** Expands `~`, since no shell has done so for a value in a host's configuration. */
-export function absolutePath(path: string, base: string, home: string): string {
-  return /^~([\\/]|$)/.test(path) ? resolve(join(home, path.slice(1))) : resolve(base, path)
 }
 
 function runtimeOf(env: Environment): Locations['runtime'] {

@@ -7,7 +7,8 @@ import { type Environment, variable } from '../runtime/util/environment.ts'
 import { parseJsonc } from './jsonc.ts'
 import { isRecord } from './is-record.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
-import { absolutePath, locationsOf } from './locations.ts'
+import { absolutePath } from './data-dir.ts'
+import { locationsOf } from './locations.ts'
 import { alternativesOf, canonicalValue } from './spelling.ts'
 
 const MAX_BYTES = 1024 * 1024

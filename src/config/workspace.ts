@@ -2,7 +2,8 @@ import { mkdir, realpath, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
-import { absolutePath, locationsOf } from './locations.ts'
+import { absolutePath } from './data-dir.ts'
+import { locationsOf } from './locations.ts'
 
 export interface Workspace {
   /** A real path. */

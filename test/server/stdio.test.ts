@@ -1,54 +1,17 @@
-import { execFileSync, spawn } from 'node:child_process'
+import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { JSONRPCMessageSchema, ListRootsRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import { expect, onTestFinished, test } from 'vitest'
-import { copyOfBuild } from '../durability/crash/copy.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { createWorld } from '../support/world.ts'
 
 const writer: Script = ({ results }) =>
   results[0] ?? { calls: [{ name: 'write_file', input: { path: 'note.txt', content: 'here' } }] }
-
-test('the build leaves bytecode that its Node takes, and the server starts without it too', async () => {
-  const world = await createWorld()
-  const entry = copyOfBuild(join(world.root, 'copy'))
-  const loader = JSON.stringify(pathToFileURL(join(dirname(entry), 'stdio.js')))
-  const node = (args: string[], input = '') =>
-    execFileSync(process.execPath, args, { env: world.env, input }).toString()
-  const look = `import(${loader}).then((it) => console.log(JSON.stringify([it.bytecode, it.script.cachedDataRejected])))`
-  const [bytecode, rejected] = JSON.parse(node(['--eval', look]))
-  expect(rejected).toBe(false)
-
-  for (const spoil of [() => writeFileSync(bytecode, 'of another V8'), () => rmSync(bytecode)]) {
-    spoil()
-    expect(JSON.parse(node([entry], '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n')).result.tools).toHaveLength(7)
-  }
-})
-
-test('bytecode is not run once it is damaged, or its source is edited', async () => {
-  const world = await createWorld()
-  const entry = copyOfBuild(join(world.root, 'copy'))
-  const source = join(dirname(entry), 'stdio.cjs')
-  const [bytecode] = readdirSync(dirname(entry))
-    .filter((name) => name.endsWith('.bytecode'))
-    .map((name) => join(dirname(entry), name))
-  const input = '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n'
-  const listed = () => execFileSync(process.execPath, [entry], { env: world.env, input }).toString()
-  const whole = readFileSync(bytecode)
-
-  writeFileSync(bytecode, Buffer.from(whole).fill(0, 40_960, 81_920))
-  expect(listed()).toContain('wait_agent')
-
-  writeFileSync(bytecode, whole)
-  // V8 compares only the length.
-  writeFileSync(source, readFileSync(source, 'utf8').replaceAll('wait_agent', 'WAIT_AGENT'))
-  expect(listed()).toContain('WAIT_AGENT')
-})
 
 test('stdout carries nothing but MCP, even with a chatty plugin and bad lines on stdin', async () => {
   const world = await createWorld({ settings: { plugins: ['chatty.mjs'] }, script: () => 'two\u2028lines' })

@@ -1,6 +1,6 @@
 import { variable } from '../../runtime/util/environment.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
-import { absolutePath } from '../../config/locations.ts'
+import { absolutePath } from '../../config/data-dir.ts'
 import { findProgram } from '../../providers/subprocess/find.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
