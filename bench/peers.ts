@@ -1,33 +1,26 @@
 import { execFileSync } from 'node:child_process'
-import { readdirSync, rmSync } from 'node:fs'
-import { dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { stopRuntime } from '../src/daemon/control.ts'
-import { copyOfBuild } from '../test/durability/crash/copy.ts'
 import { type Figure, inTurns, memoryOf, timed } from './figures.ts'
-import { fresh, type Rig, times, whileHeld, withRig } from './rig.ts'
+import { fresh, times, whileHeld, withRig } from './rig.ts'
 
 const WIDE = { limits: { maxConcurrent: 100 } }
 
 /** What one server does after its reply must not be timed as the other's. */
 const afterPause = (act: () => Promise<unknown>, ms: number) => () => setTimeout(ms).then(() => timed(act))
 
-/** The product as it runs on any Node but the one that built it. */
-function withoutBytecode(rig: Rig): string {
-  const entry = copyOfBuild(join(rig.root, 'copy'))
-  for (const name of readdirSync(dirname(entry))) if (name.endsWith('.bytecode')) rmSync(join(dirname(entry), name))
-  return entry
-}
-
 export const start = () =>
   withRig({}, async (rig): Promise<Figure[]> => {
-    const plain = withoutBytecode(rig)
-    const takers = [rig.ours, () => rig.ours(plain), rig.claude].map((begin) => fresh(begin))
+    // The first call makes the data directory, where the compile cache is kept.
+    await fresh(rig.ours, (server) => server.delegate())()
+    await stopRuntime(rig.dataDir)
+    const uncached = () => rig.ours({ NODE_DISABLE_COMPILE_CACHE: '1' })
+    const takers = [rig.ours, uncached, rig.claude].map((begin) => fresh(begin))
     await inTurns(1, ...takers)
     const [value, compiling, against] = await inTurns(21, ...takers)
     return [
       { name: 'Start to `tools/list`', unit: 'ms', value, against, most: 1 },
-      { name: 'The same, without bytecode', unit: 'ms', value: compiling, against, most: 1 },
+      { name: 'The same, with no compile cache yet', unit: 'ms', value: compiling, against },
     ]
   })
 
@@ -57,7 +50,7 @@ export const hundred = () =>
     const takers = servers.map((server) => afterPause(() => Promise.all(times(100, () => server.delegate())), 300))
     await inTurns(1, ...takers)
     const [value, against] = await inTurns(9, ...takers)
-    return [{ name: '100 at once', unit: 'ms', value, against, most: 0.5 }]
+    return [{ name: '100 at once', unit: 'ms', value, against, most: 0.3 }]
   })
 
 /** Each sample has fresh processes, since a heap that has grown once does not grow again. */

@@ -11,9 +11,12 @@ import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
 import { runtimeStatus, stopRuntime } from '../src/daemon/control.ts'
 import type { SettingsInput } from '../src/index.ts'
 import { installed } from '../test/real/installed.ts'
-import { SERVER } from '../test/support/mcp-host.ts'
 import { startScriptedModel } from '../test/support/scripted-model.ts'
 import { timed } from './figures.ts'
+
+const { BENCH_SERVER } = process.env
+if (!BENCH_SERVER) throw new Error('Run this with "npm run bench", which installs the server that it measures.')
+const SERVER = BENCH_SERVER
 
 export const ANSWER = 'pelican'
 const LONG = { timeout: 600_000 }
@@ -71,10 +74,10 @@ export async function createRig(settings: SettingsInput = {}) {
     model_providers.scripted = { name = "scripted", base_url = "${model.url}/v1", wire_api = "responses" }`,
   )
   const servers: { close(): Promise<void> }[] = []
-  const start = async (command: string, args: string[], tool: string, input: object) => {
-    const server = await connect(command, args, { cwd, env })
+  const start = async (command: string, args: string[], tool: string, input: object, more = {}) => {
+    const server = await connect(command, args, { cwd, env: { ...env, ...more } })
     servers.push(server)
-    return { ...server, delegate: (more: object = {}) => server.ask(tool, { ...input, ...more }) }
+    return { ...server, delegate: (given: object = {}) => server.ask(tool, { ...input, ...given }) }
   }
   const task = { prompt: 'Name a bird.', description: 'bird' }
 
@@ -84,7 +87,7 @@ export async function createRig(settings: SettingsInput = {}) {
     env,
     dataDir,
     model,
-    ours: (entry = SERVER) => start(process.execPath, [entry], 'subagent', task),
+    ours: (more: Record<string, string> = {}) => start(process.execPath, [SERVER], 'subagent', task, more),
     claude: () =>
       start(installed('claude-code/node_modules/.bin/claude'), ['mcp', 'serve'], 'Agent', {
         ...task,

@@ -3,7 +3,7 @@ import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, 
 import { tmpdir } from 'node:os'
 import { basename, join, resolve } from 'node:path'
 
-const programs = resolve(process.env.SUBAGENT_TEST_PROGRAMS || '.real-programs')
+export const programs = resolve(process.env.SUBAGENT_TEST_PROGRAMS || '.real-programs')
 
 function run(command, args, options) {
   const { status, error } = spawnSync(command, args, { stdio: 'inherit', ...options })
@@ -25,11 +25,11 @@ function install(from) {
   return run('npm', [verb, '--prefix', to, '--no-audit', '--no-fund'], { cwd: to })
 }
 
-function onLoopback(command) {
+function onLoopback(command, { node = process.execPath, variables }) {
   const home = mkdtempSync(join(tmpdir(), 'real-home-'))
   const bin = join(home, 'bin')
   mkdirSync(bin)
-  symlinkSync(process.execPath, join(bin, 'node'))
+  symlinkSync(node, join(bin, 'node'))
   const env = {
     HOME: home,
     LANG: 'C.UTF-8',
@@ -37,6 +37,7 @@ function onLoopback(command) {
     NO_COLOR: '1',
     PATH: `${bin}:/usr/bin:/bin:/usr/sbin:/sbin`,
     SUBAGENT_TEST_PROGRAMS: programs,
+    ...variables,
   }
   const unshare = ['--net', ...(process.getuid() === 0 ? [] : ['--map-root-user'])]
   try {
@@ -48,10 +49,10 @@ function onLoopback(command) {
 }
 
 /** Installs the programs pinned in these folders, then runs `command` where they can find no login and reach no vendor. */
-export function runIsolated(manifests, command) {
+export function runIsolated(manifests, command, options = {}) {
   if (process.platform !== 'linux') {
     console.error('This cuts off the network with a Linux namespace. Run it on Linux, or in a container.')
     process.exit(1)
   }
-  process.exitCode = manifests.every(install) && onLoopback(command) ? 0 : 1
+  process.exitCode = manifests.every(install) && onLoopback(command, options) ? 0 : 1
 }
