@@ -14,10 +14,11 @@ import {
 } from './contract/api.ts'
 import { parseArguments } from './contract/errors.ts'
 import type { AgentId, MessageId, NoticeId } from './contract/ids.ts'
-import type { LifecycleEvents, Listener } from './extensions/lifecycle.ts'
+import type { Lifecycle, LifecycleEvents, Listener } from './extensions/lifecycle.ts'
 import { isSettlement, type Notice, type Settlement } from './contract/notice.ts'
 import type { Provider, Setup } from './contract/provider.ts'
-import type { Runtime } from './runtime.ts'
+import type { Registry } from './extensions/registry.ts'
+import type { Setups } from './extensions/setups.ts'
 import type { Context, Mode } from './contract/settings.ts'
 
 export interface CallOptions {
@@ -66,7 +67,21 @@ export interface PluginRuntime {
   ): () => void
 }
 
-export interface Binding {
+/** What the library needs of the runtime in its own process. */
+export interface LibraryBackend {
+  readonly lifecycle: Lifecycle
+  readonly registry: Registry
+  readonly setups: Setups
+  /** The service as the root of a workspace, with no server behind it. */
+  rootService(context: Context): Service
+  /** The service as a live agent of that workspace. */
+  agentService(context: Context, id: string): Service
+  /** How an agent ended, once it has. */
+  settlementOf(context: Context, id: string): Promise<Settlement>
+}
+
+/** Who uses the library: a program, or a plugin. */
+export interface LibraryUser {
   /** The latest context, for the members that cannot wait for a fresh one. */
   context(): Context
   /** Runs before each call to the service. */
@@ -88,13 +103,13 @@ const providerShape = z.object({
   prepare: callable,
 })
 
-export function libraryOf(runtime: Runtime, binding: Binding): PluginRuntime {
-  const plugin = binding.plugin?.path
+export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRuntime {
+  const plugin = user.plugin?.path
   const undoable = (undo: () => void): (() => void) => {
-    binding.plugin?.undos.push(undo)
+    user.plugin?.undos.push(undo)
     return undo
   }
-  const as = (agent: string | undefined): Service =>
+  const serviceAs = (agent: string | undefined): Service =>
     serviceOf(
       async <Name extends Method>(
         method: Name,
@@ -102,25 +117,25 @@ export function libraryOf(runtime: Runtime, binding: Binding): PluginRuntime {
         signal?: AbortSignal,
       ): Promise<Replies[Name]> => {
         parseArguments<unknown>(requests[method], request)
-        await binding.refresh?.()
+        await user.refresh?.()
         const service =
-          agent === undefined ? runtime.rootService(binding.context()) : runtime.agentService(binding.context(), agent)
+          agent === undefined ? runtime.rootService(user.context()) : runtime.agentService(user.context(), agent)
         return service[method](request, signal)
       },
     )
 
   function begin({ parent, signal, ...options }: Start, mode: Mode): Promise<Receipt> {
-    return as(parent).start({ ...parseArguments(startShape, options), mode, callId: randomUUID() }, signal)
+    return serviceAs(parent).start({ ...parseArguments(startShape, options), mode, callId: randomUUID() }, signal)
   }
 
   async function start(request: Start): Promise<Run> {
     const { agentId } = await begin(request, 'one-shot')
     const { parent, signal } = request
-    const root = runtime.rootService(binding.context())
+    const root = runtime.rootService(user.context())
     const abort = (): void => void root.interrupt({ agentId }).catch(() => {})
     signal?.addEventListener('abort', abort)
     if (signal?.aborted) abort()
-    const result = runtime.settlementOf(binding.context(), agentId).then(async (settlement) => {
+    const result = runtime.settlementOf(user.context(), agentId).then(async (settlement) => {
       signal?.removeEventListener('abort', abort)
       if (parent === undefined) await root.markRead({ noticeIds: [settlement.notice_id] })
       return settlement
@@ -136,7 +151,7 @@ export function libraryOf(runtime: Runtime, binding: Binding): PluginRuntime {
     ids: string[] | undefined,
     { parent, signal, until = 'all' }: CallOptions & { until?: 'all' | 'any' } = {},
   ): Promise<Notice[]> {
-    const service = as(parent)
+    const service = serviceAs(parent)
     const { agentIds } = await service.wait({ agentIds: ids, until, adopt: true }, signal)
     const all: Notice[] = []
     for (let about = agentIds; ; ) {
@@ -150,29 +165,29 @@ export function libraryOf(runtime: Runtime, binding: Binding): PluginRuntime {
   }
 
   const rows = async (scope: 'children' | 'descendants', parentId: string | undefined): Promise<Row[]> =>
-    (await as(undefined).list({ scope, parentId, all: true })).rows
+    (await serviceAs(undefined).list({ scope, parentId, all: true })).rows
 
   return {
     registerProvider(provider) {
       parseArguments(providerShape, provider)
-      const scope = plugin === undefined ? undefined : { plugin, context: binding.context() }
+      const scope = plugin === undefined ? undefined : { plugin, context: user.context() }
       return undoable(runtime.registry.register(provider, scope))
     },
-    getProvider: (name) => runtime.registry.providers(binding.context()).find((provider) => provider.name === name),
-    list: () => runtime.registry.providers(binding.context()).map(({ name }) => name),
+    getProvider: (name) => runtime.registry.providers(user.context()).find((provider) => provider.name === name),
+    list: () => runtime.registry.providers(user.context()).map(({ name }) => name),
     start,
     async startContinuable(request) {
       const { agentId, messageId } = await begin(request, 'continuable')
       return { id: agentId, messageId }
     },
     async followup(agentId, message, { parent, signal, interrupt } = {}) {
-      const { messageId } = await as(parent).send({ agentId, message, interrupt, callId: randomUUID() }, signal)
+      const { messageId } = await serviceAs(parent).send({ agentId, message, interrupt, callId: randomUUID() }, signal)
       return { messageId }
     },
     async interrupt(agentId, { parent, tree } = {}) {
-      await as(parent).interrupt({ agentId, tree })
+      await serviceAs(parent).interrupt({ agentId, tree })
     },
-    reportFrom: (id, output) => as(id).report({ output, callId: randomUUID() }),
+    reportFrom: (id, output) => serviceAs(id).report({ output, callId: randomUUID() }),
     wait,
     listChildren: (parent) => rows('children', parent),
     listDescendants: (parent) => rows('descendants', parent),
@@ -182,7 +197,7 @@ export function libraryOf(runtime: Runtime, binding: Binding): PluginRuntime {
         runtime.lifecycle.on(name, (event) => {
           if (!('id' in event)) return listener(event)
           const isInScope = !scope || (event.parentId ?? null) === scope.parent
-          return isInScope && binding.hears(event.workspace) ? listener(event) : undefined
+          return isInScope && user.hears(event.workspace) ? listener(event) : undefined
         }),
       ),
   }

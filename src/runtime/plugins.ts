@@ -1,8 +1,7 @@
 import { pathToFileURL } from 'node:url'
 import * as z from 'zod'
 import { messageOf, Refusal } from './contract/errors.ts'
-import { type Binding, libraryOf, type PluginRuntime } from './library.ts'
-import type { Runtime } from './runtime.ts'
+import { type LibraryBackend, type LibraryUser, libraryOf, type PluginRuntime } from './library.ts'
 import type { Context } from './contract/settings.ts'
 
 export type Plugin = (runtime: PluginRuntime) => void | Promise<void>
@@ -18,7 +17,7 @@ export class Plugins {
   private readonly contexts = new Map<string, Map<string, Context>>()
   private failures = 0
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(private readonly runtime: LibraryBackend) {}
 
   async load(context: Context): Promise<void> {
     for (const path of context.settings.plugins) {
@@ -37,12 +36,12 @@ export class Plugins {
       const loaded: unknown = await import(`${pathToFileURL(plugin).href}?attempt=${this.failures}`)
       const parsed = pluginModule.safeParse(loaded)
       if (!parsed.success) throw new Error('its default export must be a function that takes the runtime')
-      const binding: Binding = {
+      const user: LibraryUser = {
         context: () => contexts.get(context.workspace) ?? context,
         hears: (workspace) => contexts.has(workspace),
         plugin: { path: plugin, undos },
       }
-      await parsed.data.default(libraryOf(this.runtime, binding))
+      await parsed.data.default(libraryOf(this.runtime, user))
     } catch (error) {
       this.failures += 1
       this.loads.delete(plugin)

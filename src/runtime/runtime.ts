@@ -1,37 +1,48 @@
 import { setMaxListeners } from 'node:events'
-import { Agents } from './store/agents.ts'
-import { type Connection, type Method, type Replies, type Request, type Service, serviceOf } from './contract/api.ts'
-import { ownDescendant } from './engine/authority.ts'
-import { Slots } from './engine/budget.ts'
-import type { Caller, Core, Ports } from './engine/core.ts'
-import { Refusal } from './contract/errors.ts'
-import { Lifecycle } from './extensions/lifecycle.ts'
-import { definitions, list } from './calls/list.ts'
-import { interrupt, send, start } from './calls/start.ts'
-import type { Settlement } from './contract/notice.ts'
-import { collect, markRead, ownedBy, report } from './engine/delivery.ts'
-import { events, survey } from './calls/survey.ts'
-import { Plugins } from './plugins.ts'
+import { collect } from './calls/collect.ts'
+import { definitions } from './calls/definitions.ts'
+import { events } from './calls/events.ts'
+import { interrupt } from './calls/interrupt.ts'
+import { list } from './calls/list.ts'
+import { markRead } from './calls/mark-read.ts'
 import { read } from './calls/read.ts'
-import { recover } from './engine/recovery.ts'
-import { Registry } from './extensions/registry.ts'
 import { remove } from './calls/remove.ts'
-import { Servers } from './engine/servers.ts'
-import type { Context } from './contract/settings.ts'
-import { Setups } from './extensions/setups.ts'
-import { DamagedLog } from './store/format.ts'
-import type { Store } from './store/store.ts'
-import { SERVERS, Topics } from './engine/topics.ts'
+import { report } from './calls/report.ts'
+import { send } from './calls/send.ts'
+import { start } from './calls/start.ts'
+import { survey } from './calls/survey.ts'
 import { wait } from './calls/wait.ts'
 import { wake } from './calls/wake.ts'
+import { type Connection, type Method, type Replies, type Request, type Service, serviceOf } from './contract/api.ts'
+import { Refusal } from './contract/errors.ts'
+import type { Settlement } from './contract/notice.ts'
+import type { Context } from './contract/settings.ts'
+import { ownDescendant } from './engine/authority.ts'
+import type { Caller } from './engine/caller.ts'
+import type { Ports, WholeCore } from './engine/core.ts'
+import { Delivery } from './engine/delivery.ts'
+import { LiveAgents } from './engine/live-agents.ts'
+import { recover } from './engine/recovery.ts'
+import { Servers } from './engine/servers.ts'
+import { Slots } from './engine/slots.ts'
+import { SERVERS, Topics } from './engine/topics.ts'
+import { ownedBy } from './engine/unread.ts'
 import { closeInTime } from './engine/worker.ts'
+import { Lifecycle } from './extensions/lifecycle.ts'
+import { Registry } from './extensions/registry.ts'
+import { Setups } from './extensions/setups.ts'
+import type { LibraryBackend } from './library.ts'
+import { Plugins } from './plugins.ts'
+import { Agents } from './store/agents.ts'
+import { DamagedLog } from './store/format.ts'
+import type { Store } from './store/store.ts'
 
 const RECONNECT_GRACE_MS = 5000
 const STOPPED = 'The runtime was stopped. Send a message to go on.'
 
 type Handlers = {
   [Name in Method]: (
-    core: Core,
+    core: WholeCore,
     caller: Caller,
     request: Request<Name>,
     signal?: AbortSignal,
@@ -62,11 +73,11 @@ function refusalFor({ damage, message }: DamagedLog): Refusal {
 }
 
 /** Owns one data directory. Whoever builds it must hold that directory's lock. */
-export class Runtime {
+export class Runtime implements LibraryBackend {
   readonly lifecycle: Lifecycle
   readonly registry: Registry
   readonly setups: Setups
-  private readonly core: Core
+  private readonly core: WholeCore
   private readonly closing = new AbortController()
   private readonly plugins = new Plugins(this)
   private endGrace?: () => void
@@ -77,19 +88,30 @@ export class Runtime {
     this.registry = new Registry(this.lifecycle)
     this.setups = new Setups(ports.warn)
     setMaxListeners(0, this.closing.signal)
-    this.core = {
-      ...ports,
-      agents: new Agents(store),
-      live: new Map(),
-      registry: this.registry,
-      setups: this.setups,
-      lifecycle: this.lifecycle,
+    const { lifecycle, registry, setups } = this
+    const closing = this.closing.signal
+    const agents = new Agents(store)
+    const topics = new Topics()
+    const delivery = new Delivery(agents, topics, (id) => live.get(id)?.wake())
+    const live: LiveAgents = new LiveAgents({
+      registry,
+      setups,
+      lifecycle,
+      topics,
+      delivery,
+      closing,
       slots: new Slots(),
-      servers: new Servers(),
-      topics: new Topics(),
-      closing: this.closing.signal,
-      serviceFor: (caller) => this.serviceFor(caller),
-    }
+      childTools: ports.childTools,
+      warn: ports.warn,
+      serviceFor: (activation) =>
+        this.serviceFor({
+          activation,
+          get context() {
+            return activation.context
+          },
+        }),
+    })
+    this.core = { agents, live, delivery, registry, servers: new Servers(), topics, ports, closing }
   }
 
   /** Once, before the first connection. */
@@ -98,7 +120,7 @@ export class Runtime {
   }
 
   get liveAgents(): number {
-    return this.core.live.size
+    return this.core.live.count
   }
 
   async connect(context: Context): Promise<Connection> {
@@ -107,7 +129,7 @@ export class Runtime {
     const caller = { context }
     const configure = (next: Context): void => {
       caller.context = next
-      for (const { id } of ownedBy(core, caller)) core.live.get(id)?.resume(next)
+      for (const { id } of ownedBy(core.agents, next)) core.live.get(id)?.resume(next)
     }
     core.servers.join(context)
     configure(context)
@@ -119,25 +141,22 @@ export class Runtime {
     }
   }
 
-  /** A root service that no server stands behind, for code inside the runtime's process. */
   rootService(context: Context): Service {
     return this.serviceFor({ context })
   }
 
-  /** Lets code inside the runtime's process act as a live agent of its workspace. */
   agentService(context: Context, id: string): Service {
-    const activation = this.core.live.get(ownDescendant(this.core, { context }, id).id)
+    const activation = this.core.live.get(ownDescendant(this.core.agents, { context }, id).id)
     if (activation) return activation.service
     throw new Refusal('UNAUTHORIZED', `${id} is not live, so nothing can be done in its name. Send it a message first.`)
   }
 
-  /** How an agent ended, once it has. */
   async settlementOf(context: Context, id: string): Promise<Settlement> {
     const activation = this.core.live.get(id)
     await activation?.done
     const settlement = activation
       ? activation.settlement
-      : ownDescendant(this.core, { context }, id).session.lastSettlement
+      : ownDescendant(this.core.agents, { context }, id).session.lastSettlement
     if (settlement) return settlement
     throw (
       activation?.fault ??
@@ -152,10 +171,11 @@ export class Runtime {
   }
 
   private async settleAll(): Promise<void> {
-    const { live, agents, warn } = this.core
+    const { live, agents } = this.core
+    const { warn } = this.core.ports
     this.closing.abort()
     this.endGrace?.()
-    const activations = [...live.values()].sort((a, b) => a.agent.session.header.depth - b.agent.session.header.depth)
+    const activations = live.all().sort((a, b) => a.agent.session.header.depth - b.agent.session.header.depth)
     for (const activation of activations) activation.interrupt(STOPPED, false).catch(warn)
     await Promise.all(activations.map(({ done }) => done))
     await agents.flush()

@@ -1,17 +1,12 @@
-import type { Definition, Replies, Request, Row, Status } from '../contract/api.ts'
+import type { Replies, Request, Row } from '../contract/api.ts'
 import { ownDescendant } from '../engine/authority.ts'
-import type { Caller, Core } from '../engine/core.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
+import type { LiveAgents } from '../engine/live-agents.ts'
 import { Refusal } from '../contract/errors.ts'
 import type { AgentId } from '../contract/ids.ts'
-import type { Mode } from '../contract/settings.ts'
 import type { Catalog, CatalogRow } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
-
-export function statusOf({ live }: Core, id: AgentId, mode: Mode): Status {
-  const activation = live.get(id)
-  if (activation) return activation.isIdle ? 'idle' : 'running'
-  return mode === 'one-shot' ? 'done' : 'ready'
-}
 
 function* walk(catalog: Catalog, parent: AgentId | undefined, deep: boolean): Generator<CatalogRow> {
   for (const row of catalog.childrenOf(parent)) {
@@ -20,16 +15,16 @@ function* walk(catalog: Catalog, parent: AgentId | undefined, deep: boolean): Ge
   }
 }
 
-function rowOf(core: Core, catalog: Catalog, stored: CatalogRow, deep: boolean): Row {
+function rowOf(live: LiveAgents, catalog: Catalog, stored: CatalogRow, deep: boolean): Row {
   if ('damage' in stored) return { agent_id: stored.id, diagnostic: stored.damage }
-  const status = statusOf(core, stored.id, stored.mode)
+  const status = live.statusOf(stored.id, stored.mode)
   return {
     agent_id: stored.id,
     label: stored.label,
     status,
     provider: stored.provider,
     has_children: catalog.childrenOf(stored.id).length > 0,
-    ...(!core.live.has(stored.id) && stored.stopReason && { stop_reason: stored.stopReason }),
+    ...(!live.has(stored.id) && stored.stopReason && { stop_reason: stored.stopReason }),
     ...(deep && { ...(stored.parent && { parent_id: stored.parent }), depth: stored.depth }),
   }
 }
@@ -43,7 +38,7 @@ function isWanted(row: Row, { all, query }: Request<'list'>): boolean {
 
 /** Undefined if a row turned out to belong elsewhere, so that the walk must start over. */
 function page(
-  core: Core,
+  live: LiveAgents,
   catalog: Catalog,
   parent: AgentId | undefined,
   request: Request<'list'>,
@@ -56,8 +51,8 @@ function page(
       skipping = stored.id !== request.after
       continue
     }
-    if (!core.live.has(stored.id) && !catalog.refresh(stored)) return undefined
-    const row = rowOf(core, catalog, catalog.get(stored.id) ?? stored, deep)
+    if (!live.has(stored.id) && !catalog.refresh(stored)) return undefined
+    const row = rowOf(live, catalog, catalog.get(stored.id) ?? stored, deep)
     if (!isWanted(row, request)) continue
     if (rows.length === request.limit) return { rows, more: true }
     rows.push(row)
@@ -66,26 +61,17 @@ function page(
   return { rows, more: false }
 }
 
-export async function list(core: Core, caller: Caller, request: Request<'list'>): Promise<Replies['list']> {
+export async function list(
+  { agents, live }: Core<'agents' | 'live'>,
+  caller: Caller,
+  request: Request<'list'>,
+): Promise<Replies['list']> {
   const parent =
-    request.parentId === undefined ? caller.activation?.agent : ownDescendant(core, caller, request.parentId)
-  const catalog = core.agents.catalogOf(workspaceKeyOf(caller.context.workspace))
+    request.parentId === undefined ? caller.activation?.agent : ownDescendant(agents, caller, request.parentId)
+  const catalog = agents.catalogOf(workspaceKeyOf(caller.context.workspace))
   await catalog.scan()
   for (;;) {
-    const found = page(core, catalog, parent?.id, request)
+    const found = page(live, catalog, parent?.id, request)
     if (found) return found
   }
-}
-
-export async function definitions(core: Core, { context }: Caller): Promise<Replies['definitions']> {
-  const providers = core.registry.providers(context).map((provider): Definition => {
-    const problem = provider.problem?.(context)
-    return {
-      kind: 'provider',
-      name: provider.name,
-      description: problem ? `Not available: ${problem}` : provider.description,
-    }
-  })
-  const agents = [...(await core.namedAgents(context))]
-  return [...providers, ...agents.map(([name, { description }]): Definition => ({ kind: 'agent', name, description }))]
 }

@@ -1,7 +1,8 @@
 import type { Agent } from '../store/agent.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { ownDescendant } from '../engine/authority.ts'
-import type { Caller, Core } from '../engine/core.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
 import { Refusal } from '../contract/errors.ts'
 import type { Context } from '../contract/settings.ts'
 import { head } from '../util/text.ts'
@@ -10,21 +11,26 @@ import { diffOf } from '../git/worktree.ts'
 
 async function viewOf(agent: Agent, view: Request<'read'>['view'], { env }: Context): Promise<string> {
   const { lastSettlement, descriptor } = agent.session
-  if (view === 'transcript') return transcriptOf(agent.events())
-  if (view === 'answer') return lastSettlement ? answerOf(lastSettlement) : ''
-  if (descriptor.worktree) return diffOf(descriptor.worktree, env)
-  throw new Refusal(
-    'INVALID_ARGUMENT',
-    `${agent.id} has no worktree, so it has no diff. Its settlement lists the files that it changed.`,
-  )
+  switch (view) {
+    case 'transcript':
+      return transcriptOf(agent.events())
+    case 'answer':
+      return lastSettlement ? answerOf(lastSettlement) : ''
+    case 'diff':
+      if (descriptor.worktree) return diffOf(descriptor.worktree, env)
+      throw new Refusal(
+        'INVALID_ARGUMENT',
+        `${agent.id} has no worktree, so it has no diff. Its settlement lists the files that it changed.`,
+      )
+  }
 }
 
 export async function read(
-  core: Core,
+  { agents, live }: Core<'agents' | 'live'>,
   caller: Caller,
   { agentId, view, offset, limit = Infinity }: Request<'read'>,
 ): Promise<Replies['read']> {
-  const agent = ownDescendant(core, caller, agentId)
+  const agent = ownDescendant(agents, caller, agentId)
   const whole = await viewOf(agent, view, caller.context)
   if (offset > whole.length)
     throw new Refusal('INVALID_ARGUMENT', 'That cursor is past the end of the text. Read again without it.')
@@ -32,7 +38,7 @@ export async function read(
     agentId: agent.id,
     text: head(whole.slice(offset), limit),
     length: whole.length,
-    live: core.live.has(agent.id),
+    live: live.has(agent.id),
     stopReason: agent.session.lastSettlement?.stop_reason,
   }
 }

@@ -3,14 +3,16 @@ import { join } from 'node:path'
 import type { Agent } from '../store/agent.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { ownDescendant } from '../engine/authority.ts'
-import type { Caller, Core } from '../engine/core.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/ts'
+import type { Agents } from '../store/agents.ts'
 import { Refusal } from '../contract/errors.ts'
 import type { Worktree } from '../contract/events.ts'
 import { type AgentId, isAgentId } from '../contract/ids.ts'
 import type { Catalog } from '../store/catalog.ts'
 import { DamagedLog } from '../store/format.ts'
 import { type SessionKey, workspaceKeyOf } from '../store/store.ts'
-import { discardWorktree, hasUnmergedWork, holdOn } from '../git/worktree-removal.ts'
+import { discardWorktree, hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
 
 interface Member {
   id: AgentId
@@ -25,7 +27,7 @@ function familyOf(catalog: Catalog, id: AgentId): AgentId[] {
   return [...catalog.childrenOf(id).flatMap((child) => familyOf(catalog, child.id)), id]
 }
 
-function memberAt({ agents }: Core, { workspaceKey, id }: SessionKey): Member {
+function memberAt(agents: Agents, { workspaceKey, id }: SessionKey): Member {
   try {
     const agent = agents.find({ workspaceKey, id })
     return { id, agent, worktree: agent?.session.descriptor.worktree }
@@ -37,69 +39,89 @@ function memberAt({ agents }: Core, { workspaceKey, id }: SessionKey): Member {
   }
 }
 
-function kept(id: string, why: string, fix: string): Refusal {
+function refusalToRemove(id: string, why: string, fix: string): Refusal {
   return new Refusal('UNAUTHORIZED', `${id} ${why}, so it was kept. ${fix}.`)
 }
 
-async function checkSpare(
+async function checkRemovable(
   { id, agent, worktree, damaged }: Member,
   { take }: Request<'remove'>,
   { context: { env, dataDir } }: Caller,
 ): Promise<void> {
-  const hold = worktree && (await holdOn(worktree, env))
-  if (hold) throw kept(id, hold.why, hold.fix)
+  const blocker = worktree && (await removalBlocker(worktree, env))
+  if (blocker) throw refusalToRemove(id, blocker.why, blocker.fix)
   if (!take.unread && agent?.session.outbox.length)
-    throw kept(id, 'has an outcome that nobody has read', 'Wait for it, or pass --force')
+    throw refusalToRemove(id, 'has an outcome that nobody has read', 'Wait for it, or pass --force')
   if (take.unmerged) return
   if (damaged && damaged.damage !== 'corrupt')
-    throw kept(id, `may be sound, but cannot be read (${damaged.message})`, 'Pass --force to delete it unseen')
+    throw refusalToRemove(
+      id,
+      `may be sound, but cannot be read (${damaged.message})`,
+      'Pass --force to delete it unseen',
+    )
   const folder = join(dataDir, 'worktrees', id)
   if (damaged && !worktree && existsSync(folder))
-    throw kept(id, `is damaged and may have work in ${folder}`, 'Pass --force, which leaves that folder and its branch')
+    throw refusalToRemove(
+      id,
+      `is damaged and may have work in ${folder}`,
+      'Pass --force, which leaves that folder and its branch',
+    )
   if (worktree && (await hasUnmergedWork(worktree, agent?.session.written ?? [], env)))
-    throw kept(id, `has unmerged work on ${worktree.branch} or in ${worktree.path}`, 'Merge it, or pass --force')
+    throw refusalToRemove(
+      id,
+      `has unmerged work on ${worktree.branch} or in ${worktree.path}`,
+      'Merge it, or pass --force',
+    )
 }
 
 /** Deletes an agent with its descendants, their worktrees and their branches. */
-export async function remove(core: Core, caller: Caller, request: Request<'remove'>): Promise<Replies['remove']> {
-  const { store } = core.agents
+export async function remove(
+  { agents, live }: Core<'agents' | 'live'>,
+  caller: Caller,
+  request: Request<'remove'>,
+): Promise<Replies['remove']> {
+  const { store } = agents
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
   const { agentId, take } = request
   if (caller.activation) throw new Refusal('UNAUTHORIZED', 'Only the user removes agents. Ask your parent.')
   const id =
-    isAgentId(agentId) && store.has({ workspaceKey, id: agentId }) ? agentId : ownDescendant(core, caller, agentId).id
-  const catalog = core.agents.catalogOf(workspaceKey)
+    isAgentId(agentId) && store.has({ workspaceKey, id: agentId }) ? agentId : ownDescendant(agents, caller, agentId).id
+  const catalog = agents.catalogOf(workspaceKey)
   await catalog.scan()
 
-  const running = take.running ? core.live.get(id) : undefined
+  const running = take.running ? live.get(id) : undefined
   await running?.interrupt('Removed by the user.', true)
   await running?.done
-  const checkQuiet = (): void => {
+  const checkNotLive = (): void => {
     // Its descendants cannot be live unless it is.
-    if (core.live.has(id)) throw kept(id, 'is running', 'Stop it first, or use rm --force')
+    if (live.has(id)) throw refusalToRemove(id, 'is running', 'Stop it first, or use rm --force')
     const parent = catalog.get(id)?.parent
-    if (!take.running && parent && core.live.has(parent))
-      throw kept(id, `may still be needed by its running parent ${parent}`, 'Wait for that one, or use rm --force')
+    if (!take.running && parent && live.has(parent))
+      throw refusalToRemove(
+        id,
+        `may still be needed by its running parent ${parent}`,
+        'Wait for that one, or use rm --force',
+      )
   }
   const sizes = (): string =>
     familyOf(catalog, id)
       .map((each) => statSync(store.pathOf({ workspaceKey, id: each }), { throwIfNoEntry: false })?.size)
       .join()
 
-  checkQuiet()
+  checkNotLive()
   const checked = sizes()
-  const members = familyOf(catalog, id).map((each) => memberAt(core, { workspaceKey, id: each }))
-  for (const member of members) await checkSpare(member, request, caller)
+  const members = familyOf(catalog, id).map((each) => memberAt(agents, { workspaceKey, id: each }))
+  for (const member of members) await checkRemovable(member, request, caller)
   // A follow-up may have come, and even settled, while git was being asked. No await from here until the logs are gone.
-  checkQuiet()
-  if (sizes() !== checked) throw kept(id, 'was used just now', 'Try again')
+  checkNotLive()
+  if (sizes() !== checked) throw refusalToRemove(id, 'was used just now', 'Try again')
   const removed = members.map((member) => member.id)
   if (request.dryRun) return { removed }
 
   for (const { id: each, agent } of members) {
     const notices = agent?.session.outbox.map(({ notice }) => notice.notice_id) ?? []
-    if (notices.length > 0) agent?.note({ type: 'delivered', notices })
-    if (agent) core.agents.closeIfDone(agent)
+    if (notices.length > 0) agent?.appendOrRemember({ type: 'delivered', notices })
+    if (agent) agents.closeIfDone(agent)
     rmSync(store.pathOf({ workspaceKey, id: each }), { force: true })
     catalog.drop(each)
   }

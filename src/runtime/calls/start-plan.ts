@@ -3,7 +3,8 @@ import * as z from 'zod'
 import type { Agent } from '../store/agent.ts'
 import type { StartOptions } from '../contract/api.ts'
 import { ownChild } from '../engine/authority.ts'
-import type { Caller, Core } from '../engine/core.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
 import { asRefusal, describeIssues, Refusal } from '../contract/errors.ts'
 import { DESCRIPTOR_VERSION, type Descriptor, type EventOf, type JsonObject, type Rights } from '../contract/events.ts'
 import { finishedHistoryOf } from '../session/history.ts'
@@ -15,6 +16,8 @@ import { checkToolNames, grantCwd, grantDepth, grantSandbox, grantTools, sandbox
 import type { AgentDefinition, Context, Mode, Sandbox } from '../contract/settings.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
 import { planWorktree } from '../git/worktree.ts'
+import type { Agents } from '../store/agents.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 const LABEL_CHARS = 80
 
@@ -24,8 +27,26 @@ const preparedShape = z.object({
   notes: z.array(z.string()).optional(),
 })
 
+/** The options that `planStart` acts on. A new one fails the type checker until it is handled and named here. */
+type Planned =
+  | 'prompt'
+  | 'label'
+  | 'mode'
+  | 'agent'
+  | 'provider'
+  | 'model'
+  | 'persona'
+  | 'tools'
+  | 'denyTools'
+  | 'outputSchema'
+  | 'cwd'
+  | 'sandbox'
+  | 'maxDepth'
+  | 'worktree'
+  | 'forkFrom'
+
 /** All that is needed to create a child. */
-export interface Plan {
+interface StartPlan {
   depth: number
   descriptor: Descriptor
   rights: Rights
@@ -64,10 +85,15 @@ function checkCapabilities(provider: Provider, needs: [keyof Capabilities, strin
 }
 
 /** The agent whose history the child begins with, if any. */
-function forkSource(core: Core, caller: Caller, provider: Provider, forkFrom: string | undefined): Agent | undefined {
+function forkSource(
+  agents: Agents,
+  caller: Caller,
+  provider: Provider,
+  forkFrom: string | undefined,
+): Agent | undefined {
   if (forkFrom === undefined && !provider.inheritsParentContext) return undefined
   if (!provider.driver.inProcess) throw unsupported(provider, 'fork_from')
-  const source = forkFrom === undefined ? caller.activation?.agent : ownChild(core, caller, forkFrom)
+  const source = forkFrom === undefined ? caller.activation?.agent : ownChild(agents, caller, forkFrom)
   if (!source) {
     throw new Refusal(
       'INVALID_ARGUMENT',
@@ -94,14 +120,13 @@ function chooseCwd(caller: Caller, asked: string | undefined, source: Agent | un
 }
 
 function chooseProvider(
-  core: Core,
+  { registry, ports }: Core<'registry' | 'ports'>,
   { context, activation }: Caller,
-  { provider, forkFrom, model }: StartOptions,
+  { provider, forkFrom, model }: Pick<StartOptions, 'provider' | 'forkFrom' | 'model'>,
 ): Provider {
-  const { registry } = core
   if (provider !== undefined || forkFrom !== undefined) return registry.provider(provider ?? 'fork', context)
   const hint = model ?? activation?.agent.session.descriptor.model
-  return registry.provider(core.defaultProvider(context, registry.providers(context), hint), context)
+  return registry.provider(ports.defaultProvider(context, registry.providers(context), hint), context)
 }
 
 function chooseModel(
@@ -120,7 +145,7 @@ function chooseModel(
 }
 
 /** What a plugin prepares goes into the log, where a wrong shape would make the session unreadable. */
-function checked(provider: Provider, given: Prepared): Prepared {
+function checkPrepared(provider: Provider, given: Prepared): Prepared {
   const { data, error } = preparedShape.safeParse(given)
   if (data) return data
   throw new Refusal(
@@ -135,26 +160,26 @@ async function prepare(
   asked: Mode | undefined,
 ): Promise<Prepared & { mode: Mode }> {
   if (asked !== 'one-shot' && provider.prepareContinuable && ((await provider.canContinue?.(delegation)) ?? true)) {
-    return { ...checked(provider, await provider.prepareContinuable(delegation)), mode: 'continuable' }
+    return { ...checkPrepared(provider, await provider.prepareContinuable(delegation)), mode: 'continuable' }
   }
   if (asked === 'continuable') throw unsupported(provider, 'mode "continuable"')
-  return { ...checked(provider, await provider.prepare(delegation)), mode: 'one-shot' }
+  return { ...checkPrepared(provider, await provider.prepare(delegation)), mode: 'one-shot' }
 }
 
 /** Checks a start from end to end and creates nothing. */
-export async function plan(
-  core: Core,
+export async function planStart(
+  core: Core<'agents' | 'registry' | 'ports'>,
   caller: Caller,
-  asked: StartOptions & { id: AgentId },
-  signal: AbortSignal,
-): Promise<Plan> {
+  { id, options: asked, signal }: { id: AgentId; options: StartOptions; signal: AbortSignal },
+): Promise<StartPlan> {
   const { context } = caller
   const parent = caller.activation?.agent
   checkText('prompt', asked.prompt)
   checkSize('persona', asked.persona ?? '')
-  const named = asked.agent === undefined ? undefined : await core.namedAgent(context, asked.agent)
+  const named = asked.agent === undefined ? undefined : await core.ports.namedAgent(context, asked.agent)
   const options = withNamed(asked, named)
   const { persona } = options
+  allHandled(options as Omit<StartOptions, Planned>)
   const namedCap = named?.maxDepth === 'provider-managed' ? undefined : named?.maxDepth
   const { depth, maxDepth } = grantDepth(caller, [options.maxDepth, namedCap])
   const sandbox = grantSandbox(caller, named, options.sandbox)
@@ -162,7 +187,7 @@ export async function plan(
 
   const provider = chooseProvider(core, caller, options)
   if (provider.capabilities.toolFilter) {
-    const known = [...core.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
+    const known = [...core.ports.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
     checkToolNames([...(options.tools ?? []), ...(options.denyTools ?? [])], known)
   }
   const toolFilter = grantTools(caller, named, options)
@@ -175,16 +200,16 @@ export async function plan(
     ['model', 'model', model],
   ])
 
-  const source = forkSource(core, caller, provider, options.forkFrom)
+  const source = forkSource(core.agents, caller, provider, options.forkFrom)
   const cwd = chooseCwd(caller, options.cwd, source, sandbox)
   const entries = source ? finishedHistoryOf(source.events()) : []
-  const kin = (source ?? parent)?.session.descriptor
-  const inheritedModel = kin?.driver === provider.driver.name ? kin.model : undefined
+  const origin = (source ?? parent)?.session.descriptor
+  const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
   const parentSandbox = parent && sandboxOf(caller)
   const delegation = { context, cwd, sandbox, parentSandbox, model, inheritedModel, persona, toolFilter, signal }
   const prepared = await prepare(provider, delegation, options.mode)
-  const apart = options.worktree ? await planWorktree(asked.id, cwd, context) : undefined
-  const notes = [parent ? [] : context.notes, named?.notes, modelNotes, prepared.notes, apart?.notes].flatMap(
+  const isolated = options.worktree ? await planWorktree(id, cwd, context) : undefined
+  const notes = [parent ? [] : context.notes, named?.notes, modelNotes, prepared.notes, isolated?.notes].flatMap(
     (some) => some ?? [],
   )
 
@@ -200,8 +225,8 @@ export async function plan(
       model: prepared.model,
       persona,
       toolFilter,
-      cwd: apart?.cwd ?? cwd,
-      worktree: apart?.worktree,
+      cwd: isolated?.cwd ?? cwd,
+      worktree: isolated?.worktree,
       data: prepared.data,
       ...(notes.length > 0 && { notes }),
     },

@@ -27,8 +27,12 @@ export class Refusal extends Error {
   }
 }
 
-/** The detail of the one refusal that a client retries by itself. */
-export const CLOSING = 'The runtime is closing. Call again once it has restarted.'
+/** The one refusal that a client retries by itself, on the next runtime. */
+export class RuntimeClosing extends Refusal {
+  constructor() {
+    super('UNAVAILABLE', 'The runtime is closing. Call again once it has restarted.')
+  }
+}
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
@@ -39,14 +43,17 @@ export function errnoOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined
 }
 
-export function asRefusal(error: unknown): Refusal {
+/** Also finds one of another copy of this class, which a plugin or another bundle may have. */
+export function refusalIn(error: unknown): Refusal | undefined {
   if (error instanceof Refusal) return error
-  // A plugin may have imported another copy of this package.
   const foreign = z.object({ code: errorCode, detail: z.string() }).safeParse(error).data
-  if (foreign) return new Refusal(foreign.code, foreign.detail)
-  return new Refusal(
-    'UNAVAILABLE',
-    `${messageOf(error)}. Try again; if it repeats, see runtime.log in the data directory.`,
+  return foreign && new Refusal(foreign.code, foreign.detail)
+}
+
+export function asRefusal(error: unknown): Refusal {
+  return (
+    refusalIn(error) ??
+    new Refusal('UNAVAILABLE', `${messageOf(error)}. Try again; if it repeats, see runtime.log in the data directory.`)
   )
 }
 

@@ -86,20 +86,31 @@ const toolResult = z.object({
   name: z.string(),
   text: z.string(),
   isError: z.boolean().optional(),
-  /** The notices that rode on it. Logging the result marks them read in the same line. */
+  /** The notices that it carried. Logging the result marks them read in the same line. */
   notices: z.array(noticeId).optional(),
 })
 
 /** From here on a model is given `summary` in place of what came before. */
-const compacted = z.object({ type: z.literal('compacted'), summary: z.string() })
+const compacted = z.object({
+  type: z.literal('compacted'),
+  summary: z.string(),
+  /** Where `summary` stops repeating the messages that are kept word for word. Default 0. */
+  notesAt: z.int().optional(),
+})
+
+/** What a turn begins with: unread notices, then a message. Either may be missing. */
+const input = z.object({
+  type: z.literal('input'),
+  text: z.string(),
+  /** How much of `text` the notices take. The rest is the message. Default 0. */
+  prefaceChars: z.int().optional(),
+  /** It came with a fork's seed, so it was sent to another agent. */
+  inherited: z.boolean().optional(),
+})
+export type Input = z.infer<typeof input>
 
 /** The conversation, as a model or a person reads it. */
-const entry = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('input'), text: z.string() }),
-  assistant,
-  toolResult,
-  compacted,
-])
+const entry = z.discriminatedUnion('type', [input, assistant, toolResult, compacted])
 export type Entry = z.infer<typeof entry>
 
 /** What a driver may log during a turn. */

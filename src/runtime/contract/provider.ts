@@ -102,7 +102,7 @@ export interface Launch {
   /** The logged sandbox, held to the user's current ceiling. */
   sandbox: Sandbox
   context: Context
-  /** What every child must be told of its place. Has no id in it, so that forks share a cached prefix. */
+  /** What every child must be told of its role and rights. Has no id in it, so that forks share a cached prefix. */
   instructions: string
   /** The last `state` fact. */
   state?: JsonObject
@@ -110,6 +110,8 @@ export interface Launch {
   tools(): Tool[]
   /** Reads the conversation from the log: any seed, earlier turns, and the open turn so far, its input included. */
   history(): Entry[]
+  /** The ids of the agents that it has started: the settled ones by their last notice, then the live ones. */
+  children(): string[]
 }
 
 export interface Worker {
@@ -122,6 +124,8 @@ export interface Worker {
 export interface Turn {
   /** The text to answer. Absent for a turn that is resumed after a crash. */
   input?: string
+  /** How much of `input` is unread notices. The rest, if any, is the message. */
+  prefaceChars?: number
   /** Aborts on an interrupt or a limit. The runtime then gives the stop reason. */
   signal: AbortSignal
   /** Present when the turn must end with a value. */
@@ -169,9 +173,9 @@ export interface ToolResult {
   text: string
   isError?: boolean
   structured?: JsonObject
-  /** The notices that ride on it: log them with the result. */
+  /** The notices that it carries: log them with the result. */
   notices?: string[]
-  /** To be called once: whether the result reached its reader. If not, its notices ride on a later one. */
+  /** To be called once: whether the result reached its reader. If not, a later one carries its notices. */
   sent?(reached: boolean): void
 }
 

@@ -1,164 +1,205 @@
 import { setImmediate, setTimeout } from 'node:timers/promises'
-import type { Agent } from '../store/agent.ts'
 import type { Service } from '../contract/api.ts'
-import type { Tree } from './budget.ts'
-import type { Caller, Core } from './core.ts'
-import { deferred } from '../util/deferred.ts'
 import { asRefusal, Refusal } from '../contract/errors.ts'
-import type { EventOf, Worktree } from '../contract/events.ts'
-import { inputOf } from '../session/history.ts'
-import { fitNotices, type Notice, renderNotice, type Settlement } from '../contract/notice.ts'
-import { deliver } from './delivery.ts'
+import type { Event, EventOf, Input, Worktree } from '../contract/events.ts'
+import type { AgentId } from '../contract/ids.ts'
+import { type Committed, fitNotices, type Notice, renderNotice, type Settlement } from '../contract/notice.ts'
 import type { Capability, Child } from '../contract/provider.ts'
-import { hasWork } from '../session/session.ts'
 import type { Context } from '../contract/settings.ts'
+import type { Lifecycle } from '../extensions/lifecycle.ts'
+import type { Installed, Setups } from '../extensions/setups.ts'
+import { commitWorktree } from '../git/worktree.ts'
+import { inputOf } from '../session/history.ts'
+import { hasWork } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
-import type { Installed } from '../extensions/setups.ts'
+import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
+import { deferred } from '../util/deferred.ts'
+import type { Tree } from './budget.ts'
+import type { Slots } from './slots.ts'
+import type { Delivery } from './delivery.ts'
+import type { Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
-import { WorkerHolder } from './worker.ts'
-import { type Committed, commitWorktree } from '../git/worktree.ts'
+import { type WorkerDeps, WorkerHolder } from './worker.ts'
 
 const DISK_RETRY_MS = 500
 
-/** One stay of an agent in memory: it runs turns until it is quiet and owns no live child, then settles. */
-export class Activation implements Caller {
-  readonly children = new Set<Activation>()
-  readonly activation = this
-  readonly service: Service
-  readonly child: Child
-  agent!: Agent
-  done!: Promise<void>
-  turn?: RunningTurn
-  /** Once set it takes no more messages: the next one begins a new activation. */
-  settlement?: Settlement
-  /** Set while the disk refuses what must be written for it to go on. */
-  fault?: Refusal
-  private installed?: Installed
-  private readonly worker: WorkerHolder
-  private committed?: Committed
-  private nudged = deferred()
+export interface ActivationDeps extends WorkerDeps {
+  setups: Setups
+  lifecycle: Lifecycle
+  slots: Slots
+  topics: Topics
+  delivery: Delivery
+  closing: AbortSignal
+  serviceFor: (activation: Activation) => Service
+}
 
-  private constructor(
-    private readonly core: Core,
+/** An agent from a message to its settlement: it runs turns until it has no work and no live child. */
+export class Activation {
+  readonly service: Service
+  private readonly child: Child
+  private readonly children = new Set<Activation>()
+  private readonly worker: WorkerHolder
+  private begun!: { agent: Agent; done: Promise<void> }
+  private turn?: RunningTurn
+  private settled?: Settlement
+  private refused?: Refusal
+  private installed?: Installed
+  private committed?: Committed
+  private woken = deferred()
+
+  /** `LiveAgents` makes these. It exists before its agent does, because a setup may veto the agent. */
+  constructor(
+    private readonly deps: ActivationDeps,
+    { id, descriptor }: Pick<Child, 'id' | 'descriptor'>,
     readonly tree: Tree,
     private readonly parent: Activation | undefined,
-    { id, descriptor }: Pick<Child, 'id' | 'descriptor'>,
   ) {
-    this.service = core.serviceFor(this)
+    this.service = deps.serviceFor(this)
     this.child = { id, descriptor, service: this.service, context: () => this.context }
-    this.worker = new WorkerHolder(core, this)
+    this.worker = new WorkerHolder(deps, {
+      child: this.child,
+      agent: () => this.agent,
+      capabilities: () => this.capabilities(),
+      liveChildren: () => this.liveChildren,
+    })
   }
 
-  /** Installs the setups, then lets `write` log the message. If either throws, nothing is left behind. */
-  static publish(core: Core, caller: Caller, child: Pick<Child, 'id' | 'descriptor'>, write: () => Agent): Activation {
-    const tree = caller.activation?.tree ?? { context: caller.context, agents: 0, tokens: 0 }
-    const activation = new Activation(core, tree, caller.activation, child)
-    activation.installed = core.setups.install(activation.child)
-    try {
-      return activation.begin(write())
-    } catch (error) {
-      activation.installed.dispose()
-      throw error
-    }
+  get agent(): Agent {
+    return this.begun.agent
   }
 
-  /** For an agent that was live when the last runtime died. It runs nothing until `resume`. */
-  static recover(core: Core, agent: Agent, parent: Activation | undefined): Activation {
-    const child = { id: agent.id, descriptor: agent.session.descriptor }
-    return new Activation(core, parent?.tree ?? { agents: 0, tokens: 0 }, parent, child).begin(agent)
+  /** Resolves when its parent has its settlement and nothing of it runs any more. */
+  get done(): Promise<void> {
+    return this.begun.done
+  }
+
+  /** Once there is one it takes no more messages: the next one begins a new activation. */
+  get settlement(): Settlement | undefined {
+    return this.settled
+  }
+
+  /** Present while the disk refuses what must be written for it to go on. */
+  get fault(): Refusal | undefined {
+    return this.refused
   }
 
   get context(): Context {
     if (this.tree.context) return this.tree.context
     throw new Refusal(
       'UNAVAILABLE',
-      `${this.agent.id} is waiting for its server after a restart. Try again in a few seconds.`,
+      `${this.child.id} is waiting for its server after a restart. Try again in a few seconds.`,
     )
   }
 
-  get isIdle(): boolean {
-    return this.children.size > 0 && !hasWork(this.agent.session)
+  get status(): 'idle' | 'running' {
+    return this.children.size > 0 && !hasWork(this.agent.session) ? 'idle' : 'running'
   }
 
-  /** What the setups have added. A recovered activation gets them late, since they need its connection. */
-  capabilities(): ReadonlySet<Capability> {
-    this.installed ??= this.core.setups.install(this.child)
-    return this.installed.capabilities
+  get liveChildren(): AgentId[] {
+    return [...this.children].map(({ child }) => child.id)
+  }
+
+  /** Installs the setups, and takes them back if `write` throws. */
+  withSetups(write: () => Agent): Agent {
+    this.capabilities()
+    try {
+      return write()
+    } catch (error) {
+      this.installed?.dispose()
+      throw error
+    }
+  }
+
+  /** Starts the loop once the agent's `previous` activation is done. `onEnd` runs before any waiter is told. */
+  begin(agent: Agent, previous: Activation | undefined, onEnd: () => void): void {
+    // After a crash it may have settled already, with only the delivery left to do.
+    if (!agent.session.live) this.settled = agent.session.lastSettlement
+    this.parent?.children.add(this)
+    this.begun = { agent, done: this.run(agent, previous?.done, onEnd) }
+  }
+
+  /** Logs a follow-up. With `interruption` it first stops the current turn. */
+  accept(message: EventOf<'message'>, interruption: string | undefined): void {
+    const stop: Event[] = interruption === undefined ? [] : [{ type: 'interrupted', diagnostic: interruption }]
+    this.agent.append(...stop, message)
+    this.wake()
   }
 
   /** Gives the whole tree a connection's current environment and settings. */
   resume(context: Context): void {
-    this.tree.context = context
-    for (const activation of this.topDown()) activation.nudge()
+    this.tree.runWith(context)
+    for (const activation of this.topDown()) activation.wake()
   }
 
-  /** Has it look at its session again. */
-  nudge(): void {
+  /** Wakes the loop so that it sees new events. */
+  wake(): void {
     const stopped = this.agent.session.turn?.stopped
     if (stopped !== undefined) this.turn?.stop('aborted', stopped)
-    this.nudged.resolve()
+    this.woken.resolve()
   }
 
   /** Signals at once, top-down. Resolves when that is on disk, not when the turns have stopped. */
   async interrupt(diagnostic: string, tree: boolean): Promise<void> {
-    const reach = tree || this.agent.session.descriptor.mode === 'one-shot' ? this.topDown() : [this]
-    const signalled = reach.map(async (activation) => {
-      if (activation.settlement) return
+    const targets = tree || this.child.descriptor.mode === 'one-shot' ? this.topDown() : [this]
+    const signalled = targets.map(async (activation) => {
+      if (activation.settled) return
       // The work must stop even where the disk is full. Its settlement will record that it did.
-      activation.agent.note({ type: 'interrupted', diagnostic })
-      activation.nudge()
+      activation.agent.appendOrRemember({ type: 'interrupted', diagnostic })
+      activation.wake()
       await activation.agent.sync()
     })
     await Promise.all(signalled)
+  }
+
+  /** Frees the current turn's slot and stops its clocks until `waiting` ends. */
+  whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> {
+    return this.turn?.whileWaiting(waiting) ?? waiting
+  }
+
+  /** What the setups add. A recovered activation gets them late, since they need its connection. */
+  private capabilities(): ReadonlySet<Capability> {
+    this.installed ??= this.deps.setups.install(this.child)
+    return this.installed.capabilities
   }
 
   private topDown(): Activation[] {
     return [this, ...[...this.children].flatMap((child) => child.topDown())]
   }
 
-  private begin(agent: Agent): this {
-    const previous = this.core.live.get(agent.id)
-    this.agent = agent
-    this.core.live.set(agent.id, this)
-    this.parent?.children.add(this)
-    this.done = this.stay(previous?.done)
-    return this
-  }
-
-  private async stay(previous: Promise<void> | undefined): Promise<void> {
-    const { agent, core } = this
+  private async run(agent: Agent, previous: Promise<void> | undefined, onEnd: () => void): Promise<void> {
+    const { lifecycle, delivery, topics, warn } = this.deps
     const { header, descriptor } = agent.session
     const event = { id: agent.id, parentId: agent.parentId, workspace: header.workspace, provider: descriptor.provider }
     try {
       await previous
       await this.retryWrite(() => agent.sync())
-      core.lifecycle.emit('subagent/start', event)
+      lifecycle.emit('subagent/start', event)
       // The acknowledgement goes out before the turn begins.
       await setImmediate()
-      await this.work()
+      await this.runUntilSettled()
       const { seq } = agent.session
       await this.retryWrite(() => agent.sync())
-      await this.retryWrite(() => deliver(core, agent, seq))
+      await this.retryWrite(() => delivery.deliver(agent, seq))
     } catch (error) {
-      core.warn(error)
+      warn(error)
     }
     await this.worker.close()
     this.installed?.dispose()
-    if (core.live.get(agent.id) === this) core.live.delete(agent.id)
+    onEnd()
     this.parent?.children.delete(this)
-    this.parent?.nudge()
-    if (this.settlement) core.lifecycle.emit('subagent/end', { ...event, settlement: this.settlement })
-    core.topics.raise(agent.id)
+    this.parent?.wake()
+    if (this.settled) lifecycle.emit('subagent/end', { ...event, settlement: this.settled })
+    topics.raise(agent.id)
   }
 
-  private async work(): Promise<void> {
+  private async runUntilSettled(): Promise<void> {
     const { worktree } = this.agent.session.descriptor
-    while (!this.settlement) {
+    while (!this.settled) {
       const due = this.hasWork()
-      this.nudged = deferred()
+      this.woken = deferred()
       if (due && (this.tree.context || this.agent.session.turn?.stopped)) await this.runTurn()
-      else if (due || this.children.size > 0) await this.nudged.promise
+      else if (due || this.children.size > 0) await this.woken.promise
       else if (this.worker.isOpen) await this.worker.close()
       else if (worktree && !this.committed) this.committed = await this.commit(worktree)
       else await this.retryWrite(() => this.settle())
@@ -166,7 +207,7 @@ export class Activation implements Caller {
   }
 
   private hasWork(): boolean {
-    return !(this.agent.log instanceof DamagedLog) && hasWork(this.agent.session)
+    return !this.agent.damage && hasWork(this.agent.session)
   }
 
   private commit(worktree: Worktree): Promise<Committed> {
@@ -178,15 +219,14 @@ export class Activation implements Caller {
   private settle(): void {
     // A message or a child may have come while the disk was refusing.
     if (this.hasWork() || this.children.size > 0) return
-    const { session, log } = this.agent
-    const notice =
-      log instanceof DamagedLog ? lostSettlementOf(session, log.message) : settlementOf(session, this.committed)
+    const { session, damage } = this.agent
+    const notice = damage ? lostSettlementOf(session, damage.message) : settlementOf(session, this.committed)
     this.agent.append({ type: 'settled', notice })
-    this.settlement = notice
+    this.settled = notice
   }
 
   private async runTurn(): Promise<void> {
-    const { agent, core } = this
+    const { agent, tree } = this
     const input = agent.session.turn ? undefined : await this.retryWrite(() => this.startTurn())
     if (!agent.session.turn) return
     this.committed = undefined
@@ -194,7 +234,7 @@ export class Activation implements Caller {
     let ended: EventOf<'turn-ended'> = { type: 'turn-ended', stopReason: 'aborted', diagnostic: stopped }
     let abandoned = false
     if (stopped === undefined) {
-      this.turn = new RunningTurn(agent, { context: this.context, tree: this.tree, slots: core.slots }, input)
+      this.turn = new RunningTurn(agent, { context: this.context, tree, slots: this.deps.slots }, input)
       ended = await this.turn.run(this.worker)
       abandoned = this.turn.abandoned
       this.turn = undefined
@@ -203,8 +243,8 @@ export class Activation implements Caller {
     await (abandoned ? this.worker.close() : this.worker.turnEnded(ended.stopReason))
   }
 
-  /** Takes the next message, and the unread notices that fit, and returns the text that the model reads. */
-  private startTurn(): string | undefined {
+  /** Takes the next message, and the unread notices that fit, and returns what the model reads. */
+  private startTurn(): Input | undefined {
     if (!this.hasWork()) return undefined
     const { inbox, unread } = this.agent.session
     const chars = this.context.settings.limits.resultChars
@@ -220,20 +260,21 @@ export class Activation implements Caller {
 
   /** Retries a write that the activation cannot do without. Gives up only when the runtime closes. */
   private async retryWrite<Result>(write: () => Result | Promise<Result>): Promise<Result> {
+    const { closing, topics, warn } = this.deps
     for (;;) {
       try {
         const result = await write()
-        this.fault = undefined
+        this.refused = undefined
         return result
       } catch (error) {
         if (error instanceof DamagedLog) {
-          this.agent.log = error
-          this.interrupt(`${error.message}.`, true).catch(this.core.warn)
+          this.agent.abandonLog(error)
+          this.interrupt(`${error.message}.`, true).catch(warn)
           continue
         }
-        if (this.core.closing.aborted) throw error
-        this.fault = asRefusal(error)
-        this.core.topics.raise(this.agent.id)
+        if (closing.aborted) throw error
+        this.refused = asRefusal(error)
+        topics.raise(this.agent.id)
         await setTimeout(DISK_RETRY_MS)
       }
     }

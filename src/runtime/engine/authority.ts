@@ -1,11 +1,13 @@
+// Which agents a caller may act on.
 import type { Agent } from '../store/agent.ts'
-import type { Caller, Core } from './core.ts'
-import { CLOSING, Refusal } from '../contract/errors.ts'
+import type { Agents } from '../store/agents.ts'
+import type { Caller } from './caller.ts'
+import { Refusal, RuntimeClosing } from '../contract/errors.ts'
 import { isAgentId } from '../contract/ids.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { ellipsize } from '../util/text.ts'
 
-function findInWorkspace({ agents }: Core, caller: Caller, text: string): Agent {
+function findInWorkspace(agents: Agents, caller: Caller, text: string): Agent {
   const id = text.trim()
   const agent = isAgentId(id) ? agents.find({ workspaceKey: workspaceKeyOf(caller.context.workspace), id }) : undefined
   if (agent) return agent
@@ -19,8 +21,8 @@ function findInWorkspace({ agents }: Core, caller: Caller, text: string): Agent 
 }
 
 /** For sending and forking. */
-export function ownChild(core: Core, caller: Caller, id: string): Agent {
-  const agent = findInWorkspace(core, caller, id)
+export function ownChild(agents: Agents, caller: Caller, id: string): Agent {
+  const agent = findInWorkspace(agents, caller, id)
   if (agent.parentId === caller.activation?.agent.id) return agent
   throw new Refusal(
     'UNAUTHORIZED',
@@ -29,8 +31,8 @@ export function ownChild(core: Core, caller: Caller, id: string): Agent {
 }
 
 /** For interrupting, waiting and reading. */
-export function ownDescendant(core: Core, caller: Caller, id: string): Agent {
-  const agent = findInWorkspace(core, caller, id)
+export function ownDescendant(agents: Agents, caller: Caller, id: string): Agent {
+  const agent = findInWorkspace(agents, caller, id)
   if (!caller.activation || agent.session.header.ancestors.includes(caller.activation.agent.id)) return agent
   throw new Refusal('UNAUTHORIZED', `${agent.id} is not one of your descendants. list_agents shows those that are.`)
 }
@@ -42,9 +44,9 @@ export function checkLive({ activation }: Caller): void {
 }
 
 /** The last check before a start or a message is accepted. No await may come between this and the append. */
-export function admit(core: Core, caller: Caller, signal: AbortSignal | undefined): void {
+export function admit(caller: Caller, closing: AbortSignal, signal: AbortSignal | undefined): void {
   signal?.throwIfAborted()
-  if (core.closing.aborted) throw new Refusal('UNAVAILABLE', CLOSING)
+  if (closing.aborted) throw new RuntimeClosing()
   checkLive(caller)
   const agent = caller.activation?.agent
   // An external program's call can arrive after the interrupt, and would start work that the interrupt has missed.

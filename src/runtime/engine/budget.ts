@@ -1,95 +1,58 @@
-import PQueue from 'p-queue'
-import { type Deferred, deferred } from '../util/deferred.ts'
 import type { Context, Limits } from '../contract/settings.ts'
+import { Refusal } from '../contract/errors.ts'
+import type { Usage } from '../contract/notice.ts'
+import type { Tally } from '../session/session.ts'
 
 /** One child of the root with its descendants. Its budget counts from the root's latest message. */
-export interface Tree {
+export class Tree {
+  private agents = 0
+  private tokens = 0
+
+  constructor(private current?: Context) {}
+
   /** Absent after a crash, until its server is back. */
-  context?: Context
-  agents: number
-  tokens: number
+  get context(): Context | undefined {
+    return this.current
+  }
+
+  runWith(context: Context): void {
+    this.current = context
+  }
+
+  /** Refuses if it may have no more agents. */
+  checkRoom(context: Context): void {
+    if (this.agents < context.settings.limits.maxAgentsPerTree) return
+    throw new Refusal(
+      'LIMIT_EXCEEDED',
+      `This tree of agents has reached ${describeLimit('maxAgentsPerTree', context)}. Do the work yourself, or continue an agent that you have.`,
+    )
+  }
+
+  countAgent(): void {
+    this.agents += 1
+  }
+
+  spend(usage: Usage): void {
+    this.tokens += usage.input_tokens + usage.output_tokens
+  }
+
+  hasTokensLeft({ settings }: Context): boolean {
+    return this.tokens < settings.limits.maxTokensPerTree
+  }
+
+  /** Counts a recovered agent, with what it and its settled children had used before the crash. */
+  restore({ settledChildren, usage }: Tally): void {
+    this.agents += 1 + settledChildren
+    if (usage) this.spend(usage)
+  }
+
+  /** Leaves only the root's child counted. */
+  resetBudget(): void {
+    this.agents = 1
+    this.tokens = 0
+  }
 }
 
 export function describeLimit(name: keyof Limits, { settings, settingsFile }: Context): string {
   return `limits.${name} (${settings.limits[name]}) in ${settingsFile}`
-}
-
-export interface Slot {
-  /** Also resolves when the slot is released before its turn came. */
-  granted: Promise<void>
-  release(): void
-}
-
-/** The queues for model requests and external turns, a pair for each workspace. */
-export class Slots {
-  private readonly queues = new Map<string, PQueue>()
-
-  take(limit: 'maxConcurrent' | 'maxExternal', { workspace, settings }: Context): Slot {
-    const key = `${limit} ${workspace}`
-    const queue = this.queues.get(key) ?? new PQueue()
-    this.queues.set(key, queue)
-    queue.concurrency = settings.limits[limit]
-    const [granted, released]: [Deferred, Deferred] = [deferred(), deferred()]
-    // No signal for add(): an abort there would free the slot while its work still runs.
-    void queue.add(() => {
-      granted.resolve()
-      return released.promise
-    })
-    return {
-      granted: granted.promise,
-      release() {
-        granted.resolve()
-        released.resolve()
-      },
-    }
-  }
-}
-
-type TimeLimit = 'maxTurnSeconds' | 'maxSilentSeconds'
-
-/** A turn's two clocks. Both stand still while it is queued or waits on its children. */
-export class Clocks {
-  private deadline: number
-  private lastSign = performance.now()
-  private pausedAt = 0
-  private pauses = 0
-  private timer?: NodeJS.Timeout
-
-  constructor(
-    private readonly limits: Limits,
-    private readonly expire: (limit: TimeLimit) => void,
-  ) {
-    this.deadline = this.lastSign + limits.maxTurnSeconds * 1000
-    this.check()
-  }
-
-  signOfLife(): void {
-    this.lastSign = performance.now()
-  }
-
-  async paused<Result>(waiting: Promise<Result>): Promise<Result> {
-    this.stop()
-    try {
-      return await waiting
-    } finally {
-      if (--this.pauses === 0) {
-        this.signOfLife()
-        this.deadline += this.lastSign - this.pausedAt
-        this.check()
-      }
-    }
-  }
-
-  stop(): void {
-    if (this.pauses++ === 0) this.pausedAt = performance.now()
-    clearTimeout(this.timer)
-  }
-
-  private check(): void {
-    const now = performance.now()
-    const silence = this.lastSign + this.limits.maxSilentSeconds * 1000
-    if (now >= this.deadline) this.expire('maxTurnSeconds')
-    else if (now >= silence) this.expire('maxSilentSeconds')
-    else this.timer = setTimeout(() => this.check(), Math.min(this.deadline, silence) - now)
-  }
 }

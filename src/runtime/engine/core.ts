@@ -1,16 +1,13 @@
-import type { Activation } from './activation.ts'
-import type { Agents } from '../store/agents.ts'
-import type { Service } from '../contract/api.ts'
-import type { Slots } from './budget.ts'
-import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Child, Provider, Tool } from '../contract/provider.ts'
-import type { Registry } from '../extensions/registry.ts'
-import type { Servers } from './servers.ts'
 import type { AgentDefinition, Context } from '../contract/settings.ts'
-import type { Setups } from '../extensions/setups.ts'
+import type { Registry } from '../extensions/registry.ts'
+import type { Agents } from '../store/agents.ts'
+import type { Delivery } from './delivery.ts'
+import type { LiveAgents } from './live-agents.ts'
+import type { Servers } from './servers.ts'
 import type { Topics } from './topics.ts'
 
-/** What the runtime is given from outside. */
+/** What the runtime is given by the layers that it may not import. */
 export interface Ports {
   /** Our tools as a child sees them, with its filter applied. */
   childTools: (child: Child) => Tool[]
@@ -26,24 +23,20 @@ export interface Ports {
   warn: (error: unknown) => void
 }
 
-/** The runtime's parts, as they see each other. */
-export interface Core extends Ports {
+interface Parts {
   agents: Agents
-  /** Each live agent's latest activation. */
-  live: Map<string, Activation>
+  live: LiveAgents
+  delivery: Delivery
   registry: Registry
-  setups: Setups
-  lifecycle: Lifecycle
-  slots: Slots
   servers: Servers
   topics: Topics
+  ports: Ports
   /** Aborts when the runtime begins to close. */
   closing: AbortSignal
-  serviceFor: (caller: Caller) => Service
 }
 
-/** The root of a workspace, or with `activation` an agent. */
-export interface Caller {
-  readonly context: Context
-  readonly activation?: Activation
-}
+/** Some of the runtime's parts. A function names those that it uses, so its signature shows what it can touch. */
+export type Core<Uses extends keyof Parts> = Readonly<Pick<Parts, Uses>>
+
+/** For the one who builds the parts and hands them to the calls. */
+export type WholeCore = Core<keyof Parts>

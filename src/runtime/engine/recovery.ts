@@ -1,8 +1,8 @@
-import { Activation } from './activation.ts'
+import type { Activation } from './activation.ts'
 import { Agent } from '../store/agent.ts'
 import type { Core } from './core.ts'
 import { DESCRIPTOR_VERSION, type Event, FORMAT } from '../contract/events.ts'
-import { deliver } from './delivery.ts'
+import type { Agents } from '../store/agents.ts'
 import { sessionOf } from '../session/session.ts'
 import { lostSettlementOf } from '../session/settlement.ts'
 import { DamagedLog, stampEvents } from '../store/format.ts'
@@ -37,7 +37,7 @@ function standIn({ workspaceKey, id, parentId }: Marker, damage: DamagedLog): Ag
   return agent
 }
 
-async function load({ agents }: Core, marker: Marker): Promise<Agent[]> {
+async function load(agents: Agents, marker: Marker): Promise<Agent[]> {
   try {
     const agent = agents.find(marker)
     if (!agent) return []
@@ -52,23 +52,14 @@ async function load({ agents }: Core, marker: Marker): Promise<Agent[]> {
   }
 }
 
-/** One that has settled still holds its parent back until the parent has its settlement. */
+/** A settled agent counts until its parent has the settlement, or the parent could settle without it. */
 function isUnfinished({ session, parentId }: Agent): boolean {
   return session.live || (parentId !== undefined && session.outbox.length > 0)
 }
 
 /** Parents come first. A stand-in comes last: it may not know its depth, and it can own no child. */
-function depthOf({ session, log }: Agent): number {
-  return log instanceof DamagedLog ? Number.MAX_SAFE_INTEGER : session.header.depth
-}
-
-function revive(core: Core, agent: Agent): Activation {
-  const { session } = agent
-  const activation = Activation.recover(core, agent, core.live.get(agent.parentId ?? ''))
-  if (!session.live) activation.settlement = session.lastSettlement
-  activation.tree.agents += 1 + session.tally.settledChildren
-  activation.tree.tokens += (session.tally.usage?.input_tokens ?? 0) + (session.tally.usage?.output_tokens ?? 0)
-  return activation
+function depthOf({ session, damage }: Agent): number {
+  return damage ? Number.MAX_SAFE_INTEGER : session.header.depth
 }
 
 async function countCutOff(activation: Activation): Promise<void> {
@@ -82,26 +73,29 @@ async function countCutOff(activation: Activation): Promise<void> {
  * Picks up the sessions that the last runtime left open, and reads no others. Their servers get `graceMs` to
  * come back with their settings and for their notices. Returns what to call when the runtime begins to close.
  */
-export async function recover(core: Core, graceMs: number): Promise<() => void> {
+export async function recover(
+  core: Core<'agents' | 'live' | 'delivery' | 'servers' | 'topics' | 'ports'>,
+  graceMs: number,
+): Promise<() => void> {
   const { store } = core.agents
+  const { warn } = core.ports
   const crashed = store.beginRun()
-  const loaded = await Promise.all(store.marked().map((marker) => load(core, marker)))
+  const loaded = await Promise.all(store.marked().map((marker) => load(core.agents, marker)))
   const agents = loaded.flat().sort((a, b) => depthOf(a) - depthOf(b))
   for (const agent of agents) core.agents.hold(agent)
   // With no await from here on, every parent has its children and their notices before it looks for work.
-  const revived = agents.filter(isUnfinished).map((agent) => revive(core, agent))
-  for (const activation of revived) countCutOff(activation).catch(core.warn)
+  const revived = agents.filter(isUnfinished).map((agent) => core.live.recover(agent))
+  for (const activation of revived) countCutOff(activation).catch(warn)
   for (const agent of agents) {
     const { owner, live, seq } = agent.session
-    if (owner !== undefined && (live || crashed)) core.servers.awaited.add(owner)
-    if (live || !isUnfinished(agent)) deliver(core, agent, seq).catch(core.warn)
+    if (owner !== undefined && (live || crashed)) core.servers.expect(owner)
+    if (live || !isUnfinished(agent)) core.delivery.deliver(agent, seq).catch(warn)
     core.agents.closeIfDone(agent)
   }
 
   const timer = setTimeout(() => {
-    core.servers.awaited.clear()
-    for (const activation of revived)
-      if (!activation.tree.context) activation.interrupt(UNCLAIMED, false).catch(core.warn)
+    core.servers.stopExpecting()
+    for (const activation of revived) if (!activation.tree.context) activation.interrupt(UNCLAIMED, false).catch(warn)
     core.topics.raise(SERVERS)
   }, graceMs)
   return () => {

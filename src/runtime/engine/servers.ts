@@ -3,15 +3,12 @@ import type { Context } from '../contract/settings.ts'
 /** Which servers are there to read their notices. */
 export class Servers {
   private readonly connections = new Map<string, { count: number; context: Context }>()
-  /** Servers that had live children or unread notices when the last runtime died, and may yet come back. */
-  readonly awaited = new Set<string>()
-
-  /** The latest `wake` call for each host process. */
-  readonly wakers = new Map<number, object>()
+  private readonly expected = new Set<string>()
+  private readonly latestWakes = new Map<number, object>()
 
   join(context: Context): void {
     const { server } = context
-    this.awaited.delete(server)
+    this.expected.delete(server)
     this.connections.set(server, { count: (this.connections.get(server)?.count ?? 0) + 1, context })
   }
 
@@ -20,11 +17,32 @@ export class Servers {
     if (joined && --joined.count === 0) this.connections.delete(server)
   }
 
+  /** It had live children or unread notices when the last runtime died, and may yet come back. */
+  expect(server: string): void {
+    this.expected.add(server)
+  }
+
+  stopExpecting(): void {
+    this.expected.clear()
+  }
+
+  isExpected(server: string | undefined): boolean {
+    return server !== undefined && this.expected.has(server)
+  }
+
+  isGone(server: string | undefined): boolean {
+    return server === undefined || !(this.connections.has(server) || this.expected.has(server))
+  }
+
   startedBy(hostPid: number): Context[] {
     return [...this.connections.values()].map(({ context }) => context).filter((each) => each.hostPid === hostPid)
   }
 
-  isGone(server: string | undefined): boolean {
-    return server === undefined || !(this.connections.has(server) || this.awaited.has(server))
+  /** Registers a `wake` call for a host process, in place of any earlier one. */
+  beginWake(hostPid: number): { isLatest: () => boolean; end: () => void } {
+    const call = {}
+    const isLatest = (): boolean => this.latestWakes.get(hostPid) === call
+    this.latestWakes.set(hostPid, call)
+    return { isLatest, end: () => void (isLatest() && this.latestWakes.delete(hostPid)) }
   }
 }

@@ -1,11 +1,13 @@
 import { setMaxListeners } from 'node:events'
 import * as z from 'zod'
 import type { Agent } from '../store/agent.ts'
-import { Clocks, describeLimit, type Slot, type Slots, type Tree } from './budget.ts'
+import { describeLimit, type Tree } from './budget.ts'
+import { Clocks } from './clocks.ts'
+import type { Slot, Slots } from './slots.ts'
 import { deferred } from '../util/deferred.ts'
 import { safeDiagnostic } from './diagnostic.ts'
 import { messageOf } from '../contract/errors.ts'
-import { type EventOf, type Fact, fact, textOf } from '../contract/events.ts'
+import { type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
 import { compileSchema } from './output-schema.ts'
 import type { Outcome, Turn } from '../contract/provider.ts'
@@ -16,7 +18,7 @@ import type { WorkerHolder } from './worker.ts'
 /** How long a worker may take to return after an abort before the turn ends without it. */
 const STOP_MS = 10_000
 
-const KEPT = 'Its work so far is kept: send a message to go on, or raise the limit.'
+const WORK_IS_KEPT = 'Its work so far is kept: send a message to go on, or raise the limit.'
 
 const NO_ANSWER = 'A turn ended with an empty response, so its work may be unfinished. Check its transcript.'
 
@@ -33,6 +35,8 @@ const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
 
 /** The runtime's side of one turn: its budgets, its slot and its record. */
 export class RunningTurn implements Turn {
+  readonly input?: string
+  readonly prefaceChars?: number
   output?: Turn['output']
   /** Set if the worker ignored an abort and was left behind. */
   abandoned = false
@@ -48,15 +52,17 @@ export class RunningTurn implements Turn {
   private steps = 0
   private streamed = ''
   private lastTool?: string
-  /** Its model's last word was text, not a tool call. */
+  /** Its model's last response was text, not a tool call. */
   private answered = false
   private ended = false
 
   constructor(
     private readonly agent: Agent,
     private readonly budget: { context: Context; tree: Tree; slots: Slots },
-    readonly input: string | undefined,
+    input: Input | undefined,
   ) {
+    this.input = input?.text
+    this.prefaceChars = input?.prefaceChars
     setMaxListeners(0, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
   }
@@ -113,7 +119,7 @@ export class RunningTurn implements Turn {
     const checked = fact.parse(given)
     this.agent.append(checked)
     this.clocks.signOfLife()
-    if (checked.type === 'usage') this.budget.tree.tokens += checked.usage.input_tokens + checked.usage.output_tokens
+    if (checked.type === 'usage') this.budget.tree.spend(checked.usage)
     if (checked.type === 'assistant') {
       this.lastTool = checked.parts.findLast((part) => part.type === 'tool-call')?.name
       this.answered = this.lastTool === undefined && (this.answered || textOf(checked.parts).trim() !== '')
@@ -134,7 +140,7 @@ export class RunningTurn implements Turn {
     const { maxSteps = Infinity } = this.agent.session.rights
     if (++this.steps > this.budget.context.settings.limits.maxStepsPerTurn) this.exceed('maxStepsPerTurn')
     if (this.steps > maxSteps)
-      this.stop('limit', `The turn reached the ${maxSteps} steps that its agent file allows. ${KEPT}`)
+      this.stop('limit', `The turn reached the ${maxSteps} steps that its agent file allows. ${WORK_IS_KEPT}`)
     this.checkTokens()
   }
 
@@ -167,7 +173,7 @@ export class RunningTurn implements Turn {
     const schema = this.agent.session.turn?.task.outputSchema
     if (schema) {
       const check = await compileSchema(schema)
-      this.output = { schema, submit: (value) => check(value) ?? this.keep(value) }
+      this.output = { schema, submit: (value) => check(value) ?? this.logValue(value) }
     }
     this.checkTokens()
     this.signal.throwIfAborted()
@@ -193,7 +199,7 @@ export class RunningTurn implements Turn {
     return (output?.trim() ? output : logged || this.streamed) === logged
   }
 
-  private keep(value: unknown): undefined {
+  private logValue(value: unknown): undefined {
     if (!this.ended) this.agent.append({ type: 'structured', value })
   }
 
@@ -207,7 +213,7 @@ export class RunningTurn implements Turn {
   }
 
   private checkTokens(): void {
-    if (this.budget.tree.tokens >= this.budget.context.settings.limits.maxTokensPerTree) this.exceed('maxTokensPerTree')
+    if (!this.budget.tree.hasTokensLeft(this.budget.context)) this.exceed('maxTokensPerTree')
   }
 
   private exceed(limit: keyof Limits): void {
@@ -215,6 +221,6 @@ export class RunningTurn implements Turn {
       ? ` while waiting for ${this.lastTool === undefined ? 'its model' : `the tool ${this.lastTool}`}`
       : ''
     const setting = describeLimit(limit, this.budget.context)
-    this.stop('limit', `The turn reached ${setting}${doing}. ${KEPT}`)
+    this.stop('limit', `The turn reached ${setting}${doing}. ${WORK_IS_KEPT}`)
   }
 }

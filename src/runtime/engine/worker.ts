@@ -1,11 +1,11 @@
-import type { Activation } from './activation.ts'
-import type { Core } from './core.ts'
+import type { AgentId } from '../contract/ids.ts'
+import type { Registry } from '../extensions/registry.ts'
+import type { Agent } from '../store/agent.ts'
 import { historyOf } from '../session/history.ts'
 import { instructionsFor } from './instructions.ts'
 import type { StopReason } from '../contract/notice.ts'
-import type { Driver, Launch, Worker } from '../contract/provider.ts'
-import { sandboxOf } from './rights.ts'
-import type { Context } from '../contract/settings.ts'
+import type { Capability, Child, Driver, Launch, Tool, Worker } from '../contract/provider.ts'
+import { type Context, narrower } from '../contract/settings.ts'
 import { enterWorktree } from '../git/worktree.ts'
 
 /** How long a worker or a driver may take to close before the runtime goes on without it. */
@@ -23,13 +23,27 @@ export async function closeInTime(what: string, close: () => void | Promise<void
   }
 }
 
+export interface WorkerDeps {
+  registry: Registry
+  childTools: (child: Child) => Tool[]
+  warn: (error: unknown) => void
+}
+
+/** What a worker is told of its activation. */
+interface ActivationView {
+  child: Child
+  agent(): Agent
+  capabilities(): ReadonlySet<Capability>
+  liveChildren(): AgentId[]
+}
+
 /** An activation's worker: opened within a turn, and kept for the next one where that is safe. */
 export class WorkerHolder {
   private held?: { opened: Promise<Worker>; context: Context; inProcess: boolean }
 
   constructor(
-    private readonly core: Core,
-    private readonly activation: Activation,
+    private readonly deps: WorkerDeps,
+    private readonly activation: ActivationView,
   ) {}
 
   get isOpen(): boolean {
@@ -37,12 +51,12 @@ export class WorkerHolder {
   }
 
   driver(context: Context): Driver {
-    return this.core.registry.driver(this.activation.agent.session.descriptor.driver, context)
+    return this.deps.registry.driver(this.activation.child.descriptor.driver, context)
   }
 
   async open(context: Context, signal: AbortSignal): Promise<Worker> {
     // A new key or a lower ceiling applies from the next turn. An external one-shot may not survive being reopened.
-    const canReopen = this.held?.inProcess || this.activation.agent.session.descriptor.mode === 'continuable'
+    const canReopen = this.held?.inProcess || this.activation.child.descriptor.mode === 'continuable'
     if (this.held?.context !== context && canReopen) await this.close()
     signal.throwIfAborted()
     const driver = this.driver(context)
@@ -71,18 +85,18 @@ export class WorkerHolder {
     if (!held) return
     this.held = undefined
     const close = async (): Promise<void> => (await held.opened).close?.()
-    await closeInTime(`The worker of ${this.activation.agent.id}`, close).catch(this.core.warn)
+    await closeInTime(`The worker of ${this.activation.child.id}`, close).catch(this.deps.warn)
   }
 
   private async launch(driver: Driver, context: Context, signal: AbortSignal): Promise<Worker> {
     const { activation } = this
-    const { agent } = activation
-    const { header, descriptor, state } = agent.session
+    const agent = activation.agent()
+    const { header, descriptor, rights, state } = agent.session
     if (descriptor.worktree) await enterWorktree(descriptor.worktree, descriptor.cwd, context.env)
     signal.throwIfAborted()
     const capabilities = activation.capabilities()
-    const tools = this.core.childTools(activation.child)
-    const sandbox = sandboxOf(activation)
+    const tools = this.deps.childTools(activation.child)
+    const sandbox = narrower(activation.child.context().settings.sandbox, rights.sandbox)
     const added = [...capabilities].flatMap((capability) => capability.instructions ?? [])
     const launch: Launch = {
       id: agent.id,
@@ -94,6 +108,7 @@ export class WorkerHolder {
       state,
       tools: () => [...tools, ...[...capabilities].flatMap((capability) => capability.tools ?? [])],
       history: () => historyOf(agent.events()),
+      children: () => [...new Set([...agent.session.heardFrom, ...activation.liveChildren()])],
     }
     return driver.open(launch, signal)
   }

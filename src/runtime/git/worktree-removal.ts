@@ -15,7 +15,10 @@ function isKnownToGit({ repository, path }: Worktree): boolean {
 }
 
 /** What git itself would not delete, even when forced. */
-export async function holdOn(worktree: Worktree, env: Environment): Promise<{ why: string; fix: string } | undefined> {
+export async function removalBlocker(
+  worktree: Worktree,
+  env: Environment,
+): Promise<{ why: string; fix: string } | undefined> {
   const { repository, path, branch } = worktree
   if (!existsSync(repository)) return undefined
   if (existsSync(join(repository, 'worktrees', basename(path), 'locked')))

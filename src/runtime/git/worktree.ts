@@ -5,11 +5,9 @@ import { messageOf, Refusal } from '../contract/errors.ts'
 import type { Worktree } from '../contract/events.ts'
 import { type Environment, fieldsOf, type Git, gitIn, lineOf } from './git.ts'
 import type { AgentId } from '../contract/ids.ts'
-import type { Settlement } from '../contract/notice.ts'
+import type { Committed } from '../contract/notice.ts'
 import { isWithin } from '../util/paths.ts'
 import type { Context } from '../contract/settings.ts'
-
-export type Committed = Pick<Settlement, 'branch' | 'changed_files' | 'notes'>
 
 interface Work {
   label: string

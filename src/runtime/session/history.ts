@@ -1,7 +1,8 @@
-import type { Entry, Logged } from '../contract/events.ts'
+import type { Entry, Input, Logged } from '../contract/events.ts'
 
-export function inputOf(preface: string | undefined, message: string | undefined): string {
-  return [preface, message].filter((part) => part !== undefined).join('\n\n')
+export function inputOf(preface: string | undefined, message: string | undefined): Input {
+  const text = [preface, message].filter((part) => part !== undefined).join('\n\n')
+  return { type: 'input', text, ...(preface !== undefined && { prefaceChars: text.length - (message?.length ?? 0) }) }
 }
 
 /** The conversation in a log. A message enters it when its turn starts, not when it is accepted. */
@@ -10,19 +11,36 @@ export function historyOf(events: readonly Logged[]): Entry[] {
   return events.flatMap((event): Entry[] => {
     switch (event.type) {
       case 'seed':
-        return event.entries
+        return event.entries.map((entry) => (entry.type === 'input' ? { ...entry, inherited: true } : entry))
       case 'message':
         messages.set(event.id, event.text)
         return []
       case 'turn-started':
-        return [{ type: 'input', text: inputOf(event.preface, messages.get(event.messageId)) }]
+        return [inputOf(event.preface, messages.get(event.messageId))]
       case 'assistant':
         return [{ type: event.type, parts: event.parts, model: event.model }]
       case 'tool-result':
         return [{ type: event.type, id: event.id, name: event.name, text: event.text, isError: event.isError }]
       case 'compacted':
-        return [{ type: event.type, summary: event.summary }]
-      default:
+        return [{ type: event.type, summary: event.summary, notesAt: event.notesAt }]
+      case 'header':
+      case 'descriptor':
+      case 'rights':
+      case 'usage':
+      case 'changed':
+      case 'denied':
+      case 'note':
+      case 'state':
+      case 'structured':
+      case 'turn-ended':
+      case 'interrupted':
+      case 'cut-off':
+      case 'reported':
+      case 'settled':
+      case 'received':
+      case 'delivered':
+      case 'read':
+      case 'adopted':
         return []
     }
   })

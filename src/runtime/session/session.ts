@@ -9,7 +9,9 @@ import {
 } from '../contract/events.ts'
 import type { MessageId } from '../contract/ids.ts'
 import { isSettlement, type Notice, type Settlement, type TurnOutcome, type Usage } from '../contract/notice.ts'
+import { noCaseLeft } from '../util/exhaustive.ts'
 
+/** A notice on its way. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
   notice: Notice
   wakes: boolean
@@ -71,6 +73,8 @@ export interface Session {
   outbox: Pending[]
   /** Its children's notices that its model has not seen yet. */
   unread: Pending[]
+  /** The children that it has had a notice from, the latest last. */
+  heardFrom: Set<string>
   lastSettlement?: Settlement
 }
 
@@ -96,6 +100,7 @@ export function sessionOf(events: readonly Logged[]): Session {
     written: new Set(),
     outbox: [],
     unread: [],
+    heardFrom: new Set(),
   }
   for (const event of events) fold(session, event)
   return session
@@ -175,6 +180,8 @@ export function fold(session: Session, event: Logged): void {
     case 'received':
       session.known.add(event.notice.notice_id)
       session.unread.push(event)
+      session.heardFrom.delete(event.notice.agent_id)
+      session.heardFrom.add(event.notice.agent_id)
       if (isSettlement(event.notice)) {
         tally.settledChildren += 1
         if (event.notice.usage) addUsage(tally, event.notice.usage)
@@ -186,8 +193,19 @@ export function fold(session: Session, event: Logged): void {
     case 'adopted':
       session.owner = event.server
       break
+    case 'header':
+    case 'descriptor':
+    case 'rights':
+    case 'seed':
+    case 'compacted':
+      break
     default:
+      noCaseLeft(event)
   }
+}
+
+export function isWakingReport({ notice, wakes }: Pending): boolean {
+  return wakes && !isSettlement(notice)
 }
 
 /** Whether a turn is open or due. */

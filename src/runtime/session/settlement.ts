@@ -1,17 +1,16 @@
 import { relative } from 'node:path'
 import { noticeIdFor } from '../contract/ids.ts'
-import type { Settlement, TurnOutcome } from '../contract/notice.ts'
+import type { Committed, Settlement, TurnOutcome } from '../contract/notice.ts'
 import { isWithin } from '../util/paths.ts'
 import type { Session, Tally } from './session.ts'
-import type { Committed } from '../git/worktree.ts'
 
 const NO_VALUE =
   'It finished without a value that satisfies output_schema. Start a new agent with a clearer task or a simpler schema.'
 
-const NO_FOLLOW_UP = 'It was one-shot, so it takes no message after all. Start a new agent to go on.'
+const NO_FOLLOW_UP = 'It was one-shot, so it takes no follow-up. Start a new agent to go on.'
 
 /** A missing value is an error only in the last turn on its message: notices may add turns that give it. */
-function judged(turns: Tally['turns']): TurnOutcome[] {
+function outcomesOf(turns: Tally['turns']): TurnOutcome[] {
   return turns.map(({ needsValue, ...turn }, index) => {
     const isLast = turns[index + 1]?.message_id !== turn.message_id
     const fails = needsValue && isLast && turn.stop_reason === 'completed'
@@ -19,10 +18,10 @@ function judged(turns: Tally['turns']): TurnOutcome[] {
   })
 }
 
-/** How the activation that is now quiet has ended. */
+/** How an activation ended, once it has no work and no live child. */
 export function settlementOf(session: Session, committed?: Committed): Settlement {
   const { header, descriptor, tally, parked, inbox, unread } = session
-  const earlier = judged(tally.turns)
+  const earlier = outcomesOf(tally.turns)
   const last = earlier.pop()
   // An interrupt that came when nothing was left to do has cut nothing short.
   const cutShort = !last || (parked !== undefined && (inbox.length > 0 || unread.some(({ wakes }) => wakes)))
@@ -34,14 +33,15 @@ export function settlementOf(session: Session, committed?: Committed): Settlemen
   )
   const changed = committed?.changed_files ?? written
   const notes = [...new Set([...(descriptor.notes ?? []), ...tally.notes, ...(committed?.notes ?? [])])]
+  const stopReason = cutShort ? 'aborted' : last.stop_reason
   // Diagnostics are written without knowing the mode, and most of them advise a follow-up.
-  if (descriptor.mode === 'one-shot' && /send\b.*\bmessage/i.test(diagnostic ?? '')) notes.push(NO_FOLLOW_UP)
+  if (descriptor.mode === 'one-shot' && stopReason !== 'completed') notes.push(NO_FOLLOW_UP)
   return {
     source: 'subagent-settled',
     notice_id: noticeIdFor(`${header.id} ${session.seq}`),
     agent_id: header.id,
     label: descriptor.label,
-    stop_reason: cutShort ? 'aborted' : last.stop_reason,
+    stop_reason: stopReason,
     output: last?.output ?? '',
     ...(last?.structured !== undefined && { structured: last.structured }),
     ...(diagnostic !== undefined && { diagnostic }),

@@ -56,7 +56,18 @@ function renderEvent(event: Logged, messages: Map<string | undefined, string>): 
         `[turn ended: ${event.stopReason}]`,
         ...(event.diagnostic === undefined ? [] : [quote(event.diagnostic)]),
       ]
-    default:
+    case 'header':
+    case 'descriptor':
+    case 'rights':
+    case 'usage':
+    case 'changed':
+    case 'note':
+    case 'state':
+    case 'interrupted':
+    case 'received':
+    case 'delivered':
+    case 'read':
+    case 'adopted':
       return []
   }
 }

@@ -1,41 +1,44 @@
 import type { Event, EventOf, Logged } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
-import { fold, type Session } from '../session/session.ts'
-import { type DamagedLog, stampEvents } from './format.ts'
+import { fold, type Pending, type Session } from '../session/session.ts'
+import { DamagedLog, stampEvents } from './format.ts'
 import type { Log } from './log.ts'
 import type { Marker } from './store.ts'
 
 /** A session together with its log: what is appended to one is folded into the other. */
 export class Agent implements Marker {
   readonly id: AgentId
-  /** Notices below this `seq` are on disk and may be shown to the root. */
-  announced: number
+  private syncedSeq: number
 
   /** With a `DamagedLog` for its log it lives in memory only, just long enough to tell its parent. */
   constructor(
     readonly workspaceKey: string,
     readonly session: Session,
-    public log: Log | DamagedLog,
+    private log: Log | DamagedLog,
     /** All of a new log's events, kept only until its first turn has begun, so that it need not read them back. */
     private opening?: Logged[],
   ) {
     this.id = session.header.id
-    this.announced = session.seq
+    this.syncedSeq = session.seq
   }
 
   get parentId(): AgentId | undefined {
     return this.session.header.ancestors.at(-1)
   }
 
+  get damage(): DamagedLog | undefined {
+    return this.log instanceof DamagedLog ? this.log : undefined
+  }
+
   append(...events: Event[]): void {
     const logged = stampEvents(events, this.session.seq, Date.now())
-    if (!(this.log instanceof Error)) this.log.append(logged)
+    if (!this.damage) this.intactLog().append(logged)
     for (const event of logged) fold(this.session, event)
     this.opening = events[0]?.type === 'turn-started' ? this.opening?.concat(logged) : undefined
   }
 
   /** For what must take effect even if the log will not take it. It then holds in memory alone. */
-  note(event: EventOf<'adopted' | 'delivered' | 'interrupted'>): void {
+  appendOrRemember(event: EventOf<'adopted' | 'delivered' | 'interrupted'>): void {
     try {
       this.append(event)
     } catch {
@@ -44,12 +47,33 @@ export class Agent implements Marker {
   }
 
   async sync(): Promise<void> {
-    if (!(this.log instanceof Error)) await this.log.sync()
+    if (!this.damage) await this.intactLog().sync()
+  }
+
+  /** Notes that the events below `seq` are on disk. */
+  markSynced(seq: number): void {
+    this.syncedSeq = Math.max(this.syncedSeq, seq)
+  }
+
+  /** The notices of its outbox that are on disk, and so may be shown to the root. */
+  syncedNotices(): Pending[] {
+    return this.session.outbox.filter(({ seq }) => seq < this.syncedSeq)
+  }
+
+  /** From here on nothing is written to its file. */
+  abandonLog(damage: DamagedLog): void {
+    this.log = damage
+  }
+
+  /** For the same file, opened again. */
+  replaceLog(log: Log): this {
+    this.log = log
+    return this
   }
 
   /** Throws if the log is damaged. */
   intactLog(): Log {
-    if (this.log instanceof Error) throw this.log
+    if (this.log instanceof DamagedLog) throw this.log
     return this.log
   }
 

@@ -1,5 +1,5 @@
 import { Agent } from './agent.ts'
-import type { Event } from '../contract/events.ts'
+import type { Event, EventOf } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { sessionOf } from '../session/session.ts'
 import { Catalog, summarize } from './catalog.ts'
@@ -23,12 +23,12 @@ export class Agents {
   /** Throws a `DamagedLog`. */
   find({ workspaceKey, id }: SessionKey): Agent | undefined {
     const held = this.open.get(id)
-    if (held?.workspaceKey === workspaceKey && (held.session.live || held.log instanceof Error || held.log.isCurrent()))
+    if (held?.workspaceKey === workspaceKey && (held.session.live || held.damage || held.intactLog().isCurrent()))
       return held
     if (!this.store.has({ workspaceKey, id })) return undefined
     const { log, events } = Log.open(this.store.pathOf({ workspaceKey, id }))
     // A log that was only touched, by a backup tool say, is still the one that is held.
-    if (held?.workspaceKey === workspaceKey && held.session.seq === events.length) return Object.assign(held, { log })
+    if (held?.workspaceKey === workspaceKey && held.session.seq === events.length) return held.replaceLog(log)
     return new Agent(workspaceKey, sessionOf(events), log)
   }
 
@@ -39,22 +39,29 @@ export class Agents {
     )
   }
 
-  create(place: SessionKey, events: readonly Event[]): Agent {
+  create(key: SessionKey, events: readonly Event[]): Agent {
     // Listing orders by this time, so siblings started within one millisecond must still differ.
     this.lastCreated = Math.max(Date.now(), this.lastCreated + 0.001)
     const logged = stampEvents(events, 0, this.lastCreated)
     const session = sessionOf(logged)
-    const log = this.store.create({ ...place, parentId: session.header.ancestors.at(-1) }, logged)
-    const agent = new Agent(place.workspaceKey, session, log, logged)
+    const log = this.store.create({ ...key, parentId: session.header.ancestors.at(-1) }, logged)
+    const agent = new Agent(key.workspaceKey, session, log, logged)
     this.hold(agent)
     this.index(agent)
     return agent
   }
 
-  /** Before a message makes a stored agent live again. */
-  reopen(agent: Agent): void {
+  /** Logs the message that makes a stored agent live again. */
+  reopen(agent: Agent, message: EventOf<'message'>): Agent {
     if (this.open.get(agent.id) !== agent) this.store.mark(agent, agent.intactLog())
     this.hold(agent)
+    try {
+      agent.append(message)
+    } catch (error) {
+      this.closeIfDone(agent)
+      throw error
+    }
+    return agent
   }
 
   hold(agent: Agent): void {
@@ -83,7 +90,7 @@ export class Agents {
     await Promise.all([...this.catalogs.values()].map(({ catalog }) => catalog.flush()))
   }
 
-  private index({ workspaceKey, session, log }: Agent): void {
-    if (!(log instanceof Error)) this.catalogOf(workspaceKey).put(summarize(session, log.version))
+  private index(agent: Agent): void {
+    if (!agent.damage) this.catalogOf(agent.workspaceKey).put(summarize(agent.session, agent.intactLog().version))
   }
 }

@@ -36,9 +36,9 @@ export type CatalogRow = Summary | (Pick<Summary, 'id' | 'parent' | 'createdAt' 
 
 export function summarize({ header, descriptor, createdAt, lastSettlement }: Session, version: string): Summary {
   const { label, provider } = descriptor
-  const place = { id: header.id, parent: header.ancestors.at(-1), depth: header.depth }
+  const position = { id: header.id, parent: header.ancestors.at(-1), depth: header.depth }
   return {
-    ...place,
+    ...position,
     createdAt,
     version,
     label,
@@ -149,7 +149,7 @@ export class Catalog {
   }
 
   private async reconcile(): Promise<void> {
-    const present = new Set(this.store.idsOn(this.workspaceKey))
+    const present = new Set(this.store.idsIn(this.workspaceKey))
     for (const id of this.rows.keys()) if (!present.has(id)) this.drop(id)
     let reads = 0
     for (const id of present) {

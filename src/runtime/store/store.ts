@@ -6,7 +6,7 @@ import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirector
 import { encode } from './format.ts'
 import { Log } from './log.ts'
 
-/** Where a session is kept. A workspaceKey holds one workspace's sessions and catalog. */
+/** Where a session is kept. `workspaceKey` names the folder of one workspace's sessions and catalog. */
 export interface SessionKey {
   workspaceKey: string
   id: AgentId
@@ -19,7 +19,7 @@ export interface Marker extends SessionKey {
 
 const DRAFT = 'draft'
 
-/** Every call needs its workspace's, several times over. */
+/** Cached, since every call asks for its workspace's key several times. */
 const workspaceKeys = new Map<string, string>()
 
 export function workspaceKeyOf(workspace: string): string {
@@ -47,8 +47,8 @@ function discard(path: string): void {
 export class Store {
   private readonly markers: string
   private readonly running: string
-  private readonly commits = new Map<string, () => Promise<void>>()
-  private readonly anchors = new Map<string, Promise<unknown>>()
+  private readonly folderSyncs = new Map<string, () => Promise<void>>()
+  private readonly ancestorSyncs = new Map<string, Promise<unknown>>()
 
   constructor(readonly dataDir: string) {
     this.markers = join(dataDir, 'open')
@@ -67,15 +67,15 @@ export class Store {
     return join(this.sessionsOf(workspaceKey), `${id}.jsonl`)
   }
 
-  has(place: SessionKey): boolean {
-    return existsSync(this.pathOf(place))
+  has(key: SessionKey): boolean {
+    return existsSync(this.pathOf(key))
   }
 
   hasAnywhere(id: AgentId): boolean {
     return namesIn(join(this.dataDir, 'workspaces')).some((workspaceKey) => this.has({ workspaceKey, id }))
   }
 
-  idsOn(workspaceKey: string): AgentId[] {
+  idsIn(workspaceKey: string): AgentId[] {
     const logs = namesIn(this.sessionsOf(workspaceKey)).filter((name) => name.endsWith('.jsonl'))
     return logs.map((name) => name.slice(0, -'.jsonl'.length)).filter(isAgentId)
   }
@@ -86,7 +86,7 @@ export class Store {
     const draft = join(this.markers, `${marker.workspaceKey}.${marker.id}.${DRAFT}`)
     try {
       if (mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_DIRECTORY }))
-        this.anchors.delete(marker.workspaceKey)
+        this.ancestorSyncs.delete(marker.workspaceKey)
       this.writeMarker(marker)
       writeFileSync(draft, encode(events), { mode: PRIVATE_FILE })
       renameSync(draft, path)
@@ -105,13 +105,17 @@ export class Store {
     } catch (error) {
       throw diskRefusal(this.markerOf(marker), error)
     }
-    log.dependOn(Promise.all([this.commit(this.markers), this.anchor(marker.workspaceKey)]))
+    log.dependOn(Promise.all([this.syncFolder(this.markers), this.syncAncestors(marker.workspaceKey)]))
   }
 
-  /** Has the log's next sync cover its name and its marker's. */
+  /** Makes the log's next sync also cover the directory entries of the log and its marker. */
   syncNames({ workspaceKey }: SessionKey, log: Log): void {
     log.dependOn(
-      Promise.all([this.commit(this.sessionsOf(workspaceKey)), this.commit(this.markers), this.anchor(workspaceKey)]),
+      Promise.all([
+        this.syncFolder(this.sessionsOf(workspaceKey)),
+        this.syncFolder(this.markers),
+        this.syncAncestors(workspaceKey),
+      ]),
     )
   }
 
@@ -152,28 +156,28 @@ export class Store {
   }
 
   private writeMarker(marker: Marker): void {
-    if (mkdirSync(this.markers, { recursive: true, mode: PRIVATE_DIRECTORY })) this.anchors.clear()
+    if (mkdirSync(this.markers, { recursive: true, mode: PRIVATE_DIRECTORY })) this.ancestorSyncs.clear()
     writeFileSync(this.markerOf(marker), '', { mode: PRIVATE_FILE })
   }
 
-  /** Syncs the folders above a workspaceKey's sessions, once: whoever made them may not have got that far. */
-  private anchor(workspaceKey: string): Promise<unknown> {
-    const known = this.anchors.get(workspaceKey)
+  /** Syncs the folders above a workspace's sessions, once: whoever made them may not have got that far. */
+  private syncAncestors(workspaceKey: string): Promise<unknown> {
+    const known = this.ancestorSyncs.get(workspaceKey)
     if (known) return known
     const folder = dirname(this.sessionsOf(workspaceKey))
     const synced = Promise.all([
-      ...[folder, dirname(folder), this.dataDir].map((directory) => this.commit(directory)),
+      ...[folder, dirname(folder), this.dataDir].map((directory) => this.syncFolder(directory)),
       // This one is not ours, and we may have no right to open it.
-      this.commit(dirname(this.dataDir)).catch(() => {}),
+      this.syncFolder(dirname(this.dataDir)).catch(() => {}),
     ])
-    this.anchors.set(workspaceKey, synced)
-    synced.catch(() => this.anchors.delete(workspaceKey))
+    this.ancestorSyncs.set(workspaceKey, synced)
+    synced.catch(() => this.ancestorSyncs.delete(workspaceKey))
     return synced
   }
 
-  private commit(directory: string): Promise<void> {
-    const commit = this.commits.get(directory) ?? groupCommit(() => syncDirectory(directory))
-    this.commits.set(directory, commit)
+  private syncFolder(directory: string): Promise<void> {
+    const commit = this.folderSyncs.get(directory) ?? groupCommit(() => syncDirectory(directory))
+    this.folderSyncs.set(directory, commit)
     return commit()
   }
 }

@@ -1,0 +1,43 @@
+import type { Replies, Request } from '../contract/api.ts'
+import { clipNotice, isSettlement, type Notice } from '../contract/notice.ts'
+import { ownDescendant } from '../engine/authority.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
+import { orphansIn, unreadOf } from '../engine/unread.ts'
+
+/** No result has room for more. */
+const MOST_AT_ONCE = 200
+
+/** The caller's unread notices. It marks none of them read. */
+export function collect(
+  { agents, live, servers }: Core<'agents' | 'live' | 'servers'>,
+  caller: Caller,
+  request: Request<'collect'>,
+): Replies['collect'] {
+  const about = new Set(request.about)
+  const except = new Set(request.except)
+  const unread = unreadOf(agents, caller)
+    .map(({ notice }) => notice)
+    .filter((notice) => about.has(notice.agent_id) || !(isSettlement(notice) && except.has(notice.agent_id)))
+  const ordered = [
+    ...unread.filter((notice) => about.has(notice.agent_id)),
+    ...unread.filter((notice) => !about.has(notice.agent_id)),
+  ]
+  const settled = new Set(unread.filter(isSettlement).map((notice) => notice.agent_id))
+  const running = [...about].flatMap((agentId) => {
+    const status = live.get(agentId)?.status
+    return status ? [{ agentId, status }] : []
+  })
+  const repeated = request.again ? [...about].filter((id) => !settled.has(id) && !live.has(id)) : []
+  const repeats = repeated.flatMap((id) => ownDescendant(agents, caller, id).session.lastSettlement ?? [])
+  const taken = request.whole ? ordered : ordered.slice(0, MOST_AT_ONCE)
+  const clip = (notice: Notice): Notice =>
+    request.whole ? notice : clipNotice(notice, caller.context.settings.limits.resultChars)
+  const orphans = caller.activation ? [] : orphansIn(agents, servers, caller.context)
+  return {
+    notices: [...taken, ...repeats].map(clip),
+    unread: taken.length,
+    more: ordered.length - taken.length + orphans.flatMap((child) => child.syncedNotices()).length,
+    running,
+  }
+}

@@ -1,0 +1,19 @@
+import type { Definition, Replies } from '../contract/api.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
+
+export async function definitions(
+  { registry, ports }: Core<'registry' | 'ports'>,
+  { context }: Caller,
+): Promise<Replies['definitions']> {
+  const providers = registry.providers(context).map((provider): Definition => {
+    const problem = provider.problem?.(context)
+    return {
+      kind: 'provider',
+      name: provider.name,
+      description: problem ? `Not available: ${problem}` : provider.description,
+    }
+  })
+  const agents = [...(await ports.namedAgents(context))]
+  return [...providers, ...agents.map(([name, { description }]): Definition => ({ kind: 'agent', name, description }))]
+}

@@ -1,0 +1,24 @@
+import type { Replies, Request } from '../contract/api.ts'
+import { isAgentId } from '../contract/ids.ts'
+import { ownDescendant } from '../engine/authority.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
+import { workspaceKeyOf } from '../store/store.ts'
+import { tail } from '../store/tail.ts'
+
+/** A reply must fit in a frame of the socket, however long the log. */
+const REPLY_BYTES = 4 * 1024 * 1024
+
+/** `live` also holds while part of the log is left, so that whoever follows an agent to its end misses nothing. */
+export function events(
+  { agents, live }: Core<'agents' | 'live'>,
+  caller: Caller,
+  { agentId, offset }: Request<'events'>,
+): Replies['events'] {
+  const workspaceKey = workspaceKeyOf(caller.context.workspace)
+  // The root may watch any log of its workspace, a damaged one too, and need not have it all parsed for each look.
+  const isRootWatching = !caller.activation && isAgentId(agentId) && agents.store.has({ workspaceKey, id: agentId })
+  const id = isRootWatching ? agentId : ownDescendant(agents, caller, agentId).id
+  const { more, ...read } = tail(agents.store.pathOf({ workspaceKey, id }), offset, REPLY_BYTES)
+  return { ...read, live: more || live.has(id) }
+}

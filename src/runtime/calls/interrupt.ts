@@ -1,0 +1,20 @@
+import type { Replies, Request } from '../contract/api.ts'
+import { checkLive, ownDescendant } from '../engine/authority.ts'
+import type { Caller } from '../engine/caller.ts'
+import type { Core } from '../engine/core.ts'
+
+export function interruptedBy({ activation }: Caller): string {
+  return `Interrupted by ${activation?.agent.id ?? 'the host or the user'}.`
+}
+
+export async function interrupt(
+  { agents, live }: Core<'agents' | 'live'>,
+  caller: Caller,
+  { agentId, tree = false }: Request<'interrupt'>,
+): Promise<Replies['interrupt']> {
+  checkLive(caller)
+  const { id } = ownDescendant(agents, caller, agentId)
+  const activation = live.get(id)
+  await activation?.interrupt(interruptedBy(caller), tree)
+  return { agentId: id, wasLive: activation !== undefined }
+}

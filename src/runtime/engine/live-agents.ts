@@ -1,0 +1,60 @@
+import type { Status } from '../contract/api.ts'
+import type { AgentId } from '../contract/ids.ts'
+import type { Child } from '../contract/provider.ts'
+import type { Mode } from '../contract/settings.ts'
+import type { Agent } from '../store/agent.ts'
+import { Activation, type ActivationDeps } from './activation.ts'
+import { Tree } from './budget.ts'
+import type { Caller } from './caller.ts'
+
+/** Begins activations, and finds the latest one of each live agent. */
+export class LiveAgents {
+  private readonly latest = new Map<string, Activation>()
+
+  constructor(private readonly deps: ActivationDeps) {}
+
+  get count(): number {
+    return this.latest.size
+  }
+
+  get(id: string): Activation | undefined {
+    return this.latest.get(id)
+  }
+
+  has(id: string): boolean {
+    return this.latest.has(id)
+  }
+
+  all(): Activation[] {
+    return [...this.latest.values()]
+  }
+
+  statusOf(id: AgentId, mode: Mode): Status {
+    return this.get(id)?.status ?? (mode === 'one-shot' ? 'done' : 'ready')
+  }
+
+  /** Installs the setups, then lets `write` log the message. If either throws, nothing is left behind. */
+  activate(caller: Caller, child: Pick<Child, 'id' | 'descriptor'>, write: () => Agent): Activation {
+    const parent = caller.activation
+    const activation = new Activation(this.deps, child, parent?.tree ?? new Tree(caller.context), parent)
+    return this.run(activation, activation.withSetups(write))
+  }
+
+  /** For an agent that was live when the last runtime died. It runs nothing until `resume`. Parents come first. */
+  recover(agent: Agent): Activation {
+    const parent = agent.parentId && this.get(agent.parentId)
+    const child = { id: agent.id, descriptor: agent.session.descriptor }
+    const activation = new Activation(this.deps, child, parent?.tree ?? new Tree(), parent)
+    activation.tree.restore(agent.session.tally)
+    return this.run(activation, agent)
+  }
+
+  private run(activation: Activation, agent: Agent): Activation {
+    const previous = this.get(agent.id)
+    this.latest.set(agent.id, activation)
+    activation.begin(agent, previous, () => {
+      if (this.get(agent.id) === activation) this.latest.delete(agent.id)
+    })
+    return activation
+  }
+}
