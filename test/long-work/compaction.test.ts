@@ -68,18 +68,18 @@ describe('a long child', () => {
   })
 
   test('holds nothing in memory of what was compacted away', () => {
-    const conversation = new Conversation('m', [{ type: 'input', text: TASK }], 0)
+    const conversation = new Conversation('m', [{ type: 'input', text: TASK }])
     const sizes = [1000, 2000].map(() => {
       for (let round = 0; round < 1000; round++) {
         conversation.add({ type: 'input', text: 'more' })
         conversation.add({ type: 'assistant', parts: [{ type: 'tool-call', id: 'a', name: 'b', input: '{}' }] })
-        conversation.add({ type: 'tool-result', id: 'a', name: 'b', text: `sa_${String(round).padStart(10, '0')} is` })
+        conversation.add({ type: 'tool-result', id: 'a', name: 'b', text: `result ${round}` })
         conversation.add({ type: 'compacted', summary: 'So far.' })
       }
       const { entries, essentials, tokens } = conversation
-      return [entries.length, conversation.messages().length, essentials.inputs.length, essentials.agents.size, tokens]
+      return [entries.length, conversation.messages().length, essentials.texts.length, tokens]
     })
-    expect(sizes[0].slice(0, 4)).toEqual([1, 1, 2, 100])
+    expect(sizes[0].slice(0, 3)).toEqual([1, 1, 2])
     expect(sizes[1]).toEqual(sizes[0])
   })
 
@@ -158,6 +158,59 @@ describe('what survives', () => {
     parked.open()
     expect(await child.run()).toEqual(COMPLETED)
     expect(child.last().task).toMatch(new RegExp(`\nDelegate\\.\n.*\n\\[subagent-settled\\] ${id}`, 's'))
+  })
+
+  test('is the latest message, also where a notice came in with it and a later notice fills the context', async () => {
+    const [first, second] = [gate(), gate()]
+    const helpers = { 'Help once.': first, 'Help again.': second }
+    const delegations = Object.keys(helpers).map((prompt) => ({
+      name: 'subagent',
+      input: { prompt, run_in_background: true },
+    }))
+    const onSecond = gate()
+    const steps = working(20)
+    let started = false
+    const script = async ({ task, input }) => {
+      if (helpers[task]) return helpers[task].pass().then(() => 'helped')
+      if (!started) return ((started = true), { calls: delegations })
+      if (input === 'FIRST') return 'ready'
+      if (input === 'SECOND') return onSecond.pass().then(() => 'ready')
+      return input.endsWith('THIRD') ? 'ready' : steps()
+    }
+    const child = await smallContext(script, { real: 5000, start: { tools: ['subagent'] } })
+    for (const message of ['FIRST', 'SECOND', 'THIRD']) await child.send(message)
+    await onSecond.reached
+    first.open()
+    await expect.poll(() => child.facts('received')).toHaveLength(1)
+    onSecond.open()
+    await expect.poll(() => child.facts('turn-ended')).toHaveLength(3)
+    expect(child.last().input).toMatch(/^\[subagent-settled\].*THIRD$/s)
+
+    second.open()
+    expect(await child.run()).toEqual(COMPLETED)
+    expect(child.last().task).toContain('FIRST\n\n[A later message]\nTHIRD\n\n[The latest notices]\n[subagent-settled]')
+  })
+
+  test('is a message that looks like a notice', () => {
+    const inputs = [TASK, '[subagent-settled] is what the log says. Why?'].map((text) => ({ type: 'input', text }))
+    const { essentials } = new Conversation('m', [...inputs, { type: 'input', text: 'A notice.', prefaceChars: 9 }])
+    expect(essentials.texts.map(({ text }) => text)).toEqual([TASK, inputs[1].text, 'A notice.'])
+  })
+
+  test("is a fork's own task, whichever provider runs the fork", async () => {
+    const child = await smallContext(working(12))
+    await child.run(TASK)
+    const start = { prompt: 'Own task.', forkFrom: child.id, provider: 'spawn', tools: [] }
+    child.id = (await child.runtime.startContinuable(start)).id
+    await child.settled()
+    await child.run('Follow-up.')
+    expect(child.last().task).toContain(`${TASK}\n\n[A later message]\nOwn task.\n\n[A later message]\nFollow-up.`)
+  })
+
+  test('is no id that a tool result only mentions', async () => {
+    const child = await smallContext(working(12), { tools: [work(`${'x'.repeat(2000)}\nsa_0123456789 is running`)] })
+    await child.run(TASK)
+    expect(child.facts('compacted').at(-1).summary).not.toContain('[Your agents')
   })
 
   test('is never a summary that passes for a message', async () => {

@@ -5,7 +5,7 @@ import type { Tool, ToolResult, Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
 
-export type Call = Extract<Part, { type: 'tool-call' }>
+export type CallPart = Extract<Part, { type: 'tool-call' }>
 
 export interface Toolbox {
   /** What the model was offered in this step. */
@@ -34,14 +34,14 @@ export function parseInput(input: string): { value?: JsonObject; problem?: strin
  * ordered calls before it, and everything after a write waits for it.
  */
 export async function runCalls(
-  calls: readonly Call[],
+  calls: readonly CallPart[],
   { toolbox, turn, log }: { toolbox: Toolbox; turn: Turn; log: (result: EventOf<'tool-result'>) => void },
 ): Promise<void> {
-  const find = (call: Call): Tool | undefined => toolbox.tools.find(({ name }) => name === call.name)
+  const find = (call: CallPart): Tool | undefined => toolbox.tools.find(({ name }) => name === call.name)
   // Were the call lost in a crash, the model would make it again.
   if (calls.some((call) => find(call)?.readOnly === false)) await turn.sync()
 
-  const answer = async (call: Call, tool: Tool | undefined): Promise<void> => {
+  const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {
     const result = tool ? await runCall(call, tool, turn) : refuse(call, toolbox, turn)
     const { text, isError, notices } = result
     let logged = false
@@ -73,7 +73,7 @@ async function settle(work: Promise<unknown>[]): Promise<void> {
   await Promise.all(work)
 }
 
-async function runCall(call: Call, tool: Tool, turn: Turn): Promise<ToolResult> {
+async function runCall(call: CallPart, tool: Tool, turn: Turn): Promise<ToolResult> {
   const { signal } = turn
   if (signal.aborted) return failed('Not run: the turn was stopped first.')
   const { value, problem } = parseInput(call.input)
@@ -89,7 +89,7 @@ async function runCall(call: Call, tool: Tool, turn: Turn): Promise<ToolResult> 
   }
 }
 
-function refuse(call: Call, { tools, withheld, filter }: Toolbox, turn: Turn): ToolResult {
+function refuse(call: CallPart, { tools, withheld, filter }: Toolbox, turn: Turn): ToolResult {
   const name = ellipsize(oneLine(call.name), 100)
   const offer = tools.length > 0 ? `Your tools: ${tools.map((tool) => tool.name).join(', ')}.` : 'You have no tools.'
   const isWithheld = withheld.includes(call.name)

@@ -1,6 +1,6 @@
 import type { LanguageModelV3Message, LanguageModelV3ToolResultPart, SharedV3ProviderOptions } from '@ai-sdk/provider'
 import type { Entry, EventOf, Part } from '../../runtime/contract/events.ts'
-import { type Call, parseInput } from './calls.ts'
+import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
 
@@ -11,7 +11,7 @@ type AssistantContent = Extract<LanguageModelV3Message, { role: 'assistant' }>['
 /** The latest response of the open turn, and what has come of its calls. */
 export interface Step {
   parts: Part[]
-  calls: Call[]
+  calls: CallPart[]
   results: Map<string, Result>
 }
 
@@ -19,7 +19,7 @@ export interface Step {
 const FRAMING_TOKENS = 20
 const NO_REPLY = '(The turn ended here without a reply.)'
 
-export function outcomeUnknown({ id, name }: Call): Result {
+export function outcomeUnknown({ id, name }: CallPart): Result {
   const text =
     'Outcome unknown: the runtime stopped during this call, so it may or may not have taken effect. Check before you repeat it.'
   return { type: 'tool-result', id, name, text, isError: true }
@@ -35,21 +35,20 @@ export class Conversation {
   entries: Entry[] = []
   /** An estimate of the size of `messages()`. */
   tokens = 0
-  readonly essentials: Essentials
+  readonly essentials = new Essentials()
   readonly #model: string
   #messages: LanguageModelV3Message[] = []
   /** The calls whose results are not yet in `#messages`, each with the id that it was sent under. */
-  #open = new Map<Call, string>()
+  #open = new Map<CallPart, string>()
   #renamed = 0
 
-  constructor(model: string, entries: readonly Entry[], inherited: number) {
+  constructor(model: string, entries: readonly Entry[]) {
     this.#model = model
-    this.essentials = new Essentials(inherited)
     for (const entry of entries) this.add(entry)
   }
 
   add(entry: Entry): void {
-    this.essentials.add(entry)
+    if (entry.type === 'input') this.essentials.add(entry)
     if (entry.type === 'compacted') this.#clear()
     this.#append(entry)
   }

@@ -1,4 +1,3 @@
-import * as z from 'zod'
 import type { Launch, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
@@ -14,8 +13,6 @@ import { structuredOutput } from './structured-output.ts'
 import { systemPrompt } from './system-prompt.ts'
 import { workspaceTools } from './workspace/tools.ts'
 
-const forkState = z.object({ inherited: z.int() })
-
 export async function openLoop(launch: Launch, model: Model, pool: ServerPool): Promise<Worker> {
   const { descriptor, sandbox, context } = launch
   const filter = descriptor.toolFilter
@@ -24,35 +21,25 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
   let conversation: Conversation | undefined
   let current: Turn | undefined
   const record: Turn['record'] = (fact) => current?.record(fact)
-  const place = { cwd: descriptor.cwd, sandbox, context, record }
-  const workspace = workspaceTools(place).filter(({ name }) => allowsTool(filter, name))
-  const shell = openShell({ ...place, depth: launch.depth, hasWorktree: descriptor.worktree !== undefined })
+  const toolContext = { cwd: descriptor.cwd, sandbox, context, record }
+  const workspace = workspaceTools(toolContext).filter(({ name }) => allowsTool(filter, name))
+  const shell = openShell({ ...toolContext, depth: launch.depth, hasWorktree: descriptor.worktree !== undefined })
   const servers = new ChildServers(pool, launch)
 
   return {
     async run(turn) {
       current = turn
       // The log already holds the input of the turn in which it is read.
-      if (!conversation) conversation = restore(launch, model, turn)
-      else if (turn.input !== undefined) conversation.add({ type: 'input', text: turn.input })
+      if (!conversation) conversation = new Conversation(model.name, launch.history())
+      else if (turn.input !== undefined) conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars })
       for (const text of project.notes.splice(0)) turn.record({ type: 'note', text })
       const output = turn.output ? [structuredOutput(turn.output)] : []
       const { tools: served, withheld } = await servers.list(turn)
       const ordered = [...workspace, ...(allowsTool(filter, SHELL) ? shell.tools() : []), ...served]
       const toolbox = (): Toolbox => ({ tools: [...launch.tools(), ...ordered, ...output], ordered, withheld, filter })
-      return runSteps(turn, { model, conversation, window, system: systemPrompt(launch, project.text, turn), toolbox })
+      const system = systemPrompt(launch, project.text, turn)
+      return runSteps(turn, { model, conversation, window, system, toolbox, children: () => launch.children() })
     },
     close: () => shell.close().finally(() => servers.release()),
   }
-}
-
-function restore(launch: Launch, model: Model, turn: Turn): Conversation {
-  const history = launch.history()
-  let inherited = forkState.safeParse(launch.state).data?.inherited
-  // A history does not show where its seed ends, so a fork notes that in its first turn.
-  if (inherited === undefined && launch.descriptor.provider === 'fork') {
-    inherited = history.filter(({ type }) => type === 'input').length - 1
-    turn.record({ type: 'state', state: { inherited } })
-  }
-  return new Conversation(model.name, history, inherited ?? 0)
 }

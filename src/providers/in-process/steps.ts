@@ -18,11 +18,12 @@ interface Loop {
   window: ContextWindow
   system: string
   toolbox: () => Toolbox
+  children: () => string[]
 }
 
 /** Asks the model and runs its calls until it has answered. */
 export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
-  const { model, conversation, window, system } = loop
+  const { model, conversation, window, system, children } = loop
   const log = (entry: EventOf<'assistant' | 'tool-result' | 'compacted'>): void => {
     turn.record(entry)
     conversation.add(entry)
@@ -41,9 +42,9 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   while (!isFinal(conversation.step)) {
     const toolbox = loop.toolbox()
     const { tools } = toolbox
-    const fixed = tools.reduce((sum, tool) => sum + tokensOfTool(tool), tokensOf(system))
-    if (window.isFull(fixed + conversation.tokens)) {
-      const compacted = await compact(turn, { model, conversation, window, fixed })
+    const fixedTokens = tools.reduce((sum, tool) => sum + tokensOfTool(tool), tokensOf(system))
+    if (window.isFull(fixedTokens + conversation.tokens)) {
+      const compacted = await compact(turn, { model, conversation, window, fixedTokens, children })
       if ('stopReason' in compacted) return compacted
       log(compacted)
     }
@@ -51,7 +52,7 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     const request = { system, messages: conversation.messages(), tools }
     const { parts, stopped, rejection, usage } = await ask(model, request, turn)
     if (rejection === 'too-long') {
-      window.refused(fixed + conversation.tokens)
+      window.refused(fixedTokens + conversation.tokens)
       continue
     }
     if (rejection === 'stale-reasoning' && conversation.dropReasoning()) continue
@@ -60,7 +61,7 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
       return stopped
     }
     log({ type: 'assistant', parts, model: model.name })
-    if (usage) window.counted(fixed + conversation.tokens, usage)
+    if (usage) window.counted(fixedTokens + conversation.tokens, usage)
     await runCalls(conversation.step?.calls ?? [], { toolbox, turn, log })
   }
   return { stopReason: 'completed' }

@@ -5,39 +5,41 @@ import type { Conversation } from '../conversation.ts'
 import type { Model } from '../models/apis.ts'
 import { ask } from '../models/ask.ts'
 import { HOW_TO_CONTINUE } from '../models/failure.ts'
-import { handover, needsSummary, summaryRequest } from './texts.ts'
+import { needsSummary, replacementFor, summaryRequest } from './texts.ts'
 import type { ContextWindow } from './window.ts'
 
 /** With fewer tokens than this for the conversation, no step could follow from the one before. */
 const MIN_ROOM = 400
 
-interface Full {
+interface FullContext {
   model: Model
   conversation: Conversation
   window: ContextWindow
   /** The tokens of the system prompt and the tools. */
-  fixed: number
+  fixedTokens: number
+  children: () => string[]
 }
 
 /** The entry that replaces the conversation, or why the turn must end without one. */
-export async function compact(turn: Turn, full: Full): Promise<EventOf<'compacted'> | Outcome> {
-  const { model, conversation, window, fixed } = full
+export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'compacted'> | Outcome> {
+  const { model, conversation, window, fixedTokens } = full
   const replacement = (summary: string): EventOf<'compacted'> => {
-    const text = handover(conversation, summary, window.limit - fixed)
-    if (conversation.essentials.inputs.some((input) => !text.includes(input.text))) {
-      const cut = `A message was too long for the context of ${model.name}, so it went on without the middle of it.`
+    const room = window.limit - fixedTokens
+    const { entry, cut } = replacementFor(conversation, { summary, children: full.children(), room })
+    if (cut) {
+      const cause = `A message was too long for the context of ${model.name}, so it went on without the middle of it.`
       turn.record({
         type: 'note',
-        text: `${cut} Put long material in a file, or raise ${model.endpoint.contextSetting}.`,
+        text: `${cause} Put long material in a file, or raise ${model.endpoint.contextSetting}.`,
       })
     }
-    return { type: 'compacted', summary: text }
+    return entry
   }
   window.reset()
 
-  while (window.limit - fixed >= MIN_ROOM) {
+  while (window.limit - fixedTokens >= MIN_ROOM) {
     if (!needsSummary(conversation)) return replacement('')
-    const request = summaryRequest(conversation, { limit: window.limit, room: window.limit - fixed })
+    const request = summaryRequest(conversation, { limit: window.limit, room: window.limit - fixedTokens })
     const { parts, stopped, rejection } = await ask(model, request, turn)
     if (rejection === 'too-long') {
       window.refused(tokensOf(JSON.stringify(request)))
@@ -56,8 +58,8 @@ export async function compact(turn: Turn, full: Full): Promise<EventOf<'compacte
   return { stopReason: 'limit', diagnostic: noRoom(full) }
 }
 
-function noRoom({ model: { name, endpoint }, window, fixed }: Full): string {
-  const cause = `The system prompt and the tools take about ${fixed} of the ${Math.floor(window.limit)} tokens that a request to ${name} can hold, which leaves too few for the conversation.`
+function noRoom({ model: { name, endpoint }, window, fixedTokens }: FullContext): string {
+  const cause = `The system prompt and the tools take about ${fixedTokens} of the ${Math.floor(window.limit)} tokens that a request to ${name} can hold, which leaves too few for the conversation.`
   const fix = `Check ${endpoint.contextSetting} (${endpoint.contextTokens}) and the context size of the model's server, then send a message to go on`
   return `${cause} ${fix}; or start a new agent with fewer tools or a shorter persona.`
 }

@@ -1,46 +1,50 @@
-import type { Entry } from '../../../runtime/contract/events.ts'
+import type { Entry, Input } from '../../../runtime/contract/events.ts'
 
-type Input = Extract<Entry, { type: 'input' }>
+export interface KeptText {
+  kind: 'message' | 'notices'
+  text: string
+}
 
-const MAX_AGENTS = 100
+function messageIn({ text, prefaceChars = 0 }: Input): string {
+  return text.slice(prefaceChars)
+}
 
-/** A receipt or a notice opens a line with the agent's id. A child's own words are quoted, so they never do. */
-const AGENT_ID = /^(?:\[subagent-\w+\] )?(sa_[a-z0-9]{10}) /gm
-
-/** What no summary is trusted with. Its size does not grow with the conversation. */
+/** The inputs that compaction keeps word for word. Their number does not grow with the conversation. */
 export class Essentials {
-  /** Those that it has started or heard from, the latest last. */
-  readonly agents = new Set<string>()
-  private readonly tasks: Input[] = []
-  private message?: Input
+  private first?: Input
+  /** In a fork, the first input that did not come with its seed. */
+  private ownTask?: Input
+  /** A turn that notices alone began goes on answering this. */
+  private latestMessage?: Input
   private current?: Input
-  private count = 0
 
-  /** `inherited` is the number of inputs that came with a fork's seed. */
-  constructor(private readonly inherited: number) {}
-
-  /** The first message, a fork's own first, the latest one and the current turn's input, in order and once each. */
-  get inputs(): Input[] {
-    return [...new Set([...this.tasks, this.message, this.current])].filter((input) => input !== undefined)
-  }
-
-  add(entry: Entry): void {
-    if (entry.type === 'input') this.addInput(entry)
-    if (entry.type !== 'input' && entry.type !== 'tool-result') return
-    for (const [, id = ''] of entry.text.matchAll(AGENT_ID)) {
-      this.agents.delete(id)
-      this.agents.add(id)
-    }
-    for (const id of this.agents) if (this.agents.size > MAX_AGENTS) this.agents.delete(id)
-  }
-
-  private addInput(input: Input): void {
-    const index = this.count++
-    if (index === 0 || index === this.inherited) this.tasks.push(input)
-    // Its source's children are not its own.
-    if (index === this.inherited) this.agents.clear()
-    // A turn that notices began goes on answering the message before it.
-    if (!input.text.startsWith('[subagent-')) this.message = input
+  add(input: Input): void {
+    this.first ??= input
+    if (!input.inherited) this.ownTask ??= input
+    if (input.prefaceChars !== input.text.length) this.latestMessage = input
     this.current = input
+  }
+
+  /** In order, and once each. Notices stand apart, so that long ones cannot crowd out the message that they came with. */
+  get texts(): KeptText[] {
+    return this.inputs.flatMap((input) => {
+      const notices = input === this.current ? input.text.slice(0, input.prefaceChars ?? 0).trimEnd() : ''
+      const parts: KeptText[] = [
+        { kind: 'notices', text: notices },
+        { kind: 'message', text: messageIn(input) },
+      ]
+      return parts.filter(({ text }) => text !== '')
+    })
+  }
+
+  /** Of an earlier input only the message is kept, and not the notices before it. */
+  keepsAllOf(entry: Entry): boolean {
+    return this.inputs.some((input) => input === entry && (input === this.current || !input.prefaceChars))
+  }
+
+  private get inputs(): Input[] {
+    return [...new Set([this.first, this.ownTask, this.latestMessage, this.current])].filter(
+      (input) => input !== undefined,
+    )
   }
 }

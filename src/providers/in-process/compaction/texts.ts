@@ -1,4 +1,5 @@
-import type { Entry, Part } from '../../../runtime/contract/events.ts'
+import type { KeptText } from './essentials.ts'
+import type { Entry, EventOf, Part } from '../../../runtime/contract/events.ts'
 import { quote } from '../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
@@ -9,6 +10,7 @@ import type { ModelRequest } from '../models/apis.ts'
 
 const NOTES = '[Your notes on the work so far]'
 const MAX_SUMMARY_BYTES = 16_000
+const MAX_AGENTS = 100
 /** A shorter piece of an entry would say nothing. */
 const MIN_ENTRY_BYTES = 200
 
@@ -21,10 +23,16 @@ function renderPart(part: Part): string[] {
 }
 
 function render(entry: Entry): string[] {
-  if (entry.type === 'assistant') return entry.parts.flatMap(renderPart)
-  if (entry.type === 'input') return [`[message]\n${quote(entry.text)}`]
-  if (entry.type === 'compacted') return []
-  return [`[${entry.isError ? 'error' : 'result'} of ${JSON.stringify(entry.name)}]\n${quote(entry.text)}`]
+  switch (entry.type) {
+    case 'assistant':
+      return entry.parts.flatMap(renderPart)
+    case 'input':
+      return [`[message]\n${quote(entry.text)}`]
+    case 'tool-result':
+      return [`[${entry.isError ? 'error' : 'result'} of ${JSON.stringify(entry.name)}]\n${quote(entry.text)}`]
+    case 'compacted':
+      return []
+  }
 }
 
 /** Cuts the longest blocks first. Only where they are too many for that are whole ones lost, from the middle. */
@@ -36,26 +44,36 @@ function fit(blocks: readonly string[], bytes: number): string {
 
 /** The last compaction's text, less the inputs that it repeats. */
 function earlierNotes([first]: readonly Entry[]): string {
-  const start = first?.type === 'compacted' ? first.summary.lastIndexOf(`\n${NOTES}\n`) : -1
-  return first?.type === 'compacted' && start >= 0 ? first.summary.slice(start + 1) : ''
+  return first?.type === 'compacted' ? first.summary.slice(first.notesAt) : ''
+}
+
+function titleOf({ kind }: KeptText, index: number): string {
+  if (kind === 'notices') return 'The latest notices'
+  return index === 0 ? 'The first message' : 'A later message'
+}
+
+interface Shares {
+  /** The kept inputs, each under its title. */
+  inputs: string
+  /** Whether one of them lost its middle. */
+  cut: boolean
+  /** The bytes for each of the other sections. */
+  section: number
 }
 
 /** How `room` tokens are shared out. Well under all of them, so that work can go on before the next compaction. */
-function shareOut({ essentials }: Conversation, room: number): { inputs: string; part: number } {
+function shareOut({ essentials }: Conversation, room: number): Shares {
   const bytes = room * BYTES_PER_TOKEN
-  const { inputs } = essentials
-  const title = (index: number): string => (index === 0 ? 'The first message' : 'A later message')
-  const text = fit(
-    inputs.map((input, index) => `[${title(index)}]\n${input.text}`),
-    bytes * 0.7,
-  )
-  return { inputs: text, part: Math.floor((bytes - bytesOf(text)) / 5) }
+  const blocks = essentials.texts.map((kept, index) => `[${titleOf(kept, index)}]\n${kept.text}`)
+  const inputs = fit(blocks, bytes * 0.7)
+  return { inputs, cut: inputs !== blocks.join('\n\n'), section: Math.floor((bytes - bytesOf(inputs)) / 5) }
 }
 
 /** Whether a compaction would drop more than the middle of an input. */
 export function needsSummary({ entries, essentials }: Conversation): boolean {
-  const kept = new Set<Entry>(essentials.inputs)
-  return earlierNotes(entries) !== '' || entries.some((entry) => entry.type !== 'compacted' && !kept.has(entry))
+  return (
+    earlierNotes(entries) !== '' || entries.some((entry) => entry.type !== 'compacted' && !essentials.keepsAllOf(entry))
+  )
 }
 
 /** A request of at most `limit` tokens, for a summary that fits its share of `room`. */
@@ -64,11 +82,11 @@ export function summaryRequest(
   { limit, room }: { limit: number; room: number },
 ): ModelRequest {
   const { entries, essentials } = conversation
-  const words = Math.floor(Math.min(shareOut(conversation, room).part, MAX_SUMMARY_BYTES) / 8)
+  const words = Math.floor(Math.min(shareOut(conversation, room).section, MAX_SUMMARY_BYTES) / 8)
   const order = `Write the notes from which the agent will go on, in at most ${words} words. They replace all of the above except its task. Give what was asked since, what is done, findings with exact names, paths and values, what failed, what each agent that it started is for, and what is left to do. Carry over what still matters from its earlier notes.`
   const bytes = limit * BYTES_PER_TOKEN - bytesOf(SUMMARISER + order) - 10
   const task = fit(
-    essentials.inputs.map(({ text }) => `[the agent's task]\n${quote(text)}`),
+    essentials.texts.map(({ text }) => `[the agent's task]\n${quote(text)}`),
     bytes * 0.2,
   )
   const notes = clip(earlierNotes(entries), bytes * 0.4)
@@ -82,20 +100,23 @@ export function summaryRequest(
   }
 }
 
-/** The one message that takes the conversation's place, in under `room` tokens. */
-export function handover(conversation: Conversation, summary: string, room: number): string {
-  const { entries, essentials, step } = conversation
-  const { inputs, part } = shareOut(conversation, room)
-  const agents = [...essentials.agents].join(' ')
+/** The one entry that takes the conversation's place, in under `room` tokens, and whether an input was cut to fit. */
+export function replacementFor(
+  conversation: Conversation,
+  { summary, children, room }: { summary: string; children: readonly string[]; room: number },
+): { entry: EventOf<'compacted'>; cut: boolean } {
+  const { entries, step } = conversation
+  const { inputs, cut, section } = shareOut(conversation, room)
+  const agents = children.slice(-MAX_AGENTS).join(' ')
   // The model has not read these results yet.
   const lastStep = step ? entries.slice(entries.findLastIndex(({ type }) => type === 'assistant')) : []
-  return [
-    'Your context was full, so the conversation was shortened to this. Go on from where it ends.',
-    inputs,
-    summary && `${NOTES}\n${clip(quote(summary), Math.min(part, MAX_SUMMARY_BYTES))}`,
-    agents && `[Your agents; list_agents tells more]\n${clip(agents, part)}`,
-    step && `[Your last step. Ask for what is cut in smaller pieces.]\n${fit(lastStep.flatMap(render), part)}`,
-  ]
-    .filter(Boolean)
-    .join('\n\n')
+  const opening = `Your context was full, so the conversation was shortened to this. Go on from where it ends.\n\n${inputs}`
+  const rest = [
+    summary && `${NOTES}\n${clip(quote(summary), Math.min(section, MAX_SUMMARY_BYTES))}`,
+    agents && `[Your agents; list_agents tells more]\n${clip(agents, section)}`,
+    step && `[Your last step. Ask for what is cut in smaller pieces.]\n${fit(lastStep.flatMap(render), section)}`,
+  ].filter(Boolean)
+  const text = [opening, ...rest].join('\n\n')
+  const notesAt = summary ? opening.length + '\n\n'.length : text.length
+  return { entry: { type: 'compacted', summary: text, notesAt }, cut }
 }
