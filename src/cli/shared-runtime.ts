@@ -1,9 +1,9 @@
 import { startRuntime } from '../compose.ts'
-import { releaseOf } from '../daemon/entry.ts'
+import { REFUSAL_ON_STDOUT, releaseOf } from '../daemon/entry.ts'
 import { runUntilStopped } from '../daemon/process.ts'
-import { messageOf } from '../runtime/contract/errors.ts'
+import { messageOf, refusalIn } from '../runtime/contract/errors.ts'
 
-/** The process that a server launches. When ready it prints its release on stdout, or else on stderr why it is not. */
+/** The process that a server launches. It prints its release when it is ready, or else why it cannot run. */
 export async function runSharedRuntime(entry: string, dataDir: string): Promise<void> {
   try {
     const release = releaseOf(entry)
@@ -12,6 +12,9 @@ export async function runSharedRuntime(entry: string, dataDir: string): Promise<
     process.stdout.write(`${JSON.stringify(release)}\n`)
     await running
   } catch (error) {
-    process.stderr.write(`${messageOf(error)}\n`, () => process.exit(1))
+    const refusal = process.argv.includes(REFUSAL_ON_STDOUT) ? refusalIn(error) : undefined
+    const exit = (): never => process.exit(1)
+    if (refusal) process.stdout.write(`${JSON.stringify({ code: refusal.code, detail: refusal.detail })}\n`, exit)
+    else process.stderr.write(`${messageOf(error)}\n`, exit)
   }
 }

@@ -25,7 +25,7 @@ export async function waitForNotice(dataDir: string, hostPid: number): Promise<b
     try {
       link = await Link.open(dataDir)
       if (!link) return false
-      await link.call('configure', defaultContext({ workspace: dataDir, dataDir, settingsFile: dataDir, env: {} }))
+      await link.configure(defaultContext({ workspace: dataDir, dataDir, settingsFile: dataDir, env: {} }))
       return reply.parse(await link.call('wake', { hostPid })).due
     } catch (error) {
       if (!(error instanceof LinkLost)) throw error

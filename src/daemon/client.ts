@@ -1,44 +1,36 @@
 import { setTimeout } from 'node:timers/promises'
-import { isDeepStrictEqual } from 'node:util'
-import { type Method, type Replies, type Request, type Service, serviceOf } from '../runtime/contract/api.ts'
-import { asRefusal, CLOSING, Refusal } from '../runtime/contract/errors.ts'
-import { type Context, settings } from '../runtime/contract/settings.ts'
+import {
+  type Method,
+  type Replies,
+  type Request,
+  type Service,
+  serviceOf,
+  takesEffect,
+} from '../runtime/contract/api.ts'
+import { asRefusal, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
+import type { Context } from '../runtime/contract/settings.ts'
 import { Link, LinkLost } from './link.ts'
-import { secretOf, unusable } from './run-directory.ts'
+import { secretOf, dataDirRefusal } from './run-directory.ts'
 import type { Release } from './wire.ts'
 
 /** How long a call keeps trying while runtimes come and go under it. */
-const PATIENCE_MS = 30_000
-const RETRY_MS = 25
+const RETRY_FOR_MS = 30_000
+const RETRY_EVERY_MS = 25
 const IN_DOUBT =
   'The runtime stopped during this call, which may have taken effect: check with list_agents or read_agent before you repeat it.'
 
 export interface ClientOptions {
   release: Release
   context(): Promise<Context>
-  /** Tries to bring a runtime up. It may lose the race to another, which is as good. Says what release it ran. */
+  /** Starts a runtime and returns its release. If another process starts one first, that one serves as well. */
   launch(dataDir: string): Promise<Release | undefined>
-}
-
-function changedFrom<Value extends object>(defaults: Value, given: Value): Partial<Value> {
-  const changed = Object.entries(given).filter(
-    ([key, value]) => !isDeepStrictEqual(value, defaults[key as keyof Value]),
-  )
-  return Object.fromEntries(changed) as Partial<Value>
-}
-
-/** Leaves out the defaults, so that an older runtime refuses only the new settings that are really in use. */
-function forTheWire(context: Context): unknown {
-  const defaults = settings.parse({})
-  const limits = changedFrom(defaults.limits, context.settings.limits)
-  return { ...context, settings: { ...changedFrom(defaults, context.settings), limits } }
 }
 
 /** The shared runtime as a `Service`. It is started, reconnected to and retried without the caller seeing it. */
 export class RuntimeClient {
   readonly service: Service = serviceOf((method, request, signal) => this.call(method, request, signal))
   private linked?: Promise<Link>
-  private configured?: { link: Link; context: Context; done: Promise<unknown> }
+  private configured?: { link: Link; context: Context; done: Promise<void> }
   private closed = false
   private release: Release
 
@@ -60,14 +52,14 @@ export class RuntimeClient {
     let inDoubt = false
     let answered = false
     try {
-      return await this.persist(async () => {
+      return await this.retry(async () => {
         answered = false
         const link = await this.ready()
         try {
           return (await link.call(method, request, inDoubt ? undefined : signal)) as Replies[Name]
         } catch (error) {
           answered = !(error instanceof LinkLost)
-          inDoubt ||= !answered && 'callId' in request
+          inDoubt ||= !answered && takesEffect(request)
           throw error
         }
       })
@@ -78,19 +70,19 @@ export class RuntimeClient {
     }
   }
 
-  private async persist<Result>(attempt: () => Promise<Result>): Promise<Result> {
+  private async retry<Result>(attempt: () => Promise<Result>): Promise<Result> {
     let spent = 0
     for (;;) {
       const began = performance.now()
       try {
         return await attempt()
       } catch (error) {
-        const isPassing = error instanceof LinkLost || (error instanceof Refusal && error.detail === CLOSING)
-        if (!isPassing || this.closed) throw error
-        await setTimeout(RETRY_MS)
-        // A long wait that is cut off once in a while is making headway.
+        const isTemporary = error instanceof LinkLost || error instanceof RuntimeClosing
+        if (!isTemporary || this.closed) throw error
+        await setTimeout(RETRY_EVERY_MS)
+        // Capped, so that a long wait is not given up because the runtime restarted once during it.
         spent += Math.min(performance.now() - began, 1000)
-        if (spent > PATIENCE_MS)
+        if (spent > RETRY_FOR_MS)
           throw new Refusal(
             'UNAVAILABLE',
             'The runtime keeps stopping. runtime.log in the data directory may say why; "subagent-mcp runtime start" runs it where you can watch.',
@@ -103,11 +95,11 @@ export class RuntimeClient {
     const context = await this.options.context()
     this.linked ??= this.link(context.dataDir).catch((error) => {
       this.linked = undefined
-      throw error instanceof LinkLost ? error : unusable(context.dataDir, error)
+      throw error instanceof LinkLost ? error : dataDirRefusal(context.dataDir, error)
     })
     const link = await this.linked
     if (this.configured?.link !== link || this.configured.context !== context) {
-      this.configured = { link, context, done: link.call('configure', forTheWire(context)) }
+      this.configured = { link, context, done: link.configure(context) }
     }
     await this.configured.done.catch((error) => {
       this.configured = undefined
@@ -119,7 +111,7 @@ export class RuntimeClient {
   private async link(dataDir: string): Promise<Link> {
     let link = await Link.open(dataDir, this.release)
     if (!link && !this.closed) {
-      // Fails at once, and with the cause, where the runtime could not start.
+      // Throws the cause at once if the data directory cannot be used.
       secretOf(dataDir)
       // After a downgrade on disk, this server would otherwise send away every runtime that it starts.
       this.release = (await this.options.launch(dataDir)) ?? this.release
@@ -129,7 +121,7 @@ export class RuntimeClient {
     void link.closed.then((saidBye) => {
       this.linked = undefined
       // After a crash this server's children go on only if it is back soon, whether or not its host calls.
-      if (!saidBye && !this.closed) this.persist(() => this.ready()).catch(() => {})
+      if (!saidBye && !this.closed) this.retry(() => this.ready()).catch(() => {})
     })
     return link
   }

@@ -4,33 +4,33 @@ import { isRunning } from './lock.ts'
 import type { Welcome } from './wire.ts'
 
 /** An exited process stays visible until its parent reaps it, which in a container may be never. */
-const MOST_EXIT_MS = 2000
+const MAX_EXIT_MS = 2000
 
 export type RuntimeStatus =
   { running: false } | { running: true; pid: number; version: string; embedded: boolean; agents: number }
 
-function look(dataDir: string): Promise<Link | undefined> {
+function linkIfRunning(dataDir: string): Promise<Link | undefined> {
   return Link.open(dataDir).catch((error) => (error instanceof LinkLost ? undefined : Promise.reject(error)))
 }
 
 /** Starts nothing and creates nothing. */
 export async function runtimeStatus(dataDir: string): Promise<RuntimeStatus> {
-  const link = await look(dataDir)
+  const link = await linkIfRunning(dataDir)
   if (!link) return { running: false }
   link.close()
   const { pid, version, embedded, agents } = link.welcome
   return { running: true, pid, version, embedded, agents }
 }
 
-/** Resolves once the runtime has settled its agents and given up its lock. Says which one that was, if any. */
+/** Resolves once the runtime has settled its agents and given up its lock. Undefined if none was running. */
 export async function stopRuntime(dataDir: string): Promise<Welcome | undefined> {
-  const link = await look(dataDir)
+  const link = await linkIfRunning(dataDir)
   link?.stopRuntime()
   await link?.closed
   return link?.welcome
 }
 
 export async function exitOf(pid: number): Promise<void> {
-  const giveUp = performance.now() + MOST_EXIT_MS
+  const giveUp = performance.now() + MAX_EXIT_MS
   while (isRunning(pid) && performance.now() < giveUp) await setTimeout(10)
 }

@@ -1,20 +1,21 @@
+import { runtimeLogIn } from './runtime-log.ts'
+import { ownVocabulary } from './vocabulary.ts'
 import { once } from 'node:events'
 import type { Socket } from 'node:net'
 import { setTimeout } from 'node:timers/promises'
 import type { Connection } from '../runtime/contract/api.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import type { Context } from '../runtime/contract/settings.ts'
-import { journalIn } from './journal.ts'
 import { acquireLock, type Lock } from './lock.ts'
-import { type Owner, Peer } from './peer.ts'
-import { secretOf, unusable } from './run-directory.ts'
-import { isNewer, type Release } from './wire.ts'
+import { type PeerDeps, Peer } from './peer.ts'
+import { secretOf, dataDirRefusal } from './run-directory.ts'
+import { isNewer, PROTOCOL, type Release } from './wire.ts'
 
 const TICK_MS = 250
 const IDLE_MS = 10_000
 /** A tool call is a few calls in a row. This much quiet means that none is halfway. */
 const QUIET_MS = 50
-const MOST_LINGER_MS = 1000
+const MAX_LINGER_MS = 1000
 
 export interface ServableRuntime {
   readonly liveAgents: number
@@ -45,14 +46,15 @@ export async function startDaemon<Runtime extends ServableRuntime>(
   options: DaemonOptions<Runtime>,
 ): Promise<Daemon<Runtime> | undefined> {
   const { dataDir, release, kind, idleMs = IDLE_MS } = options
-  const warn = journalIn(dataDir)
+  const warn = runtimeLogIn(dataDir)
+  const vocabulary = ownVocabulary()
   const peers = new Map<Socket, Peer>()
   const ready = deferred<Runtime>()
   const stopping = deferred<string>()
   let outdated = false
   let busyAt = performance.now()
 
-  const owner: Owner = {
+  const deps: PeerDeps = {
     secret: '',
     warn,
     async welcome(theirs) {
@@ -65,6 +67,8 @@ export async function startDaemon<Runtime extends ServableRuntime>(
         pid: process.pid,
         embedded,
         agents: liveAgents,
+        protocol: PROTOCOL,
+        vocabulary,
       } as const
       if (!outdated || liveAgents > 0 || !theirs) return welcome
       stopping.resolve('a newer release is here')
@@ -75,7 +79,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     stop: () => stopping.resolve('asked to stop'),
   }
   const accept = (socket: Socket): void => {
-    peers.set(socket, new Peer(socket, owner))
+    peers.set(socket, new Peer(socket, deps))
     socket.on('close', () => peers.delete(socket))
   }
   const dropPeers = (): void => peers.forEach((_, socket) => socket.destroy())
@@ -83,7 +87,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
   let lock: Lock | undefined
   let runtime: Runtime
   try {
-    owner.secret = secretOf(dataDir)
+    deps.secret = secretOf(dataDir)
     lock = await acquireLock(dataDir, accept)
     if (!lock) {
       dropPeers()
@@ -94,7 +98,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     lock?.release()
     dropPeers()
     warn(error)
-    throw unusable(dataDir, error)
+    throw dataDirRefusal(dataDir, error)
   }
   const held = lock
   ready.resolve(runtime)
@@ -114,7 +118,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     clearInterval(watch)
     await runtime.close()
     // The waits that the last settlements ended still have their notices to fetch.
-    const giveUp = performance.now() + MOST_LINGER_MS
+    const giveUp = performance.now() + MAX_LINGER_MS
     while (!isQuiet() && performance.now() < giveUp) await setTimeout(10)
     warn(`stopped: ${why}`)
     const closed = [...peers.keys()].map((socket) => once(socket, 'close').catch(() => {}))
@@ -122,5 +126,5 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     held.release()
     await Promise.all(closed)
   })
-  return { runtime, warn, stopped, stop: () => (owner.stop(), stopped) }
+  return { runtime, warn, stopped, stop: () => (deps.stop(), stopped) }
 }

@@ -4,6 +4,8 @@ import type { Release } from './wire.ts'
 
 /** The argument that makes the bin run a shared runtime. Not for people: they have `runtime start`. */
 export const RUNTIME_ARGUMENT = '--shared-runtime'
+/** Asks it to print a refusal as JSON. Servers of release 0.1.0 do not, and take any line on stdout for success. */
+export const REFUSAL_ON_STDOUT = '--json'
 
 /** `entry` is the bin's file. */
 export function releaseOf(entry: string): Release {

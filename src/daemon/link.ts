@@ -1,13 +1,31 @@
 import type { Socket } from 'node:net'
+import { isDeepStrictEqual } from 'node:util'
+import * as z from 'zod'
+import { takesEffect } from '../runtime/contract/api.ts'
+import { errorCode, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
+import { type Context, settings } from '../runtime/contract/settings.ts'
 import { deferred } from '../runtime/util/deferred.ts'
-import { Refusal } from '../runtime/contract/errors.ts'
+import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { connectToOwner } from './lock.ts'
+import { fromProtocol1, VOCABULARY_1 } from './protocol-1.ts'
 import { secretOf } from './run-directory.ts'
-import { MAX_FRAME_CHARS, type Release, type RuntimeFrame, runtimeFrame, type Welcome, writeFrame } from './wire.ts'
+import { shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
+import {
+  MAX_FRAME_CHARS,
+  PROTOCOL,
+  type Release,
+  type RuntimeFrame,
+  runtimeFrame,
+  type Welcome,
+  withKnownCode,
+  writeFrame,
+} from './wire.ts'
 
 /** Long enough for a recovery of thousands of sessions. */
 const WELCOME_MS = 30_000
+
+const addressed = z.object({ id: z.int() })
 
 /** The connection ended before the reply. The call may or may not have taken effect. */
 export class LinkLost extends Error {
@@ -27,17 +45,32 @@ function encodeCall(id: number, method: string, request: unknown): string {
   )
 }
 
+function changedFrom(defaults: object, given: object): object {
+  const usual = new Map(Object.entries(defaults))
+  return Object.fromEntries(Object.entries(given).filter(([key, value]) => !isDeepStrictEqual(value, usual.get(key))))
+}
+
+/** A setting that an older runtime lacks holds work up only if the user has really set it. */
+function withoutDefaults(context: Context): object {
+  const defaults = settings.parse({})
+  const limits = changedFrom(defaults.limits, context.settings.limits)
+  return { ...context, settings: { ...changedFrom(defaults, context.settings), limits } }
+}
+
 /** A client's end of one connection. */
 export class Link {
   /** Resolves true if the runtime said goodbye first. */
   readonly closed: Promise<boolean>
   welcome!: Welcome
+  /** By call id. The wait for the welcome has none. */
   private readonly pending = new Map<
     number | undefined,
     { resolve: (value: unknown) => void; reject: (error: Error) => void }
   >()
   private nextId = 0
   private saidBye = false
+  private speaksProtocol1 = false
+  private unknownSettings: string[] = []
 
   private constructor(private readonly socket: Socket) {
     const closed = deferred<boolean>()
@@ -46,11 +79,7 @@ export class Link {
       closed.resolve(this.saidBye)
       for (const { reject } of this.pending.values()) reject(new LinkLost())
     })
-    onLines(socket, {
-      maxChars: () => Infinity,
-      line: (text) => this.receive(runtimeFrame.safeParse(parseJson(text)).data),
-      tooLong() {},
-    })
+    onLines(socket, { maxChars: () => Infinity, line: (text) => this.readLine(text), tooLong() {} })
   }
 
   /** Undefined if no runtime holds the lock. Rejects with `LinkLost` if the one that did has just left. */
@@ -64,7 +93,7 @@ export class Link {
     )
     const timer = setTimeout(() => link.pending.get(undefined)?.reject(silent), WELCOME_MS)
     try {
-      writeFrame(socket, { type: 'hello', secret: secretOf(dataDir), release })
+      writeFrame(socket, { type: 'hello', secret: secretOf(dataDir), release, protocol: PROTOCOL })
       await link.reply(undefined)
       return link
     } catch (error) {
@@ -79,15 +108,23 @@ export class Link {
     return !this.socket.destroyed
   }
 
-  /** An abort is passed on, and the reply still awaited: only the runtime knows whether it came in time. */
-  async call(method: string, request: unknown, signal?: AbortSignal): Promise<unknown> {
-    signal?.throwIfAborted()
-    if (!this.isOpen) throw new LinkLost()
-    const id = this.nextId++
-    const cancel = (): void => void writeFrame(this.socket, { type: 'cancel', id })
-    this.socket.write(encodeCall(id, method, request))
-    signal?.addEventListener('abort', cancel)
-    return this.reply(id).finally(() => signal?.removeEventListener('abort', cancel))
+  /** Settings that the runtime does not know are held back, and so is every call that would start work without them. */
+  async configure(context: Context): Promise<void> {
+    const { known, unknown } = splitByShape(withoutDefaults(context), this.vocabulary.configure ?? true)
+    this.unknownSettings = unknown
+    await this.send('configure', known)
+  }
+
+  /** Refuses a call that the runtime does not know in full. */
+  async call(method: string, request: object, signal?: AbortSignal): Promise<unknown> {
+    const shape = shapeAt(this.vocabulary, method)
+    const unknown = shape ? splitByShape(request, shape).unknown : [`the call "${method}"`]
+    if (takesEffect(request)) unknown.push(...this.unknownSettings)
+    if (unknown.length === 0) return this.send(method, request, signal)
+    throw new Refusal(
+      'UNAVAILABLE',
+      `A runtime of an older build (${this.welcome.version}) is still at work, so nothing was done. These must wait for the new one: ${unknown.join(', ')}. Do without them, or call again when its agents have settled; "subagent-mcp runtime stop" ends it now.`,
+    )
   }
 
   stopRuntime(): void {
@@ -98,25 +135,57 @@ export class Link {
     this.socket.destroy()
   }
 
+  private get vocabulary(): Vocabulary {
+    return this.welcome.vocabulary ?? VOCABULARY_1
+  }
+
+  /** An abort is passed on, and the reply still awaited: only the runtime knows whether it came in time. */
+  private async send(method: string, request: unknown, signal?: AbortSignal): Promise<unknown> {
+    signal?.throwIfAborted()
+    if (!this.isOpen) throw new LinkLost()
+    const id = this.nextId++
+    const cancel = (): void => void writeFrame(this.socket, { type: 'cancel', id })
+    this.socket.write(encodeCall(id, method, request))
+    signal?.addEventListener('abort', cancel)
+    return this.reply(id).finally(() => signal?.removeEventListener('abort', cancel))
+  }
+
   private reply(id: number | undefined): Promise<unknown> {
     return new Promise((resolve, reject) => this.pending.set(id, { resolve, reject })).finally(() =>
       this.pending.delete(id),
     )
   }
 
-  private receive(frame: RuntimeFrame | undefined): void {
-    switch (frame?.type) {
+  private readLine(text: string): void {
+    const value = parseJson(text)
+    const frame = runtimeFrame.safeParse(value).data
+    if (frame) return this.receive(this.speaksProtocol1 ? fromProtocol1(frame) : frame)
+    const unreadable = new Refusal(
+      'UNAVAILABLE',
+      "The runtime's answer could not be read, and the call may have taken effect. Restart this server, so that it runs the installed release, and check with list_agents before you repeat the call.",
+    )
+    const id = addressed.safeParse(value).data?.id
+    // A line that names no call may have been the answer to any of them.
+    for (const [each, { reject }] of this.pending) if (id === undefined || id === each) reject(unreadable)
+  }
+
+  private receive(frame: RuntimeFrame): void {
+    switch (frame.type) {
       case 'welcome':
         this.welcome = frame
+        this.speaksProtocol1 = frame.protocol === undefined
         return this.pending.get(undefined)?.resolve(frame)
       case 'reply':
         return this.pending.get(frame.id)?.resolve(frame.value)
-      case 'refusal':
-        return this.pending.get(frame.id)?.reject(new Refusal(frame.code, frame.detail))
+      case 'refusal': {
+        const { code, detail } = withKnownCode(frame, errorCode.options)
+        return this.pending.get(frame.id)?.reject(frame.retry ? new RuntimeClosing() : new Refusal(code, detail))
+      }
       case 'bye':
         this.saidBye = true
         return
       default:
+        noCaseLeft(frame)
     }
   }
 }

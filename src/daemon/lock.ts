@@ -127,7 +127,7 @@ function claim(server: Server, draft: string, mine: number): Lock | undefined {
   const [socketFile, pidFile] = [join(directory, `${mine}.sock`), join(directory, `${mine}.pid`)]
   chmodSync(draft, 0o600)
   const { ino } = statSync(draft)
-  // A slow starter may get a name that a later owner has already cleared away.
+  // A slow starter may claim a number that a later owner has deleted, so only the highest counts.
   if (!claimName(draft, socketFile) || highestIn(directory) !== mine) return undefined
   if (process.platform === 'darwin') writeFileSync(pidFile, String(process.pid), { mode: 0o600 })
   for (const older of generationsIn(directory).filter((generation) => generation < mine)) {
@@ -149,7 +149,7 @@ export async function acquireLock(dataDir: string, accept: (socket: Socket) => v
   for (;;) {
     const found = await findOwner(directory)
     if (typeof found !== 'number') return void found.destroy()
-    // It listens before it has its name, so that nobody can find the name and think it dead.
+    // It listens under a draft name first, so that nobody finds N.sock before it answers and takes it for dead.
     const draft = `${randomBytes(6).toString('hex')}.new`
     const server = await byShortPath(directory, (short) => listen(join(short, draft), accept))
     let lock: Lock | undefined

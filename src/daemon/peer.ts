@@ -1,11 +1,13 @@
+import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { createHash, timingSafeEqual } from 'node:crypto'
 import type { Socket } from 'node:net'
 import * as z from 'zod'
 import { type Connection, type Method, requests } from '../runtime/contract/api.ts'
-import { asRefusal, describeIssues, Refusal } from '../runtime/contract/errors.ts'
+import { asRefusal, describeIssues, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { type Context, context } from '../runtime/contract/settings.ts'
 import { VERSION } from '../runtime/util/version.ts'
+import { toProtocol1 } from './protocol-1.ts'
 import {
   type ClientFrame,
   clientFrame,
@@ -20,7 +22,7 @@ const HELLO_MS = 10_000
 const MAX_HELLO_CHARS = 4096
 
 /** What a peer needs of the process that holds the lock. */
-export interface Owner {
+export interface PeerDeps {
   secret: string
   /** Resolves once recovery is done. */
   welcome(release: Release | undefined): Promise<Welcome>
@@ -31,13 +33,15 @@ export interface Owner {
 
 const strictRequests = new Map(Object.entries(requests).map(([method, schema]) => [method, schema.strict()]))
 
-function isSame(a: string, b: string): boolean {
+const asText = (value: unknown): string => String(value)
+
+function isSameSecret(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
   return timingSafeEqual(digest(a), digest(b))
 }
 
 /** A server has validated its input, so what fails here comes from a newer release. It must not be ignored. */
-function understood<Value>(schema: z.ZodType<Value> | undefined, request: unknown): Value {
+function parseRequest<Value>(schema: z.ZodType<Value> | undefined, request: unknown): Value {
   const parsed = (schema ?? z.never()).safeParse(request)
   if (parsed.success) return parsed.data
   throw new Refusal(
@@ -52,12 +56,13 @@ export class Peer {
   trusted = false
   lastActive = performance.now()
   readonly calls = new Map<number, AbortController>()
+  private speaksProtocol1 = false
   private connection?: Promise<Connection>
   private readonly helloTimer: NodeJS.Timeout
 
   constructor(
     private readonly socket: Socket,
-    private readonly owner: Owner,
+    private readonly daemon: PeerDeps,
   ) {
     this.helloTimer = setTimeout(() => socket.destroy(), HELLO_MS).unref()
     socket.on('error', () => {})
@@ -67,24 +72,26 @@ export class Peer {
       maxChars: () => (this.trusted ? MAX_FRAME_CHARS : MAX_HELLO_CHARS),
       line: (text) => this.receive(clientFrame.safeParse(parseJson(text)).data),
       tooLong: () =>
-        this.turnAway(new Refusal('LIMIT_EXCEEDED', 'That frame is too long. Connect with subagent-mcp itself.')),
+        this.refuseConnection(
+          new Refusal('LIMIT_EXCEEDED', 'That frame is too long. Connect with subagent-mcp itself.'),
+        ),
     })
   }
 
   bye(): void {
     this.write({ type: 'bye' })
-    this.hangUp()
+    this.disconnect()
   }
 
   private receive(frame: ClientFrame | undefined): void {
     if (!this.socket.writable) return
     if (!frame)
-      return this.turnAway(
+      return this.refuseConnection(
         new Refusal('INVALID_ARGUMENT', 'That is not a frame of this protocol. Connect with subagent-mcp itself.'),
       )
-    if (frame.type === 'hello') this.trusted = isSame(frame.secret, this.owner.secret)
+    if (frame.type === 'hello') this.trusted = isSameSecret(frame.secret, this.daemon.secret)
     if (!this.trusted) {
-      return this.turnAway(
+      return this.refuseConnection(
         new Refusal(
           'UNAUTHORIZED',
           'The runtime did not accept the secret. If run/secret in the data directory was changed, end the runtime process.',
@@ -92,14 +99,22 @@ export class Peer {
       )
     }
     clearTimeout(this.helloTimer)
-    if (frame.type === 'hello')
-      this.owner.welcome(frame.release).then(
-        (welcome) => this.write(welcome),
-        () => this.socket.destroy(),
-      )
-    else if (frame.type === 'call') void this.answer(frame)
-    else if (frame.type === 'cancel') this.calls.get(frame.id)?.abort()
-    else this.owner.stop()
+    switch (frame.type) {
+      case 'hello':
+        this.speaksProtocol1 = frame.protocol === undefined
+        return void this.daemon.welcome(frame.release).then(
+          (welcome) => this.write(welcome),
+          () => this.socket.destroy(),
+        )
+      case 'call':
+        return void this.answer(frame)
+      case 'cancel':
+        return this.calls.get(frame.id)?.abort()
+      case 'stop':
+        return this.daemon.stop()
+      default:
+        noCaseLeft(frame)
+    }
   }
 
   private async answer({ id, method, request }: Extract<ClientFrame, { type: 'call' }>): Promise<void> {
@@ -108,13 +123,16 @@ export class Peer {
     try {
       const value =
         method === 'configure'
-          ? await this.configure(understood(context, request))
+          ? await this.configure(parseRequest(context, request))
           : await this.call(method, request, controller.signal)
-      this.write({ type: 'reply', id, value })
+      // JSON has no `undefined`, and a reply with no value is not a frame.
+      this.write({ type: 'reply', id, value: value ?? null })
     } catch (error) {
       const { code, detail } = asRefusal(error)
-      if (!(error instanceof Refusal) && !controller.signal.aborted) this.owner.warn(error)
-      this.write({ type: 'refusal', id, code, detail })
+      if (!(error instanceof Refusal) && !controller.signal.aborted) this.daemon.warn(error)
+      // A plugin in plain JavaScript can put anything in a refusal.
+      const retry = error instanceof RuntimeClosing
+      this.write({ type: 'refusal', id, code: asText(code), detail: asText(detail), ...(retry && { retry }) })
     } finally {
       this.calls.delete(id)
       this.lastActive = performance.now()
@@ -124,7 +142,7 @@ export class Peer {
   private async configure(next: Context): Promise<null> {
     // Chained, so that two in a row cannot both connect and leave a server that never counts as gone.
     const before = this.connection?.catch(() => undefined)
-    const connection = Promise.resolve(before).then((connected) => connected ?? this.owner.connect(next))
+    const connection = Promise.resolve(before).then((connected) => connected ?? this.daemon.connect(next))
     this.connection = connection
     if (await before) await (await connection).configure(next)
     else await connection
@@ -132,7 +150,7 @@ export class Peer {
   }
 
   private async call(method: string, request: unknown, signal: AbortSignal): Promise<unknown> {
-    const checked = understood<unknown>(strictRequests.get(method), request)
+    const checked = parseRequest<unknown>(strictRequests.get(method), request)
     if (!this.connection) throw new Refusal('INVALID_ARGUMENT', 'Call configure first.')
     const { service } = await this.connection
     return service[method as Method](checked as never, signal)
@@ -140,15 +158,15 @@ export class Peer {
 
   private write(frame: RuntimeFrame): void {
     // A client that stops reading gets nothing more read from it, so its replies cannot pile up.
-    if (!writeFrame(this.socket, frame)) this.socket.pause()
+    if (!writeFrame(this.socket, this.speaksProtocol1 ? toProtocol1(frame) : frame)) this.socket.pause()
   }
 
-  private turnAway({ code, detail }: Refusal): void {
+  private refuseConnection({ code, detail }: Refusal): void {
     this.write({ type: 'refusal', code, detail })
-    this.hangUp()
+    this.disconnect()
   }
 
-  private hangUp(): void {
+  private disconnect(): void {
     this.socket.destroySoon()
     setTimeout(() => this.socket.destroy(), 1000).unref()
   }

@@ -1,19 +1,15 @@
 import { randomBytes, randomUUID } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { asRefusal, errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 
 export function runDirectoryOf(dataDir: string): string {
   return join(dataDir, 'run')
 }
 
-export function unusable(dataDir: string, error: unknown): Refusal {
-  // By name, since an embedded runtime has its own copy of the class.
-  if (error instanceof Error && error.name === 'Refusal') return asRefusal(error)
-  return new Refusal(
-    'UNAVAILABLE',
-    `The data directory ${dataDir} cannot be used (${messageOf(error)}). Free some space or make it writable, or set SUBAGENT_DATA_DIR to a folder on a local disk.`,
-  )
+export function dataDirRefusal(dataDir: string, error: unknown): Refusal {
+  const detail = `The data directory ${dataDir} cannot be used (${messageOf(error)}). Free some space or make it writable, or set SUBAGENT_DATA_DIR to a folder on a local disk.`
+  return refusalIn(error) ?? new Refusal('UNAVAILABLE', detail)
 }
 
 /** Renames `from` to `to`, unless that name is taken. */

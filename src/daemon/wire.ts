@@ -1,8 +1,16 @@
 import type { Socket } from 'node:net'
 import * as z from 'zod'
-import { errorCode } from '../runtime/contract/errors.ts'
+import { vocabulary } from './vocabulary.ts'
 
 // One JSON object per line. Every release must understand `hello`, `welcome`, `stop` and `bye` as they are here.
+
+/**
+ * Raise it when a runtime could send what a server of the last release would misread. Each side then
+ * translates for the older one, as in `protocol-1.ts`. New calls, arguments and settings need no new number.
+ */
+export const PROTOCOL = 2
+/** Absent in protocol 1. */
+const protocol = z.int().optional()
 
 /** Room for a 4 MB prompt and persona, however many escapes they need. */
 export const MAX_FRAME_CHARS = 64 * 1024 * 1024
@@ -21,8 +29,8 @@ export function isNewer(a: Release, b: Release): boolean {
 }
 
 export const clientFrame = z.discriminatedUnion('type', [
-  /** With no release it only looks, and asks no older runtime to leave. */
-  z.object({ type: z.literal('hello'), secret: z.string(), release: release.optional() }),
+  /** With no release it asks no older runtime to leave. */
+  z.object({ type: z.literal('hello'), secret: z.string(), release: release.optional(), protocol }),
   z.object({ type: z.literal('call'), id: z.int(), method: z.string(), request: z.unknown() }),
   z.object({ type: z.literal('cancel'), id: z.int() }),
   z.object({ type: z.literal('stop') }),
@@ -35,18 +43,36 @@ const welcome = z.object({
   pid: z.int(),
   embedded: z.boolean(),
   agents: z.int(),
+  protocol,
+  vocabulary: vocabulary.optional(),
 })
 export type Welcome = z.infer<typeof welcome>
 
 export const runtimeFrame = z.discriminatedUnion('type', [
   welcome,
   z.object({ type: z.literal('reply'), id: z.int(), value: z.unknown() }),
-  /** With no id, the connection itself is refused. */
-  z.object({ type: z.literal('refusal'), id: z.int().optional(), code: errorCode, detail: z.string() }),
+  z.object({
+    type: z.literal('refusal'),
+    /** With none, the connection itself is refused. */
+    id: z.int().optional(),
+    code: z.string(),
+    detail: z.string(),
+    /** The runtime is closing, and the next one will take the call. */
+    retry: z.boolean().optional(),
+  }),
   /** The runtime is leaving with nothing live, so nobody needs to start another until the next call. */
   z.object({ type: z.literal('bye') }),
 ])
 export type RuntimeFrame = z.infer<typeof runtimeFrame>
+
+/** A code that its reader does not know, from a plugin or a newer release, moves into the text. */
+export function withKnownCode<Code extends string>(
+  { code, detail }: { code: string; detail: string },
+  codes: readonly Code[],
+): { code: Code | 'UNAVAILABLE'; detail: string } {
+  const known = codes.find((each) => each === code)
+  return known ? { code: known, detail } : { code: 'UNAVAILABLE', detail: `${code}: ${detail}` }
+}
 
 export function writeFrame(socket: Socket, frame: RuntimeFrame | ClientFrame): boolean {
   return !socket.writable || socket.write(`${JSON.stringify(frame)}\n`)

@@ -9,7 +9,7 @@ import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { type Daemon, startDaemon } from '../../src/daemon/daemon.ts'
-import { journalIn } from '../../src/daemon/journal.ts'
+import { runtimeLogIn } from '../../src/daemon/runtime-log.ts'
 import { Link } from '../../src/daemon/link.ts'
 import { connectToOwner } from '../../src/daemon/lock.ts'
 import { secretOf } from '../../src/daemon/run-directory.ts'
@@ -62,19 +62,6 @@ test.each([
   expect(await root.list()).toMatchObject([{ status: 'running' }])
 })
 
-test('an argument or a method of a newer release is refused, not ignored', async () => {
-  const world = await createWorld()
-  await daemon(world)
-  const link = (await Link.open(world.dataDir)) as Link
-  await link.call('configure', await contextOf(world)())
-
-  for (const method of ['start', 'teleport', 'constructor'])
-    await expect(link.call(method, { callId: '1', prompt: 'work', novel: true })).rejects.toThrow(
-      /^UNAVAILABLE.*runtime stop/,
-    )
-  expect(world.logs()).toEqual([])
-})
-
 test('a client that stops reading is no longer read from, and holds up neither the others nor a stop', async () => {
   const world = await createWorld({ script: () => 'x'.repeat(200_000) })
   const running = await daemon(world)
@@ -106,7 +93,7 @@ test('a server that configures twice in a row still counts as gone when it leave
   await daemon(world)
   const link = (await Link.open(world.dataDir)) as Link
   const context = await contextOf(world)()
-  await Promise.all([link.call('configure', context), link.call('configure', context)])
+  await Promise.all([link.configure(context), link.configure(context)])
   await link.call('start', { callId: '1', prompt: 'work' })
   await link.call('wait', { until: 'all' })
 
@@ -227,7 +214,7 @@ test('a runtime whose data directory is deleted ends its agents and leaves', asy
 test("the runtime's own log stays within two files of about 1 MB, and keeps the latest", async () => {
   const { dataDir } = await createWorld()
   secretOf(dataDir)
-  const note = journalIn(dataDir)
+  const note = runtimeLogIn(dataDir)
 
   for (let count = 0; count < 1000; count++) note(`entry ${count} ${'x'.repeat(10_000)}`)
 

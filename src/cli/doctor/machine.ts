@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { rm, statfs, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { secretOf, unusable } from '../../daemon/run-directory.ts'
+import { secretOf, dataDirRefusal } from '../../daemon/run-directory.ts'
 import { findPrograms } from '../../providers/in-process/shell/programs.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { gitIn, lineOf } from '../../runtime/git/git.ts'
@@ -24,7 +24,7 @@ export async function checkDataDirectory({ dataDir }: Context): Promise<CheckRes
     if (freeMb >= MIN_FREE_MB) return { status: 'ok', message: `${dataDir} can be written.` }
     return { status: 'warning', message: `${dataDir} has ${freeMb} MB left. Free some, or run "subagent-mcp prune".` }
   } catch (error) {
-    throw unusable(dataDir, error)
+    throw dataDirRefusal(dataDir, error)
   }
 }
 

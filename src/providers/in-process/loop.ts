@@ -31,7 +31,8 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
       current = turn
       // The log already holds the input of the turn in which it is read.
       if (!conversation) conversation = new Conversation(model.name, launch.history())
-      else if (turn.input !== undefined) conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars })
+      else if (turn.input !== undefined)
+        conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars })
       for (const text of project.notes.splice(0)) turn.record({ type: 'note', text })
       const output = turn.output ? [structuredOutput(turn.output)] : []
       const { tools: served, withheld } = await servers.list(turn)

@@ -86,6 +86,11 @@ export const requests = {
 export type Method = keyof typeof requests
 export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 
+/** Whether a call gives an agent something to act on. Such a call has an id, so that it is done once. */
+export function takesEffect(request: object): boolean {
+  return 'callId' in request
+}
+
 /** `idle` waits on its children, `ready` can be continued, `done` is a one-shot that has ended. */
 export type Status = 'running' | 'idle' | 'ready' | 'done'
 

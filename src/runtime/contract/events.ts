@@ -4,7 +4,10 @@ import { report, settlement, stopReason, usage } from './notice.ts'
 import { mode, sandbox } from './settings.ts'
 import { toolFilter } from './tool-filter.ts'
 
-/** Raise it for any change that an older release would misread, and keep reading the old one. */
+/**
+ * An older release keeps a log that has an event type or a word unknown to it, but skips an unknown field. So a
+ * change that it must not overlook needs a new event type, or else a new format. Keep reading the old ones.
+ */
 export const FORMAT = 1
 export const DESCRIPTOR_VERSION = 1
 

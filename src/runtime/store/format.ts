@@ -16,11 +16,19 @@ export class DamagedLog extends Error {
 }
 
 const stamp = z.object({ seq: z.int(), at: z.number() })
-const newer = z.union([
+const newerVersion = z.union([
   z.object({ type: z.literal('header'), format: z.number().gt(FORMAT) }),
   z.object({ type: z.literal('descriptor'), version: z.number().gt(DESCRIPTOR_VERSION) }),
 ])
 const OPENING: readonly Event['type'][] = ['header', 'descriptor', 'rights']
+
+/** Whether it fails for a word that this release does not know: a type of event or of part, a stop reason, a mode. */
+function hasUnknownWord(value: unknown, { issues }: z.ZodError): boolean {
+  return issues.some(({ code, path }) => {
+    const given = path.reduce((inner: unknown, key) => Object(inner)[key], value)
+    return (code === 'invalid_union' || code === 'invalid_value') && typeof given === 'string'
+  })
+}
 
 export function stampEvents(events: readonly Event[], firstSeq: number, at: number): Logged[] {
   return events.map((each, index) => ({ ...each, seq: firstSeq + index, at }))
@@ -41,11 +49,15 @@ export function decode(bytes: Buffer, path: string): { events: Logged[]; length:
     const value = parseJson(bytes.toString('utf8', length, end))
     if (value === undefined && lineBreak === -1) break
     const parsed = event.safeParse(value)
-    if (!parsed.success && newer.safeParse(value).success) {
+    const stamped = stamp.safeParse(value).data
+    const isInSequence = stamped?.seq === events.length
+    if (
+      parsed.error &&
+      (newerVersion.safeParse(value).success || (isInSequence && hasUnknownWord(value, parsed.error)))
+    ) {
       throw new DamagedLog('unsupported', `${path} was written by a newer release of subagent-mcp`, events)
     }
-    const stamped = stamp.safeParse(value).data
-    if (!parsed.success || stamped?.seq !== events.length) throw corrupt()
+    if (!parsed.success || !isInSequence) throw corrupt()
     if (events.length < OPENING.length && parsed.data.type !== OPENING[events.length]) throw corrupt()
     if (parsed.data.type === 'header' && basename(path) !== `${parsed.data.id}.jsonl`) {
       throw new DamagedLog('corrupt', `${path} holds the session of another agent`)

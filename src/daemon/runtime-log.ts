@@ -5,7 +5,7 @@ import { ellipsize } from '../runtime/util/text.ts'
 const MAX_BYTES = 1024 * 1024
 
 /** The runtime's own log: at most two files of 1 MB. It is given no prompts, answers or environments. */
-export function journalIn(dataDir: string): (entry: unknown) => void {
+export function runtimeLogIn(dataDir: string): (entry: unknown) => void {
   const path = join(dataDir, 'runtime.log')
   return (entry) => {
     const text = ellipsize(entry instanceof Error ? (entry.stack ?? entry.message) : String(entry), 4000)

@@ -1,0 +1,88 @@
+import type { Shape, Vocabulary } from './vocabulary.ts'
+import { type RuntimeFrame, withKnownCode } from './wire.ts'
+
+// The protocol of release 0.1.0, whose servers and runtimes are still met. What is written here describes
+// that release, so it must not follow the rest of the code.
+
+/** Its servers ignore a refusal with any other code, and wait for ever. */
+const CODES = [
+  'INVALID_ARGUMENT',
+  'NO_PROVIDER',
+  'DUPLICATE_PROVIDER',
+  'UNSUPPORTED_CAPABILITY',
+  'UNKNOWN_AGENT',
+  'UNAUTHORIZED',
+  'NOT_RESUMABLE',
+  'DEPTH_EXCEEDED',
+  'LIMIT_EXCEEDED',
+  'BAD_CONFIG',
+  'UNAVAILABLE',
+] as const
+
+/** It has no `retry` field: exactly this text stands for it. */
+const RETRY_DETAIL = 'The runtime is closing. Call again once it has restarted.'
+
+export function toProtocol1(frame: RuntimeFrame): RuntimeFrame {
+  if (frame.type !== 'refusal') return frame
+  const { code, detail } = withKnownCode(frame, CODES)
+  return { type: 'refusal', id: frame.id, code, detail: frame.retry ? RETRY_DETAIL : detail }
+}
+
+export function fromProtocol1(frame: RuntimeFrame): RuntimeFrame {
+  return frame.type === 'refusal' ? { ...frame, retry: frame.detail === RETRY_DETAIL } : frame
+}
+
+function fields(names: string, others: Vocabulary = {}): Shape {
+  return { ...Object.fromEntries(names.split(' ').map((name) => [name, true])), ...others }
+}
+
+const mode = ['continuable', 'one-shot']
+const sandbox = ['read-only', 'workspace-write', 'full-access']
+
+const settings = fields('provider model allowedRoots allowedDomains plugins', {
+  sandbox,
+  reportDelivery: ['wakeup', 'quiet'],
+  limits: fields(
+    'maxDepth maxConcurrent maxExternal maxAgentsPerTree maxTokensPerTree maxStepsPerTurn maxTurnSeconds maxSilentSeconds resultChars waitSeconds',
+  ),
+  endpoints: {
+    '*': fields('baseUrl apiKeyEnv contextTokens maxOutputTokens', {
+      api: ['anthropic', 'openai-responses', 'openai-chat', 'google', 'deepseek'],
+    }),
+  },
+  providers: {
+    '*': fields('description command args env passEnv model', {
+      driver: ['codex', 'claude-code', 'acp', 'dsh-sdk'],
+      sandbox: ['provider-managed'],
+    }),
+  },
+  mcpServers: {
+    '*': fields('command args env cwd url headers disabled', { type: ['stdio', 'http', 'streamable-http', 'sse'] }),
+  },
+  agents: { '*': fields('description provider model persona tools denyTools maxDepth toolName', { sandbox, mode }) },
+})
+
+/** Its runtimes do not say what they know. */
+export const VOCABULARY_1: Vocabulary = {
+  configure: fields('server hostPid workspace dataDir env settingsFile depth notes', { settings }),
+  start: fields(
+    'callId prompt label agent provider model persona tools denyTools outputSchema cwd maxDepth worktree forkFrom',
+    {
+      mode,
+      sandbox,
+    },
+  ),
+  send: fields('callId agentId message interrupt'),
+  interrupt: fields('agentId tree'),
+  report: fields('callId output'),
+  wait: fields('agentIds deadline adopt', { until: ['all', 'any'] }),
+  collect: fields('about again except whole'),
+  markRead: fields('noticeIds'),
+  wake: fields('hostPid'),
+  list: fields('parentId all query after limit', { scope: ['children', 'descendants'] }),
+  definitions: {},
+  read: fields('agentId offset limit', { view: ['answer', 'transcript', 'diff'] }),
+  survey: {},
+  events: fields('agentId offset'),
+  remove: fields('agentId dryRun', { take: fields('running unmerged unread') }),
+}
