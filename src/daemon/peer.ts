@@ -33,8 +33,6 @@ export interface PeerDeps {
 
 const strictRequests = new Map(Object.entries(requests).map(([method, schema]) => [method, schema.strict()]))
 
-const asText = (value: unknown): string => String(value)
-
 function isSameSecret(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
   return timingSafeEqual(digest(a), digest(b))
@@ -132,7 +130,7 @@ export class Peer {
       if (!(error instanceof Refusal) && !controller.signal.aborted) this.daemon.warn(error)
       // A plugin in plain JavaScript can put anything in a refusal.
       const retry = error instanceof RuntimeClosing
-      this.write({ type: 'refusal', id, code: asText(code), detail: asText(detail), ...(retry && { retry }) })
+      this.write({ type: 'refusal', id, code: String(code), detail: String(detail), ...(retry && { retry }) })
     } finally {
       this.calls.delete(id)
       this.lastActive = performance.now()

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
 
 export const interruptAgent = defineTool({
@@ -12,7 +13,8 @@ export const interruptAgent = defineTool({
   }),
   output: { agent_id: z.string(), accepted: z.boolean() },
   readOnly: false,
-  async run({ agent_id, tree }, { service }) {
+  async run({ agent_id, tree, ...rest }, { service }) {
+    allHandled(rest)
     const { agentId, wasLive } = await service.interrupt({ agentId: agent_id, tree })
     const text = wasLive
       ? `${agentId} is being stopped. Its settlement will follow.`

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import type { Definition, Row } from '../runtime/contract/api.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { moreAt, offsetOf } from './cursor.ts'
 import { type Answer, defineTool } from './definition.ts'
 
@@ -51,7 +52,8 @@ export const listAgents = defineTool({
   }),
   output: { agents: z.array(z.looseObject({})), next_cursor: z.string().optional() },
   readOnly: true,
-  async run({ scope = 'children', query, cursor }, { service }) {
+  async run({ scope = 'children', query, cursor, ...rest }, { service }) {
+    allHandled(rest)
     if (scope !== 'definitions') {
       const { rows, more } = await service.list({ scope, query, after: cursor, limit: PAGE })
       return paged(rows, renderRow, (shown) =>

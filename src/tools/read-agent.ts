@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { stopReason as stopReasons } from '../runtime/contract/notice.ts'
 import { head, quote } from '../runtime/util/text.ts'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { moreAt, offsetOf } from './cursor.ts'
 import { defineTool } from './definition.ts'
 
@@ -27,7 +28,8 @@ export const readAgent = defineTool({
     next_cursor: z.string().optional(),
   },
   readOnly: true,
-  async run({ agent_id, view = 'answer', cursor }, { service, resultChars }) {
+  async run({ agent_id, view = 'answer', cursor, ...rest }, { service, resultChars }) {
+    allHandled(rest)
     const offset = offsetOf(cursor)
     const page = await service.read({ agentId: agent_id, view, offset, limit: resultChars })
     const { agentId, live, stopReason } = page

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
 
 export const report = defineTool({
@@ -10,7 +11,8 @@ export const report = defineTool({
   input: z.object({ output: z.string().describe('At most 4 MB, and 100 reports in a turn.') }),
   output: { message_id: z.string() },
   readOnly: false,
-  async run({ output }, { service }) {
+  async run({ output, ...rest }, { service }) {
+    allHandled(rest)
     const { noticeId } = await service.report({ output, callId: randomUUID() })
     return { body: () => ({ text: `Reported to your parent as ${noticeId}.`, structured: { message_id: noticeId } }) }
   },

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
 import { accepted, awaited, receiptOutput } from './receipt.ts'
 
@@ -20,7 +21,8 @@ export const sendMessage = defineTool({
   input: advertised.extend({ agent_id: z.string().optional(), subagent_id: z.string().optional() }),
   output: receiptOutput,
   readOnly: false,
-  async run({ agent_id, subagent_id, message, wait, interrupt }, call) {
+  async run({ agent_id, subagent_id, message, wait, interrupt, ...rest }, call) {
+    allHandled(rest)
     const agentId = agent_id || subagent_id
     if (agentId === undefined || (subagent_id ?? agentId) !== agentId) {
       throw new Refusal('INVALID_ARGUMENT', 'Name exactly one agent, in agent_id. list_agents shows the ids.')

@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
+import type { Request } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
-import { mode, sandbox } from '../runtime/contract/settings.ts'
+import { mode as modes, sandbox as sandboxes } from '../runtime/contract/settings.ts'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { type Answer, type CallContext, defineTool, type ToolDefinition } from './definition.ts'
 import { accepted, awaited, receiptOutput } from './receipt.ts'
 
@@ -12,7 +14,7 @@ const input = z.object({
     .boolean()
     .optional()
     .describe('Return the id at once. Use it to run several agents in parallel, then call wait_agent.'),
-  mode: mode.optional().describe('Default continuable. A one-shot agent takes no follow-up.'),
+  mode: modes.optional().describe('Default continuable. A one-shot agent takes no follow-up.'),
   agent: z.string().optional().describe('A named agent, from list_agents with scope "definitions".'),
   provider: z.string().optional().describe('What runs it, from the same list. Usually leave it out.'),
   model: z
@@ -32,7 +34,7 @@ const input = z.object({
       'A JSON Schema of type object (at most 64 KB, 32 levels). The validated value comes back as "structured".',
     ),
   cwd: z.string().optional().describe('Its working folder, inside the workspace.'),
-  sandbox: sandbox.optional().describe('Can only narrow the default.'),
+  sandbox: sandboxes.optional().describe('Can only narrow the default.'),
   worktree: z
     .boolean()
     .optional()
@@ -42,20 +44,48 @@ const input = z.object({
 type Input = z.infer<typeof input>
 
 async function run(given: Input, call: CallContext): Promise<Answer> {
-  const { description, run_in_background, deny_tools, output_schema, fork_from, ...same } = given
-  const options = {
-    ...same,
+  const {
+    prompt,
+    description,
+    run_in_background,
+    mode,
+    agent,
+    provider,
+    model,
+    persona,
+    tools,
+    deny_tools,
+    output_schema,
+    cwd,
+    sandbox,
+    worktree,
+    fork_from,
+    ...rest
+  } = given
+  allHandled(rest)
+  const request: Request<'start'> = {
+    callId: randomUUID(),
+    prompt,
     label: description,
+    mode,
+    agent,
+    provider,
+    model,
+    persona,
+    tools,
     denyTools: deny_tools,
     outputSchema: output_schema,
+    cwd,
+    sandbox,
+    worktree,
     forkFrom: fork_from,
   }
-  const receipt = await call.service.start({ ...options, callId: randomUUID() }, call.signal)
+  const receipt = await call.service.start(request, call.signal)
   if (run_in_background) return accepted(receipt)
   try {
     return await awaited(receipt, call)
   } finally {
-    // A person who presses Esc means the work. A child that is interrupted leaves its own children running.
+    // A person who presses Esc wants the work stopped. A child that is interrupted leaves its own children running.
     if (call.signal.aborted && call.cancelStops()) await call.service.interrupt({ agentId: receipt.agentId })
   }
 }

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
 
 export const waitAgent = defineTool({
@@ -22,7 +23,8 @@ export const waitAgent = defineTool({
     not_repeated: z.number().optional(),
   },
   readOnly: true,
-  async run({ agent_ids, until = 'all', timeout_seconds = Infinity }, call) {
+  async run({ agent_ids, until = 'all', timeout_seconds = Infinity, ...rest }, call) {
+    allHandled(rest)
     const named = agent_ids?.length ? agent_ids : undefined
     const seconds = Math.min(timeout_seconds, call.waitSeconds)
     call.awaiting(named ?? [])

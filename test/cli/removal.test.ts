@@ -7,6 +7,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { waitForSettlements } from '../../src/cli/outcome.ts'
 import { composeRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
+import { laterEvent } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -51,6 +52,23 @@ test('a damaged log does not cost its agent unmerged work, and by force leaves n
 
   expect([world.logs(), git('branch', '--list', 'subagent/*'), existsSync(folderOf(torn))]).toEqual([[], '', false])
   expect((await service.collect({})).notices).toEqual([])
+})
+
+test('rm and prune keep a log with an event of a newer release, unless they are forced', async () => {
+  const world = await createWorld()
+  const { agent_id: id } = JSON.parse((await world.cli(['run', 'work', '--json'])).stdout)
+  const log = world.logOf(id)
+  appendFileSync(log, laterEvent(readFileSync(log, 'utf8'), { type: 'checked', passed: true }))
+
+  expect(await world.cli(['rm', id])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/newer release.*--force/),
+  })
+  await world.cli(['prune', '--older-than', '0'])
+  expect(world.logs()).toEqual([log])
+
+  await world.cli(['rm', id, '--force'])
+  expect(world.logs()).toEqual([])
 })
 
 test('no force deletes a branch that the user has checked out, or a locked worktree', async () => {

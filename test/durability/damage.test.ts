@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gate } from '../support/gate.ts'
 import { createWorld } from '../support/world.ts'
-import { boot, calling, eventsIn, imageOf, intercept, logIn, never, systemError } from './support.ts'
+import { boot, calling, eventsIn, imageOf, intercept, laterEvent, logIn, never, systemError } from './support.ts'
 
 /** Two settled children, with no runtime on them. */
 async function stored() {
@@ -47,6 +47,12 @@ test.each([
   ["another agent's header", 'corrupt', (text: string) => text.replace(/sa_\w+/, 'sa_other')],
   ['a newer format', 'unsupported', (text: string) => text.replace('"format":1', '"format":2')],
   ['a newer descriptor', 'unsupported', (text: string) => text.replace('"version":1', '"version":2')],
+  ['an event of an unknown type', 'unsupported', (text: string) => text + laterEvent(text, { type: 'checked' })],
+  ['a part of an unknown type', 'unsupported', (text: string) => text.replace('{"type":"text"', '{"type":"image"')],
+  ['an unknown stop reason', 'unsupported', (text: string) => text.replace('"completed"', '"paused"')],
+  ['an unknown event out of sequence', 'corrupt', (text: string) => text + laterEvent('', { type: 'checked' })],
+  ['an event with no type', 'corrupt', (text: string) => text + laterEvent(text, {})],
+  ['a known event that lacks a field', 'corrupt', (text: string) => text + laterEvent(text, { type: 'note' })],
 ])('a stored log with %s is listed as %s, never rewritten, and harms no sibling', async (_, diagnostic, damage) => {
   const { id, sibling, log, reopen } = await stored()
   const damaged = edit(log, damage)
@@ -147,6 +153,21 @@ test('open sessions of a newer format are left for the release that can recover 
 
   expect(logs.map((log) => readFileSync(log, 'utf8'))).toEqual(newer)
   expect(readdirSync(join(dataDir, 'open'))).toHaveLength(2)
+})
+
+test("a child's settlement stays due while its parent's log is of a newer release, and is delivered afterwards", async () => {
+  const { world, parent, child, dataDir } = await crashedFamily()
+  const log = logIn(dataDir, parent)
+  const known = readFileSync(log, 'utf8')
+  edit(log, (text) => text + laterEvent(text, { type: 'checked' }))
+  const older = await boot(world, { dataDir, graceMs: 0 })
+  await (await older.connect()).service.wait({ agentIds: [child], until: 'all' })
+  await older.runtime.close()
+
+  edit(log, () => known)
+  await (await (await boot(world, { dataDir })).connect()).hear()
+
+  expect(eventsIn(log).filter(({ type }) => type === 'received')).toMatchObject([{ notice: { agent_id: child } }])
 })
 
 test.each([

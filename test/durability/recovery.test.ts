@@ -102,6 +102,22 @@ test('a child whose server does not come back is aborted with its inbox parked, 
   expect(await other.hear()).toMatchObject([{ earlier_turns: [{ output: 'two' }], output: 'three' }])
 })
 
+test('the tokens that a tree spent before a crash still count against its budget', async () => {
+  const spend = (input) => ({ ...calling('list_agents'), usage: { input, output: 0 } })
+  const world = await createWorld({
+    settings: { limits: { maxTokensPerTree: 100 } },
+    script: ({ results }) => (results.length === 0 ? spend(60) : never()),
+  })
+  await (await (await boot(world)).connect()).start('work')
+  await asked(world, 2)
+  const dataDir = imageOf(world)
+  world.model.script = ({ results }) => (results.length === 1 ? spend(50) : 'over budget')
+
+  const heard = await (await (await boot(world, { dataDir })).connect()).hear()
+
+  expect(heard).toMatchObject([{ stop_reason: 'limit', usage: { input_tokens: 110 } }])
+})
+
 test('a turn that is cut off three times is aborted with its inbox parked', async () => {
   const { world, id, dataDir: first } = await crashedInTurn()
   let dataDir = first

@@ -88,6 +88,11 @@ export function eventsIn(log: string): Logged[] {
   return lines.map((line) => JSON.parse(line))
 }
 
+/** The line that would come next in a log with this text. */
+export function laterEvent(log: string, event: object) {
+  return `${JSON.stringify({ ...event, seq: log.split('\n').length - 1, at: 1 })}\n`
+}
+
 export async function runningOn({ dataDir }: World) {
   const status = await runtimeStatus(dataDir)
   if (!status.running) throw new Error(`No runtime is running on ${dataDir}`)

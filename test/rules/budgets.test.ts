@@ -170,6 +170,25 @@ describe('a child stops at the named limit, and can be continued,', () => {
       usage: { input_tokens: 10 },
     })
   })
+
+  test('when its tree spent its tokens while it queued for a slot, and makes no request', async () => {
+    const s = await stage({ settings: { limits: { maxTokensPerTree: 100, maxConcurrent: 1 } } })
+    const parent = await s.hold('parent')
+    const slot = gate()
+    void parent.turn.queued(() => slot.pass())
+    const { agent_id: id } = await parent.call('subagent', { prompt: 'hold child', run_in_background: true })
+    const { turn } = await s.puppet.held('hold child')
+    const request = vi.fn(async () => {})
+    turn.step()
+    const queued = turn.queued(request)
+
+    parent.turn.record({ type: 'usage', usage: { input_tokens: 100, output_tokens: 0 } })
+    slot.open()
+
+    await expect(queued).rejects.toThrow(/maxTokensPerTree/)
+    expect(request).not.toHaveBeenCalled()
+    await expect.poll(() => s.logged(id, 'settled')).toMatchObject([{ notice: limited('maxTokensPerTree') }])
+  })
 })
 
 test('the clocks stand still while a turn is queued or waits on its children', async () => {

@@ -135,6 +135,20 @@ test("a child's descendants work in its worktree, or in one of their own that st
   expect(s.git('ls-tree', '--name-only', `subagent/${own?.agent_id}`)).toBe('a.txt\nown.txt\nshared.txt')
 })
 
+test("a parent is credited with its children's files, but not with those on a child's own branch", async () => {
+  const script = plays({
+    lead: [calling('subagent', { prompt: 'shared' }), calling('subagent', { prompt: 'own', worktree: true })],
+    shared: [writes('shared.txt', 'x')],
+    own: [writes('own.txt', 'x')],
+  })
+  const s = await repository({ 'a.txt': '' }, { script })
+
+  const { changed_files, output } = await s.run('lead')
+
+  expect(output).toMatch(/Branch: subagent.*own\.txt/s)
+  expect(changed_files).toEqual(['shared.txt'])
+})
+
 test('a worktree without a repository or a commit is refused, and nothing is created', async () => {
   const s = await repository({})
   await expect(s.begin('x', { worktree: true })).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'first commit'))

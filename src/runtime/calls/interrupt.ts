@@ -1,3 +1,4 @@
+import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { checkLive, ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -10,8 +11,9 @@ export function interruptedBy({ activation }: Caller): string {
 export async function interrupt(
   { agents, live }: Core<'agents' | 'live'>,
   caller: Caller,
-  { agentId, tree = false }: Request<'interrupt'>,
+  { agentId, tree = false, ...rest }: Request<'interrupt'>,
 ): Promise<Replies['interrupt']> {
+  allHandled(rest)
   checkLive(caller)
   const { id } = ownDescendant(agents, caller, agentId)
   const activation = live.get(id)

@@ -1,3 +1,4 @@
+import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request, Row } from '../contract/api.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -29,7 +30,7 @@ function rowOf(live: LiveAgents, catalog: Catalog, stored: CatalogRow, deep: boo
   }
 }
 
-function isWanted(row: Row, { all, query }: Request<'list'>): boolean {
+function isWanted(row: Row, { all, query }: Pick<Request<'list'>, 'all' | 'query'>): boolean {
   if (!all && 'status' in row && row.status === 'done') return false
   const words =
     'diagnostic' in row ? [row.agent_id, row.diagnostic] : [row.agent_id, row.label, row.provider, row.status]
@@ -41,20 +42,21 @@ function page(
   live: LiveAgents,
   catalog: Catalog,
   parent: AgentId | undefined,
-  request: Request<'list'>,
+  { scope, all, query, after, limit, ...rest }: Omit<Request<'list'>, 'parentId'>,
 ): Replies['list'] | undefined {
-  const deep = request.scope === 'descendants'
+  allHandled(rest)
+  const deep = scope === 'descendants'
   const rows: Row[] = []
-  let skipping = request.after !== undefined
+  let skipping = after !== undefined
   for (const stored of walk(catalog, parent, deep)) {
     if (skipping) {
-      skipping = stored.id !== request.after
+      skipping = stored.id !== after
       continue
     }
     if (!live.has(stored.id) && !catalog.refresh(stored)) return undefined
     const row = rowOf(live, catalog, catalog.get(stored.id) ?? stored, deep)
-    if (!isWanted(row, request)) continue
-    if (rows.length === request.limit) return { rows, more: true }
+    if (!isWanted(row, { all, query })) continue
+    if (rows.length === limit) return { rows, more: true }
     rows.push(row)
   }
   if (skipping) throw new Refusal('INVALID_ARGUMENT', 'That cursor is not from this list. List again without it.')
@@ -64,10 +66,9 @@ function page(
 export async function list(
   { agents, live }: Core<'agents' | 'live'>,
   caller: Caller,
-  request: Request<'list'>,
+  { parentId, ...request }: Request<'list'>,
 ): Promise<Replies['list']> {
-  const parent =
-    request.parentId === undefined ? caller.activation?.agent : ownDescendant(agents, caller, request.parentId)
+  const parent = parentId === undefined ? caller.activation?.agent : ownDescendant(agents, caller, parentId)
   const catalog = agents.catalogOf(workspaceKeyOf(caller.context.workspace))
   await catalog.scan()
   for (;;) {

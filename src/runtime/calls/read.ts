@@ -1,3 +1,4 @@
+import { allHandled } from '../util/exhaustive.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { ownDescendant } from '../engine/authority.ts'
@@ -28,8 +29,9 @@ async function viewOf(agent: Agent, view: Request<'read'>['view'], { env }: Cont
 export async function read(
   { agents, live }: Core<'agents' | 'live'>,
   caller: Caller,
-  { agentId, view, offset, limit = Infinity }: Request<'read'>,
+  { agentId, view, offset, limit = Infinity, ...rest }: Request<'read'>,
 ): Promise<Replies['read']> {
+  allHandled(rest)
   const agent = ownDescendant(agents, caller, agentId)
   const whole = await viewOf(agent, view, caller.context)
   if (offset > whole.length)

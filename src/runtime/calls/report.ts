@@ -1,3 +1,4 @@
+import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { noticeIdFor } from '../contract/ids.ts'
@@ -8,8 +9,9 @@ import type { Core } from '../engine/core.ts'
 export async function report(
   { delivery, ports }: Core<'delivery' | 'ports'>,
   caller: Caller,
-  { callId, output }: Request<'report'>,
+  { callId, output, ...rest }: Request<'report'>,
 ): Promise<Replies['report']> {
+  allHandled(rest)
   const { activation, context } = caller
   if (!activation) {
     throw new Refusal(

@@ -27,24 +27,6 @@ const preparedShape = z.object({
   notes: z.array(z.string()).optional(),
 })
 
-/** The options that `planStart` acts on. A new one fails the type checker until it is handled and named here. */
-type Planned =
-  | 'prompt'
-  | 'label'
-  | 'mode'
-  | 'agent'
-  | 'provider'
-  | 'model'
-  | 'persona'
-  | 'tools'
-  | 'denyTools'
-  | 'outputSchema'
-  | 'cwd'
-  | 'sandbox'
-  | 'maxDepth'
-  | 'worktree'
-  | 'forkFrom'
-
 /** All that is needed to create a child. */
 interface StartPlan {
   depth: number
@@ -55,7 +37,7 @@ interface StartPlan {
 }
 
 /** The call's options with what its named agent fixes. */
-function withNamed(options: StartOptions, named: AgentDefinition | undefined): StartOptions {
+function withNamedAgent(options: StartOptions, named: AgentDefinition | undefined): StartOptions {
   const fixed = { ...options, mode: options.mode ?? named?.mode, worktree: options.worktree ?? named?.worktree }
   for (const key of ['provider', 'model', 'persona'] as const) {
     if (named?.[key] === undefined) continue
@@ -177,38 +159,54 @@ export async function planStart(
   checkText('prompt', asked.prompt)
   checkSize('persona', asked.persona ?? '')
   const named = asked.agent === undefined ? undefined : await core.ports.namedAgent(context, asked.agent)
-  const options = withNamed(asked, named)
-  const { persona } = options
-  allHandled(options as Omit<StartOptions, Planned>)
+  const {
+    agent: _named,
+    prompt,
+    label,
+    mode,
+    provider: providerName,
+    model: askedModel,
+    persona,
+    tools,
+    denyTools,
+    outputSchema: askedSchema,
+    cwd: askedCwd,
+    sandbox: askedSandbox,
+    maxDepth: askedDepth,
+    worktree,
+    forkFrom,
+    ...rest
+  } = withNamedAgent(asked, named)
+  allHandled(rest)
   const namedCap = named?.maxDepth === 'provider-managed' ? undefined : named?.maxDepth
-  const { depth, maxDepth } = grantDepth(caller, [options.maxDepth, namedCap])
-  const sandbox = grantSandbox(caller, named, options.sandbox)
-  const outputSchema = options.outputSchema && (await acceptSchema(options.outputSchema))
+  const { depth, maxDepth } = grantDepth(caller, [askedDepth, namedCap])
+  const sandbox = grantSandbox(caller, named, askedSandbox)
+  const outputSchema = askedSchema && (await acceptSchema(askedSchema))
 
-  const provider = chooseProvider(core, caller, options)
+  const provider = chooseProvider(core, caller, { provider: providerName, forkFrom, model: askedModel })
   if (provider.capabilities.toolFilter) {
     const known = [...core.ports.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
-    checkToolNames([...(options.tools ?? []), ...(options.denyTools ?? [])], known)
+    checkToolNames([...(tools ?? []), ...(denyTools ?? [])], known)
   }
-  const toolFilter = grantTools(caller, named, options)
-  const { model, notes: modelNotes } = chooseModel(provider, context, options.model, named?.preferredModel)
+  const toolFilter = grantTools(caller, named, { tools, denyTools })
+  const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
   checkCapabilities(provider, [
     ['outputSchema', 'output_schema', outputSchema],
-    ['depthLimit', 'a numeric maxDepth', options.maxDepth ?? namedCap],
+    ['depthLimit', 'a numeric maxDepth', askedDepth ?? namedCap],
     ['toolFilter', 'tools or deny_tools, whether asked for or inherited', toolFilter],
     ['persona', 'persona', persona],
     ['model', 'model', model],
   ])
 
-  const source = forkSource(core.agents, caller, provider, options.forkFrom)
-  const cwd = chooseCwd(caller, options.cwd, source, sandbox)
+  const source = forkSource(core.agents, caller, provider, forkFrom)
+  const cwd = chooseCwd(caller, askedCwd, source, sandbox)
   const entries = source ? finishedHistoryOf(source.events()) : []
   const origin = (source ?? parent)?.session.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
   const parentSandbox = parent && sandboxOf(caller)
   const delegation = { context, cwd, sandbox, parentSandbox, model, inheritedModel, persona, toolFilter, signal }
-  const prepared = await prepare(provider, delegation, options.mode)
-  const isolated = options.worktree ? await planWorktree(id, cwd, context) : undefined
+  const prepared = await prepare(provider, delegation, mode)
+  const isolated = worktree ? await planWorktree(id, cwd, context) : undefined
   const notes = [parent ? [] : context.notes, named?.notes, modelNotes, prepared.notes, isolated?.notes].flatMap(
     (some) => some ?? [],
   )
@@ -219,7 +217,7 @@ export async function planStart(
       type: 'descriptor',
       version: DESCRIPTOR_VERSION,
       mode: prepared.mode,
-      label: ellipsize(oneLine(head(options.label?.trim() || options.prompt.trim(), 1000)), LABEL_CHARS),
+      label: ellipsize(oneLine(head(label?.trim() || prompt.trim(), 1000)), LABEL_CHARS),
       provider: provider.name,
       driver: provider.driver.name,
       model: prepared.model,

@@ -1,3 +1,4 @@
+import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -16,7 +17,11 @@ function areOwnersKnown({ agents, servers }: Core<'agents' | 'servers'>, { conte
 }
 
 /** Takes over the children of servers that are gone. */
-function adopt({ agents, servers }: Core<'agents' | 'servers'>, caller: Caller, only: string[] | undefined): void {
+function adoptOrphans(
+  { agents, servers }: Core<'agents' | 'servers'>,
+  caller: Caller,
+  only: string[] | undefined,
+): void {
   const children = orphansIn(agents, servers, caller.context).filter(({ id }) => only?.includes(id) ?? true)
   for (const child of children) child.appendOrRemember({ type: 'adopted', server: caller.context.server })
 }
@@ -29,19 +34,20 @@ function workingOrUnread(agents: Agents, caller: Caller): string[] {
 export async function wait(
   core: Core<'agents' | 'live' | 'servers' | 'topics'>,
   caller: Caller,
-  request: Request<'wait'>,
+  { agentIds: asked, until, deadline, adopt, ...rest }: Request<'wait'>,
   signal?: AbortSignal,
 ): Promise<Replies['wait']> {
+  allHandled(rest)
   const { agents, live, topics } = core
   const { activation, context } = caller
-  const limit = { deadline: request.deadline, signal }
+  const limit = { deadline, signal }
   // Each look-up may read a log.
-  const named = request.agentIds && [...new Set(request.agentIds)].map((id) => ownDescendant(agents, caller, id).id)
-  const adopts = request.adopt && !activation
-  const only = request.adopt === 'named' ? named : undefined
+  const named = asked && [...new Set(asked)].map((id) => ownDescendant(agents, caller, id).id)
+  const adopts = adopt && !activation
+  const only = adopt === 'named' ? named : undefined
   if (adopts) {
     await topics.until([SERVERS], () => areOwnersKnown(core, caller), limit)
-    adopt(core, caller, only)
+    adoptOrphans(core, caller, only)
   }
   const agentIds = [...new Set(named ?? workingOrUnread(agents, caller))]
 
@@ -52,11 +58,11 @@ export async function wait(
     return !live.has(id)
   }
   const isOver = (): boolean =>
-    agentIds.length === 0 || (request.until === 'all' ? agentIds.every(hasEnded) : agentIds.some(hasEnded))
+    agentIds.length === 0 || (until === 'all' ? agentIds.every(hasEnded) : agentIds.some(hasEnded))
   const watched = [...agentIds, reportsTo(activation?.agent.id ?? workspaceKeyOf(context.workspace))]
   const waiting = topics.until(watched, () => isOver() || hasWakingReport(agents, caller), limit)
   const ended = await (activation?.whileWaiting(waiting) ?? waiting)
   // A server may have gone meanwhile, and its child's settlement would be given now and again later.
-  if (adopts) adopt(core, caller, only)
+  if (adopts) adoptOrphans(core, caller, only)
   return { agentIds, timedOut: !ended }
 }

@@ -43,7 +43,7 @@ export function grantDepth(
 export function grantTools(
   { activation }: Caller,
   named: NamedAgent | undefined,
-  { tools, denyTools }: StartOptions,
+  { tools, denyTools }: Pick<StartOptions, 'tools' | 'denyTools'>,
 ): ToolFilter | undefined {
   const bound = combineFilters(
     activation?.agent.session.descriptor.toolFilter,

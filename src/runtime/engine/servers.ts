@@ -43,6 +43,9 @@ export class Servers {
     const call = {}
     const isLatest = (): boolean => this.latestWakes.get(hostPid) === call
     this.latestWakes.set(hostPid, call)
-    return { isLatest, end: () => void (isLatest() && this.latestWakes.delete(hostPid)) }
+    const end = (): void => {
+      if (isLatest()) this.latestWakes.delete(hostPid)
+    }
+    return { isLatest, end }
   }
 }

@@ -3,7 +3,7 @@ const UNKNOWN_HOST_SECONDS = 45
 
 /** How long a call may wait, by the host's `clientInfo.name`: its default timeout, less a margin. */
 export function hostWaitSeconds(host: string | undefined, sendsProgress: boolean): number {
-  switch (host) {
+  switch (host ?? '') {
     // No timeout to speak of. After 120 s it moves the call to the background, and wakes its model with the result.
     case 'claude-code':
       return 1500
