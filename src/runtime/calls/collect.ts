@@ -4,6 +4,7 @@ import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { orphansIn, unreadOf } from '../engine/unread.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 /** No result has room for more. */
 const MOST_AT_ONCE = 200
@@ -12,10 +13,11 @@ const MOST_AT_ONCE = 200
 export function collect(
   { agents, live, servers }: Core<'agents' | 'live' | 'servers'>,
   caller: Caller,
-  request: Request<'collect'>,
+  { about: aboutIds, except: exceptIds, again, whole, ...rest }: Request<'collect'>,
 ): Replies['collect'] {
-  const about = new Set(request.about)
-  const except = new Set(request.except)
+  allHandled(rest)
+  const about = new Set(aboutIds)
+  const except = new Set(exceptIds)
   const unread = unreadOf(agents, caller)
     .map(({ notice }) => notice)
     .filter((notice) => about.has(notice.agent_id) || !(isSettlement(notice) && except.has(notice.agent_id)))
@@ -28,11 +30,11 @@ export function collect(
     const status = live.get(agentId)?.status
     return status ? [{ agentId, status }] : []
   })
-  const repeated = request.again ? [...about].filter((id) => !settled.has(id) && !live.has(id)) : []
+  const repeated = again ? [...about].filter((id) => !settled.has(id) && !live.has(id)) : []
   const repeats = repeated.flatMap((id) => ownDescendant(agents, caller, id).session.lastSettlement ?? [])
-  const taken = request.whole ? ordered : ordered.slice(0, MOST_AT_ONCE)
+  const taken = whole ? ordered : ordered.slice(0, MOST_AT_ONCE)
   const clip = (notice: Notice): Notice =>
-    request.whole ? notice : clipNotice(notice, caller.context.settings.limits.resultChars)
+    whole ? notice : clipNotice(notice, caller.context.settings.limits.resultChars)
   const orphans = caller.activation ? [] : orphansIn(agents, servers, caller.context)
   return {
     notices: [...taken, ...repeats].map(clip),

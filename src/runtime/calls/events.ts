@@ -5,6 +5,7 @@ import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 /** A reply must fit in a frame of the socket, however long the log. */
 const REPLY_BYTES = 4 * 1024 * 1024
@@ -13,10 +14,11 @@ const REPLY_BYTES = 4 * 1024 * 1024
 export function events(
   { agents, live }: Core<'agents' | 'live'>,
   caller: Caller,
-  { agentId, offset }: Request<'events'>,
+  { agentId, offset, ...rest }: Request<'events'>,
 ): Replies['events'] {
+  allHandled(rest)
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
-  // The root may watch any log of its workspace, a damaged one too, and need not have it all parsed for each look.
+  // The root may watch any log of its workspace, a damaged one too, and without parsing all of it on each call.
   const isRootWatching = !caller.activation && isAgentId(agentId) && agents.store.has({ workspaceKey, id: agentId })
   const id = isRootWatching ? agentId : ownDescendant(agents, caller, agentId).id
   const { more, ...read } = tail(agents.store.pathOf({ workspaceKey, id }), offset, REPLY_BYTES)

@@ -3,18 +3,24 @@ import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { ownedBy } from '../engine/unread.ts'
 import type { Pending } from '../session/session.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
-export function markRead({ agents }: Core<'agents'>, caller: Caller, { noticeIds }: Request<'markRead'>): null {
-  const among = (pending: Pending[]): string[] =>
+export function markRead(
+  { agents }: Core<'agents'>,
+  caller: Caller,
+  { noticeIds, ...rest }: Request<'markRead'>,
+): null {
+  allHandled(rest)
+  const markedIn = (pending: Pending[]): string[] =>
     pending.map(({ notice }) => notice.notice_id).filter((id) => noticeIds.includes(id))
   if (caller.activation) {
     const { agent } = caller.activation
-    const notices = among(agent.session.unread)
+    const notices = markedIn(agent.session.unread)
     if (notices.length > 0) agent.append({ type: 'read', notices })
     return null
   }
   for (const child of ownedBy(agents, caller.context)) {
-    const notices = among(child.session.outbox)
+    const notices = markedIn(child.session.outbox)
     if (notices.length === 0) continue
     child.appendOrRemember({ type: 'delivered', notices })
     agents.closeIfDone(child)

@@ -10,6 +10,7 @@ import { Refusal } from '../contract/errors.ts'
 import type { Worktree } from '../contract/events.ts'
 import { type AgentId, isAgentId } from '../contract/ids.ts'
 import type { Catalog } from '../store/catalog.ts'
+import { allHandled } from '../util/exhaustive.ts'
 import { DamagedLog } from '../store/format.ts'
 import { type SessionKey, workspaceKeyOf } from '../store/store.ts'
 import { discardWorktree, hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
@@ -23,11 +24,11 @@ interface Member {
 }
 
 /** Children first, so that a removal which is cut off leaves no agent without its parent. */
-function familyOf(catalog: Catalog, id: AgentId): AgentId[] {
-  return [...catalog.childrenOf(id).flatMap((child) => familyOf(catalog, child.id)), id]
+function subtreeOf(catalog: Catalog, id: AgentId): AgentId[] {
+  return [...catalog.childrenOf(id).flatMap((child) => subtreeOf(catalog, child.id)), id]
 }
 
-function memberAt(agents: Agents, { workspaceKey, id }: SessionKey): Member {
+function readMember(agents: Agents, { workspaceKey, id }: SessionKey): Member {
   try {
     const agent = agents.find({ workspaceKey, id })
     return { id, agent, worktree: agent?.session.descriptor.worktree }
@@ -45,7 +46,7 @@ function refusalToRemove(id: string, why: string, fix: string): Refusal {
 
 async function checkRemovable(
   { id, agent, worktree, damaged }: Member,
-  { take }: Request<'remove'>,
+  take: Request<'remove'>['take'],
   { context: { env, dataDir } }: Caller,
 ): Promise<void> {
   const blocker = worktree && (await removalBlocker(worktree, env))
@@ -78,11 +79,11 @@ async function checkRemovable(
 export async function remove(
   { agents, live }: Core<'agents' | 'live'>,
   caller: Caller,
-  request: Request<'remove'>,
+  { agentId, take, dryRun, ...rest }: Request<'remove'>,
 ): Promise<Replies['remove']> {
+  allHandled(rest)
   const { store } = agents
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
-  const { agentId, take } = request
   if (caller.activation) throw new Refusal('UNAUTHORIZED', 'Only the user removes agents. Ask your parent.')
   const id =
     isAgentId(agentId) && store.has({ workspaceKey, id: agentId }) ? agentId : ownDescendant(agents, caller, agentId).id
@@ -104,19 +105,19 @@ export async function remove(
       )
   }
   const sizes = (): string =>
-    familyOf(catalog, id)
+    subtreeOf(catalog, id)
       .map((each) => statSync(store.pathOf({ workspaceKey, id: each }), { throwIfNoEntry: false })?.size)
       .join()
 
   checkNotLive()
   const checked = sizes()
-  const members = familyOf(catalog, id).map((each) => memberAt(agents, { workspaceKey, id: each }))
-  for (const member of members) await checkRemovable(member, request, caller)
+  const members = subtreeOf(catalog, id).map((each) => readMember(agents, { workspaceKey, id: each }))
+  for (const member of members) await checkRemovable(member, take, caller)
   // A follow-up may have come, and even settled, while git was being asked. No await from here until the logs are gone.
   checkNotLive()
   if (sizes() !== checked) throw refusalToRemove(id, 'was used just now', 'Try again')
   const removed = members.map((member) => member.id)
-  if (request.dryRun) return { removed }
+  if (dryRun) return { removed }
 
   for (const { id: each, agent } of members) {
     const notices = agent?.session.outbox.map(({ notice }) => notice.notice_id) ?? []

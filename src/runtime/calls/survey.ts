@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
-import type { Activity, Replies } from '../contract/api.ts'
+import type { Activity, Replies, Request } from '../contract/api.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { emptyActivity, foldActivity } from '../session/activity.ts'
@@ -9,6 +9,7 @@ import { list } from './list.ts'
 import type { Catalog } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 /** Surveying must not stall the children that are working. */
 const BYTES_BETWEEN_PAUSES = 256 * 1024
@@ -52,7 +53,12 @@ async function readAppended(
 }
 
 /** Every agent of the workspace with its activity, for the command line and the dashboard. No model is served it. */
-export async function survey(core: Core<'agents' | 'live'>, caller: Caller): Promise<Replies['survey']> {
+export async function survey(
+  core: Core<'agents' | 'live'>,
+  caller: Caller,
+  request: Request<'survey'>,
+): Promise<Replies['survey']> {
+  allHandled(request)
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
   const catalog = core.agents.catalogOf(workspaceKey)
   const { rows } = await list(core, caller, { scope: 'descendants', all: true })

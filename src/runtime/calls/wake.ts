@@ -4,6 +4,7 @@ import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { ownedBy } from '../engine/unread.ts'
 import type { Pending } from '../session/session.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 /** A notice must stay unread from one poll to the next: a tool call in progress may be about to carry it. */
 const POLL_MS = 500
@@ -14,9 +15,10 @@ const wokenFor = new WeakSet<Pending>()
 export async function wake(
   { agents, live, servers }: Core<'agents' | 'live' | 'servers'>,
   _: Caller,
-  { hostPid }: Request<'wake'>,
+  { hostPid, ...rest }: Request<'wake'>,
   signal?: AbortSignal,
 ): Promise<Replies['wake']> {
+  allHandled(rest)
   const { isLatest, end } = servers.beginWake(hostPid)
   try {
     let seen = new Set<Pending>()
