@@ -15,7 +15,7 @@ const shape: z.ZodType<Shape> = z.lazy(() =>
 export const vocabulary = z.record(z.string(), shape)
 export type Vocabulary = z.infer<typeof vocabulary>
 
-function shapesOf(schemas: Record<string, z.core.$ZodType>): Vocabulary {
+export function vocabularyOf(schemas: Record<string, z.core.$ZodType>): Vocabulary {
   return Object.fromEntries(Object.entries(schemas).map(([key, schema]) => [key, shapeOf(schema)]))
 }
 
@@ -24,7 +24,7 @@ function shapeOf(schema: z.core.$ZodType): Shape {
   if (schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault) return shapeOf(schema.unwrap())
   if (schema instanceof z.ZodArray) return shapeOf(schema.element)
   if (schema instanceof z.ZodEnum) return schema.options.map(String)
-  if (schema instanceof z.ZodObject) return shapesOf(schema.shape)
+  if (schema instanceof z.ZodObject) return vocabularyOf(schema.shape)
   if (!(schema instanceof z.ZodRecord)) return true
   const [keys, values] = [shapeOf(schema.keyType), shapeOf(schema.valueType)]
   if (Array.isArray(keys)) return Object.fromEntries(keys.map((key) => [key, values]))
@@ -32,7 +32,7 @@ function shapeOf(schema: z.core.$ZodType): Shape {
 }
 
 export function ownVocabulary(): Vocabulary {
-  return shapesOf({ ...requests, configure: context })
+  return vocabularyOf({ ...requests, configure: context })
 }
 
 export function shapeAt(shapes: Vocabulary, key: string): Shape | undefined {

@@ -1,0 +1,222 @@
+import { spawnSync } from 'node:child_process'
+import { mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
+import { contextSource } from '../../src/config/context.ts'
+import { RuntimeClient } from '../../src/daemon/client.ts'
+import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
+import { VOCABULARY_1 } from '../../src/daemon/protocol-1.ts'
+import { vocabularyOf } from '../../src/daemon/vocabulary.ts'
+import { VERSION } from '../../src/runtime/util/version.ts'
+import { calling, killRuntime, never, runningOn } from '../durability/support.ts'
+import { gate } from '../support/gate.ts'
+import type { McpHost } from '../support/mcp-host.ts'
+import { createWorld, type World } from '../support/world.ts'
+import { CHECKOUT, run } from './searching.ts'
+
+const RELEASE = { version: '0.1.0', commit: '4e10bc0' }
+const isInHistory = spawnSync('git', ['cat-file', '-e', RELEASE.commit], { cwd: CHECKOUT }).status === 0
+
+/** Its own source, dependencies and build. */
+let released: string
+
+beforeAll(async () => {
+  if (!isInHistory) return
+  released = realpathSync(mkdtempSync(join(tmpdir(), 'sa-released-')))
+  await run('git', ['archive', '--output', join(released, 'source.tar'), RELEASE.commit], { cwd: CHECKOUT })
+  await run('tar', ['-xf', 'source.tar'], { cwd: released })
+  await run('npm', ['ci', '--no-audit', '--no-fund'], { cwd: released })
+  await run('node', ['scripts/build.js'], { cwd: CHECKOUT })
+  return () => rmSync(released, { recursive: true })
+}, 600_000)
+
+beforeEach(({ skip }) => skip(!isInHistory, `This clone lacks ${RELEASE.commit}. Run "git fetch --unshallow".`))
+
+const releasedServer = (world: World) => world.server({ entry: join(released, 'dist/server.js') })
+
+/** Answers with everything that the child was told, so a follow-up shows what it remembers. */
+const recalling = ({ messages, input }) =>
+  input === 'hang' ? never() : messages.flatMap(({ role, text }) => (role === 'user' ? [text] : [])).join('+')
+
+async function useEveryTool({ call }: McpHost) {
+  const { agent_id, result } = await call('subagent', { prompt: 'one' })
+  expect(result.output).toBe('one')
+  await call('send_message', { agent_id, message: 'two' })
+  expect((await call('wait_agent', { agent_ids: [agent_id] })).text).toContain('one+two')
+  await call('send_message', { agent_id, message: 'hang' })
+  expect((await call('list_agents')).agents).toContainEqual(expect.objectContaining({ agent_id, status: 'running' }))
+  await call('interrupt_agent', { agent_id })
+  expect((await call('wait_agent', { agent_ids: [agent_id] })).text).toContain('aborted')
+  expect((await call('read_agent', { agent_id, view: 'transcript' })).text).toMatch(/one.*two/s)
+  expect((await call('send_message', { agent_id: 'sa_0', message: 'x' })).text).toMatch(/^UNKNOWN_AGENT/)
+  expect((await call('report', { output: 'x' })).text).toMatch(/^UNAUTHORIZED/)
+  return agent_id
+}
+
+describe('a released server, beside the runtime of this build,', () => {
+  async function besideNewRuntime(world: World) {
+    await (await world.server()).call('list_agents')
+    onTestFinished(async () => expect(await runtimeStatus(world.dataDir)).toMatchObject({ version: VERSION }))
+    return releasedServer(world)
+  }
+
+  test('serves every tool, and its commands work', async () => {
+    const world = await createWorld({ script: recalling })
+    const id = await useEveryTool(await besideNewRuntime(world))
+
+    const how = { cwd: world.workspace, env: world.env }
+    expect(await run(process.execPath, [join(released, 'dist/server.js'), 'ls'], how)).toContain(id)
+  })
+
+  test('gets the cause of a refusal whose code it does not know', async () => {
+    const world = await createWorld()
+    const plugin = `import { Refusal } from ${JSON.stringify(join(CHECKOUT, 'dist/index.js'))}
+      const prepare = () => { throw new Refusal('NOVEL', 'Why.') }
+      export default (runtime) => runtime.registerProvider({
+        name: 'odd', description: '', driver: { name: 'odd', open() {} }, capabilities: {}, prepare, prepareContinuable: prepare,
+      })`
+    world.setSettings({ plugins: [world.write(join(world.root, 'odd.mjs'), plugin)] })
+    const { call } = await besideNewRuntime(world)
+
+    const { text } = await call('subagent', { prompt: 'work', provider: 'odd' }, { timeout: 60_000 })
+
+    expect(text).toBe('UNAVAILABLE: NOVEL: Why.')
+  })
+})
+
+describe('a server of this build, beside a released runtime that is at work,', () => {
+  async function busyWorld() {
+    const work = gate()
+    const world = await createWorld({
+      script: async (request) => (request.input === 'busy' ? work.pass().then(() => 'done') : recalling(request)),
+    })
+    const old = await releasedServer(world)
+    const { agent_id: busy } = await old.call('subagent', { prompt: 'busy', run_in_background: true })
+    return { world, old, busy, work }
+  }
+
+  test('serves every tool, and replaces the runtime only when that work is done', async () => {
+    const { world, old, busy, work } = await busyWorld()
+    const host = await world.server()
+
+    const agent_id = await useEveryTool(host)
+    expect(await runningOn(world)).toMatchObject({ version: RELEASE.version })
+    work.open()
+
+    expect((await old.call('wait_agent', { agent_ids: [busy] })).notices).toMatchObject([{ output: 'done' }])
+    await expect
+      .poll(() => runtimeStatus(world.dataDir), { interval: 500 })
+      .not.toMatchObject({ version: RELEASE.version })
+    expect((await host.call('send_message', { agent_id, message: 'three', wait: true })).text).toMatch(
+      /one\+two.*three/,
+    )
+    expect(await runningOn(world)).toMatchObject({ version: VERSION })
+  })
+
+  test('names an argument that the runtime would drop, and starts nothing', async () => {
+    const { world } = await busyWorld()
+    const release = { version: VERSION, builtAt: 0 }
+    const context = contextSource({ env: world.env, cwd: world.workspace })
+    const client = new RuntimeClient({ release, context, launch: () => expect.unreachable() })
+    onTestFinished(() => client.close())
+
+    const started = client.service.start({ callId: '1', prompt: 'work', novel: true } as never)
+
+    await expect(started).rejects.toThrow(/older build \(0\.1\.0\).*must wait for the new one: novel\./)
+    expect(world.logs()).toHaveLength(1)
+  })
+
+  test('knows exactly which calls, arguments and settings that runtime takes', async () => {
+    const { requests } = await import(join(released, 'src/runtime/api.ts'))
+    const { context } = await import(join(released, 'src/runtime/settings.ts'))
+
+    expect(VOCABULARY_1).toEqual(vocabularyOf({ ...requests, configure: context }))
+  })
+})
+
+describe('a data directory', () => {
+  const git = (world: World, ...args: string[]) =>
+    run('git', ['-c', 'user.name=Test', '-c', 'user.email=test@example.com', ...args], {
+      cwd: world.workspace,
+      env: world.env,
+    })
+
+  function script(request) {
+    const { input, results } = request
+    if (input === 'lead') return results.length > 0 ? 'led' : calling('subagent', { prompt: 'nested' })
+    if (!input.endsWith('.txt')) return recalling(request)
+    return results.length > 0 ? 'written' : calling('write_file', { path: input, content: input })
+  }
+
+  async function everythingIn({ call }: McpHost) {
+    const { agents } = await call('list_agents', { scope: 'descendants' })
+    const read = async (agent_id, view) => (await call('read_agent', { agent_id, view })).structured?.text
+    const views = agents.flatMap(({ agent_id }) => ['answer', 'transcript', 'diff'].map((view) => read(agent_id, view)))
+    return { agents, views: await Promise.all(views) }
+  }
+
+  test.for([
+    ['of the release opens whole in this build', releasedServer, (world: World) => world.server()],
+    ['of this build opens whole in the release', (world: World) => world.server(), releasedServer],
+  ] as const)('%s, and its children go on', async ([, writer, reader]) => {
+    const world = await createWorld({ script })
+    await git(world, 'init')
+    await git(world, 'commit', '--allow-empty', '-m', 'Begin')
+    const first = await writer(world)
+    const plain = await first.call('subagent', { prompt: 'one' })
+    const fork = await first.call('subagent', { prompt: 'forked', fork_from: plain.agent_id })
+    const branched = await first.call('subagent', { prompt: 'a.txt', worktree: true })
+    await first.call('subagent', { prompt: 'lead' })
+    const before = await everythingIn(first)
+    await first.close()
+    await stopRuntime(world.dataDir)
+    const logs = new Map(world.logs().map((log) => [log, readFileSync(log, 'utf8')]))
+
+    const second = await reader(world)
+    const send = async ({ agent_id }, message) =>
+      (await second.call('send_message', { agent_id, message, wait: true })).result
+
+    expect(before.agents).toHaveLength(5)
+    expect(await everythingIn(second)).toEqual(before)
+    expect((await send(plain, 'two')).output).toBe('one+two')
+    expect((await send(fork, 'two')).output).toMatch(/^one\+.*forked\+two$/s)
+    expect((await send(branched, 'b.txt')).branch).toBe(branched.result.branch)
+    expect(await git(world, 'ls-tree', '--name-only', branched.result.branch as string)).toBe('a.txt\nb.txt')
+    for (const [log, text] of logs) expect(readFileSync(log, 'utf8').slice(0, text.length)).toBe(text)
+  })
+
+  test('of the release that a crash left gives this build its queued message and its unread answer', async () => {
+    const world = await createWorld({ script: recalling })
+    const old = await releasedServer(world)
+    const cut = await old.call('subagent', { prompt: 'hang', run_in_background: true })
+    await old.call('send_message', { agent_id: cut.agent_id, message: 'queued' })
+    const unread = await old.call('subagent', { prompt: 'unread', run_in_background: true })
+    await expect.poll(() => world.events(unread.agent_id).at(-1)?.type).toBe('settled')
+    await old.close()
+    await killRuntime(world)
+
+    const { call } = await world.server()
+
+    expect((await call('wait_agent')).notices).toContainEqual(expect.objectContaining({ output: 'unread' }))
+    const { result } = await call('send_message', { agent_id: cut.agent_id, message: 'go on', wait: true })
+    expect(result.output).toMatch(/queued.*go on/s)
+  })
+})
+
+test('a plugin of the release, which imports the released library, runs and refuses in this build', async () => {
+  const world = await createWorld({ settings: { plugins: [join(released, 'examples/counter.mjs')] } })
+  const { call } = await world.server()
+  const off = await world.server({ env: { COUNTER_OFF: '1' } })
+
+  const { agent_id } = await call('subagent', { prompt: 'one two', provider: 'counter' })
+
+  expect((await call('send_message', { agent_id, message: 'three', wait: true })).result.output).toMatch(/3 in all/)
+  expect((await off.call('subagent', { prompt: 'x', provider: 'counter' })).text).toMatch(/^BAD_CONFIG: The counter/)
+})
+
+test('the library still exports every name that the release did', async () => {
+  const names = async (folder) => Object.keys(await import(join(folder, 'dist/index.js')))
+
+  expect(await names(CHECKOUT)).toEqual(expect.arrayContaining(await names(released)))
+})
