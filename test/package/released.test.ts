@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process'
-import { mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
+import { appendFileSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
@@ -9,7 +9,7 @@ import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { VOCABULARY_1 } from '../../src/daemon/protocol-1.ts'
 import { vocabularyOf } from '../../src/daemon/vocabulary.ts'
 import { VERSION } from '../../src/runtime/util/version.ts'
-import { calling, killRuntime, never, runningOn } from '../durability/support.ts'
+import { calling, killRuntime, laterEvent, never, runningOn } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import type { McpHost } from '../support/mcp-host.ts'
 import { createWorld, type World } from '../support/world.ts'
@@ -201,6 +201,21 @@ describe('a data directory', () => {
     expect((await call('wait_agent')).notices).toContainEqual(expect.objectContaining({ output: 'unread' }))
     const { result } = await call('send_message', { agent_id: cut.agent_id, message: 'go on', wait: true })
     expect(result.output).toMatch(/queued.*go on/s)
+  })
+
+  test('keeps, in the release too, a log that announces a later format before its first new event', async () => {
+    const world = await createWorld()
+    const { agent_id } = await (await world.server()).call('subagent', { prompt: 'one' })
+    await stopRuntime(world.dataDir)
+    const log = world.logOf(agent_id)
+    for (const event of [{ type: 'header', format: 2 }, { type: 'novel' }]) {
+      appendFileSync(log, laterEvent(readFileSync(log, 'utf8'), event))
+    }
+
+    const { text } = await (await releasedServer(world)).call('send_message', { agent_id, message: 'two' })
+
+    expect(await runningOn(world)).toMatchObject({ version: RELEASE.version })
+    expect(text).toMatch(/written by a newer release/)
   })
 })
 
