@@ -13,7 +13,7 @@ import { isNewer, PROTOCOL, type Release } from './wire.ts'
 
 const TICK_MS = 250
 const IDLE_MS = 10_000
-/** A tool call is a few calls in a row. This much quiet means that none is halfway. */
+/** One tool call makes several service calls in a row. After this much quiet, none is halfway. */
 const QUIET_MS = 50
 const MAX_LINGER_MS = 1000
 
@@ -117,7 +117,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
   const stopped: Promise<void> = stopping.promise.then(async (why) => {
     clearInterval(watch)
     await runtime.close()
-    // The waits that the last settlements ended still have their notices to fetch.
+    // Servers whose waits have just ended need a moment to fetch their notices.
     const giveUp = performance.now() + MAX_LINGER_MS
     while (!isQuiet() && performance.now() < giveUp) await setTimeout(10)
     warn(`stopped: ${why}`)

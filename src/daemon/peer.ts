@@ -50,7 +50,7 @@ function parseRequest<Value>(schema: z.ZodType<Value> | undefined, request: unkn
 
 /** The runtime's end of one connection. */
 export class Peer {
-  /** Has shown the secret. */
+  /** Whether the client has sent the right secret. */
   trusted = false
   lastActive = performance.now()
   readonly calls = new Map<number, AbortController>()
@@ -169,7 +169,7 @@ export class Peer {
     setTimeout(() => this.socket.destroy(), 1000).unref()
   }
 
-  /** Ends its waits, and stops no agent. */
+  /** Ends this connection's pending calls. Its agents go on. */
   private closed(): void {
     clearTimeout(this.helloTimer)
     for (const controller of this.calls.values()) controller.abort()

@@ -6,7 +6,7 @@ export async function runUntilStopped(daemon: Daemon<unknown>): Promise<never> {
   // One plugin's stray promise is no reason to cut every agent off.
   process.on('unhandledRejection', (error) => daemon.warn(error))
   process.on('uncaughtExceptionMonitor', (error) => daemon.warn(error))
-  // Whoever started it may be long gone.
+  // The process that started this one may have closed these pipes.
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners('error').on('error', () => {})
   await daemon.stopped
   process.exit(0)

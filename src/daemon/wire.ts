@@ -53,7 +53,7 @@ export const runtimeFrame = z.discriminatedUnion('type', [
   z.object({ type: z.literal('reply'), id: z.int(), value: z.unknown() }),
   z.object({
     type: z.literal('refusal'),
-    /** With none, the connection itself is refused. */
+    /** With no id, the connection itself is refused. */
     id: z.int().optional(),
     code: z.string(),
     detail: z.string(),

@@ -32,7 +32,7 @@ export class Plugins {
   private async run(plugin: string, context: Context, contexts: Map<string, Context>): Promise<void> {
     const undos: (() => void)[] = []
     try {
-      // Node remembers a failed import, so a mended file needs a new address.
+      // Node remembers a failed import, so a fixed file must be imported under a new URL.
       const loaded: unknown = await import(`${pathToFileURL(plugin).href}?attempt=${this.failures}`)
       const parsed = pluginModule.safeParse(loaded)
       if (!parsed.success) throw new Error('its default export must be a function that takes the runtime')

@@ -6,7 +6,7 @@ import type { Core } from '../engine/core.ts'
 import { orphansIn, unreadOf } from '../engine/unread.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
-/** No result has room for more. */
+/** More notices than this never fit in one tool result. */
 const MOST_AT_ONCE = 200
 
 /** The caller's unread notices. It marks none of them read. */

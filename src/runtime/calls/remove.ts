@@ -17,7 +17,7 @@ import { discardWorktree, hasUnmergedWork, removalBlocker } from '../git/worktre
 
 interface Member {
   id: AgentId
-  /** Of a damaged session, only if it is still held in memory. */
+  /** For a damaged session, present only if it is still held in memory. */
   agent?: Agent
   worktree?: Worktree
   damaged?: DamagedLog

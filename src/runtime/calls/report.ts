@@ -40,7 +40,7 @@ export async function report(
   }
   const { seq } = agent.session
   await agent.sync()
-  // It is safe now: if the parent's disk refuses it, it goes with the next notice.
+  // The report is on disk. If the parent's log refuses it now, it is delivered with the next notice.
   await delivery.deliver(agent, seq).catch(ports.warn)
   return { noticeId }
 }

@@ -35,7 +35,7 @@ export async function send(
   const message = messageFrom(caller, callId, text)
   if (agent.session.known.has(message.id)) return acknowledge(live, agent, message.id)
   admit(caller, closing, signal)
-  // A full inbox that is parked must still take the message that sets it going.
+  // A parked inbox must accept a message even when full, since only a message restarts it.
   if (agent.session.inbox.length >= MAX_INBOX && agent.session.parked === undefined) {
     throw new Refusal(
       'LIMIT_EXCEEDED',

@@ -16,7 +16,7 @@ const BYTES_BETWEEN_PAUSES = 256 * 1024
 
 /** A log's activity so far, so that a second survey reads only what was appended. */
 interface ReadSoFar {
-  /** Tells the file from one that was put in its place. */
+  /** Detects a log that was replaced by another file. */
   identity: string
   offset: number
   activity: Activity
@@ -52,7 +52,7 @@ async function readAppended(
   }
 }
 
-/** Every agent of the workspace with its activity, for the command line and the dashboard. No model is served it. */
+/** Every agent of the workspace with its activity, for the command line and the dashboard. Not offered to models. */
 export async function survey(
   core: Core<'agents' | 'live'>,
   caller: Caller,

@@ -41,7 +41,7 @@ export async function wait(
   const { agents, live, topics } = core
   const { activation, context } = caller
   const limit = { deadline, signal }
-  // Each look-up may read a log.
+  // Repeated ids are dropped first, since each look-up may read a whole log.
   const named = asked && [...new Set(asked)].map((id) => ownDescendant(agents, caller, id).id)
   const adopts = adopt && !activation
   const only = adopt === 'named' ? named : undefined

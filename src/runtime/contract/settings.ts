@@ -83,7 +83,7 @@ const provider = z.strictObject({
 })
 export type ProviderSettings = z.infer<typeof provider>
 
-/** As hosts write them. */
+/** An MCP server, in the form that hosts' own configuration uses. */
 const mcpServer = z.strictObject({
   type: z.enum(['stdio', 'http', 'streamable-http', 'sse']).optional(),
   command: name.optional(),

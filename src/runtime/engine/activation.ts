@@ -74,12 +74,12 @@ export class Activation {
     return this.begun.done
   }
 
-  /** Once there is one it takes no more messages: the next one begins a new activation. */
+  /** Once this is set, the activation takes no more messages: the next message begins a new one. */
   get settlement(): Settlement | undefined {
     return this.settled
   }
 
-  /** Present while the disk refuses what must be written for it to go on. */
+  /** Set while the activation is stuck on a write that the disk refuses. */
   get fault(): Refusal | undefined {
     return this.refused
   }

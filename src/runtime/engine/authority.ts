@@ -20,7 +20,7 @@ function findInWorkspace(agents: Agents, caller: Caller, text: string): Agent {
   )
 }
 
-/** For sending and forking. */
+/** The caller's direct child: the only kind of agent that it may message or fork. */
 export function ownChild(agents: Agents, caller: Caller, id: string): Agent {
   const agent = findInWorkspace(agents, caller, id)
   if (agent.parentId === caller.activation?.agent.id) return agent
@@ -30,7 +30,7 @@ export function ownChild(agents: Agents, caller: Caller, id: string): Agent {
   )
 }
 
-/** For interrupting, waiting and reading. */
+/** Any agent below the caller, which it may interrupt, wait for or read. */
 export function ownDescendant(agents: Agents, caller: Caller, id: string): Agent {
   const agent = findInWorkspace(agents, caller, id)
   if (!caller.activation || agent.session.header.ancestors.includes(caller.activation.agent.id)) return agent

@@ -15,7 +15,7 @@ export interface Ports {
   toolNames: (context: Context) => string[]
   /** The named agents on offer: those of the settings, then those of agent files. */
   namedAgents: (context: Context) => Promise<ReadonlyMap<string, AgentDefinition>>
-  /** One of them. Refuses with the reason where there is none. */
+  /** Finds a named agent, or refuses with the reason why it is missing. */
   namedAgent: (context: Context, name: string) => Promise<AgentDefinition>
   /** The provider for a start that names none. `model` is the call's, or else its parent's. */
   defaultProvider: (context: Context, offered: Provider[], model: string | undefined) => string

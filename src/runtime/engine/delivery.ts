@@ -54,7 +54,7 @@ export class Delivery {
       if (!(error instanceof DamagedLog)) throw error
       // A parent that a newer release wrote is sound, so its notices stay due for that release.
       if (error.damage === 'unsupported') return
-      // A damaged parent hears nothing more. The child's own log still has it all.
+      // A damaged parent log can take no more notices. They stay readable in the child's log.
     }
     child.append({ type: 'delivered', notices: due.map(({ notice }) => notice.notice_id) })
     agents.closeIfDone(child)

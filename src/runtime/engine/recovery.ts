@@ -41,13 +41,13 @@ async function load(agents: Agents, marker: Marker): Promise<Agent[]> {
   try {
     const agent = agents.find(marker)
     if (!agent) return []
-    // A retried call is acknowledged on the strength of what the killed runtime wrote, and may not have synced.
+    // The killed runtime may not have synced this log, and a retried call will be acknowledged from it.
     agents.store.syncNames(agent, agent.intactLog())
     await agent.sync()
     return [agent]
   } catch (error) {
     if (!(error instanceof DamagedLog)) throw error
-    // A newer release's session is that release's to recover.
+    // A log that a newer release wrote is left for that release to recover.
     return error.damage === 'unsupported' ? [] : [standIn(marker, error)]
   }
 }

@@ -110,7 +110,7 @@ function checkAllowed({ workspace, settings, settingsFile }: Context, cwd: strin
   )
 }
 
-/** For a follow-up: the user may have taken a folder back since. A worktree is ours. */
+/** Refuses a follow-up whose folder the user no longer allows. A worktree is always allowed. */
 export function checkStillAllowed(context: Context, cwd: string): void {
   if (!isWithin(realFolder(context.dataDir) ?? context.dataDir, cwd)) checkAllowed(context, cwd)
 }

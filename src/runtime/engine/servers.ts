@@ -1,6 +1,6 @@
 import type { Context } from '../contract/settings.ts'
 
-/** Which servers are there to read their notices. */
+/** Tracks which servers are connected, and so can read their children's notices. */
 export class Servers {
   private readonly connections = new Map<string, { count: number; context: Context }>()
   private readonly expected = new Set<string>()

@@ -3,7 +3,7 @@ import type { Context } from '../contract/settings.ts'
 import { type Deferred, deferred } from '../util/deferred.ts'
 
 export interface Slot {
-  /** Also resolves when the slot is released before its turn came. */
+  /** Resolves when the slot is free to use, or when it is released while still queued. */
   granted: Promise<void>
   release(): void
 }

@@ -45,5 +45,5 @@ export function reportsTo(parent: string): string {
   return `reports to ${parent}`
 }
 
-/** Raised when a server connects, and when the time for coming back after a crash is over. */
+/** Raised when a server connects, and when the grace period after a crash ends. */
 export const SERVERS = 'servers'

@@ -166,7 +166,7 @@ export class RunningTurn implements Turn {
           diagnostic: 'The runtime stopped during this turn, which cut it off. Send a message to go on.',
         }
       }
-      // Its side effects are out of our sight, so a crash must never run this message again.
+      // An external program's side effects are not logged, so a crash must never run this message again.
       await this.agent.sync()
       await this.takeExternalSlot()
     }
@@ -191,7 +191,7 @@ export class RunningTurn implements Turn {
     )
   }
 
-  /** What it said before a tool call would otherwise pass for its answer. */
+  /** Keeps text that the model wrote before a tool call from passing for its final answer. */
   private lacksAnswer({ output }: Outcome): boolean {
     // A resumed turn may have answered before the crash.
     if (this.answered || this.output || (this.input === undefined && this.steps === 0)) return false

@@ -60,7 +60,7 @@ export class WorkerHolder {
     if (this.held?.context !== context && canReopen) await this.close()
     signal.throwIfAborted()
     const driver = this.driver(context)
-    // Held from the start, so that one which opens after its turn has ended is still closed.
+    // Stored before it resolves, so that a worker which opens after its turn has ended is still closed.
     const held = (this.held ??= {
       opened: this.launch(driver, context, signal),
       context,
@@ -74,7 +74,7 @@ export class WorkerHolder {
     }
   }
 
-  /** After a failure the next turn starts from the log, not from what the worker remembers, which may lack this one. */
+  /** Closes the worker after a failed turn. Its memory may lack that turn, so the next one starts from the log. */
   async turnEnded(reason: StopReason): Promise<void> {
     if (reason === 'error' || (reason !== 'completed' && this.held?.inProcess)) await this.close()
   }

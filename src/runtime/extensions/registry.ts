@@ -72,7 +72,7 @@ export class Registry {
         `providers.${clash.name} in ${context.settingsFile} has the name of a registered provider. Rename it.`,
       )
     }
-    // Two plugins that were loaded for different connections meet only here.
+    // Plugins that different connections loaded can share a name, which shows only when one connection names both.
     const twin = registered.find(({ name }, index) => registered.findIndex((other) => other.name === name) < index)
     if (twin) {
       throw new Refusal(
@@ -108,7 +108,7 @@ export class Registry {
     )
   }
 
-  /** Each once, those of removed providers too. */
+  /** Every driver once, including those of removed providers. */
   allDrivers(): Driver[] {
     return [...new Set(this.drivers.map(({ driver }) => driver))]
   }

@@ -4,7 +4,7 @@ import { isOffered } from './registry.ts'
 interface Registration {
   setup: Setup
   plugin?: string
-  /** Takes its capability back from each activation that has it. */
+  /** Removes this setup's tools from every live agent that has them. */
   withdrawals: Set<() => void>
 }
 
@@ -36,7 +36,7 @@ export class Setups {
     for (const withdraw of registration.withdrawals) withdraw()
   }
 
-  /** All of them or, if one throws, none. */
+  /** Installs every setup on a child. If one throws, the others are undone. */
   install(child: Child): Installed {
     const capabilities = new Set<Capability>()
     const mine: (() => void)[] = []

@@ -45,7 +45,7 @@ function run(args: string[], cwd: string, env: Environment, input?: string | Buf
  * Settings that switch off each hook, and each filter that the repository's own config defines.
  * The filters of the user's config, such as LFS, stay.
  */
-async function disarm(cwd: string, env: Environment): Promise<string[][]> {
+async function configWithoutHooks(cwd: string, env: Environment): Promise<string[][]> {
   const fields = fieldsOf(
     await run(['config', '--list', '--name-only', '--show-scope', '-z'], cwd, { ...env, ...PROBE }),
   )
@@ -88,7 +88,7 @@ export async function gitIn(cwd: string, given: Environment, place: Environment 
     ['submodule.recurse', 'false'],
     ['user.name', 'subagent-mcp'],
     ['user.email', 'subagent-mcp@localhost'],
-    ...(await disarm(cwd, env)),
+    ...(await configWithoutHooks(cwd, env)),
   ]
   env.GIT_CONFIG_COUNT = String(overrides.length)
   for (const [index, [key, value]] of overrides.entries()) {

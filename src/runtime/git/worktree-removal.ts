@@ -9,12 +9,12 @@ import { inRepository, inWorktree, removeWorktree } from './worktree.ts'
 
 const ON_NO_OTHER_BRANCH = ['--not', '--exclude=subagent/*', '--branches', '--remotes']
 
-/** Not so once the repository was deleted or cloned anew. */
+/** False once the repository was deleted or cloned anew. */
 function isKnownToGit({ repository, path }: Worktree): boolean {
   return existsSync(join(repository, 'worktrees', basename(path)))
 }
 
-/** What git itself would not delete, even when forced. */
+/** Why git would refuse to delete this worktree or its branch, even when forced. */
 export async function removalBlocker(
   worktree: Worktree,
   env: Environment,

@@ -56,7 +56,7 @@ export function inRepository({ repository }: Worktree, env: Environment): Promis
   return gitIn(repository, env, { GIT_DIR: repository })
 }
 
-/** Not through its `.git` file, which a child might have pointed elsewhere. */
+/** Runs git in the worktree without reading its `.git` file, which a child might have pointed elsewhere. */
 export function inWorktree({ repository, path }: Worktree, env: Environment): Promise<Git> {
   return gitIn(path, env, { GIT_DIR: join(repository, 'worktrees', basename(path)), GIT_WORK_TREE: path })
 }

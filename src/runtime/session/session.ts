@@ -11,7 +11,7 @@ import type { MessageId } from '../contract/ids.ts'
 import { isSettlement, type Notice, type Settlement, type TurnOutcome, type Usage } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 
-/** A notice on its way. With `wakes` it starts a turn in a parent that has none. */
+/** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
   notice: Notice
   wakes: boolean
@@ -52,7 +52,7 @@ export interface Session {
   descriptor: Descriptor
   rights: Rights
   createdAt: number
-  /** Of the next event. */
+  /** The sequence number of the next event. */
   seq: number
   /** Has taken a message and not settled since. */
   live: boolean

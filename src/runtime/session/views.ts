@@ -9,7 +9,7 @@ export function answerOf(settlement: Settlement): string {
   return lone && !second && !diagnostic && !earlier ? lone : renderNotice(settlement)
 }
 
-/** The model chose it, and need not have chosen one of its tools. */
+/** A tool's name is the model's text, and may be any string. */
 function toolName(name: string): string {
   return JSON.stringify(oneLine(name))
 }

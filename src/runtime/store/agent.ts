@@ -37,7 +37,7 @@ export class Agent implements Marker {
     this.opening = events[0]?.type === 'turn-started' ? this.opening?.concat(logged) : undefined
   }
 
-  /** For what must take effect even if the log will not take it. It then holds in memory alone. */
+  /** Appends an event that must take effect even if the disk refuses it. It then holds in memory alone. */
   appendOrRemember(event: EventOf<'adopted' | 'delivered' | 'interrupted'>): void {
     try {
       this.append(event)
@@ -65,7 +65,7 @@ export class Agent implements Marker {
     this.log = damage
   }
 
-  /** For the same file, opened again. */
+  /** Takes a new handle on the same log file. */
   replaceLog(log: Log): this {
     this.log = log
     return this

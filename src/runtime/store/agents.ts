@@ -78,7 +78,7 @@ export class Agents {
   catalogOf(workspaceKey: string): Catalog {
     const held = this.catalogs.get(workspaceKey) ?? {
       catalog: new Catalog(this.store, workspaceKey),
-      // Its last change was written long before, and a listing can read it again.
+      // An idle catalog has long been saved, and the next listing loads it again.
       unload: setTimeout(() => this.catalogs.delete(workspaceKey), CATALOG_IDLE_MS).unref(),
     }
     this.catalogs.set(workspaceKey, held)

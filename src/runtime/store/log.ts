@@ -27,7 +27,7 @@ export function versionOf(stats: Stats): string {
  */
 export class Log {
   private stats: Stats
-  /** Bytes and lines that count. The file is longer only while it has a torn tail. */
+  /** The bytes and lines of its whole events. The file is longer only while its last line is torn. */
   private length: number
   private count: number
   private endsLine = true
@@ -83,7 +83,7 @@ export class Log {
     this.dirty = true
   }
 
-  /** Makes the next `sync` wait for a directory's too. */
+  /** Makes the next `sync` also wait for a directory's sync. */
   dependOn(flush: Promise<unknown>): void {
     this.synced = Promise.all([this.synced, flush])
     this.synced.catch(() => {})

@@ -36,7 +36,7 @@ function discard(path: string): void {
   try {
     unlinkSync(path)
   } catch {
-    // What stays behind only costs the next runtime a look.
+    // A leftover file is harmless: it only gives the next recovery one more entry to check.
   }
 }
 
@@ -167,7 +167,7 @@ export class Store {
     const folder = dirname(this.sessionsOf(workspaceKey))
     const synced = Promise.all([
       ...[folder, dirname(folder), this.dataDir].map((directory) => this.syncFolder(directory)),
-      // This one is not ours, and we may have no right to open it.
+      // The data directory's parent is the user's, and we may have no right to open it.
       this.syncFolder(dirname(this.dataDir)).catch(() => {}),
     ])
     this.ancestorSyncs.set(workspaceKey, synced)
