@@ -1,22 +1,20 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 
-const MCP_SERVER = /@modelcontextprotocol[\\/]sdk[\\/].*[\\/]server[\\/]/
+const MCP_SERVER = /@modelcontextprotocol[\\/]server[\\/]/
 const UNUSED = '() { throw new Error("This part of a dependency was left out of the bundle: see scripts/bundle.js") }'
 
 /** Imports that no code of ours reaches, and that a server would otherwise spend a third of its start on. */
 const LEFT_OUT = [
   // Messages in fifty languages. English comes by an import of its own.
   { path: /locales\/index\.js$/, from: /[\\/]zod[\\/]/, contents: 'export {}' },
-  // Only for elicitation.
+  // A copy of ajv, which only checks the answers to elicitation forms.
   {
-    path: /ajv-provider\.js$/,
+    path: /^@modelcontextprotocol\/server\/_shims$/,
     from: MCP_SERVER,
-    contents: `export class AjvJsonSchemaValidator { getValidator${UNUSED} }`,
+    contents: `export { default as process } from 'node:process'
+      export class DefaultJsonSchemaValidator { getValidator${UNUSED} }`,
   },
-  // Only for schemas of zod 3.
-  { path: /^zod\/v3$/, from: MCP_SERVER, contents: `export function object${UNUSED}` },
-  { path: /^zod-to-json-schema$/, from: MCP_SERVER, contents: `export function zodToJsonSchema${UNUSED}` },
 ]
 
 export const leaveOutUnused = {

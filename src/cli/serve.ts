@@ -1,3 +1,4 @@
+// `serve --http`: an MCP server for hosts that connect by URL.
 import { createHmac } from 'node:crypto'
 import { type Command, InvalidArgumentError } from 'commander'
 import { variable } from '../runtime/util/environment.ts'
@@ -12,7 +13,7 @@ const SHORTEST_TOKEN = 16
 
 type Options = JsonOption & { http?: boolean; host: string; port: number; allowHost?: string[] }
 
-/** The same after a restart, so that a host's configuration keeps working. It never travels in arguments. */
+/** The same after a restart, so that a host's configuration keeps working. No flag sets it, since `ps` shows flags. */
 function tokenOf(dataDir: string): string {
   const given = variable(process.env, 'SUBAGENT_HTTP_TOKEN')
   if (given === undefined) return createHmac('sha256', secretOf(dataDir)).update('http').digest('base64url')
@@ -35,7 +36,7 @@ function hostNames(typed: string, earlier: string[] = []): string[] {
 }
 
 async function serveHttp(entry: string, { host, port, allowHost, json }: Options): Promise<void> {
-  const [{ listenHttp }, { serveHost }] = await Promise.all([
+  const [{ listenHttp }, { hostTools }] = await Promise.all([
     import('../tools/mcp/http.ts'),
     import('../tools/mcp/host.ts'),
   ])
@@ -48,7 +49,7 @@ async function serveHttp(entry: string, { host, port, allowHost, json }: Options
       `Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`,
     )
   })
-  listener.admit(token, (transport) => serveHost(transport, root))
+  listener.admit(token, () => hostTools(root))
   const { url } = listener
   const stopped = shutdownSignal()
   print(

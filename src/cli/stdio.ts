@@ -1,5 +1,10 @@
+// The default command: an MCP server on stdio.
 import { Console } from 'node:console'
-import { serveHost } from '../tools/mcp/host.ts'
+import { serveStdio as serveTransport } from '@modelcontextprotocol/server/stdio'
+import { needsRoots } from '../config/workspace.ts'
+import { ToolServer } from '../tools/mcp/adapter.ts'
+import { hostTools } from '../tools/mcp/host.ts'
+import { HostRoots } from '../tools/mcp/roots.ts'
 import { stdioTransport } from '../tools/mcp/stdio.ts'
 import { connectAsRoot } from './root.ts'
 
@@ -10,17 +15,22 @@ const DRAIN_MS = 300
 export async function serveStdio(entry: string): Promise<void> {
   // An embedded runtime runs plugins and libraries in this process, and stdout is the host's alone.
   globalThis.console = new Console(process.stderr)
-  const root = connectAsRoot(entry, () => served.roots())
-  const served = await serveHost(stdioTransport(), root)
+  const roots = new HostRoots(() => needsRoots(process.env, process.cwd()))
+  const root = connectAsRoot(entry, () => roots.list())
+  const tools = hostTools(root)
+  // The client's first message decides which revision of MCP is spoken.
+  serveTransport(() => new ToolServer({ ...tools, beforeCall: (server, call) => roots.beforeCall(server, call) }), {
+    transport: stdioTransport(),
+  })
 
-  let leaving: Promise<never> | undefined
-  const leave = (): void => {
-    leaving ??= served
+  let exiting: Promise<never> | undefined
+  const exit = (): void => {
+    exiting ??= tools
       .drained(DRAIN_MS)
       .then(() => root.close())
       .then(() => process.exit(0))
   }
-  process.stdin.on('end', leave).on('error', leave)
-  process.stdout.on('error', leave)
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, leave)
+  process.stdin.on('end', exit).on('error', exit)
+  process.stdout.on('error', exit)
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, exit)
 }

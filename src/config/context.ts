@@ -1,3 +1,4 @@
+// Gathers what each call tells the runtime about its caller: workspace, settings and environment.
 import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
@@ -49,7 +50,7 @@ export function contextSource({ env: given, cwd, roots, overrides }: ContextOpti
   }
 }
 
-/** The settings alone, with no workspace looked for: the same object until they change. */
+/** Reads the settings without looking for a workspace. Gives the same object until they change. */
 export function settingsSource({ env, cwd, overrides }: Omit<ContextOptions, 'roots'>): () => Settings {
   let file: string | undefined
   let read: { stamp?: string; settings: Settings } | undefined
@@ -63,7 +64,7 @@ export function settingsSource({ env, cwd, overrides }: Omit<ContextOptions, 'ro
   }
 }
 
-/** Equal stamps mean an unchanged file. Nothing when a stat cannot tell. */
+/** Equal stamps mean an unchanged file. Undefined when a stat cannot tell. */
 function stampOf(file: string): string | undefined {
   try {
     const stats = statSync(file, { bigint: true, throwIfNoEntry: false })

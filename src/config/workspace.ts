@@ -1,7 +1,9 @@
+// Chooses the folder that children work in.
 import { mkdir, realpath, stat } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { dirname, join, resolve } from 'node:path'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
+import { homeOf } from '../runtime/util/paths.ts'
 import { absolutePath } from './data-dir.ts'
 import { locationsOf } from './locations.ts'
 
@@ -26,9 +28,7 @@ export async function findWorkspace(
     const source = given === undefined ? 'the working directory' : 'SUBAGENT_WORKSPACE'
     throw new Refusal('BAD_CONFIG', `${source} is ${path}, which does not exist or is not a folder. ${FIX}`)
   }
-  // Desktop hosts start servers in these two, and nobody means to hand a child all of either.
-  const unmeant = given === undefined && (workspace === dirname(workspace) || workspace === (await realFolder(home)))
-  if (!unmeant) return { workspace, notes: [] }
+  if (!(await needsRoots(env, cwd))) return { workspace, notes: [] }
 
   // Some hosts announce roots and then fail the request.
   for (const root of (await roots?.().catch(() => [])) ?? []) {
@@ -38,6 +38,18 @@ export async function findWorkspace(
   const scratch = await makeScratch(join(dataDir, 'scratch'))
   const why = `the server was started in ${workspace} and the host named no project folder`
   return { workspace: scratch, notes: [`Children work in the scratch workspace ${scratch}, because ${why}. ${FIX}`] }
+}
+
+/**
+ * Whether the host must be asked for its project folder. Desktop hosts start servers in the home or the root directory,
+ * and nobody means to give a child all of either.
+ */
+export async function needsRoots(env: Environment, cwd: string): Promise<boolean> {
+  if (variable(env, 'SUBAGENT_WORKSPACE') !== undefined) return false
+  const folder = await realFolder(cwd)
+  return (
+    folder !== undefined && (folder === dirname(folder) || folder === (await realFolder(resolve(cwd, homeOf(env)))))
+  )
 }
 
 async function realFolder(path: string): Promise<string | undefined> {

@@ -1,3 +1,4 @@
+// Runs tool calls, and adds the caller's unread notices to each result.
 import type { Service } from '../runtime/contract/api.ts'
 import { asRefusal } from '../runtime/contract/errors.ts'
 import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
@@ -12,9 +13,8 @@ const PROGRESS_MS = 2000
 const REFUSAL_CHARS = 1000
 const NO_MAIL: Mail = { notices: [], repeats: [], more: 0, running: [] }
 
-/** One call in progress. */
-interface Claim {
-  /** Their settlements are kept for it. */
+interface PendingCall {
+  /** The agents that it waits for. No other call's result may carry their settlements. */
   agentIds: readonly string[]
   /** Notices that other results have carried since it asked for its own. The runtime's reply may still hold them. */
   taken?: Set<string>
@@ -22,7 +22,8 @@ interface Claim {
 
 export interface Caller {
   service: Service
-  cancelStops: () => boolean
+  /** Whether the abort of this call asks to stop its child, and not only to end the wait. */
+  cancelStops: (call: ToolCall) => boolean
   context(): Context | Promise<Context>
   waitSeconds(context: Context, call: ToolCall): number
 }
@@ -31,9 +32,9 @@ function listed(agentIds: readonly string[]): string {
   return ellipsize(agentIds.join(', '), 200)
 }
 
-/** Serves the tools to one caller. It is the one error boundary, and sees that calls which overlap share no notice. */
+/** Serves the tools to one caller. It is the one error boundary, and gives each notice to only one of overlapping calls. */
 export class ToolDispatcher {
-  private readonly claims = new Set<Claim>()
+  private readonly pending = new Set<PendingCall>()
   /** Notices on results that are not yet marked read. */
   private readonly carried = new Set<string>()
   private readonly marking = new Set<Promise<unknown>>()
@@ -52,14 +53,14 @@ export class ToolDispatcher {
 
   private async call(definition: ToolDefinition, input: unknown, call: ToolCall): Promise<ToolResult> {
     const { service, cancelStops } = this.caller
-    const claim: Claim = { agentIds: [] }
+    const pending: PendingCall = { agentIds: [] }
     let progress: NodeJS.Timeout | undefined
-    this.claims.add(claim)
+    this.pending.add(pending)
     try {
       const context = await this.caller.context()
       const { resultChars } = context.settings.limits
       const awaiting = (agentIds: readonly string[]): void => {
-        claim.agentIds = agentIds
+        pending.agentIds = agentIds
         const message = `Waiting for ${listed(agentIds) || 'subagents'}`
         call.progress?.(message)
         if (call.progress) progress = setInterval(() => call.progress?.(message), PROGRESS_MS)
@@ -68,23 +69,23 @@ export class ToolDispatcher {
       const answer = await definition.run(input, {
         service,
         signal: call.signal,
-        cancelStops,
+        cancelStops: () => cancelStops(call),
         waitSeconds,
         resultChars,
         awaiting,
       })
       // What was accepted must be acknowledged even if the notices cannot be fetched; they stay unread.
-      const mail = await this.collect(answer, claim).catch((error) =>
+      const mail = await this.collect(answer, pending).catch((error) =>
         definition.readOnly ? Promise.reject(error) : NO_MAIL,
       )
-      return this.carry(resultOf(answer, this.unclaimed(mail, answer, claim), resultChars))
+      return this.carry(resultOf(answer, this.withoutTaken(mail, answer, pending), resultChars))
     } catch (error) {
-      if (call.signal.aborted) return { text: this.cancelled(claim.agentIds), isError: true }
+      if (call.signal.aborted) return { text: this.cancelled(pending.agentIds), isError: true }
       // A refusal may echo a long argument, and its fix comes last.
       return { text: abridge(asRefusal(error).message, REFUSAL_CHARS), isError: true }
     } finally {
       clearInterval(progress)
-      this.claims.delete(claim)
+      this.pending.delete(pending)
     }
   }
 
@@ -94,36 +95,37 @@ export class ToolDispatcher {
     return `This call was interrupted.${rest}`
   }
 
-  private keptForOthers(mine: Claim): string[] {
-    return [...this.claims].flatMap((claim) => (claim === mine ? [] : claim.agentIds))
+  private awaitedByOthers(mine: PendingCall): string[] {
+    return [...this.pending].flatMap((other) => (other === mine ? [] : other.agentIds))
   }
 
-  private async collect({ about = [], again }: Answer, mine: Claim): Promise<Mail> {
+  private async collect({ about = [], again }: Answer, mine: PendingCall): Promise<Mail> {
     const { service } = this.caller
     mine.taken = new Set(this.carried)
-    const { notices, unread, ...rest } = await service.collect({ about, again, except: this.keptForOthers(mine) })
+    const { notices, unread, ...rest } = await service.collect({ about, again, except: this.awaitedByOthers(mine) })
     return { ...rest, notices: notices.slice(0, unread), repeats: notices.slice(unread) }
   }
 
-  /** Other calls went on while this one fetched its notices. */
-  private unclaimed(mail: Mail, { about = [], again }: Answer, mine: Claim): Mail {
-    const kept = new Set(this.keptForOthers(mine))
+  /** Drops the notices that other calls took, or began to wait for, while this one was fetching them. */
+  private withoutTaken(mail: Mail, { about = [], again }: Answer, mine: PendingCall): Mail {
+    const awaited = new Set(this.awaitedByOthers(mine))
     const isFree = (notice: Notice): boolean => {
       if (isSettlement(notice) && again && about.includes(notice.agent_id)) return true
-      return !mine.taken?.has(notice.notice_id) && !(isSettlement(notice) && kept.has(notice.agent_id))
+      return !mine.taken?.has(notice.notice_id) && !(isSettlement(notice) && awaited.has(notice.agent_id))
     }
     return { ...mail, notices: mail.notices.filter(isFree) }
   }
 
+  /** Marks the result's notices read once it has reached the caller. */
   private carry(result: ToolResult & { notices: string[] }): ToolResult {
     const { notices: noticeIds, ...bare } = result
     if (noticeIds.length === 0) return bare
     for (const id of noticeIds) {
       this.carried.add(id)
-      for (const { taken } of this.claims) taken?.add(id)
+      for (const { taken } of this.pending) taken?.add(id)
     }
     const sent = (reached: boolean): void => {
-      // If marking fails they come again, which is better than never.
+      // If marking fails, the notices are delivered again rather than lost.
       const marked: Promise<unknown> = (reached ? this.caller.service.markRead({ noticeIds }) : Promise.resolve())
         .catch(() => {})
         .finally(() => {

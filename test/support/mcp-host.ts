@@ -24,14 +24,16 @@ export interface Reply {
   next_cursor?: string
 }
 
+export function replyOf(result: Record<string, unknown>) {
+  const [{ text }] = result.content as [{ text: string }]
+  const structured = result.structuredContent as object | undefined
+  return { ...structured, structured, text, isError: result.isError === true } as Reply
+}
+
 /** Calls tools as a host would. */
 export function callerOf(client: Client) {
-  return async (name: string, args: object = {}, options?: RequestOptions) => {
-    const result = await client.callTool({ name, arguments: { ...args } }, undefined, options)
-    const [{ text }] = result.content as [{ text: string }]
-    const structured = result.structuredContent as object | undefined
-    return { ...structured, structured, text, isError: result.isError === true } as Reply
-  }
+  return async (name: string, args: object = {}, options?: RequestOptions) =>
+    replyOf(await client.callTool({ name, arguments: { ...args } }, undefined, options))
 }
 
 /** The built server under the SDK's client. It gets no environment but `env`. */

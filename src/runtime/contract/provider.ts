@@ -167,6 +167,8 @@ export interface Tool {
 export interface ToolCall {
   signal: AbortSignal
   progress?: (message: string) => void
+  /** For a call over MCP: the name that the client gives itself. */
+  client?: string
 }
 
 export interface ToolResult {

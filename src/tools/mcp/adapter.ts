@@ -1,18 +1,30 @@
-import { Server } from '@modelcontextprotocol/sdk/server/index.js'
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
+// Turns our tools into a server of the MCP SDK, for clients of revision 2026-07-28 and of the older ones.
 import {
-  CallToolRequestSchema,
-  ErrorCode,
-  ListToolsRequestSchema,
-  McpError,
-  type RequestId,
+  CLIENT_INFO_META_KEY,
+  type InputRequiredResult,
   type Tool as McpTool,
-} from '@modelcontextprotocol/sdk/types.js'
+  ProtocolError,
+  ProtocolErrorCode,
+  type RequestId,
+  Server,
+  type ServerContext,
+  type Transport,
+} from '@modelcontextprotocol/server'
+import * as z from 'zod'
 import type { JsonObject } from '../../runtime/contract/events.ts'
-import type { Tool, ToolResult } from '../../runtime/contract/provider.ts'
+import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider.ts'
 import { VERSION } from '../../runtime/util/version.ts'
 
 export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
+
+export interface ToolSet {
+  tools(): ServedTool[]
+  instructions?: string
+  /** May ask the client something in place of a result. The tool does not run, and the client repeats the call. */
+  beforeCall?(server: Server, context: ServerContext): Promise<InputRequiredResult | undefined>
+}
+
+const clientEnvelope = z.object({ [CLIENT_INFO_META_KEY]: z.object({ name: z.string() }) })
 
 function describe({ name, title, description, inputSchema, outputSchema, readOnly }: ServedTool): McpTool {
   return {
@@ -27,73 +39,98 @@ function describe({ name, title, description, inputSchema, outputSchema, readOnl
   }
 }
 
-/** Serves tools over any MCP transport. */
-export async function serveTools(
-  transport: Transport,
-  { tools, instructions }: { tools: () => ServedTool[]; instructions?: string },
-): Promise<Server> {
-  const server = new Server(
-    { name: 'subagent-mcp', version: VERSION },
-    { capabilities: { tools: { listChanged: true } }, instructions },
-  )
-  const unsent = new Map<RequestId | undefined, ToolResult>()
-  let listed: string | undefined
-  const signatureOf = (all: ServedTool[]): string => all.map(({ name, description }) => name + description).join()
-
-  server.setRequestHandler(ListToolsRequestSchema, () => {
-    const all = tools()
-    listed = signatureOf(all)
-    return { tools: all.map(describe) }
-  })
-
-  server.setRequestHandler(CallToolRequestSchema, async ({ params }, extra) => {
-    const all = tools()
-    if (listed !== undefined && listed !== signatureOf(all)) {
-      listed = undefined
-      server.sendToolListChanged().catch(() => {})
-    }
-    const tool = all.find(({ name }) => name === params.name)
-    if (!tool)
-      throw new McpError(
-        ErrorCode.InvalidParams,
-        `There is no tool "${params.name}". Use one of: ${all.map(({ name }) => name).join(', ')}.`,
-      )
-
-    const progressToken = params._meta?.progressToken
-    let count = 0
-    const progress = (message: string): void => {
-      if (progressToken === undefined) return
-      extra
-        .sendNotification({ method: 'notifications/progress', params: { progressToken, progress: ++count, message } })
-        .catch(() => {})
-    }
-    const result = await tool.call(params.arguments, {
-      signal: extra.signal,
-      progress: progressToken === undefined ? undefined : progress,
-    })
-    // The SDK sends no reply to a cancelled request.
-    if (extra.signal.aborted) result.sent?.(false)
-    else if (result.sent) unsent.set(extra.requestId, result)
-    return {
-      content: [{ type: 'text', text: result.text }],
-      structuredContent: result.structured,
-      isError: result.isError || undefined,
-    }
-  })
-
-  const send = transport.send.bind(transport)
-  transport.send = async (message, options) => {
-    const id = 'method' in message ? undefined : message.id
-    const result = unsent.get(id)
-    unsent.delete(id)
-    try {
-      await send(message, options)
-    } catch (error) {
-      result?.sent?.(false)
-      throw error
-    }
-    result?.sent?.('result' in message)
+/** Returns a function that calls `onChange` whenever it is given other tools than the last time. */
+export function changeDetector(onChange: () => void): (tools: ServedTool[]) => void {
+  let last: string | undefined
+  return (tools) => {
+    const signature = tools.map(({ name, description }) => name + description).join()
+    if (last !== undefined && last !== signature) onChange()
+    last = signature
   }
-  await server.connect(transport)
-  return server
+}
+
+/** Serves one connection or, on HTTP with revision 2026-07-28, one request. */
+export class ToolServer extends Server {
+  /** Results that want to know whether they reached the client. */
+  private readonly unsent = new Map<RequestId | undefined, ToolResult>()
+
+  constructor(toolSet: ToolSet) {
+    super(
+      { name: 'subagent-mcp', version: VERSION },
+      { capabilities: { tools: { listChanged: true } }, instructions: toolSet.instructions },
+    )
+    let announceChange: ((tools: ServedTool[]) => void) | undefined
+
+    this.setRequestHandler('tools/list', () => {
+      const tools = toolSet.tools()
+      announceChange = changeDetector(() => void this.sendToolListChanged().catch(() => {}))
+      announceChange(tools)
+      return { tools: tools.map(describe) }
+    })
+
+    this.setRequestHandler('tools/call', async ({ params }, context) => {
+      const tools = toolSet.tools()
+      announceChange?.(tools)
+      const tool = tools.find(({ name }) => name === params.name)
+      if (!tool)
+        throw new ProtocolError(
+          ProtocolErrorCode.InvalidParams,
+          `There is no tool "${params.name}". Use one of: ${tools.map(({ name }) => name).join(', ')}.`,
+        )
+      const question = await toolSet.beforeCall?.(this, context)
+      if (question) return question
+
+      const result = await tool.call(params.arguments, this.callOf(context))
+      this.trackDelivery(result, context)
+      return {
+        content: [{ type: 'text', text: result.text }],
+        structuredContent: result.structured,
+        isError: result.isError || undefined,
+      }
+    })
+  }
+
+  /** The SDK does not say whether a reply was written, so this watches the transport. */
+  override async connect(transport: Transport): Promise<void> {
+    const send = transport.send.bind(transport)
+    transport.send = async (message, options) => {
+      const result = 'method' in message ? undefined : this.takeUnsent(message.id)
+      try {
+        await send(message, options)
+      } catch (error) {
+        result?.sent?.(false)
+        throw error
+      }
+      result?.sent?.('result' in message)
+    }
+    await super.connect(transport)
+  }
+
+  private callOf({ mcpReq }: ServerContext): ToolCall {
+    // Revision 2026-07-28 names the client in each request, and the older ones once, in the handshake.
+    const client = clientEnvelope.safeParse(mcpReq.envelope).data?.[CLIENT_INFO_META_KEY] ?? this.getClientVersion()
+    const call = { signal: mcpReq.signal, client: client?.name }
+    const progressToken = mcpReq._meta?.progressToken
+    if (progressToken === undefined) return call
+    let count = 0
+    const progress = (message: string): void =>
+      void mcpReq
+        .notify({ method: 'notifications/progress', params: { progressToken, progress: ++count, message } })
+        .catch(() => {})
+    return { ...call, progress }
+  }
+
+  private trackDelivery(result: ToolResult, { mcpReq: { id, signal }, http }: ServerContext): void {
+    if (!result.sent) return
+    // The SDK sends no reply to a cancelled call, and reports success for a reply to a closed HTTP connection.
+    if (signal.aborted || http?.req?.signal.aborted) return result.sent(false)
+    this.unsent.set(id, result)
+    signal.addEventListener('abort', () => this.takeUnsent(id)?.sent?.(false))
+  }
+
+  private takeUnsent(id: RequestId | undefined): ToolResult | undefined {
+    const result = this.unsent.get(id)
+    this.unsent.delete(id)
+    return result
+  }
 }

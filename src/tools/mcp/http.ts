@@ -1,80 +1,126 @@
+// MCP over Streamable HTTP: checks the token, then routes each request by its revision of MCP.
 import { randomUUID } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js'
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
+import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '@modelcontextprotocol/node'
+import { createMcpHandler, isLegacyRequest, type McpHttpHandler } from '@modelcontextprotocol/server'
+import { messageOf } from '../../runtime/contract/errors.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
+import { changeDetector, type ServedTool, ToolServer, type ToolSet } from './adapter.ts'
 import { digestOf, type HttpOptions, listen, refuse, tokenOf } from './listener.ts'
 
 const PATH = '/mcp'
-/** Past every input limit, even with each character escaped, so that an oversized call is refused by name. */
-const MAX_BODY_BYTES = 64 * 1024 * 1024
-/** Few clients end their sessions, so the one that was used longest ago makes room. */
+/** Above every input limit, even with each character escaped, so that the tool can say which limit a call broke. */
+const BODY_LIMIT = { maxRequestBodySize: 64 * 1024 * 1024 }
+/** Few clients end their sessions, so the least recently used one makes room. */
 const MAX_SESSIONS = 256
-
-/** Connects a server to one client's session. */
-export type Serve = (transport: Transport) => Promise<unknown>
 
 export interface HttpListener {
   url: string
-  /** Serves the bearer of `token`. Returns the function that revokes it and ends its sessions. */
-  admit(token: string, serve: Serve): () => Promise<void>
+  /** Serves tools to clients that send `token`. Returns the function that revokes it and ends their calls. */
+  admit(token: string, createTools: () => ToolSet): () => Promise<void>
   close(): Promise<void>
 }
 
-interface Bearer {
-  serve: Serve
-  sessions: Map<string, StreamableHTTPServerTransport>
-}
-
-/** MCP over Streamable HTTP. Every reply is a stream that begins at once, so that a long call is not timed out. */
 export async function listenHttp(options: HttpOptions = {}): Promise<HttpListener> {
-  const bearers = new Map<string, Bearer>()
+  const endpoints = new Map<string, Endpoint>()
 
-  async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const listener = await listen(options, async (request, response) => {
     if (request.url?.split('?')[0] !== PATH) return refuse(response, 404, `Nothing is here. MCP is at ${PATH}.`)
-    const bearer = bearers.get(digestOf(tokenOf(request)))
-    if (!bearer)
+    const endpoint = endpoints.get(digestOf(tokenOf(request)))
+    if (!endpoint)
       return refuse(response, 401, 'The token is missing, wrong or revoked. Send "Authorization: Bearer TOKEN".')
-
-    const id = request.headers['mcp-session-id']
-    if (typeof id !== 'string') return (await openSession(bearer)).handleRequest(request, response)
-    const session = bearer.sessions.get(id)
-    if (!session) return refuse(response, 404, 'That session has ended. Initialize a new one.')
-    bearer.sessions.delete(id)
-    bearer.sessions.set(id, session)
-    await session.handleRequest(request, response)
-  }
-
-  const listener = await listen(options, handle)
+    await endpoint.handle(request, response)
+  })
 
   async function revoke(digest: string): Promise<void> {
-    const sessions = [...(bearers.get(digest)?.sessions.values() ?? [])]
-    bearers.delete(digest)
-    await Promise.all(sessions.map((session) => session.close()))
+    const endpoint = endpoints.get(digest)
+    endpoints.delete(digest)
+    await endpoint?.close()
   }
 
   return {
     url: `${listener.origin}${PATH}`,
-    admit(token, serve) {
-      bearers.set(digestOf(token), { serve, sessions: new Map() })
+    admit(token, createTools) {
+      endpoints.set(digestOf(token), new Endpoint(createTools))
       return () => revoke(digestOf(token))
     },
     async close() {
-      await Promise.all([...bearers.keys()].map(revoke))
+      await Promise.all([...endpoints.keys()].map(revoke))
       await listener.close()
     },
   }
 }
 
-async function openSession({ serve, sessions }: Bearer): Promise<StreamableHTTPServerTransport> {
-  const session: StreamableHTTPServerTransport = new StreamableHTTPServerTransport({
-    sessionIdGenerator: randomUUID,
-    maxRequestBodySize: MAX_BODY_BYTES,
-    async onsessioninitialized(id) {
-      sessions.set(id, session)
-      if (sessions.size > MAX_SESSIONS) await sessions.values().next().value?.close()
-      await serve(session)
-    },
+/**
+ * Serves the holder of one token. Clients of the older revisions get sessions: the SDK can serve them without, but then it
+ * forgets their names, and their cancellations find no call. Replies are streams, so that a long call is kept alive.
+ */
+class Endpoint {
+  private readonly sessions = new Map<string, NodeStreamableHTTPServerTransport>()
+  private readonly sessionless: McpHttpHandler
+
+  constructor(private readonly createTools: () => ToolSet) {
+    this.sessionless = sessionlessHandler(createTools())
+  }
+
+  async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const id = request.headers['mcp-session-id']
+    if (typeof id === 'string') return this.handleInSession(id, request, response)
+
+    let webRequest: Request
+    try {
+      webRequest = await toWebRequest(request, undefined, BODY_LIMIT)
+    } catch (error) {
+      if (!(error instanceof Error && 'status' in error && error.status === 413)) throw error
+      return refuse(response.setHeader('connection', 'close'), 413, messageOf(error))
+    }
+    // The request's stream can be read only once, so both routes are given its parsed body.
+    const body = parseJson(await webRequest.clone().text())
+    if (await isLegacyRequest(webRequest, body)) await this.newSession().handleRequest(request, response, body)
+    else await toNodeHandler(this.sessionless, BODY_LIMIT)(request, response, body)
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.sessionless, ...this.sessions.values()].map((each) => each.close()))
+  }
+
+  private async handleInSession(id: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const session = this.sessions.get(id)
+    if (!session) return refuse(response, 404, 'That session has ended. Initialize a new one.')
+    // A map keeps the order of insertion, so this marks it as the most recently used.
+    this.sessions.delete(id)
+    this.sessions.set(id, session)
+    await session.handleRequest(request, response)
+  }
+
+  private newSession(): NodeStreamableHTTPServerTransport {
+    const session: NodeStreamableHTTPServerTransport = new NodeStreamableHTTPServerTransport({
+      ...BODY_LIMIT,
+      sessionIdGenerator: randomUUID,
+      onsessioninitialized: async (id) => {
+        this.sessions.set(id, session)
+        if (this.sessions.size > MAX_SESSIONS) await this.sessions.values().next().value?.close()
+        await new ToolServer(this.createTools()).connect(session)
+      },
+    })
+    session.onclose = () => void this.sessions.delete(session.sessionId ?? '')
+    return session
+  }
+}
+
+/** Revision 2026-07-28 has no sessions. Its requests share one tool set, so that no two results carry one notice. */
+function sessionlessHandler(toolSet: ToolSet): McpHttpHandler {
+  // Each server lives for one request, so none of them can see that the tools have changed.
+  const announceChange = changeDetector(() => handler.notify.toolsChanged())
+  const tools = (): ServedTool[] => {
+    const current = toolSet.tools()
+    announceChange(current)
+    return current
+  }
+  const handler = createMcpHandler(() => new ToolServer({ ...toolSet, tools }), {
+    ...BODY_LIMIT,
+    legacy: 'reject',
+    responseMode: 'sse',
   })
-  session.onclose = () => void sessions.delete(session.sessionId ?? '')
-  return session
+  return handler
 }

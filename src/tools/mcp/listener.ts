@@ -1,3 +1,4 @@
+// The HTTP server under MCP and the dashboard, with their checks of Host, Origin and token.
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
@@ -19,7 +20,7 @@ export interface Listener {
   close(): Promise<void>
 }
 
-/** An HTTP server that hands on only the requests whose Host and Origin are its own. */
+/** Passes to `handle` only the requests whose Host and Origin are this server's own. */
 export async function listen(
   { host = '127.0.0.1', port = 0, allowedHosts = [] }: HttpOptions,
   handle: (request: IncomingMessage, response: ServerResponse) => Promise<void>,
@@ -43,7 +44,7 @@ export async function listen(
   }
 }
 
-/** Tokens are compared by digest, so that the time of a look-up says nothing of one. */
+/** Tokens are compared by digest, so that the time of a look-up reveals nothing about a token. */
 export function digestOf(token: string): string {
   return createHash('sha256').update(token).digest('hex')
 }

@@ -1,0 +1,58 @@
+// Asks the host for its project folders, which MCP calls roots.
+import { setTimeout } from 'node:timers/promises'
+import { fileURLToPath } from 'node:url'
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  inputRequired,
+  type InputRequiredResult,
+  type Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server'
+import * as z from 'zod'
+import { deferred } from '../../runtime/util/deferred.ts'
+
+const TIMEOUT_MS = 5000
+
+const offersRoots = z.object({ [CLIENT_CAPABILITIES_META_KEY]: z.object({ roots: z.object({}) }) })
+const rootsResult = z.object({ roots: z.array(z.object({ uri: z.string() })) })
+
+function localPath(uri: string): string | undefined {
+  try {
+    return fileURLToPath(uri)
+  } catch {
+    // A root on another machine must not hide the rest.
+    return undefined
+  }
+}
+
+/**
+ * An older client takes a request for its roots at any time. A client of revision 2026-07-28 takes none: the question
+ * is the result of a tool call, and the client repeats that call with the answer. So it is put before any tool runs.
+ */
+export class HostRoots {
+  private fetchAnswer: (() => Promise<unknown>) | undefined
+  private readonly repeatedCallAnswer = deferred<unknown>()
+  private needed: Promise<boolean> | undefined
+
+  constructor(private readonly areNeeded: () => Promise<boolean>) {}
+
+  /** As paths. Empty if the host has none, or does not answer in time. */
+  async list(): Promise<string[]> {
+    const roots = rootsResult.safeParse(await this.fetchAnswer?.()).data?.roots ?? []
+    return roots.flatMap(({ uri }) => localPath(uri) ?? [])
+  }
+
+  async beforeCall(server: Server, { mcpReq }: ServerContext): Promise<InputRequiredResult | undefined> {
+    if (server.getClientCapabilities()?.roots) {
+      this.fetchAnswer = () => server.listRoots(undefined, { timeout: TIMEOUT_MS })
+      return undefined
+    }
+    if (mcpReq.inputResponses) this.repeatedCallAnswer.resolve(mcpReq.inputResponses.roots)
+    // Asking a client that lacks the capability would fail its call.
+    if (!offersRoots.safeParse(mcpReq.envelope).success || !(await (this.needed ??= this.areNeeded()))) return undefined
+    // Only one call asks, so that a host which fails to answer does not fail every call. The others wait for it.
+    if (this.fetchAnswer) return undefined
+    this.fetchAnswer = () => Promise.race([this.repeatedCallAnswer.promise, setTimeout(TIMEOUT_MS)])
+    return mcpReq.inputResponses ? undefined : inputRequired({ inputRequests: { roots: inputRequired.listRoots() } })
+  }
+}
