@@ -1,20 +1,15 @@
-import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { request } from 'node:http'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
 import { expect, onTestFinished, test } from 'vitest'
+import { serveHttp } from '../server/clients.ts'
 import { gate } from '../support/gate.ts'
-import { callerOf, SERVER } from '../support/mcp-host.ts'
+import { callerOf } from '../support/mcp-host.ts'
 import { createWorld, type World } from '../support/world.ts'
 
 async function serve(world: World) {
-  const child = spawn(process.execPath, [SERVER, 'serve', '--http', '--port', '0', '--json'], {
-    cwd: world.workspace,
-    env: world.env,
-  })
-  onTestFinished(() => void child.kill('SIGKILL'))
-  const { url, token } = JSON.parse(String(await once(child.stdout, 'data')))
+  const { child, url, token } = await serveHttp(world)
   const connect = async () => {
     const client = new Client({ name: 'by-url', version: '1' })
     const transport = new StreamableHTTPClientTransport(new URL(url), {

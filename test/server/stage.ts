@@ -54,7 +54,7 @@ export async function createStage({ script = ({ input }) => `re: ${input}`, sett
 }
 
 /** Resolves once the call says that it is waiting. */
-export async function pending(host: McpHost, name: string, args: object = {}) {
+export async function pending(host: Pick<McpHost, 'call'>, name: string, args: object = {}) {
   const controller = new AbortController()
   const waiting = gate()
   const progress: string[] = []

@@ -1,8 +1,8 @@
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
-import { expect, onTestFinished, test, vi } from 'vitest'
-import { Topics } from '../../src/runtime/engine/topics.ts'
+import { expect, test } from 'vitest'
 import { hostWaitSeconds } from '../../src/tools/mcp/timeouts.ts'
 import type { Script } from '../support/scripted-model.ts'
+import { expectWaitLimit } from '../support/wait-limit.ts'
 import { createStage, outputs, pending, reporting } from './stage.ts'
 
 const reporter: Script = ({ results }) => (results.length > 0 ? 'final' : reporting('early'))
@@ -59,15 +59,8 @@ test.each([
 
 test("the wait follows the host's name and whether it takes progress, unless the settings fix it", async () => {
   const { host, world } = await createStage({ server: { client: new Client({ name: 'opencode', version: '1' }) } })
-  const until = vi.spyOn(Topics.prototype, 'until')
-  onTestFinished(() => until.mockRestore())
-  const expectWait = async (seconds: number, options = {}) => {
-    const before = Date.now()
-    await host.call('wait_agent', {}, options)
-    const began = Number(until.mock.lastCall?.[2].deadline) - seconds * 1000
-    expect(began).toBeGreaterThanOrEqual(before)
-    expect(began).toBeLessThanOrEqual(Date.now())
-  }
+  const expectWait = (seconds: number, options = {}) =>
+    expectWaitLimit(seconds, () => host.call('wait_agent', {}, options))
 
   await expectWait(45)
   await expectWait(600, { onprogress() {} })
