@@ -1,12 +1,16 @@
-import { spawn } from 'node:child_process'
+import { execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { stripVTControlCharacters } from 'node:util'
+import { fileURLToPath } from 'node:url'
+import { promisify, stripVTControlCharacters } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
 import { WAKE_MESSAGE } from '../../src/cli/wake.ts'
 import { gate } from '../support/gate.ts'
+import { SERVER } from '../support/mcp-host.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
 import type { ModelRequest, Script } from '../support/scripted-model.ts'
+import { expectWaitLimit } from '../support/wait-limit.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { claudeProgram, KEY } from './claude-code.ts'
 import { configure } from './codex.ts'
@@ -17,6 +21,7 @@ const CHILD_KEY = 'dummy-key-of-the-children'
 /** `prepare` only points a host at the scripted model and skips its onboarding. It returns variables for the host. */
 const HOSTS = {
   'claude-code': {
+    configFile: '.claude.json',
     command: () => [claudeProgram(), '-p', 'go', '--permission-mode', 'default'],
     call: (name, input) => ({ name: `mcp__subagent__${name}`, input }),
     prepare(world: World) {
@@ -31,6 +36,7 @@ const HOSTS = {
     },
   },
   codex: {
+    configFile: '.codex/config.toml',
     command: () => [installed('codex/node_modules/.bin/codex'), 'exec', '--skip-git-repo-check', 'go'],
     call: (name, input) => ({ namespace: 'mcp__subagent', name, input }),
     prepare(world: World) {
@@ -39,6 +45,7 @@ const HOSTS = {
     },
   },
   gemini: {
+    configFile: '.gemini/settings.json',
     command: () => [installed('gemini/node_modules/.bin/gemini'), '-m', 'gemini-2.5-flash', '-p', 'go'],
     call: (name, input) => ({ name: `mcp_subagent_${name}`, input }),
     prepare(world: World) {
@@ -125,6 +132,120 @@ test.each(Object.keys(HOSTS))(
     expect(world.logs()).toHaveLength(2)
   },
 )
+
+/** A script to start in place of the server, which records what the host sends to it. */
+function wiretap(world: World, cwd = world.workspace) {
+  const record = world.write(join(world.root, 'sent.ndjson'), '')
+  const entry = world.write(
+    join(world.root, 'wiretap.mjs'),
+    `import { spawn } from 'node:child_process'
+    import { appendFileSync } from 'node:fs'
+    const options = { cwd: ${JSON.stringify(cwd)}, stdio: ['pipe', 'inherit', 'inherit'] }
+    const server = spawn(process.execPath, [${JSON.stringify(SERVER)}], options)
+    server.on('exit', () => process.exit())
+    process.stdin.on('data', (chunk) => appendFileSync(${JSON.stringify(record)}, chunk)).pipe(server.stdin)`,
+  )
+  /** The revision of each tool call: the one that it names, or else that of the handshake before it. */
+  function revisions() {
+    const messages = readFileSync(record, 'utf8')
+      .trimEnd()
+      .split('\n')
+      .map((line) => JSON.parse(line))
+    const handshake = messages.findLast(({ method }) => method === 'initialize')?.params.protocolVersion
+    return messages
+      .filter(({ method }) => method === 'tools/call')
+      .map(({ params }) => params._meta?.['io.modelcontextprotocol/protocolVersion'] ?? handshake)
+  }
+  return { entry, revisions }
+}
+
+test.each([
+  ['claude-code', '2026-07-28', 1500],
+  ['codex', '2026-07-28', 280],
+  ['gemini', '2025-11-25', 570],
+] as const)(
+  '%s speaks revision %s, and may wait %i s for a child and its follow-up',
+  async (name, revision, seconds) => {
+    const { command, call, configFile } = HOSTS[name]
+    const release = gate()
+    const { world, start } = await setUp(name, [], {
+      child: async ({ input }) => (await release.pass(), `answer to ${input}`),
+      host(request) {
+        const results = toolResults(request)
+        if (results.length === 0) return { calls: [call('subagent', { prompt: 'alpha', run_in_background: true })] }
+        release.open()
+        if (results.length === 1) return { calls: [call('wait_agent', {})] }
+        const agent_id = /sa_\w{10}/.exec(results[0])?.[0]
+        if (results.length === 2) return { calls: [call('send_message', { agent_id, message: 'beta', wait: true })] }
+        return 'all heard'
+      },
+    })
+    await world.runtime()
+    const { entry, revisions } = wiretap(world)
+    const config = join(world.home, configFile)
+    world.write(config, readFileSync(config, 'utf8').replace(SERVER, entry))
+
+    await expectWaitLimit(seconds, async () => {
+      const { host, ended } = start(command())
+      host.stdin.end()
+      expect((await ended)[0]).toBe(0)
+    })
+
+    expect(revisions()).toEqual([revision, revision, revision])
+    const [, waited, continued] = toolResults(world.model.requests.findLast(isHost))
+    expect(waited).toContain('answer to alpha')
+    expect(continued).toContain('answer to beta')
+  },
+)
+
+test.each([
+  ['legacy', '2025-11-25'],
+  ['modern', '2026-07-28'],
+])('the Inspector in its %s era speaks revision %s, and may wait 45 s like any unknown host', async (era, revision) => {
+  const release = gate()
+  const world = await createWorld({ script: async ({ input }) => (await release.pass(), `answer to ${input}`) })
+  await world.runtime()
+  const { entry, revisions } = wiretap(world)
+  const inspector = fileURLToPath(new URL('../../node_modules/.bin/mcp-inspector', import.meta.url))
+  const variables = Object.entries(world.env).flatMap(([name, value]) => ['-e', `${name}=${value}`])
+  async function call(name: string, input: object) {
+    const connection = ['--cli', process.execPath, entry, ...variables, '--protocol-era', era, '--format', 'json']
+    const request = ['--method', 'tools/call', '--tool-name', name, '--tool-args-json', JSON.stringify(input)]
+    const options = { cwd: world.workspace, env: world.env }
+    const { stdout } = await promisify(execFile)(process.execPath, [inspector, ...connection, ...request], options)
+    return JSON.parse(stdout).result.structuredContent
+  }
+
+  const { agent_id } = await call('subagent', { prompt: 'alpha', run_in_background: true })
+  release.open()
+  await expectWaitLimit(45, async () => {
+    expect((await call('wait_agent', {})).notices).toMatchObject([{ agent_id, output: 'answer to alpha' }])
+    expect((await call('send_message', { agent_id, message: 'beta', wait: true })).result.output).toBe('answer to beta')
+  })
+
+  expect(revisions()).toEqual([revision, revision, revision])
+})
+
+test('Claude Code gives its roots to a server that starts in the home directory, and one child works there', async () => {
+  const { command, call, configFile } = HOSTS['claude-code']
+  const { world, start } = await setUp('claude-code', [], {
+    child: ({ results }) =>
+      results[0] ?? { calls: [{ name: 'write_file', input: { path: 'note.txt', content: 'here' } }] },
+    host: (request) => (toolResults(request).length > 0 ? 'done' : { calls: [call('subagent', { prompt: 'write' })] }),
+  })
+  const { entry, revisions } = wiretap(world, world.home)
+  const config = join(world.home, configFile)
+  world.write(config, readFileSync(config, 'utf8').replace(SERVER, entry))
+
+  const { host, ended } = start(command())
+  host.stdin.end()
+
+  expect((await ended)[0]).toBe(0)
+  // The one call, and its repetition with the roots.
+  expect(revisions()).toEqual(['2026-07-28', '2026-07-28'])
+  expect(readFileSync(join(world.workspace, 'note.txt'), 'utf8')).toBe('here')
+  expect(world.logs()).toHaveLength(1)
+})
 
 test('the hook wakes an idle Claude Code once, with a pointer, and one hook waits however often it stops', async () => {
   const { call } = HOSTS['claude-code']
