@@ -8,11 +8,12 @@ const UNUSED = '() { throw new Error("This part of a dependency was left out of 
 const LEFT_OUT = [
   // Messages in fifty languages. English comes by an import of its own.
   { path: /locales\/index\.js$/, from: /[\\/]zod[\\/]/, contents: 'export {}' },
-  // A copy of ajv, which only checks the answers to elicitation forms.
+  // A copy of ajv, which only checks the answers to elicitation forms, and an import of node:process, which would run
+  // all of that module's lazy getters.
   {
     path: /^@modelcontextprotocol\/server\/_shims$/,
     from: MCP_SERVER,
-    contents: `export { default as process } from 'node:process'
+    contents: `export const { process } = globalThis
       export class DefaultJsonSchemaValidator { getValidator${UNUSED} }`,
   },
 ]
