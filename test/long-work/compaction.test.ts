@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { bytesOf, clip } from '../../src/providers/in-process/clip.ts'
+import { summaryRequest } from '../../src/providers/in-process/compaction/texts.ts'
 import { Conversation } from '../../src/providers/in-process/conversation.ts'
 import { MODELS, startChild, tool } from '../models/child.ts'
 import { gate } from '../support/gate.ts'
@@ -65,6 +66,32 @@ describe('a long child', () => {
     // Each summary is made from the one before.
     expect(summaries.at(-1).task).toContain(`> Summary ${summaries.length - 1}.`)
     expect(child.last().task).toContain(`> Summary ${summaries.length}.`)
+  })
+
+  test('gives the summariser its earlier notes but no unquoted task, also when they are read back from the log', async () => {
+    const child = await smallContext(working(12))
+    await child.run(TASK)
+    const before = child.facts('compacted').length
+    await child.run('Go on.')
+
+    const { task } = child.requests.filter(isSummary)[before]
+    expect(task).toContain(`[Your notes on the work so far]\n> Summary ${before}.`)
+    expect(task).not.toMatch(/^Count to the end/m)
+  })
+
+  test.for([
+    ['notes', '\n\n[Your notes on the work so far]\n> A fact.', ['> A fact.']],
+    ['no notes', '', null],
+  ])('gives the summariser just the notes of a compaction that release 0.1.0 logged with %s', ([, notes, found]) => {
+    const summary = `[The first message]\n${TASK}${notes}`
+    const conversation = new Conversation('m', [
+      { type: 'input', text: TASK },
+      { type: 'compacted', summary },
+    ])
+
+    const [{ text }] = summaryRequest(conversation, { limit: 4000, room: 2000 }).messages[0].content
+
+    expect(text.match(/^(> A fact\.|Count to the end.*)$/gm)).toEqual(found)
   })
 
   test('holds nothing in memory of what was compacted away', () => {
@@ -205,6 +232,20 @@ describe('what survives', () => {
     await child.settled()
     await child.run('Follow-up.')
     expect(child.last().task).toContain(`${TASK}\n\n[A later message]\nOwn task.\n\n[A later message]\nFollow-up.`)
+  })
+
+  test('is the id of a child that has settled', async () => {
+    const steps = working(12)
+    const script = ({ task, messages }) => {
+      if (task === 'Help.') return 'helped'
+      return task === TASK && messages.length === 1
+        ? { calls: [{ name: 'subagent', input: { prompt: 'Help.' } }] }
+        : steps()
+    }
+    const child = await smallContext(script, { real: 5000, start: { tools: ['subagent'] } })
+    await child.run(TASK)
+    const [{ agent_id: id }] = await child.runtime.listChildren(child.id)
+    expect(child.facts('compacted').at(-1).summary).toContain(`[Your agents; list_agents tells more]\n${id}`)
   })
 
   test('is no id that a tool result only mentions', async () => {

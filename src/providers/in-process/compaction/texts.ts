@@ -42,9 +42,15 @@ function fit(blocks: readonly string[], bytes: number): string {
   return clip(blocks.map((block) => clip(block, share)).join('\n\n'), bytes)
 }
 
+/** Release 0.1.0 logged no `notesAt`, so in its logs only the title marks the notes. */
+function notesAtInOldLog(summary: string): number {
+  const lineBreak = summary.lastIndexOf('\n[Your notes on the work so far]\n')
+  return lineBreak === -1 ? summary.length : lineBreak + 1
+}
+
 /** The last compaction's text, less the inputs that it repeats. */
 function earlierNotes([first]: readonly Entry[]): string {
-  return first?.type === 'compacted' ? first.summary.slice(first.notesAt) : ''
+  return first?.type === 'compacted' ? first.summary.slice(first.notesAt ?? notesAtInOldLog(first.summary)) : ''
 }
 
 function titleOf({ kind }: KeptText, index: number): string {
