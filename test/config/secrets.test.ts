@@ -75,3 +75,13 @@ it.each([
   const context = contextWith({ [name]: value, OTHER_TOKEN: 'dummy-other-token' })
   expect(safeDiagnostic(`bad "${value}", dummy-other-token`, context)).toBe('bad "[secret]", [secret]')
 })
+
+it.each([
+  ['Authorization', 'Bearer dummy9f8e7d6c'],
+  ['X-Api-Key', 'ApiKey dummy9f8e7d6c'],
+  ['X-Auth-Token', 'dummy9f8e7d6c'],
+])('redacts the token of the header %s: %s, also where it is echoed alone', (name, value) => {
+  const mcpServers = { files: { url: 'http://127.0.0.1/', headers: { [name]: value } } }
+  const context = { ...contextWith({}), settings: settings.parse({ mcpServers }) }
+  expect(safeDiagnostic('bad dummy9f8e7d6c', context)).toBe('bad [secret]')
+})
