@@ -40,7 +40,10 @@ export function shapeAt(shapes: Vocabulary, key: string): Shape | undefined {
 }
 
 export interface Split {
-  /** The value without its unknown keys. An unknown word stays, because the default in its place may allow more. */
+  /**
+   * The value without its unknown keys, and without the named entries (an endpoint, say) that have an unknown word.
+   * Any other unknown word stays, because the default in its place may allow more.
+   */
   known: unknown
   /** Such as `check`, `settings.limits.maxCheckRounds` or `view: "status"`. */
   unknown: string[]
@@ -48,19 +51,26 @@ export interface Split {
 
 export function splitByShape(value: unknown, expected: Shape): Split {
   const unknown: string[] = []
+  let unknownWords = 0
   const keepKnown = (given: unknown, known: Shape, path: string[]): unknown => {
     if (known === true || given === undefined || given === null) return given
     if (Array.isArray(given)) return given.map((item) => keepKnown(item, known, path))
     if (Array.isArray(known) || typeof given !== 'object') {
       const isKnownWord = Array.isArray(known) && known.some((word) => word === given)
-      if (!isKnownWord) unknown.push(`${path.join('.')}: ${JSON.stringify(given)}`)
+      if (isKnownWord) return given
+      unknown.push(`${path.join('.')}: ${JSON.stringify(given)}`)
+      unknownWords++
       return given
     }
     const entries = Object.entries(given).flatMap(([key, field]) => {
       const inner = shapeAt(known, key)
-      if (inner) return [[key, keepKnown(field, inner, [...path, key])]]
-      if (field !== undefined) unknown.push([...path, key].join('.'))
-      return []
+      if (!inner) {
+        if (field !== undefined) unknown.push([...path, key].join('.'))
+        return []
+      }
+      const wordsBefore = unknownWords
+      const kept = keepKnown(field, inner, [...path, key])
+      return '*' in known && unknownWords > wordsBefore ? [] : [[key, kept]]
     })
     return Object.fromEntries(entries)
   }

@@ -81,6 +81,7 @@ describe('a server', () => {
     delete vocabulary.survey
     delete vocabulary.remove.take.unread
     vocabulary.read.view = ['answer']
+    vocabulary.configure.settings.endpoints['*'].api = ['anthropic']
     delete vocabulary.configure.settings.limits.maxExternal
     delete vocabulary.configure.settings.endpoints['*'].contextTokens
     return { protocol: 2, vocabulary }
@@ -119,6 +120,15 @@ describe('a server', () => {
 
     expect([await service.wait({ until: 'all' }), await service.interrupt({ agentId: 'a' })]).toEqual(['ok', 'ok'])
     expect(calls[0]?.request.settings.limits).toEqual({ maxDepth: 1 })
+  })
+
+  test('holds back a whole endpoint whose API an older runtime lacks, so that its connection is not refused', async () => {
+    const endpoints = { known: { api: 'anthropic' }, novel: { api: 'google' } }
+    const { service, calls } = await meeting(ok, { welcome: older(), settings: { endpoints } })
+
+    await expect(service.start({ callId: '1', prompt: 'work' })).rejects.toThrow('endpoints.novel.api: "google"')
+
+    expect(calls[0]?.request.settings.endpoints).toEqual({ known: endpoints.known })
   })
 })
 
