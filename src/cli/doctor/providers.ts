@@ -21,8 +21,14 @@ export interface CheckedProvider {
   finding: Finding
 }
 
-async function tryHandshake(provider: Provider, context: Context, signal: AbortSignal): Promise<CheckResult> {
-  const problem = provider.problem?.(context)
+async function tryHandshake(
+  provider: Provider,
+  context: Context,
+  isRequired: boolean,
+  signal: AbortSignal,
+): Promise<CheckResult> {
+  // For a program that the user may never want, the places searched are noise.
+  const problem = provider.problem?.(context, { brief: !isRequired })
   if (problem) throw new Refusal('NO_PROVIDER', problem)
   if (provider.handshake) return resultOfHandshake(await provider.handshake(context, signal))
   await provider.prepare({ context, cwd: context.workspace, sandbox: context.settings.sandbox, signal })
@@ -39,15 +45,13 @@ async function checkProvider(
   isRequired: boolean,
 ): Promise<CheckedProvider> {
   const timeoutFix = 'Check that its program works in a terminal or that its endpoint is up, or raise --timeout'
-  const result = await withTimeout(limits, timeoutFix, (signal) => tryHandshake(provider, context, signal)).catch(
-    (error): CheckResult => {
-      if (isRequired) return failureOf(error)
-      const isAbsent = error instanceof Refusal && error.code === 'NO_PROVIDER'
-      // For a program that the user may never want, the places searched are noise.
-      const message = failureOf(error).message.replace(/ Looked in: .*/s, '')
-      return { status: isAbsent ? 'info' : 'warning', message }
-    },
-  )
+  const result = await withTimeout(limits, timeoutFix, (signal) =>
+    tryHandshake(provider, context, isRequired, signal),
+  ).catch((error): CheckResult => {
+    if (isRequired) return failureOf(error)
+    const isAbsent = error instanceof Refusal && error.code === 'NO_PROVIDER'
+    return { status: isAbsent ? 'info' : 'warning', message: failureOf(error).message }
+  })
   return { provider, finding: { check: `provider ${provider.name}`, ...result } }
 }
 

@@ -36,8 +36,8 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
           depthLimit: productOf(settings.command).depthLimit,
         },
         knowsModel: (model) => productOf(settings.command).models?.test(model) ?? false,
-        problem: (context) =>
-          programProblem(name, settings, productOf(settings.command), context) ??
+        problem: (context, options) =>
+          programProblem(name, settings, productOf(settings.command), context, options) ??
           consentProblem(name, settings, context),
         prepare: prepareChild,
         prepareContinuable: prepareChild,

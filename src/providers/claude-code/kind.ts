@@ -58,9 +58,9 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
         capabilities: { outputSchema: true, depthLimit: true, toolFilter: true, persona: true, model: true },
         toolNames: () => [...TOOL_NAMES],
         knowsModel: (model) => /^(claude-[\w.-]+|opus|sonnet|haiku)(\[1m\])?$/.test(model),
-        problem: (context) =>
+        problem: (context, options) =>
           sandboxSettingProblem(context) ??
-          programProblem(name, settings, CLAUDE, context) ??
+          programProblem(name, settings, CLAUDE, context, options) ??
           (findSdk(context.dataDir) ? undefined : sdkMissing(context.dataDir)),
         handshake: async (context, signal) =>
           (await import('./handshake.ts')).handshake(programOf(name, settings, context), context, signal),

@@ -38,7 +38,7 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
         driver,
         capabilities: { outputSchema: true, depthLimit: true, persona: true, model: true },
         knowsModel: (model) => /^(gpt-|o\d|codex-)/.test(model),
-        problem: (context) => programProblem(name, settings, CODEX, context),
+        problem: (context, options) => programProblem(name, settings, CODEX, context, options),
         handshake: async (context, signal) =>
           (await import('./handshake.ts')).handshake(programOf(name, settings, context), context, signal),
         prepare: (delegation) => prepare(name, settings, delegation),

@@ -26,7 +26,8 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
         driver,
         capabilities: { outputSchema: true, model: true, depthLimit: true },
         knowsModel: (model) => model.startsWith('deepseek-'),
-        problem: (context) => programProblem(name, settings, DSH, context) ?? consentProblem(name, settings, context),
+        problem: (context, options) =>
+          programProblem(name, settings, DSH, context, options) ?? consentProblem(name, settings, context),
         prepare: prepareChild,
         prepareContinuable: prepareChild,
         canContinue: async (delegation) => (await prepareChild(delegation)).resumes,

@@ -64,8 +64,9 @@ function search({ command, env }: Program, context: Context): ReturnType<typeof 
   return findProgram(command, { ...context, env: { ...context.env, ...env } })
 }
 
-function notFound({ provider, command }: Program, product: Product, context: Context, tried: string[]): string {
-  return `The program "${command}" was not found. To install it, ${product.install}; or set providers.${provider}.command in ${context.settingsFile} to its full path. Looked in: ${tried.join(', ')}.`
+function notFound({ provider, command }: Program, product: Product, context: Context, tried?: string[]): string {
+  const places = tried ? ` Looked in: ${tried.join(', ')}.` : ''
+  return `The program "${command}" was not found. To install it, ${product.install}; or set providers.${provider}.command in ${context.settingsFile} to its full path.${places}`
 }
 
 /** Why the program cannot be found, for `Provider.problem`. */
@@ -74,11 +75,12 @@ export function programProblem(
   settings: ProviderSettings,
   product: Product,
   context: Context,
+  { brief = false } = {},
 ): string | undefined {
   if (settings.command === undefined) return `providers.${provider} in ${context.settingsFile} needs a "command".`
   const program = programOf(provider, settings, context)
   const { path, tried } = search(program, context)
-  return path ? undefined : notFound(program, product, context, tried)
+  return path ? undefined : notFound(program, product, context, brief ? undefined : tried)
 }
 
 /** Throws a `Refusal` if the program is missing. For `rights`, pass the child's `Launch`, or else `leastRights`. */
