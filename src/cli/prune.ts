@@ -1,9 +1,16 @@
 import type { Command } from 'commander'
+import type { Damage } from '../runtime/contract/api.ts'
 import { asRefusal } from '../runtime/contract/errors.ts'
 import { IS_LIVE } from './agent-status.ts'
 import { addCommand, decimalNumber, type JsonOption } from './command.ts'
 import { print } from './output.ts'
 import { asAdmin } from './admin.ts'
+
+const WHY_KEPT: Record<Damage, string> = {
+  corrupt: 'is corrupt, so its age is unknown. Use rm to delete it.',
+  unsupported: 'was written by a newer release, so its age is unknown. Update subagent-mcp.',
+  unavailable: 'cannot be read just now, so its age is unknown. Check the disk and the file.',
+}
 
 const DAY_MS = 86_400_000
 
@@ -26,9 +33,7 @@ export function addPruneCommand(program: Command, entryPoint: string): void {
         })
         const removed: string[] = []
         const kept = agents.flatMap(({ agent_id, ...row }) =>
-          'diagnostic' in row
-            ? [{ agent_id, why: `${agent_id} is ${row.diagnostic}, so its age is unknown. Use rm to delete it.` }]
-            : [],
+          'diagnostic' in row ? [{ agent_id, why: `${agent_id} ${WHY_KEPT[row.diagnostic]}` }] : [],
         )
         for (const { agent_id } of old) {
           try {

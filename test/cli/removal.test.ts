@@ -64,7 +64,8 @@ test('rm and prune keep a log with an event of a newer release, unless they are 
     code: 1,
     stderr: expect.stringMatching(/newer release.*--force/),
   })
-  await world.cli(['prune', '--older-than', '0'])
+  const { stdout, stderr } = await world.cli(['prune', '--older-than', '0'])
+  expect(stdout + stderr).toMatch(/newer release.*Update/)
   expect(world.logs()).toEqual([log])
 
   await world.cli(['rm', id, '--force'])

@@ -51,6 +51,7 @@ test.each([
   ['a part of an unknown type', 'unsupported', (text: string) => text.replace('{"type":"text"', '{"type":"image"')],
   ['an unknown stop reason', 'unsupported', (text: string) => text.replace('"completed"', '"paused"')],
   ['an unknown event out of sequence', 'corrupt', (text: string) => text + laterEvent('', { type: 'checked' })],
+  ['a garbled byte in a type', 'corrupt', (text: string) => text.replace('"assistant"', '"assis\ufffdant"')],
   ['an event with no type', 'corrupt', (text: string) => text + laterEvent(text, {})],
   ['a known event that lacks a field', 'corrupt', (text: string) => text + laterEvent(text, { type: 'note' })],
 ])('a stored log with %s is listed as %s, never rewritten, and harms no sibling', async (_, diagnostic, damage) => {
@@ -129,6 +130,7 @@ test.each([
   expect(eventsIn(logIn(dataDir, parent)).filter(({ type }) => type === 'received')).toMatchObject([
     { notice: { agent_id: child, stop_reason: 'error' } },
   ])
+  expect(readFileSync(logIn(dataDir, parent), 'utf8')).not.toContain('It was one-shot')
   expect(readFileSync(logIn(dataDir, child), 'utf8')).toBe(damaged)
   expect(readdirSync(join(dataDir, 'open'))).toEqual([])
 })

@@ -3,6 +3,7 @@ import { join, relative } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
 import { workspaceKeyOf } from '../../src/runtime/store/store.ts'
+import { event, FORMAT } from '../../src/runtime/contract/events.ts'
 import { createWorld } from '../support/world.ts'
 import { calling, pathsIn } from './support.ts'
 
@@ -48,4 +49,15 @@ test('a tree stored in format 1 is listed, heard from and continued at both leve
     /Survey the birds.*first is a pelican.*There are two.*Created survey.txt.*Now the fish/,
   )
   expect(historyAt('Count again.')).toMatch(/Count the birds.*read_file.*heron.*There are two/)
+})
+
+test('format 1 has no event type that release 0.1.0 would take for damage', () => {
+  const released = `header descriptor rights seed message turn-started assistant tool-result compacted usage changed denied
+    note state structured turn-ended interrupted cut-off reported settled received delivered read adopted`
+  const rule = 'A new event type needs a higher format in its log first: see FORMAT in events.ts'
+
+  expect({ FORMAT, types: event.options.map(({ shape }) => shape.type.value) }, rule).toEqual({
+    FORMAT: 1,
+    types: released.split(/\s+/),
+  })
 })

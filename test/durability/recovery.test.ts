@@ -186,3 +186,19 @@ test('recovery reads the open sessions and no others', async () => {
   expect(runtime.liveAgents).toBe(1)
   expect([...touched].filter((path) => path.startsWith(join(dataDir, 'workspaces')))).toEqual([log])
 })
+
+test('the children that a tree settled before a crash still count against its budget', async () => {
+  const delegate = calling('subagent', { prompt: 'child' })
+  const world = await createWorld({
+    settings: { limits: { maxAgentsPerTree: 2 } },
+    script: ({ input, results }) => (input === 'child' ? 'done' : results.length === 0 ? delegate : never()),
+  })
+  await (await (await boot(world)).connect()).start('work')
+  await asked(world, 3)
+  const dataDir = imageOf(world)
+  world.model.script = ({ input, results }) => (input === 'child' ? 'done' : (results[1] ?? delegate))
+
+  const heard = await (await (await boot(world, { dataDir })).connect()).hear()
+
+  expect(heard).toMatchObject([{ output: expect.stringMatching(/^LIMIT_EXCEEDED.*maxAgentsPerTree/) }])
+})

@@ -5,8 +5,9 @@ import { mode, sandbox } from './settings.ts'
 import { toolFilter } from './tool-filter.ts'
 
 /**
- * An older release keeps a log that has an event type or a word unknown to it, but skips an unknown field. So a
- * change that it must not overlook needs a new event type, or else a new format. Keep reading the old ones.
+ * An older release skips an unknown field, so a change that it must not overlook needs a new event type or word.
+ * Release 0.1.0 takes those for damage, and may delete the log, unless a `header` with a higher format comes first.
+ * So append such a header before the first new event in a log, and keep reading the old formats.
  */
 export const FORMAT = 1
 export const DESCRIPTOR_VERSION = 1
@@ -97,7 +98,7 @@ const toolResult = z.object({
 const compacted = z.object({
   type: z.literal('compacted'),
   summary: z.string(),
-  /** Where `summary` stops repeating the messages that are kept word for word. Default 0. */
+  /** Where `summary` stops repeating the messages that are kept word for word. Absent in logs of 0.1.0. */
   notesAt: z.int().optional(),
 })
 

@@ -18,8 +18,7 @@ function outcomesOf(turns: Tally['turns']): TurnOutcome[] {
   })
 }
 
-/** How an activation ended, once it has no work and no live child. */
-export function settlementOf(session: Session, committed?: Committed): Settlement {
+function settlementFromTally(session: Session, committed?: Committed): Settlement {
   const { header, descriptor, tally, parked, inbox, unread } = session
   const earlier = outcomesOf(tally.turns)
   const last = earlier.pop()
@@ -33,15 +32,12 @@ export function settlementOf(session: Session, committed?: Committed): Settlemen
   )
   const changed = committed?.changed_files ?? written
   const notes = [...new Set([...(descriptor.notes ?? []), ...tally.notes, ...(committed?.notes ?? [])])]
-  const stopReason = cutShort ? 'aborted' : last.stop_reason
-  // Diagnostics are written without knowing the mode, and most of them advise a follow-up.
-  if (descriptor.mode === 'one-shot' && stopReason !== 'completed') notes.push(NO_FOLLOW_UP)
   return {
     source: 'subagent-settled',
     notice_id: noticeIdFor(`${header.id} ${session.seq}`),
     agent_id: header.id,
     label: descriptor.label,
-    stop_reason: stopReason,
+    stop_reason: cutShort ? 'aborted' : last.stop_reason,
     output: last?.output ?? '',
     ...(last?.structured !== undefined && { structured: last.structured }),
     ...(diagnostic !== undefined && { diagnostic }),
@@ -57,10 +53,18 @@ export function settlementOf(session: Session, committed?: Committed): Settlemen
   }
 }
 
+/** How an activation ended, once it has no work and no live child. */
+export function settlementOf(session: Session, committed?: Committed): Settlement {
+  const settlement = settlementFromTally(session, committed)
+  if (session.descriptor.mode === 'continuable' || settlement.stop_reason === 'completed') return settlement
+  // Diagnostics are written without knowing the mode, and most of them advise a follow-up.
+  return { ...settlement, notes: [...(settlement.notes ?? []), NO_FOLLOW_UP] }
+}
+
 /** What the parent is told when a child's log gave out before its settlement could be written. */
 export function lostSettlementOf(session: Session, cause: string): Settlement {
   return {
-    ...settlementOf(session),
+    ...settlementFromTally(session),
     notice_id: noticeIdFor(`${session.header.id} lost ${session.seq}`),
     stop_reason: 'error',
     ...(session.turn && { output: session.turn.output }),

@@ -20,13 +20,15 @@ const newerVersion = z.union([
   z.object({ type: z.literal('header'), format: z.number().gt(FORMAT) }),
   z.object({ type: z.literal('descriptor'), version: z.number().gt(DESCRIPTOR_VERSION) }),
 ])
+/** A garbled byte seldom leaves one of these. */
+const WORD = /^[a-z][\w-]*$/i
 const OPENING: readonly Event['type'][] = ['header', 'descriptor', 'rights']
 
 /** Whether it fails for a word that this release does not know: a type of event or of part, a stop reason, a mode. */
 function hasUnknownWord(value: unknown, { issues }: z.ZodError): boolean {
   return issues.some(({ code, path }) => {
     const given = path.reduce((inner: unknown, key) => Object(inner)[key], value)
-    return (code === 'invalid_union' || code === 'invalid_value') && typeof given === 'string'
+    return (code === 'invalid_union' || code === 'invalid_value') && typeof given === 'string' && WORD.test(given)
   })
 }
 
