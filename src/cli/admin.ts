@@ -12,8 +12,8 @@ export async function asAdmin(entryPoint: string, action: (service: AdminService
   const { env } = process
   const { workspace } = await findWorkspace(env, process.cwd())
   const context = defaultContext({ ...locationsOf(env), workspace, env })
-  const { reachRuntime } = await import('./reach.ts')
-  const reach = reachRuntime(entryPoint, releaseOf(entryPoint), async () => context)
+  const { connectToRuntime } = await import('./runtime-connection.ts')
+  const reach = connectToRuntime(entryPoint, releaseOf(entryPoint), async () => context)
   try {
     await action(reach.service)
   } finally {

@@ -3,7 +3,7 @@ import { contextSource, settingsSource } from '../config/context.ts'
 import { releaseOf } from '../daemon/entry.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import type { Context, Settings } from '../runtime/contract/settings.ts'
-import { reachRuntime } from './reach.ts'
+import { connectToRuntime } from './runtime-connection.ts'
 
 export interface RootConnection {
   service: Service
@@ -25,5 +25,5 @@ export function connectAsRoot(entry: string, roots?: () => Promise<string[]>): R
       return undefined
     }
   }
-  return { ...reachRuntime(entry, releaseOf(entry), context), context, settings }
+  return { ...connectToRuntime(entry, releaseOf(entry), context), context, settings }
 }

@@ -8,7 +8,7 @@ export function offsetOf(cursor = '0'): number {
   )
 }
 
-export function moreAt(cursor: string | undefined): { lines: string[]; field: { next_cursor?: string } } {
+export function nextPage(cursor: string | undefined): { lines: string[]; field: { next_cursor?: string } } {
   if (cursor === undefined) return { lines: [], field: {} }
   return { lines: [`There is more: call again with cursor "${cursor}".`], field: { next_cursor: cursor } }
 }

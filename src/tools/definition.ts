@@ -16,17 +16,17 @@ export interface CallContext {
   awaiting(agentIds: readonly string[]): void
 }
 
-/** What the runtime holds for a caller. `repeats` are settlements that it has read before. */
-export type Mail = Omit<Replies['collect'], 'unread'> & { repeats: Notice[] }
+/** A caller's unread notices. `repeats` are settlements that it has read before. */
+export type Collected = Omit<Replies['collect'], 'unread'> & { repeats: Notice[] }
 
-export interface Body {
+export interface ResultBody {
   text: string
   structured: JsonObject
   isError?: boolean
 }
 
-/** What a tool has to say. The notices are added to it, and both are cut to fit one result. */
-export interface Answer {
+/** A tool's own part of its result. The caller's notices are added, and both are cut to fit. */
+export interface DraftResult {
   /** Agents whose notices come first. With `again`, settlements that were read are repeated. */
   about?: string[]
   again?: boolean
@@ -35,7 +35,7 @@ export interface Answer {
   /** For a body that can be cut short: how many rows or characters it has in full. */
   size?: number
   /** `notRepeated` counts the settlements that `again` asked for and that did not fit. */
-  body(given: { size: number; running: Mail['running']; result?: Settlement; notRepeated: number }): Body
+  body(given: { size: number; running: Collected['running']; result?: Settlement; notRepeated: number }): ResultBody
 }
 
 interface Specification<Input> {
@@ -47,7 +47,7 @@ interface Specification<Input> {
   advertised?: z.ZodType
   output: z.ZodRawShape
   readOnly: boolean
-  run: (input: Input, call: CallContext) => Promise<Answer>
+  run: (input: Input, call: CallContext) => Promise<DraftResult>
 }
 
 export interface ToolDefinition
@@ -93,11 +93,11 @@ export function defineTool<Input>({
   ...rest
 }: Specification<Input>): ToolDefinition {
   const inputSchema = jsonSchemaOf(advertised)
-  const mail = { notices: z.array(noticeShape), more_notices: z.number().optional() }
+  const noticeFields = { notices: z.array(noticeShape), more_notices: z.number().optional() }
   return {
     ...rest,
     inputSchema,
-    outputSchema: jsonSchemaOf(z.object({ ...output, ...mail })),
+    outputSchema: jsonSchemaOf(z.object({ ...output, ...noticeFields })),
     run: (given, call) => run(parseArguments(input, withoutBlanks(given, inputSchema.required)), call),
   }
 }

@@ -5,13 +5,13 @@ import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { abridge, ellipsize } from '../runtime/util/text.ts'
-import type { Answer, Mail, ToolDefinition } from './definition.ts'
+import type { DraftResult, Collected, ToolDefinition } from './definition.ts'
 import { resultOf } from './result.ts'
 
 /** Well inside any host's timeout that progress extends. */
 const PROGRESS_MS = 2000
 const REFUSAL_CHARS = 1000
-const NO_MAIL: Mail = { notices: [], repeats: [], more: 0, running: [] }
+const NOTHING_COLLECTED: Collected = { notices: [], repeats: [], more: 0, running: [] }
 
 interface PendingCall {
   /** The agents that it waits for. No other call's result may carry their settlements. */
@@ -20,7 +20,7 @@ interface PendingCall {
   taken?: Set<string>
 }
 
-export interface Caller {
+export interface ToolCaller {
   service: Service
   /** Whether the abort of this call asks to stop its child, and not only to end the wait. */
   cancelStops: (call: ToolCall) => boolean
@@ -39,7 +39,7 @@ export class ToolDispatcher {
   private readonly carried = new Set<string>()
   private readonly marking = new Set<Promise<unknown>>()
 
-  constructor(private readonly caller: Caller) {}
+  constructor(private readonly caller: ToolCaller) {}
 
   serve(definition: ToolDefinition): Tool {
     const { name, description, inputSchema, readOnly } = definition
@@ -66,7 +66,7 @@ export class ToolDispatcher {
         if (call.progress) progress = setInterval(() => call.progress?.(message), PROGRESS_MS)
       }
       const waitSeconds = this.caller.waitSeconds(context, call)
-      const answer = await definition.run(input, {
+      const draft = await definition.run(input, {
         service,
         signal: call.signal,
         cancelStops: () => cancelStops(call),
@@ -75,10 +75,10 @@ export class ToolDispatcher {
         awaiting,
       })
       // What was accepted must be acknowledged even if the notices cannot be fetched; they stay unread.
-      const mail = await this.collect(answer, pending).catch((error) =>
-        definition.readOnly ? Promise.reject(error) : NO_MAIL,
+      const collected = await this.collect(draft, pending).catch((error) =>
+        definition.readOnly ? Promise.reject(error) : NOTHING_COLLECTED,
       )
-      return this.carry(resultOf(answer, this.withoutTaken(mail, answer, pending), resultChars))
+      return this.markReadWhenSent(resultOf(draft, this.withoutTaken(collected, draft, pending), resultChars))
     } catch (error) {
       if (call.signal.aborted) return { text: this.cancelled(pending.agentIds), isError: true }
       // A refusal may echo a long argument, and its fix comes last.
@@ -99,7 +99,7 @@ export class ToolDispatcher {
     return [...this.pending].flatMap((other) => (other === mine ? [] : other.agentIds))
   }
 
-  private async collect({ about = [], again }: Answer, mine: PendingCall): Promise<Mail> {
+  private async collect({ about = [], again }: DraftResult, mine: PendingCall): Promise<Collected> {
     const { service } = this.caller
     mine.taken = new Set(this.carried)
     const { notices, unread, ...rest } = await service.collect({ about, again, except: this.awaitedByOthers(mine) })
@@ -107,17 +107,16 @@ export class ToolDispatcher {
   }
 
   /** Drops the notices that other calls took, or began to wait for, while this one was fetching them. */
-  private withoutTaken(mail: Mail, { about = [], again }: Answer, mine: PendingCall): Mail {
+  private withoutTaken(collected: Collected, { about = [], again }: DraftResult, mine: PendingCall): Collected {
     const awaited = new Set(this.awaitedByOthers(mine))
     const isFree = (notice: Notice): boolean => {
       if (isSettlement(notice) && again && about.includes(notice.agent_id)) return true
       return !mine.taken?.has(notice.notice_id) && !(isSettlement(notice) && awaited.has(notice.agent_id))
     }
-    return { ...mail, notices: mail.notices.filter(isFree) }
+    return { ...collected, notices: collected.notices.filter(isFree) }
   }
 
-  /** Marks the result's notices read once it has reached the caller. */
-  private carry(result: ToolResult & { notices: string[] }): ToolResult {
+  private markReadWhenSent(result: ToolResult & { notices: string[] }): ToolResult {
     const { notices: noticeIds, ...bare } = result
     if (noticeIds.length === 0) return bare
     for (const id of noticeIds) {

@@ -2,8 +2,8 @@ import * as z from 'zod'
 import type { Definition, Row } from '../runtime/contract/api.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
-import { moreAt, offsetOf } from './cursor.ts'
-import { type Answer, defineTool } from './definition.ts'
+import { nextPage, offsetOf } from './cursor.ts'
+import { type DraftResult, defineTool } from './definition.ts'
 
 const PAGE = 100
 const DESCRIPTION_CHARS = 300
@@ -11,8 +11,8 @@ const DESCRIPTION_CHARS = 300
 function renderRow(row: Row): string {
   if ('diagnostic' in row) return `${row.agent_id} cannot be read: ${row.diagnostic}`
   const status = row.stop_reason ? `${row.status} (${row.stop_reason})` : row.status
-  const kin = [row.parent_id && `child of ${row.parent_id}`, row.has_children && 'has children'].filter(Boolean)
-  return [`${row.agent_id} ${JSON.stringify(row.label)}`, status, row.provider, ...kin].join(', ')
+  const relations = [row.parent_id && `child of ${row.parent_id}`, row.has_children && 'has children'].filter(Boolean)
+  return [`${row.agent_id} ${JSON.stringify(row.label)}`, status, row.provider, ...relations].join(', ')
 }
 
 function renderDefinition({ kind, name, description }: Definition): string {
@@ -23,12 +23,12 @@ function paged<Item>(
   items: Item[],
   render: (item: Item) => string,
   cursorAfter: (shown: Item[]) => string | undefined,
-): Answer {
+): DraftResult {
   return {
     size: items.length,
     body({ size }) {
       const shown = items.slice(0, size)
-      const more = moreAt(cursorAfter(shown))
+      const more = nextPage(cursorAfter(shown))
       return {
         text: [...shown.map(render), ...more.lines].join('\n') || 'No agents.',
         structured: { agents: shown, ...more.field },

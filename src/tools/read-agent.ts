@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { stopReason as stopReasons } from '../runtime/contract/notice.ts'
 import { head, quote } from '../runtime/util/text.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
-import { moreAt, offsetOf } from './cursor.ts'
+import { nextPage, offsetOf } from './cursor.ts'
 import { defineTool } from './definition.ts'
 
 export const readAgent = defineTool({
@@ -40,7 +40,7 @@ export const readAgent = defineTool({
         // One character may take two units.
         const text = head(page.text, Math.max(size, 2))
         const end = offset + text.length
-        const more = moreAt(end < page.length ? String(end) : undefined)
+        const more = nextPage(end < page.length ? String(end) : undefined)
         return {
           text: [
             `The ${view} of ${agentId} (${live ? 'running now; ' : ''}${ended}):`,

@@ -3,7 +3,7 @@ import type { Receipt } from '../runtime/contract/api.ts'
 import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
 import { renderNotice } from '../runtime/contract/notice.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
-import { type Answer, type Body, type CallContext, noticeShape } from './definition.ts'
+import { type DraftResult, type ResultBody, type CallContext, noticeShape } from './definition.ts'
 
 // What `subagent` and `send_message` answer once their message is accepted.
 
@@ -15,7 +15,7 @@ export const receiptOutput = {
   notes: z.array(z.string()).optional(),
 }
 
-function stillWorking({ agentId, messageId, status, notes: whole }: Receipt, noteChars: number): Body {
+function stillWorking({ agentId, messageId, status, notes: whole }: Receipt, noteChars: number): ResultBody {
   const notes = whole.map((note) => ellipsize(oneLine(note), noteChars))
   const state = status === 'idle' ? 'is waiting on its own children' : 'is running'
   return {
@@ -31,11 +31,11 @@ function longestNote({ notes }: Receipt): number {
   return Math.max(0, ...notes.map(({ length }) => length))
 }
 
-export function accepted(receipt: Receipt): Answer {
+export function receiptOnly(receipt: Receipt): DraftResult {
   return { size: longestNote(receipt), body: ({ size }) => stillWorking(receipt, size) }
 }
 
-export async function awaited(receipt: Receipt, call: CallContext): Promise<Answer> {
+export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise<DraftResult> {
   const { agentId, messageId, mode } = receipt
   call.awaiting([agentId])
   try {

@@ -1,29 +1,32 @@
 import { fitNotices, isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
 import type { ToolResult } from '../runtime/contract/provider.ts'
 import { largest } from '../runtime/util/text.ts'
-import type { Answer, Mail } from './definition.ts'
+import type { DraftResult, Collected } from './definition.ts'
 
 type Result = ToolResult & { notices: string[] }
 
-/** A settlement is the call's own only if it is the agent's last word: an earlier one may be unread too. */
-function ownSettlement({ resultOf: id }: Answer, { notices, repeats, running }: Mail): Settlement | undefined {
+/** A settlement is the call's own only if it is the agent's latest notice: an earlier one may be unread too. */
+function ownSettlement(
+  { resultOf: id }: DraftResult,
+  { notices, repeats, running }: Collected,
+): Settlement | undefined {
   const last = [...notices, ...repeats].findLast(({ agent_id }) => agent_id === id)
   return last && isSettlement(last) && !running.some(({ agentId }) => agentId === id) ? last : undefined
 }
 
 /** Hosts show their model either the text or the structured form, so each is whole and within `chars`. */
-export function resultOf(answer: Answer, mail: Mail, chars: number): Result {
-  const own = ownSettlement(answer, mail)
-  const unread = [...(own ? [own] : []), ...mail.notices.filter((notice) => notice !== own)]
-  const candidates = [...unread, ...mail.repeats.filter((notice) => notice !== own)]
+export function resultOf(draft: DraftResult, collected: Collected, chars: number): Result {
+  const own = ownSettlement(draft, collected)
+  const unread = [...(own ? [own] : []), ...collected.notices.filter((notice) => notice !== own)]
+  const candidates = [...unread, ...collected.repeats.filter((notice) => notice !== own)]
 
   const compose = (fitted: Notice[], size: number): Result => {
     const [first] = fitted
     const result = own && first && isSettlement(first) ? first : undefined
     const notices = result ? fitted.slice(1) : fitted
-    const more = mail.more + Math.max(0, unread.length - fitted.length)
+    const more = collected.more + Math.max(0, unread.length - fitted.length)
     const notRepeated = candidates.length - Math.max(unread.length, fitted.length)
-    const body = answer.body({ size, running: mail.running, result, notRepeated })
+    const body = draft.body({ size, running: collected.running, result, notRepeated })
     const rendered = notices.map(renderNotice)
     const waiting = more > 0 ? [`${more} more notice(s) are unread. wait_agent with timeout_seconds 0 gets them.`] : []
     return {
@@ -37,12 +40,12 @@ export function resultOf(answer: Answer, mail: Mail, chars: number): Result {
   const fits = ({ text, structured }: ToolResult, room = chars): boolean =>
     text.length <= room && JSON.stringify(structured).length <= room
 
-  const { size = 0 } = answer
+  const { size = 0 } = draft
   const whole = compose(candidates, size)
   if (fits(whole)) return whole
-  // Every call makes headway: a page has at least one item, and a wait at least one notice.
+  // Every call makes progress: a page has at least one item, and a wait at least one notice.
   const least = Math.min(size, 1)
-  const required = answer.about ? 1 : 0
+  const required = draft.about ? 1 : 0
   // A body that is paged gets half of the room, if it needs that much.
   const reserved = largest(least, size, (each) => fits(compose(own ? [own] : [], each), chars / 2))
   const fitted = fitNotices(candidates, { chars, required, fits: (some) => fits(compose(some, reserved)) })

@@ -3,7 +3,7 @@ import * as z from 'zod'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
-import { accepted, awaited, receiptOutput } from './receipt.ts'
+import { receiptOnly, awaitOutcome, receiptOutput } from './receipt.ts'
 
 const advertised = z.object({
   agent_id: z.string().describe('One of your own agents (sa_…).'),
@@ -28,6 +28,6 @@ export const sendMessage = defineTool({
       throw new Refusal('INVALID_ARGUMENT', 'Name exactly one agent, in agent_id. list_agents shows the ids.')
     }
     const receipt = await call.service.send({ agentId, message, interrupt, callId: randomUUID() }, call.signal)
-    return wait ? awaited(receipt, call) : accepted(receipt)
+    return wait ? awaitOutcome(receipt, call) : receiptOnly(receipt)
   },
 })

@@ -4,8 +4,8 @@ import type { Request } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { mode as modes, sandbox as sandboxes } from '../runtime/contract/settings.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
-import { type Answer, type CallContext, defineTool, type ToolDefinition } from './definition.ts'
-import { accepted, awaited, receiptOutput } from './receipt.ts'
+import { type DraftResult, type CallContext, defineTool, type ToolDefinition } from './definition.ts'
+import { receiptOnly, awaitOutcome, receiptOutput } from './receipt.ts'
 
 const input = z.object({
   prompt: z.string().describe('The whole task, with paths, constraints and the form of answer you want. At most 4 MB.'),
@@ -43,7 +43,7 @@ const input = z.object({
 })
 type Input = z.infer<typeof input>
 
-async function run(given: Input, call: CallContext): Promise<Answer> {
+async function run(given: Input, call: CallContext): Promise<DraftResult> {
   const {
     prompt,
     description,
@@ -81,9 +81,9 @@ async function run(given: Input, call: CallContext): Promise<Answer> {
     forkFrom: fork_from,
   }
   const receipt = await call.service.start(request, call.signal)
-  if (run_in_background) return accepted(receipt)
+  if (run_in_background) return receiptOnly(receipt)
   try {
-    return await awaited(receipt, call)
+    return await awaitOutcome(receipt, call)
   } finally {
     // A person who presses Esc wants the work stopped. A child that is interrupted leaves its own children running.
     if (call.signal.aborted && call.cancelStops()) await call.service.interrupt({ agentId: receipt.agentId })

@@ -18,7 +18,7 @@ async function rejectedAfter(files: string[], after: RegExp, added: string) {
     writeFileSync(file, readFileSync(file, 'utf8').replace(after, `$&${added}`))
   }
   const report = await run('node_modules/.bin/tsc', ['--noEmit'], { cwd: workspace }).catch(({ stdout }) => stdout)
-  return [...new Set(report.match(/(?<=^src\/)[^(]+/gm))].sort()
+  return [...new Set<string>(report.match(/(?<=^src\/)[^(]+/gm))].sort()
 }
 
 test('an event type that nothing handles fails the type checker wherever a log is read', async () => {

@@ -2,7 +2,7 @@ import { locationsOf } from '../../config/locations.ts'
 import { runtimeStatus } from '../../daemon/control.ts'
 import { releaseOf } from '../../daemon/entry.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { reachRuntime } from '../reach.ts'
+import { connectToRuntime } from '../runtime-connection.ts'
 import type { CheckResult } from './check.ts'
 
 /** Connects as any command does, so a shared runtime that this starts exits by itself when idle. */
@@ -12,7 +12,7 @@ export async function checkRuntime(entryPoint: string, given: Context): Promise<
   // Plugins are checked in the scratch runtime. The real one would refuse a connection that names a broken one.
   const context = { ...given, settings: { ...given.settings, plugins: [] } }
   const before = await runtimeStatus(dataDir)
-  const reach = reachRuntime(entryPoint, release, async () => context)
+  const reach = connectToRuntime(entryPoint, release, async () => context)
   const status = await reach.service
     .list({ scope: 'children', limit: 1 })
     .then(() => runtimeStatus(dataDir))

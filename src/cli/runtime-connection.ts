@@ -6,13 +6,13 @@ import type { Release } from '../daemon/wire.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 
-export interface Reach {
+export interface RuntimeConnection {
   service: Service
   close(): Promise<void>
 }
 
 /** The data directory's runtime: whichever is there, or else one that this process launches or hosts. */
-export function reachRuntime(entry: string, release: Release, context: () => Promise<Context>): Reach {
+export function connectToRuntime(entry: string, release: Release, context: () => Promise<Context>): RuntimeConnection {
   let embedded: Promise<Daemon<unknown> | undefined> | undefined
 
   async function launch(dataDir: string): Promise<Release | undefined> {
