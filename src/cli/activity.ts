@@ -4,8 +4,8 @@ import { setTimeout } from 'node:timers/promises'
 import type { Logged, Part } from '../runtime/contract/events.ts'
 import type { StopReason } from '../runtime/contract/notice.ts'
 import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
-import type { Style, Text } from './output.ts'
 import type { AdminService } from './admin.ts'
+import type { Style, Text } from './output.ts'
 import { skipUnknown } from './skip-unknown.ts'
 
 const POLL_MS = 250

@@ -13,10 +13,10 @@ export async function asAdmin(entryPoint: string, action: (service: AdminService
   const { workspace } = await findWorkspace(env, process.cwd())
   const context = defaultContext({ ...locationsOf(env), workspace, env })
   const { connectToRuntime } = await import('./runtime-connection.ts')
-  const reach = connectToRuntime(entryPoint, releaseOf(entryPoint), async () => context)
+  const runtime = connectToRuntime(entryPoint, releaseOf(entryPoint), async () => context)
   try {
-    await action(reach.service)
+    await action(runtime.service)
   } finally {
-    await reach.close()
+    await runtime.close()
   }
 }

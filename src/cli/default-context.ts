@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
-import type { Environment } from '../runtime/util/environment.ts'
 import { type Context, context } from '../runtime/contract/settings.ts'
+import type { Environment } from '../runtime/util/environment.ts'
 
 type ContextOptions = Pick<Context, 'workspace' | 'dataDir' | 'settingsFile'> & { env: Environment }
 

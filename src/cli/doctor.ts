@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander'
-import { addCommand, decimalNumber, ctrlC, type JsonOption } from './command.ts'
-import type { Finding, CheckStatus } from './doctor/check.ts'
+import { addCommand, ctrlC, decimalNumber, type JsonOption } from './command.ts'
+import type { CheckStatus, Finding } from './doctor/check.ts'
 import { print, type Style, type Text } from './output.ts'
 
 type Options = JsonOption & { spend?: boolean; timeout: number }

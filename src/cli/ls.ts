@@ -1,9 +1,9 @@
 import type { Command } from 'commander'
 import type { Replies } from '../runtime/contract/api.ts'
 import { styleOf } from './activity.ts'
+import { asAdmin } from './admin.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print, type Style, type Text } from './output.ts'
-import { asAdmin } from './admin.ts'
 
 type AgentRow = Replies['survey']['agents'][number]
 

@@ -3,13 +3,13 @@
 import type { Receipt, Service } from '../runtime/contract/api.ts'
 import type { Logged } from '../runtime/contract/events.ts'
 import {
+  describeSettlement,
   isSettlement,
   type Notice,
   renderNotice,
-  describeSettlement,
   type Settlement,
 } from '../runtime/contract/notice.ts'
-import { follow, activityLines, styleOf, withDescendants } from './activity.ts'
+import { activityLines, follow, styleOf, withDescendants } from './activity.ts'
 import type { JsonOption } from './command.ts'
 import { print, writeLine, writeText } from './output.ts'
 

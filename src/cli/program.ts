@@ -15,10 +15,10 @@ import { addServeCommand } from './serve.ts'
 import { addSetupCommand } from './setup.ts'
 import { addShowCommand } from './show.ts'
 import { addStopCommand } from './stop.ts'
+import { addUiCommand } from './ui.ts'
 import { addWaitCommand } from './wait.ts'
 import { addWakeCommand } from './wake.ts'
 import { addWatchCommand } from './watch.ts'
-import { addUiCommand } from './ui.ts'
 
 export async function runCli(entryPoint: string, args: string[]): Promise<void> {
   const program = new Command('subagent-mcp')

@@ -1,10 +1,10 @@
 import type { Command } from 'commander'
 import type { Damage } from '../runtime/contract/api.ts'
 import { asRefusal } from '../runtime/contract/errors.ts'
+import { asAdmin } from './admin.ts'
 import { IS_LIVE } from './agent-status.ts'
 import { addCommand, decimalNumber, type JsonOption } from './command.ts'
 import { print } from './output.ts'
-import { asAdmin } from './admin.ts'
 
 const WHY_KEPT: Record<Damage, string> = {
   corrupt: 'is corrupt, so its age is unknown. Use rm to delete it.',

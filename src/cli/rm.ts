@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
-import { addCommand, resolveId, type JsonOption } from './command.ts'
-import { print } from './output.ts'
 import { asAdmin } from './admin.ts'
+import { addCommand, type JsonOption, resolveId } from './command.ts'
+import { print } from './output.ts'
 
 export function addRmCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'rm <id>', 'delete an agent and its descendants, with their worktrees and branches')

@@ -2,17 +2,17 @@ import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { type StartOptions, startOptions } from '../runtime/contract/api.ts'
-import { decode } from '../runtime/util/decode.ts'
 import { messageOf, parseArguments } from '../runtime/contract/errors.ts'
 import { mode, sandbox } from '../runtime/contract/settings.ts'
+import { decode } from '../runtime/util/decode.ts'
 import {
   addCommand,
   asRoot,
   checkRuntimeIsShared,
   ctrlC,
   folderPath,
-  resolveId,
   type JsonOption,
+  resolveId,
   textOrStdin,
 } from './command.ts'
 import { printOutcome, printReceipt } from './outcome.ts'

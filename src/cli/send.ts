@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import type { Command } from 'commander'
-import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, resolveId, type JsonOption, textOrStdin } from './command.ts'
+import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, type JsonOption, resolveId, textOrStdin } from './command.ts'
 import { printOutcome, printReceipt } from './outcome.ts'
 
 export function addSendCommand(program: Command, entryPoint: string): void {

@@ -1,9 +1,9 @@
 // `serve --http`: an MCP server for hosts that connect by URL.
 import { createHmac } from 'node:crypto'
 import { type Command, InvalidArgumentError } from 'commander'
-import { variable } from '../runtime/util/environment.ts'
 import { secretOf } from '../daemon/run-directory.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { variable } from '../runtime/util/environment.ts'
 import { addCommand, type JsonOption, portNumber, shutdownSignal } from './command.ts'
 import { print } from './output.ts'
 import { connectAsRoot } from './root.ts'

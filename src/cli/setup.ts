@@ -1,12 +1,12 @@
 import { createInterface } from 'node:readline/promises'
-import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import type { Command } from 'commander'
+import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import { addCommand, folderPath, type JsonOption } from './command.ts'
 import { escapeControls, print, type Text } from './output.ts'
+import type { SetupTarget } from './setup/current-config.ts'
+import type { Choices } from './setup/draft-changes.ts'
 import { HOSTS, hostNamed } from './setup/hosts.ts'
 import type { SetupResult } from './setup/run-setup.ts'
-import type { Choices } from './setup/draft-changes.ts'
-import type { SetupTarget } from './setup/current-config.ts'
 
 type Options = JsonOption & Omit<Choices, 'folders'> & { folder?: string[]; write?: boolean; yes?: boolean }
 

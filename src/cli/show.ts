@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander'
 import { type Request, requests } from '../runtime/contract/api.ts'
-import { addCommand, resolveId, type JsonOption } from './command.ts'
-import { print, writeLine, writeText } from './output.ts'
 import { asAdmin } from './admin.ts'
+import { addCommand, type JsonOption, resolveId } from './command.ts'
+import { print, writeLine, writeText } from './output.ts'
 
 export function addShowCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'show <id>', "print an agent's transcript, answer or diff")

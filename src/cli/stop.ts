@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
-import { addCommand, resolveId, type JsonOption } from './command.ts'
-import { print } from './output.ts'
 import { asAdmin } from './admin.ts'
+import { addCommand, type JsonOption, resolveId } from './command.ts'
+import { print } from './output.ts'
 
 export function addStopCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'stop <id>', "stop an agent's current turn; it can be continued")

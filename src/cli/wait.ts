@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import type { Service } from '../runtime/contract/api.ts'
 import { isSettlement, type Notice, renderNotice } from '../runtime/contract/notice.ts'
 import { IS_LIVE } from './agent-status.ts'
-import { addCommand, decimalNumber, asRoot, ctrlC, resolveId, type JsonOption } from './command.ts'
+import { addCommand, asRoot, ctrlC, decimalNumber, type JsonOption, resolveId } from './command.ts'
 import { markRead, waitForSettlements } from './outcome.ts'
 import { print, writeLine } from './output.ts'
 

@@ -3,8 +3,8 @@ import type { Command } from 'commander'
 import * as z from 'zod'
 import { locationsOf } from '../config/locations.ts'
 import { Link, LinkLost } from '../daemon/link.ts'
-import { defaultContext } from './default-context.ts'
 import { addCommand, type JsonOption } from './command.ts'
+import { defaultContext } from './default-context.ts'
 import { print, writeLine } from './output.ts'
 
 /** It reaches the model outside any tool result, so it holds nothing that a child wrote. */

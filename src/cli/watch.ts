@@ -1,9 +1,9 @@
 import type { Command } from 'commander'
 import type { Logged } from '../runtime/contract/events.ts'
-import { follow, activityLines, withDescendants } from './activity.ts'
-import { addCommand, ctrlC, resolveId, type JsonOption } from './command.ts'
-import { print, writeLine } from './output.ts'
+import { activityLines, follow, withDescendants } from './activity.ts'
 import { type AdminService, asAdmin } from './admin.ts'
+import { addCommand, ctrlC, type JsonOption, resolveId } from './command.ts'
+import { print, writeLine } from './output.ts'
 
 /** Each call gives the agents that have logged an event since the previous call. */
 function recentlyActive(service: AdminService): () => Promise<string[]> {

@@ -4,7 +4,7 @@ import { Refusal } from '../runtime/contract/errors.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { isRecord } from './is-record.ts'
 import type { JsoncDocument } from './jsonc.ts'
-import { alternativesAt, alternativesOf, keysOf, canonicalKey, canonicalValue } from './spelling.ts'
+import { alternativesAt, alternativesOf, canonicalKey, canonicalValue, keysOf } from './spelling.ts'
 
 /** The settings from one source, such as the file or a variable: validated, in the schema's spelling, without defaults. */
 export type Layer = Record<string, unknown>

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path'
-import { homeOf } from '../runtime/util/paths.ts'
 import { defaultLocations } from '../runtime/contract/config-files.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
+import { homeOf } from '../runtime/util/paths.ts'
 import { absolutePath, dataDirOf } from './data-dir.ts'
 
 export interface Locations {

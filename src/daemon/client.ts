@@ -10,7 +10,7 @@ import {
 import { asRefusal, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { Link, LinkLost } from './link.ts'
-import { secretOf, dataDirRefusal } from './run-directory.ts'
+import { dataDirRefusal, secretOf } from './run-directory.ts'
 import type { Release } from './wire.ts'
 
 /** How long a call keeps trying while runtimes come and go under it. */

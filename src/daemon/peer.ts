@@ -1,11 +1,11 @@
-import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { createHash, timingSafeEqual } from 'node:crypto'
 import type { Socket } from 'node:net'
 import * as z from 'zod'
 import { type Connection, type Method, requests } from '../runtime/contract/api.ts'
 import { asRefusal, describeIssues, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
-import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { type Context, context } from '../runtime/contract/settings.ts'
+import { noCaseLeft } from '../runtime/util/exhaustive.ts'
+import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import { toProtocol1 } from './protocol-1.ts'
 import {

@@ -2,7 +2,7 @@
 
 import { Refusal } from '../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
-import type { Provider, ProviderKind, ChildToolServer } from '../runtime/contract/provider.ts'
+import type { ChildToolServer, Provider, ProviderKind } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { acpKind } from './acp/kind.ts'
 import { claudeCodeKind } from './claude-code/kind.ts'

@@ -7,8 +7,8 @@ import type { Context } from '../runtime/contract/settings.ts'
 import type { Environment } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
 import { withAncestors } from './ancestors.ts'
-import { orElse } from './or-else.ts'
 import { trackedFiles } from './git-tracked.ts'
+import { orElse } from './or-else.ts'
 import { realPathOrSelf, realPathsOf } from './real-path.ts'
 
 /** A larger project file is hidden without being read. */

@@ -1,8 +1,8 @@
 // The path policy: which paths a child may read and write.
 
 import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
-import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import type { Context, Sandbox } from '../runtime/contract/settings.ts'
+import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { keyFiles } from './key-files.ts'
 import { realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'

@@ -14,12 +14,12 @@ import {
 } from './contract/api.ts'
 import { parseArguments } from './contract/errors.ts'
 import type { AgentId, MessageId, NoticeId } from './contract/ids.ts'
-import type { Lifecycle, LifecycleEvents, Listener } from './extensions/lifecycle.ts'
 import { isSettlement, type Notice, type Settlement } from './contract/notice.ts'
 import type { Provider, Setup } from './contract/provider.ts'
+import type { Context, Mode } from './contract/settings.ts'
+import type { Lifecycle, LifecycleEvents, Listener } from './extensions/lifecycle.ts'
 import type { Registry } from './extensions/registry.ts'
 import type { Setups } from './extensions/setups.ts'
-import type { Context, Mode } from './contract/settings.ts'
 
 export interface CallOptions {
   /** The live agent in whose name the call is made. Default: the root. */

@@ -1,8 +1,8 @@
 import { pathToFileURL } from 'node:url'
 import * as z from 'zod'
 import { messageOf, Refusal } from './contract/errors.ts'
-import { type LibraryBackend, type LibraryUser, libraryOf, type PluginRuntime } from './library.ts'
 import type { Context } from './contract/settings.ts'
+import { type LibraryBackend, type LibraryUser, libraryOf, type PluginRuntime } from './library.ts'
 
 export type Plugin = (runtime: PluginRuntime) => void | Promise<void>
 

@@ -2,7 +2,7 @@ import type { Service } from '../runtime/contract/api.ts'
 import type { Capability, Child, Tool } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { allowsTool } from '../runtime/contract/tool-filter.ts'
-import { namedTools, BUILT_IN_TOOLS } from './catalog.ts'
+import { BUILT_IN_TOOLS, namedTools } from './catalog.ts'
 import { ToolDispatcher } from './dispatcher.ts'
 import { report } from './report.ts'
 

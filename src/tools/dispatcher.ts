@@ -5,7 +5,7 @@ import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { abridge, ellipsize } from '../runtime/util/text.ts'
-import type { DraftResult, Collected, ToolDefinition } from './definition.ts'
+import type { Collected, DraftResult, ToolDefinition } from './definition.ts'
 import { resultOf } from './result.ts'
 
 /** Well inside any host's timeout that progress extends. */

@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import type { Definition, Row } from '../runtime/contract/api.ts'
-import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
+import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { nextPage, offsetOf } from './cursor.ts'
 import { type DraftResult, defineTool } from './definition.ts'
 

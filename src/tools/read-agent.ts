@@ -1,7 +1,7 @@
 import * as z from 'zod'
 import { stopReason as stopReasons } from '../runtime/contract/notice.ts'
-import { head, quote } from '../runtime/util/text.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
+import { head, quote } from '../runtime/util/text.ts'
 import { nextPage, offsetOf } from './cursor.ts'
 import { defineTool } from './definition.ts'
 

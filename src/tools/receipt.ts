@@ -3,7 +3,7 @@ import type { Receipt } from '../runtime/contract/api.ts'
 import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
 import { renderNotice } from '../runtime/contract/notice.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
-import { type DraftResult, type ResultBody, type CallContext, noticeShape } from './definition.ts'
+import { type CallContext, type DraftResult, noticeShape, type ResultBody } from './definition.ts'
 
 // What `subagent` and `send_message` answer once their message is accepted.
 

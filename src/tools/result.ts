@@ -1,7 +1,7 @@
 import { fitNotices, isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
 import type { ToolResult } from '../runtime/contract/provider.ts'
 import { largest } from '../runtime/util/text.ts'
-import type { DraftResult, Collected } from './definition.ts'
+import type { Collected, DraftResult } from './definition.ts'
 
 type Result = ToolResult & { notices: string[] }
 

@@ -3,7 +3,7 @@ import * as z from 'zod'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
-import { receiptOnly, awaitOutcome, receiptOutput } from './receipt.ts'
+import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
 
 const advertised = z.object({
   agent_id: z.string().describe('One of your own agents (sa_…).'),

@@ -4,8 +4,8 @@ import type { Request } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { mode as modes, sandbox as sandboxes } from '../runtime/contract/settings.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
-import { type DraftResult, type CallContext, defineTool, type ToolDefinition } from './definition.ts'
-import { receiptOnly, awaitOutcome, receiptOutput } from './receipt.ts'
+import { type CallContext, type DraftResult, defineTool, type ToolDefinition } from './definition.ts'
+import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
 
 const input = z.object({
   prompt: z.string().describe('The whole task, with paths, constraints and the form of answer you want. At most 4 MB.'),

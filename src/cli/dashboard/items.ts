@@ -2,8 +2,8 @@
 
 import * as z from 'zod'
 import type { Logged, Part } from '../../runtime/contract/events.ts'
-import { parseJson } from '../../runtime/util/lines.ts'
 import { type Notice, type Report, type Settlement, type StopReason } from '../../runtime/contract/notice.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
 import { head } from '../../runtime/util/text.ts'
 import { skipUnknown } from '../skip-unknown.ts'
 

@@ -1,6 +1,6 @@
 import { loadAgents } from '../../config/agent-files/load.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { type CheckLimits, withTimeout, type Finding, failureOf } from './check.ts'
+import { type CheckLimits, type Finding, failureOf, withTimeout } from './check.ts'
 
 const check = 'agent files'
 

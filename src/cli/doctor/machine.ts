@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto'
 import { rm, statfs, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { secretOf, dataDirRefusal } from '../../daemon/run-directory.ts'
+import { dataDirRefusal, secretOf } from '../../daemon/run-directory.ts'
 import { findPrograms } from '../../providers/in-process/shell/programs.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
-import { gitIn, lineOf } from '../../runtime/git/git.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { gitIn, lineOf } from '../../runtime/git/git.ts'
 import type { CheckResult } from './check.ts'
 import type { DoctorContext } from './context.ts'
 

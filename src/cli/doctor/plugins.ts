@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { composeRuntime } from '../../compose.ts'
 import type { Provider } from '../../runtime/contract/provider.ts'
-import type { Runtime } from '../../runtime/runtime.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import type { Runtime } from '../../runtime/runtime.ts'
 import { type CheckLimits, type Finding, runCheck } from './check.ts'
 
 /** A throwaway runtime with the user's plugins in it, so that providers can be checked even if the real one fails. */

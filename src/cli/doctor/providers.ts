@@ -6,13 +6,13 @@ import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import {
   type CheckLimits,
-  withTimeout,
+  type CheckResult,
   type Finding,
   failureOf,
   isUsable,
-  runCheck,
-  type CheckResult,
   resultOfHandshake,
+  runCheck,
+  withTimeout,
 } from './check.ts'
 import type { ScratchRuntime } from './plugins.ts'
 

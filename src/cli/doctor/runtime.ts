@@ -12,11 +12,11 @@ export async function checkRuntime(entryPoint: string, given: Context): Promise<
   // Plugins are checked in the scratch runtime. The real one would refuse a connection that names a broken one.
   const context = { ...given, settings: { ...given.settings, plugins: [] } }
   const before = await runtimeStatus(dataDir)
-  const reach = connectToRuntime(entryPoint, release, async () => context)
-  const status = await reach.service
+  const runtime = connectToRuntime(entryPoint, release, async () => context)
+  const status = await runtime.service
     .list({ scope: 'children', limit: 1 })
     .then(() => runtimeStatus(dataDir))
-    .finally(() => reach.close())
+    .finally(() => runtime.close())
   if (!status.running) throw new Error(`It answered and then stopped. runtime.log in ${dataDir} may say why.`)
   const { version, pid, agents, embedded } = status
   if (!before.running || before.pid !== pid)

@@ -1,9 +1,9 @@
 // Edits Claude Code's settings.json: the permission for our tools, and the Stop hook that runs `wake`.
 
-import { listAt, type ValuePath, valueAt } from './value-paths.ts'
 import type { Draft } from './draft.ts'
-import { type ServerCommand, updateCommandLine, setCommandLine } from './server-entry.ts'
 import { SERVER_NAME } from './hosts.ts'
+import { type ServerCommand, setCommandLine, updateCommandLine } from './server-entry.ts'
+import { listAt, type ValuePath, valueAt } from './value-paths.ts'
 
 const ALLOW = ['permissions', 'allow']
 const RULE = `mcp__${SERVER_NAME}`

@@ -1,11 +1,11 @@
-import { type Environment, variable } from '../../runtime/util/environment.ts'
 import { locationsOf } from '../../config/locations.ts'
 import { claudeSettingsFile, HOST_FILES } from '../../runtime/contract/config-files.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { type Environment, variable } from '../../runtime/util/environment.ts'
 import { Draft } from './draft.ts'
-import { entryPath, type ServerCommand } from './server-entry.ts'
 import type { Host } from './hosts.ts'
 import { jsonc } from './jsonc.ts'
+import { entryPath, type ServerCommand } from './server-entry.ts'
 import { parseSettings } from './subagent-settings.ts'
 
 /** The host to set up, and the environment in which setup runs. */

@@ -2,10 +2,10 @@ import { accessSync, constants, mkdirSync, readFileSync, statSync, writeFileSync
 import { basename, dirname, join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
 import { isRecord } from '../../config/is-record.ts'
-import { decode } from '../../runtime/util/decode.ts'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
-import { type Change, withChange, type Format, missingFrom, nestUnder, type ValuePath, valueAt } from './value-paths.ts'
+import { decode } from '../../runtime/util/decode.ts'
 import { PRIVATE_AND_FLUSHED, replaceFile } from './replace-file.ts'
+import { type Change, type Format, missingFrom, nestUnder, type ValuePath, valueAt, withChange } from './value-paths.ts'
 
 /** Generous, because Claude Code keeps its history of projects in the same file as its servers. */
 const MAX_BYTES = 64 * 1024 * 1024

@@ -1,12 +1,12 @@
 // The hosts that `setup` knows, and the form of a server's entry in each.
 
-import type { HostName } from '../../runtime/contract/config-files.ts'
 import { normalizeWord } from '../../config/spelling.ts'
+import type { HostName } from '../../runtime/contract/config-files.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
-import type { Format } from './value-paths.ts'
 import { jsonc } from './jsonc.ts'
 import { toml } from './toml.ts'
+import type { Format } from './value-paths.ts'
 
 /** Our key among a host's servers, and so the prefix of our tools' names. */
 export const SERVER_NAME = 'subagent'

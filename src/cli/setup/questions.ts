@@ -1,14 +1,14 @@
-import { variable } from '../../runtime/util/environment.ts'
-import { homeOf } from '../../runtime/util/paths.ts'
 import { absolutePath } from '../../config/data-dir.ts'
 import { findProgram } from '../../providers/subprocess/find.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
+import { variable } from '../../runtime/util/environment.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 import { findHook } from './claude-settings.ts'
+import { readCurrentConfig, type SetupTarget } from './current-config.ts'
+import { type Choices, needsSdk } from './draft-changes.ts'
 import { entryPath } from './server-entry.ts'
 import { ACP_PRESETS, checkFolder, checkModel, providerManagedWarning } from './subagent-settings.ts'
-import { type Choices, needsSdk } from './draft-changes.ts'
-import { type SetupTarget, readCurrentConfig } from './current-config.ts'
 
 export type Ask = (question: string) => Promise<string>
 

@@ -3,8 +3,8 @@ import spawn from 'cross-spawn'
 import { sdkInstall } from '../../providers/claude-code/install.ts'
 import { BACKUPS_FOLDER } from '../../runtime/contract/config-files.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import { type Choices, draftChanges } from './draft-changes.ts'
 import type { SetupTarget } from './current-config.ts'
+import { type Choices, draftChanges } from './draft-changes.ts'
 
 export interface SetupResult {
   host: string

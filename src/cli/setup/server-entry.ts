@@ -3,12 +3,12 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { isAbsolute, join } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import { parseJson } from '../../runtime/util/lines.ts'
 import type { Settings } from '../../runtime/contract/settings.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
 import { hostWaitSeconds } from '../../tools/mcp/timeouts.ts'
-import { listAt, type ValuePath, valueAt } from './value-paths.ts'
 import type { Draft } from './draft.ts'
 import { type Host, SERVER_NAME } from './hosts.ts'
+import { listAt, type ValuePath, valueAt } from './value-paths.ts'
 
 /** Absolute paths, because a host that was started from a desktop has a minimal PATH. */
 export interface ServerCommand {

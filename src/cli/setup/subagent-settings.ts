@@ -1,8 +1,8 @@
 // Checks the user's choices and merges them into subagent-mcp's own settings file.
 
 import { statSync } from 'node:fs'
-import { parseJsonc } from '../../config/jsonc.ts'
 import { isRecord } from '../../config/is-record.ts'
+import { parseJsonc } from '../../config/jsonc.ts'
 import { readLayer } from '../../config/layer.ts'
 import { normalizeWord } from '../../config/spelling.ts'
 import { knowsModel } from '../../providers/in-process/models/choice.ts'
@@ -11,8 +11,8 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { type Context, type Settings, settings } from '../../runtime/contract/settings.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
-import type { ValuePath } from './value-paths.ts'
 import type { Draft } from './draft.ts'
+import type { ValuePath } from './value-paths.ts'
 
 /** The built-in providers that speak ACP. Each is also the name of its program. */
 export const ACP_PRESETS = ['gemini', 'opencode']

@@ -1,8 +1,8 @@
-import { variable } from '../../runtime/util/environment.ts'
 import { CLAUDE } from '../../providers/claude-code/product.ts'
 import { CODEX } from '../../providers/codex/product.ts'
 import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { variable } from '../../runtime/util/environment.ts'
 
 /** They change what the server does, so a host should see them as the command line does. */
 const FORWARDED_IF_SET = [

@@ -4,7 +4,7 @@ import * as z from 'zod'
 import type { AgentDefinition, Sandbox } from '../../runtime/contract/settings.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { normalizeWord } from '../spelling.ts'
-import { type Fields, readMarkdown, readToml, AgentFileError } from './header.ts'
+import { AgentFileError, type Fields, readMarkdown, readToml } from './header.ts'
 import { flag, toolLimitsOf } from './tool-limits.ts'
 import type { Dialect } from './tool-names.ts'
 

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises'
-import { decode } from '../../runtime/util/decode.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../../runtime/contract/settings.ts'
+import { decode } from '../../runtime/util/decode.ts'
 import { parseAgentFile } from './definition.ts'
-import { type AgentFile, findAgentFiles, type FileProblem } from './folders.ts'
+import { type AgentFile, type FileProblem, findAgentFiles } from './folders.ts'
 import { AgentFileError } from './header.ts'
 
 const MAX_BYTES = 1024 * 1024

@@ -2,8 +2,8 @@
 
 import * as z from 'zod'
 import { combineFilters, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
-import { type Fields, AgentFileError } from './header.ts'
-import { type Dialect, toolsFor, toolsDeniedBy } from './tool-names.ts'
+import { AgentFileError, type Fields } from './header.ts'
+import { type Dialect, toolsDeniedBy, toolsFor } from './tool-names.ts'
 
 /** What a file says of one tool, or with `*` of all the others. */
 interface Rule {

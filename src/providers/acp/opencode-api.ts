@@ -8,7 +8,7 @@ import { json } from 'node:stream/consumers'
 import { parseArgs } from 'node:util'
 import * as z from 'zod'
 import { usageOf } from '../../runtime/contract/notice.ts'
-import type { PromptReport, AgentConfig } from './dialect.ts'
+import type { AgentConfig, PromptReport } from './dialect.ts'
 
 const LOOPBACK = '127.0.0.1'
 /**

@@ -4,15 +4,15 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Delegation, Prepared } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
 import { ProbeCache } from '../subprocess/probe.ts'
-import { type Command, commandOf, programDataOf, leastRights, programOf } from '../subprocess/program.ts'
+import { type Command, commandOf, leastRights, programDataOf, programOf } from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
 import {
   type AgentConnection,
   connect,
+  type Features,
   IDLE_LISTENER,
   initialize,
   modelOptionOf,
-  type Features,
   sessionOptions,
 } from './connection.ts'
 import { dialectOf, handshakeEnv } from './dialects.ts'

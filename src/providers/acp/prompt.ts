@@ -2,13 +2,13 @@
 
 import type { RequestPermissionRequest, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
-import { deferred } from '../../runtime/util/deferred.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Usage, usageOf } from '../../runtime/contract/notice.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
 import type { AgentConnection, SessionListener } from './connection.ts'
-import type { PromptReport, Dialect, AgentConfig } from './dialect.ts'
+import type { AgentConfig, Dialect, PromptReport } from './dialect.ts'
 import { permissionResponse, whyNotAllowed } from './permission.ts'
 import { TurnRecorder } from './recorder.ts'
 

@@ -3,8 +3,8 @@ import type { ContentChunk, SessionUpdate, ToolCallUpdate } from '@agentclientpr
 import { type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
-import { AgentToolCall, WRITING_KINDS } from './tool-call.ts'
 import type { Dialect } from './dialect.ts'
+import { AgentToolCall, WRITING_KINDS } from './tool-call.ts'
 
 const DENIAL_CHARS = 600
 

@@ -6,8 +6,8 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import {
   type AgentConnection,
-  modelOptionOf,
   type Features,
+  modelOptionOf,
   type SessionOptions,
   sessionOptions,
 } from './connection.ts'

@@ -1,13 +1,13 @@
 // The `claude-code` driver and its providers. The code that runs a child loads on first use.
 
 import { Refusal } from '../../runtime/contract/errors.ts'
-import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import {
   commandOf,
-  programDataOf,
-  type Program,
   leastRights,
+  type Program,
+  programDataOf,
   programOf,
   programProblem,
   storedProgram,

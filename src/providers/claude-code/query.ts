@@ -1,9 +1,9 @@
 // Runs Claude Code for one message, through the Agent SDK.
 
-import { deferred } from '../../runtime/util/deferred.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command } from '../subprocess/program.ts'
 import { describeExit, spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'

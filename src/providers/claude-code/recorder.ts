@@ -1,9 +1,9 @@
 import { isAbsolute, relative } from 'node:path'
 import { type JsonObject, type Part, textOf } from '../../runtime/contract/events.ts'
-import { isWithin } from '../../runtime/util/paths.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
-import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { ContentBlock, Message, StreamEvent, Tokens, ToolResult } from './messages.ts'
 import { ourNameOf, TOOL_SERVER_NAME, withoutPrefix } from './tools.ts'
 

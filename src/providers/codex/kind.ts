@@ -1,11 +1,11 @@
 // The `codex` driver and its providers. The code that runs a child loads on first use.
 
-import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
 import {
   commandOf,
-  programDataOf,
   leastRights,
+  programDataOf,
   programOf,
   programProblem,
   storedProgram,

@@ -1,7 +1,7 @@
 import * as z from 'zod'
-import { deferred } from '../../runtime/util/deferred.ts'
 import { usageOf } from '../../runtime/contract/notice.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 import { factsOfEnd, factsOfStart, item } from './items.ts'
 import { endedTurn, outcomeOf } from './outcome.ts'
 

@@ -1,6 +1,6 @@
 // The `dsh-sdk` driver, for DeepSeek Harness, and its providers. The code that runs a child loads on first use.
 
-import type { Delegation, Driver, Prepared, ProviderKind, ChildToolServer } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
 import { commandOf, leastRights, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
 import { DSH } from './product.ts'

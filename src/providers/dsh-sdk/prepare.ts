@@ -3,10 +3,10 @@
 import type { Delegation, Prepared } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
 import { ProbeCache } from '../subprocess/probe.ts'
-import { type Command, commandOf, programDataOf, leastRights, programOf } from '../subprocess/program.ts'
+import { type Command, commandOf, leastRights, programDataOf, programOf } from '../subprocess/program.ts'
 import { checkProviderManaged } from '../subprocess/provider-managed.ts'
 import { RpcError } from '../subprocess/rpc.ts'
-import { type HarnessOptions, DEFAULT_MODEL, NoSdkProfile, startHarness } from './harness.ts'
+import { DEFAULT_MODEL, type HarnessOptions, NoSdkProfile, startHarness } from './harness.ts'
 import { DSH } from './product.ts'
 
 interface Features {

@@ -2,9 +2,9 @@
 
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import { deferred } from '../../runtime/util/deferred.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import type { Launch, Outcome, Turn, ChildToolServer, Worker } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'

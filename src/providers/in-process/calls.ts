@@ -2,8 +2,8 @@ import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { EventOf, JsonObject, Part } from '../../runtime/contract/events.ts'
 import type { Tool, ToolResult, Turn } from '../../runtime/contract/provider.ts'
-import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 
 export type CallPart = Extract<Part, { type: 'tool-call' }>
 

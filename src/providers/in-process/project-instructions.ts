@@ -2,10 +2,10 @@
 
 import { existsSync, realpathSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { decode } from '../../runtime/util/decode.ts'
 import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
-import { isWithin } from '../../runtime/util/paths.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { decode } from '../../runtime/util/decode.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
 import { withAncestors } from '../ancestors.ts'
 import { type Policy, policyOf } from '../policy.ts'
 import { realPathOrSelf } from '../real-path.ts'

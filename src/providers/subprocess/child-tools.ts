@@ -1,5 +1,5 @@
+import type { ChildToolServer, Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
-import type { Launch, Outcome, Tool, Turn, ChildToolServer } from '../../runtime/contract/provider.ts'
 import { FINISH_WITH_OUTPUT, structuredOutput } from '../in-process/structured-output.ts'
 
 /**

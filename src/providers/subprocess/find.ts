@@ -2,8 +2,8 @@
 
 import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
 import which from 'which'
-import { homeOf } from '../../runtime/util/paths.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 
 /** Where installers put programs. A host that was started from a desktop has few of these on its PATH. */
 const HOME_FOLDERS = '.local/bin .npm-global/bin .volta/bin .bun/bin .cargo/bin .claude/local .opencode/bin'.split(' ')

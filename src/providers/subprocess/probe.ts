@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
+import { untilAborted } from '../timing.ts'
 import { launchFolder } from './launch-files.ts'
 import type { Command } from './program.ts'
-import { untilAborted } from '../timing.ts'
 
 const PROBE_SECONDS = 40
 

@@ -5,7 +5,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Descriptor } from '../../runtime/contract/events.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
-import { childEnvironment, type ChildRights, proxyBypassEnv } from './environment.ts'
+import { type ChildRights, childEnvironment, proxyBypassEnv } from './environment.ts'
 import { findProgram } from './find.ts'
 
 /** What a driver knows about the product that it runs, such as Codex, whatever the user's settings say. */

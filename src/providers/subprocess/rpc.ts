@@ -5,8 +5,8 @@ import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
-import { describeExit, type WatchedProcess } from './spawn.ts'
 import { untilAborted } from '../timing.ts'
+import { describeExit, type WatchedProcess } from './spawn.ts'
 
 /** What a request rejects with when the program answers with an error. */
 export { JSONRPCErrorException as RpcError } from 'json-rpc-2.0'

@@ -4,9 +4,9 @@ import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
+import { withTimeout } from '../timing.ts'
 import type { Command, Product } from './program.ts'
 import { describeExit, spawnWatched } from './spawn.ts'
-import { withTimeout } from '../timing.ts'
 
 const TIMEOUT_SECONDS = 20
 

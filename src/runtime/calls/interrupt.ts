@@ -1,8 +1,8 @@
-import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { checkLive, ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 export function interruptedBy({ activation }: Caller): string {
   return `Interrupted by ${activation?.agent.id ?? 'the host or the user'}.`

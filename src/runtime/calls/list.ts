@@ -1,13 +1,13 @@
-import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request, Row } from '../contract/api.ts'
+import { Refusal } from '../contract/errors.ts'
+import type { AgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import type { LiveAgents } from '../engine/live-agents.ts'
-import { Refusal } from '../contract/errors.ts'
-import type { AgentId } from '../contract/ids.ts'
 import type { Catalog, CatalogRow } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 function* walk(catalog: Catalog, parent: AgentId | undefined, deep: boolean): Generator<CatalogRow> {
   for (const row of catalog.childrenOf(parent)) {

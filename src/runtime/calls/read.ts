@@ -1,14 +1,14 @@
-import { allHandled } from '../util/exhaustive.ts'
-import type { Agent } from '../store/agent.ts'
 import type { Replies, Request } from '../contract/api.ts'
+import { Refusal } from '../contract/errors.ts'
+import type { Context } from '../contract/settings.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { Refusal } from '../contract/errors.ts'
-import type { Context } from '../contract/settings.ts'
-import { head } from '../util/text.ts'
-import { answerOf, transcriptOf } from '../session/views.ts'
 import { diffOf } from '../git/worktree.ts'
+import { answerOf, transcriptOf } from '../session/views.ts'
+import type { Agent } from '../store/agent.ts'
+import { allHandled } from '../util/exhaustive.ts'
+import { head } from '../util/text.ts'
 
 async function viewOf(agent: Agent, view: Request<'read'>['view'], { env }: Context): Promise<string> {
   const { lastSettlement, descriptor } = agent.session

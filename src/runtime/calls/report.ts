@@ -1,10 +1,10 @@
-import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { noticeIdFor } from '../contract/ids.ts'
 import { checkText, MAX_REPORTS_PER_TURN } from '../contract/input-limits.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 export async function report(
   { delivery, ports }: Core<'delivery' | 'ports'>,

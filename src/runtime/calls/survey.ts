@@ -1,15 +1,15 @@
 import { statSync } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
 import type { Activity, Replies, Request } from '../contract/api.ts'
+import { isAgentId } from '../contract/ids.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { emptyActivity, foldActivity } from '../session/activity.ts'
-import { isAgentId } from '../contract/ids.ts'
-import { list } from './list.ts'
 import type { Catalog } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
 import { allHandled } from '../util/exhaustive.ts'
+import { list } from './list.ts'
 
 /** Surveying must not stall the children that are working. */
 const BYTES_BETWEEN_PAUSES = 256 * 1024

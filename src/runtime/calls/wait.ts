@@ -1,13 +1,13 @@
-import { allHandled } from '../util/exhaustive.ts'
 import type { Replies, Request } from '../contract/api.ts'
+import { Refusal } from '../contract/errors.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { Refusal } from '../contract/errors.ts'
+import { reportsTo, SERVERS } from '../engine/topics.ts'
 import { hasWakingReport, orphansIn, ownedBy, unreadOf } from '../engine/unread.ts'
 import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'
-import { reportsTo, SERVERS } from '../engine/topics.ts'
+import { allHandled } from '../util/exhaustive.ts'
 
 /** Just after a crash it is not yet clear which servers are gone. */
 function areOwnersKnown({ agents, servers }: Core<'agents' | 'servers'>, { context }: Caller): boolean {

@@ -1,11 +1,12 @@
 // Which agents a caller may act on.
-import type { Agent } from '../store/agent.ts'
-import type { Agents } from '../store/agents.ts'
-import type { Caller } from './caller.ts'
+
 import { Refusal, RuntimeClosing } from '../contract/errors.ts'
 import { isAgentId } from '../contract/ids.ts'
+import type { Agent } from '../store/agent.ts'
+import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { ellipsize } from '../util/text.ts'
+import type { Caller } from './caller.ts'
 
 function findInWorkspace(agents: Agents, caller: Caller, text: string): Agent {
   const id = text.trim()

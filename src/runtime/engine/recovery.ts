@@ -1,12 +1,12 @@
-import type { Activation } from './activation.ts'
-import { Agent } from '../store/agent.ts'
-import type { Core } from './core.ts'
 import { DESCRIPTOR_VERSION, type Event, FORMAT } from '../contract/events.ts'
-import type { Agents } from '../store/agents.ts'
 import { sessionOf } from '../session/session.ts'
 import { lostSettlementOf } from '../session/settlement.ts'
+import { Agent } from '../store/agent.ts'
+import type { Agents } from '../store/agents.ts'
 import { DamagedLog, stampEvents } from '../store/format.ts'
 import type { Marker } from '../store/store.ts'
+import type { Activation } from './activation.ts'
+import type { Core } from './core.ts'
 import { SERVERS } from './topics.ts'
 
 /** A turn that is cut off this often may itself be what kills the runtime. */

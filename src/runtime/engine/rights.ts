@@ -1,12 +1,12 @@
 import { realpathSync, statSync } from 'node:fs'
 import { resolve } from 'node:path'
 import type { StartOptions } from '../contract/api.ts'
-import { describeLimit } from './budget.ts'
-import type { Caller } from './caller.ts'
 import { Refusal } from '../contract/errors.ts'
-import { isWithin } from '../util/paths.ts'
 import { type Context, isWider, type NamedAgent, narrower, type Sandbox } from '../contract/settings.ts'
 import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../contract/tool-filter.ts'
+import { isWithin } from '../util/paths.ts'
+import { describeLimit } from './budget.ts'
+import type { Caller } from './caller.ts'
 
 // What a new child may do. A named agent is held to its caller's rights; a call that asks for more is refused.
 

@@ -1,12 +1,12 @@
 import type { AgentId } from '../contract/ids.ts'
-import type { Registry } from '../extensions/registry.ts'
-import type { Agent } from '../store/agent.ts'
-import { historyOf } from '../session/history.ts'
-import { instructionsFor } from './instructions.ts'
 import type { StopReason } from '../contract/notice.ts'
 import type { Capability, Child, Driver, Launch, Tool, Worker } from '../contract/provider.ts'
 import { type Context, narrower } from '../contract/settings.ts'
+import type { Registry } from '../extensions/registry.ts'
 import { enterWorktree } from '../git/worktree.ts'
+import { historyOf } from '../session/history.ts'
+import type { Agent } from '../store/agent.ts'
+import { instructionsFor } from './instructions.ts'
 
 /** How long a worker or a driver may take to close before the runtime goes on without it. */
 const CLOSE_MS = 20_000

@@ -1,7 +1,7 @@
 import { Refusal } from '../contract/errors.ts'
-import type { Lifecycle } from './lifecycle.ts'
 import type { Driver, Provider, ProviderKind } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
+import type { Lifecycle } from './lifecycle.ts'
 
 /** What a plugin registers is offered only to connections whose settings name that plugin. */
 export function isOffered(plugin: string | undefined, context: Context): boolean {

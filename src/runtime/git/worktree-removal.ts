@@ -1,8 +1,8 @@
 import { existsSync, rmSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
-import { type Environment, fieldsOf } from './git.ts'
 import { isWithin } from '../util/paths.ts'
+import { type Environment, fieldsOf } from './git.ts'
 import { inRepository, inWorktree, removeWorktree } from './worktree.ts'
 
 // What the user would lose with an agent's worktree and branch.

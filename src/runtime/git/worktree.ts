@@ -3,11 +3,11 @@ import { basename, dirname, join, resolve } from 'node:path'
 import PQueue from 'p-queue'
 import { messageOf, Refusal } from '../contract/errors.ts'
 import type { Worktree } from '../contract/events.ts'
-import { type Environment, fieldsOf, type Git, gitIn, lineOf } from './git.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { Committed } from '../contract/notice.ts'
-import { isWithin } from '../util/paths.ts'
 import type { Context } from '../contract/settings.ts'
+import { isWithin } from '../util/paths.ts'
+import { type Environment, fieldsOf, type Git, gitIn, lineOf } from './git.ts'
 
 interface Work {
   label: string

@@ -1,7 +1,7 @@
-import { Agent } from './agent.ts'
 import type { Event, EventOf } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { sessionOf } from '../session/session.ts'
+import { Agent } from './agent.ts'
 import { Catalog, summarize } from './catalog.ts'
 import { stampEvents } from './format.ts'
 import { Log } from './log.ts'

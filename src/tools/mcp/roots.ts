@@ -3,8 +3,8 @@ import { setTimeout } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import {
   CLIENT_CAPABILITIES_META_KEY,
-  inputRequired,
   type InputRequiredResult,
+  inputRequired,
   type Server,
   type ServerContext,
 } from '@modelcontextprotocol/server'

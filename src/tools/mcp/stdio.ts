@@ -1,8 +1,8 @@
 // MCP messages as lines of JSON on stdin and stdout.
 import {
   type JSONRPCMessage,
-  parseJSONRPCMessage,
   ProtocolErrorCode,
+  parseJSONRPCMessage,
   type RequestId,
   type Transport,
 } from '@modelcontextprotocol/server'

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
 import type { Replies } from '../../../runtime/contract/api.ts'
+import { type AgentTree, buildAgentTree, STATUS_FILTERS, type StatusFilter, visibleRows } from './agent-tree.ts'
 import { call, usePoll } from './client.ts'
 import { Detail, type Tab } from './detail.tsx'
-import { type AgentTree, buildAgentTree, visibleRows, STATUS_FILTERS, type StatusFilter } from './agent-tree.ts'
-import { formatExact, formatCompact } from './format.ts'
+import { formatCompact, formatExact } from './format.ts'
 import { RANGES, type Range, scaleOf } from './timeline.tsx'
 import { Tree } from './tree.tsx'
 

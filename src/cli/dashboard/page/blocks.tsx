@@ -3,9 +3,9 @@
 import type { ComponentChildren, VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import { ellipsize, head, oneLine } from '../../../runtime/util/text.ts'
-import type { Block, ItemOf } from './arrange.ts'
 import { type AgentTree, toneOf } from './agent-tree.ts'
-import { formatCount, describeUsage, formatDuration, formatExact, formatTime } from './format.ts'
+import type { Block, ItemOf } from './arrange.ts'
+import { describeUsage, formatCount, formatDuration, formatExact, formatTime } from './format.ts'
 
 /** Laying out megabytes of text takes seconds, so the rest is shown on request. */
 const TEXT_CHARS = 6000

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
-import { asRequestError, call, refresh } from './client.ts'
-import { AgentLink, type LinkProps } from './blocks.tsx'
 import type { Agent } from './agent-tree.ts'
+import { AgentLink, type LinkProps } from './blocks.tsx'
+import { asRequestError, call, refresh } from './client.ts'
 
 /** What was typed for each agent. A draft keeps its `callId`, so resending it after a lost reply delivers it once. */
 const drafts = new Map<string, { message: string; callId: string }>()

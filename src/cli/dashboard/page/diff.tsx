@@ -1,10 +1,10 @@
 import type { VNode } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
-import type { RouteOutputs } from '../routes.ts'
 import type { Item } from '../items.ts'
-import { asRequestError, call } from './client.ts'
-import { Collapsible } from './blocks.tsx'
+import type { RouteOutputs } from '../routes.ts'
 import type { Agent } from './agent-tree.ts'
+import { Collapsible } from './blocks.tsx'
+import { asRequestError, call } from './client.ts'
 
 /** Files start open until this many lines are on the page. */
 const OPEN_LINES = 1500

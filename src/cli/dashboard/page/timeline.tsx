@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { type Agent, type State, toneOf } from './agent-tree.ts'
-import { DAY, formatDuration, HOUR, MINUTE, formatTime, tickLabel } from './format.ts'
+import { DAY, formatDuration, formatTime, HOUR, MINUTE, tickLabel } from './format.ts'
 
 export const RANGES = { latest: 'Latest work', hour: 'Last hour', day: 'Last day', all: 'All time' }
 export type Range = keyof typeof RANGES

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact'
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Item } from '../items.ts'
-import { arrangeBlocks, undelivered } from './arrange.ts'
-import { call } from './client.ts'
-import { BlockView, type LinkProps } from './blocks.tsx'
 import type { Agent } from './agent-tree.ts'
+import { arrangeBlocks, undelivered } from './arrange.ts'
+import { BlockView, type LinkProps } from './blocks.tsx'
+import { call } from './client.ts'
 import { formatExact } from './format.ts'
 
 const PAGE_BLOCKS = 200

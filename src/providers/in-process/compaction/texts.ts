@@ -1,9 +1,9 @@
-import type { KeptText } from './essentials.ts'
 import type { Entry, EventOf, Part } from '../../../runtime/contract/events.ts'
 import { quote } from '../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { ModelRequest } from '../models/apis.ts'
+import type { KeptText } from './essentials.ts'
 
 // Both texts give past steps as quoted prose. Real calls and reasoning cannot be cut, and APIs bind
 // their signatures to the history that is being replaced.

@@ -3,8 +3,8 @@
 
 import { APICallError, InvalidResponseDataError, UnsupportedFunctionalityError } from '@ai-sdk/provider'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
-import type { ModelChoice } from './choice.ts'
 import { type ApiError, IncompleteResponse, toApiError } from './api-error.ts'
+import type { ModelChoice } from './choice.ts'
 
 /** Why an API rejected the conversation, where the loop can repair it and ask again. */
 export type Rejection = 'too-long' | 'stale-reasoning'

@@ -1,8 +1,8 @@
 // Checks a model endpoint's address and key for `doctor`, without spending tokens.
 
 import * as z from 'zod'
-import { parseJson } from '../../../runtime/util/lines.ts'
 import type { Handshake } from '../../../runtime/contract/provider.ts'
+import { parseJson } from '../../../runtime/util/lines.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { networkCause } from '../network-error.ts'
 import type { Api, Endpoint } from './endpoints.ts'

@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
-import { argumentText, type ToolContext, defineTool } from './define.ts'
+import { argumentText, defineTool, type ToolContext } from './define.ts'
 import { assertRegular, openFile } from './files.ts'
 import { CAN_PIN } from './pinned.ts'
-import { pathOfDescriptor, ripgrep, type RipgrepSearch } from './ripgrep.ts'
+import { pathOfDescriptor, type RipgrepSearch, ripgrep } from './ripgrep.ts'
 
 const MAX_MATCHES = 200
 const FLAGS = [
