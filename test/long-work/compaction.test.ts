@@ -82,17 +82,20 @@ describe('a long child', () => {
   test.for([
     ['notes', '\n\n[Your notes on the work so far]\n> A fact.', ['> A fact.']],
     ['no notes', '', null],
-  ])('gives the summariser just the notes of a compaction that release 0.1.0 logged with %s', ([, notes, found]) => {
-    const summary = `[The first message]\n${TASK}${notes}`
-    const conversation = new Conversation('m', [
-      { type: 'input', text: TASK },
-      { type: 'compacted', summary },
-    ])
+  ] as const)(
+    'gives the summariser just the notes of a compaction that release 0.1.0 logged with %s',
+    ([, notes, found]) => {
+      const summary = `[The first message]\n${TASK}${notes}`
+      const conversation = new Conversation('m', [
+        { type: 'input', text: TASK },
+        { type: 'compacted', summary },
+      ])
 
-    const [{ text }] = summaryRequest(conversation, { limit: 4000, room: 2000 }).messages[0].content
+      const [{ text }] = summaryRequest(conversation, { limit: 4000, room: 2000 }).messages[0].content
 
-    expect(text.match(/^(> A fact\.|Count to the end.*)$/gm)).toEqual(found)
-  })
+      expect(text.match(/^(> A fact\.|Count to the end.*)$/gm)).toEqual(found)
+    },
+  )
 
   test('holds nothing in memory of what was compacted away', () => {
     const conversation = new Conversation('m', [{ type: 'input', text: TASK }])
