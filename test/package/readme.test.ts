@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
@@ -77,3 +77,15 @@ test.each(NPM_VERSIONS)(
     await expectInstalledServerToWork(world)
   },
 )
+
+test("with a mistyped URL, the README's command fails and installs nothing", async () => {
+  const world = await worldThatSearches()
+  const shell = await shellOf(world, '11')
+  world.write('package.json', '{"name": "unrelated", "version": "1.0.0"}')
+
+  for (const command of FROM_THE_URL) {
+    await expect(shell(command.replace(URL_IN_README, `${URL_IN_README}-typo`), world.workspace)).rejects.toThrow()
+  }
+
+  expect(existsSync(join(world.root, 'prefix/lib/node_modules/unrelated'))).toBe(false)
+})
