@@ -1,4 +1,6 @@
 import { expect, it } from 'vitest'
+import { serversOf } from '../../src/providers/in-process/mcp/servers.ts'
+import { causeOf } from '../../src/providers/in-process/mcp/tools.ts'
 import { childEnvironment } from '../../src/providers/subprocess/environment.ts'
 import { isSecretName } from '../../src/runtime/contract/secrets.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
@@ -42,6 +44,11 @@ it.each([
   ['TOKENIZERS_PARALLELISM', 'false'],
   ['CLAUDE_CODE_MAX_OUTPUT_TOKENS', '32000'],
   ['TOKEN_LIMIT', '128000'],
+  ['MAX_TOKEN', '32000'],
+  ['LLM_TOKEN_WINDOW', '128000'],
+  ['TOKENIZER_MODEL', 'Qwen/Qwen2.5-7B'],
+  ['AUTH_USER', 'admin'],
+  ['AUTH_STRATEGY', 'oauth'],
   ['USE_AUTH', 'basic'],
   ['AUTH_MODE', 'oauth2'],
   ['REQUIRE_PASSWORD', 'false'],
@@ -68,6 +75,12 @@ it.each([
   ['API_TOKEN', '12345678'],
   ['API_KEY_2', 'dummy'],
   ['AWS_SECRET_ACCESS_KEY', '/dummy/K7MDENG+bPxRfiCY'],
+  ['API_KEYS', 'sk-1234'],
+  ['OPENAIKEY', 'sk-1234'],
+  ['DB_CREDENTIALS', 'admin:hunter2'],
+  ['APP_SECRETS', 'correct-horse-battery'],
+  ['SESSION_COOKIE', '1234567890'],
+  ['DB_PASSWORD', './Xk29fj3Lq'],
   ['API_KEYS', 'dummy9f8e7d6c'],
   ['SECRET_STORE', 'dummy9f8e7d6c'],
   ['SLACK_WEBHOOK_URL', 'https://example.com/services/dummy9f8e7d6c'],
@@ -84,4 +97,15 @@ it.each([
   const mcpServers = { files: { url: 'http://127.0.0.1/', headers: { [name]: value } } }
   const context = { ...contextWith({}), settings: settings.parse({ mcpServers }) }
   expect(safeDiagnostic('bad dummy9f8e7d6c', context)).toBe('bad [secret]')
+})
+
+it('redacts the token after a scheme, even where the name seems only to describe a secret', () => {
+  expect(safeDiagnostic('bad sk-1234', contextWith({ AUTH_HEADER: 'Bearer sk-1234' }))).toBe('bad [secret]')
+})
+
+it("redacts an MCP server's keys from its errors, and leaves its ordinary headers", () => {
+  const headers = { Accept: 'application/json', 'X-Tenant': 'production', 'X-Id': 'Zx81kQp0aLm3', 'X-Key': 'swordfish' }
+  const mcpServers = { files: { url: 'http://127.0.0.1/', headers } }
+  const [server] = serversOf({ ...contextWith({}), settings: settings.parse({ mcpServers }) })
+  expect(causeOf(Object.values(headers).join(' '), server)).toBe('application/json production [secret] [secret]')
 })

@@ -18,15 +18,18 @@ const SECRET_NAME = new RegExp(
 
 /** A name with one of these as a whole word says that its value is the secret. TOKENIZERS and MAX_TOKENS do not. */
 const SECRET_WORD =
-  /(^|_)((API|ACCESS|SECRET)?KEY|(SSH|DB)?PASS|(DB)?PWD?|PAT|AUTH|[A-Z]*(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|PASSCODE|MNEMONIC|AUTHORIZATION))\d*(_|$)/i
+  /(^|_)((API|ACCESS|SECRET|PRIVATE)?KEYS?|(SSH|DB)?PASS|(DB)?PWD?|PAT|AUTH|CREDS|CREDENTIALS?|COOKIES?|[A-Z]*(TOKEN|SECRETS?|PASSWORDS?|PASSWD|PASSPHRASE|PASSCODE|MNEMONIC|AUTHORIZATION))\d*(_|$)/i
+/** So does OPENAIKEY. In mixed case, as in `leaderKey`, such a name is usually an editor's setting. */
+const JOINED_KEY = /(?<!HOT)KEYS?$/
 /** Unless it goes on to describe the secret, as AUTH_MODE does, or names another kind of key, as SORT_KEY does. */
 const DESCRIBES_SECRET =
-  /_(FILE|PATH|DIR|SOCK|UR[IL]|ENDPOINT|HOST|PORT|MODE|TYPE|METHOD|PROVIDER|BACKEND|STORE|SCHEME|ALGORITHM|FORMAT|NAME|HEADER|PREFIX|LIMIT|BUDGET|COUNT|SIZE|LENGTH|TTL|TIMEOUT|MS|SECONDS|ENABLED)$|(^|_)(SORT|CACHE|PARTITION|PROJECT|CONFIG)_KEY(_|$)|^(USE|ENABLE|DISABLE|SKIP)_/i
+  /_(FILE|PATH|DIR|SOCK|UR[IL]|ENDPOINT|HOST|PORT|MODE|TYPE|METHOD|PROVIDER|BACKEND|STORE|SCHEME|ALGORITHM|FORMAT|NAME|HEADER|PREFIX|LIMIT|BUDGET|COUNT|SIZE|LENGTH|TTL|TIMEOUT|MS|SECONDS|ENABLED|MAX|WINDOW|USER|USERNAME|STRATEGY|MODEL|REGION|ENCODING)$|(^|_)(SORT|CACHE|PARTITION|PROJECT|CONFIG)_KEY(_|$)|^(USE|ENABLE|DISABLE|SKIP|MAX)_/i
 
 /** Switches, and what people give as the key of a local model that checks none. */
 const FLAG_OR_PLACEHOLDER =
   /^(true|false|(en|dis)abled?|always|never|default|required|optional|undefined|empty|unused|not[ _-]needed|ollama|lm-?studio)$/i
 const WORD_OR_NUMBER = /^([A-Z]?[a-z]{0,15}\d{0,2}|[A-Z]{1,15}\d{0,3}|\d{1,10}[a-z]{0,2})$/
+const AUTH_SCHEME = /^(Bearer|Basic|Token) +/i
 /** Shorter values occur by chance in any text. */
 const SHORTEST_SECRET = 5
 
@@ -40,8 +43,8 @@ const NAME_AND_VALUE =
   /(?<![\w-])(--[\w-]{1,100}(?=["'],)|[\w-]{1,100}(?=["']?\s{0,20}[:=]))(?=["']?\s{0,20}[:=,]\s{0,20}["']?([^\s"'[{][^"'\r\n]{0,500}))/g
 /** How hosts refer to a variable or a prompt: `$NAME`, `${env:NAME}`, `${input:id}`, `{env:NAME}`. */
 const REFERENCE = /^(\w+ )?(\$\{|\$[A-Z_]+$|\{(env|file):)/
-/** Generated tokens also sit where no name announces them, such as in the path of a URL. */
-const RANDOM_TOKEN = /(?<![A-Za-z\d])(?=[A-Za-z]{0,31}\d)[A-Za-z\d]{32}/
+/** A generated token that no name announces: in a URL, or as an argument. A commit id in a command is neither. */
+const RANDOM_TOKEN = /(:\/\/[^\s"']{0,300}|["'][\w-]{0,30})(?<![A-Za-z\d])(?=[A-Za-z]{0,31}\d)[A-Za-z\d]{32}/
 
 /** The variables that the user's endpoints take their keys from, whatever they are called. */
 export function endpointKeyNames({ endpoints }: Settings): string[] {
@@ -58,15 +61,36 @@ export function embedsSecret(value: string): boolean {
   return URL_LOGIN.test(value) || SECRET_IN_VALUE.test(value)
 }
 
+/** Whether a value is a path, or is made of words and numbers, as a generated key is not. */
+export function isPlainValue(value: string): boolean {
+  return isPath(value) || value.split(/[\s_.,:/\\<>+-]+/).every((part) => WORD_OR_NUMBER.test(part))
+}
+
 /** Whether the value of a variable or a header is a secret. `keyNames` are known to hold keys. */
 export function isSecretValue(name: string, value: string, keyNames: readonly string[]): boolean {
   const isKnownKey = keyNames.includes(name)
-  if (!isKnownKey && !isSecretName(name)) return false
-  if (value.length < SHORTEST_SECRET || FLAG_OR_PLACEHOLDER.test(value) || isPath(value)) return false
+  if (!isKnownKey && !isSecretName(name.replace(/TOKENI[SZ]ER/i, ''))) return false
+  if (value.length < SHORTEST_SECRET || FLAG_OR_PLACEHOLDER.test(value)) return false
   const words = name.replaceAll('-', '_')
-  // People choose words and numbers as passwords, so under such a name any other value counts.
-  if (isKnownKey || (SECRET_WORD.test(words) && !DESCRIBES_SECRET.test(words))) return true
-  return !value.split(/[\s_.,:/\\-]+/).every((part) => WORD_OR_NUMBER.test(part))
+  const namesSecret = (SECRET_WORD.test(words) || JOINED_KEY.test(words)) && !DESCRIBES_SECRET.test(words)
+  if (!isKnownKey && !namesSecret) return AUTH_SCHEME.test(value) || !isPlainValue(value)
+  // People choose words and numbers as passwords, so any value counts here. Only a key may be given as a file.
+  return /PASS|PW/i.test(name) || !isPath(value)
+}
+
+/** The secrets among variables, each without its scheme: a server may echo the token of "Bearer token" alone. */
+export function secretsInVariables(variables: Record<string, string>, keyNames: readonly string[]): string[] {
+  return Object.entries(variables)
+    .filter(([name, value]) => isSecretValue(name, value.trim(), keyNames))
+    .map(([, value]) => value.trim().replace(AUTH_SCHEME, ''))
+    .filter((secret) => secret.length >= SHORTEST_SECRET)
+}
+
+/** The same among headers, whose scheme may be any word. */
+export function secretsInHeaders(headers: Record<string, string>): string[] {
+  return secretsInVariables(headers, [])
+    .map((secret) => secret.replace(/^.* /, ''))
+    .filter((secret) => secret.length >= SHORTEST_SECRET)
 }
 
 /** Whether the text of a configuration file appears to spell out a secret, and not just refer to one. */

@@ -2,6 +2,7 @@
 
 import { Refusal } from '../../../runtime/contract/errors.ts'
 import { shortHash } from '../../../runtime/contract/ids.ts'
+import { endpointKeyNames, isPlainValue, secretsInVariables } from '../../../runtime/contract/secrets.ts'
 import type { Context, McpServerSettings } from '../../../runtime/contract/settings.ts'
 
 /** The longest name of a tool that every model API takes. */
@@ -74,6 +75,13 @@ function addressOf(entry: McpServerSettings, expand: (text: string) => string): 
   return { type: type === 'sse' ? 'sse' : 'http', url: expand(url), headers: expandValues(entry.headers) }
 }
 
+/** A server's variables and headers can have any name, so a word that looks generated counts under every name. */
+function secretWordsIn(values: Record<string, string>, keyNames: string[]): string[] {
+  const wordsOf = (texts: string[]): string[] => texts.flatMap((text) => text.split(/\s+/))
+  const generated = wordsOf(Object.values(values)).filter((word) => !isPlainValue(word))
+  return [...wordsOf(secretsInVariables(values, keyNames)), ...generated]
+}
+
 /** The servers that are not disabled. Throws a `Refusal` for an entry that cannot work. */
 export function serversOf({ settings, settingsFile, env }: Context): Server[] {
   const servers: Server[] = []
@@ -81,11 +89,11 @@ export function serversOf({ settings, settingsFile, env }: Context): Server[] {
     if (entry.disabled) continue
     const refuse = (problem: string): Refusal =>
       new Refusal('BAD_CONFIG', `mcpServers.${name} in ${settingsFile} ${problem}.`)
-    const secrets: string[] = []
+    const substituted: Record<string, string> = {}
     const address = addressOf(entry, (text) =>
       text.replace(VARIABLE, (written, variable: string, fallback: string | undefined) => {
         const value = Object.hasOwn(env, variable) ? env[variable] : undefined
-        if (value) secrets.push(value)
+        if (value) substituted[variable] = value
         return value || (fallback ?? value ?? written)
       }),
     )
@@ -94,9 +102,9 @@ export function serversOf({ settings, settingsFile, env }: Context): Server[] {
     const clashing = servers.find((server) => server.prefix === prefix)
     if (clashing)
       throw refuse(`would name its tools ${prefix}, as mcpServers.${clashing.name} does. Rename one of them`)
-    const given = Object.values(address.type === 'stdio' ? address.env : address.headers)
-    // Split into words, because a server may echo a token without its "Bearer".
-    servers.push({ name, prefix, address, secrets: [...secrets, ...given].flatMap((value) => value.split(/\s+/)) })
+    const given = address.type === 'stdio' ? address.env : address.headers
+    const secrets = [substituted, given].flatMap((values) => secretWordsIn(values, endpointKeyNames(settings)))
+    servers.push({ name, prefix, address, secrets })
   }
   return servers
 }
