@@ -11,7 +11,7 @@ import { trackedFiles } from './git-tracked.ts'
 import { orElse } from './or-else.ts'
 import { realPathOrSelf, realPathsOf } from './real-path.ts'
 
-/** A larger project file is hidden without being read. */
+/** A larger file is hidden without being read. */
 const MAX_SCANNED_BYTES = 256 * 1024
 
 /** Real paths. */
@@ -23,14 +23,17 @@ export interface KeyFiles {
 }
 
 /**
- * `folders` are the real paths that the child works in. A file that git tracks there is left out: git would show its
- * content anyway, and `git diff` fails on a tracked file that a sandbox masks.
+ * `folders` are the real paths that the child works in. `git diff` fails on a tracked file that a sandbox masks, so
+ * such a file is left out, unless it is one of the user's own and holds a key.
  */
 export function keyFiles(folders: string[], context: Context): KeyFiles {
   const user = userFiles(context)
   const project = projectFiles(folders, context).filter((file) => !user.includes(file))
   const tracked = new Set(folders.flatMap((folder) => trackedFiles(folder, [...user, ...project], context)))
-  return { user: user.filter((path) => !tracked.has(path)), project: project.filter((path) => !tracked.has(path)) }
+  return {
+    user: user.filter((path) => !tracked.has(path) || holdsKey(path, context)),
+    project: project.filter((path) => !tracked.has(path)),
+  }
 }
 
 function userFiles({ env, dataDir, settingsFile }: Context): string[] {
@@ -61,16 +64,21 @@ function variantsOf(file: string): string[] {
     .map((name) => join(folder, name))
 }
 
-/** Hosts also read the project files of the folders above the one that they start in. */
-function projectFiles(folders: string[], { settings }: Context): string[] {
-  const names = Object.values(HOST_FILES).flatMap((host): string[] => host.project)
-  const holdsKey = (file: string): boolean => {
+function holdsKey(file: string, { settings }: Context): boolean {
+  return orElse(false, () => {
     const stats = statSync(file, { throwIfNoEntry: false })
     if (!stats?.isFile()) return false
     return stats.size > MAX_SCANNED_BYTES || mayHoldSecret(readFileSync(file, 'utf8'), endpointKeyNames(settings))
-  }
+  })
+}
+
+/** Hosts also read the project files of the folders above the one that they start in. */
+function projectFiles(folders: string[], context: Context): string[] {
+  const names = Object.values(HOST_FILES).flatMap((host): string[] => host.project)
   return [...new Set(folders.flatMap(withAncestors))]
     .flatMap((folder) => names.map((name) => join(folder, name)))
-    .filter((file) => orElse(false, () => holdsKey(file)))
+    .filter((file) => existsSync(file))
+    .flatMap((file) => [...new Set([file, ...variantsOf(file)])])
+    .filter((file) => holdsKey(file, context))
     .map(realPathOrSelf)
 }

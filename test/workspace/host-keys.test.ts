@@ -108,6 +108,9 @@ it.each([
   [true, '{"args": ["--api-key",\n    "dummy-key"]}'],
   [true, '{"args": ["postgres://me:dummy@localhost/db"]}'],
   [true, `{"url": "https://example.com/mcp/${'a1'.repeat(16)}"}`],
+  [true, `{"args": ["server.js", "key_${'a1'.repeat(16)}"]}`],
+  [false, `{"permissions": {"allow": ["Bash(git show ${'a1'.repeat(20)})"]}}`],
+  [false, '{"vim.leaderKey": "<space>"}'],
   [false, withKey('${ANTHROPIC_API_KEY}')],
   [false, withKey('$ANTHROPIC_API_KEY')],
   [false, withKey('{env:ANTHROPIC_API_KEY}')],
@@ -119,6 +122,25 @@ it.each([
   scope.context.settings = settings.parse({ endpoints: { lab: { apiKeyEnv: 'LAB' } } })
   put('.mcp.json', text)
   expect(isHidden(scope, at('.mcp.json'))).toBe(hidden)
+})
+
+it("hides the backup of a project's file", () => {
+  const { scope, put, at } = makeChild()
+  put('.mcp.json', '{}')
+  put('.mcp.json.bak', withKey())
+  expect(isHidden(scope, at('.mcp.json.bak'))).toBe(true)
+})
+
+it("hides a user's file that a dotfiles repository tracks, once a key is pasted into it", () => {
+  const { scope, put, at, link, home } = makeChild()
+  put('dotfiles/cursor.json', '{}')
+  link(join(home, '.cursor/mcp.json'), at('dotfiles/cursor.json'))
+  git(scope.cwd, 'init')
+  git(scope.cwd, 'add', '.')
+  scope.context.env.PATH = '/usr/bin:/bin'
+  expect(isHidden(scope, at('dotfiles/cursor.json'))).toBe(false)
+  put('dotfiles/cursor.json', withKey())
+  expect(isHidden(scope, at('dotfiles/cursor.json'))).toBe(true)
 })
 
 it('follows git as a file is added and removed, and runs nothing that the repository names', () => {
