@@ -64,7 +64,7 @@ export function settingsSource({ env, cwd, overrides }: Omit<ContextOptions, 'ro
   }
 }
 
-/** Equal stamps mean an unchanged file. Undefined when a stat cannot tell. */
+/** A fingerprint of the file. Undefined if it changed too recently to trust its times. */
 function stampOf(file: string): string | undefined {
   try {
     const stats = statSync(file, { bigint: true, throwIfNoEntry: false })

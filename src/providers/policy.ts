@@ -28,7 +28,7 @@ const CREDENTIAL_STORES = [
   '.local/share/keyrings .local/share/opencode/auth.json .local/share/opencode/mcp-auth.json Library/Keychains',
 ].flatMap((group) => group.split(' '))
 
-/** A variable that moves some of those stores, how their paths start, and where that start then is in its folder. */
+/** Variables that move some of those stores: [name, the prefix that it replaces, the subfolder under its value]. */
 const MOVED_BY = [
   ['XDG_CONFIG_HOME', '.config/', ''],
   ['XDG_DATA_HOME', '.local/share/', ''],
@@ -139,7 +139,7 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     return [
       ...settings.plugins.map((plugin) => guarded(plugin, 'a plugin of subagent-mcp')),
       ...sandboxLookups,
-      // Either may be the project itself, which the user handed over knowingly.
+      // A PATH folder or git target that contains the workspace is skipped, or nothing would be writable.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
       ...protectedNamesIn([cwd, workspace, realPathOrSelf(home)]).flatMap((link) => {
         const target = guarded(link, `the configuration that ${link} links to`)

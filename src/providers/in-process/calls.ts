@@ -38,7 +38,7 @@ export async function runCalls(
   { toolbox, turn, log }: { toolbox: Toolbox; turn: Turn; log: (result: EventOf<'tool-result'>) => void },
 ): Promise<void> {
   const find = (call: CallPart): Tool | undefined => toolbox.tools.find(({ name }) => name === call.name)
-  // Were the call lost in a crash, the model would make it again.
+  // Sync before any write, or a crash could lose the call and the model would repeat it.
   if (calls.some((call) => find(call)?.readOnly === false)) await turn.sync()
 
   const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {

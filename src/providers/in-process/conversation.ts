@@ -53,7 +53,7 @@ export class Conversation {
     this.#append(entry)
   }
 
-  /** Treats the responses so far as another model's. False if that changes nothing. */
+  /** Stops sending earlier reasoning, by treating past responses as another model's. False if there were none. */
   dropReasoning(): boolean {
     const { entries } = this
     if (!entries.some((entry) => entry.type === 'assistant' && entry.model === this.#model)) return false

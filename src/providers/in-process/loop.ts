@@ -29,7 +29,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
   return {
     async run(turn) {
       current = turn
-      // The log already holds the input of the turn in which it is read.
+      // On the first turn the history already includes this input, so it is not added again.
       if (!conversation) conversation = new Conversation(model.name, launch.history())
       else if (turn.input !== undefined)
         conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars })

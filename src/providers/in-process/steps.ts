@@ -52,7 +52,7 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     const request = { system, messages: conversation.messages(), tools }
     const { parts, stopped, rejection, usage } = await ask(model, request, turn)
     if (rejection === 'too-long') {
-      window.refused(fixedTokens + conversation.tokens)
+      window.shrinkAfterOverflow(fixedTokens + conversation.tokens)
       continue
     }
     if (rejection === 'stale-reasoning' && conversation.dropReasoning()) continue
@@ -61,7 +61,7 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
       return stopped
     }
     log({ type: 'assistant', parts, model: model.name })
-    if (usage) window.counted(fixedTokens + conversation.tokens, usage)
+    if (usage) window.recordUsage(fixedTokens + conversation.tokens, usage)
     await runCalls(conversation.step?.calls ?? [], { toolbox, turn, log })
   }
   return { stopReason: 'completed' }
@@ -81,7 +81,7 @@ function isFinal(step: Step | undefined): boolean {
 
 /**
  * Only the text of a response that is not whole: its calls may be cut short and its reasoning unsigned.
- * The mark keeps a resumed turn from taking it for a final answer.
+ * It is logged as unfinished, so that a resumed turn does not treat it as the answer.
  */
 function unfinished(parts: readonly Part[]): Part {
   return { type: 'text', text: textOf(parts), metadata: { loop: { unfinished: true } } }

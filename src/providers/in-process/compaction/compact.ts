@@ -8,7 +8,7 @@ import { HOW_TO_CONTINUE } from '../models/failure.ts'
 import { needsSummary, replacementFor, summaryRequest } from './texts.ts'
 import type { ContextWindow } from './window.ts'
 
-/** With fewer tokens than this for the conversation, no step could follow from the one before. */
+/** The fewest tokens that a conversation needs in order to go on. */
 const MIN_ROOM = 400
 
 interface FullContext {
@@ -42,7 +42,7 @@ export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'c
     const request = summaryRequest(conversation, { limit: window.limit, room: window.limit - fixedTokens })
     const { parts, stopped, rejection } = await ask(model, request, turn)
     if (rejection === 'too-long') {
-      window.refused(tokensOf(JSON.stringify(request)))
+      window.shrinkAfterOverflow(tokensOf(JSON.stringify(request)))
       continue
     }
     if (stopped?.stopReason === 'aborted') return stopped

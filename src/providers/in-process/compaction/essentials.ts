@@ -14,7 +14,7 @@ export class Essentials {
   private first?: Input
   /** In a fork, the first input that did not come with its seed. */
   private ownTask?: Input
-  /** A turn that notices alone began goes on answering this. */
+  /** A turn that only notices started is still working on this message. */
   private latestMessage?: Input
   private current?: Input
 
@@ -25,7 +25,7 @@ export class Essentials {
     this.current = input
   }
 
-  /** In order, and once each. Notices stand apart, so that long ones cannot crowd out the message that they came with. */
+  /** In order, and once each. Notices are separate texts, so that a long one is cut instead of its message. */
   get texts(): KeptText[] {
     return this.inputs.flatMap((input) => {
       const notices = input === this.current ? input.text.slice(0, input.prefaceChars ?? 0).trimEnd() : ''

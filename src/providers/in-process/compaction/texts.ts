@@ -35,7 +35,7 @@ function render(entry: Entry): string[] {
   }
 }
 
-/** Cuts the longest blocks first. Only where they are too many for that are whole ones lost, from the middle. */
+/** Cuts the longest blocks first. If that is not enough, drops whole blocks from the middle. */
 function fit(blocks: readonly string[], bytes: number): string {
   const room = bytes - 2 * blocks.length
   const share = Math.max(MIN_ENTRY_BYTES, fairShare(blocks.map(bytesOf), Math.max(0, room)))

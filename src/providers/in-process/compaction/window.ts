@@ -20,12 +20,12 @@ export class ContextWindow {
   }
 
   /** `estimate` is of the request together with its response. */
-  counted(estimate: number, { input_tokens, output_tokens }: Usage): void {
+  recordUsage(estimate: number, { input_tokens, output_tokens }: Usage): void {
     this.surplus = Math.max(0, input_tokens + output_tokens - estimate)
   }
 
   /** The API found a request of this size too long, whatever the settings say. */
-  refused(estimate: number): void {
+  shrinkAfterOverflow(estimate: number): void {
     this.limit = Math.min(this.limit, estimate + this.surplus) * 0.7
   }
 
