@@ -75,11 +75,13 @@ function addressOf(entry: McpServerSettings, expand: (text: string) => string): 
   return { type: type === 'sse' ? 'sse' : 'http', url: expand(url), headers: expandValues(entry.headers) }
 }
 
-/** A server's variables and headers can have any name, so a word that looks generated counts under every name. */
+const PASSPHRASE = /^[a-z\d]+([-_][a-z\d]+)+$/i
+
+/** A server's variables and headers can have any name, so what looks like a key or a passphrase always counts. */
 function secretWordsIn(values: Record<string, string>, keyNames: string[]): string[] {
   const wordsOf = (texts: string[]): string[] => texts.flatMap((text) => text.split(/\s+/))
-  const generated = wordsOf(Object.values(values)).filter((word) => !isPlainValue(word))
-  return [...wordsOf(secretsInVariables(values, keyNames)), ...generated]
+  const keyLike = wordsOf(Object.values(values)).filter((word) => PASSPHRASE.test(word) || !isPlainValue(word))
+  return [...wordsOf(secretsInVariables(values, keyNames)), ...keyLike]
 }
 
 /** The servers that are not disabled. Throws a `Refusal` for an entry that cannot work. */
