@@ -10,7 +10,7 @@ const FOLDS = ['activity', 'history', 'session', 'views']
 /** The files that the type checker rejects once `added` follows `after` in each of `files`, in a copy of the source. */
 async function rejectedAfter(files: string[], after: RegExp, added: string) {
   const { workspace } = await createWorld()
-  for (const name of ['src', 'data', 'package.json', 'tsconfig.json']) {
+  for (const name of ['src', 'package.json', 'tsconfig.json']) {
     cpSync(join(CHECKOUT, name), join(workspace, name), { recursive: true })
   }
   symlinkSync(join(CHECKOUT, 'node_modules'), join(workspace, 'node_modules'))
