@@ -1,9 +1,13 @@
 import { readFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { setImmediate } from 'node:timers/promises'
 import { pathToFileURL } from 'node:url'
+import { CLIENT_CAPABILITIES_META_KEY } from '@modelcontextprotocol/server'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { deferred } from '../../src/runtime/util/deferred.ts'
 import { createChildToolServer } from '../../src/tools/mcp/child-tool-server.ts'
+import { HostRoots } from '../../src/tools/mcp/roots.ts'
 import { gate } from '../support/gate.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { expectWaitLimit } from '../support/wait-limit.ts'
@@ -152,7 +156,7 @@ describe('roots on the new revision', () => {
       async () => (await beforeAnswer(), { roots: [{ uri: pathToFileURL(world.workspace).href }] }),
     )
     client.setRequestHandler('roots/list', listRoots)
-    return { world, listRoots, host: await connectNew({ cwd: world[startsIn], env: world.env }, client) }
+    return { world, client, listRoots, host: await connectNew({ cwd: world[startsIn], env: world.env }, client) }
   }
 
   test('the call that is repeated with the roots starts one child, in the root', async () => {
@@ -168,16 +172,44 @@ describe('roots on the new revision', () => {
 
   test('a call that arrives before the answer works in the root too', async () => {
     const answer = gate()
-    const { world, host } = await hostWithRoots('home', () => answer.pass())
+    const { world, client, host } = await hostWithRoots('home', () => answer.pass())
 
     const first = host.call('subagent', { prompt: 'one.txt' })
     await answer.reached
     const second = host.call('subagent', { prompt: 'two.txt' })
+    // After this round trip, the server has the second call.
+    await client.request({ method: 'tools/list' })
     answer.open()
     await Promise.all([first, second])
 
     for (const name of ['one.txt', 'two.txt']) expect(readFileSync(join(world.workspace, name), 'utf8')).toBe('here')
     expect(world.logs()).toHaveLength(2)
+  })
+
+  /** Shows `roots` a call of a host that offers roots. */
+  function callOn(roots: HostRoots, request: object = {}) {
+    const envelope = { [CLIENT_CAPABILITIES_META_KEY]: { roots: {} } }
+    const mcpReq = { envelope, signal: new AbortController().signal, ...request }
+    return roots.beforeCall({ getClientCapabilities() {} } as never, { mcpReq } as never)
+  }
+
+  test('the workspace is not chosen while the question is open', async () => {
+    const roots = new HostRoots(async () => true)
+    await callOn(roots)
+
+    const listed = roots.list()
+    await setImmediate()
+    await callOn(roots, { inputResponses: { roots: { roots: [{ uri: pathToFileURL(tmpdir()).href }] } } })
+
+    expect(await listed).toEqual([tmpdir()])
+  })
+
+  test('the question is put again if the call that carried it was cancelled', async () => {
+    const roots = new HostRoots(async () => true)
+
+    await callOn(roots, { signal: AbortSignal.abort() })
+
+    expect(await callOn(roots)).toHaveProperty('inputRequests.roots')
   })
 
   test('a server started in a project asks for none', async () => {

@@ -30,7 +30,9 @@ function localPath(uri: string): string | undefined {
  * is the result of a tool call, and the client repeats that call with the answer. So it is put before any tool runs.
  */
 export class HostRoots {
+  /** Set once the host is known to have roots. */
   private fetchAnswer: (() => Promise<unknown>) | undefined
+  private asked = false
   private readonly repeatedCallAnswer = deferred<unknown>()
   private needed: Promise<boolean> | undefined
 
@@ -47,12 +49,17 @@ export class HostRoots {
       this.fetchAnswer = () => server.listRoots(undefined, { timeout: TIMEOUT_MS })
       return undefined
     }
-    if (mcpReq.inputResponses) this.repeatedCallAnswer.resolve(mcpReq.inputResponses.roots)
+    if (mcpReq.inputResponses) {
+      this.asked = true
+      this.repeatedCallAnswer.resolve(mcpReq.inputResponses.roots)
+    }
     // Asking a client that lacks the capability would fail its call.
     if (!offersRoots.safeParse(mcpReq.envelope).success || !(await (this.needed ??= this.areNeeded()))) return undefined
-    // Only one call asks, so that a host which fails to answer does not fail every call. The others wait for it.
-    if (this.fetchAnswer) return undefined
     this.fetchAnswer = () => Promise.race([this.repeatedCallAnswer.promise, setTimeout(TIMEOUT_MS)])
-    return mcpReq.inputResponses ? undefined : inputRequired({ inputRequests: { roots: inputRequired.listRoots() } })
+    // Only one call asks, so that a host which fails to answer does not fail every call. The others wait in `list`.
+    if (this.asked) return undefined
+    // The SDK sends no reply to a cancelled call, so the next call must ask again.
+    this.asked = !mcpReq.signal.aborted
+    return inputRequired({ inputRequests: { roots: inputRequired.listRoots() } })
   }
 }
