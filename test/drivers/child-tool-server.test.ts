@@ -1,10 +1,13 @@
-import { request } from 'node:http'
+import { subscribe, unsubscribe } from 'node:diagnostics_channel'
+import { once } from 'node:events'
+import { request, type ServerResponse } from 'node:http'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
 import { expect, onTestFinished, test } from 'vitest'
 import { deferred } from '../../src/runtime/util/deferred.ts'
 import type { Tool } from '../../src/runtime/contract/provider.ts'
 import { createChildToolServer } from '../../src/tools/mcp/child-tool-server.ts'
+import { gate } from '../support/gate.ts'
 import { callerOf } from '../support/mcp-host.ts'
 
 const toolOf = (call: Tool['call']) => () => [{ name: 'tool', description: '', inputSchema: {}, readOnly: true, call }]
@@ -19,14 +22,15 @@ async function open(call: Tool['call'], toolServer = createChildToolServer()) {
   return { ...way, session: transport.sessionId as string, call: callerOf(client) }
 }
 
-function statusOf(url: string, headers: Record<string, string>) {
+const JSON_HEADERS = { 'content-type': 'application/json', accept: 'application/json, text/event-stream' }
+
+function statusOf(url: string, headers: Record<string, string>, message: object = { method: 'ping' }, method = 'POST') {
   return new Promise((resolve) => {
-    const json = { 'content-type': 'application/json', accept: 'application/json, text/event-stream' }
-    request(url, { method: 'POST', agent: false, headers: { ...json, ...headers } }, (response) =>
+    request(url, { method, agent: false, headers: { ...JSON_HEADERS, ...headers } }, (response) =>
       resolve(response.resume().statusCode),
     )
       .on('error', (error: NodeJS.ErrnoException) => resolve(error.code))
-      .end(JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'ping' }))
+      .end(JSON.stringify({ jsonrpc: '2.0', id: 1, ...message }))
   })
 }
 
@@ -83,4 +87,43 @@ test('a long call sends progress, and its cancellation reaches the tool', async 
 test('an argument past the input limits still reaches the tool, which can refuse it by name', async () => {
   const way = await open(async (input) => ({ text: String(JSON.stringify(input).length) }))
   expect((await way.call('tool', { a: 'x'.repeat(5_000_000) })).text).toBe('5000008')
+})
+
+test('a result for a connection that has closed counts as unsent', async () => {
+  const [held, sent] = [gate(), deferred<boolean>()]
+  const child = await open(() => held.pass().then(() => ({ text: '', sent: sent.resolve })))
+  const closed = deferred<unknown>()
+  const watch = (started: unknown) => {
+    const { response } = started as { response: ServerResponse }
+    if (response.req.method === 'POST') closed.resolve(once(response, 'close'))
+  }
+  subscribe('http.server.request.start', watch)
+  onTestFinished(() => void unsubscribe('http.server.request.start', watch))
+  const call = request(child.url, { method: 'POST', headers: { ...JSON_HEADERS, ...as(child) } })
+  call
+    .on('error', () => {})
+    .end(JSON.stringify({ jsonrpc: '2.0', id: 9, method: 'tools/call', params: { name: 'tool' } }))
+  await held.reached
+
+  call.destroy()
+  await closed.promise
+  held.open()
+
+  expect(await sent.promise).toBe(false)
+})
+
+test('a client that falls back to the handshake connects, though its header names the new revision', async () => {
+  const { url, token } = await open(async () => ({ text: '' }))
+  const headers = { authorization: `Bearer ${token}`, 'mcp-protocol-version': '2026-07-28' }
+  const params = { protocolVersion: '2025-11-25', capabilities: {}, clientInfo: { name: 'child', version: '1' } }
+
+  expect(await statusOf(url, headers, { method: 'initialize', params })).toBe(200)
+})
+
+test("a method that MCP does not use is refused as the client's fault", async () => {
+  const { url, token } = await open(async () => ({ text: '' }))
+
+  expect(await statusOf(url, { authorization: `Bearer ${token}`, 'transfer-encoding': 'chunked' }, {}, 'TRACE')).toBe(
+    405,
+  )
 })

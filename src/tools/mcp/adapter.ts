@@ -63,6 +63,7 @@ export class ToolServer extends Server {
 
     this.setRequestHandler('tools/list', () => {
       const tools = toolSet.tools()
+      // What the client has now listed is what later calls compare with.
       announceChange = changeDetector(() => void this.sendToolListChanged().catch(() => {}))
       announceChange(tools)
       return { tools: tools.map(describe) }

@@ -2,7 +2,12 @@
 import { randomUUID } from 'node:crypto'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { NodeStreamableHTTPServerTransport, toNodeHandler, toWebRequest } from '@modelcontextprotocol/node'
-import { createMcpHandler, isLegacyRequest, type McpHttpHandler } from '@modelcontextprotocol/server'
+import {
+  createMcpHandler,
+  isInitializeRequest,
+  isLegacyRequest,
+  type McpHttpHandler,
+} from '@modelcontextprotocol/server'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { changeDetector, type ServedTool, ToolServer, type ToolSet } from './adapter.ts'
@@ -13,6 +18,8 @@ const PATH = '/mcp'
 const BODY_LIMIT = { maxRequestBodySize: 64 * 1024 * 1024 }
 /** Few clients end their sessions, so the least recently used one makes room. */
 const MAX_SESSIONS = 256
+/** Without a session, a silent call's response headers leave only with the first keep-alive. */
+const KEEP_ALIVE_MS = 2000
 
 export interface HttpListener {
   url: string
@@ -52,8 +59,8 @@ export async function listenHttp(options: HttpOptions = {}): Promise<HttpListene
 }
 
 /**
- * Serves the holder of one token. Clients of the older revisions get sessions: the SDK can serve them without, but then it
- * forgets their names, and their cancellations find no call. Replies are streams, so that a long call is kept alive.
+ * Serves the holder of one token. Clients of the older revisions get sessions. Without one, the SDK would forget which
+ * host a client is, and a cancellation would find no call. Replies are streams, so that a long call is kept alive.
  */
 class Endpoint {
   private readonly sessions = new Map<string, NodeStreamableHTTPServerTransport>()
@@ -66,6 +73,7 @@ class Endpoint {
   async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const id = request.headers['mcp-session-id']
     if (typeof id === 'string') return this.handleInSession(id, request, response)
+    if (request.method !== 'POST') return this.newSession().handleRequest(request, response)
 
     let webRequest: Request
     try {
@@ -76,7 +84,9 @@ class Endpoint {
     }
     // The request's stream can be read only once, so both routes are given its parsed body.
     const body = parseJson(await webRequest.clone().text())
-    if (await isLegacyRequest(webRequest, body)) await this.newSession().handleRequest(request, response, body)
+    // Only the older revisions have a handshake. A client that falls back to it may still send its newer header.
+    const isOlder = isInitializeRequest(body) || (await isLegacyRequest(webRequest, body))
+    if (isOlder) await this.newSession().handleRequest(request, response, body)
     else await toNodeHandler(this.sessionless, BODY_LIMIT)(request, response, body)
   }
 
@@ -108,7 +118,7 @@ class Endpoint {
   }
 }
 
-/** Revision 2026-07-28 has no sessions. Its requests share one tool set, so that no two results carry one notice. */
+/** Revision 2026-07-28 has no sessions. Its requests share one tool set, so that a notice goes to only one result. */
 function sessionlessHandler(toolSet: ToolSet): McpHttpHandler {
   // Each server lives for one request, so none of them can see that the tools have changed.
   const announceChange = changeDetector(() => handler.notify.toolsChanged())
@@ -119,6 +129,7 @@ function sessionlessHandler(toolSet: ToolSet): McpHttpHandler {
   }
   const handler = createMcpHandler(() => new ToolServer({ ...toolSet, tools }), {
     ...BODY_LIMIT,
+    keepAliveMs: KEEP_ALIVE_MS,
     legacy: 'reject',
     responseMode: 'sse',
   })
