@@ -46,7 +46,7 @@ function userFiles({ env, dataDir, settingsFile }: Context): string[] {
   const paths = [
     ...realPathsOf(written).flatMap((file) => [file, file + TEMPORARY_SUFFIX]),
     ...realPathsOf([
-      ...mains.flatMap(variantsOf),
+      ...variantsOf(mains),
       ...inEach((each) => hosts.flatMap((host) => host.others(each))),
       ...inEach((each) => [join(defaultLocations(each, homeOf(each)).dataDir, BACKUPS_FOLDER)]),
     ]),
@@ -56,12 +56,14 @@ function userFiles({ env, dataDir, settingsFile }: Context): string[] {
   return [...new Set(paths)].filter((path) => path !== ownSettings && !path.startsWith(ownData + sep))
 }
 
-/** The files beside it that have its name in theirs: backups, an editor's swap file, Codex's `NAME.config.toml`. */
-function variantsOf(file: string): string[] {
-  const folder = dirname(file)
-  return orElse([], () => (existsSync(folder) ? readdirSync(folder) : []))
-    .filter((name) => name.includes(basename(file)))
-    .map((name) => join(folder, name))
+/** The files beside these that have such a name in theirs: backups, a swap file, Codex's `NAME.config.toml`. */
+function variantsOf(files: string[]): string[] {
+  return [...new Set(files.map(dirname))].flatMap((folder) => {
+    const names = files.filter((file) => dirname(file) === folder).map((file) => basename(file))
+    return orElse([], () => (existsSync(folder) ? readdirSync(folder) : []))
+      .filter((entry) => names.some((name) => entry.includes(name)))
+      .map((entry) => join(folder, entry))
+  })
 }
 
 function holdsKey(file: string, { settings }: Context): boolean {
@@ -76,9 +78,8 @@ function holdsKey(file: string, { settings }: Context): boolean {
 function projectFiles(folders: string[], context: Context): string[] {
   const names = Object.values(HOST_FILES).flatMap((host): string[] => host.project)
   return [...new Set(folders.flatMap(withAncestors))]
-    .flatMap((folder) => names.map((name) => join(folder, name)))
-    .filter((file) => existsSync(file))
-    .flatMap((file) => [...new Set([file, ...variantsOf(file)])])
+    .map((folder) => names.map((name) => join(folder, name)))
+    .flatMap((files) => [...new Set([...files, ...variantsOf(files)])])
     .filter((file) => holdsKey(file, context))
     .map(realPathOrSelf)
 }

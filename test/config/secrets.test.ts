@@ -57,6 +57,9 @@ it.each([
   ['PYTHON_KEYRING_BACKEND', 'keyring.backends.null.Keyring'],
   ['SSH_AUTH_SOCK', '/tmp/ssh-Xq3bT9/agent.17'],
   ['GOOGLE_APPLICATION_CREDENTIALS', '/home/me/project-4f2a9c.json'],
+  ['GOOGLE_APPLICATION_CREDENTIALS', 'key.json'],
+  ['COOKIE_DOMAIN', 'localhost'],
+  ['GIT_CREDENTIAL_HELPER', 'store'],
   ['SSH_KEY', '~/.ssh/id_ed25519'],
   ['OAUTH_TOKEN_URL', 'https://login.example.com/oauth2/token'],
   ['OPENAI_API_KEY', 'ollama'],
@@ -77,6 +80,9 @@ it.each([
   ['AWS_SECRET_ACCESS_KEY', '/dummy/K7MDENG+bPxRfiCY'],
   ['API_KEYS', 'sk-1234'],
   ['OPENAIKEY', 'sk-1234'],
+  ['API_TOKENS', 'sk-1234'],
+  ['KEYSTOREPASS', 'changeit'],
+  ['KEYPASS', 'changeit'],
   ['DB_CREDENTIALS', 'admin:hunter2'],
   ['APP_SECRETS', 'correct-horse-battery'],
   ['SESSION_COOKIE', '1234567890'],
@@ -108,4 +114,13 @@ it("redacts an MCP server's keys from its errors, and leaves its ordinary header
   const mcpServers = { files: { url: 'http://127.0.0.1/', headers } }
   const [server] = serversOf({ ...contextWith({}), settings: settings.parse({ mcpServers }) })
   expect(causeOf(Object.values(headers).join(' '), server)).toBe('application/json production [secret] [secret]')
+})
+
+it("redacts a passphrase and a password option from an MCP server's errors, and leaves its ordinary names", () => {
+  const env = { LOGIN: 'correct-horse-battery', AWS_REGION: 'us-east-1', PROFILE: 'my-profile', VERSION: '2025-06-18' }
+  const mcpServers = { files: { command: 'files', args: ['--password', '${DB}', '--database', 'my_database'], env } }
+  const [server] = serversOf({ ...contextWith({ DB: 'sunshine12' }), settings: settings.parse({ mcpServers }) })
+  expect(causeOf([...Object.values(env), 'sunshine12', 'my_database'].join(' '), server)).toBe(
+    '[secret] us-east-1 my-profile 2025-06-18 [secret] my_database',
+  )
 })

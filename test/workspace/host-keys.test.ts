@@ -110,6 +110,13 @@ it.each([
   [true, `{"url": "https://example.com/mcp/${'a1'.repeat(16)}"}`],
   [true, `{"args": ["server.js", "key_${'a1'.repeat(16)}"]}`],
   [false, `{"permissions": {"allow": ["Bash(git show ${'a1'.repeat(20)})"]}}`],
+  [false, `{"permissions": {"allow": ["Bash(git diff ${'a1'.repeat(20)}..${'b2'.repeat(20)})"]}}`],
+  [true, `{"permissions": {"allow": ["Bash(curl -u me:${'a1'.repeat(20)})"]}}`],
+  [true, `{"permissions": {"allow": ["Bash(git push && deploy --token ${'a1'.repeat(20)})"]}}`],
+  [true, '{"command": "sh", "args": ["-c", "npx server --api-key dummy-key"]}'],
+  [false, '{"command": "sh", "args": ["-c", "npx server --no-auth --verbose --api-key $LAB"]}'],
+  [true, `{"env": {"NOTION": "Bearer ntn_${'a1'.repeat(16)}"}}`],
+  [true, `MAPS_API=${'a1'.repeat(16)}`],
   [false, '{"vim.leaderKey": "<space>"}'],
   [false, withKey('${ANTHROPIC_API_KEY}')],
   [false, withKey('$ANTHROPIC_API_KEY')],
@@ -124,10 +131,11 @@ it.each([
   expect(isHidden(scope, at('.mcp.json'))).toBe(hidden)
 })
 
-it("hides the backup of a project's file", () => {
+it("hides the backup of a project's file, with or without the original", () => {
   const { scope, put, at } = makeChild()
-  put('.mcp.json', '{}')
   put('.mcp.json.bak', withKey())
+  expect(isHidden(scope, at('.mcp.json.bak'))).toBe(true)
+  put('.mcp.json', '{}')
   expect(isHidden(scope, at('.mcp.json.bak'))).toBe(true)
 })
 

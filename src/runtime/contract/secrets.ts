@@ -18,9 +18,11 @@ const SECRET_NAME = new RegExp(
 
 /** A name with one of these as a whole word says that its value is the secret. TOKENIZERS and MAX_TOKENS do not. */
 const SECRET_WORD =
-  /(^|_)((API|ACCESS|SECRET|PRIVATE)?KEYS?|(SSH|DB)?PASS|(DB)?PWD?|PAT|AUTH|CREDS|CREDENTIALS?|COOKIES?|[A-Z]*(TOKEN|SECRETS?|PASSWORDS?|PASSWD|PASSPHRASE|PASSCODE|MNEMONIC|AUTHORIZATION))\d*(_|$)/i
+  /(^|_)((API|ACCESS|SECRET|PRIVATE)?KEYS?|(SSH|DB|KEY|(KEY)?STORE)?PASS|(DB)?PWD?|PAT|AUTH|CREDS|(API|ACCESS|AUTH)_TOKENS|[A-Z]*(TOKEN|SECRETS?|PASSWORDS?|PASSWD|PASSPHRASE|PASSCODE|MNEMONIC|AUTHORIZATION))\d*(_|$)/i
 /** So does OPENAIKEY. In mixed case, as in `leaderKey`, such a name is usually an editor's setting. */
 const JOINED_KEY = /(?<!HOT)KEYS?$/
+/** So does SESSION_COOKIE, but not COOKIE_DOMAIN. */
+const SECRET_LAST_WORD = /(^|_)(CREDENTIAL|COOKIE)S?_?\d*$/i
 /** Unless it goes on to describe the secret, as AUTH_MODE does, or names another kind of key, as SORT_KEY does. */
 const DESCRIBES_SECRET =
   /_(FILE|PATH|DIR|SOCK|UR[IL]|ENDPOINT|HOST|PORT|MODE|TYPE|METHOD|PROVIDER|BACKEND|STORE|SCHEME|ALGORITHM|FORMAT|NAME|HEADER|PREFIX|LIMIT|BUDGET|COUNT|SIZE|LENGTH|TTL|TIMEOUT|MS|SECONDS|ENABLED|MAX|WINDOW|USER|USERNAME|STRATEGY|MODEL|REGION|ENCODING)$|(^|_)(SORT|CACHE|PARTITION|PROJECT|CONFIG)_KEY(_|$)|^(USE|ENABLE|DISABLE|SKIP|MAX)_/i
@@ -41,10 +43,14 @@ const SECRET_IN_VALUE = /PRIVATE KEY-----|(^|[;&?\s])(password|pwd)=[^\s;&]|http
 /** A name with the value after it, in JSON, TOML, a dotenv file, a query string or a list of arguments. */
 const NAME_AND_VALUE =
   /(?<![\w-])(--[\w-]{1,100}(?=["'],)|[\w-]{1,100}(?=["']?\s{0,20}[:=]))(?=["']?\s{0,20}[:=,]\s{0,20}["']?([^\s"'[{][^"'\r\n]{0,500}))/g
+/** An option with its value, in a command line. */
+const OPTION_AND_VALUE = /(?<![\w-])(--[\w-]{1,100})[ =]([^\s"'\\-][^\s"'\\)]{0,500})/g
 /** How hosts refer to a variable or a prompt: `$NAME`, `${env:NAME}`, `${input:id}`, `{env:NAME}`. */
 const REFERENCE = /^(\w+ )?(\$\{|\$[A-Z_]+$|\{(env|file):)/
-/** A generated token that no name announces: in a URL, or as an argument. A commit id in a command is neither. */
-const RANDOM_TOKEN = /(:\/\/[^\s"']{0,300}|["'][\w-]{0,30})(?<![A-Za-z\d])(?=[A-Za-z]{0,31}\d)[A-Za-z\d]{32}/
+/** A generated token, which needs no name to announce it. */
+const RANDOM_TOKEN = /(?<![A-Za-z\d])(?=[A-Za-z]{0,31}\d)[A-Za-z\d]{32}/
+/** Looks like one, and is common among the commands that a user has allowed. */
+const COMMIT_ID = /\b[\da-f]{40}\b(?<=\bgit [^"\r\n]{0,200}[ .].{40})/g
 
 /** The variables that the user's endpoints take their keys from, whatever they are called. */
 export function endpointKeyNames({ endpoints }: Settings): string[] {
@@ -72,7 +78,8 @@ export function isSecretValue(name: string, value: string, keyNames: readonly st
   if (!isKnownKey && !isSecretName(name.replace(/TOKENI[SZ]ER/i, ''))) return false
   if (value.length < SHORTEST_SECRET || FLAG_OR_PLACEHOLDER.test(value)) return false
   const words = name.replaceAll('-', '_')
-  const namesSecret = (SECRET_WORD.test(words) || JOINED_KEY.test(words)) && !DESCRIBES_SECRET.test(words)
+  const namesSecret =
+    [SECRET_WORD, JOINED_KEY, SECRET_LAST_WORD].some((each) => each.test(words)) && !DESCRIBES_SECRET.test(words)
   if (!isKnownKey && !namesSecret) return AUTH_SCHEME.test(value) || !isPlainValue(value)
   // People choose words and numbers as passwords, so any value counts here. Only a key may be given as a file.
   return /PASS|PW/i.test(name) || !isPath(value)
@@ -93,9 +100,17 @@ export function secretsInHeaders(headers: Record<string, string>): string[] {
     .filter((secret) => secret.length >= SHORTEST_SECRET)
 }
 
+/** The same among the options of a command line. */
+export function secretsInCommand(command: string): string[] {
+  return [...command.matchAll(OPTION_AND_VALUE)].flatMap(([, name = '', value = '']) =>
+    !REFERENCE.test(value) && isSecretValue(name, value, []) ? [value] : [],
+  )
+}
+
 /** Whether the text of a configuration file appears to spell out a secret, and not just refer to one. */
 export function mayHoldSecret(text: string, keyNames: readonly string[]): boolean {
-  if (embedsSecret(text) || RANDOM_TOKEN.test(text)) return true
+  if (embedsSecret(text) || RANDOM_TOKEN.test(text.replace(COMMIT_ID, ''))) return true
+  if (secretsInCommand(text).length > 0) return true
   return [...text.matchAll(NAME_AND_VALUE)].some(([, name = '', rest = '']) => {
     const value = rest.replace(/[\s,}\]]+$/, '')
     return !REFERENCE.test(value) && isSecretValue(name, value, keyNames)
@@ -104,5 +119,6 @@ export function mayHoldSecret(text: string, keyNames: readonly string[]): boolea
 
 /** A key in base64 can start with a slash too, but it has no dot and names no file. */
 function isPath(value: string): boolean {
-  return /^(~|\.\.?)[\\/]/.test(value) || (isAbsolute(value) && (/[\\/].*[\\/].*\./.test(value) || existsSync(value)))
+  if (/^(~|\.\.?)[\\/]|^[\w./\\-]+\.(json|pem|p12)$/.test(value)) return true
+  return isAbsolute(value) && (/[\\/].*[\\/].*\./.test(value) || existsSync(value))
 }

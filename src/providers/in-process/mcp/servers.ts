@@ -2,7 +2,12 @@
 
 import { Refusal } from '../../../runtime/contract/errors.ts'
 import { shortHash } from '../../../runtime/contract/ids.ts'
-import { endpointKeyNames, isPlainValue, secretsInVariables } from '../../../runtime/contract/secrets.ts'
+import {
+  endpointKeyNames,
+  isPlainValue,
+  secretsInCommand,
+  secretsInVariables,
+} from '../../../runtime/contract/secrets.ts'
 import type { Context, McpServerSettings } from '../../../runtime/contract/settings.ts'
 
 /** The longest name of a tool that every model API takes. */
@@ -75,7 +80,7 @@ function addressOf(entry: McpServerSettings, expand: (text: string) => string): 
   return { type: type === 'sse' ? 'sse' : 'http', url: expand(url), headers: expandValues(entry.headers) }
 }
 
-const PASSPHRASE = /^[a-z\d]+([-_][a-z\d]+)+$/i
+const PASSPHRASE = /^[a-z]+([-_][a-z]+){2,}[-_]?\d*$/i
 
 /** A server's variables and headers can have any name, so what looks like a key or a passphrase always counts. */
 function secretWordsIn(values: Record<string, string>, keyNames: string[]): string[] {
@@ -106,6 +111,7 @@ export function serversOf({ settings, settingsFile, env }: Context): Server[] {
       throw refuse(`would name its tools ${prefix}, as mcpServers.${clashing.name} does. Rename one of them`)
     const given = address.type === 'stdio' ? address.env : address.headers
     const secrets = [substituted, given].flatMap((values) => secretWordsIn(values, endpointKeyNames(settings)))
+    if (address.type === 'stdio') secrets.push(...secretsInCommand(address.args.join(' ')))
     servers.push({ name, prefix, address, secrets })
   }
   return servers
