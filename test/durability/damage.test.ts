@@ -48,6 +48,7 @@ test.each([
   ['a newer format', 'unsupported', (text: string) => text.replace('"format":1', '"format":2')],
   ['a newer descriptor', 'unsupported', (text: string) => text.replace('"version":1', '"version":2')],
   ['an event of an unknown type', 'unsupported', (text: string) => text + laterEvent(text, { type: 'checked' })],
+  ['an unknown type with a dot', 'unsupported', (text: string) => text + laterEvent(text, { type: 'check.ran' })],
   ['a part of an unknown type', 'unsupported', (text: string) => text.replace('{"type":"text"', '{"type":"image"')],
   ['an unknown stop reason', 'unsupported', (text: string) => text.replace('"completed"', '"paused"')],
   ['an unknown event out of sequence', 'corrupt', (text: string) => text + laterEvent('', { type: 'checked' })],

@@ -21,7 +21,7 @@ const newerVersion = z.union([
   z.object({ type: z.literal('descriptor'), version: z.number().gt(DESCRIPTOR_VERSION) }),
 ])
 /** A garbled byte seldom leaves one of these. */
-const WORD = /^[a-z][\w-]*$/i
+const WORD = /^[a-z][\w./:-]*$/i
 const OPENING: readonly Event['type'][] = ['header', 'descriptor', 'rights']
 
 /** Whether it fails for a word that this release does not know: a type of event or of part, a stop reason, a mode. */
