@@ -78,13 +78,15 @@ test.each(NPM_VERSIONS)(
   },
 )
 
-test("with a mistyped URL, the README's command fails and installs nothing", async () => {
+test("with a mistyped URL, the README's command says why it fails and installs nothing", async () => {
   const world = await worldThatSearches()
   const shell = await shellOf(world, '11')
   world.write('package.json', '{"name": "unrelated", "version": "1.0.0"}')
 
   for (const command of FROM_THE_URL) {
-    await expect(shell(command.replace(URL_IN_README, `${URL_IN_README}-typo`), world.workspace)).rejects.toThrow()
+    await expect(shell(command.replace(URL_IN_README, `${URL_IN_README}-typo`), world.workspace)).rejects.toThrow(
+      'does not appear to be a git repository',
+    )
   }
 
   expect(existsSync(join(world.root, 'prefix/lib/node_modules/unrelated'))).toBe(false)
