@@ -2,6 +2,7 @@ import { namedAgent, namedAgents } from './config/named-agents.ts'
 import { type Daemon, type DaemonOptions, startDaemon } from './daemon/daemon.ts'
 import { defaultProvider, externalKinds } from './providers/external.ts'
 import { inProcessProviders } from './providers/in-process/providers.ts'
+import { sandboxes } from './providers/sandboxes.ts'
 import { Runtime } from './runtime/runtime.ts'
 import { Store } from './runtime/store/store.ts'
 import { childTools, reportSetup, toolNames } from './tools/child.ts'
@@ -20,6 +21,7 @@ export async function composeRuntime(
     namedAgents,
     namedAgent,
     defaultProvider,
+    sandboxes,
   })
   for (const provider of inProcessProviders()) runtime.registry.register(provider)
   for (const kind of externalKinds(createChildToolServer())) runtime.registry.registerKind(kind)

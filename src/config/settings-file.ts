@@ -19,7 +19,7 @@ const VARIABLES = [
   ['SUBAGENT_SANDBOX', 'sandbox'],
 ] as const
 
-const PATH_KEYS = ['allowedRoots', 'plugins'] as const
+const PATH_KEYS = ['allowedRoots', 'writableRoots', 'plugins'] as const
 
 const BUILT_IN_TOOLS = [
   'subagent',

@@ -1,6 +1,7 @@
 // The path policy: which paths a child may read and write.
 
 import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
+import type { Scope } from '../runtime/contract/sandbox.ts'
 import type { Context, Sandbox } from '../runtime/contract/settings.ts'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
@@ -38,12 +39,7 @@ const MOVED_BY = [
   ['GEMINI_CLI_HOME', '.gemini/', '.gemini'],
 ] as const
 
-export interface Scope {
-  /** A real path. */
-  cwd: string
-  sandbox: Sandbox
-  context: Context
-}
+export type { Scope }
 
 export interface Verdict {
   /** The real path that was judged. Act on this one, never on the one that was asked for. */

@@ -51,6 +51,7 @@ type Handlers = {
 const handlers: Handlers = {
   start,
   send,
+  land: () => Promise.reject(new Refusal('UNAVAILABLE', 'Landing cannot be used yet.')),
   interrupt,
   report,
   wait,

@@ -175,8 +175,11 @@ export async function planStart(
     maxDepth: askedDepth,
     worktree,
     forkFrom,
+    base,
+    check,
     ...rest
   } = withNamedAgent(asked, named)
+  if ((base ?? check) !== undefined) throw new Refusal('UNAVAILABLE', 'base and check cannot be used yet.')
   allHandled(rest)
   const namedCap = named?.maxDepth === 'provider-managed' ? undefined : named?.maxDepth
   const { depth, maxDepth } = grantDepth(caller, [askedDepth, namedCap])

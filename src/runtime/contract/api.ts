@@ -24,13 +24,28 @@ export const startOptions = z.object({
   /** The greatest depth in the child's tree, counted from the root. */
   maxDepth: z.int().nonnegative().optional(),
   worktree: z.boolean().optional(),
+  /** A git ref or an agent's id, from which its worktree starts. */
+  base: z.string().optional(),
+  /** A command that must succeed before it counts as done. */
+  check: z.string().optional(),
   forkFrom: z.string().optional(),
 })
 export type StartOptions = z.infer<typeof startOptions>
 
+export const landOptions = z.object({
+  /** Default `merge`. */
+  how: z.enum(['merge', 'squash', 'discard']).optional(),
+  message: z.string().optional(),
+  /** Hands a conflict or a failed check back to the child, and tries again. */
+  resolve: z.boolean().optional(),
+})
+export type LandOptions = z.infer<typeof landOptions>
+
 export const requests = {
   start: startOptions.extend({ callId }),
   send: z.object({ callId, agentId: z.string(), message: z.string(), interrupt: z.boolean().optional() }),
+  /** Accepted like a message: the child is live until the landing ends, and its settlement has `landing`. */
+  land: landOptions.extend({ callId, agentId: z.string() }),
   interrupt: z.object({ agentId: z.string(), tree: z.boolean().optional() }),
   report: z.object({ callId, output: z.string() }),
   wait: z.object({
@@ -134,6 +149,16 @@ export interface Activity {
   turns: { started_at: number; ended_at?: number; stop_reason?: StopReason }[]
 }
 
+/** One file of a diff. A binary one has no counts. */
+export interface ChangedFile {
+  path: string
+  status: 'added' | 'deleted' | 'modified' | 'renamed'
+  renamedFrom?: string
+  /** Present if it changed, as in `['100644', '100755']`. */
+  modes?: [string, string]
+  lines?: { added: number; deleted: number }
+}
+
 export interface Replies {
   /** Every descendant in pre-order. `elsewhere` names the other workspaces that have live agents. */
   survey: { workspace: string; agents: (Row & { activity?: Activity })[]; elsewhere: string[] }
@@ -141,6 +166,7 @@ export interface Replies {
   remove: { removed: AgentId[] }
   start: Receipt
   send: Receipt
+  land: { agentId: AgentId }
   interrupt: { agentId: AgentId; wasLive: boolean }
   report: { noticeId: NoticeId }
   wait: { agentIds: string[]; timedOut: boolean }
@@ -151,8 +177,15 @@ export interface Replies {
   wake: { due: boolean }
   list: { rows: Row[]; more: boolean }
   definitions: Definition[]
-  /** `length` is that of the whole text, and `stopReason` that of the last settlement. */
-  read: { agentId: AgentId; text: string; length: number; live: boolean; stopReason?: StopReason }
+  /** `length` is that of the whole text, `stopReason` that of the last settlement. A diff's first page has `files`. */
+  read: {
+    agentId: AgentId
+    text: string
+    length: number
+    live: boolean
+    stopReason?: StopReason
+    files?: ChangedFile[]
+  }
 }
 
 /**

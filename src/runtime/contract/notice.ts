@@ -34,6 +34,31 @@ const turnOutcome = z.object({
 })
 export type TurnOutcome = z.infer<typeof turnOutcome>
 
+export const check = z.object({
+  command: z.string(),
+  passed: z.boolean(),
+  /** How often it ran for the last message. */
+  rounds: z.number(),
+  /** The end of the last run's output. */
+  output: z.string(),
+})
+export type Check = z.infer<typeof check>
+
+/** How a request to land a child's branch ended. A discard never has `landed`. */
+export const landing = z.object({
+  landed: z.boolean(),
+  discarded: z.literal(true).optional(),
+  commit: z.string().optional(),
+  /** The parent's branch that took the commit. Absent for a detached HEAD. */
+  into: z.string().optional(),
+  conflicts: z.array(z.string()).optional(),
+  /** On the merged result. */
+  check: check.optional(),
+  /** Why nothing changed, and the fix. */
+  reason: z.string().optional(),
+})
+export type Landing = z.infer<typeof landing>
+
 export const settlement = z.object({
   source: z.literal('subagent-settled'),
   notice_id: z.string(),
@@ -49,6 +74,8 @@ export const settlement = z.object({
   changed_files: z.array(z.string()).optional(),
   denied: z.array(z.string()).optional(),
   branch: z.string().optional(),
+  check: check.optional(),
+  landing: landing.optional(),
   notes: z.array(z.string()).optional(),
 })
 export type Settlement = z.infer<typeof settlement>

@@ -27,6 +27,7 @@ const limits = z.strictObject({
   maxStepsPerTurn: count.default(200),
   maxTurnSeconds: seconds.default(3600),
   maxSilentSeconds: seconds.default(600),
+  maxCheckRounds: z.int().nonnegative().default(3),
   resultChars: z.int().min(1000).default(24_000),
   waitSeconds: seconds.optional(),
 })
@@ -96,15 +97,24 @@ const mcpServer = z.strictObject({
 })
 export type McpServerSettings = z.infer<typeof mcpServer>
 
+const worktree = z.strictObject({
+  /** A command that runs in each new worktree, in its child's sandbox. */
+  setup: z.string().regex(/\S/, 'give a command, or leave it out').optional(),
+  /** Untracked files to copy into each new worktree, as patterns of a `.gitignore`. */
+  copy: names.default([]),
+})
+
 export const settings = z.strictObject({
   provider: name.optional(),
   model: name.optional(),
   sandbox: sandbox.default('workspace-write'),
   allowedRoots: names.default([]),
+  writableRoots: names.default([]),
   allowedDomains: z
     .array(name.regex(/^[^\s/@]+$/, 'give a host such as example.com or *.example.com, not a URL'))
     .default([]),
   reportDelivery: z.enum(['wakeup', 'quiet']).default('wakeup'),
+  worktree: worktree.prefault({}),
   limits: limits.prefault({}),
   endpoints: z.record(name, endpoint).default({}),
   providers: z.record(name, provider).default({}),

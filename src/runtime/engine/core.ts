@@ -1,4 +1,5 @@
 import type { Child, Provider, Tool } from '../contract/provider.ts'
+import type { Sandboxes } from '../contract/sandbox.ts'
 import type { AgentDefinition, Context } from '../contract/settings.ts'
 import type { Registry } from '../extensions/registry.ts'
 import type { Agents } from '../store/agents.ts'
@@ -19,6 +20,7 @@ export interface Ports {
   namedAgent: (context: Context, name: string) => Promise<AgentDefinition>
   /** The provider for a start that names none. `model` is the call's, or else its parent's. */
   defaultProvider: (context: Context, offered: Provider[], model: string | undefined) => string
+  sandboxes: Sandboxes
   /** For faults that no caller can be told about. */
   warn: (error: unknown) => void
 }

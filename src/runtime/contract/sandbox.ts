@@ -1,0 +1,34 @@
+import type { Context, Sandbox } from './settings.ts'
+
+/** Where a child works, and with what rights. */
+export interface Scope {
+  /** A real path. */
+  cwd: string
+  sandbox: Sandbox
+  context: Context
+}
+
+export interface CommandRequest extends Scope {
+  /** For bash. */
+  command: string
+  /** The depth of the child for which it runs. */
+  depth: number
+  seconds: number
+  signal: AbortSignal
+}
+
+export interface CommandOutcome {
+  passed: boolean
+  /** The end of what it printed, then why it failed and what the sandbox refused. A few thousand characters. */
+  output: string
+}
+
+/** The sandbox as the runtime uses it, whatever a child's provider: for checks, setups and landings. */
+export interface Sandboxes {
+  /** Why no command can run there, and the fix. */
+  whyNoCommands(scope: Scope): string | undefined
+  /** Resolves when nothing of it runs any more. Rejects only if `signal` aborts. */
+  run(request: CommandRequest): Promise<CommandOutcome>
+  /** The first of these absolute paths that may not be written, if any. */
+  firstUnwritable(scope: Scope, paths: readonly string[]): { path: string; why: string } | undefined
+}
