@@ -14,12 +14,12 @@ const GIT_TIMEOUT_MS = 5000
 
 /** The writes that the sandbox will have refused. */
 export function refusedWrites({ paths, createdFolders }: Writes, rules: PathRules): string[] {
-  const { root, temporary, readOnly, hidden, exempt } = rules
+  const { roots, temporary, readOnly, hidden, exempt } = rules
   const isRefused = (path: string): boolean => {
     // `startsWith` is a cheap first test, since a build makes thousands of writes.
     const isIn = (folder: string): boolean => path.startsWith(folder) && isWithin(folder, path)
     if (isIn(temporary)) return false
-    return !root || !isIn(root) || readOnly.some(isIn) || (hidden.some(isIn) && !exempt.some(isIn))
+    return !roots.some(isIn) || readOnly.some(isIn) || (hidden.some(isIn) && !exempt.some(isIn))
   }
   // `mkdir -p` tries every folder on the way.
   const tried = [...paths, ...[...createdFolders].filter((path) => !existsSync(path))]

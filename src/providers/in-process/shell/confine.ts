@@ -12,10 +12,10 @@ import type { Proxy } from './proxy.ts'
 
 /** What one command may touch. All are real paths. */
 export interface PathRules {
-  /** The folder that it may write to. Absent if it may write only to `temporary`. */
-  root?: string
+  /** The folders that it may write to, besides `temporary`. */
+  roots: string[]
   temporary: string
-  /** Paths under `root` that it may not write to. They need not exist. */
+  /** Paths under `roots` that it may not write to. They need not exist. */
   readOnly: string[]
   /** Paths that it may neither read nor write. */
   hidden: string[]
@@ -43,8 +43,8 @@ const MAC_DEVICES = ['stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_
 /** Returns the shell command line that runs `script` in the sandbox. */
 export async function confine(script: string, options: ConfineOptions, addCleanup: AddCleanup): Promise<string> {
   const { scope, programs, rules, proxy, sockets } = options
-  const { root, temporary, hidden, exempt } = rules
-  const writable = root ? [root, temporary] : [temporary]
+  const { roots, temporary, hidden, exempt } = rules
+  const writable = [...roots, temporary]
   const shared = {
     needsNetworkRestriction: true,
     commandId: 'shell',
@@ -56,7 +56,7 @@ export async function confine(script: string, options: ConfineOptions, addCleanu
     const globLike = [...writable, ...rules.readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
     if (globLike)
       throw new Error(`The sandbox of macOS would take ${globLike} for a pattern. Use the file tools instead.`)
-    const protectedAtAnyDepth = root ? PROTECTED_NAMES.map((name) => join(root, '**', name)) : []
+    const protectedAtAnyDepth = roots.flatMap((root) => PROTECTED_NAMES.map((name) => join(root, '**', name)))
     const { wrapCommandWithSandboxMacOS } = await loadSandboxModule.macOs()
     return wrapCommandWithSandboxMacOS({
       ...shared,
@@ -72,7 +72,7 @@ export async function confine(script: string, options: ConfineOptions, addCleanu
 
   const { cleanupBwrapMountPoints, linuxGetCwdMandatoryDenyPaths, wrapCommandWithSandboxLinux } =
     await loadSandboxModule.linux()
-  if (root) {
+  for (const root of roots) {
     const home = realPathOrSelf(homeOf(scope.context.env))
     const settingsFile = realPathOrSelf(scope.context.settingsFile)
     // The library also protects some names in this process's directory. We make those placeholders first, because its
@@ -86,7 +86,7 @@ export async function confine(script: string, options: ConfineOptions, addCleanu
   }
   // Mounting a whole worktree read-only also covers the writable folder inside it. Listing that folder as hidden makes
   // the library mount it again, writable.
-  const remounted = root && exempt.some((folder) => folder !== root && isWithin(folder, root)) ? [root] : []
+  const remounted = roots.filter((root) => exempt.some((folder) => folder !== root && isWithin(folder, root)))
   const line = await wrapCommandWithSandboxLinux({
     ...shared,
     command: `${AWAIT_RELAY}; ${script}`,

@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { basename, join } from 'node:path'
+import { gitDirectoryOf, worktreeAround } from '../../../runtime/git/layout.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { realPathOrSelf } from '../../real-path.ts'
@@ -47,15 +48,21 @@ export async function runSandboxed(
   const { cwd, context } = workspace
   const { policy } = call
   if (call.permit('read', '.') !== cwd) throw new Error(`${cwd} has been replaced by a link. Say so in your answer.`)
-  // Nothing is writable if the child's directory lies in a protected one. A random name tests that, since no link can
-  // have it.
-  const root = policy.write(join(cwd, randomUUID())).why === undefined ? cwd : undefined
+  const worktree = worktreeAround(cwd, realPathOrSelf(context.dataDir))
+  const ownGit = worktree && gitDirectoryOf(worktree)
+  // Nothing is writable in a root that lies in a protected folder. A random name tests that, since no link can have it.
+  const roots = (policy.writeRoots ?? []).filter(
+    (root) => existsSync(root) && (root === ownGit || policy.write(join(root, randomUUID())).why === undefined),
+  )
   const hidden = policy.unreadable
-  const before = root === undefined ? undefined : await scanDirectory(root, hidden, runOptions.signal)
-  const nested = [...(before?.protectedEntries.keys() ?? [])].filter((path) => existsSync(path))
-  const protectedPaths = root === undefined ? [] : [...policy.protectedPaths(), ...nested].map(realPathOrSelf)
-  const readOnly = [...new Set(protectedPaths)].filter((path) => isWithin(cwd, path))
-  const rules: PathRules = { root, temporary, readOnly, hidden, exempt: policy.exempt }
+  const scans = new Map<string, DirectoryScan>()
+  for (const root of roots.filter((each) => each !== ownGit))
+    scans.set(root, await scanDirectory(root, hidden, runOptions.signal))
+  const nested = [...scans.values()].flatMap((scan) => [...scan.protectedEntries.keys()]).filter(existsSync)
+  const readOnly = [...new Set([...policy.protectedPaths(), ...nested].map(realPathOrSelf))].filter((path) =>
+    roots.some((root) => isWithin(root, path)),
+  )
+  const rules: PathRules = { roots, temporary, readOnly, hidden, exempt: policy.exempt }
 
   const sockets = { proxy: join(folder, 'proxy'), writes: join(folder, 'writes') }
   const cleanups: (() => unknown)[] = []
@@ -77,10 +84,10 @@ export async function runSandboxed(
       ...reportRefusedWrites(writes ? refusedWrites(writes, rules) : [], exitStatus, call),
       ...reportRefusedAddresses([...proxy.refused], workspace, call),
     ]
-    if (root !== undefined && before) {
+    for (const [root, before] of scans) {
       const quarantine = await quarantineNewEntries(root, hidden, before, writes && { writes, mounted })
       notes.push(...reportQuarantine(quarantine, workspace, call))
-      if (writes) await recordChanges({ before, after: quarantine.after, writes }, command, workspace)
+      if (writes && root === cwd) await recordChanges({ before, after: quarantine.after, writes }, command, workspace)
     }
     return { exitStatus, notes }
   } finally {
