@@ -1,9 +1,12 @@
 // The path policy: which paths a child may read and write.
 
+import { randomUUID } from 'node:crypto'
 import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import type { Scope } from '../runtime/contract/sandbox.ts'
 import type { Context, Sandbox } from '../runtime/contract/settings.ts'
+import { GUARDED_IN_CLONE, gitDirectoryOf, worktreePath } from '../runtime/git/layout.ts'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
+import { cloneAround } from './clone.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { keyFiles } from './key-files.ts'
 import { realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
@@ -50,8 +53,13 @@ export interface Verdict {
 
 /** What a child may touch. It describes the disk as it was when it was made, so make one for each use. */
 export interface Policy {
-  /** Where it may write. Absent: anywhere. */
-  writeRoots?: string[]
+  /**
+   * Where its commands may write: its directory or its whole worktree, `writableRoots`, and `gitDirectory`. One that
+   * lies in a hidden or protected folder is left out. Absent: anywhere.
+   */
+  readonly writeRoots?: string[]
+  /** The one of `writeRoots` that is its worktree's git directory. `write` refuses it, and no name is protected in it. */
+  readonly gitDirectory?: string
   /** Neither read nor written. */
   unreadable: string[]
   /** Usable although they lie in the unreadable data directory. */
@@ -87,7 +95,11 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
   const needsFullAccess = howToAllow('full-access')
   const data = guarded(context.dataDir, "subagent-mcp's data directory")
   const allowedRoots = settings.allowedRoots.map(realPathOrSelf)
-  const withKeys = keyFiles([...new Set([cwd, workspace, ...allowedRoots])], context)
+  const writableRoots = sandbox === 'read-only' ? [] : settings.writableRoots.map(realPathOrSelf)
+  const clone = cloneAround(cwd, data.path)
+  // A merge or a rebase changes files all over the worktree.
+  const ownFolder = clone && !clone.isNarrowed ? clone.worktree : cwd
+  const withKeys = keyFiles([...new Set([cwd, workspace, ...allowedRoots, ...writableRoots])], context)
   const secrets = [
     data,
     guarded(settingsFile, "subagent-mcp's settings file"),
@@ -99,8 +111,14 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       what: "a host's configuration that appears to hold a key and is not in git",
     })),
   ]
-  const exempt = [...new Set([cwd, workspace].flatMap((folder) => workFolderOf(folder, data.path) ?? []))]
-  const readRoots = [...new Set([cwd, ...exempt, workspace, ...allowedRoots])]
+  const gitDirectories = clone ? [clone.gitDirectory, ...clone.lenders] : []
+  const exempt = [
+    ...new Set([
+      ...[cwd, workspace].flatMap((folder) => workFolderOf(folder, data.path) ?? []),
+      ...gitDirectories.filter((folder) => isOurRepository(folder, data.path)),
+    ]),
+  ]
+  const readRoots = [...new Set([cwd, ...exempt, workspace, ...allowedRoots, ...writableRoots, ...gitDirectories])]
   const isExempt = (path: string): boolean => exempt.some((folder) => isWithin(folder, path))
 
   function whyHidden(path: string): string | undefined {
@@ -117,8 +135,11 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
   const protectedNamesIn = (folders: string[]): string[] =>
     [...new Set(folders)].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)))
 
+  /** The folders in which a protected name is guarded even if it does not exist yet. */
+  const namedFolders = (): string[] => [ownFolder, cwd, workspace, ...writableRoots, realPathOrSelf(home)]
+
   /** Protected paths that have no protected name: plugins, programs, and the targets of links to configuration. */
-  function protectedTargets(): GuardedPath[] {
+  const protectedTargets = once((): GuardedPath[] => {
     const programs = (context.env.PATH ?? '')
       .split(delimiter)
       .filter((folder) => isAbsolute(folder))
@@ -137,18 +158,28 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       ...sandboxLookups,
       // A PATH folder or git target that contains the workspace is skipped, or nothing would be writable.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
-      ...protectedNamesIn([cwd, workspace, realPathOrSelf(home)]).flatMap((link) => {
+      ...(clone?.lenders ?? []).map((path) => ({ path, what: 'the repository that your worktree was made from' })),
+      ...protectedNamesIn(namedFolders()).flatMap((link) => {
         const target = guarded(link, `the configuration that ${link} links to`)
         return target.path === link ? [] : [target]
       }),
     ]
-  }
+  })
 
   function whyNotWrite(path: string, asked: string): string | undefined {
     if (sandbox === 'read-only') {
       return `your sandbox is read-only, so describe the change in your answer. ${howToAllow('workspace-write')}`
     }
-    if (!isWithin(cwd, path)) return `it is outside your directory, ${cwd}. Write there instead. ${needsFullAccess}`
+    if (clone && isWithin(clone.gitDirectory, path)) {
+      if (clone.isNarrowed) return `you were given only ${cwd} of this worktree, so its own agent commits your work.`
+      return `it belongs to your git directory, in which git may change all but its hooks and configuration. ${needsFullAccess}`
+    }
+    // A writable root that holds the data directory opens none of it.
+    const roots = isWithin(data.path, path) ? [ownFolder] : [ownFolder, ...writableRoots]
+    if (!roots.some((root) => isWithin(root, path))) {
+      const others = writableRoots.length > 0 ? `, and writableRoots (${writableRoots.join(', ')})` : ''
+      return `it is outside your directory, ${ownFolder}${others}. Write there instead. The user can add a folder to writableRoots in ${settingsFile}.`
+    }
     const name = [path, asked]
       .map((each) => protectedNameIn(isExempt(each) ? relative(data.path, each) : each))
       .find(Boolean)
@@ -159,18 +190,27 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     return target && `it belongs to ${target.what}. ${needsFullAccess}`
   }
 
-  const writeRoots = sandbox === 'read-only' ? [] : [cwd]
+  // A random name tests a folder, since no link can have it.
+  const isOpen = (folder: string): boolean => {
+    const path = join(folder, randomUUID())
+    return (whyHidden(path) ?? whyNotWrite(path, path)) === undefined
+  }
+  const openFolders = once(() => [...new Set([ownFolder, ...writableRoots])].filter(isOpen))
+  // A narrowed child could otherwise commit changes to any file.
+  const gitDirectory = sandbox === 'read-only' || clone?.isNarrowed ? undefined : clone?.gitDirectory
   return {
-    writeRoots,
+    get writeRoots() {
+      return gitDirectory === undefined ? openFolders() : [...openFolders(), gitDirectory]
+    },
+    gitDirectory,
     unreadable: secrets.map(({ path }) => path),
     exempt,
-    protectedPaths: () =>
-      writeRoots.flatMap((root) =>
-        [
-          ...protectedNamesIn([root, realPathOrSelf(home)]),
-          ...[...secrets, ...protectedTargets()].map(({ path }) => path),
-        ].filter((path) => isWithin(root, path)),
+    protectedPaths: () => [
+      ...[...protectedNamesIn(namedFolders()), ...[...secrets, ...protectedTargets()].map(({ path }) => path)].filter(
+        (path) => openFolders().some((root) => isWithin(root, path)),
       ),
+      ...(gitDirectory === undefined ? [] : GUARDED_IN_CLONE.map((name) => join(gitDirectory, name))),
+    ],
     read(asked) {
       const path = realPathOf(absolute(asked))
       return { path, why: whyHidden(path) ?? whyNotRead(path) }
@@ -190,6 +230,17 @@ function workFolderOf(folder: string, data: string): string | undefined {
   const [kind, id] = relative(data, folder).split(sep)
   if (kind === 'scratch') return join(data, kind)
   return kind === 'worktrees' && id ? join(data, kind, id) : undefined
+}
+
+/** Whether a git directory is that of a clone, or of a repository in a worktree or the scratch workspace. */
+function isOurRepository(folder: string, data: string): boolean {
+  const [, name = ''] = relative(data, folder).split(sep)
+  return folder === gitDirectoryOf(worktreePath(data, name)) || workFolderOf(folder, data) !== undefined
+}
+
+function once<Value>(make: () => Value): () => Value {
+  let made: Value | undefined
+  return () => (made ??= make())
 }
 
 /** Like `isWithin`, but ignores case and Unicode form, as some file systems do. */

@@ -13,6 +13,7 @@ export function makeChild({
   dataDir = 'data',
   settingsFile = 'settings.json',
   allowedRoots = [] as string[],
+  writableRoots = [] as string[],
   plugins = [] as string[],
   programs = [] as string[],
 } = {}) {
@@ -25,7 +26,11 @@ export function makeChild({
     dataDir: inHome(dataDir),
     settingsFile: inHome(settingsFile),
     env: { HOME: home, CODEX_HOME: inHome('moved'), PATH: programs.map(inHome).join(':') },
-    settings: settings.parse({ allowedRoots: allowedRoots.map(inHome), plugins: plugins.map(inHome) }),
+    settings: settings.parse({
+      allowedRoots: allowedRoots.map(inHome),
+      writableRoots: writableRoots.map(inHome),
+      plugins: plugins.map(inHome),
+    }),
     depth: 0,
     notes: [],
   }

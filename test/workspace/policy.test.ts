@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, it } from 'vitest'
 import { policyOf } from '../../src/providers/policy.ts'
+import { GUARDED_IN_CLONE } from '../../src/runtime/git/layout.ts'
 import { makeChild } from './child.ts'
 
 async function expectDenied(child, tool, path, why) {
@@ -184,4 +186,59 @@ it('lists the paths that a sandbox needs', () => {
   expect(policy.unreadable).toEqual(expect.arrayContaining(['data', '../settings.json', '../.ssh'].map(at)))
   expect(policyOf({ ...scope, sandbox: 'read-only' }).writeRoots).toEqual([])
   expect(policyOf({ ...scope, sandbox: 'full-access' }).writeRoots).toBeUndefined()
+})
+
+/** A child in the clone "one", which borrows from its parent's clone, which borrows from the user's repository. */
+function cloneChild(cwd: string, ownerCwd: string, options = {}) {
+  const child = makeChild({ cwd: `data/worktrees/one${cwd}`, ...options })
+  const inHome = (path) => join(child.home, path)
+  child.put(inHome('data/clones/one/cwd'), inHome(`data/worktrees/one${ownerCwd}`))
+  child.put(inHome('data/clones/one/git/objects/info/alternates'), `${inHome('data/clones/parent/git/objects')}\n`)
+  child.put(inHome('data/clones/parent/git/objects/info/alternates'), `${inHome('user.git/objects')}\n`)
+  return { ...child, inHome, git: inHome('data/clones/one/git'), policy: policyOf(child.scope) }
+}
+
+it("opens a clone's git directory to commands, but not its guarded entries, and not to file tools", async () => {
+  const child = cloneChild('', '')
+  const { policy, git, inHome } = child
+  expect(policy.writeRoots).toEqual([child.scope.cwd, git])
+  expect(policy.protectedPaths().filter((path) => path.startsWith(git))).toEqual(
+    GUARDED_IN_CLONE.map((name) => join(git, name)),
+  )
+  expect(policy.exempt).toEqual([child.scope.cwd, git, inHome('data/clones/parent/git')])
+  expect(policy.read(inHome('user.git/lfs/a')).why).toBeUndefined()
+  await expectDenied(child, 'write_file', join(git, 'refs/heads/a'), /git directory/)
+  for (const path of ['one/cwd', 'two/git/HEAD'])
+    await expectDenied(child, 'read_file', inHome(`data/clones/${path}`), /data directory/)
+  expect(policyOf({ ...child.scope, sandbox: 'read-only' })).toMatchObject({ writeRoots: [], exempt: policy.exempt })
+})
+
+it("gives a worktree's own child all of it from a subfolder, and holds a narrowed descendant to its folder", async () => {
+  const owner = cloneChild('/app', '/app')
+  expect(owner.policy.writeRoots).toEqual([owner.at('..'), owner.git])
+  expect(owner.policy.protectedPaths()).toEqual(expect.arrayContaining(['../.git', '.mcp.json'].map(owner.at)))
+  await expectUsable(owner, '../a')
+
+  const narrowed = cloneChild('/app/docs', '/app')
+  expect(narrowed.policy.writeRoots).toEqual([narrowed.scope.cwd])
+  await expectDenied(narrowed, 'write_file', '../a', /outside your directory/)
+})
+
+it('opens writableRoots to workspace-write alone, and keeps what is hidden or protected in them', async () => {
+  const writableRoots = ['cache', '.ssh', 'tools/bin', 'data']
+  const child = makeChild({ writableRoots, programs: ['tools/bin', 'cache/bin'] })
+  await expectUsable(child, '../cache/a')
+  for (const path of ['cache/x/.git/config', 'cache/bin/git', '.ssh/a', 'tools/bin/a', 'data/a'])
+    await expectDenied(child, 'write_file', `../${path}`, /full-access/)
+  const policy = policyOf(child.scope)
+  expect(policy.writeRoots).toEqual([child.scope.cwd, child.at('../cache')])
+  expect(policy.protectedPaths()).toEqual(expect.arrayContaining(['../cache/bin', '../cache/.mcp.json'].map(child.at)))
+  await expectDenied(makeChild({ writableRoots, sandbox: 'read-only' }), 'write_file', '../cache/a', /read-only/)
+})
+
+it("lets no writable root open the rest of a worktree, or the user's repository", async () => {
+  const child = cloneChild('/app', '', { writableRoots: ['.'] })
+  await expectDenied(child, 'write_file', '../a', /outside your directory/)
+  await expectDenied(child, 'write_file', child.inHome('user.git/config'), /repository/)
+  expect(child.policy.protectedPaths()).toContain(child.inHome('user.git'))
 })

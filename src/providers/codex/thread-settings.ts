@@ -131,7 +131,7 @@ function blankedKeys({ descriptor, context }: Launch): Record<string, string> {
 function filesystemOf({ descriptor: { cwd }, sandbox, context }: Launch, tempFolder: string): Record<string, string> {
   const policy = policyOf({ cwd, sandbox, context })
   const entries = (access: string, paths: string[]): [string, string][] => paths.map((path) => [path, access])
-  const writable = (policy.writeRoots ?? []).filter((root) => policy.write(root).why === undefined)
+  const writable = policy.writeRoots ?? []
   // Only existing paths are listed. For a missing one Codex creates a placeholder in the real directory, and parallel
   // commands remove each other's.
   const existing = (paths: string[]): string[] => paths.filter((path) => existsSync(path))

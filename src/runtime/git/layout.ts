@@ -26,3 +26,11 @@ export function gitDirectoryOf(worktree: string): string {
 
 /** The entries of that git directory that make git run a program or read another repository. All of them exist. */
 export const GUARDED_IN_CLONE: readonly string[] = ['config', 'commondir', 'hooks', 'info', 'objects/info/alternates']
+
+/**
+ * Holds the `cwd` of the worktree's own child, which may write the whole worktree from there. A descendant that is given
+ * a folder below that one is held to it. Without this file none is.
+ */
+export function ownerCwdFileOf(worktree: string): string {
+  return join(cloneFolderOf(worktree), 'cwd')
+}

@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import * as z from 'zod'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
-import { childEnvironment } from '../../subprocess/environment.ts'
+import { environmentOf } from '../../command-environment.ts'
 import { defineTool, type ToolContext, type Workspace } from '../workspace/define.ts'
 import { makeTempFolder, type TempFolder } from './cleanup.ts'
 import { OutputBuffer } from './output.ts'
@@ -35,9 +35,6 @@ const DEFAULT_SECONDS = 120
 const MAX_SECONDS = 86_400
 const MAX_COMMAND_CHARS = 1024 * 1024
 const PROGRESS_MS = 5000
-
-/** Hidden from sandboxed commands: the user's proxy URL may hold a password, and only our own proxy needs it. */
-const PROXY_VARIABLE = /_PROXY$/i
 
 const DESCRIPTION =
   'Run a bash command in your directory, and get its output and any failing exit status. Each call is a new shell ' +
@@ -145,22 +142,5 @@ async function runCommand(command: ShellCommand, workspace: ShellWorkspace, call
       command.runOptions,
     ),
     notes: [],
-  }
-}
-
-function environmentOf(workspace: ShellWorkspace, temporary: string): Record<string, string> {
-  const scrubbed = childEnvironment(workspace, {})
-  const unattended = { TMPDIR: temporary, TERM: 'dumb', NO_COLOR: '1', GIT_TERMINAL_PROMPT: '0' }
-  if (workspace.sandbox === 'full-access') return { ...workspace.context.env, ...scrubbed, ...unattended }
-  return {
-    ...Object.fromEntries(Object.entries(scrubbed).filter(([name]) => !PROXY_VARIABLE.test(name))),
-    ...unattended,
-    GIT_OPTIONAL_LOCKS: '0',
-    // npm's update check would be reported as a refused connection that the child never asked for.
-    npm_config_update_notifier: 'false',
-    // These tools fail outright if they cannot write to their cache in the home directory.
-    npm_config_cache: join(temporary, 'npm'),
-    GOCACHE: join(temporary, 'go'),
-    UV_CACHE_DIR: join(temporary, 'uv'),
   }
 }
