@@ -6,11 +6,20 @@ import type { SettingsInput } from './runtime/contract/settings.ts'
 import { libraryOf, type PluginRuntime } from './runtime/library.ts'
 import { VERSION } from './runtime/util/version.ts'
 
-export type { Row, Service, Status } from './runtime/contract/api.ts'
+export type { ChangedFile, LandOptions, Row, Service, Status } from './runtime/contract/api.ts'
 export { type ErrorCode, Refusal } from './runtime/contract/errors.ts'
 export type { Descriptor, Entry, Fact, Part } from './runtime/contract/events.ts'
 export type { AgentId, MessageId, NoticeId } from './runtime/contract/ids.ts'
-export type { Notice, Report, Settlement, StopReason, Usage } from './runtime/contract/notice.ts'
+export type {
+  Check,
+  Landing,
+  LandingOutcome,
+  Notice,
+  Report,
+  Settlement,
+  StopReason,
+  Usage,
+} from './runtime/contract/notice.ts'
 export type * from './runtime/contract/provider.ts'
 export type { Context, Sandbox, Settings, SettingsInput } from './runtime/contract/settings.ts'
 export type { LifecycleEvents } from './runtime/extensions/lifecycle.ts'

@@ -1,4 +1,4 @@
-// Waits for agents and prints their results, for `run`, `send` and `wait`.
+// Waits for agents and prints their results, for `run`, `send`, `land` and `wait`.
 
 import type { Receipt, Service } from '../runtime/contract/api.ts'
 import type { Logged } from '../runtime/contract/events.ts'
@@ -65,15 +65,17 @@ function printAnswer({ output, structured, ...rest }: Settlement): void {
   const { headline, details } = describeSettlement({ ...rest, output: '' }, [])
   writeLine(process.stderr, [[styleOf(rest.stop_reason), headline]])
   for (const line of details) writeLine(process.stderr, line)
+  if (rest.branch) writeLine(process.stderr, `"subagent-mcp land ${rest.agent_id}" merges that branch into yours.`)
 }
 
-/** Shows the activity of the child and its descendants on stderr, then its outcome. */
-export async function printOutcome(
+type Watching = JsonOption & { since: number; signal?: AbortSignal }
+
+/** Shows the activity of the child and its descendants on stderr, until it settles. `others` are the other notices. */
+export async function watchUntilSettled(
   service: Service,
-  receipt: Receipt,
-  options: JsonOption & { since: number; signal?: AbortSignal },
-): Promise<void> {
-  const { agentId, messageId, mode } = receipt
+  agentId: string,
+  options: Watching,
+): Promise<{ result?: Settlement; others: Notice[]; notices: Notice[] }> {
   const done = new AbortController()
   const show = (id: string, event: Logged): void =>
     activityLines(id, event).forEach((line) => writeLine(process.stderr, line))
@@ -88,7 +90,12 @@ export async function printOutcome(
     return progress
   })
   const result = notices.filter(isSettlement).findLast(({ agent_id }) => agent_id === agentId)
-  const others = notices.filter((notice) => notice !== result)
+  return { result, others: notices.filter((notice) => notice !== result), notices }
+}
+
+export async function printOutcome(service: Service, receipt: Receipt, options: Watching): Promise<void> {
+  const { agentId, messageId, mode } = receipt
+  const { result, others, notices } = await watchUntilSettled(service, agentId, options)
   // Set before anything is printed, since a closed pipe ends the process.
   if (result?.stop_reason !== 'completed') process.exitCode ??= 1
   if (options.json) {

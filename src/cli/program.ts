@@ -5,6 +5,7 @@ import { addAgentsCommand } from './agents.ts'
 import { folderPath } from './command.ts'
 import { addDoctorCommand } from './doctor.ts'
 import { printFailure } from './failure.ts'
+import { addLandCommand } from './land.ts'
 import { addLsCommand } from './ls.ts'
 import { addPruneCommand } from './prune.ts'
 import { addRmCommand } from './rm.ts'
@@ -33,6 +34,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
   addSendCommand(program, entryPoint)
   addWaitCommand(program, entryPoint)
   addStopCommand(program, entryPoint)
+  addLandCommand(program, entryPoint)
   addLsCommand(program, entryPoint)
   addShowCommand(program, entryPoint)
   addWatchCommand(program, entryPoint)

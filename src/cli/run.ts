@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import { type StartOptions, startOptions } from '../runtime/contract/api.ts'
-import { messageOf, parseArguments } from '../runtime/contract/errors.ts'
+import { type Service, type StartOptions, startOptions } from '../runtime/contract/api.ts'
+import { asRefusal, messageOf, parseArguments } from '../runtime/contract/errors.ts'
 import { mode, sandbox } from '../runtime/contract/settings.ts'
 import { decode } from '../runtime/util/decode.ts'
 import {
@@ -31,6 +31,14 @@ function parseSchema(typed: string): unknown {
   }
 }
 
+/** Here a shortened id needs its `sa_`, since it could otherwise be a branch or a commit. */
+async function resolveBase(service: Service, typed: string | undefined): Promise<string | undefined> {
+  if (!typed?.startsWith('sa_')) return typed
+  return resolveId(service, typed).catch((error) =>
+    asRefusal(error).code === 'UNKNOWN_AGENT' ? typed : Promise.reject(error),
+  )
+}
+
 export function addRunCommand(program: Command, entryPoint: string): void {
   addCommand(
     program,
@@ -50,6 +58,8 @@ export function addRunCommand(program: Command, entryPoint: string): void {
     .option('--cwd <folder>', 'its working folder', folderPath)
     .addOption(new Option('--sandbox <sandbox>', 'a narrower sandbox').choices(sandbox.options))
     .option('--worktree', 'work on a git worktree and branch of its own')
+    .option('--base <ref or id>', "start its worktree from a git ref, or from an agent's work (sa_…)")
+    .option('--check <command>', 'a command that must pass before it is done')
     .option('--fork-from <id>', "start with a copy of that agent's history")
     .action((prompt: string, options: Options) =>
       asRoot(entryPoint, async (service) => {
@@ -59,6 +69,7 @@ export function addRunCommand(program: Command, entryPoint: string): void {
           ...options,
           prompt: await textOrStdin(prompt),
           label: options.description,
+          base: await resolveBase(service, options.base),
           forkFrom,
         })
         const signal = ctrlC()

@@ -11,12 +11,12 @@ export function addShowCommand(program: Command, entryPoint: string): void {
     )
     .action((id: string, options: JsonOption & Pick<Request<'read'>, 'view'>) =>
       asAdmin(entryPoint, async (service) => {
-        const { agentId, text, live, stopReason } = await service.read({
+        const { agentId, text, live, stopReason, files } = await service.read({
           agentId: await resolveId(service, id),
           view: options.view,
           offset: 0,
         })
-        if (options.json) print(options, { agent_id: agentId, text, running: live, stop_reason: stopReason }, '')
+        if (options.json) print(options, { agent_id: agentId, text, running: live, stop_reason: stopReason, files }, '')
         else if (text !== '') writeText(text)
         else writeLine(process.stderr, `${agentId} has no ${options.view}${live ? ' yet: it is still running' : ''}.`)
       }),

@@ -1,6 +1,12 @@
 import type { Command } from 'commander'
 import type { Service } from '../runtime/contract/api.ts'
-import { isSettlement, type Notice, renderNotice } from '../runtime/contract/notice.ts'
+import {
+  isFailedLanding,
+  isSettlement,
+  type Notice,
+  renderNotice,
+  type Settlement,
+} from '../runtime/contract/notice.ts'
 import { IS_LIVE } from './agent-status.ts'
 import { addCommand, asRoot, ctrlC, decimalNumber, type JsonOption, resolveId } from './command.ts'
 import { markRead, waitForSettlements } from './outcome.ts'
@@ -15,6 +21,10 @@ async function workingOrUnread(service: Service): Promise<string[]> {
   const { rows } = await service.list({ scope: 'children' })
   const working = rows.filter((row) => 'status' in row && IS_LIVE[row.status])
   return [...new Set([...agentIds, ...working.map((row) => row.agent_id)])]
+}
+
+function isFailure({ stop_reason, landing }: Settlement): boolean {
+  return landing ? isFailedLanding(landing) : stop_reason !== 'completed'
 }
 
 export function addWaitCommand(program: Command, entryPoint: string): void {
@@ -42,7 +52,7 @@ export function addWaitCommand(program: Command, entryPoint: string): void {
         }
         const { notices, running, timedOut } = await waitForSettlements(service, waiting, show)
         const settlements = notices.filter(isSettlement)
-        if (timedOut || settlements.some(({ stop_reason }) => stop_reason !== 'completed')) process.exitCode = 1
+        if (timedOut || settlements.some(isFailure)) process.exitCode = 1
         settlements.forEach(show)
         const rest = running.length > 0 ? `Still running: ${running.join(', ')}` : 'Nothing is left to wait for.'
         print(options, { running, timed_out: timedOut, notices }, rest)

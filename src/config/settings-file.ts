@@ -21,6 +21,7 @@ const VARIABLES = [
 
 const PATH_KEYS = ['allowedRoots', 'writableRoots', 'plugins'] as const
 
+/** Those of release 0.1.0. A later tool gives way to a named agent that has its name. */
 const BUILT_IN_TOOLS = [
   'subagent',
   'send_message',

@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import {
+  type LandOptions,
+  landOptions,
   type Method,
   type Receipt,
   type Replies,
@@ -14,7 +16,7 @@ import {
 } from './contract/api.ts'
 import { parseArguments } from './contract/errors.ts'
 import type { AgentId, MessageId, NoticeId } from './contract/ids.ts'
-import { isSettlement, type Notice, type Settlement } from './contract/notice.ts'
+import { isSettlement, type LandingOutcome, landingOutcomeOf, type Notice, type Settlement } from './contract/notice.ts'
 import type { Provider, Setup } from './contract/provider.ts'
 import type { Context, Mode } from './contract/settings.ts'
 import type { Lifecycle, LifecycleEvents, Listener } from './extensions/lifecycle.ts'
@@ -53,6 +55,8 @@ export interface PluginRuntime {
     options?: CallOptions & { interrupt?: boolean },
   ): Promise<{ messageId: MessageId }>
   interrupt(id: string, options?: Pick<CallOptions, 'parent'> & { tree?: boolean }): Promise<void>
+  /** Lands or discards a settled child's branch. Resolves however that ends. Its signal ends only the wait. */
+  land(id: string, options?: LandOptions & CallOptions): Promise<LandingOutcome>
   reportFrom(id: string, output: string): Promise<{ noticeId: NoticeId }>
   /** Waits until the agents have settled or a waking report comes. Returns the notices, whole, and marks them read. */
   wait(ids?: string[], options?: CallOptions & { until?: 'all' | 'any' }): Promise<Notice[]>
@@ -94,6 +98,7 @@ export interface LibraryUser {
 
 // Callers may be plain JavaScript, and a misspelt `denyTools` that passed unseen would widen a child's rights.
 const startShape = startOptions.omit({ mode: true }).strict()
+const landShape = landOptions.strict()
 const callable = z.custom((value) => typeof value === 'function', 'must be a function')
 const providerShape = z.object({
   name: z.string().min(1),
@@ -102,6 +107,15 @@ const providerShape = z.object({
   capabilities: z.object({}),
   prepare: callable,
 })
+
+function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal?.reason)
+    signal?.addEventListener('abort', abort)
+    if (signal?.aborted) abort()
+    void work.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort))
+  })
+}
 
 export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRuntime {
   const plugin = user.plugin?.path
@@ -147,6 +161,17 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
     return { id: agentId, result, dispose: () => (abort(), quiet) }
   }
 
+  async function land(
+    id: string,
+    { parent, signal, ...options }: LandOptions & CallOptions = {},
+  ): Promise<LandingOutcome> {
+    const request = { ...parseArguments(landShape, options), agentId: id, callId: randomUUID() }
+    const { agentId } = await serviceAs(parent).land(request, signal)
+    const settlement = await unlessAborted(runtime.settlementOf(user.context(), agentId), signal)
+    if (parent === undefined) await runtime.rootService(user.context()).markRead({ noticeIds: [settlement.notice_id] })
+    return landingOutcomeOf(settlement)
+  }
+
   async function wait(
     ids: string[] | undefined,
     { parent, signal, until = 'all' }: CallOptions & { until?: 'all' | 'any' } = {},
@@ -187,6 +212,7 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
     async interrupt(agentId, { parent, tree } = {}) {
       await serviceAs(parent).interrupt({ agentId, tree })
     },
+    land,
     reportFrom: (id, output) => serviceAs(id).report({ output, callId: randomUUID() }),
     wait,
     listChildren: (parent) => rows('children', parent),

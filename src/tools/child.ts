@@ -1,15 +1,22 @@
 import type { Service } from '../runtime/contract/api.ts'
 import type { Capability, Child, Tool } from '../runtime/contract/provider.ts'
-import type { Context } from '../runtime/contract/settings.ts'
+import type { Context, Sandbox } from '../runtime/contract/settings.ts'
 import { allowsTool } from '../runtime/contract/tool-filter.ts'
-import { BUILT_IN_TOOLS, namedTools } from './catalog.ts'
+import { builtInTools, namedTools } from './catalog.ts'
+import type { ToolDefinition } from './definition.ts'
 import { ToolDispatcher } from './dispatcher.ts'
+import { landAgent } from './land-agent.ts'
 import { report } from './report.ts'
+import { subagent } from './subagent.ts'
 
 /** A child's calls time out after an hour at the earliest, and every empty return costs it a step. */
 const CHILD_WAIT_SECONDS = 3000
 
+const WRITING_TOOLS = ['write_file', 'edit_file', 'shell']
+
 const dispatchers = new WeakMap<Service, ToolDispatcher>()
+/** The children that were last offered `land_agent`. */
+const landers = new WeakSet<Service>()
 
 function dispatcherOf(child: Child): ToolDispatcher {
   const { service } = child
@@ -20,21 +27,35 @@ function dispatcherOf(child: Child): ToolDispatcher {
       cancelStops: () => false,
       context: () => child.context(),
       waitSeconds: () => CHILD_WAIT_SECONDS,
+      canLand: () => landers.has(service),
     })
   dispatchers.set(service, dispatcher)
   return dispatcher
 }
 
 export function toolNames({ settings }: Context): string[] {
-  return [...BUILT_IN_TOOLS, ...namedTools(settings)].map(({ name }) => name)
+  return [...builtInTools(settings), ...namedTools(settings)].map(({ name }) => name)
+}
+
+function offeredTo(child: Child, sandbox: Sandbox): ToolDefinition[] {
+  const filter = child.descriptor.toolFilter
+  const { settings } = child.context()
+  // A named agent's tool is `subagent` by another name, so denying that denies these.
+  const named = allowsTool({ deny: filter?.deny }, 'subagent') ? namedTools(settings) : []
+  const offered = [...builtInTools(settings), ...named].filter(
+    (tool) => tool !== report && allowsTool(filter, tool.name),
+  )
+  const canDelegate = offered.some((tool) => tool === subagent || named.includes(tool))
+  // A landing writes its caller's files, so it must be no way round a filter that forbids that.
+  const canWrite = sandbox !== 'read-only' && WRITING_TOOLS.some((tool) => allowsTool(filter, tool))
+  return offered.filter((tool) => tool !== landAgent || (canDelegate && canWrite))
 }
 
 /** The host's tools, acting as this child. `report` comes through its setup instead. */
-export function childTools(child: Child): Tool[] {
-  const filter = child.descriptor.toolFilter
-  // A named agent's tool is `subagent` by another name, so denying that denies these.
-  const named = allowsTool({ deny: filter?.deny }, 'subagent') ? namedTools(child.context().settings) : []
-  const offered = [...BUILT_IN_TOOLS, ...named].filter((tool) => tool !== report && allowsTool(filter, tool.name))
+export function childTools(child: Child, sandbox: Sandbox): Tool[] {
+  const offered = offeredTo(child, sandbox)
+  if (offered.includes(landAgent)) landers.add(child.service)
+  else landers.delete(child.service)
   return offered.map((tool) => dispatcherOf(child).serve(tool))
 }
 

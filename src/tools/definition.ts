@@ -45,6 +45,8 @@ interface Specification<Input> {
   input: z.ZodType<Input>
   /** The arguments that are advertised, where that is fewer than `input` takes. */
   advertised?: z.ZodType
+  /** Optional arguments for which a blank is not taken as absent, so that the runtime can refuse it. */
+  keepsBlank?: readonly string[]
   output: z.ZodRawShape
   readOnly: boolean
   run: (input: Input, call: CallContext) => Promise<DraftResult>
@@ -56,7 +58,7 @@ export interface ToolDefinition
   outputSchema: JsonObject
 }
 
-/** Loose on purpose: the full shape in seven schemas would cost every host's model 12 KB. */
+/** Loose on purpose: the full shape in every schema would cost each host's model over 12 KB. */
 export const noticeShape = z.looseObject({
   source: z.enum(['subagent-report', 'subagent-settled']),
   notice_id: z.string(),
@@ -77,27 +79,32 @@ function jsonSchemaOf(schema: z.ZodType): JsonObject {
 }
 
 /** Models that must fill in every argument send null or "" for the ones they do not want. */
-function withoutBlanks(input: unknown, required: unknown): unknown {
+function withoutBlanks(input: unknown, kept: readonly unknown[]): unknown {
   if (typeof input !== 'object' || input === null) return input ?? {}
   const isBlank = (key: string, value: unknown): boolean =>
-    value === null ||
-    (typeof value === 'string' && value.trim() === '' && !(Array.isArray(required) && required.includes(key)))
+    value === null || (typeof value === 'string' && value.trim() === '' && !kept.includes(key))
   return Object.fromEntries(Object.entries(input).filter(([key, value]) => !isBlank(key, value)))
 }
 
 export function defineTool<Input>({
   input,
   advertised = input,
+  keepsBlank = [],
   output,
   run,
   ...rest
 }: Specification<Input>): ToolDefinition {
   const inputSchema = jsonSchemaOf(advertised)
-  const noticeFields = { notices: z.array(noticeShape), more_notices: z.number().optional() }
+  const noticeFields = {
+    notices: z.array(noticeShape),
+    more_notices: z.number().optional(),
+    next: z.string().optional(),
+  }
+  const kept = [inputSchema.required ?? [], keepsBlank].flat()
   return {
     ...rest,
     inputSchema,
     outputSchema: jsonSchemaOf(z.object({ ...output, ...noticeFields })),
-    run: (given, call) => run(parseArguments(input, withoutBlanks(given, inputSchema.required)), call),
+    run: (given, call) => run(parseArguments(input, withoutBlanks(given, kept)), call),
   }
 }

@@ -26,6 +26,8 @@ export interface ToolCaller {
   cancelStops: (call: ToolCall) => boolean
   context(): Context | Promise<Context>
   waitSeconds(context: Context, call: ToolCall): number
+  /** Whether it has `land_agent`, so that a result may point there. */
+  canLand?(context: Context): boolean
 }
 
 function listed(agentIds: readonly string[]): string {
@@ -78,7 +80,8 @@ export class ToolDispatcher {
       const collected = await this.collect(draft, pending).catch((error) =>
         definition.readOnly ? Promise.reject(error) : NOTHING_COLLECTED,
       )
-      return this.markReadWhenSent(resultOf(draft, this.withoutTaken(collected, draft, pending), resultChars))
+      const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false }
+      return this.markReadWhenSent(resultOf(draft, this.withoutTaken(collected, draft, pending), form))
     } catch (error) {
       if (call.signal.aborted) return { text: this.cancelled(pending.agentIds), isError: true }
       // A refusal may echo a long argument, and its fix comes last.

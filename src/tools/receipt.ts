@@ -35,8 +35,8 @@ export function receiptOnly(receipt: Receipt): DraftResult {
   return { size: longestNote(receipt), body: ({ size }) => stillWorking(receipt, size) }
 }
 
-export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise<DraftResult> {
-  const { agentId, messageId, mode } = receipt
+/** Ends with the settlement, a waking report or the caller's time. `accepted` says what a failure here leaves in force. */
+export async function waitForChild(agentId: string, accepted: string, call: CallContext): Promise<void> {
   call.awaiting([agentId])
   try {
     await call.service.wait(
@@ -45,11 +45,13 @@ export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise
     )
   } catch (error) {
     const { code, detail } = asRefusal(error)
-    throw new Refusal(
-      code,
-      `${agentId} has the message, so do not send it again; only the wait failed, and wait_agent can take it up. ${detail}`,
-    )
+    throw new Refusal(code, `${accepted}; only the wait failed, and wait_agent can take it up. ${detail}`)
   }
+}
+
+export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise<DraftResult> {
+  const { agentId, messageId, mode } = receipt
+  await waitForChild(agentId, `${agentId} has the message, so do not send it again`, call)
   return {
     about: [agentId],
     again: true,

@@ -14,8 +14,21 @@ function ownSettlement(
   return last && isSettlement(last) && !running.some(({ agentId }) => agentId === id) ? last : undefined
 }
 
+const LAND_NEXT = 'Work on a branch is not in your files until land_agent merges it. land_agent also discards it.'
+
+/** Whether the latest news of some agent is a branch that nobody has tried to land. */
+function hasBranchToLand(shown: Notice[], own: Settlement | undefined, { running }: Collected): boolean {
+  const latest = new Map([...shown, ...(own ? [own] : [])].filter(isSettlement).map((each) => [each.agent_id, each]))
+  for (const { agentId } of running) latest.delete(agentId)
+  return [...latest.values()].some(({ branch, landing }) => branch !== undefined && !landing)
+}
+
 /** Hosts show their model either the text or the structured form, so each is whole and within `chars`. */
-export function resultOf(draft: DraftResult, collected: Collected, chars: number): Result {
+export function resultOf(
+  draft: DraftResult,
+  collected: Collected,
+  { chars, canLand }: { chars: number; canLand: boolean },
+): Result {
   const own = ownSettlement(draft, collected)
   const unread = [...(own ? [own] : []), ...collected.notices.filter((notice) => notice !== own)]
   const candidates = [...unread, ...collected.repeats.filter((notice) => notice !== own)]
@@ -29,10 +42,16 @@ export function resultOf(draft: DraftResult, collected: Collected, chars: number
     const body = draft.body({ size, running: collected.running, result, notRepeated })
     const rendered = notices.map(renderNotice)
     const waiting = more > 0 ? [`${more} more notice(s) are unread. wait_agent with timeout_seconds 0 gets them.`] : []
+    const next = canLand && hasBranchToLand(notices, result, collected) ? [LAND_NEXT] : []
     return {
       // The call's own result is the latest news, so it follows what came before it.
-      text: [...(result ? [...rendered, body.text] : [body.text, ...rendered]), ...waiting].join('\n\n'),
-      structured: { ...body.structured, notices, ...(more > 0 && { more_notices: more }) },
+      text: [...(result ? [...rendered, body.text] : [body.text, ...rendered]), ...next, ...waiting].join('\n\n'),
+      structured: {
+        ...body.structured,
+        notices,
+        ...(more > 0 && { more_notices: more }),
+        ...(next[0] && { next: next[0] }),
+      },
       isError: body.isError,
       notices: fitted.map((notice) => notice.notice_id),
     }

@@ -38,10 +38,21 @@ const input = z.object({
   worktree: z
     .boolean()
     .optional()
-    .describe('Work on a git worktree and branch of its own, so that parallel edits do not collide.'),
+    .describe('Work on a git branch of its own, so that parallel edits do not collide. land_agent merges it.'),
+  base: z
+    .string()
+    .optional()
+    .describe("Start its worktree from this git ref, or from an agent's id to review or extend that work."),
+  check: z
+    .string()
+    .optional()
+    .describe('A command that must pass before it is done, e.g. "npm test". It is given each failure to mend.'),
   fork_from: z.string().optional().describe('The id of one of your agents: start with a copy of its finished turns.'),
 })
 type Input = z.infer<typeof input>
+
+/** Work that was meant to be checked must not pass unchecked. */
+const keepsBlank = ['check']
 
 async function run(given: Input, call: CallContext): Promise<DraftResult> {
   const {
@@ -59,6 +70,8 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
     cwd,
     sandbox,
     worktree,
+    base,
+    check,
     fork_from,
     ...rest
   } = given
@@ -78,6 +91,8 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
     cwd,
     sandbox,
     worktree,
+    base,
+    check,
     forkFrom: fork_from,
   }
   const receipt = await call.service.start(request, call.signal)
@@ -96,6 +111,7 @@ export const subagent = defineTool({
   description:
     'Hand a self-contained task to a new agent that has its own context and works on the files of this workspace. Use it for searches, reviews and changes whose details would crowd your context, or that can run in parallel. The agent does not see your conversation, so the prompt must stand alone. Returns its final answer, not its steps. If it takes too long for one call you get status "running", which is no error: call wait_agent. Its id (sa_…) works only with the tools of this server, not with your host\'s own agent tools.',
   input,
+  keepsBlank,
   output: receiptOutput,
   readOnly: false,
   run,
@@ -109,6 +125,7 @@ export function namedSubagent(toolName: string, agent: string, description: stri
     description:
       `${description}\nStarts the "${agent}" agent, as subagent does. It does not see your conversation, so the prompt must stand alone.`.trim(),
     input,
+    keepsBlank,
     advertised: input.pick({ prompt: true, description: true, run_in_background: true }),
     output: receiptOutput,
     readOnly: false,

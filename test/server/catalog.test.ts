@@ -6,16 +6,17 @@ import { createStage, pagesOf } from './stage.ts'
 
 const ARGUMENTS = {
   subagent:
-    'prompt* description run_in_background mode agent provider model persona tools deny_tools output_schema cwd sandbox worktree fork_from',
+    'prompt* description run_in_background mode agent provider model persona tools deny_tools output_schema cwd sandbox worktree base check fork_from',
   send_message: 'agent_id* message* wait interrupt',
   interrupt_agent: 'agent_id* tree',
   list_agents: 'scope query cursor',
   report: 'output*',
   wait_agent: 'agent_ids until timeout_seconds',
   read_agent: 'agent_id* view cursor',
+  land_agent: 'agent_id* how message resolve',
 }
 
-test('the seven tools are flat, annotated and small, however many agents are defined', async () => {
+test('the eight tools are flat, annotated and small, however many agents are defined', async () => {
   const agents = Object.fromEntries(
     Array.from({ length: 200 }, (_, n) => [`agent-${n}`, { description: 'Does a job' }]),
   )
@@ -43,7 +44,7 @@ test('the seven tools are flat, annotated and small, however many agents are def
     }
   }
   const shown = tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }))
-  expect(Buffer.byteLength(JSON.stringify(shown))).toBeLessThanOrEqual(7000)
+  expect(Buffer.byteLength(JSON.stringify(shown))).toBeLessThanOrEqual(7200)
 
   // Codex shows 250 characters up front, and Claude Code cuts at about 4,000.
   const instructions = client.getInstructions() ?? ''
@@ -62,7 +63,7 @@ test('unknown keys are ignored, and a null or blank optional argument counts as 
       expect(reply.isError, reply.text).toBe(false)
       return reply
     }
-    const { agent_id, result } = await call('subagent', { prompt: 'Look around' })
+    const { agent_id, result } = await call('subagent', { prompt: 'Look around', check: null })
     expect(result).toMatchObject({ label: 'Look around', output: 're: Look around' })
     await call('send_message', { agent_id, message: 'more' })
     await call('wait_agent', {})
@@ -95,7 +96,7 @@ test('a named agent is a tool of its own, and is listed with the providers', asy
     settings: { agents: { reviewer, scout: { description: 'Finds files' } } },
   })
 
-  expect(host.tools.slice(7)).toMatchObject([
+  expect(host.tools.slice(8)).toMatchObject([
     { name: 'review', description: expect.stringContaining('Reviews a change') },
   ])
   expect((await host.call('review', { prompt: 'this' })).result.output).toBe('re: this')

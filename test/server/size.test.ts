@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import type { Notice } from '../../src/index.ts'
+import { isSettlement } from '../../src/runtime/contract/notice.ts'
 import { resultOf } from '../../src/tools/result.ts'
 import type { Reply } from '../support/mcp-host.ts'
 import { createStage, expectWithin, pagesOf, readAll, reporting } from './stage.ts'
@@ -157,7 +158,7 @@ test('lists are paged in order and filtered by query', async () => {
   expect((await list({}, USUAL)).map(({ length }) => length)).toEqual([100, 10])
 })
 
-test('any notices fit any limit, and each is either carried or counted', () => {
+test('any notices fit any limit with their verdicts, and each is either carried or counted', () => {
   const text = (most: number) =>
     fc
       .tuple(fc.constantFrom('a', '\n', '"', '\u0001', '😀', '\ud800'), fc.nat(most))
@@ -169,6 +170,15 @@ test('any notices fit any limit, and each is either carried or counted', () => {
     structured: text(3000),
     diagnostic: text(4096),
   }
+  const check = fc.record({ command: text(2000), passed: fc.boolean(), rounds: fc.nat(4), output: text(4000) })
+  const landing = fc.record({
+    landed: fc.boolean(),
+    commit: fc.constant('0'.repeat(40)),
+    into: text(200),
+    conflicts: list,
+    check,
+    reason: text(2000),
+  })
   const ids = { notice_id: fc.constant('ntc_0123456789'), agent_id: fc.constant('sa_0123456789') }
   const notice: fc.Arbitrary<Notice> = fc.oneof(
     fc.record({ source: fc.constant('subagent-report' as const), ...ids, output: text(9000) }),
@@ -183,6 +193,9 @@ test('any notices fit any limit, and each is either carried or counted', () => {
       earlier_turns: fc.array(fc.record({ message_id: fc.constant('msg_0123456789'), ...turn }), { maxLength: 3 }),
       changed_files: list,
       denied: list,
+      branch: fc.constant('subagent/sa_0123456789'),
+      check,
+      landing: fc.option(landing, { nil: undefined, freq: 2 }),
       notes: list,
     }),
   )
@@ -191,9 +204,18 @@ test('any notices fit any limit, and each is either carried or counted', () => {
     fc.integer({ min: SMALLEST, max: 6000 }),
     (notices, chars) => {
       const body = ({ size }: { size: number }) => ({ text: 'x'.repeat(size), structured: { text: 'x'.repeat(size) } })
-      const result = resultOf({ about: [], size: 5000, body }, { notices, repeats: [], more: 0, running: [] }, chars)
+      const result = resultOf(
+        { about: [], size: 5000, body },
+        { notices, repeats: [], more: 0, running: [] },
+        { chars, canLand: true },
+      )
       expectWithin(result as Pick<Reply, 'text' | 'structured'>, chars)
       expect(result.notices.length).toBeGreaterThan(0)
+      const verdicts = (some: Notice[]) =>
+        some.filter(isSettlement).map((each) => [each.check?.passed, each.landing?.landed, each.landing?.check?.passed])
+      expect(verdicts(result.structured?.notices as Notice[])).toEqual(
+        verdicts(notices.slice(0, result.notices.length)),
+      )
       expect(result.notices.length + Number(result.structured?.more_notices ?? 0)).toBe(notices.length)
     },
   )

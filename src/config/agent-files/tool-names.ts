@@ -4,7 +4,15 @@ import { normalizeWord } from '../spelling.ts'
 
 export type Dialect = 'claude' | 'codex' | 'copilot' | 'cursor' | 'opencode' | 'gemini'
 
-const DELEGATION = ['subagent', 'send_message', 'interrupt_agent', 'list_agents', 'wait_agent', 'read_agent']
+const DELEGATION = [
+  'subagent',
+  'send_message',
+  'interrupt_agent',
+  'list_agents',
+  'wait_agent',
+  'read_agent',
+  'land_agent',
+]
 export const CHILD_TOOLS: readonly string[] = [
   'read_file',
   'write_file',

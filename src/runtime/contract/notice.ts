@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { ellipsize, head, largest, oneLine, quote } from '../util/text.ts'
+import { abridge, ellipsize, head, largest, oneLine, quote } from '../util/text.ts'
 
 export const stopReason = z.enum(['completed', 'aborted', 'error', 'max-tokens', 'refusal', 'limit'])
 export type StopReason = z.infer<typeof stopReason>
@@ -89,6 +89,29 @@ export function isSettlement(notice: Notice): notice is Settlement {
   return notice.source === 'subagent-settled'
 }
 
+/** What asking for a landing is answered with: its settlement, without the answer that the child gave before. */
+export type LandingOutcome = Landing & Pick<Settlement, 'agent_id' | 'notes' | 'truncated'>
+
+export function landingOutcomeOf({
+  agent_id,
+  landing: ended,
+  diagnostic,
+  notes,
+  truncated,
+}: Settlement): LandingOutcome {
+  const unknown = `${diagnostic ?? 'It settled with no word of the landing.'} read_agent with view "transcript" shows how far the landing got.`
+  return {
+    agent_id,
+    ...(ended ?? { landed: false, reason: unknown }),
+    ...(notes && { notes }),
+    ...(truncated && { truncated }),
+  }
+}
+
+export function isFailedLanding({ landed, discarded }: Landing): boolean {
+  return !landed && !discarded
+}
+
 function renderOutcome(
   { output, structured, diagnostic }: Omit<TurnOutcome, 'message_id'>,
   ifEmpty: string[],
@@ -104,9 +127,41 @@ function renderList(title: string, items: readonly string[] | undefined): string
   return items?.length ? [`${title}:`, quote(items.join('\n'))] : []
 }
 
+export function verdictOf({ passed, rounds }: Check): string {
+  if (rounds === 0) return 'never ran'
+  return `${passed ? 'passed' : 'failed'}${rounds > 1 ? ` (run ${rounds} times)` : ''}`
+}
+
+function renderCheck(title: string, ran: Check | undefined): string[] {
+  if (!ran) return []
+  const output = ran.output.trimEnd()
+  return [`${title} ${verdictOf(ran)}:`, quote(ran.command), ...(output ? ['Its output ends:', quote(output)] : [])]
+}
+
+export function headlineOf({ landed, discarded, commit, into }: Landing): string {
+  if (!landed) return discarded ? 'Discarded' : 'Not landed'
+  return `Landed${into === undefined ? '' : ` on ${JSON.stringify(oneLine(into))}`}${commit ? ` as ${oneLine(commit)}` : ''}`
+}
+
+/** The reason is quoted too, since it may name files that a child made. */
+export function renderLanding(ended: Landing): string[] {
+  return [
+    ...(ended.reason === undefined ? [`${headlineOf(ended)}.`] : [`${headlineOf(ended)}:`, quote(ended.reason)]),
+    ...renderList('Conflicts', ended.conflicts),
+    ...renderCheck('On the merged result, its check', ended.check),
+  ]
+}
+
+export function renderLandingOutcome({ agent_id, notes, truncated, ...ended }: LandingOutcome): string {
+  const cut = truncated ? ['Truncated to fit. read_agent pages all of it with view "transcript".'] : []
+  return `${agent_id}: ${[...renderLanding(ended), ...renderList('Notes', notes), ...cut].join('\n')}`
+}
+
 /** What a settlement says besides its turns' outcomes. */
 export function renderEffects(notice: Settlement): string[] {
   return [
+    ...renderCheck('Check', notice.check),
+    ...(notice.landing ? renderLanding(notice.landing) : []),
     ...(notice.branch === undefined ? [] : [`Branch: ${oneLine(notice.branch)}`]),
     ...renderList('Changed files', notice.changed_files),
     ...renderList('Denied', notice.denied),
@@ -154,7 +209,12 @@ export function renderNotice(notice: Notice): string {
   return lines.join('\n')
 }
 
-/** A label or a model's name is never cut below this. */
+/** A test run says at its end what failed. */
+function tail(text: string, length: number): string {
+  return text.length <= length ? text : text.slice(text.length - length).replace(/^[\udc00-\udfff]/, '')
+}
+
+/** A label, or a model's or a branch's name, is cut below this only when the rest is down to a few characters. */
 const NAME_CHARS = 60
 
 /** Cuts each field of a notice to about `chars`. The log keeps the whole, and `read_agent` pages it. */
@@ -180,12 +240,29 @@ export function clipNotice(notice: Notice, chars: number): Notice {
     }
     return cut
   }
+  const name = (full: string): string => {
+    const most = Math.max(chars, Math.min(chars * 4, NAME_CHARS))
+    truncated ||= full.length > most
+    return ellipsize(full, most)
+  }
+  const clipCheck = (whole: Check): Check => ({
+    ...whole,
+    command: text(whole.command, ellipsize),
+    output: text(whole.output, tail),
+  })
+  const clipLanding = (whole: Landing): Landing => {
+    const cut = { ...whole }
+    if (whole.into) cut.into = name(whole.into)
+    // Its fix comes last.
+    if (whole.reason) cut.reason = text(whole.reason, chars > NAME_CHARS ? abridge : ellipsize)
+    if (whole.conflicts) cut.conflicts = list(whole.conflicts)
+    if (whole.check) cut.check = clipCheck(whole.check)
+    return cut
+  }
   const clipSettlement = (whole: Settlement): Settlement => {
     const cut = outcome(whole)
-    const name = (full: string): string => {
-      truncated ||= full.length > Math.max(chars, NAME_CHARS)
-      return ellipsize(full, Math.max(chars, NAME_CHARS))
-    }
+    if (whole.check) cut.check = clipCheck(whole.check)
+    if (whole.landing) cut.landing = clipLanding(whole.landing)
     cut.label = name(whole.label)
     if (whole.model) cut.model = name(whole.model)
     if (whole.earlier_turns) cut.earlier_turns = list(whole.earlier_turns).map(outcome)

@@ -1,6 +1,6 @@
 import type { Child, Provider, Tool } from '../contract/provider.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
-import type { AgentDefinition, Context } from '../contract/settings.ts'
+import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
 import type { Registry } from '../extensions/registry.ts'
 import type { Agents } from '../store/agents.ts'
 import type { Delivery } from './delivery.ts'
@@ -11,7 +11,7 @@ import type { Topics } from './topics.ts'
 /** What the runtime is given by the layers that it may not import. */
 export interface Ports {
   /** Our tools as a child sees them, with its filter applied. */
-  childTools: (child: Child) => Tool[]
+  childTools: (child: Child, sandbox: Sandbox) => Tool[]
   /** The names of those tools, for checking a filter. */
   toolNames: (context: Context) => string[]
   /** The named agents on offer: those of the settings, then those of agent files. */

@@ -1,7 +1,7 @@
 import type { AgentId } from '../contract/ids.ts'
 import type { StopReason } from '../contract/notice.ts'
 import type { Capability, Child, Driver, Launch, Tool, Worker } from '../contract/provider.ts'
-import { type Context, narrower } from '../contract/settings.ts'
+import { type Context, narrower, type Sandbox } from '../contract/settings.ts'
 import type { Registry } from '../extensions/registry.ts'
 import { enterWorktree } from '../git/worktree.ts'
 import { historyOf } from '../session/history.ts'
@@ -25,7 +25,7 @@ export async function closeInTime(what: string, close: () => void | Promise<void
 
 export interface WorkerDeps {
   registry: Registry
-  childTools: (child: Child) => Tool[]
+  childTools: (child: Child, sandbox: Sandbox) => Tool[]
   warn: (error: unknown) => void
 }
 
@@ -95,8 +95,8 @@ export class WorkerHolder {
     if (descriptor.worktree) await enterWorktree(descriptor.worktree, descriptor.cwd, context.env)
     signal.throwIfAborted()
     const capabilities = activation.capabilities()
-    const tools = this.deps.childTools(activation.child)
     const sandbox = narrower(activation.child.context().settings.sandbox, rights.sandbox)
+    const tools = this.deps.childTools(activation.child, sandbox)
     const added = [...capabilities].flatMap((capability) => capability.instructions ?? [])
     const launch: Launch = {
       id: agent.id,

@@ -3,9 +3,10 @@ import { setImmediate, setTimeout } from 'node:timers/promises'
 import { SdkError } from '@modelcontextprotocol/server'
 import type { Service } from '../../runtime/contract/api.ts'
 import type { Context, Settings } from '../../runtime/contract/settings.ts'
-import { BUILT_IN_TOOLS, INSTRUCTIONS, namedTools } from '../catalog.ts'
+import { builtInTools, INSTRUCTIONS, namedTools } from '../catalog.ts'
 import type { ToolDefinition } from '../definition.ts'
 import { ToolDispatcher } from '../dispatcher.ts'
+import { landAgent } from '../land-agent.ts'
 import type { ServedTool, ToolSet } from './adapter.ts'
 import { hostWaitSeconds } from './timeouts.ts'
 
@@ -28,19 +29,19 @@ export function hostTools(connection: HostConnection): HostTools {
     // On HTTP, revision 2026-07-28 cancels by closing the connection, so there a cancel only ends the wait.
     cancelStops: ({ signal }) => !(signal.reason instanceof SdkError),
     context: () => connection.context(),
+    canLand: ({ settings }) => builtInTools(settings).includes(landAgent),
     waitSeconds: ({ settings }, { client, progress }) =>
       settings.limits.waitSeconds ?? hostWaitSeconds(client, progress !== undefined),
   })
   const served = (definitions: readonly ToolDefinition[]): ServedTool[] =>
     definitions.map((tool) => ({ ...dispatcher.serve(tool), title: tool.title, outputSchema: tool.outputSchema }))
-  const builtIn = served(BUILT_IN_TOOLS)
   let lastValid: Settings | undefined
   return {
     instructions: INSTRUCTIONS,
     tools() {
       // A named agent's tool stays while the settings are invalid, so that calling it shows what is wrong.
       lastValid = connection.settings() ?? lastValid
-      return [...builtIn, ...served(lastValid ? namedTools(lastValid) : [])]
+      return served([...builtInTools(lastValid), ...(lastValid ? namedTools(lastValid) : [])])
     },
     drained: (ms) => Promise.race([setImmediate().then(() => dispatcher.drained()), setTimeout(ms)]),
   }

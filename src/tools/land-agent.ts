@@ -1,0 +1,49 @@
+import { randomUUID } from 'node:crypto'
+import * as z from 'zod'
+import { landOptions } from '../runtime/contract/api.ts'
+import { isFailedLanding, landing, landingOutcomeOf, renderLandingOutcome } from '../runtime/contract/notice.ts'
+import { allHandled } from '../runtime/util/exhaustive.ts'
+import { defineTool, type ResultBody } from './definition.ts'
+import { waitForChild } from './receipt.ts'
+
+function stillLanding(agentId: string): ResultBody {
+  const reason = `The landing of ${agentId} goes on, so do not ask for it again. wait_agent gets its outcome.`
+  return { text: reason, structured: { agent_id: agentId, landed: false, running: true, reason } }
+}
+
+export const landAgent = defineTool({
+  name: 'land_agent',
+  title: "Land a subagent's branch",
+  description:
+    "Merge the branch of a settled worktree agent into your branch and files, then delete its worktree. The agent's check must pass on the merged result first. A conflict or a failed check changes nothing, and uncommitted work is never overwritten.",
+  input: z.object({
+    agent_id: z.string(),
+    how: landOptions.shape.how.describe('Default merge. discard deletes the work.'),
+    message: z.string().optional().describe('The commit message.'),
+    resolve: z.boolean().optional().describe('Have the agent mend a conflict or failed check, then retry.'),
+  }),
+  output: {
+    agent_id: z.string(),
+    ...landing.shape,
+    running: z.boolean().optional(),
+    notes: z.array(z.string()).optional(),
+    truncated: z.boolean().optional(),
+  },
+  readOnly: false,
+  async run({ agent_id, how, message, resolve, ...rest }, call) {
+    allHandled(rest)
+    const request = { agentId: agent_id, how, message, resolve, callId: randomUUID() }
+    const { agentId } = await call.service.land(request, call.signal)
+    await waitForChild(agentId, `The landing of ${agentId} has begun, so do not ask for it again`, call)
+    return {
+      about: [agentId],
+      again: true,
+      resultOf: agentId,
+      body({ result }) {
+        if (!result) return stillLanding(agentId)
+        const outcome = landingOutcomeOf(result)
+        return { text: renderLandingOutcome(outcome), structured: outcome, isError: isFailedLanding(outcome) }
+      },
+    }
+  },
+})
