@@ -2,8 +2,9 @@
 
 import { randomUUID } from 'node:crypto'
 import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
+import { credentialStores } from '../runtime/contract/credential-stores.ts'
 import type { Scope } from '../runtime/contract/sandbox.ts'
-import type { Context, Sandbox } from '../runtime/contract/settings.ts'
+import type { Sandbox } from '../runtime/contract/settings.ts'
 import { GUARDED_IN_CLONE, gitDirectoryOf, worktreePath } from '../runtime/git/layout.ts'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import { cloneAround } from './clone.ts'
@@ -20,27 +21,6 @@ export const PROTECTED_NAMES: readonly string[] = [
   '.profile .bashrc .bash_aliases .bash_login .bash_logout .bash_profile .cshrc .kshrc .tcshrc',
   '.zlogin .zlogout .zprofile .zshenv .zshrc .config/fish .envrc .ripgreprc',
 ].flatMap((group) => group.split(' '))
-
-/** In the home. The hosts' configuration files are hidden as well: see `key-files.ts`. */
-const CREDENTIAL_STORES = [
-  '.ssh .gnupg .password-store .netrc _netrc .git-credentials .pgpass .my.cnf .vault-token',
-  '.aws .azure .kube .oci .docker/config.json .terraform.d/credentials.tfrc.json',
-  '.npmrc .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml',
-  '.claude/.credentials.json .codex/auth.json .codex/.credentials.json .gemini/oauth_creds.json .gemini/mcp-oauth-tokens.json',
-  '.dsh/.credentials.yaml .dsh/.env .cache/huggingface/token .bash_history .zsh_history',
-  '.config/gcloud .config/gh .config/git/credentials .config/github-copilot .config/op',
-  '.local/share/keyrings .local/share/opencode/auth.json .local/share/opencode/mcp-auth.json Library/Keychains',
-].flatMap((group) => group.split(' '))
-
-/** Variables that move some of those stores: [name, the prefix that it replaces, the subfolder under its value]. */
-const MOVED_BY = [
-  ['XDG_CONFIG_HOME', '.config/', ''],
-  ['XDG_DATA_HOME', '.local/share/', ''],
-  ['CLAUDE_CONFIG_DIR', '.claude/', ''],
-  ['CODEX_HOME', '.codex/', ''],
-  ['DSH_HOME', '.dsh/', ''],
-  ['GEMINI_CLI_HOME', '.gemini/', '.gemini'],
-] as const
 
 export type { Scope }
 
@@ -264,16 +244,6 @@ export function protectedNameIn(path: string): string | undefined {
   // Hosts keep checkouts of a project inside their own folders.
   const spelled = `/${names.join('/')}/`.replace(/\/\.(claude|codex|cursor|windsurf)\/worktrees(?=\/)/g, '')
   return PROTECTED_NAMES.find((name) => spelled.includes(`/${name}/`))
-}
-
-function credentialStores(home: string, env: Context['env']): string[] {
-  return CREDENTIAL_STORES.flatMap((store) => [
-    join(home, store),
-    ...MOVED_BY.flatMap(([variable, prefix, subfolder]) => {
-      const folder = env[variable]?.trim()
-      return folder && store.startsWith(prefix) ? [join(folder, subfolder, store.slice(prefix.length))] : []
-    }),
-  ])
 }
 
 function guarded(path: string, what: string): GuardedPath {
