@@ -6,12 +6,15 @@ import type { Context } from '../contract/settings.ts'
 import { fieldsOf, gitIn } from '../git/git.ts'
 import { worktreeAround } from '../git/layout.ts'
 import { entryAt, realPathIfAny } from './files.ts'
+import { noteGaps } from './gaps.ts'
 import { hiddenFrom } from './hidden.ts'
 import { provideIncluded } from './included.ts'
 import { attempt, type Job } from './job.ts'
 import { moved } from './moves.ts'
 import { provideNodeModules } from './node.ts'
+import { providePython } from './python.ts'
 import { readRecord, writeRecord } from './record.ts'
+import { providePlugAndPlay } from './yarn.ts'
 
 export interface ProvideRequest {
   /** A worktree that has just been checked out. */
@@ -35,11 +38,13 @@ export async function provide(request: ProvideRequest): Promise<Provided> {
   const fix = 'Install or copy what is needed there.'
   await attempt({ ...request, ...result }, { what: 'dependencies', fix }, async () => {
     const job = await prepare(request, result)
-    await provideNodeModules(job)
-    await attempt(job, { what: 'the files that .worktreeinclude or worktree.copy name', fix }, () =>
-      provideIncluded(job),
-    )
+    const links = await provideNodeModules(job)
+    await providePlugAndPlay(job)
+    await attempt(job, { what: 'a Python environment', fix }, () => providePython(job))
+    const named = 'the files that .worktreeinclude or worktree.copy name'
+    await attempt(job, { what: named, fix }, () => provideIncluded(job))
     await writeRecord(job.path, job.record)
+    await noteGaps(job, links)
   })
   return result
 }

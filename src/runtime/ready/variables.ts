@@ -7,6 +7,7 @@ import { worktreeAround } from '../git/layout.ts'
 import { isWithin } from '../util/paths.ts'
 import { realPathIfAny } from './files.ts'
 import { movedThroughLinks } from './moves.ts'
+import { SCRIPTS } from './python-paths.ts'
 import { type ReadyRecord, readRecord } from './record.ts'
 
 /** Variables whose paths say where code is found. They are listed, since any other may be one that is withheld. */
@@ -14,8 +15,6 @@ const FINDS_CODE = [
   'NODE_PATH PYTHONPATH MYPYPATH VIRTUAL_ENV UV_PROJECT UV_PROJECT_ENVIRONMENT UV_PYTHON PIPENV_PIPFILE',
   'BUNDLE_GEMFILE RUBYLIB PERL5LIB CLASSPATH GOWORK CARGO_TARGET_DIR',
 ].flatMap((group) => group.split(' '))
-
-export const SCRIPTS = process.platform === 'win32' ? 'Scripts' : 'bin'
 
 /**
  * To lay over the environment of the commands that run at `cwd`, a real path. Empty outside a worktree. The PATH gains
