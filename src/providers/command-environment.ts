@@ -1,26 +1,115 @@
-// The environment of a child's commands.
+// The environment of a child's commands, whichever program runs them.
 
-import { join } from 'node:path'
+import { delimiter, dirname, join } from 'node:path'
 import type { Scope } from '../runtime/contract/sandbox.ts'
+import { worktreeAround } from '../runtime/git/layout.ts'
+import { worktreeVariables } from '../runtime/ready/variables.ts'
+import { cacheVariables } from './caches/variables.ts'
+import { shellQuote } from './in-process/shell/run.ts'
+import { policyOf } from './policy.ts'
+import { realPathOrSelf } from './real-path.ts'
 import { childEnvironment } from './subprocess/environment.ts'
+import { pathVariableIn } from './subprocess/find.ts'
+
+type Variables = Record<string, string>
 
 /** Hidden from sandboxed commands: the user's proxy URL may hold a password, and only our own proxy needs it. */
 const PROXY_VARIABLE = /_PROXY$/i
 
-/** For a command of our own shell. `temporary` is the child's $TMPDIR. */
-export function environmentOf(workspace: Scope & { depth: number }, temporary: string): Record<string, string> {
-  const scrubbed = childEnvironment(workspace, {})
-  const unattended = { TMPDIR: temporary, TERM: 'dumb', NO_COLOR: '1', GIT_TERMINAL_PROMPT: '0' }
-  if (workspace.sandbox === 'full-access') return { ...workspace.context.env, ...scrubbed, ...unattended }
-  return {
-    ...Object.fromEntries(Object.entries(scrubbed).filter(([name]) => !PROXY_VARIABLE.test(name))),
-    ...unattended,
-    GIT_OPTIONAL_LOCKS: '0',
-    // npm's update check would be reported as a refused connection that the child never asked for.
-    npm_config_update_notifier: 'false',
-    // These tools fail outright if they cannot write to their cache in the home directory.
-    npm_config_cache: join(temporary, 'npm'),
-    GOCACHE: join(temporary, 'go'),
-    UV_CACHE_DIR: join(temporary, 'uv'),
+const setAll = (names: string, value: string): Variables =>
+  Object.fromEntries(names.split(' ').map((name) => [name, value]))
+
+/** Nobody is there to answer. Git's own variables outrank `core.editor`, `sequence.editor` and `core.pager`. */
+export const UNATTENDED: Readonly<Variables> = {
+  ...setAll('EDITOR VISUAL GIT_EDITOR GIT_SEQUENCE_EDITOR GH_EDITOR HGEDITOR JJ_EDITOR SVN_EDITOR', 'true'),
+  ...setAll('PAGER GIT_PAGER GH_PAGER MANPAGER SYSTEMD_PAGER', 'cat'),
+  GIT_TERMINAL_PROMPT: '0',
+  COREPACK_ENABLE_DOWNLOAD_PROMPT: '0',
+}
+
+/** A server that a git hook started has these, and they would lead git from a worktree to the user's repository. */
+const NAMES_A_REPOSITORY = 'GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY'
+
+export interface CommandEnvironment {
+  /** For a program that can set variables for its commands alone. Leaves out the PATH. */
+  variables(): Variables
+  /**
+   * Sets all of it, in bash or zsh. The PATH gains folders that the child can write, so this must run in the command's
+   * own shell: whatever starts the sandbox must never search them.
+   */
+  script(): string
+}
+
+/**
+ * `temporary` is the child's $TMPDIR, given if its commands are held to our policy. This writes there, so call it once
+ * for each such folder, before a command could put a link in the way.
+ */
+export function commandEnvironment(scope: Scope, temporary?: string): CommandEnvironment {
+  const { cwd, context } = scope
+  const fixed = { ...UNATTENDED }
+  const lines: string[] = []
+  if (worktreeAround(cwd, realPathOrSelf(context.dataDir))) lines.push(`unset ${NAMES_A_REPOSITORY}`)
+  if (temporary !== undefined && scope.sandbox !== 'full-access') {
+    const policy = policyOf(scope)
+    Object.assign(fixed, { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' }, cacheVariables(scope, policy, temporary))
+    // To compare a file, Git LFS stores it, by default in the git directory.
+    if (policy.gitDirectory === undefined) lines.push(addGitSetting(`lfs.storage=${join(temporary, 'lfs')}`))
   }
+  // Asked anew each time, since the child may make a virtual environment.
+  function current(): { variables: Variables; path?: string } {
+    const { [pathVariableIn(context.env)]: path, ...own } = worktreeVariables(cwd, context)
+    return { variables: { ...fixed, ...own }, path }
+  }
+  return {
+    variables: () => current().variables,
+    script() {
+      const { variables, path } = current()
+      const assignments = Object.entries(variables).map(([name, value]) => `${name}=${shellQuote(value)}`)
+      return [`export ${assignments.join(' ')}`, ...lines, ...(path ? changePath(scope, path) : [])].join('; ')
+    },
+  }
+}
+
+/** Adds to the settings that a sandbox may already give this way. */
+function addGitSetting(setting: string): string {
+  const earlier = '"${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }"'
+  return `export GIT_CONFIG_PARAMETERS=${earlier}${shellQuote(shellQuote(setting))}`
+}
+
+/** Applies the difference alone, so that what an agent program or a login profile added to the PATH stays. */
+function changePath({ context: { env } }: Scope, wanted: string): string[] {
+  const given = [...(env[pathVariableIn(env)] ?? '/usr/bin:/bin').split(delimiter), dirname(process.execPath)]
+  const folders = wanted.split(delimiter)
+  const removed = given.filter((folder) => folder !== '' && !folders.includes(folder))
+  const added = folders.filter((folder) => !given.includes(folder)).map((folder) => `${forBash(folder)}:`)
+  return [
+    'PATH=:$PATH:',
+    ...removed.map(
+      (folder) => `subagent_gone=${shellQuote(`:${forBash(folder)}:`)}; PATH=\${PATH//"$subagent_gone"/:}`,
+    ),
+    `PATH=\${PATH#:}; export PATH=${shellQuote(added.join(''))}"\${PATH%:}"`,
+  ]
+}
+
+/** On Windows, bash spells C:\folder as /c/folder in its PATH. */
+function forBash(folder: string): string {
+  if (process.platform !== 'win32') return folder
+  return folder.replaceAll('\\', '/').replace(/^(\w):/, (_, drive: string) => `/${drive.toLowerCase()}`)
+}
+
+const ofShell = new WeakMap<Scope, CommandEnvironment>()
+
+/** The script that our own shell runs before each command. `workspace` is one shell's, and has one `temporary`. */
+export function preludeOf(workspace: Scope, temporary: string): string {
+  const environment = ofShell.get(workspace) ?? commandEnvironment(workspace, temporary)
+  ofShell.set(workspace, environment)
+  return environment.script()
+}
+
+/** What our own shell starts with, outside the sandbox. `preludeOf` adds the rest inside. */
+export function environmentOf(workspace: Scope & { depth: number }, temporary: string): Variables {
+  const scrubbed = childEnvironment(workspace, {})
+  const plain = { TMPDIR: temporary, TERM: 'dumb', NO_COLOR: '1' }
+  if (workspace.sandbox === 'full-access') return { ...workspace.context.env, ...scrubbed, ...plain }
+  return { ...Object.fromEntries(Object.entries(scrubbed).filter(([name]) => !PROXY_VARIABLE.test(name))), ...plain }
 }

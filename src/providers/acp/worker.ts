@@ -6,6 +6,7 @@ import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runti
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
+import { ProgramEnvironment } from '../subprocess/program-environment.ts'
 import { type AgentConnection, connect, IDLE_LISTENER, initialize, type SessionListener } from './connection.ts'
 import { type AgentConfig, type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
 import { dialectOf } from './dialects.ts'
@@ -36,6 +37,7 @@ export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker 
 /** Each child has its own process, because an agent may mix up the MCP servers of its sessions. */
 class AcpWorker implements Worker {
   private readonly dialect?: Dialect
+  private readonly environment: ProgramEnvironment
   private saved?: SavedSession
   private connection?: AgentConnection
   private running?: RunningAgent
@@ -46,6 +48,7 @@ class AcpWorker implements Worker {
     private readonly tools: ChildTools,
   ) {
     this.dialect = dialectOf(agentData.safeParse(launch.descriptor.data).data?.agent)
+    this.environment = new ProgramEnvironment(launch)
     this.saved = savedSession.safeParse(launch.state).data
   }
 
@@ -66,6 +69,7 @@ class AcpWorker implements Worker {
 
   async close(): Promise<void> {
     await Promise.all([this.connection?.close(), this.tools.close()])
+    await this.environment.close()
   }
 
   private start(turn: Turn): Promise<RunningAgent> {
@@ -84,7 +88,7 @@ class AcpWorker implements Worker {
         write,
       })
       const args = [...command.args, ...(config?.args ?? [])]
-      const env = { ...command.env, ...config?.env }
+      const env = this.environment.around({ ...command.env, ...config?.env })
       const connection = connect({ ...command, args, env }, descriptor.cwd, () => this.listener)
       this.connection = connection
       const features = await initialize(connection, turn.signal)

@@ -6,6 +6,7 @@ import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
 import { policyOf } from '../policy.ts'
 import type { Command } from '../subprocess/program.ts'
 import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
+import type { Commands } from './commands.ts'
 import { guardOptions } from './guard.ts'
 import { type CommandProtection, protectFromCommands } from './protection.ts'
 import type { TurnRecorder } from './recorder.ts'
@@ -17,6 +18,16 @@ export interface WorkerConfig {
   command: Command
   /** The variables that the provider's settings pass to the program. */
   passEnv: readonly string[]
+  /** Prepares them when it is first called. */
+  commands: () => Commands
+}
+
+interface TurnInputs {
+  turn: Turn
+  recorder: TurnRecorder
+  toolServer: { url: string; token: string }
+  /** Writes a file that lasts for the turn, where no command can change it, and returns its path. */
+  write: (name: string, text: string) => string
 }
 
 /**
@@ -27,8 +38,8 @@ const CALL_TIMEOUT_MS = 2 ** 31 - 1
 
 /** Leaves out the options that name the conversation and that start the program. */
 export async function turnOptions(
-  { launch, command: { env }, passEnv }: WorkerConfig,
-  { turn, recorder, toolServer }: { turn: Turn; recorder: TurnRecorder; toolServer: { url: string; token: string } },
+  { launch, command: { env }, passEnv, commands }: WorkerConfig,
+  { turn, recorder, toolServer, write }: TurnInputs,
 ): Promise<{ options: JsonObject; protection?: CommandProtection }> {
   const { cwd, model } = launch.descriptor
   const scope = { cwd, sandbox: launch.sandbox, context: launch.context }
@@ -46,8 +57,13 @@ export async function turnOptions(
   const options = {
     cwd,
     model,
-    // A command that outlived its call would start a turn that nobody asked for.
-    env: { ...env, CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: '1' },
+    env: {
+      ...env,
+      // A command that outlived its call would start a turn that nobody asked for.
+      CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: '1',
+      // Claude Code runs this in each command's shell, inside the sandbox.
+      ...(protection && { CLAUDE_ENV_FILE: write('environment.sh', commands().script()) }),
+    },
     // With a snapshot, a resumed conversation would keep the text about a sandbox or a schema that no longer applies.
     systemPrompt: { type: 'preset', preset: 'claude_code', append, snapshot: false },
     verbatimPrompts: true,
@@ -79,7 +95,12 @@ export async function turnOptions(
     },
     ...(confined &&
       protection && {
-        sandbox: shellSandbox(scope, policy, { env, passEnv, readOnlyPaths: protection.readOnlyPaths }),
+        sandbox: shellSandbox(scope, policy, {
+          env,
+          passEnv,
+          readOnlyPaths: protection.readOnlyPaths,
+          temporary: commands().temporary,
+        }),
       }),
   }
   return { options, protection }

@@ -1,15 +1,12 @@
 // Keeps Claude Code's shell commands away from protected configuration, and reports any that appears anyway.
 
-import { randomUUID } from 'node:crypto'
-import { existsSync } from 'node:fs'
-import { join, relative } from 'node:path'
+import { relative } from 'node:path'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
+import { guardedEntries } from '../guarded-entries.ts'
 import { quarantineNewEntries } from '../in-process/shell/quarantine.ts'
-import { type DirectoryScan, scanDirectory } from '../in-process/shell/scan.ts'
 import type { Policy } from '../policy.ts'
-import { realPathOrSelf } from '../real-path.ts'
 
 export interface CommandProtection {
   /** The paths that this turn's commands must not write to. */
@@ -18,30 +15,28 @@ export interface CommandProtection {
   report(turn: Turn): Promise<void>
 }
 
-export async function protectFromCommands({ descriptor, sandbox }: Launch, policy: Policy): Promise<CommandProtection> {
+export async function protectFromCommands({ descriptor }: Launch, policy: Policy): Promise<CommandProtection> {
   const { cwd, worktree } = descriptor
-  // Nothing is writable if the child's directory lies in a protected one. A random name tests that, since no link can
-  // have it.
-  if (sandbox === 'read-only' || policy.write(join(cwd, randomUUID())).why)
-    return { readOnlyPaths: [cwd], report: async () => {} }
-  // On Linux, Claude Code's sandbox cannot protect a pattern from writes, so each existing path is listed.
-  const before = sandbox === 'full-access' ? undefined : await scanDirectory(cwd, policy.unreadable)
-  const nested = [...(before?.protectedEntries.keys() ?? [])].filter((path) => existsSync(path))
-  const readOnlyPaths = [...new Set([...policy.protectedPaths(), ...nested].map(realPathOrSelf))].filter((path) =>
-    isWithin(cwd, path),
-  )
+  const { writeRoots = [cwd] } = policy
+  const { scans, named, nested } = await guardedEntries(policy)
+  const guarded = new Set([...named, ...nested])
+  // Claude Code opens its own directory unasked.
+  const readOnlyPaths = [...guarded, ...(writeRoots.some((root) => isWithin(root, cwd)) ? [] : [cwd])]
 
-  async function appearedSince(since: DirectoryScan): Promise<string[]> {
-    const { remaining } = await quarantineNewEntries(cwd, policy.unreadable, since, undefined)
-    return remaining.filter((path) => !readOnlyPaths.includes(path)).map((path) => relative(cwd, path))
+  async function appeared(): Promise<string[]> {
+    const paths: string[] = []
+    for (const [root, before] of scans)
+      paths.push(...(await quarantineNewEntries(root, policy.unreadable, before, undefined)).remaining)
+    return paths.filter((path) => !guarded.has(path)).map((path) => relative(cwd, path))
   }
 
   return {
     readOnlyPaths,
     async report(turn) {
+      if (writeRoots.length === 0) return
       const note = (text: string): void => turn.record({ type: 'note', text })
       if (!worktree) note('changed_files leaves out what its commands changed. Check with git status.')
-      const names = before ? await appearedSince(before) : []
+      const names = await appeared()
       if (names.length > 0)
         note(
           `Protected configuration appeared during its turn: ${ellipsize(names.join(', '), 500)}. Check it before you use that folder.`,

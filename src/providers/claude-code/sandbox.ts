@@ -23,7 +23,9 @@ export function whyNoShell({ cwd }: Scope, policy: Policy, env: Record<string, s
   const needed = process.platform === 'linux' ? ['bwrap', 'socat'] : []
   const missing = needed.filter((name) => !which.sync(name, { nothrow: true, path: env.PATH ?? delimiter }))
   if (missing.length > 0) return `Claude Code's sandbox needs ${missing.join(' and ')}. Install bubblewrap and socat`
-  const globLike = [cwd, ...hiddenPaths(policy)].find((path) => GLOB_CHARACTERS.test(path))
+  const globLike = [cwd, ...(policy.writeRoots ?? []), ...hiddenPaths(policy)].find((path) =>
+    GLOB_CHARACTERS.test(path),
+  )
   return globLike && `Claude Code's sandbox would read ${globLike} as a pattern. Use a path without * ? [ or ]`
 }
 
@@ -40,14 +42,19 @@ export function deniedByRule(policy: Policy): string[] {
   )
 }
 
-/**
- * The settings of Claude Code's sandbox, which confines only its shell. `passEnv` names the variables that the user
- * passes to the program, which its commands must not see.
- */
+interface SandboxInputs {
+  env: Record<string, string>
+  /** The variables that the user passes to the program, which its commands must not see. */
+  passEnv: readonly string[]
+  readOnlyPaths: string[]
+  temporary?: string
+}
+
+/** The settings of Claude Code's sandbox, which confines only its shell. */
 export function shellSandbox(
   { cwd, context }: Scope,
   policy: Policy,
-  { env, passEnv, readOnlyPaths }: { env: Record<string, string>; passEnv: readonly string[]; readOnlyPaths: string[] },
+  { env, passEnv, readOnlyPaths, temporary }: SandboxInputs,
 ): JsonObject {
   const secrets = Object.keys(env).filter(
     (name) =>
@@ -62,7 +69,8 @@ export function shellSandbox(
     filesystem: {
       denyRead: hiddenPaths(policy),
       allowRead: policy.exempt,
-      denyWrite: [...readOnlyPaths, ...sharedRepository(cwd)],
+      allowWrite: [...(policy.writeRoots ?? []), ...(temporary ? [temporary] : [])],
+      denyWrite: [...readOnlyPaths, ...(policy.gitDirectory ? [] : sharedRepository(cwd))],
     },
     credentials: { envVars: [...secrets, 'CLAUDE_CODE_MESSAGING_TOKEN'].map((name) => ({ name, mode: 'deny' })) },
   }

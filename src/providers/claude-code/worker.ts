@@ -5,8 +5,10 @@ import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
+import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
+import { type Commands, prepareCommands } from './commands.ts'
 import type { Message, Result } from './messages.ts'
 import { turnOptions } from './options.ts'
 import { lacksConversation, outcomeOf } from './outcome.ts'
@@ -31,7 +33,8 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   const command = commandOf(program, CLAUDE, launch)
   await checkVersion(command, CLAUDE, MIN_VERSION)
   const sdk = await loadSdk(context.dataDir)
-  const config = { launch, command, passEnv: program.passEnv }
+  let commands: Commands | undefined
+  const config = { launch, command, passEnv: program.passEnv, commands: () => (commands ??= prepareCommands(launch)) }
   let state = savedState.safeParse(launch.state).data
   if (launch.state && !state) throw new Refusal('NOT_RESUMABLE', 'Its log names no conversation. Start a new agent.')
   let running: Promise<void> | undefined
@@ -62,10 +65,10 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
     const address = await tools.serve()
     const recorder = new TurnRecorder(turn, launch)
     try {
-      const { options, protection } = await turnOptions(config, { turn, recorder, toolServer: address })
-      const result = await resumeOrStart(turn, recorder, options).finally(
-        () => recorder.ranCommand && protection?.report(turn),
-      )
+      const result = await withLaunchFiles(context, async (write) => {
+        const { options, protection } = await turnOptions(config, { turn, recorder, toolServer: address, write })
+        return resumeOrStart(turn, recorder, options).finally(() => recorder.ranCommand && protection?.report(turn))
+      })
       recorder.flush()
       const { answer: output, apiError } = recorder
       if (!result) return { stopReason: 'aborted', output }
@@ -82,6 +85,9 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
       running = Promise.allSettled([outcome]).then(() => {})
       return outcome
     },
-    close: () => running,
+    async close() {
+      await running
+      await commands?.close()
+    },
   }
 }

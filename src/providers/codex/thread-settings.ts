@@ -1,12 +1,14 @@
 // The settings of a child's Codex thread: our tools, our sandbox, and the features of Codex that are turned off.
 
-import { existsSync } from 'node:fs'
+import { join } from 'node:path'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { isSecretName } from '../../runtime/contract/secrets.ts'
 import { withAncestors } from '../ancestors.ts'
-import { policyOf } from '../policy.ts'
+import { commandEnvironment } from '../command-environment.ts'
+import { startupFiles } from '../startup-files.ts'
 import { storedProgram } from '../subprocess/program.ts'
+import { filesystemOf } from './filesystem.ts'
 
 /**
  * The name under which Codex knows our MCP server. Not "subagent", which the user may already have given to our stdio
@@ -47,6 +49,8 @@ export interface ThreadInputs {
   userServers: string[]
   /** A folder that this child alone may write to. */
   tempFolder: string
+  /** From `commandVariables`. */
+  variables: Record<string, string>
   instructions: string
   /** The watcher's marker for the environment of its commands, which tells them from those of other children. */
   marker: Record<string, string>
@@ -62,11 +66,26 @@ export function profileOf({ descriptor, sandbox, context }: Launch): string | un
   return sandbox === 'full-access' ? ':danger-full-access' : OUR_PROFILE
 }
 
+/**
+ * Writes into the new `tempFolder`. Codex starts its sandbox with the variables of the command, and looks for `bwrap` on
+ * that PATH, so the PATH is changed by the command's shell.
+ */
+export function commandVariables(launch: Launch, tempFolder: string): Record<string, string> {
+  const { descriptor, sandbox, context } = launch
+  const isConfined = profileOf(launch) === OUR_PROFILE
+  const environment = commandEnvironment({ cwd: descriptor.cwd, sandbox, context }, isConfined ? tempFolder : undefined)
+  const env = { ...context.env, ...storedProgram(descriptor, context).env }
+  return {
+    ...environment.variables(),
+    ...startupFiles(environment.script(), { folder: join(tempFolder, 'startup'), env }),
+  }
+}
+
 /** Sent on every resume as well as at the start, because Codex restores neither the sandbox nor the MCP servers. */
-export function threadSettings(
+export async function threadSettings(
   launch: Launch,
-  { toolServer, userServers, tempFolder, instructions, marker }: ThreadInputs,
-): JsonObject {
+  { toolServer, userServers, tempFolder, variables, instructions, marker }: ThreadInputs,
+): Promise<JsonObject> {
   const { descriptor, sandbox, depth } = launch
   const profile = profileOf(launch)
   const confined = profile === OUR_PROFILE
@@ -104,14 +123,17 @@ export function threadSettings(
       shell_environment_policy: {
         ignore_default_excludes: false,
         set: {
-          ...(confined && { ...blankedKeys(launch), TMPDIR: tempFolder }),
+          ...(confined && blankedKeys(launch)),
+          ...variables,
           ...marker,
           SUBAGENT_PARENT_DEPTH: String(depth),
           SUBAGENT_SANDBOX: sandbox,
         },
       },
       ...(confined && {
-        permissions: { [OUR_PROFILE]: { filesystem: filesystemOf(launch, tempFolder), network: { enabled: false } } },
+        permissions: {
+          [OUR_PROFILE]: { filesystem: await filesystemOf(launch, tempFolder), network: { enabled: false } },
+        },
         web_search: 'disabled',
       }),
     },
@@ -125,22 +147,4 @@ export function threadSettings(
 function blankedKeys({ descriptor, context }: Launch): Record<string, string> {
   const { passEnv, env = {} } = storedProgram(descriptor, context)
   return Object.fromEntries([...passEnv, ...Object.keys(env).filter(isSecretName)].map((name) => [name, '']))
-}
-
-/** Our path policy in Codex's terms, in which the most specific path decides. */
-function filesystemOf({ descriptor: { cwd }, sandbox, context }: Launch, tempFolder: string): Record<string, string> {
-  const policy = policyOf({ cwd, sandbox, context })
-  const entries = (access: string, paths: string[]): [string, string][] => paths.map((path) => [path, access])
-  const writable = policy.writeRoots ?? []
-  // Only existing paths are listed. For a missing one Codex creates a placeholder in the real directory, and parallel
-  // commands remove each other's.
-  const existing = (paths: string[]): string[] => paths.filter((path) => existsSync(path))
-  // The sandbox mounts its own /proc, which commands need.
-  const unreadable = policy.unreadable.filter((path) => path !== '/proc')
-  return Object.fromEntries([
-    ...entries('read', [':root', ...policy.exempt]),
-    ...entries('write', [...writable, tempFolder]),
-    ...entries('read', existing(writable.length > 0 ? policy.protectedPaths() : [])),
-    ...entries('deny', existing(unreadable)),
-  ])
 }

@@ -20,7 +20,7 @@ import { withTimeout } from '../timing.ts'
 import { AppServer, type AppServerPool } from './app-server.ts'
 import { CODEX, MIN_VERSION } from './product.ts'
 import { TurnRecorder } from './recorder.ts'
-import { profileOf, threadSettings } from './thread-settings.ts'
+import { commandVariables, profileOf, threadSettings } from './thread-settings.ts'
 import { readUserConfig } from './user-config.ts'
 
 /** Shorter than the time that the runtime gives a worker after an abort. */
@@ -172,10 +172,11 @@ class CodexWorker implements Worker {
     const { userServers, loginInFile } = await userConfig
     this.loginInFile = loginInFile
 
-    const settings = threadSettings(this.launch, {
+    const settings = await threadSettings(this.launch, {
       toolServer,
       userServers,
       tempFolder,
+      variables: commandVariables(this.launch, tempFolder),
       instructions,
       marker: watcher.marker,
     })

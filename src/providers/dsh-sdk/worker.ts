@@ -7,11 +7,13 @@ import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runti
 import { deferred } from '../../runtime/util/deferred.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
+import { ProgramEnvironment } from '../subprocess/program-environment.ts'
 import { RpcError } from '../subprocess/rpc.ts'
 import { untilAborted } from '../timing.ts'
 import { DEFAULT_MODEL, type Harness, startHarness } from './harness.ts'
 import { DSH } from './product.ts'
 import { TurnRecorder } from './recorder.ts'
+import { sandboxNotes } from './sandbox.ts'
 
 const profileData = z.object({ bridged: z.boolean() })
 /** Logged once the session has taken a prompt. `told` is the instructions that it was last sent. */
@@ -28,6 +30,7 @@ export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker 
 }
 
 class DshWorker implements Worker {
+  private readonly environment: ProgramEnvironment
   private saved?: z.infer<typeof savedSession>
   private sessionId: string
   private harness?: Harness
@@ -37,12 +40,14 @@ class DshWorker implements Worker {
     private readonly launch: Launch,
     private readonly tools: ChildTools,
   ) {
+    this.environment = new ProgramEnvironment(launch)
     this.saved = savedSession.safeParse(launch.state).data
     this.sessionId = this.saved?.sessionId ?? randomUUID()
   }
 
   async run(turn: Turn): Promise<Outcome> {
     this.tools.beginTurn(turn)
+    for (const text of sandboxNotes(this.launch)) turn.record({ type: 'note', text })
     try {
       return await this.prompt(this.harness ?? (await this.start(turn.signal)), turn)
     } catch (error) {
@@ -58,7 +63,7 @@ class DshWorker implements Worker {
 
   async close(): Promise<void> {
     await this.stop()
-    await this.tools.close()
+    await Promise.all([this.tools.close(), this.environment.close()])
   }
 
   private async stop(): Promise<void> {
@@ -69,7 +74,11 @@ class DshWorker implements Worker {
   private async start(signal: AbortSignal): Promise<Harness> {
     const { descriptor, context, sandbox } = this.launch
     const command = commandOf(storedProgram(descriptor, context), DSH, this.launch)
-    const env = { ...command.env, DSH_PERMISSION_MODE: sandbox === 'full-access' ? 'danger-full-access' : sandbox }
+    const env = {
+      ...this.environment.around(command.env),
+      ...(sandbox === 'workspace-write' && this.environment.caches()),
+      DSH_PERMISSION_MODE: sandbox === 'full-access' ? 'danger-full-access' : sandbox,
+    }
     const harness = await startHarness(
       { ...command, env },
       {

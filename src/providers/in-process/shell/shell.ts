@@ -6,7 +6,7 @@ import { join } from 'node:path'
 import * as z from 'zod'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
-import { environmentOf } from '../../command-environment.ts'
+import { environmentOf, preludeOf } from '../../command-environment.ts'
 import { defineTool, type ToolContext, type Workspace } from '../workspace/define.ts'
 import { makeTempFolder, type TempFolder } from './cleanup.ts'
 import { OutputBuffer } from './output.ts'
@@ -108,7 +108,7 @@ async function execute(
   const progressMs = Math.min(PROGRESS_MS, (workspace.context.settings.limits.maxSilentSeconds * 1000) / 4)
   const env = environmentOf(workspace, temporary)
   const command: ShellCommand = {
-    script: `eval "$(<${shellQuote(file)})"`,
+    script: `${preludeOf(workspace, temporary)}; eval "$(<${shellQuote(file)})"`,
     sinceMs: statSync(file).ctimeMs,
     folder,
     temporary,

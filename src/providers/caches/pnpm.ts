@@ -1,0 +1,69 @@
+// Lets pnpm read the user's store and write one of the child's own. pnpm rebuilds a node_modules that was installed from
+// another store than the one it is given, so the store must keep its name.
+
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
+import { dirname, join, resolve } from 'node:path'
+import { withAncestors } from '../ancestors.ts'
+import { mirror, type Treatment } from './mirror.ts'
+import type { Place } from './place.ts'
+import { smallText } from './small-text.ts'
+
+const MARKS = ['pnpm-lock.yaml', 'pnpm-workspace.yaml', 'node_modules/.modules.yaml']
+
+/**
+ * A pnpmfile for pnpm 9 and 10, which do all work on packages in the store through messages to worker threads. It has
+ * no hooks, which would put a checksum into the lockfile.
+ */
+function pnpmfile(stores: { named: string; users: string; own: string }): string {
+  return `const fs = require('node:fs')
+const { Worker } = require('node:worker_threads')
+const { named, users, own } = ${JSON.stringify(stores)}
+const to = (store, value) =>
+  typeof value === 'string' && (value + '/').startsWith(named + '/') ? store + value.slice(named.length) : value
+const post = Worker.prototype.postMessage
+Worker.prototype.postMessage = function (message, ...rest) {
+  if (typeof message?.type !== 'string') return post.call(this, message, ...rest)
+  const isUsers = message.type === 'readPkgFromCafs' && !fs.existsSync(to(own, message.filesIndexFile))
+  const fields = Object.entries(message).map(([key, value]) => [key, to(isUsers ? users : own, value)])
+  return post.call(this, Object.fromEntries(fields), ...rest)
+}
+// The main thread only makes the store's folders, and links the project into its list.
+for (const [name, at] of [['mkdir', 0], ['symlink', 1], ['readlink', 0]]) {
+  const original = fs.promises[name]
+  fs.promises[name] = (...args) => original(...args.map((arg, index) => (index === at ? to(own, arg) : arg)))
+}
+`
+}
+
+/** The store that the nearest node_modules was installed from, without its version's folder. The record is YAML or JSON. */
+function recordedStore(folders: string[]): string | undefined {
+  const file = folders.map((folder) => join(folder, 'node_modules/.modules.yaml')).find((each) => existsSync(each))
+  const text = file && smallText(file)
+  const store = text && /^ *"?storeDir"?: ["']?(.+?)["']?,?$/m.exec(text)?.[1]
+  return file && store ? dirname(resolve(dirname(file), store)) : undefined
+}
+
+function isPnpmProject(folder: string): boolean {
+  if (MARKS.some((mark) => existsSync(join(folder, mark)))) return true
+  return /"packageManager":\s*"pnpm@/.test(smallText(join(folder, 'package.json')))
+}
+
+export function pnpmVariables({ env, home, folders, workspace, own, isWritable }: Place): Record<string, string> {
+  const isMac = process.platform === 'darwin'
+  const usersHome = env.PNPM_HOME || join(env.XDG_DATA_HOME || join(home, isMac ? 'Library' : '.local/share'), 'pnpm')
+  // The versions of pnpm that `packageManager` fields ask for lie in .tools/NAME/VERSION.
+  const treat = (names: string[]): Treatment => (names[0] !== '.tools' ? 'skip' : names.length < 3 ? 'open' : 'link')
+  const variables: Record<string, string> = {}
+  if (!isWritable(usersHome)) variables.PNPM_HOME = mirror(usersHome, own('pnpm'), treat)
+  // npm warns of the other variables, so only pnpm's projects get them.
+  if (!folders.some(isPnpmProject)) return variables
+
+  const users = recordedStore(withAncestors(workspace)) ?? join(usersHome, 'store')
+  const named = recordedStore(folders) ?? users
+  variables.npm_config_store_dir = named
+  if (named === users && isWritable(users)) return variables
+  const file = own('pnpmfile.cjs')
+  mkdirSync(dirname(file), { recursive: true })
+  writeFileSync(file, pnpmfile({ named, users, own: isWritable(named) ? named : own('pnpm/store') }))
+  return { ...variables, npm_config_global_pnpmfile: file }
+}

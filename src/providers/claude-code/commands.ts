@@ -1,0 +1,22 @@
+// The temporary folder and the environment of one Claude Code child's commands.
+
+import { mkdirSync, realpathSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Launch } from '../../runtime/contract/provider.ts'
+import { type CommandEnvironment, commandEnvironment } from '../command-environment.ts'
+import { makeTempFolder } from '../in-process/shell/cleanup.ts'
+
+export interface Commands extends CommandEnvironment {
+  /** Their $TMPDIR in a sandbox. Claude Code's own is shared with the user's other sessions. */
+  temporary?: string
+  close(): Promise<void>
+}
+
+export function prepareCommands({ descriptor: { cwd }, sandbox, context }: Launch): Commands {
+  const scope = { cwd, sandbox, context }
+  if (sandbox === 'full-access') return { ...commandEnvironment(scope), close: async () => {} }
+  const folder = makeTempFolder(realpathSync('/tmp'))
+  const temporary = join(folder.path, 'tmp')
+  mkdirSync(temporary)
+  return { ...commandEnvironment(scope, temporary), temporary, close: () => folder.remove() }
+}
