@@ -1,8 +1,7 @@
 // Finds the paths from which git would run commands, for those cases where a path's name does not show it.
 
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
-import { dirname, join, resolve } from 'node:path'
-import { isWithin } from '../runtime/util/paths.ts'
+import { dirname, join, resolve, sep } from 'node:path'
 import { orElse } from './or-else.ts'
 
 const MAX_CONFIG_BYTES = 1024 * 1024
@@ -19,10 +18,10 @@ export function isGitDirectory(has: (name: string) => boolean): boolean {
  * Whether `path` is in a git directory, or would turn a folder into one. A child could write a config first, and HEAD
  * last.
  */
-export function inGitDirectory(path: string): boolean {
+export function inGitDirectory(path: string, exists: (path: string) => boolean = existsSync): boolean {
   for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
-    const has = (name: string): boolean =>
-      existsSync(join(folder, name)) || isWithin(join(folder, name).toLowerCase(), path.toLowerCase())
+    const [next = ''] = path.slice(folder.length).split(sep).filter(Boolean)
+    const has = (name: string): boolean => next.toLowerCase() === name.toLowerCase() || exists(folder + sep + name)
     if (isGitDirectory(has)) return true
   }
   return false

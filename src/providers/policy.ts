@@ -1,16 +1,19 @@
 // The path policy: which paths a child may read and write.
 
 import { randomUUID } from 'node:crypto'
-import { delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
+import { existsSync } from 'node:fs'
+import { basename, delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import { credentialStores } from '../runtime/contract/credential-stores.ts'
 import type { Scope } from '../runtime/contract/sandbox.ts'
 import type { Sandbox } from '../runtime/contract/settings.ts'
 import { GUARDED_IN_CLONE, gitDirectoryOf, worktreePath } from '../runtime/git/layout.ts'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
+import { withAncestors } from './ancestors.ts'
 import { cloneAround } from './clone.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { keyFiles } from './key-files.ts'
-import { realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
+import { memoized, once } from './memoized.ts'
+import { entryResolver, isLink, linksOnTheWay, realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
 
 /** Files and folders, at any depth, from which git, a host, an agent or a shell takes commands or rights. */
 export const PROTECTED_NAMES: readonly string[] = [
@@ -49,12 +52,19 @@ export interface Policy {
   /** A path is absolute, relative to the child's directory, or starts with `~`. Throws on a loop of links. */
   read(path: string): Verdict
   write(path: string): Verdict
+  /**
+   * The first of these absolute paths that git may not write, in one change to all of them. Git replaces a link and does
+   * not write through it.
+   */
+  firstUnwritable(paths: readonly string[]): { path: string; why: string } | undefined
 }
 
 interface GuardedPath {
   path: string
   /** Completes "it belongs to" in a refusal. */
   what: string
+  /** The path by which programs reach it, if that may lead through links. */
+  asked?: string
 }
 
 export function policyOf({ cwd, sandbox, context }: Scope): Policy {
@@ -66,7 +76,14 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     )
   if (sandbox === 'full-access') {
     const allow = (path: string): Verdict => ({ path: realPathOf(absolute(path)) })
-    return { unreadable: [], exempt: [], protectedPaths: () => [], read: allow, write: allow }
+    return {
+      unreadable: [],
+      exempt: [],
+      protectedPaths: () => [],
+      read: allow,
+      write: allow,
+      firstUnwritable: () => undefined,
+    }
   }
 
   const { workspace, settings, settingsFile } = context
@@ -101,8 +118,10 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
   const readRoots = [...new Set([cwd, ...exempt, workspace, ...allowedRoots, ...writableRoots, ...gitDirectories])]
   const isExempt = (path: string): boolean => exempt.some((folder) => isWithin(folder, path))
 
+  const secretsAround = once(() => coveringIn(secrets))
+
   function whyHidden(path: string): string | undefined {
-    const secret = secrets.find((each) => covers(each.path, path) && !(each === data && isExempt(path)))
+    const secret = secretsAround()(path).find((each) => !(each === data && isExempt(path)))
     return secret && `it belongs to ${secret.what}. ${needsFullAccess}`
   }
 
@@ -146,7 +165,9 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
     ]
   })
 
-  function whyNotWrite(path: string, asked: string): string | undefined {
+  const targetsAround = once(() => coveringIn(protectedTargets()))
+
+  function whyNotWrite(path: string, asked: string, exists?: (path: string) => boolean): string | undefined {
     if (sandbox === 'read-only') {
       return `your sandbox is read-only, so describe the change in your answer. ${howToAllow('workspace-write')}`
     }
@@ -160,13 +181,14 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       const others = writableRoots.length > 0 ? `, and writableRoots (${writableRoots.join(', ')})` : ''
       return `it is outside your directory, ${ownFolder}${others}. Write there instead. The user can add a folder to writableRoots in ${settingsFile}.`
     }
-    const name = [path, asked]
+    const name = [...new Set([path, asked])]
       .map((each) => protectedNameIn(isExempt(each) ? relative(data.path, each) : each))
       .find(Boolean)
     if (name)
       return `${name} is configuration from which git, a host, an agent or a shell runs commands. ${needsFullAccess}`
-    if (inGitDirectory(path)) return `it belongs to a git directory, or would make its folder one. ${needsFullAccess}`
-    const target = protectedTargets().find((each) => covers(each.path, path))
+    if (inGitDirectory(path, exists))
+      return `it belongs to a git directory, or would make its folder one. ${needsFullAccess}`
+    const [target] = targetsAround()(path)
     return target && `it belongs to ${target.what}. ${needsFullAccess}`
   }
 
@@ -199,6 +221,17 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       const path = realPathOf(absolute(asked))
       return { path, why: whyHidden(path) ?? whyNotWrite(path, resolve(absolute(asked))) }
     },
+    firstUnwritable(paths) {
+      const realEntry = entryResolver(new Set(paths))
+      const exists = memoized(existsSync)
+      const whyNotRedirect = redirections([...secrets, ...protectedTargets()])
+      for (const asked of paths) {
+        const path = realEntry(asked)
+        const why = whyHidden(path) ?? whyNotWrite(path, asked, exists) ?? whyNotRedirect(path)
+        if (why !== undefined) return { path: asked, why }
+      }
+      return undefined
+    },
   }
 }
 
@@ -218,14 +251,29 @@ function isOurRepository(folder: string, data: string): boolean {
   return folder === gitDirectoryOf(worktreePath(data, name)) || workFolderOf(folder, data) !== undefined
 }
 
-function once<Value>(make: () => Value): () => Value {
-  let made: Value | undefined
-  return () => (made ??= make())
+/** Finds those of `all` that a path is or lies in, outermost first. Ignores case and Unicode form, as some file systems do. */
+function coveringIn(all: GuardedPath[]): (path: string) => GuardedPath[] {
+  const byPath = new Map(all.toReversed().map((each) => [foldName(each.path), each]))
+  return (path) =>
+    withAncestors(foldName(path))
+      .toReversed()
+      .flatMap((folder) => byPath.get(folder) ?? [])
 }
 
-/** Like `isWithin`, but ignores case and Unicode form, as some file systems do. */
-function covers(folder: string, path: string): boolean {
-  return isWithin(foldName(folder), foldName(path))
+/** A link that takes the place of a folder, or of another link, on the way to a guarded path would move that path. */
+function redirections(all: GuardedPath[]): (path: string) => string | undefined {
+  const onTheWay = new Map(
+    all.flatMap(({ path, what, asked = path }) =>
+      [path, ...linksOnTheWay(asked)].flatMap(withAncestors).map((step) => [foldName(step), what] as const),
+    ),
+  )
+  return (path) => {
+    const folded = foldName(path)
+    const what = onTheWay.get(folded)
+    if (what !== undefined) return `it lies on the way to ${what}.`
+    const name = PROTECTED_NAMES.find((each) => each.startsWith(`${basename(folded)}/`))
+    return name && isLink(path) ? `it is a link, which would supply the protected ${name}.` : undefined
+  }
 }
 
 function foldName(path: string): string {
@@ -247,5 +295,5 @@ export function protectedNameIn(path: string): string | undefined {
 }
 
 function guarded(path: string, what: string): GuardedPath {
-  return { path: realPathOrSelf(path), what }
+  return { path: realPathOrSelf(path), what, asked: path }
 }

@@ -2,6 +2,7 @@
 
 import { existsSync, lstatSync, readlinkSync, realpathSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path'
+import { memoized } from './memoized.ts'
 import { orElse } from './or-else.ts'
 
 const MAX_LINKS = 40
@@ -36,6 +37,30 @@ export function realPathsOf(paths: string[]): string[] {
     return found
   }
   return paths.map((path) => lookUp(resolve(path)).real)
+}
+
+/**
+ * Resolves the folders above an entry, each once, but not the entry itself. A folder among `replaced` is not followed
+ * either, since what stands there now will be gone.
+ */
+export function entryResolver(replaced: ReadonlySet<string>): (path: string) => string {
+  const folderOf: (folder: string) => { real: string; isNew: boolean } = memoized((folder) => {
+    if (dirname(folder) === folder) return { real: folder, isNew: false }
+    const isNew = folderOf(dirname(folder)).isNew || replaced.has(folder)
+    return { real: isNew ? entryOf(folder) : realPathOrSelf(folder), isNew }
+  })
+  const entryOf = (path: string): string => join(folderOf(dirname(path)).real, basename(path))
+  return entryOf
+}
+
+/** Every link that is followed to reach the absolute `path`, each under its real folder. */
+export function linksOnTheWay(path: string, found = new Set<string>()): Set<string> {
+  if (dirname(path) === path || found.size > MAX_LINKS) return found
+  linksOnTheWay(dirname(path), found)
+  if (!isLink(path)) return found
+  const folder = realPathOrSelf(dirname(path))
+  const link = join(folder, basename(path))
+  return found.has(link) ? found : linksOnTheWay(under(folder, readlinkSync(link)), found.add(link))
 }
 
 /** Makes `path` absolute without normalising it. `resolve` would cancel `link/..` before the link is followed. */
