@@ -77,6 +77,12 @@ function describe(event: Logged): Description[] {
     case 'delivered':
     case 'read':
     case 'adopted':
+    case 'checked':
+    case 'committed':
+    case 'landing-asked':
+    case 'landing-returned':
+    case 'landing-started':
+    case 'landing-ended':
       return []
   }
   return skipUnknown(event)

@@ -3,6 +3,7 @@ import { collect } from './calls/collect.ts'
 import { definitions } from './calls/definitions.ts'
 import { events } from './calls/events.ts'
 import { interrupt } from './calls/interrupt.ts'
+import { land } from './calls/land.ts'
 import { list } from './calls/list.ts'
 import { markRead } from './calls/mark-read.ts'
 import { read } from './calls/read.ts'
@@ -51,7 +52,7 @@ type Handlers = {
 const handlers: Handlers = {
   start,
   send,
-  land: () => Promise.reject(new Refusal('UNAVAILABLE', 'Landing cannot be used yet.')),
+  land,
   interrupt,
   report,
   wait,
@@ -103,6 +104,7 @@ export class Runtime implements LibraryBackend {
       closing,
       slots: new Slots(),
       childTools: ports.childTools,
+      sandboxes: ports.sandboxes,
       warn: ports.warn,
       serviceFor: (activation) =>
         this.serviceFor({

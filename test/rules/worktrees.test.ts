@@ -1,46 +1,9 @@
-import { execFileSync } from 'node:child_process'
 import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gitIn } from '../../src/runtime/git/git.ts'
-import { diffOf } from '../../src/runtime/git/worktree.ts'
-import { calling, plays, refusal, stage } from './stage.ts'
-
-const IDENTITY = ['-c', 'user.name=Test', '-c', 'user.email=test@localhost']
-
-/** A stage whose workspace is a repository with one commit of `files`. */
-async function repository(files: Record<string, string>, options: Parameters<typeof stage>[0] = {}) {
-  const s = await stage(options)
-  const { world } = s
-  const git = (...args: string[]) =>
-    execFileSync('git', [...IDENTITY, ...args], {
-      cwd: world.workspace,
-      env: world.env,
-      encoding: 'utf8',
-      stdio: 'pipe',
-    }).trim()
-  const commit = () => [git('add', '-A'), git('commit', '-m', 'first')]
-  for (const [name, content] of Object.entries(files)) world.write(name, content)
-  git('init', '-b', 'main')
-  if (Object.keys(files).length > 0) commit()
-  const worktreeOf = (id: string) => s.logged(id, 'descriptor')[0]!.worktree!
-  let turns = 0
-  return Object.assign(s, {
-    git,
-    commit,
-    worktreeOf,
-    diff: (id: string) => diffOf(worktreeOf(id), world.env),
-    /** Runs a child in a worktree, with `work` standing for what it does in its folder. */
-    async apart(work: (cwd: string) => void, more: Parameters<typeof s.begin>[1] = {}) {
-      const child = await s.hold(String(turns++), { worktree: true, ...more })
-      work(child.launch.descriptor.cwd)
-      child.finish()
-      return s.settled(child.id)
-    },
-  })
-}
-
-const writes = (path: string, content: string) => calling('write_file', { path, content })
+import { repository, writes } from './repository.ts'
+import { calling, plays, refusal } from './stage.ts'
 
 test("ten children edit one file in ten worktrees, giving ten branches and leaving the parent's tree alone", async () => {
   const s = await repository(
@@ -159,10 +122,10 @@ test('a worktree without a repository or a commit is refused, and nothing is cre
   s.expectNothingCreated()
 })
 
-test('no hook, monitor, filter, text converter, differ or signer of the repository ever runs', async () => {
+test('no hook, monitor, filter, text converter, differ or signer of the repository ever runs outside the sandbox', async () => {
   const s = await repository({
     'a.txt': 'base\n',
-    '.gitattributes': '*.txt filter=x diff=x\n*.md filter=y.z\n',
+    '.gitattributes': '*.txt filter=x diff=x\n*.md filter=y.z\n*.c diff=x\n',
     'b.md': 'base\n',
   })
   const ran = join(s.world.root, 'ran')
@@ -177,6 +140,7 @@ test('no hook, monitor, filter, text converter, differ or signer of the reposito
     'post-commit',
     'reference-transaction',
     'post-index-change',
+    'post-merge',
   ]
   for (const hook of hooks) program(join(s.world.workspace, '.git/hooks', hook))
   const keys = [
@@ -198,11 +162,15 @@ test('no hook, monitor, filter, text converter, differ or signer of the reposito
   )
   s.world.write('a.txt', 'edit\n')
 
-  const changed = await s.apart((cwd) => ['a.txt', 'b.md'].forEach((name) => writeFileSync(join(cwd, name), 'new\n')))
+  const changed = await s.apart((cwd) =>
+    ['a.txt', 'b.md', 'c.c'].forEach((name) => writeFileSync(join(cwd, name), 'new\n')),
+  )
   await s.apart(() => {})
 
-  expect(changed.changed_files).toEqual(['a.txt', 'b.md'])
+  expect(changed.changed_files).toEqual(['c.c'])
+  expect(changed.notes).toContainEqual(expect.stringMatching(/a\.txt.*b\.md.*filter.*not on the branch/))
   expect(await s.diff(changed.agent_id)).toContain('+new')
+  expect((await s.runtime.land(changed.agent_id)).landed).toBe(true)
   expect(existsSync(ran) && readFileSync(ran, 'utf8')).toBe(false)
   s.git('diff', 'a.txt')
   expect(existsSync(ran), 'plain git does run them').toBe(true)

@@ -113,6 +113,12 @@ function contentOf(event: Logged): Content[] {
     case 'interrupted':
     case 'read':
     case 'adopted':
+    case 'checked':
+    case 'committed':
+    case 'landing-asked':
+    case 'landing-returned':
+    case 'landing-started':
+    case 'landing-ended':
       return []
   }
   return skipUnknown(event)

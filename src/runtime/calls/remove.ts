@@ -7,7 +7,8 @@ import { type AgentId, isAgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { discardWorktree, hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
+import { removeWorktree } from '../git/worktree.ts'
+import { hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import type { Catalog } from '../store/catalog.ts'
@@ -31,7 +32,7 @@ function subtreeOf(catalog: Catalog, id: AgentId): AgentId[] {
 function readMember(agents: Agents, { workspaceKey, id }: SessionKey): Member {
   try {
     const agent = agents.find({ workspaceKey, id })
-    return { id, agent, worktree: agent?.session.descriptor.worktree }
+    return { id, agent, worktree: agent?.session.worktree }
   } catch (error) {
     if (!(error instanceof DamagedLog)) throw error
     const agent = agents.openChildrenOf(workspaceKey).find((open) => open.id === id)
@@ -71,7 +72,7 @@ async function checkRemovable(
     throw refusalToRemove(
       id,
       `has unmerged work on ${worktree.branch} or in ${worktree.path}`,
-      'Merge it, or pass --force',
+      'Land it, or pass --force',
     )
 }
 
@@ -126,6 +127,6 @@ export async function remove(
     rmSync(store.pathOf({ workspaceKey, id: each }), { force: true })
     catalog.drop(each)
   }
-  for (const { worktree } of members) if (worktree) await discardWorktree(worktree, caller.context.env)
+  for (const { worktree } of members) if (worktree) await removeWorktree(worktree, caller.context.env)
   return { removed }
 }

@@ -11,13 +11,22 @@ import { ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { acceptSchema } from '../engine/output-schema.ts'
-import { checkToolNames, grantCwd, grantDepth, grantSandbox, grantTools, sandboxOf } from '../engine/rights.ts'
-import { planWorktree } from '../git/worktree.ts'
+import {
+  checkToolNames,
+  grantCheck,
+  grantCwd,
+  grantDepth,
+  grantSandbox,
+  grantTools,
+  sandboxOf,
+} from '../engine/rights.ts'
+import { planWorktree } from '../git/plan.ts'
 import { finishedHistoryOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
+import { baseFor, folderOf } from './start-base.ts'
 
 const LABEL_CHARS = 80
 
@@ -38,7 +47,8 @@ interface StartPlan {
 
 /** The call's options with what its named agent fixes. */
 function withNamedAgent(options: StartOptions, named: AgentDefinition | undefined): StartOptions {
-  const fixed = { ...options, mode: options.mode ?? named?.mode, worktree: options.worktree ?? named?.worktree }
+  const worktree = options.worktree ?? (options.base === undefined ? named?.worktree : true)
+  const fixed = { ...options, mode: options.mode ?? named?.mode, worktree }
   for (const key of ['provider', 'model', 'persona'] as const) {
     if (named?.[key] === undefined) continue
     if (options[key] !== undefined && options[key] !== named[key]) {
@@ -179,7 +189,6 @@ export async function planStart(
     check,
     ...rest
   } = withNamedAgent(asked, named)
-  if ((base ?? check) !== undefined) throw new Refusal('UNAVAILABLE', 'base and check cannot be used yet.')
   allHandled(rest)
   const namedCap = named?.maxDepth === 'provider-managed' ? undefined : named?.maxDepth
   const { depth, maxDepth } = grantDepth(caller, [askedDepth, namedCap])
@@ -202,14 +211,16 @@ export async function planStart(
   ])
 
   const source = forkSource(core.agents, caller, provider, forkFrom)
-  const cwd = chooseCwd(caller, askedCwd, source, sandbox)
+  const start = baseFor(core.agents, caller, { base, worktree, source })
+  const cwd = chooseCwd(caller, askedCwd ?? (start && folderOf(start, caller)), source, sandbox)
+  if (check !== undefined) grantCheck(caller, check, core.ports.sandboxes.whyNoCommands({ cwd, sandbox, context }))
   const entries = source ? finishedHistoryOf(source.events()) : []
   const origin = (source ?? parent)?.session.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
   const parentSandbox = parent && sandboxOf(caller)
   const delegation = { context, cwd, sandbox, parentSandbox, model, inheritedModel, persona, toolFilter, signal }
   const prepared = await prepare(provider, delegation, mode)
-  const isolated = worktree ? await planWorktree(id, cwd, context) : undefined
+  const isolated = worktree ? await planWorktree(id, { from: cwd, base: start }, context) : undefined
   const notes = [parent ? [] : context.notes, named?.notes, modelNotes, prepared.notes, isolated?.notes].flatMap(
     (some) => some ?? [],
   )
@@ -228,6 +239,7 @@ export async function planStart(
       toolFilter,
       cwd: isolated?.cwd ?? cwd,
       worktree: isolated?.worktree,
+      check,
       data: prepared.data,
       ...(notes.length > 0 && { notes }),
     },

@@ -1,5 +1,5 @@
 import type { Receipt, Request } from '../contract/api.ts'
-import { type Event, FORMAT } from '../contract/events.ts'
+import { type Event, formatOf } from '../contract/events.ts'
 import { agentIdFor } from '../contract/ids.ts'
 import { admit, ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -50,7 +50,7 @@ export async function start(
 
   const ancestors = parent ? [...parent.agent.session.header.ancestors, parent.agent.id] : []
   const events: Event[] = [
-    { type: 'header', format: FORMAT, id, workspace: context.workspace, ancestors, depth },
+    { type: 'header', format: formatOf(descriptor), id, workspace: context.workspace, ancestors, depth },
     descriptor,
     rights,
     ...(seed ? [seed] : []),

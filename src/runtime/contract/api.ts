@@ -1,8 +1,10 @@
 import * as z from 'zod'
-import type { Logged } from './events.ts'
+import type { ChangedFile, Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
 import { type Context, type Mode, mode, sandbox } from './settings.ts'
+
+export type { ChangedFile }
 
 /** Made by the caller and kept across retries, which makes a retry harmless. */
 const callId = z.string().min(1)
@@ -147,16 +149,6 @@ export interface Activity {
   usage: { input_tokens: number; output_tokens: number; cached_input_tokens: number }
   /** The latest ones. */
   turns: { started_at: number; ended_at?: number; stop_reason?: StopReason }[]
-}
-
-/** One file of a diff. A binary one has no counts. */
-export interface ChangedFile {
-  path: string
-  status: 'added' | 'deleted' | 'modified' | 'renamed'
-  renamedFrom?: string
-  /** Present if it changed, as in `['100644', '100755']`. */
-  modes?: [string, string]
-  lines?: { added: number; deleted: number }
 }
 
 export interface Replies {

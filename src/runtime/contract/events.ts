@@ -1,15 +1,15 @@
 import * as z from 'zod'
 import { type AgentId, isAgentId, type MessageId } from './ids.ts'
-import { report, settlement, stopReason, usage } from './notice.ts'
+import { landing, report, settlement, stopReason, usage } from './notice.ts'
 import { mode, sandbox } from './settings.ts'
 import { toolFilter } from './tool-filter.ts'
 
 /**
  * An older release skips an unknown field, so a change that it must not overlook needs a new event type or word.
  * Release 0.1.0 takes those for damage, and may delete the log, unless a `header` with a higher format comes first.
- * So append such a header before the first new event in a log, and keep reading the old formats.
+ * So `formatOf` says what each event needs, and a log's format rises only when one needs it.
  */
-export const FORMAT = 1
+export const FORMAT = 2
 export const DESCRIPTOR_VERSION = 1
 
 export const agentId = z.custom<AgentId>((id) => typeof id === 'string' && isAgentId(id))
@@ -20,7 +20,7 @@ export type JsonObject = z.infer<typeof jsonObject>
 
 const header = z.object({
   type: z.literal('header'),
-  format: z.literal(FORMAT),
+  format: z.literal([1, FORMAT]),
   id: agentId,
   workspace: z.string(),
   /** From the root's child down to the parent. */
@@ -30,14 +30,36 @@ const header = z.object({
 export type Header = z.infer<typeof header>
 
 const worktree = z.object({
-  /** The git directory that it shares with the parent's tree. */
+  /** The user's git directory, which has its branch. */
   repository: z.string(),
   path: z.string(),
   branch: z.string(),
   /** The commit that it starts from. */
   base: z.string(),
+  /** The top of its parent's checkout, where it lands. Absent in logs of 0.1.0. */
+  checkout: z.string().optional(),
+  /** The worktree whose work it starts from, and whose dependencies it gets. */
+  source: z.string().optional(),
 })
 export type Worktree = z.infer<typeof worktree>
+
+/** A child's own work: the commits up to `tip` that `bases` lack. There are several after it merged another branch. */
+const span = z.object({ bases: z.array(z.string()), tip: z.string() })
+export type Span = z.infer<typeof span>
+
+/** One file of a diff. A binary one has no `lines`. */
+const changedFile = z.object({
+  path: z.string(),
+  status: z.enum(['added', 'deleted', 'modified', 'renamed']),
+  renamedFrom: z.string().optional(),
+  /** Present if it changed, as in `['100644', '100755']`. */
+  modes: z.tuple([z.string(), z.string()]).optional(),
+  lines: z.object({ added: z.number(), deleted: z.number() }).optional(),
+})
+export type ChangedFile = z.infer<typeof changedFile>
+
+const diff = z.object({ text: z.string(), files: z.array(changedFile) })
+export type Diff = z.infer<typeof diff>
 
 const descriptor = z.object({
   type: z.literal('descriptor'),
@@ -52,6 +74,7 @@ const descriptor = z.object({
   /** A real path. */
   cwd: z.string(),
   worktree: worktree.optional(),
+  check: z.string().optional(),
   /** What the provider prepared for its driver. */
   data: jsonObject.optional(),
   notes: z.array(z.string()).optional(),
@@ -178,12 +201,52 @@ export const event = z.discriminatedUnion('type', [
   z.object({ type: z.literal('read'), notices: z.array(noticeId) }),
   /** Another server took this child's notices over. */
   z.object({ type: z.literal('adopted'), server: z.string() }),
+  /** `feedback` is what the child reads if the failure goes back to it. */
+  z.object({ type: z.literal('checked'), passed: z.boolean(), output: z.string(), feedback: z.string().optional() }),
+  z.object({ type: z.literal('committed'), span }),
+  // A landing is asked for, may be returned to the child, and is started once nothing stands in its way.
+  z.object({
+    type: z.literal('landing-asked'),
+    id: messageId,
+    server: z.string().optional(),
+    how: z.enum(['merge', 'squash', 'discard']),
+    message: z.string().optional(),
+    resolve: z.boolean(),
+    /** The top of the checkout that it lands in, and the folder in which the caller may write. */
+    checkout: z.string(),
+    writable: z.string(),
+  }),
+  z.object({
+    type: z.literal('landing-returned'),
+    /** The parent's commit, which is merged into the worktree before the child's next turn. */
+    head: z.string(),
+    feedback: z.string(),
+    outcome: landing,
+  }),
+  z.object({
+    type: z.literal('landing-started'),
+    /** The parent's commit, before it moves to that of `outcome`. */
+    from: z.string(),
+    outcome: landing,
+    /** Kept here, since the branch is about to go. */
+    diff,
+    /** The worktree holds work that the branch lacks, so it stays. */
+    keep: z.boolean(),
+  }),
+  z.object({ type: z.literal('landing-ended'), outcome: landing }),
 ])
 export type Event = z.infer<typeof event>
 export type EventOf<Type extends Event['type']> = Extract<Event, { type: Type }>
 
 /** An event as it stands in a log: `seq` counts from 0 without gaps, `at` is epoch milliseconds. */
 export type Logged = Event & { seq: number; at: number }
+
+/** The oldest format in which a release handles this event rightly. */
+export function formatOf(each: Event): Header['format'] {
+  // Release 0.1.0 would overlook a check, and take a clone for a linked worktree.
+  if (each.type === 'descriptor') return each.check === undefined && each.worktree?.checkout === undefined ? 1 : 2
+  return /^(checked|committed|landing-)/.test(each.type) ? 2 : 1
+}
 
 export function textOf(parts: readonly Part[]): string {
   return parts.map((each) => (each.type === 'text' ? each.text : '')).join('')

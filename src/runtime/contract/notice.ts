@@ -80,9 +80,6 @@ export const settlement = z.object({
 })
 export type Settlement = z.infer<typeof settlement>
 
-/** What committing a worktree adds to a settlement. */
-export type Committed = Pick<Settlement, 'branch' | 'changed_files' | 'notes'>
-
 export type Notice = Report | Settlement
 
 export function isSettlement(notice: Notice): notice is Settlement {

@@ -1,14 +1,13 @@
 import { setImmediate, setTimeout } from 'node:timers/promises'
 import type { Service } from '../contract/api.ts'
 import { asRefusal, Refusal } from '../contract/errors.ts'
-import type { Event, EventOf, Input, Worktree } from '../contract/events.ts'
+import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
-import { type Committed, fitNotices, type Notice, renderNotice, type Settlement } from '../contract/notice.ts'
+import { fitNotices, type Notice, renderNotice, type Settlement } from '../contract/notice.ts'
 import type { Capability, Child } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Installed, Setups } from '../extensions/setups.ts'
-import { commitWorktree } from '../git/worktree.ts'
 import { inputOf } from '../session/history.ts'
 import { hasWork } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
@@ -17,35 +16,34 @@ import { DamagedLog } from '../store/format.ts'
 import { deferred } from '../util/deferred.ts'
 import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
-import type { Slots } from './slots.ts'
+import { Finisher, type FinisherDeps } from './finisher.ts'
 import type { Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
 import { type WorkerDeps, WorkerHolder } from './worker.ts'
 
 const DISK_RETRY_MS = 500
 
-export interface ActivationDeps extends WorkerDeps {
+export interface ActivationDeps extends WorkerDeps, FinisherDeps {
   setups: Setups
   lifecycle: Lifecycle
-  slots: Slots
   topics: Topics
   delivery: Delivery
   closing: AbortSignal
   serviceFor: (activation: Activation) => Service
 }
 
-/** An agent from a message to its settlement: it runs turns until it has no work and no live child. */
+/** An agent from a message or a landing to its settlement: it runs turns until it has no work and no live child. */
 export class Activation {
   readonly service: Service
   private readonly child: Child
   private readonly children = new Set<Activation>()
   private readonly worker: WorkerHolder
+  private readonly finisher: Finisher
   private begun!: { agent: Agent; done: Promise<void> }
   private turn?: RunningTurn
   private settled?: Settlement
   private refused?: Refusal
   private installed?: Installed
-  private committed?: Committed
   private woken = deferred()
 
   /** `LiveAgents` makes these. It exists before its agent does, because a setup may veto the agent. */
@@ -62,6 +60,14 @@ export class Activation {
       agent: () => this.agent,
       capabilities: () => this.capabilities(),
       liveChildren: () => this.liveChildren,
+      enterWorktree: (signal) => this.finisher.enter(signal, this.children.size === 0),
+    })
+    this.finisher = new Finisher(deps, {
+      agent: () => this.agent,
+      context: () => tree.context,
+      parent: parent?.finisher,
+      log: (event) => this.retryWrite(() => this.agent.append(event)),
+      sync: () => this.retryWrite(() => this.agent.sync()),
     })
   }
 
@@ -136,6 +142,7 @@ export class Activation {
   wake(): void {
     const stopped = this.agent.session.turn?.stopped
     if (stopped !== undefined) this.turn?.stop('aborted', stopped)
+    this.finisher.wake()
     this.woken.resolve()
   }
 
@@ -194,14 +201,18 @@ export class Activation {
   }
 
   private async runUntilSettled(): Promise<void> {
-    const { worktree } = this.agent.session.descriptor
+    const { finisher } = this
     while (!this.settled) {
       const due = this.hasWork()
       this.woken = deferred()
-      if (due && (this.tree.context || this.agent.session.turn?.stopped)) await this.runTurn()
-      else if (due || this.children.size > 0) await this.woken.promise
+      if (finisher.isCutOff) await finisher.recoverLanding()
+      else if (due && (this.tree.context || this.agent.session.turn?.stopped)) await this.runTurn()
+      else if (due || this.children.size > 0 || finisher.needsServer) await this.woken.promise
+      // The worker stays open for the turn that a failure starts.
+      else if (finisher.isCheckDue) await finisher.check()
       else if (this.worker.isOpen) await this.worker.close()
-      else if (worktree && !this.committed) this.committed = await this.commit(worktree)
+      else if (finisher.isCommitDue) await finisher.commit()
+      else if (finisher.isLandingDue) await finisher.land()
       else await this.retryWrite(() => this.settle())
     }
   }
@@ -210,17 +221,11 @@ export class Activation {
     return !this.agent.damage && hasWork(this.agent.session)
   }
 
-  private commit(worktree: Worktree): Promise<Committed> {
-    const { descriptor, written } = this.agent.session
-    // A tree whose server never came back has no environment, and its work must be committed all the same.
-    return commitWorktree(worktree, { label: descriptor.label, written }, this.tree.context?.env ?? process.env)
-  }
-
   private settle(): void {
     // A message or a child may have come while the disk was refusing.
     if (this.hasWork() || this.children.size > 0) return
     const { session, damage } = this.agent
-    const notice = damage ? lostSettlementOf(session, damage.message) : settlementOf(session, this.committed)
+    const notice = damage ? lostSettlementOf(session, damage.message) : settlementOf(session, this.finisher.committed)
     this.agent.append({ type: 'settled', notice })
     this.settled = notice
   }
@@ -229,7 +234,7 @@ export class Activation {
     const { agent, tree } = this
     const input = agent.session.turn ? undefined : await this.retryWrite(() => this.startTurn())
     if (!agent.session.turn) return
-    this.committed = undefined
+    this.finisher.turnStarted()
     const { stopped } = agent.session.turn
     let ended: EventOf<'turn-ended'> = { type: 'turn-ended', stopReason: 'aborted', diagnostic: stopped }
     let abandoned = false
@@ -243,15 +248,15 @@ export class Activation {
     await (abandoned ? this.worker.close() : this.worker.turnEnded(ended.stopReason))
   }
 
-  /** Takes the next message, and the unread notices that fit, and returns what the model reads. */
+  /** Takes the next message, any feedback and the unread notices that fit, and returns what the model reads. */
   private startTurn(): Input | undefined {
     if (!this.hasWork()) return undefined
-    const { inbox, unread } = this.agent.session
+    const { inbox, unread, feedback } = this.agent.session
     const chars = this.context.settings.limits.resultChars
     const render = (notices: Notice[]): string => notices.map(renderNotice).join('\n\n')
     const pending = unread.map(({ notice }) => notice)
     const notices = fitNotices(pending, { chars, required: 1, fits: (some) => render(some).length <= chars })
-    const preface = notices.length > 0 ? render(notices) : undefined
+    const preface = [render(notices), feedback].filter(Boolean).join('\n\n') || undefined
     const [message] = inbox
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
     this.agent.append({ type: 'turn-started', messageId: message?.id, ...heard })

@@ -15,13 +15,17 @@ function secretsOf({ env, settings }: Context): string[] {
   ].sort((a, b) => b.length - a.length)
 }
 
-/** APIs and programs echo keys in their errors, and a diagnostic goes to the log and to a model. */
-export function safeDiagnostic(text: string, context: Context): string {
+/** APIs and programs echo keys in their errors, and those go to the log and to a model. */
+export function withoutSecrets(text: string, context: Context): string {
   // Splitting keeps a password such as "secret" from being found again in the marker.
-  const redacted = secretsOf(context)
+  return secretsOf(context)
     .reduce((parts, secret) => parts.flatMap((part) => part.split(secret)), [text])
     .join(REDACTED)
     .replace(new RegExp(URL_LOGIN, 'g'), REDACTED)
+}
+
+export function safeDiagnostic(text: string, context: Context): string {
+  const redacted = withoutSecrets(text, context)
   const { read } = new TextEncoder().encodeInto(redacted, new Uint8Array(MAX_BYTES))
   return redacted.slice(0, read)
 }

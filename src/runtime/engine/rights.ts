@@ -10,6 +10,8 @@ import type { Caller } from './caller.ts'
 
 // What a new child may do. A named agent is held to its caller's rights; a call that asks for more is refused.
 
+const MAX_CHECK_CHARS = 10_000
+
 export function sandboxOf({ context, activation }: Caller): Sandbox {
   return narrower(context.settings.sandbox, activation?.agent.session.rights.sandbox ?? 'full-access')
 }
@@ -55,6 +57,36 @@ export function grantTools(
     'UNAUTHORIZED',
     `tools names "${wider}", which you or the named agent do not have. A call can only narrow tools: leave it out.`,
   )
+}
+
+/** `problem` says why no command could run for the child. */
+export function grantCheck({ activation }: Caller, check: string, problem: string | undefined): void {
+  if (check.trim() === '' || check.includes('\0') || check.length > MAX_CHECK_CHARS) {
+    const why = check.trim() === '' ? 'is blank' : `has a NUL or over ${MAX_CHECK_CHARS} characters`
+    throw new Refusal('INVALID_ARGUMENT', `check ${why}. Give a command such as "npm test", or leave check out.`)
+  }
+  if (!allowsTool(activation?.agent.session.descriptor.toolFilter, 'shell'))
+    throw new Refusal('UNAUTHORIZED', 'check runs a command, and you have no shell tool. Leave check out.')
+  if (problem !== undefined)
+    throw new Refusal('UNSUPPORTED_CAPABILITY', `check cannot run, because ${problem} Or leave check out.`)
+}
+
+/** Refuses a caller that may not write. Returns the folder in which it may, or nothing if that is not narrowed. */
+export function grantLanding(caller: Caller): string | undefined {
+  const descriptor = caller.activation?.agent.session.descriptor
+  const sandbox = sandboxOf(caller)
+  if (sandbox === 'read-only') {
+    const fix = descriptor
+      ? 'Name the branch to your parent.'
+      : `The user can raise "sandbox" in ${caller.context.settingsFile}, or SUBAGENT_SANDBOX.`
+    throw new Refusal('UNAUTHORIZED', `Your sandbox is read-only, so you may neither land nor discard a branch. ${fix}`)
+  }
+  if (!['write_file', 'edit_file', 'shell'].some((tool) => allowsTool(descriptor?.toolFilter, tool)))
+    throw new Refusal(
+      'UNAUTHORIZED',
+      'You have no tool that writes, so you may neither land nor discard a branch. Name it to your parent.',
+    )
+  return sandbox === 'full-access' ? undefined : descriptor?.cwd
 }
 
 export function checkToolNames(names: readonly string[], known: readonly string[]): void {

@@ -8,15 +8,41 @@ export interface Slot {
   release(): void
 }
 
-/** The queues for model requests and external turns, a pair for each workspace. */
+/** Runs `work` once the slot is granted, and frees it afterwards. Rejects if `signal` aborts while it queues. */
+export async function whileHolding<Result>(
+  slot: Slot,
+  signal: AbortSignal,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const leave = (): void => slot.release()
+  try {
+    signal.throwIfAborted()
+    signal.addEventListener('abort', leave)
+    await slot.granted
+    signal.removeEventListener('abort', leave)
+    signal.throwIfAborted()
+    return await work()
+  } finally {
+    slot.release()
+  }
+}
+
+/** The queues for model requests and external turns, a pair for each workspace, and one for each repository's landings. */
 export class Slots {
   private readonly queues = new Map<string, PQueue>()
 
   take(limit: 'maxConcurrent' | 'maxExternal', { workspace, settings }: Context): Slot {
-    const key = `${limit} ${workspace}`
+    return this.enqueue(`${limit} ${workspace}`, settings.limits[limit])
+  }
+
+  takeLanding(repository: string): Slot {
+    return this.enqueue(`landing ${repository}`, 1)
+  }
+
+  private enqueue(key: string, concurrency: number): Slot {
     const queue = this.queues.get(key) ?? new PQueue()
     this.queues.set(key, queue)
-    queue.concurrency = settings.limits[limit]
+    queue.concurrency = concurrency
     const [granted, released]: [Deferred, Deferred] = [deferred(), deferred()]
     // No signal for add(): an abort there would free the slot while its work still runs.
     void queue.add(() => {

@@ -3,10 +3,10 @@ import type { StopReason } from '../contract/notice.ts'
 import type { Capability, Child, Driver, Launch, Tool, Worker } from '../contract/provider.ts'
 import { type Context, narrower, type Sandbox } from '../contract/settings.ts'
 import type { Registry } from '../extensions/registry.ts'
-import { enterWorktree } from '../git/worktree.ts'
+import { readRecord } from '../git/record.ts'
 import { historyOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
-import { instructionsFor } from './instructions.ts'
+import { instructionsFor, workInstructions } from './instructions.ts'
 
 /** How long a worker or a driver may take to close before the runtime goes on without it. */
 const CLOSE_MS = 20_000
@@ -35,6 +35,8 @@ interface ActivationView {
   agent(): Agent
   capabilities(): ReadonlySet<Capability>
   liveChildren(): AgentId[]
+  /** Makes its worktree ready, if it has one. Returns what that lacks. */
+  enterWorktree(signal: AbortSignal): Promise<string[]>
 }
 
 /** An activation's worker: opened within a turn, and kept for the next one where that is safe. */
@@ -92,7 +94,8 @@ export class WorkerHolder {
     const { activation } = this
     const agent = activation.agent()
     const { header, descriptor, rights, state } = agent.session
-    if (descriptor.worktree) await enterWorktree(descriptor.worktree, descriptor.cwd, context.env)
+    const lacks = await activation.enterWorktree(signal)
+    const hasClone = descriptor.worktree !== undefined && readRecord(descriptor.worktree.path) !== undefined
     signal.throwIfAborted()
     const capabilities = activation.capabilities()
     const sandbox = narrower(activation.child.context().settings.sandbox, rights.sandbox)
@@ -104,7 +107,7 @@ export class WorkerHolder {
       descriptor,
       sandbox,
       context,
-      instructions: [instructionsFor(sandbox), ...added].join('\n'),
+      instructions: [instructionsFor(sandbox), ...added, ...workInstructions(descriptor, hasClone, lacks)].join('\n'),
       state,
       tools: () => [...tools, ...[...capabilities].flatMap((capability) => capability.tools ?? [])],
       history: () => historyOf(agent.events()),

@@ -1,7 +1,10 @@
 import { execFile } from 'node:child_process'
-import { devNull } from 'node:os'
 import { delimiter, isAbsolute } from 'node:path'
 import { errnoOf } from '../contract/errors.ts'
+import { type Override, type Setting, safeOverrides, settingsIn, valueOf } from './config.ts'
+import { type Filters, filtersOf } from './filters.ts'
+import { gitDirectoryOf } from './layout.ts'
+import { readRecord } from './record.ts'
 
 export type Environment = Record<string, string | undefined>
 
@@ -9,20 +12,37 @@ const MAX_OUTPUT_BYTES = 256 * 1024 * 1024
 /** A settlement waits for git, which a named pipe in place of a `.gitignore` would block for good. */
 const TIMEOUT_MS = 600_000
 /** An older git ignores settings that are given this way, without a word. */
-const PROBE = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'subagent.probe', GIT_CONFIG_VALUE_0: 'true' }
-const PASSED_ON = /^(PATH|HOME|USERPROFILE|SYSTEMROOT|XDG_CONFIG_HOME|TMPDIR)$/i
+const PROBE: Override = ['subagent.probe', 'true']
+const PASSED_ON =
+  /^(PATH|HOME|USERPROFILE|SYSTEMROOT|XDG_CONFIG_HOME|TMPDIR|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$/i
 
-/** Bytes, because a file's name need not be UTF-8 and must go back to git as it came. */
-export type Git = (args: string[], input?: string | Buffer) => Promise<Buffer>
+export interface Git {
+  /** Gives bytes, because a file's name need not be UTF-8 and must go back to git as it came. */
+  (args: string[], input?: string | Buffer): Promise<Buffer>
+  /** The configuration as plain git sees it there. */
+  settings: readonly Setting[]
+  filters: Filters
+  /** The same git with more variables. */
+  with(more: Environment): Git
+}
 
 /** The output of a command that prints one value. */
 export function lineOf(output: Buffer): string {
   return output.toString().replace(/\n$/, '')
 }
 
-/** The output of a command that was given `-z`. */
-export function fieldsOf(output: Buffer): string[] {
-  return output.toString().split('\0').slice(0, -1)
+export function linesOf(output: Buffer): string[] {
+  return output.toString().split('\n').slice(0, -1)
+}
+
+/** The output of a command that was given `-z`. In `latin1` each name keeps its bytes. */
+export function fieldsOf(output: Buffer, encoding: 'utf8' | 'latin1' = 'utf8'): string[] {
+  return output.toString(encoding).split('\0').slice(0, -1)
+}
+
+/** The input of a command that was given `-z`. */
+export function inputOf(fields: readonly string[], encoding: 'utf8' | 'latin1' = 'utf8'): Buffer {
+  return Buffer.from(fields.map((field) => `${field}\0`).join(''), encoding)
 }
 
 function run(args: string[], cwd: string, env: Environment, input?: string | Buffer): Promise<Buffer> {
@@ -41,58 +61,70 @@ function run(args: string[], cwd: string, env: Environment, input?: string | Buf
   })
 }
 
-/**
- * Settings that switch off each hook, and each filter that the repository's own config defines.
- * The filters of the user's config, such as LFS, stay.
- */
-async function configWithoutHooks(cwd: string, env: Environment): Promise<string[][]> {
-  const fields = fieldsOf(
-    await run(['config', '--list', '--name-only', '--show-scope', '-z'], cwd, { ...env, ...PROBE }),
-  )
-  if (!fields.includes(PROBE.GIT_CONFIG_KEY_0))
-    throw new Error('git is older than 2.31, so its hooks cannot be switched off. Update git')
-  return fields.flatMap((key, index) => {
-    const section = key.slice(0, key.lastIndexOf('.'))
-    // Since git 2.54 a hook can be a config entry, which core.hooksPath does not reach.
-    if (section.startsWith('hook.')) return [[`${section}.enabled`, 'false']]
-    const isOwnFilter = section.startsWith('filter.') && ['local', 'worktree'].includes(fields[index - 1] ?? '')
-    return isOwnFilter ? ['clean', 'smudge', 'process', 'required'].map((name) => [`${section}.${name}`, '']) : []
-  })
+function variablesFor(overrides: Override[]): Environment {
+  const pairs = overrides.flatMap(([key, value], index) => [
+    [`GIT_CONFIG_KEY_${index}`, key],
+    [`GIT_CONFIG_VALUE_${index}`, value],
+  ])
+  return { ...Object.fromEntries(pairs), GIT_CONFIG_COUNT: String(overrides.length) }
 }
 
 /**
  * Git that runs no program which the repository names: a repository is not trusted, and this runs outside any
  * sandbox. Callers must still avoid the commands that enter submodules, and pass `--no-ext-diff --no-textconv`.
  */
-export async function gitIn(cwd: string, given: Environment, place: Environment = {}): Promise<Git> {
+export async function gitIn(
+  cwd: string,
+  given: Environment,
+  place: Environment = {},
+  more: Override[] = [],
+): Promise<Git> {
   // A relative folder on the PATH would let the repository supply git itself.
-  const absolute = (path = ''): string =>
-    path
+  const path =
+    (Object.entries(given).find(([name]) => /^path$/i.test(name))?.[1] ?? '')
       .split(delimiter)
       .filter((folder) => isAbsolute(folder))
       .join(delimiter) || '/usr/bin:/bin'
   const inherited = Object.entries(given)
     .filter(([name]) => PASSED_ON.test(name))
-    .map(([name, value]) => [name, /^path$/i.test(name) ? absolute(value) : value])
+    .map(([name, value]) => [name, /^path$/i.test(name) ? path : value])
   const env: Environment = {
     ...Object.fromEntries(inherited),
     ...place,
     LC_ALL: 'C',
     GIT_ALLOW_PROTOCOL: '',
     GIT_OPTIONAL_LOCKS: '0',
+    GIT_TERMINAL_PROMPT: '0',
   }
-  const overrides = [
-    ['core.hooksPath', devNull],
-    ['core.fsmonitor', 'false'],
-    ['core.quotePath', 'false'],
-    ['submodule.recurse', 'false'],
-    ['user.name', 'subagent-mcp'],
-    ['user.email', 'subagent-mcp@localhost'],
-    ...(await configWithoutHooks(cwd, env)),
+  const listed = await run(['config', '--list', '--show-scope', '-z'], cwd, { ...env, ...variablesFor([PROBE]) })
+  const settings = settingsIn(fieldsOf(listed))
+  if (!valueOf(settings, PROBE[0]))
+    throw new Error('git is older than 2.31, so its hooks cannot be switched off. Update git')
+  const filters = filtersOf(settings, path)
+  const bound = (all: Environment): Git =>
+    Object.assign((args: string[], input?: string | Buffer) => run(args, cwd, all, input), {
+      settings,
+      filters,
+      with: (added: Environment) => bound({ ...all, ...added }),
+    })
+  return bound({ ...env, ...variablesFor([...safeOverrides(settings), ...filters.overrides, ...more]) })
+}
+
+export function gitInRepository(repository: string, env: Environment): Promise<Git> {
+  return gitIn(repository, env, { GIT_DIR: repository })
+}
+
+/** At the top of the user's checkout or of a worktree. A clone's `.git` file is not read: a child may have changed it. */
+export function gitInCheckout(top: string, env: Environment): Promise<Git> {
+  const record = readRecord(top)
+  if (!record) return gitIn(top, env)
+  return gitIn(top, env, { GIT_DIR: gitDirectoryOf(top), GIT_WORK_TREE: top }, lfsFrom(record.lfs))
+}
+
+/** Has Git LFS use the user's store. A file that is not in it stays a pointer. */
+export function lfsFrom(store: string): Override[] {
+  return [
+    ['lfs.storage', store],
+    ['lfs.skipDownloadErrors', 'true'],
   ]
-  env.GIT_CONFIG_COUNT = String(overrides.length)
-  for (const [index, [key, value]] of overrides.entries()) {
-    Object.assign(env, { [`GIT_CONFIG_KEY_${index}`]: key, [`GIT_CONFIG_VALUE_${index}`]: value })
-  }
-  return (args, input) => run(args, cwd, env, input)
 }

@@ -1,34 +1,26 @@
-import { existsSync, rmSync } from 'node:fs'
-import { basename, join } from 'node:path'
-import type { Worktree } from '../contract/events.ts'
-import { isWithin } from '../util/paths.ts'
-import { type Environment, fieldsOf } from './git.ts'
-import { inRepository, inWorktree, removeWorktree } from './worktree.ts'
-
 // What the user would lose with an agent's worktree and branch.
 
-const ON_NO_OTHER_BRANCH = ['--not', '--exclude=subagent/*', '--branches', '--remotes']
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Worktree } from '../contract/events.ts'
+import { importCommit, tidyClone } from './clone.ts'
+import { offTheBranch } from './commit.ts'
+import { type Environment, gitInRepository } from './git.ts'
+import { commitOf } from './queries.ts'
+import { USERS_BRANCHES } from './span.ts'
+import { untrackedIn } from './stage.ts'
+import { borrowerOf, inWorktree, isCheckedOut, isOrphaned, linkedDirectoryOf } from './worktree.ts'
 
-/** False once the repository was deleted or cloned anew. */
-function isKnownToGit({ repository, path }: Worktree): boolean {
-  return existsSync(join(repository, 'worktrees', basename(path)))
-}
-
-/** Why git would refuse to delete this worktree or its branch, even when forced. */
+/** Why this worktree or its branch must not be deleted, even when forced. */
 export async function removalBlocker(
   worktree: Worktree,
   env: Environment,
 ): Promise<{ why: string; fix: string } | undefined> {
-  const { repository, path, branch } = worktree
+  const { repository, path } = worktree
   if (!existsSync(repository)) return undefined
-  if (existsSync(join(repository, 'worktrees', basename(path), 'locked')))
+  if (existsSync(join(linkedDirectoryOf(worktree), 'locked')))
     return { why: 'has a locked worktree', fix: `Run "git worktree unlock" on ${path}` }
-  const git = await inRepository(worktree, env)
-  const elsewhere = String(await git(['worktree', 'list', '--porcelain']))
-    .split('\n\n')
-    .filter((entry) => entry.split('\n').includes(`branch refs/heads/${branch}`))
-    .map((entry) => entry.slice('worktree '.length, entry.indexOf('\n')))
-    .find((folder) => basename(folder) !== basename(path))
+  const elsewhere = await borrowerOf(worktree, await gitInRepository(repository, env))
   if (elsewhere === undefined) return undefined
   return { why: `has its branch checked out in ${elsewhere}`, fix: 'Switch to another branch there' }
 }
@@ -40,27 +32,25 @@ export async function hasUnmergedWork(
   env: Environment,
 ): Promise<boolean> {
   const { repository, path, branch } = worktree
-  if (existsSync(repository)) {
-    const git = await inRepository(worktree, env)
-    const commits = await git(['rev-list', '--ignore-missing', '-n1', `refs/heads/${branch}`, ...ON_NO_OTHER_BRANCH])
-    if (commits.length > 0) return true
-  }
-  if (!existsSync(path)) return false
   // The folder is then all that is left of the work.
-  if (!isKnownToGit(worktree)) return true
+  if (isOrphaned(worktree)) return true
+  if (!existsSync(repository)) return false
+  const shared = await gitInRepository(repository, env)
+  const isUnmerged = async (commit: string): Promise<boolean> =>
+    (await shared(['rev-list', '--ignore-missing', '-n1', commit, '--not', ...USERS_BRANCHES])).length > 0
+  if (await isUnmerged(`refs/heads/${branch}`)) return true
+  if (!isCheckedOut(worktree)) return false
+  tidyClone(path)
   const git = await inWorktree(worktree, env)
-  const [detached, edits, untracked] = await Promise.all([
-    git(['rev-list', '--ignore-missing', '-n1', 'HEAD', ...ON_NO_OTHER_BRANCH]),
-    git(['status', '--porcelain', '--untracked-files=normal', '--ignore-submodules=all']),
-    git(['ls-files', '-z', '--others', '--directory']).then(fieldsOf),
+  // A repository that was cloned anew may lack the objects that the worktree borrowed.
+  const head = await commitOf(git, 'HEAD').catch(() => undefined)
+  if (head === undefined) return true
+  await importCommit(path, head, env)
+  const [isAhead, ...leftovers] = await Promise.all([
+    isUnmerged(head),
+    git(['status', '--porcelain', '-uno', '--ignore-submodules=all']),
+    untrackedIn(git, path),
+    offTheBranch(git, worktree, written, env),
   ])
-  // Ignored by-products do not count, but an ignored file that the agent wrote is on no branch.
-  const isIgnored = (file: string): boolean =>
-    existsSync(file) && untracked.some((name) => isWithin(join(path, name), file))
-  return detached.length > 0 || edits.length > 0 || [...written].some(isIgnored)
-}
-
-export async function discardWorktree(worktree: Worktree, env: Environment): Promise<void> {
-  if (!isKnownToGit(worktree)) rmSync(worktree.path, { recursive: true, force: true })
-  if (existsSync(worktree.repository)) await removeWorktree(worktree, env)
+  return isAhead || leftovers.some(({ length }) => length > 0)
 }

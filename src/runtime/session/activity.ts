@@ -51,6 +51,12 @@ export function foldActivity(activity: Activity, event: Logged): void {
     case 'delivered':
     case 'read':
     case 'adopted':
+    case 'checked':
+    case 'committed':
+    case 'landing-asked':
+    case 'landing-returned':
+    case 'landing-started':
+    case 'landing-ended':
       break
     default:
       noCaseLeft(event)

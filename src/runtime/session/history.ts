@@ -41,6 +41,12 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'delivered':
       case 'read':
       case 'adopted':
+      case 'checked':
+      case 'committed':
+      case 'landing-asked':
+      case 'landing-returned':
+      case 'landing-started':
+      case 'landing-ended':
         return []
     }
   })

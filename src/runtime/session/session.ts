@@ -5,11 +5,23 @@ import {
   type JsonObject,
   type Logged,
   type Rights,
+  type Span,
   textOf,
+  type Worktree,
 } from '../contract/events.ts'
 import type { MessageId } from '../contract/ids.ts'
-import { isSettlement, type Notice, type Settlement, type TurnOutcome, type Usage } from '../contract/notice.ts'
+import {
+  isSettlement,
+  type Landing,
+  type Notice,
+  type Settlement,
+  type TurnOutcome,
+  type Usage,
+} from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
+import { head } from '../util/text.ts'
+
+const TASK_CHARS = 200
 
 /** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
@@ -22,6 +34,8 @@ export interface Pending {
 /** The message that the latest turn answers. A turn begun by notices goes on answering it. */
 interface Task {
   messageId: MessageId
+  /** Its start, for a commit message. */
+  text: string
   outputSchema?: JsonObject
   structured?: unknown
 }
@@ -36,6 +50,17 @@ export interface OpenTurn {
   reports: number
 }
 
+/** A landing from its request to its end. */
+export interface OpenLanding {
+  asked: EventOf<'landing-asked'>
+  returns: EventOf<'landing-returned'>[]
+  /** The parent's commit that the child is to merge. */
+  toMerge?: string
+  started?: EventOf<'landing-started'> & { at: number }
+  /** Why it was interrupted. */
+  stopped?: string
+}
+
 /** What the current activation's settlement will say. */
 export interface Tally {
   turns: (TurnOutcome & { needsValue: boolean })[]
@@ -44,6 +69,9 @@ export interface Tally {
   changed: Set<string>
   denied: Set<string>
   notes: Set<string>
+  /** For the latest message. `passed` holds for the latest turn, and `isDue` from that one's end until it has run. */
+  check: { rounds: number; passed: boolean; output: string; isDue: boolean }
+  landing?: Landing
 }
 
 /** All that the runtime needs to know of a log, without its conversation. */
@@ -52,6 +80,7 @@ export interface Session {
   descriptor: Descriptor
   rights: Rights
   createdAt: number
+  format: number
   /** The sequence number of the next event. */
   seq: number
   /** Has taken a message and not settled since. */
@@ -76,10 +105,19 @@ export interface Session {
   /** The children that it has had a notice from, the latest last. */
   heardFrom: Set<string>
   lastSettlement?: Settlement
+  /** The runtime's words for the next turn: a failed check, or a landing that was returned. */
+  feedback?: string
+  /** The descriptor's, which starts from the parent's commit anew after a landing. */
+  worktree?: Worktree
+  span?: Span
+  landing?: OpenLanding
+  /** How its branch ended, until it has another. */
+  landed?: Landing
 }
 
 function emptyTally(): Tally {
-  return { turns: [], settledChildren: 0, changed: new Set(), denied: new Set(), notes: new Set() }
+  const check = { rounds: 0, passed: false, output: '', isDue: false }
+  return { turns: [], settledChildren: 0, changed: new Set(), denied: new Set(), notes: new Set(), check }
 }
 
 export function sessionOf(events: readonly Logged[]): Session {
@@ -92,6 +130,8 @@ export function sessionOf(events: readonly Logged[]): Session {
     descriptor,
     rights,
     createdAt: header.at,
+    format: header.format,
+    worktree: descriptor.worktree,
     seq: 0,
     live: false,
     known: new Set(),
@@ -120,7 +160,18 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'turn-started': {
       const message = event.messageId === undefined ? undefined : session.inbox.shift()
-      if (message) session.task = { messageId: message.id, outputSchema: message.outputSchema }
+      if (message) {
+        session.task = {
+          messageId: message.id,
+          text: head(message.text.trim(), TASK_CHARS),
+          outputSchema: message.outputSchema,
+        }
+        tally.check.rounds = 0
+      }
+      // An answer that its check refuted is no outcome.
+      else if (session.feedback !== undefined && tally.check.rounds > 0) tally.turns.pop()
+      session.feedback = undefined
+      tally.check.passed = false
       if (session.task) session.turn = { task: session.task, output: '', cutOffs: 0, reports: 0 }
       session.unread = without(session.unread, event.notices)
       break
@@ -158,10 +209,26 @@ export function fold(session: Session, event: Logged): void {
     case 'turn-ended':
       if (turn) tally.turns.push(outcomeOf(turn, event))
       session.turn = undefined
+      tally.check.isDue = session.descriptor.check !== undefined && event.stopReason === 'completed'
+      break
+    case 'checked':
+      tally.check = { rounds: tally.check.rounds + 1, passed: event.passed, output: event.output, isDue: false }
+      session.feedback = event.feedback
+      break
+    case 'committed':
+      session.span = event.span
+      session.landed = undefined
+      break
+    case 'landing-asked':
+    case 'landing-returned':
+    case 'landing-started':
+    case 'landing-ended':
+      foldLanding(session, event)
       break
     case 'interrupted':
       session.parked = event.diagnostic
       if (turn) turn.stopped ??= event.diagnostic
+      if (session.landing) session.landing.stopped ??= event.diagnostic
       break
     case 'cut-off':
       if (turn) turn.cutOffs += 1
@@ -173,6 +240,7 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'settled':
       session.live = false
+      session.feedback = undefined
       session.tally = emptyTally()
       session.lastSettlement = event.notice
       session.outbox.push({ ...event, wakes: true })
@@ -194,6 +262,8 @@ export function fold(session: Session, event: Logged): void {
       session.owner = event.server
       break
     case 'header':
+      session.format = event.format
+      break
     case 'descriptor':
     case 'rights':
     case 'seed':
@@ -209,8 +279,43 @@ export function isWakingReport({ notice, wakes }: Pending): boolean {
 }
 
 /** Whether a turn is open or due. */
-export function hasWork({ turn, parked, inbox, unread }: Session): boolean {
-  return turn !== undefined || (parked === undefined && (inbox.length > 0 || unread.some(({ wakes }) => wakes)))
+export function hasWork(session: Session): boolean {
+  return session.turn !== undefined || (session.parked === undefined && hasInput(session))
+}
+
+/** Whether something waits for a turn, parked or not. */
+export function hasInput({ inbox, unread, feedback }: Session): boolean {
+  return inbox.length > 0 || feedback !== undefined || unread.some(({ wakes }) => wakes)
+}
+
+function foldLanding(session: Session, event: Extract<Logged, { type: `landing-${string}` }>): void {
+  const { landing, worktree, tally } = session
+  if (event.type === 'landing-asked') {
+    session.live = true
+    session.owner = event.server ?? session.owner
+    session.known.add(event.id)
+    session.landing = { asked: event, returns: [] }
+  } else if (event.type === 'landing-returned' && landing) {
+    landing.returns.push(event)
+    landing.toMerge = event.head
+    session.feedback = event.feedback
+    session.parked = undefined
+    tally.check.rounds = 0
+  } else if (event.type === 'landing-started' && landing) landing.started = event
+  else if (event.type === 'landing-ended') {
+    const { outcome } = event
+    tally.landing = outcome
+    session.landing = undefined
+    if (!worktree || !landing?.started || !(outcome.landed || outcome.discarded)) return
+    session.worktree = {
+      ...worktree,
+      base: outcome.commit ?? landing.started.from,
+      checkout: landing.asked.checkout,
+      source: undefined,
+    }
+    session.span = undefined
+    session.landed = outcome
+  }
 }
 
 function outcomeOf({ task, output }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {

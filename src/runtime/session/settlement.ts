@@ -1,8 +1,14 @@
 import { relative } from 'node:path'
 import { noticeIdFor } from '../contract/ids.ts'
-import type { Committed, Settlement, TurnOutcome } from '../contract/notice.ts'
+import type { Settlement, TurnOutcome } from '../contract/notice.ts'
 import { isWithin } from '../util/paths.ts'
-import type { Session, Tally } from './session.ts'
+import { hasInput, type Session, type Tally } from './session.ts'
+
+/** What committing a worktree adds to a settlement. */
+export interface Committed extends Pick<Settlement, 'branch' | 'changed_files' | 'notes'> {
+  /** Why its work is in no state to be committed, and the fix. */
+  unfinished?: string
+}
 
 const NO_VALUE =
   'It finished without a value that satisfies output_schema. Start a new agent with a clearer task or a simpler schema.'
@@ -18,30 +24,62 @@ function outcomesOf(turns: Tally['turns']): TurnOutcome[] {
   })
 }
 
-function settlementFromTally(session: Session, committed?: Committed): Settlement {
-  const { header, descriptor, tally, parked, inbox, unread } = session
+type Ending = Pick<Settlement, 'stop_reason' | 'output' | 'structured' | 'diagnostic' | 'earlier_turns' | 'check'>
+
+/** Why a turn that completed does not count as done. */
+function shortfallOf({ descriptor, tally: { check } }: Session, committed: Committed | undefined): string | undefined {
+  if (descriptor.check === undefined || check.passed) return committed?.unfinished
+  const failed = `Its check failed ${check.rounds} time(s), so its work is not done, whatever its answer says. Send a message to go on.`
+  return [failed, committed?.unfinished].filter(Boolean).join(' ')
+}
+
+export function endingOf(session: Session, committed?: Committed): Ending {
+  const { descriptor, tally, parked, lastSettlement } = session
+  // An activation that only landed leaves the child's last outcome standing.
+  if (tally.turns.length === 0 && tally.landing && lastSettlement) {
+    const { stop_reason, output, structured, diagnostic, check } = lastSettlement
+    return { stop_reason, output, structured, diagnostic, check }
+  }
   const earlier = outcomesOf(tally.turns)
   const last = earlier.pop()
   // An interrupt that came when nothing was left to do has cut nothing short.
-  const cutShort = !last || (parked !== undefined && (inbox.length > 0 || unread.some(({ wakes }) => wakes)))
+  const cutShort = !last || (parked !== undefined && (hasInput(session) || tally.check.isDue))
   // The interrupt then takes the last turn's place, which must not hide that turn's failure.
   if (cutShort && last && !['completed', 'aborted'].includes(last.stop_reason)) earlier.push(last)
-  const diagnostic = cutShort ? parked : last.diagnostic
+  const shortfall = !cutShort && last.stop_reason === 'completed' ? shortfallOf(session, committed) : undefined
+  const { rounds, passed, output } = tally.check
+  return {
+    stop_reason: cutShort ? 'aborted' : shortfall === undefined ? last.stop_reason : 'error',
+    output: last?.output ?? '',
+    structured: last?.structured,
+    diagnostic: cutShort ? parked : (shortfall ?? last.diagnostic),
+    earlier_turns: earlier.length > 0 ? earlier : undefined,
+    check: descriptor.check === undefined ? undefined : { command: descriptor.check, passed, rounds, output },
+  }
+}
+
+function settlementFromTally(session: Session, committed?: Committed): Settlement {
+  const { header, descriptor, tally, inbox } = session
+  const { stop_reason, output, structured, diagnostic, earlier_turns, check } = endingOf(session, committed)
   const written = [...tally.changed].map((file) =>
     isWithin(descriptor.cwd, file) ? relative(descriptor.cwd, file) : file,
   )
   const changed = committed?.changed_files ?? written
-  const notes = [...new Set([...(descriptor.notes ?? []), ...tally.notes, ...(committed?.notes ?? [])])]
+  const unfinished =
+    committed?.unfinished === undefined || diagnostic?.includes(committed.unfinished) ? [] : [committed.unfinished]
+  // What was said of its start would only be noise beside a landing.
+  const opening = tally.landing ? [] : (descriptor.notes ?? [])
+  const notes = [...new Set([...opening, ...tally.notes, ...unfinished, ...(committed?.notes ?? [])])]
   return {
     source: 'subagent-settled',
     notice_id: noticeIdFor(`${header.id} ${session.seq}`),
     agent_id: header.id,
     label: descriptor.label,
-    stop_reason: cutShort ? 'aborted' : last.stop_reason,
-    output: last?.output ?? '',
-    ...(last?.structured !== undefined && { structured: last.structured }),
+    stop_reason,
+    output,
+    ...(structured !== undefined && { structured }),
     ...(diagnostic !== undefined && { diagnostic }),
-    ...(earlier.length > 0 && { earlier_turns: earlier }),
+    ...(earlier_turns && { earlier_turns }),
     ...(inbox.length > 0 && descriptor.mode === 'continuable' && { parked: inbox.length }),
     provider: descriptor.provider,
     ...(descriptor.model !== undefined && { model: descriptor.model }),
@@ -49,6 +87,8 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
     ...(changed.length > 0 && { changed_files: changed.sort() }),
     ...(tally.denied.size > 0 && { denied: [...tally.denied] }),
     ...(committed?.branch !== undefined && { branch: committed.branch }),
+    ...(check && { check }),
+    ...(tally.landing && { landing: tally.landing }),
     ...(notes.length > 0 && { notes }),
   }
 }

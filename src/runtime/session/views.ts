@@ -46,6 +46,13 @@ function renderEvent(event: Logged, messages: Map<string | undefined, string>): 
       return ['[structured output]', quote(JSON.stringify(event.value))]
     case 'settled':
       return [`[settled: ${event.notice.stop_reason}]`, ...renderEffects(event.notice)]
+    case 'checked':
+      return [
+        `[check ${event.passed ? 'passed' : 'failed'}]`,
+        ...(event.feedback === undefined ? [quote(event.output)] : []),
+      ]
+    case 'landing-asked':
+      return [`[asked to ${event.how} its branch]`]
     case 'compacted':
       return ['[from here on its model saw a summary in place of the above]']
     case 'cut-off':
@@ -68,6 +75,10 @@ function renderEvent(event: Logged, messages: Map<string | undefined, string>): 
     case 'delivered':
     case 'read':
     case 'adopted':
+    case 'committed':
+    case 'landing-returned':
+    case 'landing-started':
+    case 'landing-ended':
       return []
   }
 }

@@ -1,4 +1,4 @@
-import type { Event, EventOf, Logged } from '../contract/events.ts'
+import { type Event, type EventOf, FORMAT, formatOf, type Logged } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { fold, type Pending, type Session } from '../session/session.ts'
 import { DamagedLog, stampEvents } from './format.ts'
@@ -31,7 +31,9 @@ export class Agent implements Marker {
   }
 
   append(...events: Event[]): void {
-    const logged = stampEvents(events, this.session.seq, Date.now())
+    const { header, format, seq } = this.session
+    const announcement: Event[] = events.some((each) => formatOf(each) > format) ? [{ ...header, format: FORMAT }] : []
+    const logged = stampEvents([...announcement, ...events], seq, Date.now())
     if (!this.damage) this.intactLog().append(logged)
     for (const event of logged) fold(this.session, event)
     this.opening = events[0]?.type === 'turn-started' ? this.opening?.concat(logged) : undefined

@@ -51,8 +51,8 @@ export class Agents {
     return agent
   }
 
-  /** Logs the message that makes a stored agent live again. */
-  reopen(agent: Agent, message: EventOf<'message'>): Agent {
+  /** Logs the message or the landing that makes a stored agent live again. */
+  reopen(agent: Agent, message: EventOf<'message' | 'landing-asked'>): Agent {
     if (this.open.get(agent.id) !== agent) this.store.mark(agent, agent.intactLog())
     this.hold(agent)
     try {

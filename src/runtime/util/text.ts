@@ -15,6 +15,15 @@ export function abridge(text: string, length: number): string {
   return ellipsize(text, length - end.length) + end
 }
 
+/** The first few names, for a note. */
+export function listed(names: readonly string[], most = 10): string {
+  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '')
+}
+
+export function shellQuote(word: string): string {
+  return `'${word.replaceAll("'", `'\\''`)}'`
+}
+
 export function oneLine(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, ' ').trim()
 }

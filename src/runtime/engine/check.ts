@@ -1,0 +1,42 @@
+// Runs a child's `check`, and words a failure for it.
+
+import type { EventOf } from '../contract/events.ts'
+import type { CommandOutcome } from '../contract/sandbox.ts'
+import type { Session } from '../session/session.ts'
+import { quote } from '../util/text.ts'
+import { withoutSecrets } from './diagnostic.ts'
+import { type Slots, whileHolding } from './slots.ts'
+import type { CommandSite } from './worktree-setup.ts'
+
+/** Rejects only if the signal aborts. A test suite is as heavy as an external program, so it takes such a slot. */
+export async function runCheck(command: string, cwd: string, site: CommandSite, slots: Slots): Promise<CommandOutcome> {
+  const { sandboxes, context, sandbox, depth, signal } = site
+  const problem = sandboxes.whyNoCommands({ cwd, sandbox, context })
+  if (problem !== undefined) return { passed: false, output: `It could not run, because ${problem}` }
+  const seconds = context.settings.limits.maxTurnSeconds
+  const { passed, output } = await whileHolding(slots.take('maxExternal', context), signal, () =>
+    sandboxes.run({ command, cwd, sandbox, context, depth, seconds, signal }),
+  )
+  return { passed, output: withoutSecrets(output, context) }
+}
+
+export function describeFailure(command: string, output: string): string[] {
+  return [quote(command), 'The end of its output:', quote(output)]
+}
+
+/** With `feedback` if the failure goes back to the child. */
+export function checkedEvent(
+  { tally }: Session,
+  command: string,
+  outcome: CommandOutcome,
+  maxRounds: number,
+): EventOf<'checked'> {
+  const left = maxRounds - tally.check.rounds
+  if (outcome.passed || left <= 0) return { type: 'checked', ...outcome }
+  const feedback = [
+    '[subagent-check] Your work is not done: this check failed.',
+    ...describeFailure(command, outcome.output),
+    `Mend the cause, without weakening the check, and give your whole answer again. It runs up to ${left} more time(s).`,
+  ]
+  return { type: 'checked', ...outcome, feedback: feedback.join('\n') }
+}

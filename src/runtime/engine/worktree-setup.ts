@@ -1,0 +1,94 @@
+// Makes a fresh clone ready for work: its submodules, filtered files, dependencies and the user's setup command.
+
+import { existsSync } from 'node:fs'
+import type { Worktree } from '../contract/events.ts'
+import type { CommandOutcome, Sandboxes } from '../contract/sandbox.ts'
+import { type Context, isWider, narrower, type Sandbox } from '../contract/settings.ts'
+import { exclude, tidyClone } from '../git/clone.ts'
+import { fieldsOf, type Git, inputOf } from '../git/git.ts'
+import { readRecord, updateRecord } from '../git/record.ts'
+import { readable, untrackedIn } from '../git/stage.ts'
+import { filteredFiles, storedFormNotes } from '../git/stored-form.ts'
+import { checkOutSubmodules } from '../git/submodules.ts'
+import { provide } from '../ready/provide.ts'
+import { listed, shellQuote } from '../util/text.ts'
+
+/** For whom commands run, and what stops them. */
+export interface CommandSite {
+  sandboxes: Sandboxes
+  context: Context
+  sandbox: Sandbox
+  depth: number
+  signal: AbortSignal
+}
+
+/** At the top of a worktree, where even a read-only child's setup must write. */
+async function runAtTop(path: string, command: string, site: CommandSite): Promise<CommandOutcome> {
+  const { sandboxes, context, depth, signal } = site
+  const wanted = isWider(site.sandbox, 'workspace-write') ? site.sandbox : 'workspace-write'
+  const scope = { cwd: path, sandbox: narrower(context.settings.sandbox, wanted), context }
+  const problem = sandboxes.whyNoCommands(scope)
+  if (problem !== undefined) return { passed: false, output: `No command can run, because ${problem}` }
+  // It counts towards the silence of the turn that waits for it.
+  const seconds = context.settings.limits.maxSilentSeconds / 2
+  return sandboxes.run({ ...scope, command, depth, seconds, signal }).finally(() => tidyClone(path))
+}
+
+/** For git commands that run a filter of the repository, which never gets full access. */
+export function runFilter(path: string, command: string, site: CommandSite): Promise<CommandOutcome> {
+  return runAtTop(path, command, { ...site, sandbox: 'workspace-write' })
+}
+
+async function smudge(git: Git, path: string, site: CommandSite): Promise<string[]> {
+  const filtered = await filteredFiles(git)
+  const files = [...filtered].filter(([, name]) => git.filters.smudging.includes(name)).map(([file]) => file)
+  const notes = storedFormNotes(path, [...filtered.keys()])
+  if (files.length === 0) return notes
+  const names = files.map(shellQuote).join(' ')
+  // Git skips a file that looks up to date.
+  const { passed, output } = await runFilter(path, `rm -f -- ${names}; git checkout-index -u -- ${names}`, site)
+  if (passed) return notes
+  await git(['checkout-index', '-fu', '-z', '--stdin'], inputOf(files))
+  return [
+    ...notes,
+    `The repository's git filter failed, so these files are as git stores them: ${listed(files)}.\n${output}`,
+  ]
+}
+
+/** What the command leaves is no more the child's work than its dependencies are. */
+async function runSetup(git: Git, path: string, site: CommandSite): Promise<{ provided: string[]; notes: string[] }> {
+  const { setup } = site.context.settings.worktree
+  if (setup === undefined) return { provided: [], notes: [] }
+  const { passed, output } = await runAtTop(path, setup, site)
+  const status = await git(['status', '--porcelain', '-z', '--no-renames', '-uno', '--ignore-submodules=all'])
+  const edited = fieldsOf(status).map((line) => line.slice(3))
+  if (edited.length > 0) await git(['read-tree', '--reset', '-u', 'HEAD'])
+  const left = await untrackedIn(git, path, '--directory', '--no-empty-directory')
+  return {
+    provided: left.map((name) => readable(name).replace(/\/$/, '')),
+    notes: [
+      ...(passed ? [] : [`worktree.setup in ${site.context.settingsFile} failed:\n${output}`]),
+      ...(edited.length > 0 ? [`worktree.setup changed tracked files, which were restored: ${listed(edited)}.`] : []),
+    ],
+  }
+}
+
+function addProvided(path: string, more: string[]): void {
+  if (more.length === 0) return
+  exclude(path, more)
+  updateRecord(path, ({ provided }) => ({ provided: [...provided, ...more] }))
+}
+
+/** Its dependencies come from the first of `source`, the parent's checkout and the user's that is still there. */
+export async function makeReady(git: Git, { path, source, checkout }: Worktree, site: CommandSite): Promise<void> {
+  const { context, signal } = site
+  const origin = readRecord(path)?.origin ?? path
+  const from =
+    [source, checkout].find((each) => each && existsSync(each) && readRecord(each)?.isReady !== false) ?? origin
+  const missing = [...(await checkOutSubmodules(git, path, origin, context.env)), ...(await smudge(git, path, site))]
+  const dependencies = await provide({ path, source: from, context, signal })
+  addProvided(path, dependencies.provided)
+  const setup = await runSetup(git, path, site)
+  addProvided(path, setup.provided)
+  updateRecord(path, () => ({ isReady: true, notes: [...missing, ...dependencies.notes, ...setup.notes] }))
+}

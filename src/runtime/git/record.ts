@@ -1,0 +1,44 @@
+// What we know of a clone. It lies beside the git directory, where no child can write.
+
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import * as z from 'zod'
+import { parseJson } from '../util/lines.ts'
+import { cloneFolderOf } from './layout.ts'
+
+const cloneRecord = z.object({
+  /** The user's git directory, checkout and LFS store, however deep the agent is. */
+  repository: z.string(),
+  origin: z.string(),
+  lfs: z.string(),
+  /** False while it is made or removed. It then holds no work. */
+  isReady: z.boolean(),
+  /** The commits that the clone and the branch in the user's repository have agreed on. */
+  published: z.array(z.string()),
+  /** Untracked paths that are ours and not the child's work. */
+  provided: z.array(z.string()),
+  /** What could not be provided. */
+  notes: z.array(z.string()),
+})
+export type CloneRecord = z.infer<typeof cloneRecord>
+
+function fileOf(worktree: string): string {
+  return join(cloneFolderOf(worktree), 'clone.json')
+}
+
+/** Nothing for a folder that is not one of our clones. */
+export function readRecord(worktree: string): CloneRecord | undefined {
+  const file = fileOf(worktree)
+  return existsSync(file) ? cloneRecord.parse(parseJson(readFileSync(file, 'utf8'))) : undefined
+}
+
+export function writeRecord(worktree: string, record: CloneRecord): void {
+  const file = fileOf(worktree)
+  writeFileSync(`${file}.new`, JSON.stringify(record), { flush: true })
+  renameSync(`${file}.new`, file)
+}
+
+export function updateRecord(worktree: string, change: (record: CloneRecord) => Partial<CloneRecord>): void {
+  const record = readRecord(worktree)
+  if (record) writeRecord(worktree, { ...record, ...change(record) })
+}

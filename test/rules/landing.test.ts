@@ -1,0 +1,325 @@
+import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { basename, dirname, join } from 'node:path'
+import { expect, test } from 'vitest'
+import { repository, writes } from './repository.ts'
+import { calling, plays, refusal } from './stage.ts'
+
+type Repository = Awaited<ReturnType<typeof repository>>
+
+/** A check that passes in a child's worktree, and on a merged result waits until the test lets it go. */
+function gatedCheck(s: Repository) {
+  const open = join(s.world.root, 'open')
+  const waiting = () =>
+    readdirSync(join(s.world.dataDir, 'worktrees')).filter((name) =>
+      existsSync(join(s.world.dataDir, 'worktrees', name, 'waiting')),
+    )
+  return {
+    check: `[[ $PWD != *-landing ]] || { touch waiting; until [ -e ${open} ]; do sleep 0.02; done; }`,
+    waiting,
+    reached: () => expect.poll(waiting, { timeout: 20_000 }).toHaveLength(1),
+    open: () => writeFileSync(open, ''),
+  }
+}
+
+test("a landing moves the parent's branch and files, keeps its other edits, and leaves only the diff", async () => {
+  const s = await repository({ 'a.txt': 'base\n', 'mine.txt': 'base', 'staged.txt': 'base' })
+  const [first, second] = [
+    await s.apart({ 'a.txt': 'new\n' }),
+    await s.apart({ 'b.txt': 'b' }, { check: 'test -f b.txt' }),
+  ]
+  for (const name of ['mine.txt', 'staged.txt', 'draft.txt']) s.world.write(name, 'edit')
+  s.git('add', 'staged.txt')
+  const status = s.git('status', '--porcelain')
+
+  const outcomes = [await s.runtime.land(first.agent_id), await s.runtime.land(second.agent_id)]
+
+  expect(outcomes).toMatchObject([
+    { landed: true, commit: s.git('rev-parse', 'main^'), into: 'main' },
+    { landed: true, commit: s.git('rev-parse', 'main'), check: { passed: true } },
+  ])
+  expect([s.read('a.txt'), s.read('b.txt'), s.git('status', '--porcelain'), s.leftovers()]).toEqual([
+    'new\n',
+    'b',
+    status,
+    [],
+  ])
+  expect(await s.diff(first.agent_id)).toContain('-base\n+new\n')
+  await expect(s.runtime.land(first.agent_id)).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'has landed'))
+})
+
+test('a squash is one commit, and a message names the commit of either kind', async () => {
+  const s = await repository({ 'a.txt': '' })
+  const twice = (name: string) =>
+    s.apart((cwd) => [s.commit({ [name]: '1' }, cwd, 'One'), s.commit({ [name]: '2' }, cwd, 'Two')], { label: 'Label' })
+  const last = () => [s.git('log', '-1', '--format=%B'), s.git('log', '-1', '--format=%p').split(' ').length]
+
+  await s.runtime.land((await twice('b')).agent_id, { how: 'squash' })
+  expect(last()).toEqual(['Label\n\n* One\n* Two', 1])
+  await s.runtime.land((await twice('c')).agent_id, { how: 'squash', message: '--amend $(x)\n\n# kept' })
+  expect(last()).toEqual(['--amend $(x)\n\n# kept', 1])
+  await s.runtime.land((await twice('d')).agent_id, { message: 'Mine' })
+  expect(last()).toEqual(['Mine', 2])
+})
+
+test('a discard deletes the work, and its diff outlives its commits', async () => {
+  const s = await repository({ 'a.txt': '' })
+  const before = s.state()
+  const { agent_id: id } = await s.apart({ 'b.txt': 'pelican' })
+
+  expect(await s.runtime.land(id, { how: 'discard' })).toMatchObject({ landed: false, discarded: true })
+  s.git('gc', '--prune=now')
+
+  expect([s.state(), s.leftovers(), await s.diff(id)]).toEqual([before, [], expect.stringContaining('+pelican')])
+  await expect(s.begin('x', { base: id })).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'discarded'))
+})
+
+test("a landed child keeps its answer, and goes on from the parent's commit", async () => {
+  const s = await repository({ 'a.txt': '' }, { script: plays({ one: [writes('one', '')], two: [writes('two', '')] }) })
+  const { agent_id: id, output } = await s.run('one', { worktree: true })
+  s.commit({ upstream: '' })
+  await s.runtime.land(id, { how: 'squash' })
+  expect(s.logged(id, 'settled').at(-1)?.notice).toMatchObject({ output, stop_reason: 'completed' })
+
+  const { changed_files, branch } = await s.ask(id, 'two')
+
+  expect([changed_files, s.git('rev-parse', `${branch}^`)]).toEqual([['two'], s.git('rev-parse', 'main')])
+  expect(await s.diff(id)).toMatch(/^added two .*\n\n/)
+})
+
+test('a conflict, or a check that fails only on the merged result, is named and changes nothing', async () => {
+  const s = await repository({ 'a.txt': 'base\n' })
+  const clashing = await s.apart({ 'a.txt': 'child\n' })
+  const failing = await s.apart({ 'b.txt': '' }, { check: 'cat a.txt; grep -q base a.txt' })
+  s.commit({ 'a.txt': 'parent\n' })
+  const before = [s.state(), s.leftovers(), s.git('for-each-ref')]
+
+  expect(await s.runtime.land(clashing.agent_id)).toMatchObject({
+    landed: false,
+    conflicts: ['a.txt'],
+    reason: expect.stringContaining('resolve'),
+  })
+  expect(await s.runtime.land(failing.agent_id)).toMatchObject({
+    landed: false,
+    check: { passed: false, output: expect.stringContaining('parent') },
+  })
+  expect([s.state(), s.leftovers(), s.git('for-each-ref')]).toEqual(before)
+})
+
+test('with resolve, children with no shell mend their conflicts one after another, and all land', async () => {
+  const script = ({ task, input, results }) => {
+    if (!input.startsWith('[subagent-landing]')) return results.length > 0 ? 'done' : writes('a.txt', `${task}\n`)
+    const names = [...new Set<string>(results[0]?.match(/child-\d/g))].sort()
+    return (
+      [calling('read_file', { path: 'a.txt' }), writes('a.txt', `${names.join(' ')}\n`)][results.length] ?? 'mended'
+    )
+  }
+  const s = await repository({ 'a.txt': 'base\n' }, { script, settings: { limits: { maxCheckRounds: 1 } } })
+  const children = await Promise.all(
+    [1, 2, 3].map((n) => s.run(`child-${n}`, { worktree: true, denyTools: ['shell'] })),
+  )
+
+  const outcomes = await Promise.all(children.map(({ agent_id }) => s.runtime.land(agent_id, { resolve: true })))
+
+  expect(outcomes.map(({ landed }) => landed)).toEqual([true, true, true])
+  expect([s.read('a.txt'), s.git('status', '--porcelain'), s.leftovers()]).toEqual([
+    'child-1 child-2 child-3\n',
+    '',
+    [],
+  ])
+})
+
+test('with resolve, a check that fails on the merged result goes to the child with the merge in its worktree', async () => {
+  const script = ({ input, results }) =>
+    results.length > 0 ? 'done' : writes('copy', input.startsWith('[subagent-landing]') ? 'v2' : 'v1')
+  const s = await repository({ original: 'v1' }, { script })
+  const { agent_id } = await s.run('x', { worktree: true, check: 'cmp original copy' })
+  s.commit({ original: 'v2' })
+
+  expect(await s.runtime.land(agent_id, { resolve: true })).toMatchObject({
+    landed: true,
+    check: { passed: true, rounds: 2 },
+  })
+  expect(s.read('copy')).toBe('v2')
+})
+
+test('a child that does not mend its conflict lands nothing', async () => {
+  const s = await repository({ 'a.txt': 'base\n' })
+  const { agent_id } = await s.apart({ 'a.txt': 'child\n' })
+  s.commit({ 'a.txt': 'parent\n' })
+  const before = s.state()
+
+  const outcome = await s.runtime.land(agent_id, { resolve: true })
+
+  expect(outcome).toMatchObject({
+    landed: false,
+    conflicts: ['a.txt'],
+    reason: expect.stringContaining('conflict markers'),
+  })
+  expect(s.state()).toEqual(before)
+})
+
+test.for(['edited', 'staged', 'deleted', 'untracked', 'ignored', 'folder/below'])(
+  "a landing never overwrites the parent's %s file",
+  async (name) => {
+    const s = await repository({ edited: '', staged: '', deleted: '', 'z.txt': '' })
+    const { agent_id } = await s.apart({ [name]: 'child', 'z.txt': 'child' })
+    s.world.write('.git/info/exclude', 'ignored\nfolder\n')
+    if (name === 'deleted') rmSync(join(s.world.workspace, name))
+    else s.world.write(name.replace('/below', ''), 'mine')
+    if (name === 'staged') s.git('add', name)
+    const before = s.state()
+
+    expect(await s.runtime.land(agent_id)).toMatchObject({
+      landed: false,
+      reason: expect.stringContaining(name.replace('/below', '')),
+    })
+    expect(s.state()).toEqual(before)
+    if (name !== 'deleted') expect(s.read(name.replace('/below', ''))).toBe('mine')
+  },
+)
+
+test.for(['.mcp.json', 'deep/.claude/settings.json', 'bare/HEAD'])(
+  'a branch that changes %s does not land, even with full access',
+  async (name) => {
+    const s = await repository({ 'a.txt': '' }, { settings: { sandbox: 'full-access' } })
+    const before = s.state()
+    const { agent_id } = await s.apart({ [name]: 'x', 'bare/objects/x': '', 'bare/refs/x': '' })
+
+    expect(await s.runtime.land(agent_id)).toMatchObject({
+      landed: false,
+      reason: expect.stringMatching(new RegExp(`${name}.*protected`)),
+    })
+    expect(s.state()).toEqual(before)
+  },
+)
+
+test('landings of one repository queue, and one whose parent moved during its check is merged and checked again', async () => {
+  const s = await repository({ 'a.txt': '' })
+  const gate = gatedCheck(s)
+  const children = [
+    await s.apart({ one: '' }, { check: gate.check }),
+    await s.apart({ two: '' }, { check: gate.check }),
+  ]
+
+  const landings = children.map(({ agent_id }) => s.runtime.land(agent_id))
+  await gate.reached()
+  s.commit({ mine: '' })
+  expect(gate.waiting()).toHaveLength(1)
+  await expect(s.runtime.land(children[0]!.agent_id)).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'being landed'))
+  gate.open()
+
+  expect(await Promise.all(landings)).toMatchObject([{ landed: true }, { landed: true }])
+  expect([s.git('ls-files'), s.git('status', '--porcelain')]).toEqual(['a.txt\nmine\none\ntwo', ''])
+})
+
+test('an edit that the user makes during the check is not overwritten, and an interrupt stops a landing', async () => {
+  const s = await repository({ 'a.txt': '' })
+  const gate = gatedCheck(s)
+  const { agent_id: id } = await s.apart({ 'a.txt': 'child' }, { check: gate.check })
+
+  const stopped = s.runtime.land(id)
+  await gate.reached()
+  await s.runtime.interrupt(id)
+  expect(await stopped).toMatchObject({ landed: false, reason: expect.stringContaining('stopped') })
+
+  const late = s.runtime.land(id)
+  await gate.reached()
+  s.world.write('a.txt', 'mine')
+  gate.open()
+  expect([await late, s.read('a.txt')]).toMatchObject([{ landed: false, conflicts: ['a.txt'] }, 'mine'])
+})
+
+test('a landing that cannot be done is refused by name', async () => {
+  const s = await repository({ 'a.txt': '' })
+  const refused = (id: string, options: object, code: string, word: string) =>
+    expect(s.runtime.land(id, options)).rejects.toMatchObject(refusal(code, word))
+  const { agent_id: id } = await s.apart({ 'b.txt': '' })
+
+  await refused((await s.hold('busy', { worktree: true })).id, {}, 'INVALID_ARGUMENT', 'is running')
+  await refused((await s.run('in place')).agent_id, {}, 'INVALID_ARGUMENT', 'no worktree')
+  await refused((await s.apart({})).agent_id, {}, 'INVALID_ARGUMENT', 'changed nothing')
+  await refused(id, { how: 'discard', message: 'x' }, 'INVALID_ARGUMENT', 'Leave out message')
+  s.setSettings({ sandbox: 'read-only' })
+  await refused(id, {}, 'UNAUTHORIZED', 'read-only')
+  await refused(id, { how: 'discard' }, 'UNAUTHORIZED', 'read-only')
+})
+
+test("a child lands its own child's branch in its worktree, beside its uncommitted work, and not in the user's checkout", async () => {
+  const script = (request) => {
+    const id = /sa_\w+/.exec(request.results[1] ?? '')?.[0]
+    const lead = [
+      writes('lead.txt', ''),
+      calling('subagent', { prompt: 'help', worktree: true }),
+      calling('land_agent', { agent_id: id }),
+    ]
+    return plays({ lead, help: [writes('help.txt', '')] })(request)
+  }
+  const s = await repository({ 'a.txt': '' }, { script })
+
+  const { agent_id, changed_files } = await s.run('lead', { worktree: true })
+
+  expect([changed_files, s.git('ls-files')]).toEqual([['help.txt', 'lead.txt'], 'a.txt'])
+  await s.runtime.land(agent_id)
+  expect([s.git('ls-files'), s.leftovers()]).toEqual(['a.txt\nhelp.txt\nlead.txt', []])
+})
+
+test('an agent lands nothing outside the folder in which it may write, or without a tool that writes', async () => {
+  const s = await repository({ 'top.txt': '', 'sub/a.txt': '' })
+  async function landingBy(name: string, more: object) {
+    const lead = await s.hold(name, more)
+    const { agent_id } = await lead.call('subagent', {
+      prompt: `hold for ${name}`,
+      worktree: true,
+      run_in_background: true,
+    })
+    const helper = await s.puppet.held(`hold for ${name}`)
+    s.world.write(join(s.worktreeOf(agent_id).path, 'top.txt'), 'x')
+    helper.finish()
+    await lead.call('wait_agent')
+    return s.runtime.land(agent_id, { parent: lead.id })
+  }
+
+  expect(await landingBy('narrow', { cwd: 'sub' })).toMatchObject({
+    landed: false,
+    reason: expect.stringMatching(/top\.txt.*outside/),
+  })
+  await expect(landingBy('filtered', { tools: ['subagent', 'wait_agent', 'land_agent'] })).rejects.toMatchObject(
+    refusal('UNAUTHORIZED', 'no tool that writes'),
+  )
+})
+
+/** Lands a child, then puts the log back to where the landing had started, as a crash there would leave it. */
+async function cutOffLanding(s: Repository, undo: (from: string) => void) {
+  const from = s.git('rev-parse', 'HEAD')
+  const { agent_id: id, branch } = await s.apart({ 'a.txt': 'new', 'b.txt': 'new', 'added.txt': 'new' })
+  const { commit } = await s.runtime.land(id)
+  await s.runtime.close()
+  const log = s.world.logOf(id)
+  const lines = readFileSync(log, 'utf8').split('\n')
+  writeFileSync(log, lines.slice(0, lines.findIndex((line) => line.includes('"landing-started"')) + 1).join('\n'))
+  appendFileSync(log, '\n')
+  writeFileSync(join(s.world.dataDir, 'open', `${basename(dirname(dirname(log)))}.${id}`), '')
+  s.git('branch', `${branch}`, `${commit}`)
+  undo(from)
+  await s.restart()
+  await expect.poll(() => s.logged(id, 'landing-ended'), { timeout: 25_000 }).toHaveLength(1)
+  return s.logged(id, 'landing-ended')[0]!.outcome
+}
+
+test('after a crash, a landing whose branch had moved has happened, and is cleared away', async () => {
+  const s = await repository({ 'a.txt': 'old', 'b.txt': 'old' })
+
+  expect(await cutOffLanding(s, () => {})).toMatchObject({ landed: true })
+  expect([s.read('a.txt'), s.git('status', '--porcelain'), s.leftovers()]).toEqual(['new', '', []])
+})
+
+test("after a crash half way through the files, they are taken back, but for the user's own edit", async () => {
+  const s = await repository({ 'a.txt': 'old', 'b.txt': 'old' })
+
+  const outcome = await cutOffLanding(s, (from) => {
+    s.git('reset', '--mixed', from)
+    s.world.write('b.txt', 'mine')
+  })
+
+  expect([outcome.landed, s.git('status', '--porcelain'), s.read('b.txt')]).toEqual([false, 'M b.txt', 'mine'])
+})
