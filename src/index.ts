@@ -6,9 +6,9 @@ import type { SettingsInput } from './runtime/contract/settings.ts'
 import { libraryOf, type PluginRuntime } from './runtime/library.ts'
 import { VERSION } from './runtime/util/version.ts'
 
-export type { ChangedFile, LandOptions, Row, Service, Status } from './runtime/contract/api.ts'
+export type { LandOptions, Row, Service, Status } from './runtime/contract/api.ts'
 export { type ErrorCode, Refusal } from './runtime/contract/errors.ts'
-export type { Descriptor, Entry, Fact, Part } from './runtime/contract/events.ts'
+export type { ChangedFile, Descriptor, Entry, Fact, Part } from './runtime/contract/events.ts'
 export type { AgentId, MessageId, NoticeId } from './runtime/contract/ids.ts'
 export type {
   Check,

@@ -2,7 +2,8 @@
 
 import { setTimeout } from 'node:timers/promises'
 import type { Logged, Part } from '../runtime/contract/events.ts'
-import type { StopReason } from '../runtime/contract/notice.ts'
+import type { Landing, StopReason } from '../runtime/contract/notice.ts'
+import { headlineOf, isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
 import type { AdminService } from './admin.ts'
 import type { Style, Text } from './output.ts'
@@ -43,6 +44,11 @@ function describePart(part: Part): Description[] {
   return skipUnknown(part)
 }
 
+function describeLanding(outcome: Landing): Description {
+  const what = [headlineOf(outcome), outcome.reason].filter(Boolean).join(': ')
+  return [isFailedLanding(outcome) ? 'red' : 'green', 'ends', what]
+}
+
 function describe(event: Logged): Description[] {
   switch (event.type) {
     case 'descriptor':
@@ -60,7 +66,18 @@ function describe(event: Logged): Description[] {
     case 'interrupted':
       return [['yellow', 'is stopped', event.diagnostic]]
     case 'settled':
-      return [[styleOf(event.notice.stop_reason), 'ends', event.notice.stop_reason]]
+      // Beside a landing, the stop reason is that of the child's last turn, and would read as the landing's.
+      return event.notice.landing ? [] : [[styleOf(event.notice.stop_reason), 'ends', event.notice.stop_reason]]
+    case 'checked': {
+      const lastLine = event.output.trimEnd().split('\n').at(-1) ?? ''
+      return [event.passed ? ['green', 'passes its check', lastLine] : ['red', 'fails its check', lastLine]]
+    }
+    case 'landing-asked':
+      return [['dim', 'is to land', `(${event.how})`]]
+    case 'landing-returned':
+      return [['yellow', 'must mend', event.outcome.reason ?? '']]
+    case 'landing-ended':
+      return [describeLanding(event.outcome)]
     case 'header':
     case 'rights':
     case 'seed':
@@ -77,12 +94,8 @@ function describe(event: Logged): Description[] {
     case 'delivered':
     case 'read':
     case 'adopted':
-    case 'checked':
     case 'committed':
-    case 'landing-asked':
-    case 'landing-returned':
     case 'landing-started':
-    case 'landing-ended':
       return []
   }
   return skipUnknown(event)

@@ -1,12 +1,7 @@
 import type { Command } from 'commander'
 import type { Service } from '../runtime/contract/api.ts'
-import {
-  isFailedLanding,
-  isSettlement,
-  type Notice,
-  renderNotice,
-  type Settlement,
-} from '../runtime/contract/notice.ts'
+import { isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
+import { isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { IS_LIVE } from './agent-status.ts'
 import { addCommand, asRoot, ctrlC, decimalNumber, type JsonOption, resolveId } from './command.ts'
 import { markRead, waitForSettlements } from './outcome.ts'

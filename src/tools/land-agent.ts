@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { landOptions } from '../runtime/contract/api.ts'
-import { isFailedLanding, landing, landingOutcomeOf, renderLandingOutcome } from '../runtime/contract/notice.ts'
+import { landing, landingOutcomeOf, renderLandingOutcome } from '../runtime/contract/notice.ts'
+import { isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool, type ResultBody } from './definition.ts'
 import { waitForChild } from './receipt.ts'
@@ -25,6 +26,7 @@ export const landAgent = defineTool({
   output: {
     agent_id: z.string(),
     ...landing.shape,
+    output: z.string().optional(),
     running: z.boolean().optional(),
     notes: z.array(z.string()).optional(),
     truncated: z.boolean().optional(),

@@ -7,8 +7,8 @@ import { SERVER } from '../support/mcp-host.ts'
 import type { World } from '../support/world.ts'
 
 /** The built `ui` command, called as its page calls it. It ends with the test. */
-export async function startUi(world: World, args: string[] = []) {
-  const child = spawn(process.execPath, [SERVER, 'ui', '--json', ...args], {
+export async function startUi(world: World, args: string[] = [], entry = SERVER) {
+  const child = spawn(process.execPath, [entry, 'ui', '--json', ...args], {
     cwd: world.workspace,
     env: world.env,
     stdio: ['ignore', 'pipe', 'inherit'],

@@ -2,7 +2,7 @@
 
 import * as z from 'zod'
 import type { Logged, Part } from '../../runtime/contract/events.ts'
-import { type Notice, type Report, type Settlement, type StopReason } from '../../runtime/contract/notice.ts'
+import type { Landing, Notice, Report, Settlement, StopReason } from '../../runtime/contract/notice.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { head } from '../../runtime/util/text.ts'
 import { skipUnknown } from '../skip-unknown.ts'
@@ -15,6 +15,9 @@ type Content =
   | { kind: 'words' | 'reasoning' | 'structured' | 'denied' | 'remark'; text: string }
   | { kind: 'call'; id: string; name: string; gist: string; fields: [name: string, value: string][] }
   | { kind: 'result'; id: string; name: string; text: string; isError?: boolean }
+  | { kind: 'checked'; passed: boolean; output: string }
+  /** A try at landing that went back to the child. The last try is in the settlement. */
+  | { kind: 'returned'; landing: Landing }
   | { kind: 'ended'; stopReason: StopReason; diagnostic?: string }
   /** `own` is true if this agent sent the notice, and false if it received it from a child. */
   | { kind: 'report'; notice: Report; own: boolean }
@@ -104,6 +107,20 @@ function contentOf(event: Logged): Content[] {
       return [{ kind: 'delivered', noticeIds: event.notices }]
     case 'changed':
       return [{ kind: 'changed', files: event.files }]
+    case 'checked':
+      return [{ kind: 'checked', passed: event.passed, output: event.output }]
+    case 'landing-asked':
+      return [
+        {
+          kind: 'remark',
+          text: `Asked to ${event.how} its branch${event.resolve ? ', and to resolve what stands in the way' : ''}.`,
+        },
+      ]
+    case 'landing-returned':
+      return [{ kind: 'returned', landing: event.outcome }]
+    case 'committed':
+    case 'landing-started':
+    case 'landing-ended':
     case 'header':
     case 'descriptor':
     case 'rights':
@@ -113,12 +130,6 @@ function contentOf(event: Logged): Content[] {
     case 'interrupted':
     case 'read':
     case 'adopted':
-    case 'checked':
-    case 'committed':
-    case 'landing-asked':
-    case 'landing-returned':
-    case 'landing-started':
-    case 'landing-ended':
       return []
   }
   return skipUnknown(event)

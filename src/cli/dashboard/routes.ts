@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { type Replies, requests, type Service } from '../../runtime/contract/api.ts'
 import { parseArguments } from '../../runtime/contract/errors.ts'
 import { type Item, itemsOf } from './items.ts'
+import { filesOf, type ShownFile } from './patch.ts'
 
 const DIFF_CHARS = 500_000
 
@@ -18,7 +19,7 @@ export type RouteInputs = { [Name in keyof typeof inputs]: z.infer<(typeof input
 
 export interface RouteOutputs extends Pick<Replies, 'survey' | 'send' | 'interrupt'> {
   transcript: { items: Item[]; offset: number }
-  diff: { text: string; cut: boolean }
+  diff: { files: ShownFile[]; cut: boolean }
   shown: null
 }
 
@@ -36,8 +37,8 @@ export function routesOf(service: Service): {
     },
     async diff(input) {
       const { agentId } = parseArguments(inputs.diff, input)
-      const { text, length } = await service.read({ agentId, view: 'diff', offset: 0, limit: DIFF_CHARS })
-      return { text, cut: text.length < length }
+      const { text, length, files } = await service.read({ agentId, view: 'diff', offset: 0, limit: DIFF_CHARS })
+      return { files: filesOf(text, files), cut: text.length < length }
     },
     async shown(input) {
       const { agentId, noticeIds } = parseArguments(inputs.shown, input)

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { abridge, ellipsize, head, largest, oneLine, quote } from '../util/text.ts'
+import { headlineOf, verdictOf } from './verdicts.ts'
 
 export const stopReason = z.enum(['completed', 'aborted', 'error', 'max-tokens', 'refusal', 'limit'])
 export type StopReason = z.infer<typeof stopReason>
@@ -76,6 +77,8 @@ export const settlement = z.object({
   branch: z.string().optional(),
   check: check.optional(),
   landing: landing.optional(),
+  /** It only landed, so its outcome and its `check` are those of the settlement before. */
+  repeated: z.literal(true).optional(),
   notes: z.array(z.string()).optional(),
 })
 export type Settlement = z.infer<typeof settlement>
@@ -86,12 +89,14 @@ export function isSettlement(notice: Notice): notice is Settlement {
   return notice.source === 'subagent-settled'
 }
 
-/** What asking for a landing is answered with: its settlement, without the answer that the child gave before. */
-export type LandingOutcome = Landing & Pick<Settlement, 'agent_id' | 'notes' | 'truncated'>
+/** What asking for a landing is answered with: its settlement, with an `output` only if the child has said something new. */
+export type LandingOutcome = Landing & Pick<Settlement, 'agent_id' | 'notes' | 'truncated'> & { output?: string }
 
 export function landingOutcomeOf({
   agent_id,
   landing: ended,
+  output,
+  repeated,
   diagnostic,
   notes,
   truncated,
@@ -100,13 +105,10 @@ export function landingOutcomeOf({
   return {
     agent_id,
     ...(ended ?? { landed: false, reason: unknown }),
+    ...(!repeated && output !== '' && { output }),
     ...(notes && { notes }),
     ...(truncated && { truncated }),
   }
-}
-
-export function isFailedLanding({ landed, discarded }: Landing): boolean {
-  return !landed && !discarded
 }
 
 function renderOutcome(
@@ -124,20 +126,10 @@ function renderList(title: string, items: readonly string[] | undefined): string
   return items?.length ? [`${title}:`, quote(items.join('\n'))] : []
 }
 
-export function verdictOf({ passed, rounds }: Check): string {
-  if (rounds === 0) return 'never ran'
-  return `${passed ? 'passed' : 'failed'}${rounds > 1 ? ` (run ${rounds} times)` : ''}`
-}
-
 function renderCheck(title: string, ran: Check | undefined): string[] {
   if (!ran) return []
   const output = ran.output.trimEnd()
   return [`${title} ${verdictOf(ran)}:`, quote(ran.command), ...(output ? ['Its output ends:', quote(output)] : [])]
-}
-
-export function headlineOf({ landed, discarded, commit, into }: Landing): string {
-  if (!landed) return discarded ? 'Discarded' : 'Not landed'
-  return `Landed${into === undefined ? '' : ` on ${JSON.stringify(oneLine(into))}`}${commit ? ` as ${oneLine(commit)}` : ''}`
 }
 
 /** The reason is quoted too, since it may name files that a child made. */
@@ -149,15 +141,16 @@ export function renderLanding(ended: Landing): string[] {
   ]
 }
 
-export function renderLandingOutcome({ agent_id, notes, truncated, ...ended }: LandingOutcome): string {
+export function renderLandingOutcome({ agent_id, output, notes, truncated, ...ended }: LandingOutcome): string {
+  const said = output === undefined ? [] : ['Meanwhile it answered:', quote(output)]
   const cut = truncated ? ['Truncated to fit. read_agent pages all of it with view "transcript".'] : []
-  return `${agent_id}: ${[...renderLanding(ended), ...renderList('Notes', notes), ...cut].join('\n')}`
+  return `${agent_id}: ${[...renderLanding(ended), ...said, ...renderList('Notes', notes), ...cut].join('\n')}`
 }
 
 /** What a settlement says besides its turns' outcomes. */
 export function renderEffects(notice: Settlement): string[] {
   return [
-    ...renderCheck('Check', notice.check),
+    ...renderCheck('Check', notice.repeated ? undefined : notice.check),
     ...(notice.landing ? renderLanding(notice.landing) : []),
     ...(notice.branch === undefined ? [] : [`Branch: ${oneLine(notice.branch)}`]),
     ...renderList('Changed files', notice.changed_files),
@@ -190,6 +183,12 @@ export function describeSettlement(notice: Settlement, ifEmpty: string[]): { hea
 }
 
 function renderSettlement(notice: Settlement): string[] {
+  // "ended: completed" would be read as the landing's outcome.
+  if (notice.repeated)
+    return [
+      `[subagent-settled] ${notice.agent_id} ${JSON.stringify(notice.label)} ended its landing`,
+      ...renderEffects(notice),
+    ]
   const { headline, details } = describeSettlement(notice, ['(no output)'])
   return [`[subagent-settled] ${headline}`, ...details]
 }

@@ -89,6 +89,7 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
     ...(committed?.branch !== undefined && { branch: committed.branch }),
     ...(check && { check }),
     ...(tally.landing && { landing: tally.landing }),
+    ...(tally.landing && tally.turns.length === 0 && { repeated: true as const }),
     ...(notes.length > 0 && { notes }),
   }
 }

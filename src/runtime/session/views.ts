@@ -6,7 +6,7 @@ import { oneLine, quote } from '../util/text.ts'
 export function answerOf(settlement: Settlement): string {
   const { output, structured, diagnostic, earlier_turns: earlier } = settlement
   const [lone, second] = [output, JSON.stringify(structured)].filter(Boolean)
-  return lone && !second && !diagnostic && !earlier ? lone : renderNotice(settlement)
+  return lone && !second && !diagnostic && !earlier ? lone : renderNotice({ ...settlement, repeated: undefined })
 }
 
 /** A tool's name is the model's text, and may be any string. */

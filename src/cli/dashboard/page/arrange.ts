@@ -55,6 +55,8 @@ export function arrangeBlocks(items: Item[]): Block[] {
       case 'denied':
       case 'remark':
       case 'report':
+      case 'checked':
+      case 'returned':
         blocks.push(item)
         break
       default:

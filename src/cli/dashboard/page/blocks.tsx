@@ -2,6 +2,8 @@
 
 import type { ComponentChildren, VNode } from 'preact'
 import { useState } from 'preact/hooks'
+import type { Check, Landing } from '../../../runtime/contract/notice.ts'
+import { headlineOf, isFailedLanding, verdictOf } from '../../../runtime/contract/verdicts.ts'
 import { ellipsize, head, oneLine } from '../../../runtime/util/text.ts'
 import { type AgentTree, toneOf } from './agent-tree.ts'
 import type { Block, ItemOf } from './arrange.ts'
@@ -109,7 +111,41 @@ function ToolCall({ block }: { block: Extract<Block, { kind: 'call' }> }): VNode
   )
 }
 
+function CheckRow({ name, check }: { name: string; check: Check }): VNode {
+  return (
+    <Collapsible
+      className={`check${check.passed ? '' : ' failed'}`}
+      summary={<SummaryLine name={name} text={check.command} note={verdictOf(check)} />}
+    >
+      <Text text={`$ ${check.command}\n${check.output}`} className="code result" />
+    </Collapsible>
+  )
+}
+
+function ListRow({ name, list }: { name: string; list: string[] }): VNode {
+  return (
+    <Collapsible
+      className="list"
+      summary={<SummaryLine name={name} text={list.join(', ')} note={formatExact(list.length)} />}
+    >
+      <Text text={list.join('\n')} className="code" />
+    </Collapsible>
+  )
+}
+
+function LandingDetails({ landing: { reason, conflicts, check } }: { landing: Landing }): VNode {
+  return (
+    <>
+      {reason && <Text text={reason} />}
+      {conflicts && <ListRow name="Conflicts" list={conflicts} />}
+      {check && <CheckRow name="Check of the merge" check={check} />}
+    </>
+  )
+}
+
 function SettlementCard({ block: { notice, own, at }, ...links }: LinkProps & { block: ItemOf<'settlement'> }): VNode {
+  const { landing, check } = notice
+  const tone = landing ? (isFailedLanding(landing) ? 'failed' : 'completed') : toneOf(notice.stop_reason)
   const lists = { 'Changed files': notice.changed_files, Denied: notice.denied, Notes: notice.notes }
   const facts = [
     notice.usage && describeUsage(notice.usage),
@@ -125,29 +161,24 @@ function SettlementCard({ block: { notice, own, at }, ...links }: LinkProps & { 
           <AgentLink id={notice.agent_id} {...links} /> settled
         </>
       )}
-      : <b class="state">{notice.stop_reason}</b>
+      :{' '}
+      <b class="state">
+        {landing ? headlineOf({ ...landing, commit: landing.commit?.slice(0, 10) }) : notice.stop_reason}
+      </b>
     </>
   )
   return (
-    <Card className={`settlement ${toneOf(notice.stop_reason)}`} title={title} at={at}>
+    <Card className={`settlement ${tone}`} title={title} at={at}>
       {/* Its own answer is just above. */}
-      {!own && notice.output !== '' && <Text text={notice.output} className="quoted" />}
-      {!own && notice.structured !== undefined && (
+      {!own && !notice.repeated && notice.output !== '' && <Text text={notice.output} className="quoted" />}
+      {!own && !notice.repeated && notice.structured !== undefined && (
         <Text text={JSON.stringify(notice.structured, null, 2)} className="quoted code" />
       )}
-      {notice.diagnostic && <Text text={notice.diagnostic} />}
+      {!notice.repeated && notice.diagnostic && <Text text={notice.diagnostic} />}
+      {landing && <LandingDetails landing={landing} />}
+      {!notice.repeated && check && <CheckRow name="Check" check={check} />}
       {facts.length > 0 && <p class="muted">{facts.join(' · ')}</p>}
-      {Object.entries(lists).map(
-        ([name, list]) =>
-          list && (
-            <Collapsible
-              className="list"
-              summary={<SummaryLine name={name} text={list.join(', ')} note={formatExact(list.length)} />}
-            >
-              <Text text={list.join('\n')} className="code" />
-            </Collapsible>
-          ),
-      )}
+      {Object.entries(lists).map(([name, list]) => list && <ListRow name={name} list={list} />)}
     </Card>
   )
 }
@@ -206,6 +237,27 @@ export function BlockView({ block, ...links }: LinkProps & { block: Block }): VN
           at={block.at}
         >
           {block.diagnostic && <Text text={block.diagnostic} />}
+        </Card>
+      )
+    case 'checked':
+      return (
+        <Collapsible
+          className={`check${block.passed ? '' : ' failed'}`}
+          summary={
+            <SummaryLine
+              name="check"
+              text={block.output.trimEnd().split('\n').at(-1) ?? ''}
+              note={block.passed ? 'passed' : 'failed'}
+            />
+          }
+        >
+          <Text text={block.output} className="code result" />
+        </Collapsible>
+      )
+    case 'returned':
+      return (
+        <Card className="ended aborted" title="Landing given back to it to mend" at={block.at}>
+          <LandingDetails landing={block.landing} />
         </Card>
       )
     case 'remark':
