@@ -7,7 +7,7 @@ import { type Context, context } from '../runtime/contract/settings.ts'
 import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { VERSION } from '../runtime/util/version.ts'
-import { toProtocol1 } from './protocol-1.ts'
+import { replyToProtocol1, toProtocol1 } from './protocol-1.ts'
 import {
   type ClientFrame,
   clientFrame,
@@ -151,7 +151,8 @@ export class Peer {
     const checked = parseRequest<unknown>(strictRequests.get(method), request)
     if (!this.connection) throw new Refusal('INVALID_ARGUMENT', 'Call configure first.')
     const { service } = await this.connection
-    return service[method as Method](checked as never, signal)
+    const reply = await service[method as Method](checked as never, signal)
+    return this.speaksProtocol1 ? replyToProtocol1(method, reply) : reply
   }
 
   private write(frame: RuntimeFrame): void {

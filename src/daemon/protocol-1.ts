@@ -1,3 +1,6 @@
+import type { Replies } from '../runtime/contract/api.ts'
+import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
+import { headlineOf, verdictOf } from '../runtime/contract/verdicts.ts'
 import type { Shape, Vocabulary } from './vocabulary.ts'
 import { type RuntimeFrame, withKnownCode } from './wire.ts'
 
@@ -26,6 +29,35 @@ export function toProtocol1(frame: RuntimeFrame): RuntimeFrame {
   if (frame.type !== 'refusal') return frame
   const { code, detail } = withKnownCode(frame, CODES)
   return { type: 'refusal', id: frame.id, code, detail: frame.retry ? RETRY_DETAIL : detail }
+}
+
+/** Its servers would neither show a check or a landing nor cut one to fit. They do both for notes. */
+function withVerdictsAsNotes(notice: Notice): Notice {
+  if (!isSettlement(notice) || !(notice.check ?? notice.landing)) return notice
+  const { check, landing, notes = [], ...rest } = notice
+  // The short ones come first, since a list is cut from its end.
+  const told = [
+    check && `Its check ${verdictOf(check)}.`,
+    landing && `${headlineOf(landing)}.`,
+    landing?.reason,
+    ...notes,
+    check && `The check is: ${check.command}`,
+  ]
+  return { ...rest, notes: told.filter((note) => note !== undefined) }
+}
+
+/** Its commands and its dashboard skip an event that they do not know, so those pass as they are. */
+export function replyToProtocol1(method: string, reply: unknown): unknown {
+  if (method === 'collect') {
+    const collected = reply as Replies['collect']
+    return { ...collected, notices: collected.notices.map(withVerdictsAsNotes) }
+  }
+  if (method !== 'events') return reply
+  const read = reply as Replies['events']
+  const events = read.events.map((event) =>
+    'notice' in event ? { ...event, notice: withVerdictsAsNotes(event.notice) } : event,
+  )
+  return { ...read, events }
 }
 
 export function fromProtocol1(frame: RuntimeFrame): RuntimeFrame {

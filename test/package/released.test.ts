@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process'
-import { appendFileSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
+import { appendFileSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
@@ -9,9 +9,11 @@ import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { VOCABULARY_1 } from '../../src/daemon/protocol-1.ts'
 import { vocabularyOf } from '../../src/daemon/vocabulary.ts'
 import { VERSION } from '../../src/runtime/util/version.ts'
+import { startUi } from '../dashboard/ui.ts'
 import { calling, killRuntime, laterEvent, never, runningOn } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import type { McpHost } from '../support/mcp-host.ts'
+import { createRepository, writing } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { CHECKOUT, run } from './searching.ts'
 
@@ -67,6 +69,33 @@ describe('a released server, beside the runtime of this build,', () => {
 
     const how = { cwd: world.workspace, env: world.env }
     expect(await run(process.execPath, [join(released, 'dist/server.js'), 'ls'], how)).toContain(id)
+  })
+
+  test('shows checks and landings, within its size of result, in its tools, commands and dashboard', async () => {
+    const world = await createWorld({ script: writing, settings: { limits: { resultChars: 1500 } } })
+    createRepository(world)
+    const host = await world.server()
+    const old = await besideNewRuntime(world)
+    const entry = join(released, 'dist/server.js')
+    const cli = (...args: string[]) => run(process.execPath, [entry, ...args], { cwd: world.workspace, env: world.env })
+    const { agent_id } = await host.call('subagent', { prompt: 'write b.txt one', worktree: true, check: 'seq 2000' })
+
+    const followed = await old.call('send_message', { agent_id, message: 'write b.txt two', wait: true })
+    await cli('send', agent_id, 'write b.txt three', '--wait')
+    const { commit } = (await host.call('land_agent', { agent_id })).structured
+    const waited = await old.call('wait_agent', { agent_ids: [agent_id] })
+
+    expect(followed.text).toMatch(/ended: completed.*Its check passed\./s)
+    expect(waited.text).toContain(`Landed on "main" as ${String(commit)}.`)
+    for (const { structured } of [followed, waited]) expect(JSON.stringify(structured).length).toBeLessThanOrEqual(1500)
+    expect((await old.call('read_agent', { agent_id, view: 'diff' })).text).toContain('+three')
+    expect(await cli('show', agent_id)).toContain('Landed on')
+    expect(await cli('ls')).toContain(agent_id)
+    const ui = await startUi(world, [], entry)
+    const { items } = await ui.call('transcript', { agentId: agent_id, offset: 0 })
+    expect(JSON.stringify(items.findLast(({ kind }) => kind === 'settlement'))).toContain('Landed on')
+    expect(JSON.stringify(await ui.call('diff', { agentId: agent_id }))).toContain('+three')
+    expect(await cli('rm', agent_id)).toContain(`Removed ${agent_id}`)
   })
 
   test('gets the cause of a refusal whose code it does not know', async () => {
@@ -127,6 +156,15 @@ describe('a server of this build, beside a released runtime that is at work,', (
     expect(world.logs()).toHaveLength(1)
   })
 
+  test('says that a check, a base and a landing must wait for the new runtime', async () => {
+    const { world, busy } = await busyWorld()
+    const { call } = await world.server()
+
+    expect((await call('subagent', { prompt: 'x', base: 'main', check: 'true' })).text).toMatch(/wait.*: base, check\./)
+    expect((await call('land_agent', { agent_id: busy })).text).toMatch(/wait.*: the call "land"/)
+    expect(world.logs()).toHaveLength(1)
+  })
+
   test('knows exactly which calls, arguments and settings that runtime takes', async () => {
     const { requests } = await import(join(released, 'src/runtime/api.ts'))
     const { context } = await import(join(released, 'src/runtime/settings.ts'))
@@ -157,16 +195,21 @@ describe('a data directory', () => {
   }
 
   test.for([
-    ['of the release opens whole in this build', releasedServer, (world: World) => world.server()],
-    ['of this build opens whole in the release', (world: World) => world.server(), releasedServer],
-  ] as const)('%s, and its children go on', async ([, writer, reader]) => {
+    ['of the release opens whole in this build', releasedServer, (world: World) => world.server(), true],
+    [
+      'of this build that has no worktree opens whole in the release',
+      (world: World) => world.server(),
+      releasedServer,
+      false,
+    ],
+  ] as const)('%s, and its children go on', async ([, writer, reader, worktree]) => {
     const world = await createWorld({ script })
     await git(world, 'init')
     await git(world, 'commit', '--allow-empty', '-m', 'Begin')
     const first = await writer(world)
     const plain = await first.call('subagent', { prompt: 'one' })
     const fork = await first.call('subagent', { prompt: 'forked', fork_from: plain.agent_id })
-    const branched = await first.call('subagent', { prompt: 'a.txt', worktree: true })
+    const branched = await first.call('subagent', { prompt: 'a.txt', worktree })
     await first.call('subagent', { prompt: 'lead' })
     const before = await everythingIn(first)
     await first.close()
@@ -182,8 +225,67 @@ describe('a data directory', () => {
     expect((await send(plain, 'two')).output).toBe('one+two')
     expect((await send(fork, 'two')).output).toMatch(/^one\+.*forked\+two$/s)
     expect((await send(branched, 'b.txt')).branch).toBe(branched.result.branch)
-    expect(await git(world, 'ls-tree', '--name-only', branched.result.branch as string)).toBe('a.txt\nb.txt')
+    if (worktree)
+      expect(await git(world, 'ls-tree', '--name-only', branched.result.branch as string)).toBe('a.txt\nb.txt')
     for (const [log, text] of logs) expect(readFileSync(log, 'utf8').slice(0, text.length)).toBe(text)
+  })
+
+  test("of this build keeps, in the release, a worktree child's log and work as those of a newer one", async () => {
+    const world = await createWorld({ script: writing })
+    createRepository(world)
+    const host = await world.server()
+    const { agent_id } = await host.call('subagent', { prompt: 'write b.txt one', worktree: true })
+    await host.close()
+    await stopRuntime(world.dataDir)
+    const log = readFileSync(world.logOf(agent_id), 'utf8')
+
+    const old = await releasedServer(world)
+    const { text } = await old.call('send_message', { agent_id, message: 'two' })
+    const how = { cwd: world.workspace, env: world.env }
+    await run(process.execPath, [join(released, 'dist/server.js'), 'prune', '--older-than', '0'], how)
+
+    expect(await runningOn(world)).toMatchObject({ version: RELEASE.version })
+    expect(text).toMatch(/written by a newer release/)
+    expect(readFileSync(world.logOf(agent_id), 'utf8')).toBe(log)
+    await old.close()
+    await stopRuntime(world.dataDir)
+    expect(await (await world.server()).call('land_agent', { agent_id })).toMatchObject({ landed: true })
+  })
+
+  test('of the release has worktrees that this build diffs, starts from, lands, resolves and removes', async () => {
+    const world = await createWorld({
+      script: (request) =>
+        writing(/conflict/i.test(request.input) ? { ...request, input: 'write a.txt both' } : request),
+    })
+    const inRepository = createRepository(world)
+    const old = await releasedServer(world)
+    const ids: string[] = []
+    for (const prompt of ['write a.txt one', 'write a.txt two', 'write c.txt three', 'write d.txt four'])
+      ids.push((await old.call('subagent', { prompt, worktree: true })).agent_id)
+    const [first, second, third, fourth] = ids
+    await old.close()
+    await stopRuntime(world.dataDir)
+    const { call } = await world.server()
+    const land = async (agent_id: string, more: object = {}) => {
+      const reply = await call('land_agent', { agent_id, ...more })
+      expect(reply.isError, reply.text).toBe(false)
+    }
+    const diffOf = async (agent_id: string) => (await call('read_agent', { agent_id, view: 'diff' })).text
+
+    expect(await diffOf(first)).toContain('+one')
+    const built = await call('subagent', { prompt: 'write b.txt more', base: first, check: 'grep one a.txt' })
+    expect(built.result, built.text).toMatchObject({ check: { passed: true } })
+    await land(first)
+    await land(built.agent_id, { how: 'squash' })
+    await land(second, { resolve: true })
+    await land(third, { how: 'discard' })
+    expect((await world.cli(['rm', fourth, '--force'])).code).toBe(0)
+
+    expect(await diffOf(first)).toContain('+one')
+    expect(inRepository('show', 'HEAD:a.txt', 'HEAD:b.txt')).toBe('both\nmore')
+    expect(inRepository('for-each-ref', '--format=%(refname)')).toBe('refs/heads/main')
+    expect(inRepository('worktree', 'list').split('\n')).toHaveLength(1)
+    expect(ids.filter((id) => existsSync(join(world.dataDir, 'worktrees', id)))).toEqual([])
   })
 
   test('of the release that a crash left gives this build its queued message and its unread answer', async () => {
