@@ -1,9 +1,16 @@
-import { existsSync } from 'node:fs'
-import { resolve } from 'node:path'
+import { execFileSync } from 'node:child_process'
+import { existsSync, mkdtempSync, realpathSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { delimiter, dirname, join, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { contextSource } from '../src/config/context.ts'
 import { exitOf, runtimeStatus, stopRuntime } from '../src/daemon/control.ts'
+import { sandboxes } from '../src/providers/sandboxes.ts'
 import { messageOf } from '../src/runtime/contract/errors.ts'
 import { isSettlement } from '../src/runtime/contract/notice.ts'
+import { runJob } from '../test/scenario/host.ts'
+import { createShop, SHOP_JOB } from '../test/scenario/job.ts'
+import { jobScript, LOOP_HANDS } from '../test/scenario/model.ts'
 import { type McpHost, type Reply, SERVER, startServer } from '../test/support/mcp-host.ts'
 import { startScriptedModel } from '../test/support/scripted-model.ts'
 import { demoScript, FOLLOW_UP, PACKAGE_TASK, TOOLS_TASK } from './demo-model.ts'
@@ -15,9 +22,14 @@ const dataDir = resolve(workspace, process.env.SUBAGENT_DATA_DIR?.trim() || 'dat
 const printable = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, ' ')
 const say = (text: string): void => console.log(printable(text))
 
-async function call(host: McpHost, name: string, args: object): Promise<Reply> {
+async function show(host: McpHost, name: string, args: object): Promise<Reply> {
   const reply = await host.call(name, args)
   say(`\n→ ${name} ${JSON.stringify(args)}\n${reply.text.replace(/^(?=.)/gm, '    ')}`)
+  return reply
+}
+
+async function call(host: McpHost, name: string, args: object): Promise<Reply> {
+  const reply = await show(host, name, args)
   if (reply.isError) throw new Error(`${name} was refused, for the reason above.`)
   const failed = reply.notices.filter(isSettlement).find(({ stop_reason }) => stop_reason !== 'completed')
   if (failed) throw new Error(`${failed.agent_id} ended as "${failed.stop_reason}", for the reason above.`)
@@ -34,19 +46,19 @@ async function withServer<Result>(
   env: Record<string, string>,
   use: (host: McpHost) => Promise<Result>,
 ): Promise<Result> {
-  const host = await startServer({ env, cwd: workspace })
+  const host = await startServer({ env, cwd: env.SUBAGENT_WORKSPACE })
   say(`\nStarted the server as process ${host.pid}.`)
   try {
     return await use(host)
   } finally {
     await host.close()
-    const runtime = await stopRuntime(dataDir)
+    const runtime = await stopRuntime(env.SUBAGENT_DATA_DIR)
     if (runtime) await exitOf(runtime.pid)
     say('\nStopped the server and its runtime.')
   }
 }
 
-async function demonstrate(env: Record<string, string>): Promise<void> {
+async function delegateAndContinue(env: Record<string, string>): Promise<void> {
   say('\n== 1. Delegate two tasks at once. One child reports early; the other has a child of its own.')
   const agent_id = await withServer(env, async (host) => {
     const delegate = (description: string, prompt: string): Promise<Reply> =>
@@ -64,7 +76,39 @@ async function demonstrate(env: Record<string, string>): Promise<void> {
     await call(host, 'send_message', { agent_id, message: FOLLOW_UP })
     await waitFor(host, [agent_id])
   })
-  say(`\nDone. The sessions are in ${dataDir}.`)
+}
+
+/** It changes files, so it gets a repository and a data directory of its own. */
+async function fixInParallel(given: Record<string, string>): Promise<void> {
+  say('\n== 3. Make three fixes at once in a small repository, check and review them, and land them.')
+  const root = realpathSync(mkdtempSync(join(tmpdir(), 'sa-demo-')))
+  const shop = join(root, 'shop')
+  const PATH = [dirname(process.execPath), given.PATH ?? '/usr/bin:/bin'].join(delimiter)
+  const env = { ...given, PATH, SUBAGENT_WORKSPACE: shop, SUBAGENT_DATA_DIR: join(root, 'data') }
+  try {
+    createShop(shop, env)
+    const context = await contextSource({ env, cwd: shop })()
+    const { sandbox } = context.settings
+    const why =
+      sandbox === 'read-only' ? 'the sandbox is read-only.' : sandboxes.whyNoCommands({ cwd: shop, sandbox, context })
+    if (why !== undefined) return say(`Skipped, because ${why}`)
+    const { landings } = await withServer(env, (host) => runJob((name, args) => show(host, name, args), SHOP_JOB))
+    const failed = [landings.first, landings.second, landings.third].find(({ landed }) => !landed)
+    if (failed) throw new Error(`${failed.agent_id} did not land, for the reason above.`)
+    const output = (command: string, ...args: string[]) =>
+      execFileSync(command, args, { cwd: shop, env, encoding: 'utf8' })
+    say(`\n$ git log --graph --oneline --all\n${output('git', 'log', '--graph', '--oneline', '--all')}`)
+    say(`$ node test.js\n${output('node', 'test.js')}`)
+  } finally {
+    rmSync(root, { recursive: true, force: true })
+  }
+}
+
+async function demonstrate(env: Record<string, string>, beforeFixes = () => {}): Promise<void> {
+  await delegateAndContinue(env)
+  beforeFixes()
+  await fixInParallel(env)
+  say(`\nDone. The sessions of parts 1 and 2 are in ${dataDir}.`)
 }
 
 async function main(): Promise<void> {
@@ -82,7 +126,7 @@ async function main(): Promise<void> {
     return demonstrate(env)
   }
   say('SUBAGENT_MODEL is not set, so the children run on a scripted model on loopback.')
-  say('It only picks tools and rewords their results. The server, the runtime and the files are real.')
+  say('It only picks tools, makes set edits and rewords results. The server, the runtime and the files are real.')
   const model = await startScriptedModel(demoScript)
   const scripted = {
     SUBAGENT_PROVIDER: 'spawn',
@@ -90,7 +134,8 @@ async function main(): Promise<void> {
     SUBAGENT_BASE_URL: `${model.url}/v1`,
     SUBAGENT_API_KEY: 'dummy-key-for-the-demo',
   }
-  await demonstrate({ ...env, ...scripted }).finally(() => model.close())
+  const scriptFixes = (): void => void (model.script = jobScript(SHOP_JOB, LOOP_HANDS))
+  await demonstrate({ ...env, ...scripted }, scriptFixes).finally(() => model.close())
 }
 
 await main().catch((error) => {

@@ -4,4 +4,5 @@ import { runIsolated } from './isolated.js'
 runIsolated(
   readdirSync('test/real/programs').map((name) => `test/real/programs/${name}`),
   ['node', 'node_modules/vitest/vitest.mjs', 'run', '--config', 'vitest.real.config.ts'],
+  { variables: { SUBAGENT_TEST_JOB: process.env.SUBAGENT_TEST_JOB } },
 )

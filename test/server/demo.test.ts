@@ -32,8 +32,13 @@ test('with no model set the demo says so, answers from the real files and leaves
   expect(stdout).toContain(`${errorCode.options.join(', ')}.`)
   expect(stdout).toMatch(/"error codes", ready \(completed\), spawn, child of sa_/)
   expect(stdout.split('Stopped the server and its runtime')[1]).toContain(`It needs Node ${manifest.engines.node}.`)
+  const [reading, fixing] = stdout.split('== 3.')
+  expect(fixing).toMatch(
+    /Skipped, because|Check passed \(run 2 times\).*Conflicts:.*Landed.*\$ node test.js\n2 tests passed/s,
+  )
   expect(world.logs()).toHaveLength(3)
-  for (const id of new Set(stdout.match(/sa_\w+/g))) expect(world.events(id)[2]).toMatchObject({ sandbox: 'read-only' })
+  for (const id of new Set(reading.match(/sa_\w+/g)))
+    expect(world.events(id)[2]).toMatchObject({ sandbox: 'read-only' })
   expect(await runtimeStatus(world.dataDir)).toEqual({ running: false })
 })
 
