@@ -3,13 +3,37 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { pathToFileURL } from 'node:url'
+import type { SettingsInput } from '../../../src/index.ts'
 import { runtimeStatus, stopRuntime } from '../../../src/daemon/control.ts'
-import { SERVER, startServer } from '../../support/mcp-host.ts'
-import { startScriptedModel } from '../../support/scripted-model.ts'
-import { audit } from './audit.ts'
-import { crashScript, draw, emptyLedger, recordedCalls, runLane } from './workload.ts'
+import { type McpHost, SERVER, startServer } from '../../support/mcp-host.ts'
+import { type Script, type ScriptedModel, startScriptedModel } from '../../support/scripted-model.ts'
+import { draw } from './draw.ts'
 
-const STALL_MS = 120_000
+export const STALL_MS = 120_000
+
+export interface Site {
+  seed: string
+  root: string
+  workspace: string
+  dataDir: string
+}
+
+/** What is done while the runtime is being killed, and what must hold of it. */
+export interface Workload<Counts> {
+  script: Script
+  settings: SettingsInput
+  /** The host's threads of work. Each ends soon after `goOn` turns false. */
+  lanes(host: McpHost, goOn: () => boolean): Promise<void>[]
+  /** Resolves at the instant for this kill. With `wholeGroup`, the programs that the runtime is running die with it. */
+  killPoint(
+    count: number,
+    tools: { model: ScriptedModel; until: (what: string, isDone: () => boolean) => Promise<void> },
+  ): Promise<{ wholeGroup: boolean }>
+  /** After the last kill, with a runtime that lives. */
+  finish?(host: McpHost): Promise<void>
+  /** With no runtime. */
+  audit(): { problems: string[]; counts: Counts }
+}
 
 /** An entry whose runtimes write down their ids as they boot, so that they can be killed before they answer. */
 function announcingEntry(root: string, server: string) {
@@ -27,24 +51,28 @@ function announcingEntry(root: string, server: string) {
  * Kills the built runtime `kills` times under a real server's work, then audits what is left. The seed fixes
  * the work and the kill points, but not the scheduler. A run with problems keeps its folder.
  */
-export async function crashRun({ kills, seed, server = SERVER }: { kills: number; seed: string; server?: string }) {
+export async function crashRun<Counts>(
+  workloadAt: (site: Site) => Workload<Counts>,
+  { kills, seed, server = SERVER }: { kills: number; seed: string; server?: string },
+) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'sa-crash-')))
   const [workspace, dataDir] = [join(root, 'work'), join(root, 'data')]
   mkdirSync(workspace)
-  const ledger = emptyLedger()
-  const model = await startScriptedModel(crashScript(seed, workspace, ledger))
+  const workload = workloadAt({ seed, root, workspace, dataDir })
+  const failures: string[] = []
+  const model = await startScriptedModel(workload.script)
   const { entry, booted } = announcingEntry(root, server)
   const env = {
     HOME: join(root, 'home'),
+    PATH: '/usr/bin:/bin',
     SUBAGENT_DATA_DIR: dataDir,
     SUBAGENT_CONFIG: join(root, 'config.json'),
     SUBAGENT_MODEL: 'compatible/scripted',
     SUBAGENT_BASE_URL: `${model.url}/v1`,
     SUBAGENT_API_KEY: 'dummy-key-for-tests',
   }
-  writeFileSync(env.SUBAGENT_CONFIG, JSON.stringify({ limits: { resultChars: 1_000_000, maxAgentsPerTree: 1000 } }))
+  writeFileSync(env.SUBAGENT_CONFIG, JSON.stringify(workload.settings))
   const host = await startServer({ entry, env, cwd: workspace })
-  const call = recordedCalls(host, ledger)
   let working = true
 
   async function until(what: string, isDone: () => boolean | Promise<boolean>) {
@@ -60,6 +88,7 @@ export async function crashRun({ kills, seed, server = SERVER }: { kills: number
     for (let count = 0; count < kills && working; count++) {
       await until('a new runtime', () => booted().length > count)
       const began = performance.now()
+      let wholeGroup = false
       // One in five falls on the later half of a start: the lock, the recovery and the retried calls.
       if (bootMs > 0 && draw(seed, `${count} early`, 5) === 0) {
         await setTimeout((bootMs * (60 + draw(seed, `${count} boot`, 50))) / 100)
@@ -67,36 +96,27 @@ export async function crashRun({ kills, seed, server = SERVER }: { kills: number
         await until('the runtime to answer', async () => (await runtimeStatus(dataDir)).running)
         bootMs = performance.now() - began
         model.requests.length = 0
-        await until('work', () => model.requests.length > draw(seed, `${count} requests`, 100))
-        await setTimeout(draw(seed, `${count} delay`, 20))
+        wholeGroup = (await workload.killPoint(count, { model, until })).wholeGroup
       }
-      if (working) process.kill(booted()[count] as number, 'SIGKILL')
+      // A runtime leads a process group of its own.
+      if (working) process.kill((booted()[count] as number) * (wholeGroup ? -1 : 1), 'SIGKILL')
     }
   }
 
   const noting = (work: Promise<void>) =>
-    work.catch((error) => void ledger.problems.add(String(error))).finally(() => (working = false))
-  async function drain() {
-    const giveUp = performance.now() + STALL_MS
-    for (;;) {
-      const { running, notices } = await call('wait_agent', { timeout_seconds: 5 })
-      if (running.length + notices.length === 0) return
-      if (performance.now() > giveUp) throw new Error(`Never settled: ${running.join(', ')}`)
-    }
-  }
+    work.catch((error) => void failures.push(String(error))).finally(() => (working = false))
 
   try {
-    await Promise.all(
-      [killAll(), ...['a', 'b', 'c'].map((lane) => runLane(seed, lane, call, () => working))].map(noting),
-    )
-    await noting(drain())
+    await Promise.all([killAll(), ...workload.lanes(host, () => working)].map(noting))
+    if (workload.finish) await noting(workload.finish(host))
   } finally {
     await host.close()
     await stopRuntime(dataDir)
     await model.close()
   }
-  if (booted().length !== kills + 1) ledger.problems.add(`${kills} kills took ${booted().length} runtimes`)
-  const { problems, counts } = audit(dataDir, workspace, ledger)
+  if (booted().length !== kills + 1) failures.push(`${kills} kills took ${booted().length} runtimes`)
+  const { problems, counts } = workload.audit()
+  problems.unshift(...failures)
   if (problems.length > 0) problems.push(`The run with seed "${seed}" is kept in ${root}`)
   else rmSync(root, { recursive: true })
   return { problems, counts: { kills, ...counts } }

@@ -1,18 +1,19 @@
 import { readdirSync, readFileSync } from 'node:fs'
-import { basename, join } from 'node:path'
-import type { EventOf, Logged } from '../../../src/runtime/contract/events.ts'
-import type { Ledger } from './workload.ts'
+import { join } from 'node:path'
+import type { Notice } from '../../../src/index.ts'
+import { logsIn, only } from './logs.ts'
 
-// The logs are read as plain JSON, so that a fault in the product's own reader cannot hide one in its writer.
-
-function logsIn(dataDir: string) {
-  const names = readdirSync(dataDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.jsonl'))
-  const linesOf = (name: string) => readFileSync(join(dataDir, name), 'utf8').trimEnd().split('\n')
-  return new Map(names.map((name) => [basename(name, '.jsonl'), linesOf(name).map((line): Logged => JSON.parse(line))]))
-}
-
-function only<Type extends Logged['type']>(events: Logged[], ...types: Type[]) {
-  return events.filter((event): event is EventOf<Type> & Logged => types.includes(event.type as Type))
+/** What was acknowledged, as the host and the models saw it. Nothing in it comes from a log. */
+export interface Ledger {
+  /** Each agent's messages, in the order of their receipts. */
+  messages: Map<string, string[]>
+  reports: Set<string>
+  edits: Set<string>
+  /** What the host was told. A call's own `result` may repeat a notice, since hosts lose results. */
+  heard: { notice: Notice; isResult: boolean }[]
+  /** Tool calls that a model was told had an unknown outcome. */
+  unknown: Set<string>
+  problems: Set<string>
 }
 
 const repeatsIn = (items: string[]) => items.filter((item, index) => items.indexOf(item) !== index)

@@ -1,25 +1,15 @@
-import { createHash } from 'node:crypto'
+// Nested agents that message each other, report and edit files.
+
 import { existsSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
-import type { Notice } from '../../../src/index.ts'
 import type { McpHost } from '../../support/mcp-host.ts'
 import type { FullReply, Script } from '../../support/scripted-model.ts'
+import { audit, type Ledger } from './messaging-audit.ts'
+import { draw } from './draw.ts'
+import { type Site, STALL_MS, type Workload } from './harness.ts'
 
-/** What was acknowledged, as the host and the models saw it. Nothing in it comes from a log. */
-export interface Ledger {
-  /** Each agent's messages, in the order of their receipts. */
-  messages: Map<string, string[]>
-  reports: Set<string>
-  edits: Set<string>
-  /** What the host was told. A call's own `result` may repeat a notice, since hosts lose results. */
-  heard: { notice: Notice; isResult: boolean }[]
-  /** Tool calls that a model was told had an unknown outcome. */
-  unknown: Set<string>
-  problems: Set<string>
-}
-
-export function emptyLedger(): Ledger {
+function emptyLedger(): Ledger {
   return {
     messages: new Map(),
     reports: new Set(),
@@ -28,11 +18,6 @@ export function emptyLedger(): Ledger {
     unknown: new Set(),
     problems: new Set(),
   }
-}
-
-/** A whole number below `bound` that depends on the seed and the key alone, so that timing cannot shift it. */
-export function draw(seed: string, key: string, bound: number) {
-  return createHash('sha256').update(`${seed} ${key}`).digest().readUInt32BE() % bound
 }
 
 function accept({ messages }: Ledger, id: string, text: string) {
@@ -48,7 +33,7 @@ const childIn = (text: string) =>
     .find(Boolean)
 
 /** A model that answers "do TAG" with a few tool calls, each under a tag of its own that names its effect. */
-export function crashScript(seed: string, workspace: string, ledger: Ledger): Script {
+function crashScript(seed: string, workspace: string, ledger: Ledger): Script {
   return async ({ task, input, results, messages }) => {
     const told = messages.flatMap(({ role, text }) => (role === 'user' ? (/^do \S+$/m.exec(text) ?? []) : []))
     if (new Set(told).size < told.length) ledger.problems.add(`A model was given a message twice: ${told.join(', ')}`)
@@ -87,7 +72,7 @@ export function crashScript(seed: string, workspace: string, ledger: Ledger): Sc
 }
 
 /** The host's calls, with all that they acknowledge written down. */
-export function recordedCalls(host: McpHost, ledger: Ledger) {
+function recordedCalls(host: McpHost, ledger: Ledger) {
   return async (tool: string, args: { prompt?: string; message?: string; [more: string]: unknown } = {}) => {
     const reply = await host.call(tool, args, { timeout: 600_000 })
     if (!reply.structured) throw new Error(`${tool} was refused: ${reply.text}`)
@@ -100,7 +85,7 @@ export function recordedCalls(host: McpHost, ledger: Ledger) {
 }
 
 /** One thread of a host's work: it starts children and follows them up, warm and cold, until told to stop. */
-export async function runLane(seed: string, lane: string, call: ReturnType<typeof recordedCalls>, goOn: () => boolean) {
+async function runLane(seed: string, lane: string, call: ReturnType<typeof recordedCalls>, goOn: () => boolean) {
   const children: string[] = []
   for (let count = 0; goOn(); count++) {
     const tag = `${lane}${count}`
@@ -111,5 +96,30 @@ export async function runLane(seed: string, lane: string, call: ReturnType<typeo
     else children.push((await call('subagent', { prompt: `do ${tag}`, run_in_background: !wait })).agent_id)
     // Holds the lane back, so that work does not pile up without end.
     if (count % 4 === 3) while (goOn() && (await call('wait_agent', { timeout_seconds: 1 })).running.length > 4);
+  }
+}
+
+async function drain(call: ReturnType<typeof recordedCalls>) {
+  const giveUp = performance.now() + STALL_MS
+  for (;;) {
+    const { running, notices } = await call('wait_agent', { timeout_seconds: 5 })
+    if (running.length + notices.length === 0) return
+    if (performance.now() > giveUp) throw new Error(`Never settled: ${running.join(', ')}`)
+  }
+}
+
+export function messaging({ seed, workspace, dataDir }: Site): Workload<ReturnType<typeof audit>['counts']> {
+  const ledger = emptyLedger()
+  return {
+    script: crashScript(seed, workspace, ledger),
+    settings: { limits: { resultChars: 1_000_000, maxAgentsPerTree: 1000 } },
+    lanes: (host, goOn) => ['a', 'b', 'c'].map((lane) => runLane(seed, lane, recordedCalls(host, ledger), goOn)),
+    async killPoint(count, { model, until }) {
+      await until('work', () => model.requests.length > draw(seed, `${count} requests`, 100))
+      await setTimeout(draw(seed, `${count} delay`, 20))
+      return { wholeGroup: false }
+    },
+    finish: (host) => drain(recordedCalls(host, ledger)),
+    audit: () => audit(dataDir, workspace, ledger),
   }
 }
