@@ -321,3 +321,20 @@ test('a diff stays whole after the user has merged the branch by hand', async ()
     ['b.txt'],
   ])
 })
+
+test.for([
+  ['shallow clone', ['--depth=1']],
+  ['sparse, partial clone', ['--sparse', '--filter=blob:none']],
+] as const)('a child of a %s lands', async ([, flags]) => {
+  const s = await repository({ 'a.txt': '1', 'far/b.txt': '1' })
+  s.commit({ 'a.txt': '2' })
+  s.git('config', 'uploadpack.allowFilter', 'true')
+  const workspace = join(s.world.root, 'clone')
+  s.git('clone', ...flags, `file://${s.world.workspace}`, workspace)
+  await s.restart({ workspace })
+  const { agent_id, changed_files } = await s.apart({ 'a.txt': '3' })
+  s.commit({ 'c.txt': '' }, workspace)
+
+  expect([changed_files, await s.runtime.land(agent_id)]).toMatchObject([['a.txt'], { landed: true }])
+  expect(s.gitAt(workspace, 'ls-tree', '-r', '--name-only', 'HEAD')).toBe('a.txt\nc.txt\nfar/b.txt')
+})

@@ -323,3 +323,60 @@ test("after a crash half way through the files, they are taken back, but for the
 
   expect([outcome.landed, s.git('status', '--porcelain'), s.read('b.txt')]).toEqual([false, 'M b.txt', 'mine'])
 })
+
+test("a landing waits for another git's lock on the index, as an editor's", async () => {
+  const s = await repository({ 'a.txt': '' })
+  const { agent_id: id } = await s.apart({ 'a.txt': 'new' })
+  const lock = s.world.write('.git/index.lock', '')
+
+  const landing = s.runtime.land(id)
+  // Git writes this before it asks for the lock.
+  await expect.poll(() => existsSync(join(s.world.workspace, '.git/ORIG_HEAD'))).toBe(true)
+  rmSync(lock)
+
+  expect([(await landing).landed, s.read('a.txt')]).toEqual([true, 'new'])
+})
+
+test('a merged result is checked with the dependencies of the side that changed them', async () => {
+  const s = await repository({ '.gitignore': 'node_modules\n', 'package.json': '{}', 'uses.txt': 'old' })
+  s.world.write('node_modules/old/index.js', '')
+  const check = 'test -d node_modules/$(cat uses.txt)'
+  const adding = (name: string) => ({
+    'package.json': `{"name":"${name}"}`,
+    'uses.txt': name,
+    [`node_modules/${name}/index.js`]: '',
+  })
+  const bystander = await s.apart({ 'b.txt': '' }, { check })
+  s.commit(adding('parents'))
+  const installer = await s.apart(adding('childs'), { check })
+
+  expect(await s.runtime.land(bystander.agent_id)).toMatchObject({ landed: true })
+  expect(await s.runtime.land(installer.agent_id)).toMatchObject({
+    landed: true,
+    notes: [expect.stringContaining('installs nothing')],
+  })
+})
+
+test('a linked worktree, as release 0.1.0 stored it, goes on, mends a conflict and lands', async () => {
+  const script = ({ input, results }) =>
+    results.length > 0 ? 'done' : writes('a.txt', input.startsWith('[') ? 'both\n' : `${input}\n`)
+  const s = await repository({ 'a.txt': 'base\n' }, { script })
+  const { agent_id: id, branch } = await s.run('one', { worktree: true })
+  const { path } = s.worktreeOf(id)
+  await s.runtime.close()
+  for (const folder of [path, join(s.world.dataDir, 'clones')]) rmSync(folder, { recursive: true })
+  s.git('worktree', 'add', path, `${branch}`)
+  const events = s.world.events(id).filter(({ type }) => type !== 'committed')
+  const released = events.map((event, seq) =>
+    JSON.stringify({ ...event, seq }, (key, value) => (key === 'checkout' ? undefined : key === 'format' ? 1 : value)),
+  )
+  writeFileSync(s.world.logOf(id), `${released.join('\n')}\n`)
+  await s.restart()
+
+  expect((await s.ask(id, 'two')).changed_files).toEqual(['a.txt'])
+  expect(s.logged(id, 'header').map(({ format }) => format)).toEqual([1, 2])
+  s.commit({ 'a.txt': 'parent\n' })
+
+  expect(await s.runtime.land(id, { resolve: true })).toMatchObject({ landed: true })
+  expect([s.read('a.txt'), s.leftovers(), s.git('worktree', 'list').split('\n').length]).toEqual(['both\n', [], 1])
+})

@@ -2,7 +2,7 @@ import type { Request } from '../contract/api.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { ownedBy } from '../engine/unread.ts'
-import type { Pending } from '../session/session.ts'
+import type { Pending } from '../session/state.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 export function markRead(

@@ -3,7 +3,7 @@ import type { Replies, Request } from '../contract/api.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { ownedBy } from '../engine/unread.ts'
-import type { Pending } from '../session/session.ts'
+import type { Pending } from '../session/state.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 /** A notice must stay unread from one poll to the next: a tool call in progress may be about to carry it. */

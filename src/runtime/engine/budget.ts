@@ -1,7 +1,7 @@
 import { Refusal } from '../contract/errors.ts'
 import type { Usage } from '../contract/notice.ts'
 import type { Context, Limits } from '../contract/settings.ts'
-import type { Tally } from '../session/session.ts'
+import type { Tally } from '../session/state.ts'
 
 /** One child of the root with its descendants. Its budget counts from the root's latest message. */
 export class Tree {

@@ -1,23 +1,34 @@
 // Runs a child's `check`, and words a failure for it.
 
+import { messageOf } from '../contract/errors.ts'
 import type { EventOf } from '../contract/events.ts'
 import type { CommandOutcome } from '../contract/sandbox.ts'
-import type { Session } from '../session/session.ts'
+import type { Context } from '../contract/settings.ts'
+import type { Session } from '../session/state.ts'
 import { quote } from '../util/text.ts'
 import { withoutSecrets } from './diagnostic.ts'
 import { type Slots, whileHolding } from './slots.ts'
 import type { CommandSite } from './worktree-setup.ts'
 
-/** Rejects only if the signal aborts. A test suite is as heavy as an external program, so it takes such a slot. */
-export async function runCheck(command: string, cwd: string, site: CommandSite, slots: Slots): Promise<CommandOutcome> {
+/** Nothing if it was stopped. A test suite is as heavy as an external program, so it takes such a slot. */
+export async function runCheck(
+  command: string,
+  cwd: string,
+  site: CommandSite,
+  slots: Slots,
+): Promise<CommandOutcome | undefined> {
   const { sandboxes, context, sandbox, depth, signal } = site
   const problem = sandboxes.whyNoCommands({ cwd, sandbox, context })
   if (problem !== undefined) return { passed: false, output: `It could not run, because ${problem}` }
   const seconds = context.settings.limits.maxTurnSeconds
-  const { passed, output } = await whileHolding(slots.take('maxExternal', context), signal, () =>
-    sandboxes.run({ command, cwd, sandbox, context, depth, seconds, signal }),
-  )
-  return { passed, output: withoutSecrets(output, context) }
+  try {
+    const { passed, output } = await whileHolding(slots.take('maxExternal', context), signal, () =>
+      sandboxes.run({ command, cwd, sandbox, context, depth, seconds, signal }),
+    )
+    return { passed, output: withoutSecrets(output, context) }
+  } catch (error) {
+    return signal.aborted ? undefined : { passed: false, output: `It could not run: ${messageOf(error)}` }
+  }
 }
 
 export function describeFailure(command: string, output: string): string[] {
@@ -29,9 +40,9 @@ export function checkedEvent(
   { tally }: Session,
   command: string,
   outcome: CommandOutcome,
-  maxRounds: number,
+  { settings }: Context,
 ): EventOf<'checked'> {
-  const left = maxRounds - tally.check.rounds
+  const left = settings.limits.maxCheckRounds - tally.check.rounds
   if (outcome.passed || left <= 0) return { type: 'checked', ...outcome }
   const feedback = [
     '[subagent-check] Your work is not done: this check failed.',

@@ -1,17 +1,14 @@
-import { messageOf } from '../contract/errors.ts'
 import type { Event, Worktree } from '../contract/events.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
 import { type Context, narrower } from '../contract/settings.ts'
 import { tidyClone } from '../git/clone.ts'
 import type { Environment } from '../git/git.ts'
-import { removeFolders } from '../git/worktree.ts'
-import type { OpenLanding, Session } from '../session/session.ts'
-import { type Committed, endingOf } from '../session/settlement.ts'
+import type { OpenLanding, Session } from '../session/state.ts'
+import type { Committed } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
 import { checkedEvent, runCheck } from './check.ts'
-import { discard, ended, type LandingJob, recoverLanding, tryLanding } from './landing.ts'
-import { asideOf, notLanded } from './landing-merge.ts'
-import { type Slots, whileHolding } from './slots.ts'
+import { advanceLanding, type Ending, type LandingJob, recoverLanding } from './landing.ts'
+import type { Slots } from './slots.ts'
 import { type CommitOutcome, commitWork, enterWorktree } from './worktree.ts'
 import type { CommandSite } from './worktree-setup.ts'
 
@@ -31,14 +28,12 @@ interface ActivationView {
   sync(): Promise<void>
 }
 
-const NEVER = new AbortController().signal
-
 /** What follows an activation's turns, on every driver: its check, the commit of its worktree, and a landing. */
 export class Finisher {
   private outcome?: CommitOutcome
   private running?: { stop: AbortController; isStopped(): boolean }
-  /** The start of a landing that a crash cut off, once it is known not to have happened. */
-  private undone?: OpenLanding['started']
+  /** The start of a landing that a crash had cut off, once that has been looked into. */
+  private recovered?: OpenLanding['started']
 
   constructor(
     private readonly deps: FinisherDeps,
@@ -63,7 +58,7 @@ export class Finisher {
 
   /** The parent's files may be half moved, so this comes before anything else. */
   get isCutOff(): boolean {
-    return this.isLandingDue && this.session.landing?.started !== this.undone
+    return this.isLandingDue && this.session.landing?.started !== this.recovered
   }
 
   /** A command needs the settings and the environment of a connection. */
@@ -93,18 +88,11 @@ export class Finisher {
   async check(): Promise<void> {
     const { session } = this
     const { check: command = '', cwd } = session.descriptor
-    await this.stoppable(
-      () => session.parked !== undefined,
-      async (site) => {
-        const outcome = await runCheck(command, cwd, site, this.deps.slots).catch((error) =>
-          site.signal.aborted ? undefined : { passed: false, output: `It could not run: ${messageOf(error)}` },
-        )
-        if (outcome)
-          await this.activation.log(
-            checkedEvent(session, command, outcome, site.context.settings.limits.maxCheckRounds),
-          )
-      },
-    )
+    const isStopped = (): boolean => session.parked !== undefined
+    await this.stoppable(isStopped, async (site) => {
+      const outcome = site && (await runCheck(command, cwd, site, this.deps.slots))
+      if (site && outcome) await this.activation.log(checkedEvent(session, command, outcome, site.context))
+    })
   }
 
   async commit(): Promise<void> {
@@ -120,54 +108,16 @@ export class Finisher {
   }
 
   async land(): Promise<void> {
-    const { session, outcome = {} } = this
-    const job = this.job()
+    const job = this.landingJob()
     if (!job) return
-    const { landing, worktree } = job
-    const refuse = (reason: string): Promise<void> => {
-      const { conflicts, check } = landing.returns.at(-1)?.outcome ?? {}
-      return this.end(job, ended(notLanded(reason, { conflicts, check })))
-    }
-    const { span, failure } = outcome
-    const { stop_reason, diagnostic } = endingOf(session, outcome)
-    if (landing.stopped !== undefined) return refuse(`The landing was stopped. ${landing.stopped} Land again.`)
-    if (landing.returns.length > 0 && stop_reason !== 'completed')
-      return refuse(`The agent was to mend what kept it from landing, and ended with ${stop_reason}. ${diagnostic}`)
-    const isDiscard = landing.asked.how === 'discard'
-    if (!isDiscard && (failure !== undefined || !span)) return refuse(failure ?? 'Its branch is gone.')
-    await this.stoppable(
-      () => landing.stopped !== undefined,
-      async (site) => {
-        try {
-          const ending = await whileHolding(this.deps.slots.takeLanding(worktree.repository), site.signal, async () => {
-            if (isDiscard || !span) return discard(job, outcome)
-            await this.activation.parent?.commitOwnWork(landing.asked.checkout)
-            return tryLanding(job, { ...outcome, span }, site, this.deps.slots)
-          })
-          if (ending) await this.end(job, ending)
-        } catch (error) {
-          if (site.signal.aborted && landing.started === this.undone) return
-          await refuse(`The landing failed: ${messageOf(error)}. Mend the cause, and land again.`)
-        }
-      },
-    )
+    const isStopped = (): boolean => job.landing.stopped !== undefined
+    await this.stoppable(isStopped, async (site) => this.log(job, await advanceLanding(job, this.outcome ?? {}, site)))
   }
 
   async recoverLanding(): Promise<void> {
-    const job = this.job()
-    const started = job?.landing.started
-    if (!job || !started) return
-    const ending = await whileHolding(this.deps.slots.takeLanding(job.worktree.repository), NEVER, () =>
-      recoverLanding(job, started),
-    ).catch((error) =>
-      ended(
-        notLanded(
-          `The runtime stopped during the landing, and ${job.landing.asked.checkout} cannot be read now (${messageOf(error)}). Check it with git status.`,
-        ),
-      ),
-    )
-    this.undone = started
-    if (ending) await this.end(job, ending)
+    const job = this.landingJob()
+    this.recovered = job?.landing.started
+    if (job && this.recovered) await this.log(job, await recoverLanding(job, this.recovered))
   }
 
   /** A child's branch lands in this agent's worktree. Its own edits there are committed first, as they would be later. */
@@ -204,41 +154,44 @@ export class Finisher {
     )
   }
 
-  private job(): LandingJob | undefined {
+  private landingJob(): LandingJob | undefined {
     const { session, env, activation } = this
     const { worktree, landing } = session
-    const sync = (): Promise<boolean> => activation.sync().then(() => this.isSound)
-    return worktree && landing && { session, worktree, landing, env, log: (event) => activation.log(event), sync }
+    if (!worktree || !landing) return undefined
+    return {
+      session,
+      worktree,
+      landing,
+      env,
+      slots: this.deps.slots,
+      log: (event) => activation.log(event),
+      sync: () => activation.sync().then(() => this.isSound),
+      commitParentsWork: async () => activation.parent?.commitOwnWork(landing.asked.checkout),
+    }
+  }
+
+  private async log({ landing: { started } }: LandingJob, ending: Ending): Promise<void> {
+    if (!ending) return
+    await this.activation.log(ending)
+    if (ending.outcome.discarded) this.outcome = { changed_files: [] }
+    if (!ending.outcome.landed) return
+    const files = started?.diff.files.flatMap(({ path, renamedFrom }) => [renamedFrom ?? [], path].flat())
+    this.outcome = { changed_files: files, notes: this.outcome?.notes }
   }
 
   private async commitIn(worktree: Worktree, keep: boolean): Promise<CommitOutcome> {
     const { session, env } = this
-    const outcome = await commitWork(worktree, session, { env, site: this.site(NEVER), keep })
+    const outcome = await commitWork(worktree, session, { env, site: this.site(new AbortController().signal), keep })
     const { span } = outcome
     if (span && span.tip !== session.span?.tip) await this.activation.log({ type: 'committed', span })
     return outcome
   }
 
-  private async end({ worktree, landing }: LandingJob, ending: Event): Promise<void> {
-    // A crash may have left the tree in which it was merged.
-    await removeFolders(asideOf(worktree)).catch((error) =>
-      this.activation.log({ type: 'note', text: messageOf(error) }),
-    )
-    await this.activation.log(ending)
-    const { started } = landing
-    if (ending.type !== 'landing-ended' || !started || !(ending.outcome.landed || ending.outcome.discarded)) return
-    const files = ending.outcome.landed
-      ? started.diff.files.flatMap(({ path, renamedFrom }) => [renamedFrom ?? [], path].flat())
-      : []
-    this.outcome = { changed_files: files, notes: ending.outcome.landed ? this.outcome?.notes : [] }
-  }
-
-  private async stoppable(isStopped: () => boolean, work: (site: CommandSite) => Promise<void>): Promise<void> {
+  private async stoppable(isStopped: () => boolean, work: (site?: CommandSite) => Promise<void>): Promise<void> {
     const stop = new AbortController()
-    const site = this.site(stop.signal)
     this.running = { stop, isStopped }
     try {
-      if (site) await work(site)
+      await work(this.site(stop.signal))
     } finally {
       this.running = undefined
     }

@@ -6,12 +6,13 @@ import type { Landing } from '../contract/notice.ts'
 import { importCommit } from '../git/clone.ts'
 import { type Change, changesBetween } from '../git/diff.ts'
 import { type Move, uncommittedAmong } from '../git/fast-forward.ts'
-import { type Git, linesOf } from '../git/git.ts'
+import { type Git, lineOf, linesOf } from '../git/git.ts'
 import { merge } from '../git/merge.ts'
 import { commitOf, contains, filtersFor } from '../git/queries.ts'
 import { commitIndex } from '../git/stage.ts'
 import { cloneWorktree, makeFolder, removeFolders } from '../git/worktree.ts'
-import type { Session } from '../session/session.ts'
+import { namesDependencies } from '../ready/gaps.ts'
+import type { Session } from '../session/state.ts'
 import { listed } from '../util/text.ts'
 import { runCheck } from './check.ts'
 import type { Slots } from './slots.ts'
@@ -35,7 +36,7 @@ export type Merged = Pick<Landing, 'check'> & ({ commit: string } | { refusal: L
 
 /** Where a child's work is merged. */
 export function asideOf(worktree: Worktree): Worktree {
-  return { ...worktree, path: `${worktree.path}-landing`, source: worktree.path }
+  return { ...worktree, path: `${worktree.path}-landing` }
 }
 
 export function notLanded(reason: string, more: Partial<Landing> = {}): Landing {
@@ -102,6 +103,14 @@ async function mergeAside(git: Git, attempt: Attempt): Promise<string[]> {
   return []
 }
 
+/** The child's worktree has what the child installed. The parent's checkout is newer if only that side changed them. */
+async function dependencySource(git: Git, { worktree, head, tip }: Attempt): Promise<string | undefined> {
+  const fork = lineOf(await git(['merge-base', head, tip]))
+  const changesThem = async (side: string): Promise<boolean> =>
+    (await changesBetween(git, fork, side)).some(({ path }) => namesDependencies(path))
+  return (await changesThem(head)) && !(await changesThem(tip)) ? undefined : worktree.path
+}
+
 async function mergeIn(aside: Worktree, attempt: Attempt): Promise<Merged> {
   const { session, worktree, asked, parent, head, site, slots } = attempt
   const { env } = site.context
@@ -123,10 +132,11 @@ async function mergeIn(aside: Worktree, attempt: Attempt): Promise<Merged> {
 
   const { check: command, cwd } = session.descriptor
   if (command === undefined) return { commit }
-  await makeReady(git, aside, site)
+  await makeReady(git, { ...aside, source: await dependencySource(git, attempt) }, site)
   const folder = join(aside.path, relative(worktree.path, cwd))
   makeFolder(aside, folder)
   const outcome = await runCheck(command, folder, site, slots)
+  if (!outcome) throw site.signal.reason
   const check = {
     command,
     ...outcome,

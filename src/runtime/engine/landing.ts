@@ -3,7 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
-import type { Event, EventOf, Span, Worktree } from '../contract/events.ts'
+import type { Diff, Event, EventOf, Span, Worktree } from '../contract/events.ts'
 import type { Landing } from '../contract/notice.ts'
 import { importCommit, tidyClone } from '../git/clone.ts'
 import { diffOf } from '../git/diff.ts'
@@ -11,12 +11,14 @@ import { fastForward, hasMoved } from '../git/fast-forward.ts'
 import { type Environment, type Git, gitInCheckout, gitInRepository } from '../git/git.ts'
 import { seriesIn } from '../git/merge.ts'
 import { commitOf, currentBranch, gitDirectory } from '../git/queries.ts'
-import { removeWorktree } from '../git/worktree.ts'
-import type { OpenLanding, Session } from '../session/session.ts'
-import { quote } from '../util/text.ts'
+import { removeFolders, removeWorktree } from '../git/worktree.ts'
+import { namesDependencies } from '../ready/gaps.ts'
+import { endingOf } from '../session/settlement.ts'
+import type { OpenLanding, Session } from '../session/state.ts'
+import { listed, quote } from '../util/text.ts'
 import { describeFailure } from './check.ts'
-import { mergeAndCheck, notLanded, uncommittedInTheWay } from './landing-merge.ts'
-import type { Slots } from './slots.ts'
+import { asideOf, mergeAndCheck, notLanded, uncommittedInTheWay } from './landing-merge.ts'
+import { type Slots, whileHolding } from './slots.ts'
 import type { CommitOutcome } from './worktree.ts'
 import type { CommandSite } from './worktree-setup.ts'
 
@@ -25,15 +27,18 @@ export interface LandingJob {
   worktree: Worktree
   landing: OpenLanding
   env: Environment
+  slots: Slots
+  /** If the parent is an agent with a worktree. */
+  commitParentsWork(): Promise<void>
   log: (event: Event) => Promise<void>
   /** Resolves when the log is on disk. False if it is damaged, and so would not tell a restart anything. */
   sync(): Promise<boolean>
 }
 
-/** Nothing if the parent has moved meanwhile, and it must be tried again. */
-type Ending = EventOf<'landing-ended' | 'landing-returned'> | undefined
+/** Nothing if it must be looked at again: the parent has moved meanwhile, or it was stopped. */
+export type Ending = EventOf<'landing-ended' | 'landing-returned'> | undefined
 
-export function ended(outcome: Landing): EventOf<'landing-ended'> {
+function ended(outcome: Landing): EventOf<'landing-ended'> {
   return { type: 'landing-ended', outcome }
 }
 
@@ -41,12 +46,13 @@ async function begin(
   job: LandingJob,
   started: Omit<EventOf<'landing-started'>, 'type' | 'diff'>,
   span: Span | undefined,
-): Promise<void> {
+): Promise<Diff> {
   const diff = span
     ? await diffOf(await gitInRepository(job.worktree.repository, job.env), span)
     : { text: '', files: [] }
   await job.log({ type: 'landing-started', ...started, diff })
   if (!(await job.sync())) throw new Error('its log is damaged')
+  return diff
 }
 
 /** The landing has happened, whether or not its worktree can be removed. */
@@ -66,7 +72,7 @@ async function clearAway(
   return ended(outcome)
 }
 
-export async function discard(job: LandingJob, { span }: CommitOutcome): Promise<Ending> {
+async function discard(job: LandingJob, { span }: CommitOutcome): Promise<Ending> {
   const { checkout } = job.landing.asked
   const from = await commitOf(await gitInCheckout(checkout, job.env), 'HEAD')
   await importCommit(checkout, from, job.env)
@@ -118,16 +124,15 @@ async function whyBusy(parent: Git, checkout: string): Promise<string | undefine
   return doing && `${checkout} is in the middle of ${doing}. Finish or abort that, and land again.`
 }
 
-/** One try at a merge or a squash. The caller holds the repository's place in the queue. */
-export async function tryLanding(
+async function tryLanding(
   job: LandingJob,
   { span, holdsMore: keep = false }: CommitOutcome & { span: Span },
   site: CommandSite,
-  slots: Slots,
 ): Promise<Ending> {
-  const { session, worktree, env } = job
+  const { session, worktree, env, slots } = job
   const { asked } = job.landing
   const { checkout } = asked
+  await job.commitParentsWork()
   const parent = await gitInCheckout(checkout, env)
   const busy = await whyBusy(parent, checkout)
   if (busy !== undefined) return ended(notLanded(busy))
@@ -148,19 +153,66 @@ export async function tryLanding(
   const inTheWay = await uncommittedInTheWay(parent, move)
   if (inTheWay) return ended(inTheWay)
   const started = { from: head, outcome: { landed: true, commit, into, check }, keep }
-  await begin(job, started, span)
+  const diff = await begin(job, started, span)
   tidyClone(checkout)
   await fastForward(parent, move)
+  const manifests = diff.files.map(({ path }) => path).filter(namesDependencies)
+  if (manifests.length > 0)
+    await job.log({ type: 'note', text: `It changed ${listed(manifests)}. A landing installs nothing in ${checkout}.` })
   return clearAway(job, started)
 }
 
-/** Ends a landing that a crash cut off after it had started. Nothing if it had not happened yet. */
+/** Why the child's branch is in no state to land. */
+function whyNotReady({ session, landing }: LandingJob, committed: CommitOutcome): string | undefined {
+  const { stop_reason, diagnostic } = endingOf(session, committed)
+  if (landing.stopped !== undefined) return `The landing was stopped. ${landing.stopped} Land again.`
+  if (landing.returns.length > 0 && stop_reason !== 'completed')
+    return `The agent was to mend what kept it from landing, and ended with ${stop_reason}. ${diagnostic}`
+  return landing.asked.how === 'discard' ? undefined : committed.failure
+}
+
+/** One try, in the repository's queue. Never rejects. `site` is absent only for a landing that was stopped. */
+export async function advanceLanding(
+  job: LandingJob,
+  committed: CommitOutcome,
+  site: CommandSite | undefined,
+): Promise<Ending> {
+  const { landing, worktree, slots } = job
+  const { conflicts, check } = landing.returns.at(-1)?.outcome ?? {}
+  const { span } = committed
+  const startedBefore = landing.started
+  // A crash may have left the tree in which it was merged.
+  await removeFolders(asideOf(worktree)).catch(() => {})
+  const reason = whyNotReady(job, committed)
+  if (reason !== undefined) return ended(notLanded(reason, { conflicts, check }))
+  if (!site) return undefined
+  try {
+    return await whileHolding(slots.takeLanding(worktree.repository), site.signal, async () => {
+      if (landing.asked.how === 'discard') return discard(job, committed)
+      return span ? tryLanding(job, { ...committed, span }, site) : ended(notLanded('Its branch has been deleted.'))
+    })
+  } catch (error) {
+    if (site.signal.aborted && landing.started === startedBefore) return undefined
+    return ended(notLanded(`The landing failed: ${messageOf(error)}. Mend the cause, and land again.`))
+  }
+}
+
+/** Ends a landing that a crash cut off after it had started. Nothing if it had not happened yet. Never rejects. */
 export async function recoverLanding(job: LandingJob, started: NonNullable<OpenLanding['started']>): Promise<Ending> {
   const { checkout } = job.landing.asked
   const { from, outcome, at } = started
   const { commit, into } = outcome
   if (commit === undefined) return clearAway(job, started)
-  tidyClone(checkout)
-  const git = await gitInCheckout(checkout, job.env)
-  return (await hasMoved(git, { checkout, from, commit, into }, at)) ? clearAway(job, started) : undefined
+  const slot = job.slots.takeLanding(job.worktree.repository)
+  try {
+    await slot.granted
+    tidyClone(checkout)
+    const git = await gitInCheckout(checkout, job.env)
+    return (await hasMoved(git, { checkout, from, commit, into }, at)) ? await clearAway(job, started) : undefined
+  } catch (error) {
+    const reason = `The runtime stopped during the landing, and ${checkout} cannot be read now (${messageOf(error)}). Check it with git status.`
+    return ended(notLanded(reason))
+  } finally {
+    slot.release()
+  }
 }

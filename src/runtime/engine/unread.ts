@@ -1,7 +1,8 @@
 // Which notices a caller has yet to read. An agent's are in its own log. The root's are in its children's outboxes,
 // and each child's belong to one server.
 import type { Context } from '../contract/settings.ts'
-import { isWakingReport, type Pending } from '../session/session.ts'
+import { isWakingReport } from '../session/session.ts'
+import type { Pending } from '../session/state.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'

@@ -95,11 +95,11 @@ export class WorkerHolder {
     const agent = activation.agent()
     const { header, descriptor, rights, state } = agent.session
     const lacks = await activation.enterWorktree(signal)
-    const hasClone = descriptor.worktree !== undefined && readRecord(descriptor.worktree.path) !== undefined
     signal.throwIfAborted()
     const capabilities = activation.capabilities()
     const sandbox = narrower(activation.child.context().settings.sandbox, rights.sandbox)
     const tools = this.deps.childTools(activation.child, sandbox)
+    const mayCommit = sandbox !== 'read-only' && !!descriptor.worktree && !!readRecord(descriptor.worktree.path)
     const added = [...capabilities].flatMap((capability) => capability.instructions ?? [])
     const launch: Launch = {
       id: agent.id,
@@ -107,7 +107,11 @@ export class WorkerHolder {
       descriptor,
       sandbox,
       context,
-      instructions: [instructionsFor(sandbox), ...added, ...workInstructions(descriptor, hasClone, lacks)].join('\n'),
+      instructions: [
+        instructionsFor(sandbox, context.settings),
+        ...added,
+        ...workInstructions(descriptor, mayCommit, lacks),
+      ].join('\n'),
       state,
       tools: () => [...tools, ...[...capabilities].flatMap((capability) => capability.tools ?? [])],
       history: () => historyOf(agent.events()),

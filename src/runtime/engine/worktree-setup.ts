@@ -83,8 +83,7 @@ function addProvided(path: string, more: string[]): void {
 export async function makeReady(git: Git, { path, source, checkout }: Worktree, site: CommandSite): Promise<void> {
   const { context, signal } = site
   const origin = readRecord(path)?.origin ?? path
-  const from =
-    [source, checkout].find((each) => each && existsSync(each) && readRecord(each)?.isReady !== false) ?? origin
+  const from = [source, checkout].find((each) => each && existsSync(each) && readRecord(each)?.isReady) ?? origin
   const missing = [...(await checkOutSubmodules(git, path, origin, context.env)), ...(await smudge(git, path, site))]
   const dependencies = await provide({ path, source: from, context, signal })
   addProvided(path, dependencies.provided)

@@ -6,7 +6,7 @@ import { changesBetween } from '../git/diff.ts'
 import { type Environment, gitInRepository } from '../git/git.ts'
 import { mergeOnce } from '../git/merge.ts'
 import { publish, takeUsersCommits } from '../git/publish.ts'
-import { tipOf } from '../git/queries.ts'
+import { currentBranch, tipOf } from '../git/queries.ts'
 import { readRecord } from '../git/record.ts'
 import { baseOf, spanOf } from '../git/span.ts'
 import {
@@ -18,7 +18,7 @@ import {
   removeFolders,
   removeWorktree,
 } from '../git/worktree.ts'
-import type { Session } from '../session/session.ts'
+import type { Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
 import { type CommandSite, makeReady, runFilter } from './worktree-setup.ts'
@@ -47,17 +47,21 @@ async function create(worktree: Worktree, site: CommandSite): Promise<void> {
   await publish(worktree, commit, env)
 }
 
-/** Brings a clone up to date with the user's repository. If that fails, the child works on what it has. */
-async function refresh(worktree: Worktree, env: Environment): Promise<void> {
-  if (!readRecord(worktree.path)) return
+/** Brings a clone up to date with the user's repository. If that fails it returns why, and the child works on. */
+async function refresh(worktree: Worktree, env: Environment): Promise<string[]> {
+  if (!readRecord(worktree.path)) return []
   tidyClone(worktree.path, { locks: true })
   const git = await inWorktree(worktree, env)
-  const fetch = ['fetch', '--quiet', '--no-recurse-submodules', '--no-write-fetch-head', 'parent']
-  await git
-    .with({ GIT_ALLOW_PROTOCOL: 'file' })(fetch)
-    .catch(() => {})
-  // The next commit tries again, and says why if it fails too.
-  await takeUsersCommits(git, worktree, env).catch(() => {})
+  // Unfinished work would be in the way.
+  if ((await currentBranch(git)) !== worktree.branch) return []
+  try {
+    const quiet = ['--quiet', '--no-recurse-submodules', '--no-write-fetch-head']
+    await git.with({ GIT_ALLOW_PROTOCOL: 'file' })(['fetch', ...quiet, 'parent'])
+    await takeUsersCommits(git, worktree, env)
+    return []
+  } catch (error) {
+    return [`The worktree lacks the newest commits of the user's repository (${oneLine(messageOf(error))}).`]
+  }
 }
 
 /**
@@ -71,13 +75,14 @@ export async function enterWorktree(
   isIdle: boolean,
 ): Promise<string[]> {
   const { env } = site.context
-  if (!isCheckedOut(worktree)) await create(worktree, site)
-  else if (isIdle) await refresh(worktree, env)
-  const toMerge = session.landing?.toMerge
+  const isThere = isCheckedOut(worktree)
+  if (!isThere) await create(worktree, site)
+  const stale = isThere && isIdle ? await refresh(worktree, env) : []
+  const toMerge = session.landing?.returns.at(-1)?.head
   if (toMerge !== undefined && isIdle)
     await mergeOnce(await inWorktree(worktree, env), toMerge, `Merge ${toMerge.slice(0, 10)} into ${worktree.branch}`)
   makeFolder(worktree, session.descriptor.cwd)
-  return readRecord(worktree.path)?.notes ?? []
+  return [...(readRecord(worktree.path)?.notes ?? []), ...stale]
 }
 
 /** The label names the first message's work. A follow-up's is named by its own first line. */

@@ -3,12 +3,13 @@
 import { existsSync, lstatSync, rmSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
+import { messageOf } from '../contract/errors.ts'
 import { type Change, changesBetween } from './diff.ts'
 import { fieldsOf, type Git, inputOf } from './git.ts'
 import { commitOf, commonDirectory, contains, currentBranch, gitDirectory } from './queries.ts'
 import { withSpareIndex } from './stage.ts'
 
-/** How long a git that outlived a killed runtime gets to finish. */
+/** How long another git gets to finish: an editor's, or one that outlived a killed runtime. */
 const LOCK_WAIT_MS = 10_000
 /** Git holds no lock for an instant between the files and the branch. */
 const POLL_MS = 200
@@ -44,11 +45,16 @@ export async function uncommittedAmong(git: Git, checkout: string, changes: Chan
 }
 
 /** Call `uncommittedAmong` first. If git fails half way, as on a full disk, what it wrote is taken back. */
-export async function fastForward(git: Git, move: Move): Promise<void> {
+export async function fastForward(git: Git, move: Move, deadline = Date.now() + LOCK_WAIT_MS): Promise<void> {
   try {
     await git(['merge', '--quiet', '--no-stat', '--ff-only', '--no-overwrite-ignore', move.commit])
   } catch (error) {
-    if ((await commitOf(git, 'HEAD')) === move.from) await takeBack(git, move)
+    const head = await commitOf(git, 'HEAD')
+    if (head === move.commit) return
+    if (head !== move.from) throw error
+    // An editor refreshes the index whenever files change. Git has written nothing without that lock.
+    if (!messageOf(error).includes('index.lock')) await takeBack(git, move)
+    else if (Date.now() < deadline) return setTimeout(POLL_MS).then(() => fastForward(git, move, deadline))
     throw error
   }
 }
@@ -63,7 +69,6 @@ export async function hasMoved(git: Git, move: Move & { into?: string }, sinceMs
   const deadline = Date.now() + LOCK_WAIT_MS
   for (let quiet = 0; quiet < 2 && Date.now() < deadline; await setTimeout(POLL_MS))
     quiet = locks.some((lock) => existsSync(lock)) ? 0 : quiet + 1
-  // A file's time is coarser than ours.
   const isOurs = (lock: string): boolean => Math.abs((statsOf(lock)?.mtimeMs ?? 0) - sinceMs) < OWN_LOCK_MS
   for (const lock of locks.filter(isOurs)) rmSync(lock)
   if (await contains(git, move.into === undefined ? 'HEAD' : `refs/heads/${move.into}`, move.commit)) return true

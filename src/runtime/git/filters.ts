@@ -21,13 +21,15 @@ function isWellKnown(name: string): boolean {
   return name === 'lfs' || GIT_CRYPT.test(name)
 }
 
-function ownDefinition(name: string, path: string | undefined): typeof OFF | undefined {
+function ownDefinition(name: string, settings: readonly Setting[], path?: string): Partial<typeof OFF> | undefined {
   const isInstalled = (program: string): boolean => which.sync(program, { path, nothrow: true }) !== null
   if (!isWellKnown(name) || !isInstalled(name === 'lfs' ? 'git-lfs' : 'git-crypt')) return undefined
   if (name === 'lfs') return { ...OFF, process: 'git-lfs filter-process', required: 'true' }
+  // Git skips `clean` and `smudge` if `process` is set, even to nothing.
+  if (valueOf(settings, `filter.${name}.process`) !== undefined) return undefined
   const key = GIT_CRYPT.exec(name)?.[1]
   const flag = key === undefined ? '' : ` --key-name=${key}`
-  return { ...OFF, clean: `git-crypt clean${flag}`, smudge: `git-crypt smudge${flag}`, required: 'true' }
+  return { clean: `git-crypt clean${flag}`, smudge: `git-crypt smudge${flag}`, required: 'true' }
 }
 
 /** `path` is the PATH that git gets. */
@@ -37,7 +39,7 @@ export function filtersOf(settings: readonly Setting[], path: string | undefined
   ]
   const local = namesIn(settings.filter(({ isLocal }) => isLocal)).map((name) => ({
     name,
-    definition: ownDefinition(name, path),
+    definition: ownDefinition(name, settings, path),
   }))
   const sandboxed = local.filter(({ definition }) => !definition).map(({ name }) => name)
   const defined = namesIn(settings)

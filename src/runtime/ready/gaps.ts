@@ -31,6 +31,12 @@ const ASIDE =
 const versions = z.record(z.string(), z.unknown()).catch({})
 const manifest = z.looseObject({ dependencies: versions, devDependencies: versions, optionalDependencies: versions })
 
+/** Whether a change to this file may call for an install. */
+export function namesDependencies(path: string): boolean {
+  const name = posix.basename(path)
+  return INSTALLS.has(name) || ['package.json', 'pyproject.toml'].includes(name)
+}
+
 /** `links` are those that lead out of the copies of node_modules. */
 export async function noteGaps(job: Job, links: Copy['links']): Promise<void> {
   await noteUninstalled(job, links)

@@ -1,119 +1,11 @@
-import {
-  type Descriptor,
-  type EventOf,
-  type Header,
-  type JsonObject,
-  type Logged,
-  type Rights,
-  type Span,
-  textOf,
-  type Worktree,
-} from '../contract/events.ts'
-import type { MessageId } from '../contract/ids.ts'
-import {
-  isSettlement,
-  type Landing,
-  type Notice,
-  type Settlement,
-  type TurnOutcome,
-  type Usage,
-} from '../contract/notice.ts'
+import { type EventOf, type Logged, textOf } from '../contract/events.ts'
+import { isSettlement, type Usage } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { head } from '../util/text.ts'
+import { foldLanding } from './landing.ts'
+import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 
 const TASK_CHARS = 200
-
-/** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
-export interface Pending {
-  notice: Notice
-  wakes: boolean
-  seq: number
-  at: number
-}
-
-/** The message that the latest turn answers. A turn begun by notices goes on answering it. */
-interface Task {
-  messageId: MessageId
-  /** Its start, for a commit message. */
-  text: string
-  outputSchema?: JsonObject
-  structured?: unknown
-}
-
-export interface OpenTurn {
-  task: Task
-  /** The last non-empty assistant text. */
-  output: string
-  /** Why it was interrupted. */
-  stopped?: string
-  cutOffs: number
-  reports: number
-}
-
-/** A landing from its request to its end. */
-export interface OpenLanding {
-  asked: EventOf<'landing-asked'>
-  returns: EventOf<'landing-returned'>[]
-  /** The parent's commit that the child is to merge. */
-  toMerge?: string
-  started?: EventOf<'landing-started'> & { at: number }
-  /** Why it was interrupted. */
-  stopped?: string
-}
-
-/** What the current activation's settlement will say. */
-export interface Tally {
-  turns: (TurnOutcome & { needsValue: boolean })[]
-  usage?: Usage
-  settledChildren: number
-  changed: Set<string>
-  denied: Set<string>
-  notes: Set<string>
-  /** For the latest message. `passed` holds for the latest turn, and `isDue` from that one's end until it has run. */
-  check: { rounds: number; passed: boolean; output: string; isDue: boolean }
-  landing?: Landing
-}
-
-/** All that the runtime needs to know of a log, without its conversation. */
-export interface Session {
-  header: Header
-  descriptor: Descriptor
-  rights: Rights
-  createdAt: number
-  format: number
-  /** The sequence number of the next event. */
-  seq: number
-  /** Has taken a message and not settled since. */
-  live: boolean
-  /** The server that its notices belong to, for a child of the root. */
-  owner?: string
-  /** Ids of the messages and notices in the log, so that none is logged twice. */
-  known: Set<string>
-  inbox: EventOf<'message'>[]
-  /** Why it was interrupted. Nothing runs until the next message. */
-  parked?: string
-  task?: Task
-  turn?: OpenTurn
-  tally: Tally
-  /** Every file that it is known to have changed, over all its activations. */
-  written: Set<string>
-  state?: JsonObject
-  /** Its own notices that its parent does not have yet. */
-  outbox: Pending[]
-  /** Its children's notices that its model has not seen yet. */
-  unread: Pending[]
-  /** The children that it has had a notice from, the latest last. */
-  heardFrom: Set<string>
-  lastSettlement?: Settlement
-  /** The runtime's words for the next turn: a failed check, or a landing that was returned. */
-  feedback?: string
-  /** The descriptor's, which starts from the parent's commit anew after a landing. */
-  worktree?: Worktree
-  span?: Span
-  landing?: OpenLanding
-  /** How its branch ended, until it has another. */
-  landed?: Landing
-}
 
 function emptyTally(): Tally {
   const check = { rounds: 0, passed: false, output: '', isDue: false }
@@ -286,36 +178,6 @@ export function hasWork(session: Session): boolean {
 /** Whether something waits for a turn, parked or not. */
 export function hasInput({ inbox, unread, feedback }: Session): boolean {
   return inbox.length > 0 || feedback !== undefined || unread.some(({ wakes }) => wakes)
-}
-
-function foldLanding(session: Session, event: Extract<Logged, { type: `landing-${string}` }>): void {
-  const { landing, worktree, tally } = session
-  if (event.type === 'landing-asked') {
-    session.live = true
-    session.owner = event.server ?? session.owner
-    session.known.add(event.id)
-    session.landing = { asked: event, returns: [] }
-  } else if (event.type === 'landing-returned' && landing) {
-    landing.returns.push(event)
-    landing.toMerge = event.head
-    session.feedback = event.feedback
-    session.parked = undefined
-    tally.check.rounds = 0
-  } else if (event.type === 'landing-started' && landing) landing.started = event
-  else if (event.type === 'landing-ended') {
-    const { outcome } = event
-    tally.landing = outcome
-    session.landing = undefined
-    if (!worktree || !landing?.started || !(outcome.landed || outcome.discarded)) return
-    session.worktree = {
-      ...worktree,
-      base: outcome.commit ?? landing.started.from,
-      checkout: landing.asked.checkout,
-      source: undefined,
-    }
-    session.span = undefined
-    session.landed = outcome
-  }
 }
 
 function outcomeOf({ task, output }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {

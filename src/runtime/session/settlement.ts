@@ -2,7 +2,8 @@ import { relative } from 'node:path'
 import { noticeIdFor } from '../contract/ids.ts'
 import type { Settlement, TurnOutcome } from '../contract/notice.ts'
 import { isWithin } from '../util/paths.ts'
-import { hasInput, type Session, type Tally } from './session.ts'
+import { hasInput } from './session.ts'
+import type { Session, Tally } from './state.ts'
 
 /** What committing a worktree adds to a settlement. */
 export interface Committed extends Pick<Settlement, 'branch' | 'changed_files' | 'notes'> {

@@ -1,6 +1,7 @@
 import { type Event, type EventOf, FORMAT, formatOf, type Logged } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
-import { fold, type Pending, type Session } from '../session/session.ts'
+import { fold } from '../session/session.ts'
+import type { Pending, Session } from '../session/state.ts'
 import { DamagedLog, stampEvents } from './format.ts'
 import type { Log } from './log.ts'
 import type { Marker } from './store.ts'

@@ -1,0 +1,95 @@
+// What folding a log gives.
+
+import type { Descriptor, EventOf, Header, JsonObject, Rights, Span, Worktree } from '../contract/events.ts'
+import type { MessageId } from '../contract/ids.ts'
+import type { Landing, Notice, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
+
+/** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
+export interface Pending {
+  notice: Notice
+  wakes: boolean
+  seq: number
+  at: number
+}
+
+/** The message that the latest turn answers. A turn begun by notices goes on answering it. */
+interface Task {
+  messageId: MessageId
+  /** Its start, for a commit message. */
+  text: string
+  outputSchema?: JsonObject
+  structured?: unknown
+}
+
+export interface OpenTurn {
+  task: Task
+  /** The last non-empty assistant text. */
+  output: string
+  /** Why it was interrupted. */
+  stopped?: string
+  cutOffs: number
+  reports: number
+}
+
+/** A landing from its request to its end. */
+export interface OpenLanding {
+  asked: EventOf<'landing-asked'>
+  returns: EventOf<'landing-returned'>[]
+  started?: EventOf<'landing-started'> & { at: number }
+  /** Why it was interrupted. */
+  stopped?: string
+}
+
+/** What the current activation's settlement will say. */
+export interface Tally {
+  turns: (TurnOutcome & { needsValue: boolean })[]
+  usage?: Usage
+  settledChildren: number
+  changed: Set<string>
+  denied: Set<string>
+  notes: Set<string>
+  /** For the latest message. `passed` holds for the latest turn, and `isDue` from that one's end until it has run. */
+  check: { rounds: number; passed: boolean; output: string; isDue: boolean }
+  landing?: Landing
+}
+
+/** All that the runtime needs to know of a log, without its conversation. */
+export interface Session {
+  header: Header
+  descriptor: Descriptor
+  rights: Rights
+  createdAt: number
+  format: number
+  /** The sequence number of the next event. */
+  seq: number
+  /** Has taken a message and not settled since. */
+  live: boolean
+  /** The server that its notices belong to, for a child of the root. */
+  owner?: string
+  /** Ids of the messages and notices in the log, so that none is logged twice. */
+  known: Set<string>
+  inbox: EventOf<'message'>[]
+  /** Why it was interrupted. Nothing runs until the next message. */
+  parked?: string
+  task?: Task
+  turn?: OpenTurn
+  tally: Tally
+  /** Every file that it is known to have changed, over all its activations. */
+  written: Set<string>
+  state?: JsonObject
+  /** Its own notices that its parent does not have yet. */
+  outbox: Pending[]
+  /** Its children's notices that its model has not seen yet. */
+  unread: Pending[]
+  /** The children that it has had a notice from, the latest last. */
+  heardFrom: Set<string>
+  lastSettlement?: Settlement
+  /** The runtime's words for the next turn: a failed check, or a landing that was returned. */
+  feedback?: string
+  /** The descriptor's, which starts from the parent's commit anew after a landing. */
+  worktree?: Worktree
+  span?: Span
+  landing?: OpenLanding
+  /** How its branch ended, until it has another. */
+  landed?: Landing
+}
