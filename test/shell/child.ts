@@ -7,6 +7,7 @@ import type { Settlement } from '../../src/index.ts'
 import { findPrograms } from '../../src/providers/in-process/shell/programs.ts'
 import { openShell } from '../../src/providers/in-process/shell/shell.ts'
 import type { Fact } from '../../src/runtime/contract/events.ts'
+import type { ToolCall } from '../../src/runtime/contract/provider.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { createWorld, type World } from '../support/world.ts'
@@ -69,8 +70,8 @@ export function makeShell(options: Parameters<typeof makeChild>[0] = {}) {
     return {
       shell,
       facts,
-      run: (command, { timeout_seconds = undefined as unknown, ...call } = {} as Record<string, unknown>) =>
-        shell.tools()[0].call({ command, timeout_seconds }, { signal: new AbortController().signal, ...call }),
+      run: (command, { signal = new AbortController().signal, progress, ...input } = {} as Record<string, unknown>) =>
+        shell.tools()[0].call({ command, ...input }, { signal, progress } as ToolCall),
       changed: () => facts.flatMap((fact) => (fact.type === 'changed' ? fact.files : [])).sort(),
       denied: () => facts.flatMap((fact) => (fact.type === 'denied' ? [fact.what] : [])),
     }

@@ -1,7 +1,8 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from 'node:fs'
 import fc from 'fast-check'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { OutputBuffer } from '../../src/providers/in-process/shell/output.ts'
+import { runOnce } from '../../src/providers/in-process/shell/run-once.ts'
 import { scanDirectory } from '../../src/providers/in-process/shell/scan.ts'
 import { gate } from '../support/gate.ts'
 import { makeShell, pause, processesWith, sandboxTest } from './child.ts'
@@ -39,11 +40,30 @@ for (const [sandbox, check] of [
       expect(processesWith(name)).toEqual([])
     }
     const { text } = await child.another().run(`${start}; wait`, { timeout_seconds: 0.2 })
-    expect(text).toContain('Stopped after 0.2 seconds. If it needs longer, raise timeout_seconds.')
+    expect(text).toContain('Stopped after 0.2 seconds. If it needs longer, raise timeout_seconds or use background.')
     expect(processesWith(name)).toEqual([])
     expect(readdirSync(child.at('.'))).toEqual([])
   })
 }
+
+sandboxTest('a command that is stopped keeps its output', async () => {
+  const child = makeShell()
+  const stop = new AbortController()
+  const result = child.run(`echo so far; ${pause('a')}`, { signal: stop.signal })
+  await expect.poll(() => existsSync(child.at('at-a'))).toBe(true)
+  stop.abort()
+  expect(await result).toEqual({ isError: true, text: 'so far\n[The call was interrupted.]' })
+  expect(child.changed()).toEqual([child.at('at-a')])
+})
+
+sandboxTest('cwd moves a command to a folder that the child may read, and to no other', async () => {
+  const child = makeShell()
+  child.put("it's/a")
+  expect(await child.run('ls; touch ../b', { cwd: "it's" })).toEqual({ text: 'a' })
+  const refusals = { '..': /may not read/, missing: /no such file or folder/, b: /b is not a folder/ }
+  for (const [cwd, why] of Object.entries(refusals))
+    expect(await child.run('true', { cwd })).toEqual({ isError: true, text: expect.stringMatching(why) })
+})
 
 sandboxTest('a flood of output keeps both ends and fits a result, and a long command is no trouble', async () => {
   const child = makeShell()
@@ -133,11 +153,58 @@ sandboxTest("git works, and shows no token, when the user's environment holds se
 })
 
 test.each([
-  ['', undefined, /command/],
-  ['a\0b', undefined, /no NUL/],
-  ['true', 0, /timeout_seconds/],
-  ['true', 1e12, /timeout_seconds/],
-])('refuses the command %j with the timeout %s', async (command, timeout_seconds, why) => {
-  const result = await makeShell({ sandbox: 'full-access' }).run(command, { timeout_seconds })
+  [{ command: '' }, /command/],
+  [{ command: 'a\0b' }, /no NUL/],
+  [{ command: 'true', timeout_seconds: 0 }, /timeout_seconds/],
+  [{ command: 'true', timeout_seconds: 1e12 }, /timeout_seconds/],
+  [{}, /either command or job/],
+  [{ command: 'true', job: 1 }, /either command or job/],
+  [{ command: 'true', stop: true }, /stop needs job/],
+  [{ job: 1, background: true }, /need command/],
+  [{ job: 1 }, /no job 1/],
+])('refuses %j', async (input, why) => {
+  const result = await makeShell({ sandbox: 'full-access' }).run(undefined, input)
   expect(result).toEqual({ isError: true, text: expect.stringMatching(why) })
+})
+
+sandboxTest("the runtime's own command gives the true end of its output, then why it failed", async () => {
+  const { scope } = makeShell()
+  const once = (command, more = {}) =>
+    runOnce({ ...scope, command, depth: 1, seconds: 60, signal: new AbortController().signal, ...more })
+
+  const [passed, failed, late, nowhere] = await Promise.all([
+    once('echo $CI'),
+    once('seq 100000; { : > ../outside; } 2>/dev/null; exit 2'),
+    once('sleep 600', { seconds: 0.1 }),
+    once('true', { cwd: `${scope.cwd}-gone` }),
+  ])
+
+  expect(passed).toEqual({ passed: true, output: 'true' })
+  expect(failed.output).toMatch(
+    /^\[\d+ earlier characters left out.*\n100000\n\[Exit status 2.\]\n\[You may not write/s,
+  )
+  expect(failed.output.length).toBeLessThan(4100)
+  expect(late).toEqual({ passed: false, output: '[It had not ended after 0.1 seconds, and was stopped.]' })
+  expect(nowhere).toEqual({ passed: false, output: expect.stringContaining('It could not be run') })
+  await expect(once('true', { signal: AbortSignal.abort(new Error('stopped')) })).rejects.toThrow('stopped')
+})
+
+test('a folder that has not changed is not listed again, and one that has is, whatever its times claim', async () => {
+  const child = makeShell()
+  for (const path of ['same/a', 'changed/a']) child.put(path)
+  utimesSync(child.at('changed'), 1, 1)
+  const later = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 60_000)
+  onTestFinished(() => later.mockRestore())
+  const first = await scanDirectory(child.at('.'), [])
+  const { ctimeMs } = statSync(child.at('changed'))
+  // Until the file system's clock has ticked.
+  while (statSync(child.at('changed')).ctimeMs === ctimeMs) {
+    child.put('changed/.envrc')
+    utimesSync(child.at('changed'), 1, 1)
+  }
+
+  const second = await scanDirectory(child.at('.'), [], undefined, first)
+
+  expect(second.listings.get(child.at('same'))).toBe(first.listings.get(child.at('same')))
+  expect([...second.protectedEntries.keys()]).toEqual([child.at('changed/.envrc')])
 })

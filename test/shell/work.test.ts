@@ -1,5 +1,5 @@
-import { chmodSync, existsSync, readdirSync, realpathSync, symlinkSync } from 'node:fs'
-import { join } from 'node:path'
+import { chmodSync, existsSync, readdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { createWorld } from '../support/world.ts'
@@ -36,16 +36,16 @@ sandboxTest('git reads a worktree from any of its folders, and its branch gets o
   const world = await createWorld({ script, dataDirName: 'work/data' })
   commitFiles(world, { '.gitignore': 'data\n', top: 'a\n', 'app/a': 'a\n' })
   const host = await world.server({ env: { SUBAGENT_RUNTIME: 'embedded' } })
-  const work = `echo b > a; git status --short; git diff --name-only; ls ${world.dataDir}`
+  const work = `echo b > a; git status --short; git diff --name-only; cd ${world.dataDir}; echo */*`
 
   const [whole, part, plain] = await Promise.all([
     delegate(host, [`cd app; ${work}`], { worktree: true }),
-    delegate(host, [work, 'echo b > ../top'], { worktree: true, cwd: 'app' }),
+    delegate(host, [work, `echo b > ${world.workspace}/top`], { worktree: true, cwd: 'app' }),
     delegate(host, ['git status --short; ls -A data']),
   ])
 
   for (const { result, outputs } of [whole, part]) {
-    expect(outputs[0]).toBe(' M a\napp/a\nworktrees')
+    expect(outputs[0]).toMatch(/^ M a\napp\/a\nclones\/(\S+) worktrees\/\1$/)
     expect(result.changed_files).toEqual(['app/a'])
     expect(git(world.workspace, 'ls-tree', '-r', '--name-only', result.branch!)).toBe('.gitignore\napp/a\ntop\n')
   }
@@ -54,20 +54,26 @@ sandboxTest('git reads a worktree from any of its folders, and its branch gets o
   expect(readdirSync(world.workspace).sort()).toEqual(['.git', '.gitignore', 'app', 'data', 'top'])
 })
 
-sandboxTest('a killed runtime leaves no process, placeholder or temporary folder', async () => {
+sandboxTest('a killed runtime leaves no command, job, placeholder or temporary folder', async () => {
   const world = await createWorld({ script })
   const host = await world.server()
   const name = `${world.root}-sleeper`
-  const command = `ln -s "$TMPDIR" tmp; setsid bash -c 'exec -a ${name} sleep 600' & wait`
-  await host.call('subagent', { prompt: JSON.stringify([command]), run_in_background: true })
-  await expect.poll(() => processesWith(`${name} 600`)).toHaveLength(1)
+  commitFiles(world, { a: 'a\n' })
+  const exclude = () => readFileSync(join(world.workspace, '.git/info/exclude'), 'utf8')
+  const before = exclude()
+  const command = `setsid bash -c 'exec -a ${name} sleep 600' & wait`
+  const steps = [{ name: 'shell', input: { command, background: true } }, `ln -s "$TMPDIR" tmp; ${command}`]
+  await host.call('subagent', { prompt: JSON.stringify(steps), run_in_background: true })
+  await expect.poll(() => processesWith(`${name} 600`)).toHaveLength(2)
   const temporary = realpathSync(join(world.workspace, 'tmp'))
   const { pid } = (await runtimeStatus(world.dataDir)) as { pid: number }
   await host.close()
 
   process.kill(pid, 'SIGKILL')
 
-  await expect.poll(() => readdirSync(world.workspace)).toEqual(['tmp'])
+  await expect.poll(() => readdirSync(world.workspace)).toEqual(['.git', 'a', 'tmp'])
+  await expect.poll(exclude).toBe(before)
+  await expect.poll(() => processesWith(dirname(temporary))).toEqual([])
   await expect.poll(() => existsSync(temporary)).toBe(false)
   expect(processesWith(name)).toEqual([])
 })

@@ -1,3 +1,4 @@
+import type { Fact } from '../../runtime/contract/events.ts'
 import type { Launch, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
@@ -20,7 +21,9 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
   const window = new ContextWindow(model.endpoint)
   let conversation: Conversation | undefined
   let current: Turn | undefined
-  const record: Turn['record'] = (fact) => current?.record(fact)
+  /** What background commands report between two turns. */
+  const waiting: Fact[] = []
+  const record: Turn['record'] = (fact) => (current ? current.record(fact) : void waiting.push(fact))
   const toolContext = { cwd: descriptor.cwd, sandbox, context, record }
   const workspace = workspaceTools(toolContext).filter(({ name }) => allowsTool(filter, name))
   const shell = openShell({ ...toolContext, depth: launch.depth, hasWorktree: descriptor.worktree !== undefined })
@@ -29,6 +32,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
   return {
     async run(turn) {
       current = turn
+      for (const fact of waiting.splice(0)) turn.record(fact)
       // On the first turn the history already includes this input, so it is not added again.
       if (!conversation) conversation = new Conversation(model.name, launch.history())
       else if (turn.input !== undefined)
@@ -39,7 +43,12 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
       const ordered = [...workspace, ...(allowsTool(filter, SHELL) ? shell.tools() : []), ...served]
       const toolbox = (): Toolbox => ({ tools: [...launch.tools(), ...ordered, ...output], ordered, withheld, filter })
       const system = systemPrompt(launch, project.text, turn)
-      return runSteps(turn, { model, conversation, window, system, toolbox, children: () => launch.children() })
+      try {
+        return await runSteps(turn, { model, conversation, window, system, toolbox, children: () => launch.children() })
+      } finally {
+        await shell.review()
+        current = undefined
+      }
     },
     close: () => shell.close().finally(() => servers.release()),
   }

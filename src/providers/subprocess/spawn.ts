@@ -44,11 +44,18 @@ export interface WatchedProcess {
   kill(): Promise<Exit>
 }
 
+interface SpawnOptions {
+  cwd: string
+  env: Record<string, string | undefined>
+  /** The system ends all that the program started when it exits, as in a pid namespace, so nothing is searched for. */
+  isContained?: boolean
+}
+
 /** Starts a program in a process group of its own. Nothing that it starts outlives it, or this process. */
 export function spawnWatched(
   command: string,
   args: readonly string[],
-  { cwd, env }: { cwd: string; env: Record<string, string | undefined> },
+  { cwd, env, isContained }: SpawnOptions,
 ): WatchedProcess {
   // Started first, so that the program never runs unwatched.
   const watcher = startWatcher()
@@ -78,7 +85,7 @@ export function spawnWatched(
   child.stderr.on('data', (chunk: Buffer | string) => (tail = (tail + decoder.write(chunk)).slice(-TAIL_CHARS)))
 
   const exited = rootExited.promise.then(async (exit) => {
-    await watcher.end()
+    await (isContained && exit.code !== null ? watcher.dismiss() : watcher.end())
     await withTimeout(DRAIN_MS, drained.promise)
     for (const stream of [child.stdin, child.stdout, child.stderr]) stream.destroy()
     return exit

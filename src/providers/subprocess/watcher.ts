@@ -65,6 +65,8 @@ export interface Watcher {
   snapshot(): Promise<void>
   /** SIGTERM, then SIGKILL two seconds later. Resolves when the tree is gone. */
   end(): Promise<void>
+  /** Ends only the watcher, unless it is already ending the tree. */
+  dismiss(): Promise<void>
 }
 
 export function startWatcher(): Watcher {
@@ -94,6 +96,10 @@ export function startWatcher(): Watcher {
       snapshotTaken = deferred()
       watcher.stdin.write('\n')
       return Promise.race([snapshotTaken.promise, exited.promise])
+    },
+    dismiss() {
+      if (!watcher.stdin.writableEnded) watcher.kill('SIGKILL')
+      return exited.promise
     },
     end() {
       watcher.stdin.end()

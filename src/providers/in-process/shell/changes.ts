@@ -1,16 +1,12 @@
 // Works out, from the writes that a command tried, which ones the sandbox refused and which files changed.
 
 import { existsSync, lstatSync } from 'node:fs'
-import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../or-else.ts'
-import { withTimeout } from '../../timing.ts'
-import type { PathRules } from './confine.ts'
-import type { DirectoryScan } from './scan.ts'
+import type { PathRules } from './mounts.ts'
+import { isPlaceholder } from './placeholders.ts'
+import { type DirectoryScan, filesIn, hasFile } from './scan.ts'
 import { isUnderAny, type Writes } from './writes.ts'
-
-/** Git blocks for ever on a `.gitignore` that is a named pipe. */
-const GIT_TIMEOUT_MS = 5000
 
 /** The writes that the sandbox will have refused. */
 export function refusedWrites({ paths, createdFolders }: Writes, rules: PathRules): string[] {
@@ -34,21 +30,10 @@ export function changedFiles(
   sinceMs: number,
 ): string[] {
   const isMoved = (path: string): boolean => isUnderAny(moved, path)
-  const wasAddedOrRemoved = (path: string): boolean => before.files.has(path) !== after.files.has(path)
-  const isNewer = (path: string): boolean =>
-    after.files.has(path) && orElse(0, () => lstatSync(path).ctimeMs) >= sinceMs
+  const wasAddedOrRemoved = (path: string): boolean => hasFile(before, path) !== hasFile(after, path)
+  const isNewer = (path: string): boolean => hasFile(after, path) && orElse(0, () => lstatSync(path).ctimeMs) >= sinceMs
   const movedWithFolder =
-    moved.size === 0 ? [] : [...before.files, ...after.files].filter(wasAddedOrRemoved).filter(isMoved)
-  return [...new Set([...[...paths].filter((path) => wasAddedOrRemoved(path) || isNewer(path)), ...movedWithFolder])]
-}
-
-export async function notIgnored(files: string[], root: string, env: Record<string, string>): Promise<string[]> {
-  if (files.length === 0) return []
-  const list = gitIn(root, env)
-    .then((git) => git(['check-ignore', '-z', '--stdin'], files.join('\0')))
-    .then(fieldsOf)
-    // `check-ignore` fails outside a repository, and when nothing is ignored.
-    .catch(() => [])
-  const ignored = new Set(await withTimeout(GIT_TIMEOUT_MS, list))
-  return files.filter((file) => !ignored.has(file))
+    moved.size === 0 ? [] : [before, after].flatMap((scan) => filesIn(scan, isMoved)).filter(wasAddedOrRemoved)
+  const written = [...paths].filter((path) => wasAddedOrRemoved(path) || isNewer(path))
+  return [...new Set([...written, ...movedWithFolder])].filter((path) => !isPlaceholder(path))
 }

@@ -40,11 +40,23 @@ export function makeTempFolder(parent: string): TempFolder {
   return { path, remove: () => finish('clean').then(() => rm(path, { recursive: true, force: true })) }
 }
 
-/** If this process is killed, removes those of `paths` that are empty. Returns a function that cancels this. */
-export function removeIfKilled(paths: string[]): () => void {
-  const finish = startCleaner(
-    'for path; do rmdir "$path" || { [ -f "$path" ] && [ ! -s "$path" ] && rm "$path"; }; done',
-    paths,
-  )
+const REMOVE_PLACEHOLDERS = `
+file=$1 program=$2; shift 2
+while [ $# -gt 0 ]; do rmdir "$1" || { [ -f "$1" ] && [ "$(head -c 999 "$1")" = "$2" ] && rm "$1"; }; shift 2; done
+[ -f "$file" ] && [ ! -L "$file" ] && sed -i "$program" "$file"`
+
+/**
+ * If this process is killed, removes each of `entries` that is an empty folder or a file with that content, and then
+ * edits a file with `sed`. Returns a function that cancels this.
+ */
+export function removeIfKilled(
+  entries: { path: string; content: string }[],
+  { file, sed } = { file: '', sed: '' },
+): () => void {
+  const finish = startCleaner(REMOVE_PLACEHOLDERS, [
+    file,
+    sed,
+    ...entries.flatMap(({ path, content }) => [path, content]),
+  ])
   return () => void finish('cancel')
 }

@@ -1,111 +1,93 @@
 // Wraps a command in the operating system's sandbox: bubblewrap on Linux, Seatbelt on macOS.
 
-import { existsSync } from 'node:fs'
-import { dirname, join } from 'node:path'
-import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
-import { PROTECTED_NAMES, type Scope } from '../../policy.ts'
-import { realPathOrSelf } from '../../real-path.ts'
+import { join } from 'node:path'
+import { PROTECTED_NAMES } from '../../policy.ts'
 import { loadSandboxModule } from '../../sandbox-runtime.ts'
-import { holdPlaceholders } from './placeholders.ts'
-import type { ShellPrograms } from './programs.ts'
-import type { Proxy } from './proxy.ts'
-
-/** What one command may touch. All are real paths. */
-export interface PathRules {
-  /** The folders that it may write to, besides `temporary`. */
-  roots: string[]
-  temporary: string
-  /** Paths under `roots` that it may not write to. They need not exist. */
-  readOnly: string[]
-  /** Paths that it may neither read nor write. */
-  hidden: string[]
-  /** Readable although they lie in a hidden folder. */
-  exempt: string[]
-}
+import { bwrapMounts, type PathRules, planMounts, stageMounts } from './mounts.ts'
+import type { Network } from './network.ts'
+import type { LinuxPrograms, ShellPrograms } from './programs.ts'
+import type { CommandLine } from './run.ts'
 
 export interface ConfineOptions {
-  scope: Scope
+  cwd: string
   programs: ShellPrograms
   rules: PathRules
-  proxy: Proxy
-  sockets: { proxy: string; writes: string }
+  network: Network
+  /** A private folder for this command alone. */
+  folder: string
+  /** Where the sandbox of Linux reports the writes that the command tries. */
+  writesSocket: string
 }
 
-/** Registers what must be undone once the command has ended. */
-export type AddCleanup = (undo: () => void) => void
-
-// Waits for the relay to the proxy. The library starts that in the background, so a quick command could get ahead of
-// it.
-const AWAIT_RELAY = 'for _ in {1..500}; do { : </dev/tcp/127.0.0.1/3128; } 2>/dev/null && break; sleep 0.01; done'
+/** From here on it is quicker to stage the mounts than to give each to bubblewrap. */
+const MANY_MOUNTS = 150
 
 const MAC_DEVICES = ['stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_nowait'].map((name) => `/dev/${name}`)
 
-/** Returns the shell command line that runs `script` in the sandbox. */
-export async function confine(script: string, options: ConfineOptions, addCleanup: AddCleanup): Promise<string> {
-  const { scope, programs, rules, proxy, sockets } = options
-  const { roots, temporary, hidden, exempt } = rules
-  const writable = [...roots, temporary]
-  const shared = {
-    needsNetworkRestriction: true,
+/** Returns what runs `script` in the sandbox. On Linux, `rules.readOnly` holds only for paths that exist. */
+export function confine(script: string, options: ConfineOptions): Promise<CommandLine> {
+  const { linux } = options.programs
+  return linux ? confineOnLinux(script, linux, options) : confineOnMac(script, options)
+}
+
+async function confineOnMac(script: string, { programs, rules, network }: ConfineOptions): Promise<CommandLine> {
+  const { roots, temporary, readOnly, hidden, exempt } = rules
+  const globLike = [...roots, temporary, ...readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
+  if (globLike)
+    throw new Error(`The sandbox of macOS would take ${globLike} for a pattern. Use the file tools instead.`)
+  const protectedAtAnyDepth = roots.flatMap((root) => PROTECTED_NAMES.map((name) => join(root, '**', name)))
+  // The patterns cover these, and thousands of them would not fit in a command line.
+  const isCovered = (path: string): boolean => PROTECTED_NAMES.some((name) => path.endsWith(`/${name}`))
+  const listed = readOnly.length < MANY_MOUNTS ? readOnly : readOnly.filter((path) => !isCovered(path))
+  const { wrapCommandWithSandboxMacOS } = await loadSandboxModule.macOs()
+  const line = wrapCommandWithSandboxMacOS({
+    command: script,
     commandId: 'shell',
-    proxyAuthToken: proxy.token,
     binShell: programs.bash,
-  }
-
-  if (!programs.linux) {
-    const globLike = [...writable, ...rules.readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
-    if (globLike)
-      throw new Error(`The sandbox of macOS would take ${globLike} for a pattern. Use the file tools instead.`)
-    const protectedAtAnyDepth = roots.flatMap((root) => PROTECTED_NAMES.map((name) => join(root, '**', name)))
-    const { wrapCommandWithSandboxMacOS } = await loadSandboxModule.macOs()
-    return wrapCommandWithSandboxMacOS({
-      ...shared,
-      command: script,
-      httpProxyPort: proxy.port,
-      readConfig: { denyOnly: hidden, allowWithinDeny: exempt },
-      writeConfig: {
-        allowOnly: [...writable, ...MAC_DEVICES],
-        denyWithinAllow: [...rules.readOnly, ...protectedAtAnyDepth],
-      },
-    })
-  }
-
-  const { cleanupBwrapMountPoints, linuxGetCwdMandatoryDenyPaths, wrapCommandWithSandboxLinux } =
-    await loadSandboxModule.linux()
-  for (const root of roots) {
-    const home = realPathOrSelf(homeOf(scope.context.env))
-    const settingsFile = realPathOrSelf(scope.context.settingsFile)
-    // The library also protects some names in this process's directory. We make those placeholders first, because its
-    // own are files, which git would list.
-    const placeholders = [...rules.readOnly, ...linuxGetCwdMandatoryDenyPaths().map(realPathOrSelf)].filter(
-      (path) => isWithin(root, path) && !rules.readOnly.some((other) => other !== path && isWithin(other, path)),
-    )
-    // The settings file and the home's dotfiles get a file as their placeholder: programs that read them would fail on
-    // a folder.
-    addCleanup(holdPlaceholders(root, placeholders, (path) => path === settingsFile || dirname(path) === home))
-  }
-  // Mounting a whole worktree read-only also covers the writable folder inside it. Listing that folder as hidden makes
-  // the library mount it again, writable.
-  const remounted = roots.filter((root) => exempt.some((folder) => folder !== root && isWithin(folder, root)))
-  const line = await wrapCommandWithSandboxLinux({
-    ...shared,
-    command: `${AWAIT_RELAY}; ${script}`,
-    httpSocketPath: sockets.proxy,
-    socksSocketPath: sockets.proxy,
-    observeSocketPath: sockets.writes,
-    // The sandbox has a /proc of its own.
-    readConfig: { denyOnly: [...hidden.filter((path) => path !== '/proc'), ...remounted], allowWithinDeny: exempt },
+    needsNetworkRestriction: true,
+    allowLocalBinding: true,
+    httpProxyPort: network.port,
+    proxyAuthToken: network.proxy.token,
+    readConfig: { denyOnly: hidden, allowWithinDeny: exempt },
     writeConfig: {
-      allowOnly: writable,
-      denyWithinAllow: rules.readOnly.filter((path) => existsSync(path) && !hidden.includes(path)),
+      allowOnly: [...roots, temporary, ...MAC_DEVICES],
+      denyWithinAllow: [...listed, ...protectedAtAnyDepth],
     },
-    bwrapPath: programs.linux.bwrap,
-    socatPath: programs.linux.socat,
-    seccompConfig: { applyPath: programs.linux.seccomp },
-    // Turns off the library's search for protected names. It would search this process's directory, and we have already
-    // scanned the child's.
-    ripgrepConfig: { command: '/bin/sh', args: ['-c', 'exit 1'] },
   })
-  addCleanup(() => cleanupBwrapMountPoints())
-  return line
+  return { args: [programs.bash, '--norc', '-p', '-c', `exec ${line}`] }
+}
+
+/**
+ * Each command gets new mounts, so that they fit the disk as it is now. The library's helper then gives it a process
+ * tree of its own, takes Unix sockets away, and reports its writes.
+ */
+async function confineOnLinux(script: string, linux: LinuxPrograms, options: ConfineOptions): Promise<CommandLine> {
+  const { cwd, programs, network, writesSocket } = options
+  const { generateProxyEnvVars } = await loadSandboxModule.variables()
+  const variables = generateProxyEnvVars(network.port, network.port, undefined, network.proxy.token, true)
+  const { before, mounts } = mountsOf(linux, options)
+  const [uid, gid] = [process.geteuid?.(), process.getegid?.()]
+  // The helper makes a user namespace, into which root can be mapped only with this capability.
+  const user = `--unshare-user --uid ${uid} --gid ${gid} --cap-drop ALL${uid === 0 ? ' --cap-add CAP_SETFCAP' : ''}`
+  const isolation = `${user} --unshare-pid --new-session --die-with-parent --dev /dev --proc /proc`.split(' ')
+  const bwrap = [linux.bwrap, ...mounts, ...isolation, '--chdir', cwd, '--']
+  return {
+    args: [...network.enter, ...before, ...bwrap, linux.seccomp, programs.bash, '-c', script],
+    env: { ...Object.fromEntries(variables.map((each) => each.split(/=(.*)/s))), SRT_OBSERVE_SOCK: writesSocket },
+    isContained: true,
+  }
+}
+
+/** The arguments for bubblewrap, and the start of the command line that must come `before` it. */
+function mountsOf(
+  { unshare, mount }: LinuxPrograms,
+  { programs, rules, folder }: ConfineOptions,
+): { before: string[]; mounts: string[] } {
+  const plan = planMounts(rules)
+  if (!unshare || !mount || plan.mounts.length + plan.pins.length < MANY_MOUNTS)
+    return { before: [], mounts: bwrapMounts(plan) }
+  const { fstab, args } = stageMounts(plan, folder)
+  const script = '"$1" --all --no-mtab --no-canonicalize --fstab "$2" && shift 2 && exec "$@"'
+  const mountAll = [programs.bash, '--norc', '-p', '-c', script, 'bash', mount, fstab]
+  return { before: [unshare, '--map-root-user', '--mount', ...mountAll], mounts: args }
 }

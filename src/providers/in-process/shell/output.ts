@@ -15,6 +15,23 @@ export class OutputBuffer {
     this.end = (this.end + text).slice(-this.maxChars)
   }
 
+  get isEmpty(): boolean {
+    return this.length === 0
+  }
+
+  clear(): void {
+    this.start = ''
+    this.end = ''
+    this.length = 0
+  }
+
+  /** At most the last `maxChars` characters, after a line that says how many were left out. */
+  tail(maxChars: number): string {
+    if (this.length <= maxChars) return printable(this.start)
+    const end = this.end.slice(-maxChars).replace(/^[\udc00-\udfff]/, '')
+    return `[${this.length - end.length} earlier characters left out.]\n${printable(end)}`
+  }
+
   /** At most `maxChars` characters, plus a line that says how many were left out. */
   text(maxChars: number): string {
     if (this.length <= maxChars) return printable(this.start)

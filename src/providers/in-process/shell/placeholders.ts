@@ -1,38 +1,85 @@
-// Placeholders for protected paths that do not exist. Bubblewrap can stop a name from being created only by mounting
-// something on it, which needs an entry on the real disk. Ours are empty folders wherever possible, because git neither
-// lists nor commits those.
+// Placeholders for protected paths that do not exist. Linux can stop a name from being created only by mounting
+// something on it, which needs an entry on the real disk. Other programs see that entry, so each is what its reader
+// takes for "no settings": an empty folder, or a blank file that git is told to ignore.
 
-import { existsSync, lstatSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs'
-import { join, relative, sep } from 'node:path'
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmdirSync, rmSync, writeFileSync } from 'node:fs'
+import { basename, dirname } from 'node:path'
+import type { Context } from '../../../runtime/contract/settings.ts'
+import { worktreeAround } from '../../../runtime/git/layout.ts'
+import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
+import { withAncestors } from '../../ancestors.ts'
+import { realPathOrSelf } from '../../real-path.ts'
 import { removeIfKilled } from './cleanup.ts'
+import { excludeFromGit, REMOVE_BLOCKS, repositoryAround, shownByGit } from './git-exclude.ts'
+
+/** Names that their reader refuses as a folder, with the content that it accepts. The first match counts. */
+const BLANK_FILES: [RegExp, string][] = [
+  [/^\.mcp\.json$/, '{ "mcpServers": { } }'],
+  // opencode would write this line into a file that lacks it.
+  [/^opencode\.jsonc?$/, '{ "$schema": "https://opencode.ai/config.json" }'],
+  [/\.json$/, '{ }'],
+  [/^\.gitmodules$/, ''],
+]
+/** Files that are read only in the home. Elsewhere a folder disturbs less: direnv complains of an empty `.envrc`. */
+const HOME_FILE = /(rc|profile|login|logout|aliases|shenv|gitconfig|history|credentials|pgpass|cnf|token|\.toml|\.xml)$/
+
+/** opencode installs packages into a `.opencode` that it can write to. */
+const READ_ONLY_FOLDER = '.opencode'
 
 /** How many running commands need each placeholder. Removing it would undo its mount in all of them. */
 const useCounts = new Map<string, number>()
 
 export function isPlaceholder(path: string): boolean {
-  return useCounts.has(path) && attempt(() => isEmpty(path))
+  return useCounts.has(path) && attempt(() => isBlank(path))
 }
 
 /**
- * Creates those of `paths` that are missing. All are real paths under `root`. Returns a function that releases them.
+ * Creates those of `paths` that are missing and lie under `roots`. All are real paths. Returns a function that releases
+ * them, which also happens if this process is killed.
  */
-export function holdPlaceholders(root: string, paths: string[], isFile: (path: string) => boolean): () => void {
-  const held = new Set<string>()
-  for (const path of paths) {
-    let current = root
-    for (const name of relative(root, path).split(sep)) {
-      current = join(current, name)
-      const make = current === path && isFile(path) ? makeFile : makeFolder
-      const isMade = !existsSync(current) && attempt(() => make(current))
-      if (held.has(current) || !(isMade || useCounts.has(current))) continue
-      held.add(current)
-      useCounts.set(current, (useCounts.get(current) ?? 0) + 1)
-    }
+export async function holdPlaceholders(roots: string[], paths: string[], context: Context): Promise<() => void> {
+  const guarded = new Set(paths)
+  const isFree = (path: string): boolean => useCounts.has(path) || !existsSync(path)
+  const wanted = paths.filter((path) => isFree(path) && !withAncestors(dirname(path)).some((each) => guarded.has(each)))
+  const releases: (() => void)[] = []
+  for (const root of roots) {
+    const isInside = (path: string): boolean => path !== root && isWithin(root, path)
+    // With the folders on the way, each before what is in it.
+    const entries = [...new Set(wanted.filter(isInside).flatMap(withAncestors))].filter(isFree).filter(isInside).sort()
+    if (entries.length > 0) releases.push(await holdIn(root, entries, guarded, context))
   }
-  const deepestFirst = [...held].reverse()
-  const cancelCleanup = removeIfKilled(deepestFirst)
   return () => {
-    for (const path of deepestFirst) release(path)
+    for (const each of releases) each()
+  }
+}
+
+async function holdIn(root: string, entries: string[], guarded: Set<string>, context: Context): Promise<() => void> {
+  const home = realPathOrSelf(homeOf(context.env))
+  const isFile = (path: string): boolean =>
+    blankOf(path) !== undefined || (dirname(path) === home && HOME_FILE.test(path))
+  const files = entries.filter((path) => guarded.has(path) && isFile(path))
+  const repository = repositoryAround(root)
+  const cancelCleanup = removeIfKilled(
+    entries.toReversed().map((path) => ({ path, content: blankOf(path) ?? '' })),
+    repository && { file: repository.excludeFile, sed: REMOVE_BLOCKS },
+  )
+  // Git shows no empty folder, and excluding one would hide what the user puts there. But `git clean` and `git stash -u`
+  // fail on a mounted folder, and in a worktree those are the child's to use.
+  const isWorktree = worktreeAround(root, realPathOrSelf(context.dataDir)) !== undefined
+  const include =
+    repository && excludeFromGit(repository, isWorktree ? entries.filter((path) => guarded.has(path)) : files)
+  // A file that git would show could be committed, so a folder stands there instead.
+  const shown = repository ? await shownByGit(repository, files, context.env) : []
+
+  const held = entries.filter((path) => {
+    const make = files.includes(path) && !shown.includes(path) ? makeFile : makeFolder
+    const isMade = !existsSync(path) && attempt(() => make(path))
+    if (isMade || useCounts.has(path)) useCounts.set(path, (useCounts.get(path) ?? 0) + 1)
+    return useCounts.has(path)
+  })
+  return () => {
+    for (const path of held.toReversed()) release(path)
+    include?.()
     cancelCleanup()
   }
 }
@@ -41,24 +88,34 @@ function release(path: string): void {
   const remaining = (useCounts.get(path) ?? 1) - 1
   if (remaining > 0) return void useCounts.set(path, remaining)
   useCounts.delete(path)
-  // Keep a placeholder that the user has put something into meanwhile.
-  attempt(() => {
-    if (lstatSync(path).isDirectory()) rmdirSync(path)
-    else if (isEmpty(path)) rmSync(path)
+  removeIfBlank(path)
+}
+
+/** Removes a placeholder, or a copy of one. Keeps it if someone has put something into it. */
+export function removeIfBlank(path: string): boolean {
+  return attempt(() => {
+    if (lstatSync(path).isDirectory()) return rmdirSync(path)
+    return isBlank(path) && rmSync(path)
   })
 }
 
+function blankOf(path: string): string | undefined {
+  return BLANK_FILES.find(([name]) => name.test(basename(path)))?.[1]
+}
+
 function makeFolder(path: string): void {
-  mkdirSync(path)
+  mkdirSync(path, basename(path) === READ_ONLY_FOLDER ? 0o555 : 0o777)
 }
 
 function makeFile(path: string): void {
-  writeFileSync(path, '', { flag: 'wx' })
+  writeFileSync(path, blankOf(path) ?? '', { flag: 'wx' })
 }
 
-function isEmpty(path: string): boolean {
+function isBlank(path: string): boolean {
   const stats = lstatSync(path)
-  return stats.isDirectory() ? readdirSync(path).length === 0 : stats.size === 0
+  if (stats.isDirectory()) return readdirSync(path).length === 0
+  const blank = blankOf(path) ?? ''
+  return stats.isFile() && stats.size === blank.length && readFileSync(path, 'utf8') === blank
 }
 
 /** Returns false if `action` throws. That is safe: where we cannot create an entry, neither can the command. */

@@ -9,10 +9,20 @@ import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import type { Scope } from '../../policy.ts'
 import { pathVariableIn } from '../../subprocess/find.ts'
 
+export interface LinuxPrograms {
+  bwrap: string
+  socat: string
+  nsenter: string
+  seccomp: string
+  /** With these two, a folder that has hundreds of protected entries is quicker to protect. */
+  unshare: string | null
+  mount: string | null
+}
+
 export interface ShellPrograms {
   bash: string
   /** Present for a sandbox on Linux. */
-  linux?: { bwrap: string; socat: string; seccomp: string }
+  linux?: LinuxPrograms
 }
 
 const PROBE_ARGS = '--unshare-user --unshare-pid --unshare-net --ro-bind / / --dev /dev --proc /proc'.split(' ')
@@ -50,9 +60,9 @@ export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { pro
       `@anthropic-ai/sandbox-runtime/vendor/seccomp/${process.arch}/apply-seccomp`,
     )
     probe(bwrap, [seccomp, bash, '-c', ''])
-    // The sandbox library runs `which`, and finds it on this process's own PATH.
-    if (!which.sync('which', { nothrow: true })) return unavailable('its sandbox needs the program which', 'Install it')
-    const programs = { bash, linux: { bwrap, socat, seccomp } }
+    const nsenter = find('nsenter')
+    if (!nsenter) return unavailable('its sandbox needs nsenter, which is not on the PATH', 'Install util-linux')
+    const programs = { bash, linux: { bwrap, socat, nsenter, seccomp, unshare: find('unshare'), mount: find('mount') } }
     cache.set(context, programs)
     return programs
   } catch (error) {

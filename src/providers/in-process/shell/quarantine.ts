@@ -2,11 +2,12 @@
 // but cannot stop a name from being created in any folder, so that is undone after the command.
 
 import { randomBytes } from 'node:crypto'
-import { lstatSync, rmdirSync } from 'node:fs'
+import { lstatSync } from 'node:fs'
 import { chmod, rename, stat } from 'node:fs/promises'
 import { basename, dirname, join, sep } from 'node:path'
 import { orElse } from '../../or-else.ts'
 import { pinned } from '../workspace/pinned.ts'
+import { removeIfBlank } from './placeholders.ts'
 import { type DirectoryScan, scanDirectory } from './scan.ts'
 import { isUnderAny, type Writes } from './writes.ts'
 
@@ -38,13 +39,15 @@ export function identityOf(path: string): string | undefined {
 
 /**
  * Renames rather than deletes, so that nothing is lost. Renames only what `evidence` attributes to the command, since
- * the user and other children work in the same folder. Without `evidence` it only reports.
+ * the user and other children work in the same folder. Without `evidence` it only reports. `latest` is the newest
+ * scan of `root`.
  */
 export async function quarantineNewEntries(
   root: string,
   hidden: string[],
   before: DirectoryScan,
   evidence?: Evidence,
+  latest = before,
 ): Promise<Quarantine> {
   const renamed = new Map<string, string>()
   const isByCommand = (path: string): boolean => {
@@ -52,8 +55,9 @@ export async function quarantineNewEntries(
     if (!evidence || evidence.mounted.get(path) === (identityOf(path) ?? 'gone')) return false
     return isUnderAny(new Set(renamed.values()), path) || mayHaveMade(evidence.writes, path)
   }
+  let after = latest
   for (let round = 1; ; round++) {
-    const after = await scanDirectory(root, hidden)
+    after = await scanDirectory(root, hidden, undefined, after)
     const appeared = [...after.protectedEntries].filter(([path, kind]) => before.protectedEntries.get(path) !== kind)
     const remaining: string[] = []
     const renamedBefore = renamed.size
@@ -65,21 +69,14 @@ export async function quarantineNewEntries(
       }
       const name = `denied-${randomBytes(3).toString('hex')}-${basename(path)}`
       await pinned(path, { create: false }, async (entry) => {
-        // A command that copies the workspace copies dozens of empty placeholders too. Those are simply removed.
-        if (kind === 'entry' && !before.protectedEntries.has(path) && removeIfEmpty(entry)) return
+        // A command that copies the workspace copies dozens of placeholders too. Those are simply removed.
+        if (kind === 'entry' && !before.protectedEntries.has(path) && removeIfBlank(entry)) return
         await forceRename(entry, name)
         renamed.set(path, join(dirname(path), name))
       }).catch(() => remaining.push(path))
     }
     if (renamed.size === renamedBefore) return { after, renamed, remaining }
   }
-}
-
-function removeIfEmpty(folder: string): boolean {
-  return orElse(false, () => {
-    rmdirSync(folder)
-    return true
-  })
 }
 
 /** The command may have taken away our right to write to the folder. */

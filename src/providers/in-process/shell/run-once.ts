@@ -1,27 +1,53 @@
 // Runs one command for the runtime, such as a check, as a child's `shell` would.
 
+import { messageOf } from '../../../runtime/contract/errors.ts'
+import type { Fact } from '../../../runtime/contract/events.ts'
 import type { CommandOutcome, CommandRequest } from '../../../runtime/contract/sandbox.ts'
-import { openShell } from './shell.ts'
+import { ellipsize } from '../../../runtime/util/text.ts'
+import { toolContextOf } from '../workspace/define.ts'
+import { OutputBuffer } from './output.ts'
+import { findPrograms } from './programs.ts'
+import type { ExitStatus } from './run.ts'
+import { CommandRunner } from './runner.ts'
 
 const OUTPUT_CHARS = 4000
+const NOTE_CHARS = 500
+/** A longer timer would fire at once. */
+const MAX_SECONDS = 2 ** 31 / 1000 - 1
 
-export async function runOnce({ command, seconds, signal, ...scope }: CommandRequest): Promise<CommandOutcome> {
+export async function runOnce(request: CommandRequest): Promise<CommandOutcome> {
+  const output = new OutputBuffer(OUTPUT_CHARS)
   const notes: string[] = []
-  const shell = openShell({
-    ...scope,
-    hasWorktree: true,
-    record(fact) {
-      if (fact.type === 'note') notes.push(fact.text)
-    },
-  })
+  const status = await execute(request, output, (note) => notes.push(note)).catch((error) => ({ error }))
+  request.signal.throwIfAborted()
+  if (typeof status === 'object') notes.unshift(`It could not be run: ${messageOf(status.error)}`)
+  else if (status === 'timeout') notes.unshift(`It had not ended after ${request.seconds} seconds, and was stopped.`)
+  else if (status !== 0) notes.unshift(`Exit status ${status}.`)
+  const footer = notes.slice(0, 4).map((note) => `[${ellipsize(note, NOTE_CHARS)}]`)
+  const end = output.tail(OUTPUT_CHARS - footer.join('\n').length)
+  return { passed: status === 0, output: [end, ...footer].filter(Boolean).join('\n') }
+}
+
+async function execute(
+  { command, seconds, signal, ...scope }: CommandRequest,
+  output: OutputBuffer,
+  tell: (note: string) => void,
+): Promise<ExitStatus> {
+  const programs = findPrograms(scope)
+  if ('problem' in programs) throw new Error(programs.problem)
+  const record = (fact: Fact): void => {
+    if (fact.type === 'note') tell(fact.text)
+  }
+  const workspace = { ...scope, record, ignoresChanges: true }
+  const runner = new CommandRunner(workspace, programs)
   try {
-    const result = await shell.tools()[0]?.call({ command, timeout_seconds: Math.min(seconds, 86_400) }, { signal })
-    signal.throwIfAborted()
-    return {
-      passed: result !== undefined && !result.isError,
-      output: (result?.text ?? notes.join('\n')).slice(-OUTPUT_CHARS),
-    }
+    // With CI set, test runners run once instead of watching.
+    return await runner.run(
+      { text: command, seconds: Math.min(seconds, MAX_SECONDS), env: { CI: 'true' }, output, tell },
+      toolContextOf('shell', workspace, { signal }),
+    )
   } finally {
-    await shell.close()
+    // A folder that cannot be removed does not change how the command ended.
+    await runner.close().catch(() => {})
   }
 }

@@ -1,144 +1,114 @@
-// Runs one command in the sandbox, then reports what was refused and what changed.
+// Runs a child's commands in the sandbox, and keeps what they share.
 
-import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { basename, join } from 'node:path'
-import { gitDirectoryOf, worktreeAround } from '../../../runtime/git/layout.ts'
+import { join } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
-import { ellipsize } from '../../../runtime/util/text.ts'
-import { realPathOrSelf } from '../../real-path.ts'
+import type { Policy } from '../../policy.ts'
+import { realPathOrSelf, realPathsOf } from '../../real-path.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
-import { changedFiles, notIgnored, refusedWrites } from './changes.ts'
-import { confine, type PathRules } from './confine.ts'
+import { Audit } from './audit.ts'
+import { confine } from './confine.ts'
+import type { PathRules } from './mounts.ts'
+import { type Network, openNetwork } from './network.ts'
+import { holdPlaceholders } from './placeholders.ts'
 import type { ShellPrograms } from './programs.ts'
-import { openProxy } from './proxy.ts'
-import { identityOf, type Quarantine, quarantineNewEntries } from './quarantine.ts'
-import { type ExitStatus, type RunOptions, runCommandLine, shellQuote } from './run.ts'
+import { type ExitStatus, type RunOptions, runCommandLine } from './run.ts'
 import { type DirectoryScan, scanDirectory } from './scan.ts'
-import { observeWrites, type Writes } from './writes.ts'
+import { observeWrites } from './writes.ts'
 
 export interface ShellCommand {
   /** The shell code that runs the command. */
   script: string
-  /** When the command began, by the file system's clock, so that it compares with the times of files. */
+  /** When the command began, by the file system's clock. */
   sinceMs: number
   /** A private folder for this command alone. */
   folder: string
   /** The child's $TMPDIR, which lasts between commands. */
   temporary: string
-  programs: ShellPrograms
   runOptions: RunOptions
+  /** Takes what the model must know besides the output. */
+  tell: (note: string) => void
+  /** Is given the means to look at the command while it runs, if it has a sandbox. */
+  onStart?: (audit?: Audit) => void
 }
 
-export interface CommandResult {
-  exitStatus: ExitStatus
-  /** What the model must know besides the output. */
-  notes: string[]
-}
+export class ChildSandbox {
+  private network?: Promise<Network>
+  /** The last scan of each root, which spares the next one the folders that have not changed. */
+  private scans = new Map<string, DirectoryScan>()
 
-const MAX_LISTED = 10
-const MAX_CHANGED = 1000
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly programs: ShellPrograms,
+    private readonly privateFolder: string,
+  ) {}
 
-export async function runSandboxed(
-  command: ShellCommand,
-  workspace: Workspace,
-  call: ToolContext,
-): Promise<CommandResult> {
-  const { folder, temporary, programs, runOptions } = command
-  const { cwd, context } = workspace
-  const { policy } = call
-  if (call.permit('read', '.') !== cwd) throw new Error(`${cwd} has been replaced by a link. Say so in your answer.`)
-  const worktree = worktreeAround(cwd, realPathOrSelf(context.dataDir))
-  const ownGit = worktree && gitDirectoryOf(worktree)
-  // Nothing is writable in a root that lies in a protected folder. A random name tests that, since no link can have it.
-  const roots = (policy.writeRoots ?? []).filter(
-    (root) => existsSync(root) && (root === ownGit || policy.write(join(root, randomUUID())).why === undefined),
-  )
-  const hidden = policy.unreadable
-  const scans = new Map<string, DirectoryScan>()
-  for (const root of roots.filter((each) => each !== ownGit))
-    scans.set(root, await scanDirectory(root, hidden, runOptions.signal))
-  const nested = [...scans.values()].flatMap((scan) => [...scan.protectedEntries.keys()]).filter(existsSync)
-  const readOnly = [...new Set([...policy.protectedPaths(), ...nested].map(realPathOrSelf))].filter((path) =>
-    roots.some((root) => isWithin(root, path)),
-  )
-  const rules: PathRules = { roots, temporary, readOnly, hidden, exempt: policy.exempt }
-
-  const sockets = { proxy: join(folder, 'proxy'), writes: join(folder, 'writes') }
-  const cleanups: (() => unknown)[] = []
-  try {
-    const proxy = await openProxy(context, programs.linux && sockets.proxy)
-    cleanups.push(() => proxy.close())
-    const observer = programs.linux && (await observeWrites(sockets.writes))
-    cleanups.push(() => observer?.finish())
-    // The library points TMPDIR at a folder that all children would share.
-    const script = `export TMPDIR=${shellQuote(temporary)}; ${command.script}`
-    const line = await confine(script, { scope: workspace, programs, rules, proxy, sockets }, (each) =>
-      cleanups.push(each),
-    )
-    const mounted = new Map(readOnly.map((path) => [path, identityOf(path)]))
-    const exitStatus = await runCommandLine(line, runOptions)
-    const writes = await observer?.finish()
-
-    const notes = [
-      ...reportRefusedWrites(writes ? refusedWrites(writes, rules) : [], exitStatus, call),
-      ...reportRefusedAddresses([...proxy.refused], workspace, call),
-    ]
-    for (const [root, before] of scans) {
-      const quarantine = await quarantineNewEntries(root, hidden, before, writes && { writes, mounted })
-      notes.push(...reportQuarantine(quarantine, workspace, call))
-      if (writes && root === cwd) await recordChanges({ before, after: quarantine.after, writes }, command, workspace)
+  async run(command: ShellCommand, call: ToolContext): Promise<ExitStatus> {
+    const { workspace, programs } = this
+    const { folder, temporary, runOptions, sinceMs, tell } = command
+    const { cwd, context } = workspace
+    if (call.permit('read', '.') !== cwd) throw new Error(`${cwd} has been replaced by a link. Say so in your answer.`)
+    const [network, { rules, before }] = await Promise.all([
+      this.openNetwork(),
+      this.rulesFor(call.policy, temporary, runOptions.signal),
+    ])
+    const writesSocket = join(folder, 'writes')
+    const observer = programs.linux && (await observeWrites(writesSocket))
+    let release: (() => void) | undefined
+    try {
+      if (programs.linux) release = await holdPlaceholders(rules.roots, rules.readOnly, context)
+      const { proxy } = network
+      const audit = new Audit({ workspace, call, rules, proxy, before, writes: observer?.writes, sinceMs, tell })
+      const line = await confine(command.script, { cwd, programs, rules, network, folder, writesSocket })
+      command.onStart?.(audit)
+      const exitStatus = await runCommandLine(line, runOptions)
+      await observer?.finish()
+      await audit.report(exitStatus)
+      this.scans = audit.latest
+      return exitStatus
+    } finally {
+      release?.()
+      await observer?.finish()
     }
-    return { exitStatus, notes }
-  } finally {
-    for (const each of cleanups) await each()
   }
-}
 
-function reportRefusedWrites(paths: string[], exitStatus: ExitStatus, call: ToolContext): string[] {
-  // `git diff` tries to refresh the index and succeeds without, so that refusal is not worth reporting.
-  const reportable = paths.filter((path) => exitStatus !== 0 || basename(path) !== 'index.lock')
-  const [first] = reportable
-  if (first === undefined) return []
-  for (const path of reportable.slice(0, MAX_LISTED)) call.denied(call.show(path))
-  const more = reportable.length > 1 ? ` and ${reportable.length - 1} more` : ''
-  const why = call.policy.write(first).why ?? 'it is protected from commands.'
-  return [`You may not write ${ellipsize(call.show(first), 200)}${more}: ${why}`]
-}
-
-function reportRefusedAddresses(addresses: string[], { context }: Workspace, call: ToolContext): string[] {
-  const listed = addresses.slice(0, MAX_LISTED)
-  if (listed.length === 0) return []
-  for (const address of listed) call.denied(`network ${address}`)
-  return [
-    `You may not reach ${ellipsize(listed.join(', '), 200)}. The user can add a host to allowedDomains in ${context.settingsFile}.`,
-  ]
-}
-
-function reportQuarantine({ renamed, remaining }: Quarantine, workspace: Workspace, call: ToolContext): string[] {
-  if (remaining.length > 0) {
-    const names = ellipsize(remaining.map((path) => call.show(path)).join(', '), 500)
-    const text = `Configuration from which git, a host, an agent or a shell runs commands appeared while one of its commands ran: ${names}. If it is not yours, check it before you use that folder.`
-    workspace.record({ type: 'note', text })
+  /** Call it when no command runs any more. */
+  async close(): Promise<void> {
+    const network = await this.network?.catch(() => undefined)
+    await network?.close()
   }
-  const moves = [...renamed].slice(0, MAX_LISTED).map(([from, to]) => `${call.show(from)} (renamed to ${basename(to)})`)
-  for (const move of moves) call.denied(move)
-  if (moves.length === 0) return []
-  return [
-    `You may not create ${ellipsize(moves.join(', '), 300)}: git, a host, an agent or a shell would run commands from it. For a test, use $TMPDIR.`,
-  ]
-}
 
-async function recordChanges(
-  { before, after, writes }: { before: DirectoryScan; after: DirectoryScan; writes: Writes },
-  { sinceMs, runOptions }: ShellCommand,
-  workspace: Workspace,
-): Promise<void> {
-  const files = await notIgnored(changedFiles(before, after, writes, sinceMs), workspace.cwd, runOptions.env)
-  if (files.length > 0) workspace.record({ type: 'changed', files: files.slice(0, MAX_CHANGED) })
-  if (files.length <= MAX_CHANGED) return
-  workspace.record({
-    type: 'note',
-    text: `A command changed ${files.length} files, of which ${MAX_CHANGED} are listed.`,
-  })
+  /** Opens it anew if it failed or was killed. */
+  private openNetwork(): Promise<Network> {
+    const reopen = async (last?: Network): Promise<Network> => {
+      if (last?.isUp()) return last
+      await last?.close()
+      return openNetwork(this.workspace.context, this.programs, this.privateFolder)
+    }
+    this.network = this.network ? this.network.then(reopen, () => reopen()) : reopen()
+    return this.network
+  }
+
+  private async rulesFor(
+    policy: Policy,
+    temporary: string,
+    signal: AbortSignal,
+  ): Promise<{ rules: PathRules; before: Map<string, DirectoryScan> }> {
+    const { unreadable: hidden, exempt, gitDirectory } = policy
+    const roots = (policy.writeRoots ?? []).filter((root) => existsSync(root))
+    const before = new Map<string, DirectoryScan>()
+    for (const root of roots.filter((each) => each !== gitDirectory))
+      before.set(root, await scanDirectory(root, hidden, signal, this.scans.get(root)))
+    const isWritable = (path: string): boolean => roots.some((root) => isWithin(root, path))
+    const nested = [...before.values()]
+      .flatMap((scan) => [...scan.protectedEntries])
+      .flatMap(([path, kind]) => {
+        if (!kind.startsWith('link:')) return [path]
+        return existsSync(path) ? [realPathOrSelf(path)].filter(isWritable) : []
+      })
+      // A name that is not UTF-8 cannot be given to the sandbox.
+      .filter((path) => !path.includes('\ufffd') || existsSync(path))
+    const readOnly = [...new Set([...realPathsOf(policy.protectedPaths()).filter(isWritable), ...nested])]
+    return { rules: { roots, temporary, readOnly, hidden, exempt }, before }
+  }
 }

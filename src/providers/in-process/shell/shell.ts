@@ -1,29 +1,19 @@
 // The `shell` tool of the model loop.
 
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { statSync } from 'node:fs'
 import * as z from 'zod'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
-import { environmentOf, preludeOf } from '../../command-environment.ts'
-import { defineTool, type ToolContext, type Workspace } from '../workspace/define.ts'
-import { makeTempFolder, type TempFolder } from './cleanup.ts'
+import { cloneAround } from '../../clone.ts'
+import { realPathOrSelf } from '../../real-path.ts'
+import { untilAborted, withTimeout } from '../../timing.ts'
+import { argumentText, defineTool, type ToolContext, ToolFailure, type Workspace } from '../workspace/define.ts'
+import { Job } from './job.ts'
 import { OutputBuffer } from './output.ts'
 import { findPrograms, type ShellPrograms } from './programs.ts'
-import { runCommandLine, shellQuote } from './run.ts'
-import type { CommandResult, ShellCommand } from './sandboxed.ts'
+import { type Command, CommandRunner } from './runner.ts'
 
 export const SHELL = 'shell'
-
-export interface Shell {
-  /**
-   * The tool, or nothing if it cannot run here. In that case a note tells the parent why, so call this within a turn.
-   */
-  tools(): Tool[]
-  /** Ends any command and removes the temporary folder. */
-  close(): Promise<void>
-}
 
 interface ShellWorkspace extends Workspace {
   depth: number
@@ -34,113 +24,173 @@ interface ShellWorkspace extends Workspace {
 const DEFAULT_SECONDS = 120
 const MAX_SECONDS = 86_400
 const MAX_COMMAND_CHARS = 1024 * 1024
+const MAX_RUNNING_JOBS = 8
+/** How long a new job is waited for, so that one which fails at once says so in the same result. */
+const JOB_START_SECONDS = 1
 const PROGRESS_MS = 5000
 
 const DESCRIPTION =
-  'Run a bash command in your directory, and get its output and any failing exit status. Each call is a new shell ' +
-  'with no input. Whatever it started, also in the background, ends with it. Long output keeps its start and its end.'
+  'Run a bash command, and get its output and any failing exit status. Each call is a new shell with no input, and ' +
+  'whatever it started ends with it. For a server or a watcher use background, not "&": it runs as a job until you ' +
+  'are done, and later commands reach its ports. Long output keeps its start and its end.'
 const SANDBOX_DESCRIPTION =
-  ' It is sandboxed: keep temporary files in $TMPDIR, which lasts between calls. Git can read (status, diff, log) ' +
-  'but not stage or commit. There is no network but the hosts that the user allowed. Empty folders such as ' +
-  'opencode.json and .claude only hold the place of protected names: ignore them.'
+  'It is sandboxed: keep temporary files in $TMPDIR, which lasts between calls. There is no network but the hosts ' +
+  'that the user allowed. Blank entries such as opencode.json and .claude only hold the place of protected names.'
 const UNTRACKED_CHANGES_NOTE = 'It ran commands, and changed_files leaves out what they changed. Check with git status.'
+const INTERRUPTED = 'The call was interrupted.'
 
-const CLOSED = new Error('The call was interrupted.')
+const input = z
+  .object({
+    command: z
+      .string()
+      .min(1)
+      .refine((text) => text.length <= MAX_COMMAND_CHARS && !text.includes('\0'), 'use at most 1 MB and no NUL')
+      .optional(),
+    cwd: argumentText.optional().describe('Default: your directory'),
+    timeout_seconds: z
+      .number()
+      .positive()
+      .max(MAX_SECONDS)
+      .optional()
+      .describe(`Default ${DEFAULT_SECONDS}, or none with background. With job: how long to wait for its end`),
+    background: z.boolean().optional(),
+    job: z.int().optional().describe('Instead of command: get the new output of this job'),
+    stop: z.boolean().optional().describe('With job: end it'),
+  })
+  .refine(({ command, job }) => (command === undefined) !== (job === undefined), 'give either command or job')
+  .refine(({ job, stop }) => job !== undefined || !stop, 'stop needs job')
+  .refine(({ job, cwd, background }) => job === undefined || !(cwd || background), 'cwd and background need command')
+  .refine(({ stop, timeout_seconds }) => !stop || !timeout_seconds, 'stop takes no timeout_seconds')
 
-const input = z.object({
-  command: z
-    .string()
-    .min(1)
-    .refine((text) => text.length <= MAX_COMMAND_CHARS && !text.includes('\0'), 'use at most 1 MB and no NUL'),
-  timeout_seconds: z.number().positive().max(MAX_SECONDS).optional().describe(`Default ${DEFAULT_SECONDS}`),
-})
+type Asked = Pick<Command, 'text' | 'cwd' | 'seconds'>
+type Input = z.infer<typeof input>
 
-export function openShell(workspace: ShellWorkspace): Shell {
-  const closing = new AbortController()
-  const running = new Set<Promise<unknown>>()
-  let tempFolder: TempFolder | undefined
+export class Shell {
+  private runner?: CommandRunner
+  private isClosed = false
+  /** A job's number is its place here, from 1. */
+  private readonly jobs: Job[] = []
+  /** The jobs whose end the model has been told of. */
+  private readonly knownEnded = new Set<Job>()
 
-  const toolFor = (programs: ShellPrograms): Tool =>
-    defineTool({
-      name: SHELL,
-      description: workspace.sandbox === 'full-access' ? DESCRIPTION : DESCRIPTION + SANDBOX_DESCRIPTION,
-      input,
-      readOnly: false,
-      run(args, call) {
-        closing.signal.throwIfAborted()
-        // Not the user's TMPDIR, which may lie in the workspace or be too long for a socket's name.
-        tempFolder ??= makeTempFolder(realpathSync(process.platform === 'win32' ? tmpdir() : '/tmp'))
-        const signal = AbortSignal.any([call.signal, closing.signal])
-        const result = execute(args, { workspace, programs, privateFolder: tempFolder.path }, { ...call, signal })
-        running.add(result)
-        return result.finally(() => running.delete(result))
-      },
-    }).bind(workspace)
+  constructor(private readonly workspace: ShellWorkspace) {}
 
-  return {
-    tools() {
-      const programs = findPrograms(workspace)
-      if (!('problem' in programs)) return [toolFor(programs)]
+  /**
+   * The tool, or nothing if it cannot run here. In that case a note tells the parent why, so call this within a turn.
+   */
+  tools(): Tool[] {
+    const { workspace } = this
+    const programs = findPrograms(workspace)
+    if ('problem' in programs) {
       workspace.record({ type: 'note', text: `It had no shell tool, because ${programs.problem}` })
       return []
-    },
-    async close() {
-      closing.abort(CLOSED)
-      await Promise.allSettled(running)
-      await tempFolder?.remove()
-    },
+    }
+    const run = (args: Input, call: ToolContext): Promise<string> => this.call(args, programs, call)
+    return [defineTool({ name: SHELL, description: describe(workspace), input, readOnly: false, run }).bind(workspace)]
+  }
+
+  /** Records what its jobs have done so far. Call it before a turn ends, since only a turn can record. */
+  async review(): Promise<void> {
+    await Promise.all(this.jobs.map((job) => job.review()))
+  }
+
+  /** Ends every command and job, and removes the temporary folder. */
+  async close(): Promise<void> {
+    this.isClosed = true
+    await this.runner?.close()
+  }
+
+  private async call(args: Input, programs: ShellPrograms, call: ToolContext): Promise<string> {
+    const { workspace } = this
+    if (this.isClosed) throw new Error(INTERRUPTED)
+    const progressMs = Math.min(PROGRESS_MS, (workspace.context.settings.limits.maxSilentSeconds * 1000) / 4)
+    const ticker = setInterval(() => call.progress?.('The command is still running.'), progressMs)
+    try {
+      const { command: text, timeout_seconds: seconds } = args
+      if (text === undefined) return await this.readJob(args, call)
+      const command = { text, seconds, cwd: args.cwd === undefined ? undefined : folderAt(args.cwd, call) }
+      if (!programs.linux && workspace.sandbox !== 'read-only' && !workspace.hasWorktree)
+        workspace.record({ type: 'note', text: UNTRACKED_CHANGES_NOTE })
+      const runner = (this.runner ??= new CommandRunner(workspace, programs))
+      return await (args.background ? this.startJob(runner, command, call) : this.runToEnd(runner, command, call))
+    } finally {
+      clearInterval(ticker)
+    }
+  }
+
+  private async runToEnd(runner: CommandRunner, command: Asked, call: ToolContext): Promise<string> {
+    const { seconds = DEFAULT_SECONDS } = command
+    const output = new OutputBuffer(call.maxChars)
+    const notes: string[] = []
+    const status = await runner.run({ ...command, seconds, output, tell: (note) => notes.push(note) }, call)
+    if (status === 'aborted' && output.isEmpty && notes.length === 0) throw new Error(INTERRUPTED)
+    if (status === 'aborted') notes.unshift(INTERRUPTED)
+    else if (status === 'timeout')
+      notes.unshift(`Stopped after ${seconds} seconds. If it needs longer, raise timeout_seconds or use background.`)
+    else if (status !== 0) notes.unshift(`Exit status ${status}.`)
+    return this.result(output, notes, status !== 0, call)
+  }
+
+  private async startJob(runner: CommandRunner, command: Asked, call: ToolContext): Promise<string> {
+    const running = this.jobs.flatMap((job, index) => (job.outcome ? [] : [index + 1]))
+    if (running.length >= MAX_RUNNING_JOBS)
+      throw new Error(`At most ${MAX_RUNNING_JOBS} jobs can run at once. Stop one of ${running.join(', ')} first.`)
+    return this.readJob(
+      { job: this.jobs.push(new Job(runner, command, call)), timeout_seconds: JOB_START_SECONDS },
+      call,
+    )
+  }
+
+  private async readJob({ job: number = 0, stop, timeout_seconds = 0 }: Input, call: ToolContext): Promise<string> {
+    const job = this.jobs[number - 1]
+    if (!job) throw new Error(`There is no job ${number}. Jobs end when you are done or interrupted: start it again.`)
+    if (stop) await job.stop()
+    // After an interrupt too, the result has the output so far.
+    const wait = (event: Promise<void>): Promise<void> => untilAborted(event, call.signal).catch(() => {})
+    await wait(job.started)
+    await withTimeout(timeout_seconds * 1000, wait(job.ended))
+    await job.review()
+    const { outcome } = job
+    if (outcome) this.knownEnded.add(job)
+    const state = `Job ${number} ${outcome?.text ?? 'is running.'}`
+    try {
+      return this.result(job.output, [state, ...job.notes.splice(0)], outcome?.failed ?? false, call)
+    } finally {
+      job.output.clear()
+    }
+  }
+
+  /** Also names the jobs that have ended unnoticed, since that is often why a command fails. */
+  private result(output: OutputBuffer, notes: string[], failed: boolean, { maxChars }: ToolContext): string {
+    const lines = [...notes]
+    for (const [index, job] of this.jobs.entries()) {
+      if (!job.outcome || this.knownEnded.has(job)) continue
+      this.knownEnded.add(job)
+      lines.push(`Job ${index + 1} ${job.outcome.text}`)
+    }
+    const footer = ellipsize(lines.map((line) => `\n[${line}]`).join(''), Math.floor(maxChars * 0.8))
+    const text = (output.text(maxChars - footer.length) || '[No output.]') + footer
+    if (failed) throw new ToolFailure(text)
+    return text
   }
 }
 
-async function execute(
-  { command: text, timeout_seconds: seconds = DEFAULT_SECONDS }: z.infer<typeof input>,
-  { workspace, programs, privateFolder }: { workspace: ShellWorkspace; programs: ShellPrograms; privateFolder: string },
-  call: ToolContext,
-): Promise<string> {
-  const temporary = join(privateFolder, 'tmp')
-  mkdirSync(temporary, { recursive: true, mode: 0o700 })
-  const folder = mkdtempSync(join(privateFolder, 'call-'))
-  // In a file, since an argument is limited to 128 KB and shown to every user by `ps`.
-  const file = join(folder, 'command')
-  writeFileSync(file, text)
-  const output = new OutputBuffer(call.maxChars)
-  const { signal, progress } = call
-  const progressMs = Math.min(PROGRESS_MS, (workspace.context.settings.limits.maxSilentSeconds * 1000) / 4)
-  const env = environmentOf(workspace, temporary)
-  const command: ShellCommand = {
-    script: `${preludeOf(workspace, temporary)}; eval "$(<${shellQuote(file)})"`,
-    sinceMs: statSync(file).ctimeMs,
-    folder,
-    temporary,
-    programs,
-    runOptions: { bash: programs.bash, cwd: workspace.cwd, env, seconds, progressMs, output, signal, progress },
-  }
-  if (!programs.linux && workspace.sandbox !== 'read-only' && !workspace.hasWorktree)
-    workspace.record({ type: 'note', text: UNTRACKED_CHANGES_NOTE })
-  const { exitStatus, notes } = await runCommand(command, workspace, call).finally(() =>
-    rmSync(folder, { recursive: true, force: true }),
-  )
-  signal.throwIfAborted()
-
-  const status =
-    exitStatus === 'timeout'
-      ? `Stopped after ${seconds} seconds. If it needs longer, raise timeout_seconds.`
-      : `Exit status ${exitStatus}.`
-  const footer = [...(exitStatus === 0 ? [] : [status]), ...notes].map((line) => `\n[${line}]`).join('')
-  const shown = ellipsize(footer, Math.floor(call.maxChars * 0.8))
-  const result = (output.text(call.maxChars - shown.length) || '[No output.]') + shown
-  if (exitStatus !== 0) throw new Error(result)
-  return result
+export function openShell(workspace: ShellWorkspace): Shell {
+  return new Shell(workspace)
 }
 
-async function runCommand(command: ShellCommand, workspace: ShellWorkspace, call: ToolContext): Promise<CommandResult> {
-  if (workspace.sandbox !== 'full-access')
-    return (await import('./sandboxed.ts')).runSandboxed(command, workspace, call)
-  return {
-    exitStatus: await runCommandLine(
-      `${shellQuote(command.programs.bash)} -c ${shellQuote(command.script)}`,
-      command.runOptions,
-    ),
-    notes: [],
-  }
+function describe({ cwd, sandbox, context }: Workspace): string {
+  if (sandbox === 'full-access') return DESCRIPTION
+  const clone = sandbox === 'read-only' ? undefined : cloneAround(cwd, realPathOrSelf(context.dataDir))
+  const git =
+    clone && !clone.isNarrowed
+      ? 'Git can commit, merge and rebase on your branch.'
+      : 'Git can read (status, diff, log) but not stage or commit.'
+  return `${DESCRIPTION} ${SANDBOX_DESCRIPTION} ${git}`
+}
+
+function folderAt(asked: string, call: ToolContext): string {
+  const path = call.permit('read', asked)
+  if (statSync(path).isDirectory()) return path
+  throw new Error(`${call.show(path)} is not a folder. Give a folder as cwd.`)
 }

@@ -31,8 +31,8 @@ const ACTS_ON_LINK = /^(unlink|rmdir|rename|symlink|link|mkdir|mknod|lchown)/
 
 const event = z.object({ syscall: z.string(), path: z.string().startsWith('/') })
 
-/** Listens at `socket`. Call `finish` once the command has ended. */
-export async function observeWrites(socket: string): Promise<{ finish(): Promise<Writes> }> {
+/** Listens at `socket`. `writes` grows until `finish`, which is to be called once the command has ended. */
+export async function observeWrites(socket: string): Promise<{ writes: Writes; finish(): Promise<unknown> }> {
   const writes: Writes = { paths: new Set(), createdFolders: new Set(), moved: new Set(), isIncomplete: false }
   const links = new Set<string>()
   const record = (text: string): void => {
@@ -53,8 +53,8 @@ export async function observeWrites(socket: string): Promise<{ finish(): Promise
     onLines(reporter, { maxChars: () => MAX_LINE_CHARS, line: record, tooLong: () => reporter.destroy() })
   })
   await once(server.listen(socket), 'listening')
-  let finished: Promise<Writes> | undefined
-  return { finish: () => (finished ??= withTimeout(DRAIN_MS, once(server.close(), 'close')).then(() => writes)) }
+  let finished: Promise<unknown> | undefined
+  return { writes, finish: () => (finished ??= withTimeout(DRAIN_MS, once(server.close(), 'close'))) }
 }
 
 /** Whether `path` or a folder above it is one of `folders`. */

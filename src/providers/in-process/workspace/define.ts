@@ -12,6 +12,8 @@ import { type Policy, policyOf, type Scope } from '../../policy.ts'
 export interface Workspace extends Scope {
   /** Logs to the current turn. */
   record(fact: Fact): void
+  /** Nobody is credited with the files that its commands change. */
+  ignoresChanges?: boolean
 }
 
 /** What a tool's `run` is given for one call. */
@@ -42,6 +44,9 @@ export interface WorkspaceTool {
   name: string
   bind(workspace: Workspace): Tool
 }
+
+/** A failure whose message is the whole result, even if the call was interrupted. */
+export class ToolFailure extends Error {}
 
 export const argumentText = z
   .string()
@@ -94,9 +99,10 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
         signal.throwIfAborted()
         return { text: await definition.run(parsed.data, toolContextOf(name, workspace, toolCall)) }
       } catch (error) {
-        const text = signal.aborted
-          ? 'The call was interrupted.'
-          : (ADVICE_BY_ERRNO[errnoOf(error) ?? ''] ?? messageOf(error))
+        const text =
+          signal.aborted && !(error instanceof ToolFailure)
+            ? 'The call was interrupted.'
+            : (ADVICE_BY_ERRNO[errnoOf(error) ?? ''] ?? messageOf(error))
         return { text: ellipsize(text, workspace.context.settings.limits.resultChars), isError: true }
       }
     },
@@ -104,7 +110,7 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
   return { name, bind }
 }
 
-function toolContextOf(tool: string, workspace: Workspace, toolCall: ToolCall): ToolContext {
+export function toolContextOf(tool: string, workspace: Workspace, toolCall: ToolCall): ToolContext {
   const { cwd, context } = workspace
   const policy = policyOf(workspace)
   const show = (path: string): string => {

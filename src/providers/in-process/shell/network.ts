@@ -1,0 +1,84 @@
+// The network that all the commands of one child share: the proxy and, on Linux, a loopback of their own.
+
+import { spawn } from 'node:child_process'
+import { rmSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Context } from '../../../runtime/contract/settings.ts'
+import { oneLine } from '../../../runtime/util/text.ts'
+import type { LinuxPrograms, ShellPrograms } from './programs.ts'
+import { openProxy, type Proxy } from './proxy.ts'
+
+export interface Network {
+  proxy: Proxy
+  /** Where a command finds the proxy, on its loopback. */
+  port: number
+  /** The start of a command line whose rest runs in this network. */
+  enter: string[]
+  /** False once something has killed it. */
+  isUp(): boolean
+  close(): Promise<void>
+}
+
+const RELAY_PORT = 3128
+
+// Keeps the namespace alive until its input ends, as it also does when this process is killed. It starts the relay to
+// the proxy, waits until that listens, and prints its own pid as the outer /proc has it. It is the first process
+// of its pid namespace, so the relay ends with it.
+const HOLDER = `
+"$1" TCP-LISTEN:${RELAY_PORT},fork,reuseaddr,backlog=128 "UNIX-CONNECT:$2" >/dev/null &
+until { : </dev/tcp/127.0.0.1/${RELAY_PORT}; } 2>/dev/null; do
+  kill -0 $! 2>/dev/null || exit 1
+  read -r -t 0.002; [ $? -gt 128 ] || exit 1
+done
+read -r pid _ </proc/self/stat; echo $pid
+read -r`
+
+/** `folder` is a private one. */
+export async function openNetwork(context: Context, { bash, linux }: ShellPrograms, folder: string): Promise<Network> {
+  const socket = join(folder, 'proxy')
+  rmSync(socket, { force: true })
+  const proxy = await openProxy(context, linux && socket)
+  if (!linux) return { proxy, port: proxy.port ?? 0, enter: [], isUp: () => true, close: async () => proxy.close() }
+  try {
+    return { proxy, port: RELAY_PORT, ...(await holdNamespace(linux, bash, socket, () => proxy.close())) }
+  } catch (error) {
+    proxy.close()
+    throw error
+  }
+}
+
+async function holdNamespace(
+  { bwrap, socat, nsenter }: LinuxPrograms,
+  bash: string,
+  socket: string,
+  closeProxy: () => void,
+): Promise<Omit<Network, 'proxy' | 'port'>> {
+  const isolation = '--unshare-user --unshare-net --unshare-pid --as-pid-1 --cap-drop ALL --ro-bind / /'.split(' ')
+  // Not `--dev`: for that, bubblewrap nests a second user namespace, from which the network could not be entered.
+  const args = [...isolation, '--dev-bind', '/dev/null', '/dev/null', '--']
+  const holder = spawn(bwrap, [...args, bash, '--norc', '-p', '-c', HOLDER, 'subagent-mcp-network', socat, socket], {
+    cwd: '/',
+    env: {},
+    detached: true,
+  })
+  let isUp = true
+  let complaint = ''
+  holder.stdin.on('error', () => {})
+  holder.stderr.on('data', (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(-300)))
+  const exited = new Promise<undefined>((resolve) => {
+    holder.on('error', (error) => (complaint = error.message)).on('exit', () => (isUp = false))
+    holder.on('close', () => resolve(undefined))
+  })
+  const started = new Promise<string>((resolve) => holder.stdout.once('data', (line) => resolve(String(line).trim())))
+  const pid = await Promise.race([started, exited])
+  if (pid === undefined) throw new Error(`The sandbox could not start (${oneLine(complaint)}). Say so in your answer.`)
+  return {
+    enter: [nsenter, '-t', pid, '-U', '-n', '--preserve-credentials', '--'],
+    isUp: () => isUp,
+    close() {
+      closeProxy()
+      holder.stdin.end()
+      return exited
+    },
+  }
+}

@@ -1,0 +1,82 @@
+// Runs the commands of one child, in its sandbox if it has one, and owns their temporary folder.
+
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { environmentOf, preludeOf } from '../../command-environment.ts'
+import type { ToolContext, Workspace } from '../workspace/define.ts'
+import { makeTempFolder, type TempFolder } from './cleanup.ts'
+import type { OutputBuffer } from './output.ts'
+import type { ShellPrograms } from './programs.ts'
+import { type ExitStatus, runCommandLine, shellQuote } from './run.ts'
+import type { ChildSandbox, ShellCommand } from './sandboxed.ts'
+
+export interface Command extends Pick<ShellCommand, 'tell' | 'onStart'> {
+  /** For bash. */
+  text: string
+  /** The real path of the folder to run it in, if that is not the child's. */
+  cwd?: string
+  /** Absent: no limit. */
+  seconds?: number
+  /** Added to the environment. */
+  env?: Record<string, string>
+  output: OutputBuffer
+}
+
+export class CommandRunner {
+  private readonly closing = new AbortController()
+  private readonly running = new Set<Promise<unknown>>()
+  private tempFolder?: TempFolder
+  private sandbox?: Promise<ChildSandbox>
+
+  constructor(
+    private readonly workspace: Workspace & { depth: number },
+    private readonly programs: ShellPrograms,
+  ) {}
+
+  /** Resolves when nothing of it runs any more. Rejects if it could not be started. */
+  run(command: Command, call: ToolContext): Promise<ExitStatus> {
+    const result = this.execute(command, { ...call, signal: AbortSignal.any([call.signal, this.closing.signal]) })
+    this.running.add(result)
+    return result.finally(() => this.running.delete(result))
+  }
+
+  /** Ends every command and removes the temporary folder. */
+  async close(): Promise<void> {
+    this.closing.abort(new Error('The call was interrupted.'))
+    await Promise.allSettled(this.running)
+    await Promise.all([this.sandbox?.then((sandbox) => sandbox.close()), this.tempFolder?.remove()])
+  }
+
+  private async execute({ text, cwd, seconds, env, output, ...rest }: Command, call: ToolContext): Promise<ExitStatus> {
+    const { workspace, programs } = this
+    const { signal } = call
+    signal.throwIfAborted()
+    // Not the user's TMPDIR, which may lie in the workspace or be too long for a socket's name.
+    const { path } = (this.tempFolder ??= makeTempFolder(
+      realpathSync(process.platform === 'win32' ? tmpdir() : '/tmp'),
+    ))
+    const temporary = join(path, 'tmp')
+    mkdirSync(temporary, { recursive: true, mode: 0o700 })
+    const folder = mkdtempSync(join(path, 'call-'))
+    try {
+      // In a file, since an argument is limited to 128 KB and shown to every user by `ps`.
+      const file = join(folder, 'command')
+      writeFileSync(file, text)
+      const enter = cwd === undefined ? '' : `cd ${shellQuote(cwd)} && `
+      const script = `${preludeOf(workspace, temporary)}; ${enter}eval "$(<${shellQuote(file)})"`
+      const { bash } = programs
+      const variables = { ...environmentOf(workspace, temporary), ...env }
+      const runOptions = { bash, cwd: workspace.cwd, env: variables, seconds, output, signal }
+      if (workspace.sandbox === 'full-access') {
+        rest.onStart?.()
+        return await runCommandLine({ args: [bash, '-c', script] }, runOptions)
+      }
+      this.sandbox ??= import('./sandboxed.ts').then(({ ChildSandbox }) => new ChildSandbox(workspace, programs, path))
+      const command = { ...rest, script, sinceMs: statSync(file).ctimeMs, folder, temporary, runOptions }
+      return await (await this.sandbox).run(command, call)
+    } finally {
+      rmSync(folder, { recursive: true, force: true })
+    }
+  }
+}
