@@ -8,9 +8,10 @@ import { tmpdir } from 'node:os'
 import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import PQueue from 'p-queue'
+import { errnoOf } from '../contract/errors.ts'
 import { homeOf, isWithin } from '../util/paths.ts'
 import { realPathIfAny } from './files.ts'
-import type { Job } from './job.ts'
+import type { Job, Link } from './job.ts'
 import { movedThroughLinks } from './moves.ts'
 
 /** What a folder held, by paths relative to it. */
@@ -23,13 +24,15 @@ interface Listing {
   stamps: Map<string, string>
 }
 
-export interface Copy {
+interface Copy {
   files: string[]
-  /** Whole paths. These lead out of the copy: to the rest of the worktree, or elsewhere. */
-  links: { link: string; target: string }[]
+  /** These lead out of the copy: to the rest of the worktree, or elsewhere. */
+  links: Link[]
 }
 
 const TRIES = 3
+/** Another try would end the same way. */
+const LASTING = ['ENOSPC', 'EDQUOT', 'EACCES']
 /** How long a loop may block the event loop at a time. */
 const SLICE_MS = 5
 /** The system's program is faster than Node's calls, keeps times, and is the only way to a clone on macOS. */
@@ -59,6 +62,7 @@ export async function copyFolder(job: Job, from: string, to: string, skipped: re
       failure = error
       await rm(to, { recursive: true, force: true })
       job.signal.throwIfAborted()
+      if (LASTING.includes(errnoOf(error) ?? '')) break
     }
   }
   throw failure
@@ -115,9 +119,12 @@ async function copyListed(job: Job, from: string, to: string, listing: Listing):
   for (const folder of listing.folders) await mkdir(join(to, folder))
   // Fewer than the thread pool has, which also syncs the logs.
   const queue = new PQueue({ concurrency: 3 })
-  const copy = (name: string) => () => copyFile(join(from, name), join(to, name), constants.COPYFILE_FICLONE)
+  const copy = async (name: string): Promise<void> => {
+    signal.throwIfAborted()
+    await copyFile(join(from, name), join(to, name), constants.COPYFILE_FICLONE)
+  }
   try {
-    await Promise.all(listing.files.map((name) => queue.add(() => (signal.throwIfAborted(), copy(name)()))))
+    await Promise.all(listing.files.map((name) => queue.add(() => copy(name))))
   } finally {
     queue.clear()
     await queue.onIdle()
@@ -138,9 +145,9 @@ export async function makeLink(link: string, text: string, original: string): Pr
   await symlink(text, link, isFolder ? 'junction' : 'file')
 }
 
-async function mendLinks(job: Job, from: string, to: string, listing: Listing): Promise<Copy['links']> {
+async function mendLinks(job: Job, from: string, to: string, listing: Listing): Promise<Link[]> {
   const moves = [...job.record.moves, { from, to }]
-  const leaving: Copy['links'] = []
+  const leaving: Link[] = []
   const wrong: { name: string; text: string }[] = []
   await inSlices(job, listing.links, ({ name, text }) => {
     const link = join(to, name)
@@ -149,7 +156,7 @@ async function mendLinks(job: Job, from: string, to: string, listing: Listing): 
       return
     const own = movedThroughLinks(moves, original)
     const target = own ?? original
-    if (!isWithin(to, target)) leaving.push({ link, target })
+    if (!isWithin(to, target)) leaving.push({ link, target, original })
     const wanted = own === undefined ? target : relative(dirname(link), target) || '.'
     if (wanted !== text) wrong.push({ name, text: wanted })
   })

@@ -4,7 +4,6 @@ import { existsSync } from 'node:fs'
 import { dirname, join, posix, relative } from 'node:path'
 import * as z from 'zod'
 import { isWithin } from '../util/paths.ts'
-import type { Copy } from './copy.ts'
 import { orUndefined, readText } from './files.ts'
 import { isUnder, type Job, listed, nameIn } from './job.ts'
 
@@ -37,12 +36,17 @@ export function namesDependencies(path: string): boolean {
   return INSTALLS.has(name) || ['package.json', 'pyproject.toml'].includes(name)
 }
 
-/** `links` are those that lead out of the copies of node_modules. */
-export async function noteGaps(job: Job, links: Copy['links']): Promise<void> {
-  await noteUninstalled(job, links)
+export async function noteGaps(job: Job): Promise<void> {
+  await noteUninstalled(job)
   await notePythonUninstalled(job)
   await noteOtherLocks(job)
-  await noteLinks(job, links)
+  await noteLinks(job)
+  const committed = job.tracked.filter((name) => posix.basename(name) === 'node_modules')
+  if (committed.length > 0) {
+    job.notes.push(
+      `The commit has a link or a file at ${listed(...committed)}, so no packages were copied there, and it may lead to the parent's. Remove it with "git rm".`,
+    )
+  }
   const vendored = job.untracked.filter(
     (name) => posix.basename(name) === 'vendor' && !existsSync(join(job.path, name)),
   )
@@ -67,8 +71,8 @@ function installCommand(locks: Record<string, string>, folders: string[]): strin
   return Object.entries(locks).find(([lock]) => folders.some((folder) => existsSync(join(folder, lock))))?.[1]
 }
 
-async function noteUninstalled(job: Job, links: Copy['links']): Promise<void> {
-  const { path, tracked, notes } = job
+async function noteUninstalled(job: Job): Promise<void> {
+  const { path, tracked, links, notes } = job
   const linked = new Set(links.map(({ target }) => target))
   const byCommand = new Map<string, { manifests: string[]; packages: Set<string> }>()
   for (const name of tracked.filter((each) => posix.basename(each) === 'package.json' && !ASIDE.test(each))) {
@@ -125,13 +129,13 @@ async function noteOtherLocks(job: Job): Promise<void> {
   }
 }
 
-async function noteLinks(job: Job, links: Copy['links']): Promise<void> {
-  const { path, source, provided, notes } = job
+async function noteLinks(job: Job): Promise<void> {
+  const { path, source, links, provided, notes } = job
   const targets = [...new Set(links.map(({ target }) => target))]
   const outside = targets.filter((target) => !isWithin(path, target) && existsSync(target))
   if (outside.length > 0) {
     notes.push(
-      `Links in node_modules lead out of the repository, to ${listed(...outside)}. The worktree shares that with the parent, so change nothing in it.`,
+      `Links among the dependencies lead out of the repository, to ${listed(...outside)}. The worktree shares that with the parent, so change nothing in it.`,
     )
   }
   const isLacking = (file: string): boolean => !existsSync(file) && existsSync(join(source, relative(path, file)))

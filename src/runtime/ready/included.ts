@@ -78,7 +78,7 @@ export async function copyFiles(job: Job, names: string[]): Promise<void> {
   const left = new Map<string, string[]>()
   for (const [index, name] of names.entries()) {
     signal.throwIfAborted()
-    if (entryAt(join(path, name))) continue
+    if (entryAt(join(path, name)) || isWithin(path, join(source, name))) continue
     const why = await copyOne({ ...job, hidden }, name, reals[index]).catch(
       (error) => `${listed(messageOf(error))}. Make it with worktree.setup`,
     )

@@ -14,6 +14,14 @@ export interface Hidden {
   touches(folder: string): boolean
 }
 
+/** A link in a copy. All are whole paths. */
+export interface Link {
+  link: string
+  target: string
+  /** Where the link that it was copied from leads. */
+  original: string
+}
+
 export interface Job {
   /** The new worktree. A real path, as is `source`. */
   path: string
@@ -30,6 +38,8 @@ export interface Job {
   /** The source's record, if it is a worktree too. */
   inherited: ReadyRecord | undefined
   record: ReadyRecord
+  /** The links that lead out of the dependencies copied so far. */
+  links: Link[]
   provided: string[]
   notes: string[]
 }

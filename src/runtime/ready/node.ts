@@ -1,7 +1,7 @@
 // Gives a worktree its own copy of each node_modules.
 
 import { basename, dirname, join, posix, sep } from 'node:path'
-import { type Copy, copyFolder } from './copy.ts'
+import { copyFolder } from './copy.ts'
 import { editText, entryAt, isRealFolder, realPathIfAny } from './files.ts'
 import { attempt, type Job, listed } from './job.ts'
 import { textMover } from './moves.ts'
@@ -15,8 +15,7 @@ const MARKS = ['.package-lock.json', '.modules.yaml', '.yarn-integrity', '.yarn-
 /** pnpm's records, and the scripts that it and Windows have in place of links. They hold whole paths. */
 const HOLDS_PATHS = /^\.modules\.yaml$|^\.pnpm-workspace-state[^\\/]*\.json$|(^|[\\/])\.bin[\\/][^\\/]+$/
 
-/** Returns the links that lead out of the copies. */
-export async function provideNodeModules(job: Job): Promise<Copy['links']> {
+export async function provideNodeModules(job: Job): Promise<void> {
   const folders = nodeModulesOf(job).map((name) => {
     return { name, from: realPathIfAny(join(job.source, name)), to: join(job.path, name) }
   })
@@ -27,19 +26,17 @@ export async function provideNodeModules(job: Job): Promise<Copy['links']> {
       job.record.moves.push({ from, to })
     }
   }
-  const links: Copy['links'] = []
   for (const { name, from, to } of folders) {
     await attempt(job, { what: listed(name), fix: 'Install the dependencies there.' }, async () => {
       if (from === undefined || !isInstalled(from)) throw new Error("the parent's is a link to no installed packages")
       const copy = await copyFolder(job, from, to, SKIPPED)
       job.provided.push(name)
-      links.push(...copy.links)
+      job.links.push(...copy.links)
       const move = textMover([...job.record.moves, { from, to }])
       for (const file of copy.files.filter((each) => HOLDS_PATHS.test(each))) await editText(job, join(to, file), move)
       await editText(job, join(to, '.modules.yaml'), (text) => withOwnStore(job, to, text))
     })
   }
-  return links
 }
 
 /** Those of the source for which the worktree has a place, outermost first. */

@@ -38,13 +38,13 @@ export async function provide(request: ProvideRequest): Promise<Provided> {
   const fix = 'Install or copy what is needed there.'
   await attempt({ ...request, ...result }, { what: 'dependencies', fix }, async () => {
     const job = await prepare(request, result)
-    const links = await provideNodeModules(job)
+    await provideNodeModules(job)
     await providePlugAndPlay(job)
     await attempt(job, { what: 'a Python environment', fix }, () => providePython(job))
     const named = 'the files that .worktreeinclude or worktree.copy name'
     await attempt(job, { what: named, fix }, () => provideIncluded(job))
     await writeRecord(job.path, job.record)
-    await noteGaps(job, links)
+    await noteGaps(job)
   })
   return result
 }
@@ -81,6 +81,7 @@ async function prepare(request: ProvideRequest, result: Provided): Promise<Job> 
     untracked: [...fieldsOf(others).map((name) => name.replace(/\/$/, '')), ...inSubmodules],
     tracked: entries.map(({ name }) => name),
     inherited,
+    links: [],
     record: { moves: [move, ...earlier], environments: [], pythonPath: [], included: [] },
   }
 }

@@ -49,7 +49,8 @@ export async function providePython(job: Job): Promise<void> {
   }
   if (record.environments.length === 0 && job.tracked.some((name) => name.endsWith('.py'))) {
     const editables = (await Promise.all(sharedSites(job).map((site) => editablesIn(job, site)))).flat()
-    record.pythonPath = [...new Set(editables.map(({ target, isModule }) => (isModule ? dirname(target) : target)))]
+    const folders = editables.map(({ target, isModule }) => (isModule ? dirname(target) : target))
+    record.pythonPath = [...new Set(folders)].filter((folder) => isWithin(path, folder))
     for (const { target } of editables) targets.add(target)
   }
   if (targets.size > 0) await provideBuilt(job, [...targets])
@@ -69,11 +70,13 @@ async function copyVenv(job: Job, from: string, to: string): Promise<void> {
   job.record.moves.push({ from, to })
   const { links } = await copyFolder(job, from, to)
   const move: Move = (path) => movedThroughLinks(job.record.moves, path)
-  // The interpreter itself may have been unpacked in the source, and is not copied.
-  for (const { link, target } of links.filter((each) => dirname(each.link) === join(to, SCRIPTS))) {
-    if (!isWithin(job.path, target) || existsSync(target)) continue
-    await rm(link)
-    await symlink(join(job.source, relative(job.path, target)), link)
+  for (const each of links) {
+    if (dirname(each.link) !== join(to, SCRIPTS)) job.links.push(each)
+    // The interpreter itself may have been unpacked in the source, and is not copied.
+    else if (isWithin(job.path, each.target) && !existsSync(each.target)) {
+      await rm(each.link)
+      await symlink(each.original, each.link)
+    }
   }
   for (const site of sitesOf(to).filter(isRealFolder)) {
     for (const name of pointersIn(site).filter((each) => each !== LAYER_FILE)) {
