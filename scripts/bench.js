@@ -19,7 +19,12 @@ try {
   const [tarball] = readdirSync(prefix)
   npm('install', '--global', '--prefix', prefix, '--no-audit', '--no-fund', join(prefix, tarball))
   runIsolated(
-    ['test/real/programs/claude-code', 'test/real/programs/codex', 'bench/peers/codex-mcp-server'],
+    [
+      'test/real/programs/claude-code',
+      'test/real/programs/codex',
+      'test/real/programs/pnpm',
+      'bench/peers/codex-mcp-server',
+    ],
     ['node', '--import', 'tsx', 'bench/main.ts'],
     { node, variables: { BENCH_SERVER: join(prefix, 'bin/subagent-mcp') } },
   )

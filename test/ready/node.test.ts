@@ -187,6 +187,15 @@ describe('a note names', () => {
     ])
   })
 
+  test("the dependencies of a workspace's packages, if it was never installed", async () => {
+    const { worktree } = createStage({
+      'package.json': { workspaces: ['a'] },
+      'a/package.json': PROJECT['package.json'],
+    })
+
+    expect((await worktree()).notes).toEqual([expect.stringMatching(/lacks "dep", which "a\/package.json"/)])
+  })
+
   test("a lock file that differs from the source's in more than its line ends", async () => {
     const { source, commit, worktree } = createStage({ ...PROJECT, 'package-lock.json': 'old\n' })
     source.write({ ...INSTALLED, 'package-lock.json': 'new\n' })

@@ -1,5 +1,5 @@
 // These environments are only files. test/real/ready.test.ts runs real ones.
-import { rmSync } from 'node:fs'
+import { rmSync, statSync } from 'node:fs'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
 import { moveLauncher } from '../../src/runtime/ready/python-paths.ts'
@@ -141,6 +141,27 @@ test('notes name a missing environment, an install that is not editable, and com
     expect.stringMatching(/imports "tool" as it was once installed/),
     expect.stringMatching(/lacks "src\/pkg\/fast.so"/),
   ])
+})
+
+test('uv finds an editable install up to date, unless the project is defined differently in the worktree', async () => {
+  const { source, commit, worktree } = createStage(PROJECT)
+  source.write({ 'setup.cfg': '' })
+  commit()
+  const changed = (file: string) => {
+    const { ctimeNs } = statSync(file, { bigint: true })
+    return { secs_since_epoch: Number(ctimeNs / 10n ** 9n), nanos_since_epoch: Number(ctimeNs % 10n ** 9n) }
+  }
+  const timestamp = changed(source.at('setup.cfg'))
+  makeVenv(source.at('.venv'), source.at('src')).write({
+    [`${SITE}/pkg-1.dist-info/direct_url.json`]: { url: pathToFileURL(source.top), dir_info: { editable: true } },
+    [`${SITE}/pkg-1.dist-info/uv_cache.json`]: { timestamp },
+  })
+
+  const [same, older] = [await worktree(), await worktree({ base: 'HEAD~' })]
+
+  const recorded = (tree: typeof same) => JSON.parse(tree.read(`.venv/${SITE}/pkg-1.dist-info/uv_cache.json`)).timestamp
+  expect(recorded(same)).toEqual(changed(same.at('setup.cfg')))
+  expect(recorded(older)).toEqual(timestamp)
 })
 
 test("pip's launcher for Windows gets the worktree's Python", () => {

@@ -5,7 +5,7 @@ import { dirname, join, posix, relative } from 'node:path'
 import * as z from 'zod'
 import { isWithin } from '../util/paths.ts'
 import { orUndefined, readText } from './files.ts'
-import { isUnder, type Job, listed, nameIn } from './job.ts'
+import { isUnder, type Job, nameIn, quoted } from './job.ts'
 
 const NODE_LOCKS = {
   'pnpm-lock.yaml': 'pnpm install',
@@ -44,7 +44,7 @@ export async function noteGaps(job: Job): Promise<void> {
   const committed = job.tracked.filter((name) => posix.basename(name) === 'node_modules')
   if (committed.length > 0) {
     job.notes.push(
-      `The commit has a link or a file at ${listed(...committed)}, so no packages were copied there, and it may lead to the parent's. Remove it with "git rm".`,
+      `The commit has a link or a file at ${quoted(...committed)}, so no packages were copied there, and it may lead to the parent's. Remove it with "git rm".`,
     )
   }
   const vendored = job.untracked.filter(
@@ -52,7 +52,7 @@ export async function noteGaps(job: Job): Promise<void> {
   )
   if (vendored.length > 0) {
     job.notes.push(
-      `The worktree lacks ${listed(...vendored)}. If the tests need that, name it in the setting worktree.copy.`,
+      `The worktree lacks ${quoted(...vendored)}. If the tests need that, name it in the setting worktree.copy.`,
     )
   }
 }
@@ -74,13 +74,17 @@ function installCommand(locks: Record<string, string>, folders: string[]): strin
 async function noteUninstalled(job: Job): Promise<void> {
   const { path, tracked, links, notes } = job
   const linked = new Set(links.map(({ target }) => target))
+  const isWorkspace = existsSync(join(path, 'pnpm-workspace.yaml')) || (await manifestIn(job, path))?.workspaces
+  // Nothing then tells its packages from other folders.
+  const isBareWorkspace = Boolean(isWorkspace) && !existsSync(join(path, 'node_modules'))
   const byCommand = new Map<string, { manifests: string[]; packages: Set<string> }>()
   for (const name of tracked.filter((each) => posix.basename(each) === 'package.json' && !ASIDE.test(each))) {
     const folder = dirname(join(path, name))
     const above = upFrom(path, folder)
     const isProject = folder === path || linked.has(folder) || installCommand(NODE_LOCKS, [folder]) !== undefined
     const isInstalled = existsSync(join(folder, 'node_modules'))
-    if (!(isProject || isInstalled) || above.some((each) => existsSync(join(each, '.pnp.cjs')))) continue
+    if (!(isProject || isInstalled || isBareWorkspace) || above.some((each) => existsSync(join(each, '.pnp.cjs'))))
+      continue
     const found = await manifestIn(job, folder)
     const missing = Object.keys({ ...found?.dependencies, ...found?.devDependencies })
       .filter((each) => !Object.hasOwn(found?.optionalDependencies ?? {}, each))
@@ -92,7 +96,7 @@ async function noteUninstalled(job: Job): Promise<void> {
   }
   for (const [command, { manifests, packages }] of byCommand) {
     notes.push(
-      `The worktree lacks ${listed(...packages)}, which ${listed(...manifests)} asks for. Run "${command}" there, or in the parent's checkout before the next worktree is made.`,
+      `The worktree lacks ${quoted(...packages)}, which ${quoted(...manifests)} asks for. Run "${command}" there, or in the parent's checkout before the next worktree is made.`,
     )
   }
 }
@@ -124,7 +128,7 @@ async function noteOtherLocks(job: Job): Promise<void> {
       : record.environments.some(({ project }) => project === dirname(join(path, name)))
     if (!isInstalled || (await read(join(path, name))) === (await read(join(source, name)))) continue
     notes.push(
-      `${listed(name)} differs from the one in ${source}, whose packages the worktree was given. Run "${command}" in the worktree before you trust a test.`,
+      `${quoted(name)} differs from the one in ${source}, whose packages the worktree was given. Run "${command}" in the worktree before you trust a test.`,
     )
   }
 }
@@ -135,7 +139,7 @@ async function noteLinks(job: Job): Promise<void> {
   const outside = targets.filter((target) => !isWithin(path, target) && existsSync(target))
   if (outside.length > 0) {
     notes.push(
-      `Links among the dependencies lead out of the repository, to ${listed(...outside)}. The worktree shares that with the parent, so change nothing in it.`,
+      `Links among the dependencies lead out of the repository, to ${quoted(...outside)}. The worktree shares that with the parent, so change nothing in it.`,
     )
   }
   const isLacking = (file: string): boolean => !existsSync(file) && existsSync(join(source, relative(path, file)))
@@ -157,7 +161,7 @@ async function noteLinks(job: Job): Promise<void> {
   }
   if (lacking.length === 0) return
   notes.push(
-    `The worktree lacks ${listed(...new Set(lacking))}, which git does not track and other packages import. Run the build there before the tests, or put the build in the setting worktree.setup.`,
+    `The worktree lacks ${quoted(...new Set(lacking))}, which git does not track and other packages import. Run the build there before the tests, or put the build in the setting worktree.setup.`,
   )
 }
 

@@ -9,7 +9,7 @@ import { isWithin } from '../util/paths.ts'
 import { makeLink } from './copy.ts'
 import { entryAt, makeWayTo, openReal, readText, realPathIfAny } from './files.ts'
 import { hiddenFrom } from './hidden.ts'
-import { isUnder, type Job, listed } from './job.ts'
+import { isUnder, type Job, quoted } from './job.ts'
 import { moved } from './moves.ts'
 
 const INCLUDE_FILE = '.worktreeinclude'
@@ -47,7 +47,7 @@ async function namedByFile(job: Job): Promise<string[]> {
   const left = names.filter((name) => unignored.has(name))
   if (left.length > 0) {
     notes.push(
-      `The worktree lacks ${listed(...left)}: ${INCLUDE_FILE} copies only what git ignores. Commit or ignore each, or name it in the setting worktree.copy.`,
+      `The worktree lacks ${quoted(...left)}: ${INCLUDE_FILE} copies only what git ignores. Commit or ignore each, or name it in the setting worktree.copy.`,
     )
   }
   return [...new Set([...passedOn, ...names.filter((name) => !unignored.has(name))])]
@@ -62,7 +62,7 @@ async function namedBySetting(job: Job): Promise<string[]> {
   }
   if (idle.length > 0) {
     job.notes.push(
-      `No untracked file in ${job.source} matches ${listed(...idle)} of worktree.copy. Correct that in ${settingsFile}; an entry is a line of a .gitignore.`,
+      `No untracked file in ${job.source} matches ${quoted(...idle)} of worktree.copy. Correct that in ${settingsFile}; an entry is a line of a .gitignore.`,
     )
   }
   return notYetProvided(job, await matching(job, copy))
@@ -80,12 +80,12 @@ export async function copyFiles(job: Job, names: string[]): Promise<void> {
     signal.throwIfAborted()
     if (entryAt(join(path, name)) || isWithin(path, join(source, name))) continue
     const why = await copyOne({ ...job, hidden }, name, reals[index]).catch(
-      (error) => `${listed(messageOf(error))}. Make it with worktree.setup`,
+      (error) => `${quoted(messageOf(error))}. Make it with worktree.setup`,
     )
     if (why === undefined) job.provided.push(name)
     else left.set(why, [...(left.get(why) ?? []), name])
   }
-  for (const [why, each] of [...left].slice(0, 5)) notes.push(`The worktree lacks ${listed(...each)}: ${why}.`)
+  for (const [why, each] of [...left].slice(0, 5)) notes.push(`The worktree lacks ${quoted(...each)}: ${why}.`)
 }
 
 /** Returns why not, if it does not. A link to a file becomes a file, so that no write reaches the original. */

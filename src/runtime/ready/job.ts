@@ -4,7 +4,7 @@ import { relative, sep } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Git } from '../git/git.ts'
-import { ellipsize, oneLine } from '../util/text.ts'
+import { ellipsize, listed, oneLine } from '../util/text.ts'
 import type { ReadyRecord } from './record.ts'
 
 /** What children may not read. Both take real paths. */
@@ -57,9 +57,11 @@ export function isUnder(folder: string, name: string): boolean {
 }
 
 /** Names for a note. A repository or a child chose them, so they are quoted, and kept short and few. */
-export function listed(...names: string[]): string {
-  const shown = names.slice(0, MAX_LISTED).map((name) => JSON.stringify(ellipsize(oneLine(name), 160)))
-  return shown.join(', ') + (names.length > MAX_LISTED ? ` and ${names.length - MAX_LISTED} more` : '')
+export function quoted(...names: string[]): string {
+  return listed(
+    names.map((name) => JSON.stringify(ellipsize(oneLine(name), 160))),
+    MAX_LISTED,
+  )
 }
 
 /** Runs a step. Its failure becomes a note, so that the other steps still run. */

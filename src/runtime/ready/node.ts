@@ -3,7 +3,7 @@
 import { basename, dirname, join, posix, sep } from 'node:path'
 import { copyFolder } from './copy.ts'
 import { editText, entryAt, isRealFolder, realPathIfAny } from './files.ts'
-import { attempt, type Job, listed } from './job.ts'
+import { attempt, type Job, quoted } from './job.ts'
 import { textMover } from './moves.ts'
 
 /** pnpm's store for a worktree. The user's is not writable in a sandbox, and its files are the parent's own. */
@@ -27,7 +27,7 @@ export async function provideNodeModules(job: Job): Promise<void> {
     }
   }
   for (const { name, from, to } of folders) {
-    await attempt(job, { what: listed(name), fix: 'Install the dependencies there.' }, async () => {
+    await attempt(job, { what: quoted(name), fix: 'Install the dependencies there.' }, async () => {
       if (from === undefined || !isInstalled(from)) throw new Error("the parent's is a link to no installed packages")
       const copy = await copyFolder(job, from, to, SKIPPED)
       job.provided.push(name)

@@ -1,7 +1,9 @@
 // Finds and moves the whole paths that Python's installers write into an environment.
 
 import { dirname, isAbsolute, join, resolve } from 'node:path'
-import { fileURLToPath, pathToFileURL } from 'node:url'
+import { fileURLToPath } from 'node:url'
+import * as z from 'zod'
+import { shellQuote } from '../util/text.ts'
 import { entryAt, namesIn, orUndefined, readText } from './files.ts'
 import type { Job } from './job.ts'
 import { movedThroughLinks } from './moves.ts'
@@ -61,11 +63,16 @@ export async function editablesIn(job: Job, site: string): Promise<{ target: str
   return found
 }
 
-/** Moves the folder that a package was installed from, in its `direct_url.json`. */
-export function moveOrigin(text: string, move: Move): string {
-  return text.replace(/"file:[^"]*"/, (literal) => {
-    const target = orUndefined(() => move(fileURLToPath(JSON.parse(literal))))
-    return target === undefined ? literal : JSON.stringify(pathToFileURL(target).href)
+const origin = z.looseObject({
+  url: z.string(),
+  dir_info: z.looseObject({ editable: z.boolean().optional() }).optional(),
+})
+
+/** The file or folder that a package was installed from, by its `direct_url.json`. */
+export function parseOrigin(text = ''): { path: string; fields: z.infer<typeof origin> } | undefined {
+  return orUndefined(() => {
+    const fields = origin.parse(JSON.parse(text))
+    return { path: fileURLToPath(fields.url), fields }
   })
 }
 
@@ -81,14 +88,12 @@ export function moveShebang(text: string, move: Move): string {
   return (/\s/.test(python) || Buffer.byteLength(plain) > MAX_SHEBANG ? viaShell : plain) + text.slice(found[0].length)
 }
 
-/** Makes an `activate` script, for any shell, name `folder`. Python leaves out quotes that its own path did not need. */
-export function moveActivate(name: string, text: string, folder: string): string {
+/** Makes the `activate` of sh, csh or fish name `folder`. Python leaves out quotes that its own path did not need. */
+export function moveActivate(text: string, folder: string): string {
   const old = /VIRTUAL_ENV(?:=|\s+)(?:\$\(cygpath )?["']?((?:\/|[A-Za-z]:\\)[^"'\r\n]*?)["']?\)?\r?$/m.exec(text)?.[1]
   if (old === undefined) return text
-  if (name.endsWith('.bat')) return text.replaceAll(old, () => folder)
-  const quoted = `'${folder.replaceAll("'", `'"'"'`)}'`
   const spellings = text.replaceAll(`"${old}"`, () => old).replaceAll(`'${old}'`, () => old)
-  return spellings.replaceAll(old, () => quoted)
+  return spellings.replaceAll(old, () => shellQuote(folder))
 }
 
 /**

@@ -3,25 +3,27 @@
 import { existsSync } from 'node:fs'
 import { mkdir, rm, symlink } from 'node:fs/promises'
 import { basename, dirname, join, posix, relative } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { isWithin } from '../util/paths.ts'
 import { copyFolder } from './copy.ts'
 import { editText, entryAt, isRealFolder, makeWayTo, namesIn, readBytes, readText, replaceFile } from './files.ts'
 import { copyFiles } from './included.ts'
-import { attempt, isUnder, type Job, listed, nameIn } from './job.ts'
-import { movedThroughLinks } from './moves.ts'
+import { attempt, isUnder, type Job, nameIn, quoted } from './job.ts'
+import { movedThroughLinks, textMover } from './moves.ts'
 import { type Found, findEnvironments, isVenv, sharedSites } from './python-find.ts'
 import {
   editablesIn,
   type Move,
   moveActivate,
   moveLauncher,
-  moveOrigin,
   movePointer,
   moveShebang,
+  parseOrigin,
   pointersIn,
   SCRIPTS,
   sitesOf,
 } from './python-paths.ts'
+import { keepUpToDate } from './uv.ts'
 
 /** Anything larger among the scripts is a compiled program. */
 const MAX_SCRIPT_BYTES = 1024 * 1024
@@ -35,7 +37,7 @@ export async function providePython(job: Job): Promise<void> {
     const { from, project } = found
     // Windows starts a virtual environment through a program of its own, so conda gets the PYTHONPATH below there.
     if (!isVenv(from) && process.platform === 'win32') continue
-    const what = `the Python environment ${listed(found.name ?? from)}`
+    const what = `the Python environment ${quoted(found.name ?? from)}`
     const fix = "Make one there: the parent's may import the parent's code."
     await attempt(job, { what, fix }, async () => {
       const name = placeFor(job, found)
@@ -93,17 +95,17 @@ async function copyVenv(job: Job, from: string, to: string): Promise<void> {
 async function moveOrigins(job: Job, site: string, move: Move): Promise<void> {
   const frozen: string[] = []
   for (const name of namesIn(site).filter((each) => each.endsWith('.dist-info'))) {
-    await editText(job, join(site, name, 'direct_url.json'), (text) => {
-      const edited = moveOrigin(text, move)
-      if (edited !== text && text.includes('"dir_info"') && !/"editable":\s*true/.test(text)) {
-        frozen.push(name.replace(/-.*/, ''))
-      }
-      return edited
-    })
+    const file = join(site, name, 'direct_url.json')
+    const origin = parseOrigin(await readText(job, file))
+    const to = origin && move(origin.path)
+    if (!origin || to === undefined) continue
+    await editText(job, file, () => JSON.stringify({ ...origin.fields, url: pathToFileURL(to).href }))
+    if (origin.fields.dir_info?.editable) await keepUpToDate(job, join(site, name), { from: origin.path, to })
+    else if (origin.fields.dir_info) frozen.push(name.replace(/-.*/, ''))
   }
   if (frozen.length === 0) return
   job.notes.push(
-    `Python imports ${listed(...frozen)} as it was once installed from the parent's code, so tests will not see changes in the worktree. Install it there with "pip install -e".`,
+    `Python imports ${quoted(...frozen)} as it was once installed from the parent's code, so tests will not see changes in the worktree. Install it there with "pip install -e".`,
   )
 }
 
@@ -114,10 +116,10 @@ async function moveScripts(job: Job, scripts: string, move: Move): Promise<void>
     const entry = entryAt(file)
     if (!entry?.isFile() || entry.size > MAX_SCRIPT_BYTES || /^pythonw?[\d.]*(\.exe)?$/.test(name)) continue
     if (!name.endsWith('.exe')) {
-      const isActivate = /^activate(\.(bat|csh|fish))?$/.test(name)
-      await editText(job, file, (text) =>
-        isActivate ? moveActivate(name, text, dirname(scripts)) : moveShebang(text, move),
-      )
+      await editText(job, file, (text) => {
+        if (/^activate(\.(csh|fish))?$/.test(name)) return moveActivate(text, dirname(scripts))
+        return /^activate\./i.test(name) ? textMover(job.record.moves)(text) : moveShebang(text, move)
+      })
       continue
     }
     const bytes = await readBytes(job, file)
@@ -130,7 +132,7 @@ async function moveScripts(job: Job, scripts: string, move: Move): Promise<void>
   }
   if (removed.length === 0) return
   job.notes.push(
-    `The worktree lacks ${listed(...removed)}, which would start the parent's Python. Use "python -m pytest" and the like.`,
+    `The worktree lacks ${quoted(...removed)}, which would start the parent's Python. Use "python -m pytest" and the like.`,
   )
 }
 
@@ -177,7 +179,7 @@ async function provideBuilt(job: Job, targets: string[]): Promise<void> {
     ...names.filter((name) => name.includes('__editable__')),
   ]
   for (const name of folders.filter((each) => isRealFolder(join(source, each)) && !entryAt(join(path, each)))) {
-    await attempt(job, { what: listed(name), fix: 'Run "pip install -e" there.' }, async () => {
+    await attempt(job, { what: quoted(name), fix: 'Run "pip install -e" there.' }, async () => {
       await copyFolder(job, join(source, name), await makeWayTo(path, name))
       provided.push(name)
     })
@@ -193,6 +195,6 @@ async function provideBuilt(job: Job, targets: string[]): Promise<void> {
   ]
   if (missing.length === 0) return
   notes.push(
-    `The worktree lacks ${listed(...missing)}, which Python imports in the parent's checkout. Build the package there, as with "pip install -e", or name that in worktree.copy.`,
+    `The worktree lacks ${quoted(...missing)}, which Python imports in the parent's checkout. Build the package there, as with "pip install -e", or name that in worktree.copy.`,
   )
 }

@@ -4,7 +4,7 @@ import { join, posix } from 'node:path'
 import { copyFolder } from './copy.ts'
 import { editText, entryAt, isRealFolder, makeWayTo } from './files.ts'
 import { copyFiles } from './included.ts'
-import { attempt, type Job, listed, nameIn } from './job.ts'
+import { attempt, type Job, nameIn, quoted } from './job.ts'
 import { moved } from './moves.ts'
 
 const MAPS = ['.pnp.cjs', '.pnp.data.json']
@@ -21,7 +21,7 @@ export async function providePlugAndPlay(job: Job): Promise<void> {
         .filter((name) => entryAt(join(source, name)) && !entryAt(join(path, name)))
     await attempt(
       job,
-      { what: `Yarn's packages for ${listed(project)}`, fix: 'Run "yarn install" there.' },
+      { what: `Yarn's packages for ${quoted(project)}`, fix: 'Run "yarn install" there.' },
       async () => {
         const maps = lacking(...MAPS)
         await copyFiles(job, [...maps, ...lacking('.pnp.loader.mjs', '.yarn/install-state.gz')])
