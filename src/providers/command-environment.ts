@@ -30,6 +30,10 @@ export const UNATTENDED: Readonly<Variables> = {
 /** A server that a git hook started has these, and they would lead git from a worktree to the user's repository. */
 const NAMES_A_REPOSITORY = 'GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY'
 
+/** Yarn 2 and later read only their own variables, and the sandbox's proxy is known only inside it. */
+const YARN_PROXY =
+  'if [ -n "${HTTP_PROXY-}" ]; then export YARN_HTTP_PROXY="$HTTP_PROXY" YARN_HTTPS_PROXY="$HTTP_PROXY"; fi'
+
 export interface CommandEnvironment {
   /** For a program that can set variables for its commands alone. Leaves out the PATH. */
   variables(): Variables
@@ -52,6 +56,7 @@ export function commandEnvironment(scope: Scope, temporary?: string): CommandEnv
   if (temporary !== undefined && scope.sandbox !== 'full-access') {
     const policy = policyOf(scope)
     Object.assign(fixed, { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' }, cacheVariables(scope, policy, temporary))
+    if (context.settings.allowedDomains.length > 0) lines.push(YARN_PROXY)
     // To compare a file, Git LFS stores it, by default in the git directory.
     if (policy.gitDirectory === undefined) lines.push(addGitSetting(`lfs.storage=${join(temporary, 'lfs')}`))
   }

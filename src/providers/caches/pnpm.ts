@@ -3,12 +3,14 @@
 
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import which from 'which'
 import { withAncestors } from '../ancestors.ts'
 import { mirror, type Treatment } from './mirror.ts'
 import type { Place } from './place.ts'
 import { smallText } from './small-text.ts'
 
 const MARKS = ['pnpm-lock.yaml', 'pnpm-workspace.yaml', 'node_modules/.modules.yaml']
+const OTHER_LOCKS = ['package-lock.json', 'yarn.lock', 'bun.lock', 'bun.lockb']
 
 /**
  * A pnpmfile for pnpm 9 and 10, which do all work on packages in the store through messages to worker threads. It has
@@ -22,7 +24,7 @@ const to = (store, value) =>
   typeof value === 'string' && (value + '/').startsWith(named + '/') ? store + value.slice(named.length) : value
 const post = Worker.prototype.postMessage
 Worker.prototype.postMessage = function (message, ...rest) {
-  if (typeof message?.type !== 'string') return post.call(this, message, ...rest)
+  if (!['init-store', 'extract', 'add-dir', 'readPkgFromCafs'].includes(message?.type)) return post.call(this, message, ...rest)
   const isUsers = message.type === 'readPkgFromCafs' && !fs.existsSync(to(own, message.filesIndexFile))
   const fields = Object.entries(message).map(([key, value]) => [key, to(isUsers ? users : own, value)])
   return post.call(this, Object.fromEntries(fields), ...rest)
@@ -43,12 +45,26 @@ function recordedStore(folders: string[]): string | undefined {
   return file && store ? dirname(resolve(dirname(file), store)) : undefined
 }
 
-function isPnpmProject(folder: string): boolean {
-  if (MARKS.some((mark) => existsSync(join(folder, mark)))) return true
-  return /"packageManager":\s*"pnpm@/.test(smallText(join(folder, 'package.json')))
+function mayUsePnpm({ env, folders }: Place): boolean {
+  const has = (names: string[]): boolean =>
+    folders.some((folder) => names.some((name) => existsSync(join(folder, name))))
+  if (has(MARKS)) return true
+  if (!has(['package.json'])) return false
+  if (folders.some((folder) => /"packageManager":\s*"pnpm@/.test(smallText(join(folder, 'package.json'))))) return true
+  return !has(OTHER_LOCKS) && which.sync('pnpm', { path: env.PATH ?? '/usr/bin', nothrow: true }) !== null
 }
 
-export function pnpmVariables({ env, home, folders, workspace, own, isWritable }: Place): Record<string, string> {
+/** pnpm replaces a file of a registry's metadata by a rename, so links to the user's will do. */
+function cacheVariable({ env, home, hasNetwork, own, isWritable }: Place): Record<string, string> {
+  const caches = env.XDG_CACHE_HOME || join(home, process.platform === 'darwin' ? 'Library/Caches' : '.cache')
+  const users = join(caches, 'pnpm')
+  const treat = ([top = '']: string[]): Treatment =>
+    !top.startsWith('metadata') ? 'skip' : hasNetwork ? 'open' : 'link'
+  return isWritable(users) ? {} : { npm_config_cache_dir: mirror(users, own('pnpm-cache'), treat) }
+}
+
+export function pnpmVariables(place: Place): Record<string, string> {
+  const { env, home, folders, workspace, own, isWritable } = place
   const isMac = process.platform === 'darwin'
   const usersHome = env.PNPM_HOME || join(env.XDG_DATA_HOME || join(home, isMac ? 'Library' : '.local/share'), 'pnpm')
   // The versions of pnpm that `packageManager` fields ask for lie in .tools/NAME/VERSION.
@@ -56,11 +72,11 @@ export function pnpmVariables({ env, home, folders, workspace, own, isWritable }
   const variables: Record<string, string> = {}
   if (!isWritable(usersHome)) variables.PNPM_HOME = mirror(usersHome, own('pnpm'), treat)
   // npm warns of the other variables, so only pnpm's projects get them.
-  if (!folders.some(isPnpmProject)) return variables
+  if (!mayUsePnpm(place)) return variables
 
   const users = recordedStore(withAncestors(workspace)) ?? join(usersHome, 'store')
   const named = recordedStore(folders) ?? users
-  variables.npm_config_store_dir = named
+  Object.assign(variables, cacheVariable(place), { npm_config_store_dir: named })
   if (named === users && isWritable(users)) return variables
   const file = own('pnpmfile.cjs')
   mkdirSync(dirname(file), { recursive: true })
