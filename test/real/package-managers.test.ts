@@ -54,7 +54,7 @@ async function project(program: keyof typeof PROGRAMS, backEnd: BackEnd = ownLoo
     /** Not `asUser`, which would keep the registry from answering. */
     user: async (script: string) =>
       (await promisify(execFile)('bash', ['-ec', script], { cwd: world.workspace, env: world.env })).stdout,
-    async child(commands: string[], { online = false, ...options } = {}) {
+    child: async (commands: string[], { online = false, ...options } = {}) => {
       world.setSettings({ ...settings, allowedDomains: online ? [registry.host] : [] })
       const before = caches()
       const { results } = await run(commands, options)

@@ -18,7 +18,7 @@ export async function startRegistry(world: World) {
       .end(body)
   })
   await once(server.listen(0, '127.0.0.2'), 'listening')
-  onTestFinished(() => void server.close().closeAllConnections())
+  onTestFinished(() => server.close().closeAllConnections())
   const host = `127.0.0.2:${(server.address() as AddressInfo).port}`
   const url = `http://${host}`
 
