@@ -4,11 +4,26 @@ import { HEADING, rowOf } from './figures.ts'
 import { codex, first, hundred, memory, one, start } from './peers.ts'
 import { profile } from './profile.ts'
 import { leaks, long, stored, thousand } from './scale.ts'
+import { shell } from './shell.ts'
 import { worktree } from './worktree.ts'
 
 // The profile comes early: making a file is slower for a while after a large store has been deleted.
 const MEASURES = new Map(
-  Object.entries({ start, first, one, profile, hundred, memory, codex, worktree, thousand, stored, long, leaks }),
+  Object.entries({
+    start,
+    first,
+    one,
+    profile,
+    hundred,
+    memory,
+    codex,
+    shell,
+    worktree,
+    thousand,
+    stored,
+    long,
+    leaks,
+  }),
 )
 
 // The SDK's client waits on one pipe for each of a thousand calls.

@@ -57,7 +57,7 @@ sandboxTest('1,500 protected folders stay protected, and files still move betwee
 
   const { text } = await child.run(`exec 2>/dev/null
     for each in "touch 'packages/p 1499/.vscode/a'" "mv 'packages/p 7' old" 'mv packages old' 'touch .claude/a' \\
-      'umount packages/p\\ 0/.vscode' 'grep -r dummy-needle .mcp.json $TMPDIR/../call-*/views' \\
+      'umount packages/p\\ 0/.vscode' 'grep -r dummy-needle .mcp.json' 'umount -l $TMPDIR/../call-*/view' 'ls $TMPDIR/../call-*/view/tmp' \\
       "ln 'packages/p 1/a' 'packages/p 2/a'"; do eval "$each" && echo "$each"; done`)
 
   expect(text.split('\n[')[0]).toBe("ln 'packages/p 1/a' 'packages/p 2/a'")

@@ -3,7 +3,17 @@ import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { createWorld } from '../support/world.ts'
-import { commitFiles, delegate, expectWithheld, git, makeShell, processesWith, sandboxTest, script } from './child.ts'
+import {
+  commitFiles,
+  delegate,
+  expectWithheld,
+  git,
+  makeShell,
+  pause,
+  processesWith,
+  sandboxTest,
+  script,
+} from './child.ts'
 
 sandboxTest('a child finds a failing test, fixes it and reruns it, and the settlement names the file', async () => {
   const world = await createWorld({ script })
@@ -52,6 +62,19 @@ sandboxTest('git reads a worktree from any of its folders, and its branch gets o
   expect(part.result.denied).toEqual([expect.stringMatching(/^shell .*top$/)])
   expect(plain.outputs).toEqual(['[No output.]'])
   expect(readdirSync(world.workspace).sort()).toEqual(['.git', '.gitignore', 'app', 'data', 'top'])
+})
+
+sandboxTest('the transcript has the output of a command that was interrupted', async () => {
+  const world = await createWorld({ script })
+  const host = await world.server()
+  const prompt = JSON.stringify([`echo step $((6 * 7)); ${pause('a')}`])
+  const { agent_id } = await host.call('subagent', { prompt, run_in_background: true })
+  await expect.poll(() => existsSync(join(world.workspace, 'at-a'))).toBe(true)
+
+  await host.call('interrupt_agent', { agent_id })
+  await host.call('wait_agent')
+
+  expect((await host.call('read_agent', { agent_id, view: 'transcript' })).text).toContain('step 42')
 })
 
 sandboxTest('a killed runtime leaves no command, job, placeholder or temporary folder', async () => {

@@ -3,7 +3,7 @@
 import { join } from 'node:path'
 import { PROTECTED_NAMES } from '../../policy.ts'
 import { loadSandboxModule } from '../../sandbox-runtime.ts'
-import { bwrapMounts, type PathRules, planMounts, stageMounts } from './mounts.ts'
+import { bwrapMounts, deferMounts, type PathRules, planMounts } from './mounts.ts'
 import type { Network } from './network.ts'
 import type { LinuxPrograms, ShellPrograms } from './programs.ts'
 import type { CommandLine } from './run.ts'
@@ -19,7 +19,7 @@ export interface ConfineOptions {
   writesSocket: string
 }
 
-/** From here on it is quicker to stage the mounts than to give each to bubblewrap. */
+/** From here on it is quicker to defer the mounts than to give each to bubblewrap. */
 const MANY_MOUNTS = 150
 
 const MAC_DEVICES = ['stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_nowait'].map((name) => `/dev/${name}`)
@@ -65,29 +65,31 @@ async function confineOnLinux(script: string, linux: LinuxPrograms, options: Con
   const { cwd, programs, network, writesSocket } = options
   const { generateProxyEnvVars } = await loadSandboxModule.variables()
   const variables = generateProxyEnvVars(network.port, network.port, undefined, network.proxy.token, true)
-  const { before, mounts } = mountsOf(linux, options)
+  const { mounts, inside } = mountsOf(linux, options)
   const [uid, gid] = [process.geteuid?.(), process.getegid?.()]
   // The helper makes a user namespace, into which root can be mapped only with this capability.
   const user = `--unshare-user --uid ${uid} --gid ${gid} --cap-drop ALL${uid === 0 ? ' --cap-add CAP_SETFCAP' : ''}`
   const isolation = `${user} --unshare-pid --new-session --die-with-parent --dev /dev --proc /proc`.split(' ')
   const bwrap = [linux.bwrap, ...mounts, ...isolation, '--chdir', cwd, '--']
   return {
-    args: [...network.enter, ...before, ...bwrap, linux.seccomp, programs.bash, '-c', script],
+    args: [...network.enter, ...bwrap, ...inside, linux.seccomp, programs.bash, '-c', script],
     env: { ...Object.fromEntries(variables.map((each) => each.split(/=(.*)/s))), SRT_OBSERVE_SOCK: writesSocket },
     isContained: true,
   }
 }
 
-/** The arguments for bubblewrap, and the start of the command line that must come `before` it. */
+/** The arguments for bubblewrap, and the start of a command line that makes the other mounts `inside` it. */
 function mountsOf(
   { unshare, mount }: LinuxPrograms,
   { programs, rules, folder }: ConfineOptions,
-): { before: string[]; mounts: string[] } {
+): { mounts: string[]; inside: string[] } {
   const plan = planMounts(rules)
   if (!unshare || !mount || plan.mounts.length + plan.pins.length < MANY_MOUNTS)
-    return { before: [], mounts: bwrapMounts(plan) }
-  const { fstab, args } = stageMounts(plan, folder)
+    return { mounts: bwrapMounts(plan), inside: [] }
+  const { fstab, rest } = deferMounts(plan, folder)
   const script = '"$1" --all --no-mtab --no-canonicalize --fstab "$2" && shift 2 && exec "$@"'
   const mountAll = [programs.bash, '--norc', '-p', '-c', script, 'bash', mount, fstab]
-  return { before: [unshare, '--map-root-user', '--mount', ...mountAll], mounts: args }
+  // The first user namespace gives the right to mount. The second takes it away again, and so locks the mounts.
+  const asUser = [unshare, `--map-user=${process.geteuid?.()}`, `--map-group=${process.getegid?.()}`]
+  return { mounts: bwrapMounts(rest), inside: [unshare, '--map-root-user', '--mount', ...mountAll, ...asUser] }
 }

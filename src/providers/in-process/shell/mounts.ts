@@ -1,6 +1,6 @@
 // Turns the rules for a command's paths into the mounts of its sandbox on Linux.
 
-import { mkdirSync, type Stats, statSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readFileSync, type Stats, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { withAncestors } from '../../ancestors.ts'
@@ -22,8 +22,6 @@ interface Mount {
   path: string
   kind: 'exempt' | 'read-only' | 'writable' | 'hidden'
   isFolder: boolean
-  /** The nearest mount above it. */
-  parent?: Mount
 }
 
 export interface MountPlan {
@@ -64,7 +62,7 @@ export function planMounts({ roots, temporary, readOnly, hidden, exempt }: PathR
     const distance = above.findIndex((folder) => mounts.has(folder))
     const parent = mounts.get(above[distance] ?? '')
     if (!changesAccess(mount.kind, parent?.kind)) continue
-    mounts.set(mount.path, { ...mount, parent })
+    mounts.set(mount.path, mount)
     if (parent?.kind === 'writable') for (const folder of above.slice(0, distance)) pins.add(folder)
   }
   return { mounts: [...mounts.values()], pins: [...pins].sort() }
@@ -87,40 +85,42 @@ function inspect(path: string): { path: string; stats: Stats } | undefined {
   }
 }
 
-/** `sources` gives the folders that are to be mounted from another place than their own. */
-export function bwrapMounts({ mounts, pins }: MountPlan, sources?: Map<string, string>): string[] {
+export function bwrapMounts({ mounts, pins }: MountPlan): string[] {
   const argsOf = ({ path, kind, isFolder }: Mount): string[] => {
     if (kind === 'hidden') return isFolder ? ['--tmpfs', path] : ['--ro-bind', '/dev/null', path]
-    return [kind === 'writable' ? '--bind' : '--ro-bind', sources?.get(path) ?? path, path]
+    return [kind === 'writable' ? '--bind' : '--ro-bind', path, path]
   }
   return ['--ro-bind', '/', '/', ...pins.toReversed().flatMap((path) => ['--tmpfs', path]), ...mounts.flatMap(argsOf)]
 }
 
 /**
- * For a plan with many mounts. Bubblewrap reads the whole mount table again for each, which takes ten seconds for 1,400,
- * and it takes no more than 3,000. So `mount --all` makes the pins, and a view of each writable folder with its
- * read-only mounts, from the table `fstab`. Bubblewrap is left to mount those views. `folder` is a private one.
+ * For a plan with many mounts. Bubblewrap reads the whole mount table again for each, which takes seconds for a thousand,
+ * and it takes no more than 3,000. So this leaves it the `rest`, and writes the pins and the plain read-only mounts to
+ * the table `fstab`, for `mount --all` to make inside the sandbox. `folder` is a private one.
  */
-export function stageMounts({ mounts, pins }: MountPlan, folder: string): { fstab: string; args: string[] } {
-  const views = join(folder, 'views')
-  const writable = mounts.filter(({ kind }) => kind === 'writable')
-  const sources = new Map(writable.map(({ path }, index) => [path, join(views, String(index))]))
-  for (const view of sources.values()) mkdirSync(view, { recursive: true })
-  const inView = ({ path, parent }: Mount): string =>
-    join(sources.get(parent?.path ?? '') ?? views, path.slice(parent?.path.length))
+export function deferMounts({ mounts, pins }: MountPlan, folder: string): { fstab: string; rest: MountPlan } {
+  // `mount --all` would skip a path that is a mount point, and cannot cover one that has a mount inside.
+  const existing = readFileSync('/proc/self/mounts', 'utf8')
+    .split('\n')
+    .map((line) =>
+      (line.split(' ')[1] ?? '/').replace(/\\(\d{3})/g, (_, code) => String.fromCharCode(Number(`0o${code}`))),
+    )
+  const others = mounts.filter(({ kind }) => kind !== 'read-only').map(({ path }) => path)
+  const occupied = new Set([...existing, ...others].flatMap(withAncestors))
+  const isPlain = ({ path }: Mount): boolean => !occupied.has(path)
+
+  const [view, empty, fstab] = [join(folder, 'view'), join(folder, 'empty'), join(folder, 'fstab')]
+  for (const each of [view, empty]) mkdirSync(each)
   const rows = [
-    ...[...sources].map(([path, view]) => [path, view, 'none', 'rbind']),
-    ...mounts
-      .filter(({ kind }) => kind === 'read-only')
-      // A user namespace may not drop `nosuid` or `nodev` where the file system has them.
-      .map((mount) => [mount.path, inView(mount), 'none', 'bind,ro,nosuid,nodev']),
-    ...pins.map((path) => [path, path, 'none', 'rbind']),
+    // The pins are made in a second view of everything, which is then covered.
+    ['/', view, 'none', 'rbind'],
+    ...pins.toReversed().map((path) => [empty, view + path, 'none', 'bind']),
+    [empty, view, 'none', 'bind'],
+    // A user namespace may not drop the `nosuid` and `nodev` that bubblewrap has set.
+    ...mounts.filter(isPlain).map(({ path }) => [path, path, 'none', 'bind,ro,nosuid,nodev']),
   ]
   const escaped = (field: string): string =>
-    field.replace(/[\0- \\]/g, (mark) => `\\${mark.charCodeAt(0).toString(8).padStart(3, '0')}`)
-  const fstab = join(folder, 'fstab')
+    field.replace(/[\s\\]/g, (mark) => (mark > '~' ? mark : `\\${mark.charCodeAt(0).toString(8).padStart(3, '0')}`))
   writeFileSync(fstab, rows.map((row) => `${row.map(escaped).join(' ')}\n`).join(''))
-  const rest = { mounts: mounts.filter(({ kind }) => kind !== 'read-only'), pins: [] }
-  // The views are covered, because nothing is hidden in them.
-  return { fstab, args: [...bwrapMounts(rest, sources), '--tmpfs', views] }
+  return { fstab, rest: { mounts: mounts.filter((mount) => !isPlain(mount)), pins: [] } }
 }

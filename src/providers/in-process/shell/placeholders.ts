@@ -17,7 +17,7 @@ const BLANK_FILES: [RegExp, string][] = [
   [/^\.mcp\.json$/, '{ "mcpServers": { } }'],
   // opencode would write this line into a file that lacks it.
   [/^opencode\.jsonc?$/, '{ "$schema": "https://opencode.ai/config.json" }'],
-  [/\.json$/, '{ }'],
+  [/\.jsonc?$/, '{ }'],
   [/^\.gitmodules$/, ''],
 ]
 /** Files that are read only in the home. Elsewhere a folder disturbs less: direnv complains of an empty `.envrc`. */
@@ -54,9 +54,9 @@ export async function holdPlaceholders(roots: string[], paths: string[], context
 }
 
 async function holdIn(root: string, entries: string[], guarded: Set<string>, context: Context): Promise<() => void> {
-  const home = realPathOrSelf(homeOf(context.env))
+  const [home, settingsFile] = [homeOf(context.env), context.settingsFile].map(realPathOrSelf)
   const isFile = (path: string): boolean =>
-    blankOf(path) !== undefined || (dirname(path) === home && HOME_FILE.test(path))
+    blankOf(path) !== undefined || path === settingsFile || (dirname(path) === home && HOME_FILE.test(path))
   const files = entries.filter((path) => guarded.has(path) && isFile(path))
   const repository = repositoryAround(root)
   const cancelCleanup = removeIfKilled(
