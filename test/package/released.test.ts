@@ -221,7 +221,9 @@ describe('a data directory', () => {
       (await second.call('send_message', { agent_id, message, wait: true })).result
 
     expect(before.agents).toHaveLength(5)
-    expect(await everythingIn(second)).toEqual(before)
+    // This build begins a diff with the list of its files.
+    const views = before.views.map((text) => (String(text).startsWith('diff --git') ? `added a.txt (+1 -0)\n\n${String(text)}` : text))
+    expect(await everythingIn(second)).toEqual({ ...before, views })
     expect((await send(plain, 'two')).output).toBe('one+two')
     expect((await send(fork, 'two')).output).toMatch(/^one\+.*forked\+two$/s)
     expect((await send(branched, 'b.txt')).branch).toBe(branched.result.branch)

@@ -29,6 +29,8 @@ export interface Workload<Counts> {
     count: number,
     tools: { model: ScriptedModel; until: (what: string, isDone: () => boolean) => Promise<void> },
   ): Promise<{ wholeGroup: boolean }>
+  /** Straight after each kill, to count what it met. */
+  killed?(): void
   /** After the last kill, with a runtime that lives. */
   finish?(host: McpHost): Promise<void>
   /** With no runtime. */
@@ -99,7 +101,9 @@ export async function crashRun<Counts>(
         wholeGroup = (await workload.killPoint(count, { model, until })).wholeGroup
       }
       // A runtime leads a process group of its own.
-      if (working) process.kill((booted()[count] as number) * (wholeGroup ? -1 : 1), 'SIGKILL')
+      if (!working) return
+      process.kill((booted()[count] as number) * (wholeGroup ? -1 : 1), 'SIGKILL')
+      workload.killed?.()
     }
   }
 

@@ -14,6 +14,8 @@ import { logsIn, only } from './logs.ts'
 
 /** Each child writes two files of its own, so that half a landing would show. Two in three also write this one. */
 const SHARED = 'work/shared'
+/** And this many more, so that git takes long enough over the user's checkout to be killed half way. */
+const BULK_FILES = 100
 const UNCOMMITTED = { staged: 'staged by the user\n', edited: 'edited by the user\n', untracked: 'new\n' }
 
 const filesOf = (tag: string) => [`work/${tag}-a`, `work/${tag}-b`]
@@ -27,8 +29,10 @@ const script: Script = ({ task, input, results }) => {
   const content = isFirst && traits.includes('broken') ? 'broken\n' : `${tag}\n`
   const path = paths[known.length]
   if (path) return { calls: [{ name: 'write_file', input: { path, content } }] }
-  if (isFirst || known.length > paths.length) return `wrote ${tag}`
-  return { calls: [{ name: 'shell', input: { command: 'git add -A && git commit -qm Mend' } }] }
+  if (known.length > paths.length) return `wrote ${tag}`
+  const bulk = `mkdir -p bulk/${tag} && for n in $(seq ${BULK_FILES}); do echo ${tag} > bulk/${tag}/$n; done`
+  const command = isFirst ? bulk : `${bulk} && git add -A && git commit -qm Mend`
+  return { calls: [{ name: 'shell', input: { command } }] }
 }
 
 export function landing({ seed, root, workspace, dataDir }: Site): Workload<Record<string, number>> {
@@ -37,12 +41,13 @@ export function landing({ seed, root, workspace, dataDir }: Site): Workload<Reco
       cwd: workspace,
       env: { HOME: root, PATH: '/usr/bin:/bin' },
       encoding: 'utf8',
+      stdio: 'pipe',
     })
   const write = (path: string, content: string) => writeFileSync(join(workspace, path), content)
   const witness = join(root, 'witness/passed')
   // Only a run that passes leaves its line outside the worktree: a number of its own, and a digest of what it saw.
   const check = `export LC_ALL=C; line="$RANDOM$RANDOM$RANDOM $(cat work/* | git hash-object --stdin)"; ! grep -q broken work/* && echo "$line" | tee -a ${witness}`
-  for (const folder of [join(root, 'witness'), join(workspace, 'work')]) mkdirSync(folder)
+  for (const folder of [join(root, 'witness'), join(workspace, 'work'), join(workspace, 'bulk')]) mkdirSync(folder)
   writeFileSync(witness, '')
   for (const path of [SHARED, 'staged', 'edited']) write(path, 'first\n')
   git('init', '-q', '--initial-branch=main')
@@ -63,7 +68,7 @@ export function landing({ seed, root, workspace, dataDir }: Site): Workload<Reco
     ),
   })
   const before = userWork()
-  const counts = { checks: 0, landings: 0, landed: 0, conflicts: 0, cutOffLandings: 0 }
+  const counts = { checks: 0, landings: 0, landed: 0, conflicts: 0, killsInLanding: 0, killsInMove: 0, halfMoved: 0 }
   const problems: string[] = []
   const asked = new Map<string, number>()
   function same(what: string, found: unknown, wanted: unknown) {
@@ -150,20 +155,12 @@ export function landing({ seed, root, workspace, dataDir }: Site): Workload<Reco
             git('merge-base', '--is-ancestor', commit, 'HEAD')
             verifyRan(ran, commit)
             counts.landed++
-          } else if (wasCutOff(reason)) counts.cutOffLandings++
-          else if (conflicts && pass === 0) counts.conflicts++
-          else same(`Why ${tag} did not land`, reason, undefined)
+          } else if (conflicts && pass === 0) counts.conflicts++
+          else if (!wasCutOff(reason)) same(`Why ${tag} did not land`, reason, undefined)
         }
         children = children.filter((_, index) => !outcomes[index].landed && !outcomes[index].discarded)
       }
     }
-  }
-
-  /** Resolves `seen` when git begins to move the user's checkout, which takes only a few milliseconds. */
-  function watchCheckout() {
-    const state = { moves: false }
-    const watcher = watch(join(workspace, 'work'), () => (state.moves = true))
-    return { state, close: () => watcher.close() }
   }
 
   return {
@@ -173,12 +170,23 @@ export function landing({ seed, root, workspace, dataDir }: Site): Workload<Reco
     async killPoint(count, { until }) {
       if (draw(seed, `${count} aim`, 2) === 0) await setTimeout(draw(seed, `${count} delay`, 2500))
       else {
-        const { state, close } = watchCheckout()
-        await until('a landing', () => state.moves).finally(close)
+        let isMoving = false
+        const watcher = watch(join(workspace, 'bulk'), () => (isMoving = true))
+        await until("the user's checkout to move", () => isMoving).finally(() => watcher.close())
         const delay = draw(seed, `${count} delay`, 3) * draw(seed, `${count} longer`, 30)
         if (delay > 0) await setTimeout(delay)
       }
       return { wholeGroup: draw(seed, `${count} group`, 2) === 0 }
+    },
+    killed() {
+      const folder = join(dataDir, 'workspaces')
+      const logs = existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: 'utf8' }) : []
+      const stages = logs
+        .filter((name) => name.endsWith('.jsonl'))
+        .map((name) => readFileSync(join(folder, name), 'utf8').match(/(?<="type":"landing-)\w+/g)?.at(-1) ?? 'ended')
+      counts.killsInLanding += Number(stages.some((stage) => stage !== 'ended'))
+      counts.killsInMove += Number(stages.includes('started'))
+      counts.halfMoved += Number(git('status', '--porcelain') !== before.status)
     },
     audit() {
       const namesIn = (kind: string) => (existsSync(join(dataDir, kind)) ? readdirSync(join(dataDir, kind)) : [])
