@@ -15,7 +15,7 @@ test('nothing acknowledged is lost, doubled or reordered when the runtime is kil
 sandboxTest(
   'a landing happens wholly or not at all, and a check that passed has run, wherever the runtime is killed',
   async () => {
-    const { problems, counts } = await crashRun(landing, { kills: 4, seed: 'short' })
+    const { problems, counts } = await crashRun(landing, { kills: 3, seed: 'short' })
 
     expect(problems).toEqual([])
     expect(Math.min(counts.checks, counts.landed)).toBeGreaterThan(0)

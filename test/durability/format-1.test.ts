@@ -3,7 +3,7 @@ import { join, relative } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, test } from 'vitest'
 import { workspaceKeyOf } from '../../src/runtime/store/store.ts'
-import { event, FORMAT } from '../../src/runtime/contract/events.ts'
+import { type Event, event, formatOf } from '../../src/runtime/contract/events.ts'
 import { createWorld } from '../support/world.ts'
 import { calling, pathsIn } from './support.ts'
 
@@ -56,8 +56,9 @@ test('format 1 has no event type that release 0.1.0 would take for damage', () =
     note state structured turn-ended interrupted cut-off reported settled received delivered read adopted`
   const rule = 'A new event type needs a higher format in its log first: see FORMAT in events.ts'
 
-  expect({ FORMAT, types: event.options.map(({ shape }) => shape.type.value) }, rule).toEqual({
-    FORMAT: 1,
-    types: released.split(/\s+/),
-  })
+  const types = event.options.map(({ shape }) => shape.type.value)
+  expect(
+    types.filter((type) => formatOf({ type } as Event) === 1),
+    rule,
+  ).toEqual(released.split(/\s+/))
 })

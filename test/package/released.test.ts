@@ -222,7 +222,9 @@ describe('a data directory', () => {
 
     expect(before.agents).toHaveLength(5)
     // This build begins a diff with the list of its files.
-    const views = before.views.map((text) => (String(text).startsWith('diff --git') ? `added a.txt (+1 -0)\n\n${String(text)}` : text))
+    const views = before.views.map((text) =>
+      String(text).startsWith('diff --git') ? `added a.txt (+1 -0)\n\n${String(text)}` : text,
+    )
     expect(await everythingIn(second)).toEqual({ ...before, views })
     expect((await send(plain, 'two')).output).toBe('one+two')
     expect((await send(fork, 'two')).output).toMatch(/^one\+.*forked\+two$/s)

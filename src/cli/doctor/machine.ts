@@ -31,7 +31,8 @@ export async function checkDataDirectory({ dataDir }: Context): Promise<CheckRes
 export function checkSandbox(context: Context): CheckResult {
   const { sandbox } = context.settings
   const programs = findPrograms({ cwd: context.workspace, sandbox, context })
-  if ('problem' in programs) return { status: 'warning', message: `A child has no shell, because ${programs.problem}` }
+  if ('problem' in programs)
+    return { status: 'warning', message: `A child has no shell and can have no check, because ${programs.problem}` }
   if (sandbox === 'full-access') {
     const fix = `For one, set SUBAGENT_SANDBOX, or "sandbox" in ${context.settingsFile}, to "workspace-write".`
     return { status: 'warning', message: `Children run with no sandbox (full-access). ${fix}` }

@@ -183,7 +183,12 @@ export function landing({ seed, root, workspace, dataDir }: Site): Workload<Reco
       const logs = existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: 'utf8' }) : []
       const stages = logs
         .filter((name) => name.endsWith('.jsonl'))
-        .map((name) => readFileSync(join(folder, name), 'utf8').match(/(?<="type":"landing-)\w+/g)?.at(-1) ?? 'ended')
+        .map(
+          (name) =>
+            readFileSync(join(folder, name), 'utf8')
+              .match(/(?<="type":"landing-)\w+/g)
+              ?.at(-1) ?? 'ended',
+        )
       counts.killsInLanding += Number(stages.some((stage) => stage !== 'ended'))
       counts.killsInMove += Number(stages.includes('started'))
       counts.halfMoved += Number(git('status', '--porcelain') !== before.status)
