@@ -15,7 +15,7 @@ import { ANSWER, type Rig, times, withRig } from './rig.ts'
 const PACKAGES = 360
 const FILES = 24
 const LINES = 280
-const ROUNDS = 7
+const ROUNDS = 5
 
 const MANAGERS = {
   npm: { program: () => join(dirname(process.execPath), 'npm'), offline: 'ci --offline --no-audit --no-fund' },
