@@ -7,6 +7,8 @@ import type { World } from '../support/world.ts'
 
 export const ownLoop: BackEnd = { ...spawn, shell: (command) => ({ name: 'shell', input: { command } }) }
 
+export const IDENTITY = '[user]\nname = Ada\nemail = ada@example.test\n'
+
 /** Runs a script as the user, in the workspace. */
 export function asUser({ workspace, env }: World, script: string): string {
   return execFileSync('bash', ['-ec', script], { cwd: workspace, env, encoding: 'utf8', stdio: 'pipe' })
@@ -21,7 +23,7 @@ export async function commanding(backEnd: BackEnd, extra?: Parameters<typeof sta
     return seen.length < commands.length ? calling(backEnd.shell!(commands[seen.length])) : 'done'
   }
   const staged = await stage(backEnd, { act: [next] }, extra)
-  staged.world.write(join(staged.world.home, '.gitconfig'), '[user]\nname = Ada\nemail = ada@example.test\n')
+  staged.world.write(join(staged.world.home, '.gitconfig'), IDENTITY)
   async function run(given: string[], options: object = {}) {
     commands = given
     const reply = await staged.start('act', options)

@@ -54,10 +54,10 @@ async function project(program: keyof typeof PROGRAMS, backEnd: BackEnd = ownLoo
     /** Not `asUser`, which would keep the registry from answering. */
     user: async (script: string) =>
       (await promisify(execFile)('bash', ['-ec', script], { cwd: world.workspace, env: world.env })).stdout,
-    child: async (commands: string[], { online = false, ...options } = {}) => {
+    child: async (commands: string[], { online = false, worktree = false } = {}) => {
       world.setSettings({ ...settings, allowedDomains: online ? [registry.host] : [] })
       const before = caches()
-      const { results } = await run(commands, options)
+      const { results } = await run(commands, { worktree })
       expect(caches()).toBe(before)
       return results.join('\n')
     },
@@ -83,6 +83,19 @@ describe.for(['pnpm9', 'pnpm10'] as const)('%s', (pnpm) => {
     expect(await child(['pnpm add stork && pnpm test'], { online: true })).toMatch(/^heron\+ibis\+stork$/m)
 
     expect(await user('pnpm remove ibis; pnpm test; cat pnpm-lock.yaml')).toMatch(/^heron\+stork$(?!.*pnpmfile)/ms)
+  })
+
+  test("reads the user's store from a worktree too", async () => {
+    const { child, user } = await project(pnpm)
+    await user(
+      'pnpm add ibis; pnpm remove ibis; echo node_modules > .gitignore; git init -q; git add -A; git commit -qm a',
+    )
+    const again = 'rm -r node_modules/{.pnpm,.modules.yaml,*}; pnpm install --offline && pnpm test'
+
+    const output = await child(['pnpm add --offline ibis && pnpm add stork', again], { worktree: true, online: true })
+
+    expect(output).toMatch(/^heron\+ibis\+stork$/m)
+    expect(await user('ls node_modules')).toBe('heron\n')
   })
 })
 

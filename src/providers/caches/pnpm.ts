@@ -22,11 +22,22 @@ const { Worker } = require('node:worker_threads')
 const { named, users, own } = ${JSON.stringify(stores)}
 const to = (store, value) =>
   typeof value === 'string' && (value + '/').startsWith(named + '/') ? store + value.slice(named.length) : value
+const fileIn = (folder, { integrity, mode }) => {
+  const hex = Buffer.from(integrity.slice(integrity.indexOf('-') + 1), 'base64').toString('hex')
+  return [folder, 'files', hex.slice(0, 2), hex.slice(2) + (mode & 0o111 ? '-exec' : '')].join('/')
+}
+function storeFor({ type, filesIndexFile, filesResponse, storeDir }) {
+  if (type === 'readPkgFromCafs') return fs.existsSync(to(own, filesIndexFile)) ? own : users
+  if (type !== 'link') return own
+  const files = filesResponse?.unprocessed ? Object.values(filesResponse.filesIndex) : []
+  return files.every((file) => fs.existsSync(fileIn(to(users, storeDir), file))) ? users : own
+}
 const post = Worker.prototype.postMessage
 Worker.prototype.postMessage = function (message, ...rest) {
-  if (!['init-store', 'extract', 'add-dir', 'readPkgFromCafs'].includes(message?.type)) return post.call(this, message, ...rest)
-  const isUsers = message.type === 'readPkgFromCafs' && !fs.existsSync(to(own, message.filesIndexFile))
-  const fields = Object.entries(message).map(([key, value]) => [key, to(isUsers ? users : own, value)])
+  const types = ['init-store', 'extract', 'add-dir', 'readPkgFromCafs', 'link']
+  if (!types.includes(message?.type)) return post.call(this, message, ...rest)
+  const store = storeFor(message)
+  const fields = Object.entries(message).map(([key, value]) => [key, to(store, value)])
   return post.call(this, Object.fromEntries(fields), ...rest)
 }
 // The main thread only makes the store's folders, and links the project into its list.
@@ -70,13 +81,21 @@ export function pnpmVariables(place: Place): Record<string, string> {
   // The versions of pnpm that `packageManager` fields ask for lie in .tools/NAME/VERSION.
   const treat = (names: string[]): Treatment => (names[0] !== '.tools' ? 'skip' : names.length < 3 ? 'open' : 'link')
   const variables: Record<string, string> = {}
-  if (!isWritable(usersHome)) variables.PNPM_HOME = mirror(usersHome, own('pnpm'), treat)
+  if (!isWritable(usersHome)) {
+    variables.PNPM_HOME = mirror(usersHome, own('pnpm'), treat)
+    // Otherwise pnpm 11 and later make a store among the project's files.
+    variables.pnpm_config_store_dir = own('pnpm/store')
+  }
   // npm warns of the other variables, so only pnpm's projects get them.
   if (!mayUsePnpm(place)) return variables
 
   const users = recordedStore(withAncestors(workspace)) ?? join(usersHome, 'store')
   const named = recordedStore(folders) ?? users
   Object.assign(variables, cacheVariable(place), { npm_config_store_dir: named })
+  // pnpm 11 and later take other names, and no such pnpmfile. They can only read a store that they may not write.
+  if (isWritable(named)) variables.pnpm_config_store_dir = named
+  else if (recordedStore(folders) && existsSync(named))
+    Object.assign(variables, { pnpm_config_store_dir: named, pnpm_config_frozen_store: 'true' })
   if (named === users && isWritable(users)) return variables
   const file = own('pnpmfile.cjs')
   mkdirSync(dirname(file), { recursive: true })

@@ -1,6 +1,6 @@
 // Lets package managers work in a sandbox: they write under the child's $TMPDIR, and read what the user's caches hold.
 
-import { existsSync, readdirSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync } from 'node:fs'
 import { delimiter, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import type { Scope } from '../../runtime/contract/sandbox.ts'
@@ -48,7 +48,10 @@ export function cacheVariables({ cwd, context }: Scope, policy: Policy, temporar
     isWritable: (path) => (policy.writeRoots ?? []).some((root) => isWithin(root, realPathOrSelf(path))),
   }
   const moved = plainCaches(env).filter(([name, usual]) => !place.isWritable(env[name] || usual))
+  mkdirSync(place.own('run'), { recursive: true, mode: 0o700 })
   return {
+    // pnpm 12 would keep its locks in /tmp.
+    XDG_RUNTIME_DIR: place.own('run'),
     // npm's update check would be reported as a refused connection that the child never asked for.
     npm_config_update_notifier: 'false',
     ...Object.fromEntries(moved.map(([name]) => [name, place.own(name.toLowerCase())])),

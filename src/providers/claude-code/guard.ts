@@ -7,6 +7,7 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { type Policy, policyOf, type Scope, type Verdict } from '../policy.ts'
+import type { Placeholders } from './placeholders.ts'
 import type { TurnRecorder } from './recorder.ts'
 import { deniedByRule } from './sandbox.ts'
 import { isOurTool } from './tools.ts'
@@ -27,7 +28,12 @@ const fileInput = z.object({ file_path: z.string() })
 const searchInput = z.object({ path: z.string().nullish(), pattern: z.string() })
 
 /** The SDK options that send every tool call through our policy, and answer every permission prompt at once. */
-export function guardOptions(scope: Scope, tools: readonly string[], recorder: TurnRecorder): JsonObject {
+export function guardOptions(
+  scope: Scope,
+  tools: readonly string[],
+  recorder: TurnRecorder,
+  placeholders?: Placeholders,
+): JsonObject {
   function decide(call: GuardedCall, prompted: boolean): Decision {
     try {
       const { tool_name: tool } = call
@@ -43,7 +49,9 @@ export function guardOptions(scope: Scope, tools: readonly string[], recorder: T
   }
 
   async function beforeCall(input: unknown): Promise<JsonObject> {
-    const decision = decide(hookInput.parse(input), false)
+    const call = hookInput.parse(input)
+    const decision = decide(call, false)
+    if (decision.behavior === 'allow' && call.tool_name === 'Bash') await placeholders?.hold(call.tool_use_id)
     const detail =
       decision.behavior === 'allow'
         ? { updatedInput: decision.updatedInput }

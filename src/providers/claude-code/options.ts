@@ -20,6 +20,7 @@ export interface WorkerConfig {
   passEnv: readonly string[]
   /** Prepares them when it is first called. */
   commands: () => Commands
+  hasOurShell: boolean
 }
 
 interface TurnInputs {
@@ -38,7 +39,7 @@ const CALL_TIMEOUT_MS = 2 ** 31 - 1
 
 /** Leaves out the options that name the conversation and that start the program. */
 export async function turnOptions(
-  { launch, command: { env }, passEnv, commands }: WorkerConfig,
+  { launch, command: { env }, passEnv, commands, hasOurShell }: WorkerConfig,
   { turn, recorder, toolServer, write }: TurnInputs,
 ): Promise<{ options: JsonObject; protection?: CommandProtection }> {
   const { cwd, model } = launch.descriptor
@@ -47,9 +48,12 @@ export async function turnOptions(
   const wanted = builtInTools(launch)
   const confined = launch.sandbox !== 'full-access' && wanted.includes('Bash')
   const noShellCause = confined ? whyNoShell(scope, policy, env) : undefined
-  if (noShellCause) turn.record({ type: 'note', text: `It had no shell: ${noShellCause}.` })
-  const tools = wanted.filter((tool) => !(noShellCause && tool === 'Bash'))
-  const protection = tools.includes('Bash') ? await protectFromCommands(launch, policy) : undefined
+  if (noShellCause && !hasOurShell) turn.record({ type: 'note', text: `It had no shell: ${noShellCause}.` })
+  const found = wanted.includes('Bash') && !noShellCause ? await protectFromCommands(launch, policy) : undefined
+  // Our own shell then runs every command.
+  const protection = found?.isTooLarge && hasOurShell ? undefined : found
+  const tools = wanted.filter((tool) => tool !== 'Bash' || protection)
+  recorder.onResult = (id) => void protection?.placeholders.release(id)
   const append = [await appendedSystemPrompt(launch, turn), turn.output && FINISH_WITH_OUTPUT]
     .filter(Boolean)
     .join('\n\n')
@@ -69,7 +73,7 @@ export async function turnOptions(
     verbatimPrompts: true,
     includePartialMessages: true,
     tools,
-    ...guardOptions(scope, tools, recorder),
+    ...guardOptions(scope, tools, recorder, protection?.placeholders),
     strictMcpConfig: true,
     mcpServers: {
       [TOOL_SERVER_NAME]: {

@@ -4,19 +4,23 @@ import { relative } from 'node:path'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
-import { guardedEntries } from '../guarded-entries.ts'
+import { guardedEntries, MAX_NESTED } from '../guarded-entries.ts'
 import { quarantineNewEntries } from '../in-process/shell/quarantine.ts'
 import type { Policy } from '../policy.ts'
+import { Placeholders } from './placeholders.ts'
 
 export interface CommandProtection {
   /** The paths that this turn's commands must not write to. */
   readOnlyPaths: string[]
+  /** There are more of them than Claude Code's sandbox takes. */
+  isTooLarge: boolean
+  placeholders: Placeholders
   /** Tells the parent what the commands may have changed unseen. Call it after a turn that ran any. */
   report(turn: Turn): Promise<void>
 }
 
-export async function protectFromCommands({ descriptor }: Launch, policy: Policy): Promise<CommandProtection> {
-  const { cwd, worktree } = descriptor
+export async function protectFromCommands(launch: Launch, policy: Policy): Promise<CommandProtection> {
+  const { cwd, worktree } = launch.descriptor
   const { writeRoots = [cwd] } = policy
   const { scans, named, nested } = await guardedEntries(policy)
   const guarded = new Set([...named, ...nested])
@@ -32,6 +36,9 @@ export async function protectFromCommands({ descriptor }: Launch, policy: Policy
 
   return {
     readOnlyPaths,
+    isTooLarge: process.platform === 'linux' && nested.length > MAX_NESTED,
+    // The sandbox of macOS needs none.
+    placeholders: new Placeholders(launch, policy, process.platform === 'linux' ? named : []),
     async report(turn) {
       if (writeRoots.length === 0) return
       const note = (text: string): void => turn.record({ type: 'note', text })

@@ -22,6 +22,8 @@ export class TurnRecorder {
   /** Claude Code's code for the last API error, such as `rate_limit`. */
   apiError?: string
   ranCommand = false
+  /** Is told the id of each call that has ended. */
+  onResult?: (id: string) => void
   /**
    * The model's last text since a tool result. Claude Code's own result holds only the last piece of an answer that was
    * cut off and continued.
@@ -141,6 +143,7 @@ export class TurnRecorder {
   }
 
   private onToolResult({ tool_use_id: id, content: text, is_error: isError }: ToolResult): void {
+    this.onResult?.(id)
     const call = this.calls.get(id)
     if (!call) return
     this.calls.delete(id)
@@ -152,7 +155,7 @@ export class TurnRecorder {
     const name = ourNameOf(call.name)
     if (text.includes('No such tool available') && !allowsTool(descriptor.toolFilter, name))
       this.turn.record({ type: 'denied', what: `${ellipsize(oneLine(name), 100)}: not allowed by the tool filter` })
-    else if (name === 'shell' && sandbox !== 'full-access' && REFUSED_BY_SANDBOX.test(text))
+    else if (call.name === 'Bash' && sandbox !== 'full-access' && REFUSED_BY_SANDBOX.test(text))
       this.denied(id, call.name, call.input)
   }
 

@@ -6,6 +6,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
+import { LentShell } from '../subprocess/lent-shell.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { type Commands, prepareCommands } from './commands.ts'
@@ -33,8 +34,15 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   const command = commandOf(program, CLAUDE, launch)
   await checkVersion(command, CLAUDE, MIN_VERSION)
   const sdk = await loadSdk(context.dataDir)
+  const shell = new LentShell(launch)
   let commands: Commands | undefined
-  const config = { launch, command, passEnv: program.passEnv, commands: () => (commands ??= prepareCommands(launch)) }
+  const config = {
+    launch,
+    command,
+    passEnv: program.passEnv,
+    hasOurShell: shell.tools.length > 0,
+    commands: () => (commands ??= prepareCommands(launch)),
+  }
   let state = savedState.safeParse(launch.state).data
   if (launch.state && !state) throw new Refusal('NOT_RESUMABLE', 'Its log names no conversation. Start a new agent.')
   let running: Promise<void> | undefined
@@ -60,14 +68,17 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   }
 
   async function run(turn: Turn): Promise<Outcome> {
-    const tools = new ChildTools(launch, toolServer)
+    const tools = new ChildTools(launch, toolServer, shell.tools)
     tools.beginTurn(turn)
     const address = await tools.serve()
     const recorder = new TurnRecorder(turn, launch)
     try {
       const result = await withLaunchFiles(context, async (write) => {
         const { options, protection } = await turnOptions(config, { turn, recorder, toolServer: address, write })
-        return resumeOrStart(turn, recorder, options).finally(() => recorder.ranCommand && protection?.report(turn))
+        return resumeOrStart(turn, recorder, options).finally(async () => {
+          await protection?.placeholders.releaseAll()
+          if (recorder.ranCommand) await protection?.report(turn)
+        })
       })
       recorder.flush()
       const { answer: output, apiError } = recorder
@@ -81,13 +92,13 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
 
   return {
     run(turn) {
-      const outcome = run(turn)
+      const outcome = shell.during(turn, () => run(turn))
       running = Promise.allSettled([outcome]).then(() => {})
       return outcome
     },
     async close() {
       await running
-      await commands?.close()
+      await Promise.all([commands?.close(), shell.close()])
     },
   }
 }

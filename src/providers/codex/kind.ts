@@ -48,15 +48,17 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
   }
 }
 
+/** Codex's own commands have no network, so `allowedDomains` needs the shell that we lend it. */
+async function networkNotes(scope: Delegation): Promise<string[]> {
+  if (scope.sandbox === 'full-access' || scope.context.settings.allowedDomains.length === 0) return []
+  const { findPrograms } = await import('../in-process/shell/programs.ts')
+  return 'problem' in findPrograms(scope) ? [NO_NETWORK_NOTE] : []
+}
+
 async function prepare(name: string, settings: ProviderSettings, delegation: Delegation): Promise<Prepared> {
-  const { context, sandbox, model = settings.model ?? delegation.inheritedModel } = delegation
+  const { context, model = settings.model ?? delegation.inheritedModel } = delegation
   const providerManaged = settings.sandbox === 'provider-managed'
-  const ignoresDomains = sandbox !== 'full-access' && context.settings.allowedDomains.length > 0
-  const notes = providerManaged
-    ? checkProviderManaged(name, settings, delegation)
-    : ignoresDomains
-      ? [NO_NETWORK_NOTE]
-      : []
+  const notes = providerManaged ? checkProviderManaged(name, settings, delegation) : await networkNotes(delegation)
   const program = programOf(name, settings, context)
   const { checkVersion } = await import('../subprocess/version.ts')
   await checkVersion(commandOf(program, CODEX, leastRights(delegation)), CODEX, MIN_VERSION)

@@ -11,6 +11,7 @@ import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runti
 import { deferred } from '../../runtime/util/deferred.ts'
 import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
+import { LentShell } from '../subprocess/lent-shell.ts'
 import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'
 import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
@@ -46,7 +47,19 @@ export async function openWorker(launch: Launch, pool: AppServerPool, toolServer
   // Depth and sandbox are set per thread, so children that differ in them can share a process.
   const command = commandOf(storedProgram(launch.descriptor, launch.context), CODEX, leastRights(launch))
   await checkVersion(command, CODEX, MIN_VERSION)
-  return new CodexWorker(launch, AppServer.join(pool, command), new ChildTools(launch, toolServer))
+  const shell = profileOf(launch) === undefined ? undefined : new LentShell(launch)
+  const worker = new CodexWorker(
+    launch,
+    AppServer.join(pool, command),
+    new ChildTools(launch, toolServer, shell?.tools),
+  )
+  if (!shell) return worker
+  return {
+    run: (turn) => shell.during(turn, () => worker.run(turn)),
+    async close() {
+      await Promise.all([worker.close(), shell.close()])
+    },
+  }
 }
 
 /** One child's thread in an app server. */

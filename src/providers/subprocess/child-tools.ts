@@ -15,6 +15,7 @@ export class ChildTools {
   constructor(
     private readonly launch: Launch,
     private readonly toolServer: ChildToolServer,
+    private readonly more: Tool[] = [],
   ) {}
 
   beginTurn({ output }: Turn): void {
@@ -30,7 +31,7 @@ export class ChildTools {
   }
 
   list(): Tool[] {
-    return [...this.launch.tools(), ...(this.output ? [structuredOutput(this.output)] : [])]
+    return [...this.launch.tools(), ...this.more, ...(this.output ? [structuredOutput(this.output)] : [])]
   }
 
   serve(): Promise<{ url: string; token: string }> {

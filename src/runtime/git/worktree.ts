@@ -1,13 +1,13 @@
 // A worktree's life: it is made, entered and removed. It is a private clone, or one of git's linked worktrees if
 // release 0.1.0 made it.
 
-import { existsSync, lstatSync, mkdirSync, realpathSync } from 'node:fs'
+import { existsSync, lstatSync, mkdirSync, realpathSync, writeFileSync } from 'node:fs'
 import { rm } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
 import { initClone, lfsStoreOf } from './clone.ts'
 import { type Environment, type Git, gitIn, gitInCheckout, gitInRepository } from './git.ts'
-import { cloneFolderOf, gitDirectoryOf } from './layout.ts'
+import { cloneFolderOf, gitDirectoryOf, ownerCwdFileOf } from './layout.ts'
 import { checkoutOf } from './queries.ts'
 import { readRecord, updateRecord, writeRecord } from './record.ts'
 
@@ -58,7 +58,7 @@ export async function cloneWorktree(worktree: Worktree, commit: string, env: Env
   return git
 }
 
-/** Makes the child's folder, which the commit may lack. */
+/** Makes the child's folder, which the commit may lack, and names it for the path policy. */
 export function makeFolder({ path }: Worktree, cwd: string): void {
   // What is a folder in the parent's tree may be a link in the commit, and lead the child out of its worktree.
   for (let folder = cwd; folder.length > path.length; folder = dirname(folder)) {
@@ -67,6 +67,9 @@ export function makeFolder({ path }: Worktree, cwd: string): void {
     }
   }
   mkdirSync(cwd, { recursive: true })
+  // Not written again, since a descendant may be reading it.
+  const file = ownerCwdFileOf(path)
+  if (existsSync(gitDirectoryOf(path)) && !lstatSync(file, { throwIfNoEntry: false })?.size) writeFileSync(file, cwd)
 }
 
 /** If this is cut off, what remains is known to hold no work. */
