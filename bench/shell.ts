@@ -41,8 +41,10 @@ function steeredChildren(rig: Rig, server: Subject) {
       asked.resolve(results)
       return answer.promise
     })
-    const settled = server.delegate({ prompt, cwd })
-    await Promise.race([asked.promise, settled])
+    // In the background, since a child outlasts the longest wait of a call.
+    const { isError, content } = await server.call('subagent', { prompt, cwd, run_in_background: true })
+    if (isError) throw new Error(`subagent failed: ${JSON.stringify(content)}`)
+    await asked.promise
     return {
       /** From the model's call to its next request, so with all that the runtime does around the command. */
       run: async () => {
@@ -51,7 +53,7 @@ function steeredChildren(rig: Rig, server: Subject) {
         const result = (await asked.promise).at(-1)
         if (result !== '[No output.]') throw new Error(`The command failed: ${result}`)
       },
-      end: () => (answer.resolve(ANSWER), settled),
+      end: () => (answer.resolve(ANSWER), server.ask('wait_agent', { until: 'any' })),
     }
   }
 }
@@ -69,9 +71,9 @@ export const shell = () =>
       return afterPause(child.run)().finally(child.end)
     }
     const takers = [...[codex, ...children.map(({ run }) => run)].map(afterPause), firstIn(tops[0]), firstIn(tops[1])]
-    await inTurns(3, ...takers)
-    const [peer, small, large, guarded, first, firstInLarge] = await inTurns(21, ...takers)
-    await Promise.all(children.map(({ end }) => end()))
+    await inTurns(2, ...takers)
+    const [peer, small, large, guarded, first, firstInLarge] = await inTurns(15, ...takers)
+    for (const child of children) await child.end()
     return [
       { name: 'A sandboxed `true`, against `codex sandbox`', unit: 'ms', value: small, against: peer, most: 1 },
       { name: "The same as a child's first command", unit: 'ms', value: first, against: peer },
