@@ -208,7 +208,7 @@ describe("Claude Code's sandbox", () => {
   })
 
   test('holds for a path with spaces and brackets in it', async () => {
-    const { world, act, host } = await acting()
+    const { world, act, host, requestsFor } = await acting()
     const home = join(world.workspace, 'my (odd) home')
     world.write(join(home, '.netrc'), 'NEEDLE secret')
     world.write('[id]/a.txt', 'NEEDLE plain')
@@ -216,12 +216,15 @@ describe("Claude Code's sandbox", () => {
     Object.assign(host, await world.server({ env: { HOME: home } }))
 
     const searched = await act([grep('.'), shell(`sh -c 'cat my*/.netrc'`)])
-    const odd = await act([shell('touch made')], { cwd: '[id]', sandbox: 'read-only' })
+    await act([shell('touch made')], { cwd: '[id]', sandbox: 'read-only' })
 
     expect(searched.results[0]).toContain('NEEDLE plain')
     expect(searched.results.join('\n')).not.toContain('NEEDLE secret')
     expect(readdirSync(join(world.workspace, '[id]'))).not.toContain('made')
-    expect(odd.text).toContain('It had no shell')
+    const shells = requestsFor('act')
+      .at(-1)
+      ?.tools.filter((name) => /Bash|shell/.test(name))
+    expect(shells).toEqual(['mcp__subagent__shell'])
   })
 
   test('is off with full access, also for root', async () => {
@@ -393,6 +396,7 @@ describe('a Claude Code child', () => {
       'CLAUDE_CODE_DISABLE_BACKGROUND_TASKS',
       'CLAUDE_CODE_ENTRYPOINT',
       'CLAUDE_CODE_SDK_READS_SESSION_STATE',
+      'CLAUDE_ENV_FILE',
     ])
   })
 })
