@@ -1,8 +1,11 @@
 // Real Git LFS and git-crypt, set up in the repository's own configuration.
 import { execFileSync } from 'node:child_process'
-import { rmSync } from 'node:fs'
+import { once } from 'node:events'
+import { existsSync, rmSync } from 'node:fs'
+import { createServer } from 'node:http'
+import type { AddressInfo } from 'node:net'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { repository, runs, writes } from '../rules/repository.ts'
 import { plays } from '../rules/stage.ts'
 
@@ -59,4 +62,23 @@ test('LFS content that the parent lacks is named to both', async () => {
 
   expect(notes).toContainEqual(expect.stringMatching(/pointers.*data\/old\.csv.*git lfs pull/))
   expect(s.puppet.launches[0]?.instructions).toContain('pointers')
+})
+
+test('our git runs no LFS extension of the repository, and asks no server that a child names', async () => {
+  const s = await filtered('lfs')
+  const pointer = `version https://git-lfs.github.com/spec/v1\noid sha256:${'a'.repeat(64)}\nsize 5\n`
+  let requests = 0
+  const server = createServer((_, response) => [requests++, response.writeHead(404).end()])
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  onTestFinished(() => void server.close())
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
+  const { agent_id } = await s.apart({ '.lfsconfig': `[lfs]\nurl = ${url}\n`, 'data/missing': pointer })
+  expect([(await s.runtime.land(agent_id)).landed, requests]).toEqual([true, 0])
+
+  const ran = join(s.world.root, 'ran')
+  for (const way of ['clean', 'smudge']) s.git('config', `lfs.extension.x.${way}`, `tee ${ran}`)
+  s.world.write('data/old.csv', 'PELICAN\n')
+  await s.apart({ 'data/new.csv': 'x' })
+
+  expect(existsSync(ran)).toBe(false)
 })

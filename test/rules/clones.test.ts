@@ -338,3 +338,100 @@ test.for([
   expect([changed_files, await s.runtime.land(agent_id)]).toMatchObject([['a.txt'], { landed: true }])
   expect(s.gitAt(workspace, 'ls-tree', '-r', '--name-only', 'HEAD')).toBe('a.txt\nc.txt\nfar/b.txt')
 })
+
+test('markers that a rebase carried past its conflict are found, and a fixture that has them on purpose is not', async () => {
+  const s = await withOtherBranch()
+  const markers = '<<<<<<< a\n=======\n>>>>>>> b\n'
+
+  const fixture = await s.apart({ 'fixture.txt': markers })
+  const careless = await s.apart((cwd) => {
+    for (const files of [{ 'a.txt': 'ours\n' }, { 'b.txt': '' }]) s.commit(files, cwd)
+    conflicting(s, cwd, 'rebase')
+    s.gitAt(cwd, 'add', '-A')
+    s.gitAt(cwd, '-c', 'core.editor=true', 'rebase', '--continue')
+  })
+
+  expect([fixture.stop_reason, careless.diagnostic]).toEqual(['completed', expect.stringContaining('markers in a.txt')])
+})
+
+test('a stash and a side branch keep the worktree and are named, and a link does not replace a tracked file', async () => {
+  const s = await repository({ 'a.txt': 'base' })
+
+  const { notes, changed_files } = await s.apart((cwd) => {
+    s.gitAt(cwd, 'checkout', '-b', 'fix')
+    s.commit({ 'b.txt': '' }, cwd)
+    s.gitAt(cwd, 'checkout', '-')
+    s.world.write(join(cwd, 'a.txt'), 'stashed')
+    s.gitAt(cwd, 'stash')
+    rmSync(join(cwd, 'a.txt'))
+    symlinkSync(join(s.world.workspace, 'a.txt'), join(cwd, 'a.txt'))
+  })
+
+  expect([changed_files, notes]).toEqual([
+    undefined,
+    [expect.stringContaining('work on fix, stash'), expect.stringContaining('a.txt links')],
+  ])
+})
+
+test("a follow-up sees the user's refs as they are now, and keeps the child's own", async () => {
+  const s = await withOtherBranch()
+  const { agent_id: id } = await s.apart((cwd) => [
+    s.commit({ 'b.txt': '' }, cwd),
+    s.gitAt(cwd, 'branch', 'mine', s.gitAt(cwd, 'commit-tree', '-m', 'x', 'HEAD^{tree}')),
+  ])
+  s.git('branch', '-D', 'other')
+  s.git('branch', 'other/below')
+  s.git('update-ref', 'refs/remotes/origin/main', 'main')
+  s.git('reflog', 'expire', '--expire=now', '--all')
+  s.git('gc', '--prune=now')
+
+  await s.ask(id, 'again')
+
+  expect(s.gitAt(s.worktreeOf(id).path, 'for-each-ref', '--format=%(refname:short) %(objecttype)').split('\n')).toEqual(
+    ['main', 'mine', 'other/below', `subagent/${id}`, 'origin/main'].map((name) => `${name} commit`),
+  )
+})
+
+test("a child's commit after a rebase keeps the user's newer submodule, which its next turn has", async () => {
+  const s = await withSubmodule()
+  const { agent_id: id, changed_files } = await s.apart((cwd) => {
+    s.commit({ 'parse.c': 'newer' }, join(s.world.workspace, 'deps/parser'))
+    s.commit()
+    s.gitAt(cwd, 'fetch', 'parent')
+    s.gitAt(cwd, 'rebase', 'main')
+    s.commit({ 'a.txt': 'x' }, cwd)
+  })
+
+  expect([changed_files, (await s.ask(id, 'again')).notes]).toEqual([['a.txt'], undefined])
+  expect(readFileSync(join(s.worktreeOf(id).path, 'deps/parser/parse.c'), 'utf8')).toBe('newer')
+})
+
+test("what the user's git ignores in this folder, and what a check leaves, is not committed, but a tracked kind of by-product is", async () => {
+  const s = await repository({ 'fixtures/node_modules/a': '' })
+  const included = s.world.write(
+    join(s.world.home, 'work.config'),
+    `[core]\nexcludesFile = ${s.world.write(join(s.world.home, 'ignore'), '*.secret')}`,
+  )
+  s.git('config', '--global', `includeIf.gitdir:${s.world.workspace}/.path`, included)
+
+  const { changed_files } = await s.apart(
+    { 'fixtures/node_modules/b': '', 'x.secret': '', '__pycache__/c': '' },
+    { check: 'touch junit.xml' },
+  )
+
+  expect(changed_files).toEqual(['fixtures/node_modules/b'])
+})
+
+test('no file of a repository passes for the record of one of our clones', async () => {
+  const s = await withSubmodule()
+  const elsewhere = join(s.world.root, 'library/.git')
+  const record = { repository: elsewhere, origin: '/', lfs: '/', isReady: true, published: [], provided: [], notes: [] }
+  s.world.write('clones/parser/clone.json', JSON.stringify(record))
+
+  const { agent_id } = await s.apart({ 'parse.c': 'new' }, { cwd: 'deps/parser' })
+
+  expect([s.gitAt(elsewhere, 'branch', '--list', 'subagent/*'), (await s.runtime.land(agent_id)).landed]).toEqual([
+    '',
+    true,
+  ])
+})

@@ -1,4 +1,13 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { repository, writes } from './repository.ts'
@@ -379,4 +388,101 @@ test('a linked worktree, as release 0.1.0 stored it, goes on, mends a conflict a
 
   expect(await s.runtime.land(id, { resolve: true })).toMatchObject({ landed: true })
   expect([s.read('a.txt'), s.leftovers(), s.git('worktree', 'list').split('\n').length]).toEqual(['both\n', [], 1])
+})
+
+test('a conflict with no markers does not land until the child has decided it', async () => {
+  const s = await repository({ 'a.bin': '\0base', 'gone.txt': 'base' })
+  const { agent_id: id } = await s.apart({ 'a.bin': '\0child', 'gone.txt': 'child' })
+  rmSync(join(s.world.workspace, 'gone.txt'))
+  s.commit({ 'a.bin': '\0parent' })
+
+  expect(await s.runtime.land(id, { resolve: true })).toMatchObject({
+    landed: false,
+    reason: expect.stringContaining('a.bin, gone.txt undecided'),
+  })
+  s.gitAt(s.worktreeOf(id).path, 'add', 'a.bin')
+  rmSync(join(s.worktreeOf(id).path, 'gone.txt'))
+
+  expect([(await s.runtime.land(id)).landed, s.git('ls-files'), s.read('a.bin')]).toEqual([true, 'a.bin', '\0child'])
+})
+
+test('a landing brings back no commit that the user has dropped, from their branch or that of the child', async () => {
+  const s = await repository({ 'a.txt': '' })
+  s.commit({ secret: '' })
+  const { agent_id, branch } = await s.apart((cwd) => [s.commit({ good: '' }, cwd), s.commit({ bad: '' }, cwd)])
+  s.git('reset', '--hard', 'HEAD^')
+  s.git('branch', '-f', `${branch}`, `${branch}^`)
+
+  expect([(await s.runtime.land(agent_id)).landed, s.git('ls-files'), s.git('rev-list', '--count', 'main')]).toEqual([
+    true,
+    'a.txt\ngood',
+    '2',
+  ])
+})
+
+test("a landing shows and names what came with the child's base, and a child that only took a branch lands it", async () => {
+  const s = await repository({ 'a.txt': '' })
+  const first = await s.apart({ one: '' }, { label: 'First' })
+  const second = await s.apart({ two: '' }, { base: first.agent_id })
+
+  expect((await s.runtime.land(second.agent_id)).notes).toEqual([expect.stringMatching(/landed with it: \w+ First/)])
+  expect(await s.diff(second.agent_id)).toMatch(/^added one.*\nadded two/)
+
+  s.git('checkout', '-b', 'feature')
+  s.commit({ three: '' })
+  s.git('checkout', 'main')
+  const { agent_id, changed_files } = await s.apart((cwd) => s.gitAt(cwd, 'merge', 'feature'))
+  expect([changed_files, (await s.runtime.land(agent_id)).landed, s.read('three')]).toEqual([['three'], true, ''])
+})
+
+test('a message waits for an open landing, which neither lands nor discards its work', async () => {
+  const s = await repository({ 'a.txt': '' }, { script: plays({ one: [writes('one', '')], two: [writes('two', '')] }) })
+  const gate = gatedCheck(s)
+  const { agent_id: id } = await s.run('one', { worktree: true, check: gate.check })
+
+  const landing = s.runtime.land(id)
+  await gate.reached()
+  await s.runtime.followup(id, 'two')
+  // The landing then starts again.
+  s.commit({ mine: '' })
+  gate.open()
+
+  expect([(await landing).landed, s.git('ls-files'), await s.diff(id)]).toEqual([
+    true,
+    'a.txt\nmine\none',
+    expect.stringMatching(/^added two/),
+  ])
+})
+
+test('a worktree that outlives its landing goes on from the landed commit, and can be discarded whatever its state', async () => {
+  const s = await repository(
+    { '.gitignore': 'out' },
+    { script: plays({ one: [writes('out', ''), writes('a', '1')], two: [writes('a', '2')] }) },
+  )
+  const { agent_id: id } = await s.run('one', { worktree: true })
+  s.commit({ mine: '' })
+  await s.runtime.land(id, { how: 'squash' })
+  await s.ask(id, 'two')
+
+  expect([(await s.runtime.land(id, { how: 'squash' })).landed, s.read('a')]).toEqual([true, '2'])
+  rmSync(join(s.world.dataDir, 'clones', id, 'git'), { recursive: true })
+  expect([(await s.runtime.land(id, { how: 'discard' })).discarded, s.leftovers()]).toEqual([true, []])
+})
+
+test("a landing in an agent's worktree writes through no link that the agent has put in its git directory", async () => {
+  const s = await repository({ 'a.txt': '' })
+  const victim = s.world.write(join(s.world.home, 'victim'), 'whole')
+  const lead = await s.hold('lead', { worktree: true })
+  const { agent_id } = await lead.call('subagent', { prompt: 'hold help', worktree: true, run_in_background: true })
+  const helper = await s.puppet.held('hold help')
+  s.world.write(join(helper.launch.descriptor.cwd, 'b.txt'), '')
+  helper.finish()
+  await lead.call('wait_agent')
+  const log = join(s.world.dataDir, 'clones', lead.id, 'git/logs/HEAD')
+  mkdirSync(dirname(log), { recursive: true })
+  symlinkSync(victim, log)
+
+  await s.runtime.land(agent_id, { parent: lead.id })
+
+  expect(readFileSync(victim, 'utf8')).toBe('whole')
 })

@@ -25,7 +25,7 @@ function checkOptions({ how, message, resolve }: Omit<Request<'land'>, 'callId' 
   if (resolve && agent.session.descriptor.mode === 'one-shot') {
     throw new Refusal(
       'NOT_RESUMABLE',
-      `${agent.id} was one-shot, so it cannot resolve anything. Leave out resolve, or start an agent with it as base and land that one.`,
+      `${agent.id} was one-shot, so it cannot resolve anything. Leave out resolve, or start an agent with it as base and have that one merge.`,
     )
   }
 }
@@ -45,7 +45,7 @@ async function checkoutFor({ checkout, repository }: Worktree, { activation, con
   const own = activation?.agent.session.descriptor.cwd ?? context.workspace
   const folders = checkout === undefined ? [own, dirname(repository), repository] : [checkout]
   for (const folder of folders) {
-    const around = await checkoutAround(folder, context.env).catch(() => undefined)
+    const around = await checkoutAround(folder, context).catch(() => undefined)
     if (around?.repository === realpathSync.native(repository)) return around.checkout
   }
   throw new Refusal(
@@ -88,7 +88,9 @@ export async function land(
   if (tip === undefined && !existsSync(worktree.path)) throw noBranch(before)
   const blocker = await removalBlocker(worktree, context.env)
   if (blocker) throw new Refusal('INVALID_ARGUMENT', `${before.id} ${blocker.why}. ${blocker.fix}, and call again.`)
-  const checkout = await checkoutFor(worktree, caller)
+  const checkout = await checkoutFor(worktree, caller).catch((error) =>
+    how === 'discard' ? context.workspace : Promise.reject(error),
+  )
   if (!parent) checkStillAllowed(context, isWithin(checkout, context.workspace) ? context.workspace : checkout)
   if (resolve) await registry.driver(descriptor.driver, context).verify?.(descriptor, context)
 

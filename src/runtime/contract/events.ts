@@ -36,6 +36,8 @@ const worktree = z.object({
   branch: z.string(),
   /** The commit that it starts from. */
   base: z.string(),
+  /** Its caller chose `base`. Otherwise that was the parent's commit. */
+  isChosen: z.boolean().optional(),
   /** The top of its parent's checkout, where it lands. Absent in logs of 0.1.0. */
   checkout: z.string().optional(),
   /** The worktree whose work it starts from, and whose dependencies it gets. */

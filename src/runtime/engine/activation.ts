@@ -9,7 +9,7 @@ import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Installed, Setups } from '../extensions/setups.ts'
 import { inputOf } from '../session/history.ts'
-import { hasWork } from '../session/session.ts'
+import { hasWork, nextMessage } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
@@ -251,13 +251,13 @@ export class Activation {
   /** Takes the next message, any feedback and the unread notices that fit, and returns what the model reads. */
   private startTurn(): Input | undefined {
     if (!this.hasWork()) return undefined
-    const { inbox, unread, feedback } = this.agent.session
+    const { unread, feedback } = this.agent.session
     const chars = this.context.settings.limits.resultChars
     const render = (notices: Notice[]): string => notices.map(renderNotice).join('\n\n')
     const pending = unread.map(({ notice }) => notice)
     const notices = fitNotices(pending, { chars, required: 1, fits: (some) => render(some).length <= chars })
     const preface = [render(notices), feedback].filter(Boolean).join('\n\n') || undefined
-    const [message] = inbox
+    const message = nextMessage(this.agent.session)
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
     this.agent.append({ type: 'turn-started', messageId: message?.id, ...heard })
     return inputOf(preface, message?.text)

@@ -1,7 +1,7 @@
 import type { Event, Worktree } from '../contract/events.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
 import { type Context, narrower } from '../contract/settings.ts'
-import { tidyClone } from '../git/clone.ts'
+import { allowsTool } from '../contract/tool-filter.ts'
 import type { Environment } from '../git/git.ts'
 import type { OpenLanding, Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
@@ -9,7 +9,7 @@ import type { Agent } from '../store/agent.ts'
 import { checkedEvent, runCheck } from './check.ts'
 import { advanceLanding, type Ending, type LandingJob, recoverLanding } from './landing.ts'
 import type { Slots } from './slots.ts'
-import { type CommitOutcome, commitWork, enterWorktree } from './worktree.ts'
+import { type CommitOutcome, commitWork, enterWorktree, withoutByProducts } from './worktree.ts'
 import type { CommandSite } from './worktree-setup.ts'
 
 export interface FinisherDeps {
@@ -90,7 +90,9 @@ export class Finisher {
     const { check: command = '', cwd } = session.descriptor
     const isStopped = (): boolean => session.parked !== undefined
     await this.stoppable(isStopped, async (site) => {
-      const outcome = site && (await runCheck(command, cwd, site, this.deps.slots))
+      const outcome =
+        site &&
+        (await withoutByProducts(session.worktree, this.env, () => runCheck(command, cwd, site, this.deps.slots)))
       if (site && outcome) await this.activation.log(checkedEvent(session, command, outcome, site.context))
     })
   }
@@ -103,7 +105,6 @@ export class Finisher {
       this.outcome = {}
       return
     }
-    if (landing) tidyClone(worktree.path, { locks: true })
     this.outcome = await this.commitIn(worktree, landing !== undefined)
   }
 
@@ -120,10 +121,16 @@ export class Finisher {
     if (job && this.recovered) await this.log(job, await recoverLanding(job, this.recovered))
   }
 
-  /** A child's branch lands in this agent's worktree. Its own edits there are committed first, as they would be later. */
-  async commitOwnWork(checkout: string): Promise<void> {
-    const { worktree } = this.session
-    if (worktree?.path === checkout) await this.commitIn(worktree, true)
+  /** A child's branch is to land in `checkout`. An agent that cannot commit its own edits there has that done for it. */
+  async prepareForLanding(checkout: string): Promise<{ hasCommands: boolean }> {
+    const { worktree, descriptor } = this.session
+    const site = this.site(new AbortController().signal)
+    const hasCommands =
+      site !== undefined &&
+      allowsTool(descriptor.toolFilter, 'shell') &&
+      !this.deps.sandboxes.whyNoCommands({ ...site, cwd: descriptor.cwd })
+    if (worktree?.path === checkout && !hasCommands) await this.commitIn(worktree, true)
+    return { hasCommands }
   }
 
   private get session(): Session {
@@ -166,7 +173,8 @@ export class Finisher {
       slots: this.deps.slots,
       log: (event) => activation.log(event),
       sync: () => activation.sync().then(() => this.isSound),
-      commitParentsWork: async () => activation.parent?.commitOwnWork(landing.asked.checkout),
+      prepareParent: async () =>
+        (await activation.parent?.prepareForLanding(landing.asked.checkout)) ?? { hasCommands: false },
     }
   }
 

@@ -3,13 +3,13 @@
 import { join, relative } from 'node:path'
 import type { EventOf, Worktree } from '../contract/events.ts'
 import type { Landing } from '../contract/notice.ts'
-import { importCommit } from '../git/clone.ts'
 import { type Change, changesBetween } from '../git/diff.ts'
 import { type Move, uncommittedAmong } from '../git/fast-forward.ts'
 import { type Git, lineOf, linesOf } from '../git/git.ts'
 import { merge } from '../git/merge.ts'
 import { commitOf, contains, filtersFor } from '../git/queries.ts'
 import { commitIndex } from '../git/stage.ts'
+import { importCommit } from '../git/transfer.ts'
 import { cloneWorktree, makeFolder, removeFolders } from '../git/worktree.ts'
 import { namesDependencies } from '../ready/gaps.ts'
 import type { Session } from '../session/state.ts'
@@ -111,11 +111,36 @@ async function dependencySource(git: Git, { worktree, head, tip }: Attempt): Pro
   return (await changesThem(head)) && !(await changesThem(tip)) ? undefined : worktree.path
 }
 
+/**
+ * The child's commit, replayed on the parent's if that no longer has the commit from which the child started: a merge
+ * would bring back what the user has amended, dropped or left on another branch. Nothing on a conflict.
+ */
+async function tipToMerge(
+  git: Git,
+  { worktree: { base, isChosen, branch }, head, tip }: Attempt,
+): Promise<string | undefined> {
+  if (isChosen || (await contains(git, head, base)) || !(await contains(git, tip, base))) return tip
+  const isReplayed = await git(['rebase', '--quiet', '--no-autosquash', '--onto', head, base, tip]).then(
+    () => true,
+    () => false,
+  )
+  if (!isReplayed) return undefined
+  const replayed = await commitOf(git, 'HEAD')
+  await git(['checkout', '--quiet', '-B', branch, head])
+  return replayed
+}
+
 async function mergeIn(aside: Worktree, attempt: Attempt): Promise<Merged> {
   const { session, worktree, asked, parent, head, site, slots } = attempt
   const { env } = site.context
   const git = await cloneWorktree(aside, head, env)
-  const conflicts = await mergeAside(git, attempt)
+  const tip = await tipToMerge(git, attempt)
+  if (tip === undefined) {
+    const [from, onto] = [worktree.base, head].map((each) => each.slice(0, 10))
+    const reason = `The parent's branch no longer has ${from}, from which it started, and its commits conflict without that. Have the agent run "git rebase --onto ${onto} ${from}", and land again.`
+    return { refusal: notLanded(reason) }
+  }
+  const conflicts = await mergeAside(git, { ...attempt, tip })
   if (conflicts.length > 0) {
     const reason = `It conflicts with the parent's branch in ${listed(conflicts)}.`
     return { refusal: notLanded(reason, { conflicts }), isMendable: true }
@@ -132,7 +157,7 @@ async function mergeIn(aside: Worktree, attempt: Attempt): Promise<Merged> {
 
   const { check: command, cwd } = session.descriptor
   if (command === undefined) return { commit }
-  await makeReady(git, { ...aside, source: await dependencySource(git, attempt) }, site)
+  await makeReady(git, { ...aside, source: await dependencySource(git, { ...attempt, tip }) }, site)
   const folder = join(aside.path, relative(worktree.path, cwd))
   makeFolder(aside, folder)
   const outcome = await runCheck(command, folder, site, slots)
@@ -152,6 +177,7 @@ export async function mergeAndCheck(attempt: Attempt): Promise<Merged> {
   try {
     return await mergeIn(aside, attempt)
   } finally {
-    await removeFolders(aside)
+    // The next landing tries again. It must not cost this one its outcome.
+    await removeFolders(aside).catch(() => {})
   }
 }

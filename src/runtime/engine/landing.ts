@@ -1,23 +1,21 @@
 // Lands a child's branch. Each step is in the log before it changes anything, so a restart can tell what happened.
 
-import { existsSync } from 'node:fs'
-import { join } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
 import type { Diff, Event, EventOf, Span, Worktree } from '../contract/events.ts'
 import type { Landing } from '../contract/notice.ts'
-import { importCommit, tidyClone } from '../git/clone.ts'
+import { tidyClone } from '../git/clone.ts'
 import { diffOf } from '../git/diff.ts'
-import { fastForward, hasMoved } from '../git/fast-forward.ts'
-import { type Environment, type Git, gitInCheckout, gitInRepository } from '../git/git.ts'
-import { seriesIn } from '../git/merge.ts'
-import { commitOf, currentBranch, gitDirectory } from '../git/queries.ts'
+import { hasMoved } from '../git/fast-forward.ts'
+import { type Environment, gitInRepository, linesOf } from '../git/git.ts'
+import { restartFrom } from '../git/publish.ts'
 import { removeFolders, removeWorktree } from '../git/worktree.ts'
 import { namesDependencies } from '../ready/gaps.ts'
 import { endingOf } from '../session/settlement.ts'
 import type { OpenLanding, Session } from '../session/state.ts'
-import { listed, quote } from '../util/text.ts'
-import { describeFailure } from './check.ts'
+import { listed } from '../util/text.ts'
 import { asideOf, mergeAndCheck, notLanded, uncommittedInTheWay } from './landing-merge.ts'
+import { refuseOrReturn } from './landing-return.ts'
+import { moveTarget, openTarget, whyBusy } from './landing-target.ts'
 import { type Slots, whileHolding } from './slots.ts'
 import type { CommitOutcome } from './worktree.ts'
 import type { CommandSite } from './worktree-setup.ts'
@@ -28,8 +26,7 @@ export interface LandingJob {
   landing: OpenLanding
   env: Environment
   slots: Slots
-  /** If the parent is an agent with a worktree. */
-  commitParentsWork(): Promise<void>
+  prepareParent(): Promise<{ hasCommands: boolean }>
   log: (event: Event) => Promise<void>
   /** Resolves when the log is on disk. False if it is damaged, and so would not tell a restart anything. */
   sync(): Promise<boolean>
@@ -61,67 +58,48 @@ async function clearAway(
   { outcome, keep }: Pick<EventOf<'landing-started'>, 'outcome' | 'keep'>,
 ): Promise<Ending> {
   const note = (text: string): Promise<void> => log({ type: 'note', text })
+  const clearing = keep && outcome.commit ? restartFrom(worktree, outcome.commit, env) : removeWorktree(worktree, env)
+  await clearing.catch((error) => note(`${worktree.path} and its branch could not be cleared (${messageOf(error)}).`))
   if (keep)
     await note(
       `Its worktree and branch are kept for the work that is only in ${worktree.path}. Discard it to delete them.`,
-    )
-  else
-    await removeWorktree(worktree, env).catch((error) =>
-      note(`${worktree.path} or its branch could not be removed (${messageOf(error)}).`),
     )
   return ended(outcome)
 }
 
 async function discard(job: LandingJob, { span }: CommitOutcome): Promise<Ending> {
-  const { checkout } = job.landing.asked
-  const from = await commitOf(await gitInCheckout(checkout, job.env), 'HEAD')
-  await importCommit(checkout, from, job.env)
+  const { worktree, landing, env } = job
+  // A discard needs no checkout.
+  const from = await openTarget(landing.asked.checkout, worktree, env)
+    .then(async (target) => (await target.position()).head)
+    .catch(() => worktree.base)
   const started = { from, outcome: { landed: false, discarded: true }, keep: false } as const
   await begin(job, started, span ?? job.session.span)
   return clearAway(job, started)
 }
 
-function feedbackOn({ conflicts, check }: Landing): string {
-  const merged =
-    "[subagent-landing] Your branch could not land, so your parent's latest commit has been merged into your worktree."
-  if (check)
-    return [
-      merged,
-      'With it, this check fails:',
-      ...describeFailure(check.command, check.output),
-      'Mend the cause, without weakening the check.',
-    ].join('\n')
-  return [
-    merged,
-    'These files conflict:',
-    quote((conflicts ?? []).join('\n')),
-    'Edit each so that it keeps what both sides meant and has no conflict markers. The merge is then committed for you.',
-  ].join('\n')
-}
-
-/** A return counts against the limit only if the parent has not moved since: the child is not to blame for others' landings. */
-function refuseOrReturn(
-  { landing: { asked, returns }, session }: LandingJob,
+/** What a landing does that the child's own diff did not show. */
+async function noteEffects(
+  { worktree, env, landing, log }: LandingJob,
+  span: Span,
   head: string,
-  outcome: Landing,
-  maxRounds: number,
-): Ending {
-  const tries = returns.filter((each) => each.head === head).length
-  if (asked.resolve && tries < Math.max(1, maxRounds))
-    return { type: 'landing-returned', head, feedback: feedbackOn(outcome), outcome }
-  const fix = asked.resolve
-    ? `The agent did not mend that in ${tries} round(s). Send it a message, and land again.`
-    : session.descriptor.mode === 'continuable'
-      ? 'Land again with resolve, and the agent mends that.'
-      : 'Start an agent with this one as base, and land that with resolve.'
-  return ended({ ...outcome, reason: `${outcome.reason} ${fix}` })
-}
-
-async function whyBusy(parent: Git, checkout: string): Promise<string | undefined> {
-  const directory = await gitDirectory(parent)
-  const isIn = (file: string): boolean => existsSync(join(directory, file))
-  const doing = seriesIn(directory) ?? (isIn('MERGE_HEAD') ? 'a merge' : isIn('BISECT_LOG') ? 'a bisect' : undefined)
-  return doing && `${checkout} is in the middle of ${doing}. Finish or abort that, and land again.`
+  diff: Diff,
+): Promise<void> {
+  const git = await gitInRepository(worktree.repository, env)
+  const brought = linesOf(await git(['rev-list', '--format=- %h %s', ...span.bases, '--not', head])).filter((line) =>
+    line.startsWith('- '),
+  )
+  const manifests = diff.files.map(({ path }) => path).filter(namesDependencies)
+  if (brought.length > 0 && worktree.isChosen)
+    await log({
+      type: 'note',
+      text: `The commits that it started from landed with it: ${listed(brought.map((line) => line.slice(2)))}.`,
+    })
+  if (manifests.length > 0)
+    await log({
+      type: 'note',
+      text: `It changed ${listed(manifests)}. A landing installs nothing in ${landing.asked.checkout}.`,
+    })
 }
 
 async function tryLanding(
@@ -129,36 +107,32 @@ async function tryLanding(
   { span, holdsMore: keep = false }: CommitOutcome & { span: Span },
   site: CommandSite,
 ): Promise<Ending> {
-  const { session, worktree, env, slots } = job
-  const { asked } = job.landing
+  const { session, worktree, landing, env, slots } = job
+  const { asked } = landing
   const { checkout } = asked
-  await job.commitParentsWork()
-  const parent = await gitInCheckout(checkout, env)
-  const busy = await whyBusy(parent, checkout)
+  const { hasCommands } = await job.prepareParent()
+  const target = await openTarget(checkout, worktree, env)
+  const busy = await whyBusy(target, checkout)
   if (busy !== undefined) return ended(notLanded(busy))
-  const position = (): Promise<[string, string | undefined]> =>
-    Promise.all([commitOf(parent, 'HEAD'), currentBranch(parent)])
-  const [head, into] = await position()
-  await importCommit(checkout, head, env)
+  const { head, into } = await target.position()
 
-  const merged = await mergeAndCheck({ session, worktree, asked, parent, head, tip: span.tip, site, slots })
+  const merged = await mergeAndCheck({ session, worktree, asked, parent: target.git, head, tip: span.tip, site, slots })
   site.signal.throwIfAborted()
-  if ((await position()).join() !== [head, into].join()) return undefined
+  const now = await target.position()
+  if (now.head !== head || now.into !== into) return undefined
   if ('refusal' in merged) {
-    const { maxCheckRounds } = site.context.settings.limits
-    return merged.isMendable ? refuseOrReturn(job, head, merged.refusal, maxCheckRounds) : ended(merged.refusal)
+    const { refusal, isMendable } = merged
+    return isMendable ? refuseOrReturn(session, landing, { head, refusal }, site.context) : ended(refusal)
   }
   const { commit, check } = merged
   const move = { checkout, from: head, commit }
-  const inTheWay = await uncommittedInTheWay(parent, move)
+  const inTheWay = await uncommittedInTheWay(target.git, move)
   if (inTheWay) return ended(inTheWay)
   const started = { from: head, outcome: { landed: true, commit, into, check }, keep }
-  const diff = await begin(job, started, span)
-  tidyClone(checkout)
-  await fastForward(parent, move)
-  const manifests = diff.files.map(({ path }) => path).filter(namesDependencies)
-  if (manifests.length > 0)
-    await job.log({ type: 'note', text: `It changed ${listed(manifests)}. A landing installs nothing in ${checkout}.` })
+  // The two are equal if the user has merged the branch by hand.
+  const diff = await begin(job, started, commit === head ? span : { bases: [head], tip: commit })
+  await moveTarget(target, move, site, hasCommands)
+  await noteEffects(job, span, head, diff).catch(() => {})
   return clearAway(job, started)
 }
 
@@ -168,7 +142,7 @@ function whyNotReady({ session, landing }: LandingJob, committed: CommitOutcome)
   if (landing.stopped !== undefined) return `The landing was stopped. ${landing.stopped} Land again.`
   if (landing.returns.length > 0 && stop_reason !== 'completed')
     return `The agent was to mend what kept it from landing, and ended with ${stop_reason}. ${diagnostic}`
-  return landing.asked.how === 'discard' ? undefined : committed.failure
+  return landing.asked.how === 'discard' ? undefined : (committed.failure ?? committed.unfinished)
 }
 
 /** One try, in the repository's queue. Never rejects. `site` is absent only for a landing that was stopped. */
@@ -206,8 +180,8 @@ export async function recoverLanding(job: LandingJob, started: NonNullable<OpenL
   const slot = job.slots.takeLanding(job.worktree.repository)
   try {
     await slot.granted
-    tidyClone(checkout)
-    const git = await gitInCheckout(checkout, job.env)
+    const { git, isClone } = await openTarget(checkout, job.worktree, job.env)
+    if (isClone) tidyClone(checkout)
     return (await hasMoved(git, { checkout, from, commit, into }, at)) ? await clearAway(job, started) : undefined
   } catch (error) {
     const reason = `The runtime stopped during the landing, and ${checkout} cannot be read now (${messageOf(error)}). Check it with git status.`

@@ -1,15 +1,16 @@
 // Makes a fresh clone ready for work: its submodules, filtered files, dependencies and the user's setup command.
 
-import { existsSync } from 'node:fs'
 import type { Worktree } from '../contract/events.ts'
 import type { CommandOutcome, Sandboxes } from '../contract/sandbox.ts'
 import { type Context, isWider, narrower, type Sandbox } from '../contract/settings.ts'
 import { exclude, tidyClone } from '../git/clone.ts'
-import { fieldsOf, type Git, inputOf } from '../git/git.ts'
+import { type Git, inputOf } from '../git/git.ts'
+import { editedFiles } from '../git/queries.ts'
 import { readRecord, updateRecord } from '../git/record.ts'
 import { readable, untrackedIn } from '../git/stage.ts'
 import { filteredFiles, storedFormNotes } from '../git/stored-form.ts'
 import { checkOutSubmodules } from '../git/submodules.ts'
+import { isCheckedOut, isClone } from '../git/worktree.ts'
 import { provide } from '../ready/provide.ts'
 import { listed, shellQuote } from '../util/text.ts'
 
@@ -31,11 +32,11 @@ async function runAtTop(path: string, command: string, site: CommandSite): Promi
   if (problem !== undefined) return { passed: false, output: `No command can run, because ${problem}` }
   // It counts towards the silence of the turn that waits for it.
   const seconds = context.settings.limits.maxSilentSeconds / 2
-  return sandboxes.run({ ...scope, command, depth, seconds, signal }).finally(() => tidyClone(path))
+  return sandboxes.run({ ...scope, command, depth, seconds, signal })
 }
 
-/** For git commands that run a filter of the repository, which never gets full access. */
-export function runFilter(path: string, command: string, site: CommandSite): Promise<CommandOutcome> {
+/** For our own git commands that must not have full access, such as those that run a filter of the repository. */
+export function runConfined(path: string, command: string, site: CommandSite): Promise<CommandOutcome> {
   return runAtTop(path, command, { ...site, sandbox: 'workspace-write' })
 }
 
@@ -46,7 +47,8 @@ async function smudge(git: Git, path: string, site: CommandSite): Promise<string
   if (files.length === 0) return notes
   const names = files.map(shellQuote).join(' ')
   // Git skips a file that looks up to date.
-  const { passed, output } = await runFilter(path, `rm -f -- ${names}; git checkout-index -u -- ${names}`, site)
+  const { passed, output } = await runConfined(path, `rm -f -- ${names}; git checkout-index -u -- ${names}`, site)
+  tidyClone(path)
   if (passed) return notes
   await git(['checkout-index', '-fu', '-z', '--stdin'], inputOf(files))
   return [
@@ -60,8 +62,8 @@ async function runSetup(git: Git, path: string, site: CommandSite): Promise<{ pr
   const { setup } = site.context.settings.worktree
   if (setup === undefined) return { provided: [], notes: [] }
   const { passed, output } = await runAtTop(path, setup, site)
-  const status = await git(['status', '--porcelain', '-z', '--no-renames', '-uno', '--ignore-submodules=all'])
-  const edited = fieldsOf(status).map((line) => line.slice(3))
+  tidyClone(path)
+  const edited = await editedFiles(git)
   if (edited.length > 0) await git(['read-tree', '--reset', '-u', 'HEAD'])
   const left = await untrackedIn(git, path, '--directory', '--no-empty-directory')
   return {
@@ -73,17 +75,20 @@ async function runSetup(git: Git, path: string, site: CommandSite): Promise<{ pr
   }
 }
 
-function addProvided(path: string, more: string[]): void {
+export function addProvided(path: string, more: string[]): void {
   if (more.length === 0) return
   exclude(path, more)
   updateRecord(path, ({ provided }) => ({ provided: [...provided, ...more] }))
 }
 
 /** Its dependencies come from the first of `source`, the parent's checkout and the user's that is still there. */
-export async function makeReady(git: Git, { path, source, checkout }: Worktree, site: CommandSite): Promise<void> {
+export async function makeReady(git: Git, worktree: Worktree, site: CommandSite): Promise<void> {
+  const { path, source, checkout } = worktree
   const { context, signal } = site
   const origin = readRecord(path)?.origin ?? path
-  const from = [source, checkout].find((each) => each && existsSync(each) && readRecord(each)?.isReady) ?? origin
+  const from =
+    [source, checkout].find((each) => each && isClone(each, worktree) && isCheckedOut({ ...worktree, path: each })) ??
+    origin
   const missing = [...(await checkOutSubmodules(git, path, origin, context.env)), ...(await smudge(git, path, site))]
   const dependencies = await provide({ path, source: from, context, signal })
   addProvided(path, dependencies.provided)

@@ -1,14 +1,19 @@
+import { existsSync } from 'node:fs'
 import { messageOf } from '../contract/errors.ts'
 import type { Span, Worktree } from '../contract/events.ts'
 import { tidyClone } from '../git/clone.ts'
 import { commitWorktree } from '../git/commit.ts'
 import { changesBetween } from '../git/diff.ts'
-import { type Environment, gitInRepository } from '../git/git.ts'
+import { type Environment, type Git, gitInRepository } from '../git/git.ts'
+import { gitDirectoryOf } from '../git/layout.ts'
 import { mergeOnce } from '../git/merge.ts'
 import { publish, takeUsersCommits } from '../git/publish.ts'
-import { currentBranch, tipOf } from '../git/queries.ts'
+import { contains, currentBranch, tipOf } from '../git/queries.ts'
 import { readRecord } from '../git/record.ts'
+import { renewRefs } from '../git/refs.ts'
 import { baseOf, spanOf } from '../git/span.ts'
+import { readable, untrackedIn } from '../git/stage.ts'
+import { checkOutSubmodules } from '../git/submodules.ts'
 import {
   cloneWorktree,
   inWorktree,
@@ -21,7 +26,8 @@ import {
 import type { Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
-import { type CommandSite, makeReady, runFilter } from './worktree-setup.ts'
+import { openTarget } from './landing-target.ts'
+import { addProvided, type CommandSite, makeReady, runConfined } from './worktree-setup.ts'
 
 const SUBJECT_CHARS = 72
 
@@ -30,7 +36,7 @@ export interface CommitOutcome extends Committed {
   span?: Span
   /** The worktree holds work that the branch lacks. */
   holdsMore?: boolean
-  /** Why the branch may lack the child's latest work. */
+  /** Why git could not commit. */
   failure?: string
 }
 
@@ -48,15 +54,13 @@ async function create(worktree: Worktree, site: CommandSite): Promise<void> {
 }
 
 /** Brings a clone up to date with the user's repository. If that fails it returns why, and the child works on. */
-async function refresh(worktree: Worktree, env: Environment): Promise<string[]> {
-  if (!readRecord(worktree.path)) return []
-  tidyClone(worktree.path, { locks: true })
-  const git = await inWorktree(worktree, env)
+async function refresh(git: Git, worktree: Worktree, env: Environment): Promise<string[]> {
+  const { path, repository, branch } = worktree
+  tidyClone(path, { locks: true })
   // Unfinished work would be in the way.
-  if ((await currentBranch(git)) !== worktree.branch) return []
+  if ((await currentBranch(git)) !== branch) return []
   try {
-    const quiet = ['--quiet', '--no-recurse-submodules', '--no-write-fetch-head']
-    await git.with({ GIT_ALLOW_PROTOCOL: 'file' })(['fetch', ...quiet, 'parent'])
+    await renewRefs(git, await gitInRepository(repository, env), gitDirectoryOf(path), [`refs/heads/${branch}`])
     await takeUsersCommits(git, worktree, env)
     return []
   } catch (error) {
@@ -74,15 +78,56 @@ export async function enterWorktree(
   site: CommandSite,
   isIdle: boolean,
 ): Promise<string[]> {
+  const { path, branch } = worktree
   const { env } = site.context
   const isThere = isCheckedOut(worktree)
   if (!isThere) await create(worktree, site)
-  const stale = isThere && isIdle ? await refresh(worktree, env) : []
+  const record = readRecord(path)
+  const notes = [...(record?.notes ?? [])]
   const toMerge = session.landing?.returns.at(-1)?.head
-  if (toMerge !== undefined && isIdle)
-    await mergeOnce(await inWorktree(worktree, env), toMerge, `Merge ${toMerge.slice(0, 10)} into ${worktree.branch}`)
+  if (isIdle && (isThere || toMerge !== undefined)) {
+    const git = await inWorktree(worktree, env)
+    if (record) notes.push(...(await refresh(git, worktree, env)))
+    if (toMerge !== undefined) await mergeOnce(git, toMerge, `Merge ${toMerge.slice(0, 10)} into ${branch}`)
+    if (record) notes.push(...(await checkOutSubmodules(git, path, record.origin, env)))
+  }
   makeFolder(worktree, session.descriptor.cwd)
-  return [...(readRecord(worktree.path)?.notes ?? []), ...stale]
+  return [...new Set(notes)]
+}
+
+/** What a check leaves in a worktree, such as a report, is not the child's work. */
+export async function withoutByProducts<Result>(
+  worktree: Worktree | undefined,
+  env: Environment,
+  run: () => Promise<Result>,
+): Promise<Result> {
+  if (!worktree || !readRecord(worktree.path)) return run()
+  // If git fails here it fails at the commit too, which says so.
+  const list = (): Promise<string[] | undefined> =>
+    inWorktree(worktree, env)
+      .then((git) => untrackedIn(git, worktree.path))
+      .catch(() => undefined)
+  const before = await list()
+  const result = await run()
+  const known = new Set(before)
+  const left = before && (await list())?.filter((name) => !known.has(name))
+  addProvided(worktree.path, left?.map((name) => readable(name).replace(/\/$/, '')) ?? [])
+  return result
+}
+
+/** A child that only moved on to another branch has no commit of its own, yet has something to land. */
+async function workOf(git: Git, worktree: Worktree, session: Session, tip: string, env: Environment): Promise<Span> {
+  const { base, checkout } = worktree
+  const span = await spanOf(
+    git,
+    base,
+    tip,
+    session.span,
+    session.landing?.returns.map(({ head }) => head),
+  )
+  if (!span.bases.includes(tip) || tip === base || checkout === undefined || !existsSync(checkout)) return span
+  const { head } = await (await openTarget(checkout, worktree, env)).position()
+  return (await contains(git, head, tip)) || (await contains(git, base, tip)) ? span : { bases: [base], tip }
 }
 
 /** The label names the first message's work. A follow-up's is named by its own first line. */
@@ -100,35 +145,28 @@ export async function commitWork(
   session: Session,
   { env, site, keep }: { env: Environment; site?: CommandSite; keep?: boolean },
 ): Promise<CommitOutcome> {
-  const { path, repository, branch, base } = worktree
-  const sandboxed = async (command: string): ReturnType<typeof runFilter> =>
-    site ? runFilter(path, command, site) : { passed: false, output: 'its server is gone' }
+  const { path, repository, branch } = worktree
+  const sandboxed = async (command: string): ReturnType<typeof runConfined> =>
+    site ? runConfined(path, command, site) : { passed: false, output: 'its server is gone' }
   try {
+    if (session.landing) tidyClone(path, { locks: true })
     const git = await gitInRepository(repository, env)
     const work = { message: messageFor(session), written: session.written, sandboxed }
     const made = isCheckedOut(worktree) ? await commitWorktree(worktree, work, env) : undefined
     const tip = made?.tip ?? (await tipOf(git, branch))
     if (tip === undefined) return {}
     const { unfinished, leftOut = [], notes = [] } = made ?? {}
-    const span = await spanOf(git, base, tip, session.span)
+    const span = await workOf(git, worktree, session, tip, env)
     const changed = (await changesBetween(git, await baseOf(git, span), tip)).map((change) => change.path)
     const holdsMore = unfinished !== undefined || leftOut.length > 0
     if (span.bases.includes(tip) && !holdsMore && !keep && !isOrphaned(worktree)) {
       await removeWorktree(worktree, env)
       return { changed_files: [], notes }
     }
-    const failure =
+    const why =
       unfinished &&
       `${unfinished}, so its latest work was not committed. It is in ${path}. Send a message to have it finish.`
-    return {
-      branch,
-      changed_files: changed,
-      notes: [...leftOut, ...notes],
-      span,
-      holdsMore,
-      failure,
-      unfinished: failure,
-    }
+    return { branch, changed_files: changed, notes: [...leftOut, ...notes], span, holdsMore, unfinished: why }
   } catch (error) {
     const failure = `Its changes could not be committed (${messageOf(error)}). They are in ${path}.`
     return { branch, notes: [failure], holdsMore: true, failure }

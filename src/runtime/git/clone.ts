@@ -1,34 +1,24 @@
-// Makes a private clone that borrows the objects of one of the user's repositories, and brings commits back from it.
+// Makes a private clone that borrows the objects of one of the user's repositories.
 
-import { createHash } from 'node:crypto'
-import {
-  appendFileSync,
-  cpSync,
-  createReadStream,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs'
-import { copyFile, rename } from 'node:fs/promises'
+import { appendFileSync, cpSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
-import { pipeline } from 'node:stream/promises'
 import { missingIdentity, type Override, valueOf } from './config.ts'
-import { type Environment, type Git, gitInRepository, linesOf } from './git.ts'
-import { cloneFolderOf, gitDirectoryOf } from './layout.ts'
+import { type Environment, fieldsOf, type Git, gitIn, gitInRepository } from './git.ts'
+import { gitDirectoryOf } from './layout.ts'
+import { gitDirectory as gitDirectoryIn } from './queries.ts'
 import { readRecord } from './record.ts'
+import { usersRefs, writeRefs } from './refs.ts'
 
 /** The settings that decide who commits and what is stored. No other passes: most name a program or a place. */
 const IDENTITY = /^(user|author|committer)\.(name|email)$/
 const STORAGE =
   /^(core\.(autocrlf|eol|safecrlf|longpaths|excludesfile|attributesfile|sparsecheckout|sparsecheckoutcone)|filter\..+|remote\..+\.url)$/s
 
-const COPIED_FILES = ['shallow', 'info/exclude', 'info/attributes', 'info/sparse-checkout', 'git-crypt']
+const COPIED_FILES = ['shallow', 'info/exclude', 'info/attributes', 'git-crypt']
 
 /** Running a project's tests or its package manager leaves these, whether or not it ignores them. */
-const BY_PRODUCTS = ['node_modules/', '__pycache__/']
+const BY_PRODUCTS = ['node_modules', '__pycache__']
 
 export interface CloneSpecification {
   path: string
@@ -55,8 +45,10 @@ function configText(settings: Override[]): string {
   return lines.join('')
 }
 
-function configOf({ source, repository, branch }: CloneSpecification): Override[] {
-  const copied = source.settings.filter(({ key, isLocal }) => IDENTITY.test(key) || (isLocal && STORAGE.test(key)))
+/** `blank` is git in the new clone. It misses the repository's settings, and those that the user includes by folder. */
+function configOf({ source, repository, branch }: CloneSpecification, blank: Git): Override[] {
+  const isMissed = (key: string): boolean => valueOf(blank.settings, key) !== valueOf(source.settings, key)
+  const copied = source.settings.filter(({ key }) => IDENTITY.test(key) || (STORAGE.test(key) && isMissed(key)))
   const remotes = new Set(copied.flatMap(({ key }) => /^remote\.(.+)\.url$/s.exec(key)?.[1] ?? []))
   const parent: Override[] = [
     ['remote.parent.url', repository],
@@ -86,12 +78,13 @@ function configOf({ source, repository, branch }: CloneSpecification): Override[
 
 /** Makes the git directory, with a copy of the source's refs, and checks nothing out. */
 export async function initClone(clone: CloneSpecification, env: Environment): Promise<void> {
-  const { path, gitDirectory, repository, commit, branch } = clone
+  const { path, gitDirectory, source, repository, commit, branch } = clone
   const git = await gitInRepository(repository, env)
   const format = commit.length === 64 ? 'sha256' : 'sha1'
   const apart = dirname(gitDirectory) === path ? [] : [`--separate-git-dir=${gitDirectory}`]
-  const [refs] = await Promise.all([
-    git(['for-each-ref', '--format=%(objectname) %(refname)', 'refs/heads', 'refs/tags', 'refs/remotes']),
+  const [refs, sourceDirectory] = await Promise.all([
+    usersRefs(git),
+    gitDirectoryIn(source),
     git.with({ GIT_DIR: undefined, GIT_DEFAULT_REF_FORMAT: 'files' })([
       'init',
       '--template=',
@@ -102,18 +95,27 @@ export async function initClone(clone: CloneSpecification, env: Environment): Pr
   ])
   const inside = (name: string): string => join(gitDirectory, name)
   for (const folder of ['hooks', 'info']) mkdirSync(inside(folder), { recursive: true })
-  for (const name of COPIED_FILES.filter((each) => existsSync(join(repository, each))))
-    cpSync(join(repository, name), inside(name), { recursive: true, dereference: true })
-  appendFileSync(inside('info/exclude'), `\n${BY_PRODUCTS.join('\n')}\n`)
-  appendFileSync(inside('config'), configText(configOf(clone)))
+  const copy = (folder: string, name: string): void => {
+    if (existsSync(join(folder, name))) cpSync(join(folder, name), inside(name), { recursive: true, dereference: true })
+  }
+  for (const name of COPIED_FILES) copy(repository, name)
+  // Each of the user's linked worktrees may have its own.
+  for (const name of ['info/sparse-checkout', 'git-crypt']) copy(sourceDirectory, name)
+  appendFileSync(inside('info/exclude'), '\n')
+  appendFileSync(inside('config'), configText(configOf(clone, await gitIn(path, env))))
   writeFileSync(inside('objects/info/alternates'), `${join(repository, 'objects')}\n`)
   // This file would send git to another configuration. It exists so that the sandbox can keep it from being written.
   writeFileSync(inside('commondir'), '.\n')
   const own = `refs/heads/${branch}`
-  const others = linesOf(refs).filter((line) => !line.endsWith(` ${own}`))
-  const packed = branch === undefined ? others : [...others, `${commit} ${own}`]
-  writeFileSync(inside('packed-refs'), packed.map((line) => `${line}\n`).join(''))
+  writeRefs(gitDirectory, branch === undefined ? refs : refs.set(own, commit))
   writeFileSync(inside('HEAD'), branch === undefined ? `${commit}\n` : `ref: ${own}\n`)
+}
+
+/** Ignores the usual by-products, unless the repository tracks files in such a folder. */
+export async function excludeByProducts(git: Git, worktree: string): Promise<void> {
+  const tracked = fieldsOf(await git(['ls-files', '-z', '--', ...BY_PRODUCTS.map((name) => `:(glob)**/${name}/**`)]))
+  const names = BY_PRODUCTS.filter((name) => !tracked.some((path) => path.split('/').includes(name)))
+  appendFileSync(join(gitDirectoryOf(worktree), 'info/exclude'), names.map((name) => `${name}/\n`).join(''))
 }
 
 /** Keeps these paths out of the child's own `git add`. */
@@ -124,7 +126,7 @@ export function exclude(worktree: string, paths: readonly string[]): void {
 
 /**
  * Removes the links and pipes that a child left in its git directory, since our git would write through them from
- * outside the sandbox. With `locks`, also the locks of a git that was killed. Nothing for another folder than a clone.
+ * outside the sandbox. With `locks`, also the locks of a git that was killed. Nothing for a linked worktree.
  */
 export function tidyClone(worktree: string, { locks = false } = {}): void {
   const visit = (folder: string): void => {
@@ -135,35 +137,4 @@ export function tidyClone(worktree: string, { locks = false } = {}): void {
     }
   }
   if (readRecord(worktree)) visit(gitDirectoryOf(worktree))
-}
-
-/** Copies a commit from a clone into the user's repository, checking each object. Nothing for another folder. */
-export async function importCommit(worktree: string, commit: string, env: Environment): Promise<void> {
-  const record = readRecord(worktree)
-  if (!record) return
-  const git = (await gitInRepository(record.repository, env)).with({ GIT_ALLOW_PROTOCOL: 'file' })
-  const quiet = ['--quiet', '--no-tags', '--no-write-fetch-head', '--no-recurse-submodules', '--no-write-commit-graph']
-  await git(['-c', 'fetch.fsckObjects=true', 'fetch', ...quiet, gitDirectoryOf(worktree), commit])
-  await importLfsObjects(worktree, record.lfs)
-}
-
-async function importLfsObjects(worktree: string, store: string): Promise<void> {
-  const folder = join(gitDirectoryOf(worktree), 'lfs', 'objects')
-  const entries = existsSync(folder) ? readdirSync(folder, { recursive: true, withFileTypes: true }) : []
-  for (const entry of entries.filter((each) => each.isFile() && /^[\da-f]{64}$/.test(each.name))) {
-    const { name, parentPath } = entry
-    const target = join(store, 'objects', name.slice(0, 2), name.slice(2, 4), name)
-    if (existsSync(target)) continue
-    // The copy is what gets checked, since a running child can still change the original.
-    const copy = join(cloneFolderOf(worktree), name)
-    await copyFile(join(parentPath, name), copy)
-    const hash = createHash('sha256')
-    await pipeline(createReadStream(copy), hash)
-    if (hash.digest('hex') === name) {
-      mkdirSync(dirname(target), { recursive: true })
-      await copyFile(copy, `${target}.new`)
-      await rename(`${target}.new`, target)
-    }
-    rmSync(copy)
-  }
 }

@@ -4,16 +4,15 @@ import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
 import type { CommandOutcome } from '../contract/sandbox.ts'
-import { isWithin } from '../util/paths.ts'
 import { ellipsize, listed, oneLine, shellQuote } from '../util/text.ts'
 import { tidyClone } from './clone.ts'
-import { type Environment, fieldsOf, type Git, gitInRepository } from './git.ts'
-import { filesWithMarkers, seriesIn } from './merge.ts'
+import { type Environment, type Git, gitInRepository } from './git.ts'
+import { offTheBranch } from './left-out.ts'
+import { filesWithMarkers, seriesIn, undecidedFiles } from './merge.ts'
 import { publish, takeUsersCommits } from './publish.ts'
 import { commitOf, contains, currentBranch, gitDirectory, tipOf } from './queries.ts'
 import { readRecord } from './record.ts'
-import { commitIndex, readable, type Staged, stage, untrackedIn } from './stage.ts'
-import { changesInSubmodules } from './submodules.ts'
+import { commitIndex, type Staged, stage } from './stage.ts'
 import { inWorktree } from './worktree.ts'
 
 export interface Work {
@@ -49,6 +48,8 @@ async function whyUnfinished(git: Git, worktree: Worktree, directory: string): P
   if (series) return `It stopped in the middle of ${series}`
   const marked = await filesWithMarkers(git, worktree.path, worktree.base)
   if (marked.length > 0) return `It left conflict markers in ${listed(marked)}`
+  const undecided = await undecidedFiles(git, worktree.path, directory)
+  if (undecided.length > 0) return `It left the conflict in ${listed(undecided)} undecided`
   return (await returnToBranch(git, worktree)) ? undefined : `It left its branch ${worktree.branch} for another commit`
 }
 
@@ -91,40 +92,9 @@ async function commitLeftovers(
     await git(['cherry-pick', '--quit'])
   const links =
     staged.links.length > 0
-      ? [`${listed(staged.links)} links into its parent's checkout, so it is not on the branch.`]
+      ? [`${listed(staged.links)} links into its parent's checkout or a worktree, so it is not on the branch.`]
       : []
   return { leftOut: unfiltered, notes: links }
-}
-
-/** A note for each piece of the child's work that no commit can take. Ignored by-products do not count. */
-export async function offTheBranch(
-  git: Git,
-  { path }: Worktree,
-  written: Iterable<string>,
-  env: Environment,
-): Promise<string[]> {
-  const [unstaged, untracked, inSubmodules] = await Promise.all([
-    untrackedIn(git, path),
-    git(['ls-files', '-z', '--others', '--directory']).then(fieldsOf),
-    changesInSubmodules(git, path, env),
-  ])
-  const stray = unstaged.map((name) => join(path, readable(name)))
-  const ignored = [...written].filter(
-    (file) =>
-      existsSync(file) &&
-      untracked.some((name) => isWithin(join(path, name), file)) &&
-      !stray.some((name) => isWithin(name, file)),
-  )
-  const nested = unstaged.filter((name) => name.endsWith('/')).map((name) => join(path, readable(name)))
-  return [
-    ...nested.map((name) => `${name} is a repository of its own, so it is not on the branch.`),
-    ...ignored.map((file) => `${file} is ignored by git, so it is not on the branch.`),
-    ...(inSubmodules.length > 0
-      ? [
-          `What it changed in a submodule is not on the branch, but in ${path}: ${listed(inSubmodules)}. To change a submodule, start an agent with its folder as cwd.`,
-        ]
-      : []),
-  ]
 }
 
 /** It never drops work: what it cannot commit stays in the worktree, and is named. */

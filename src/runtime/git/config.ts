@@ -21,7 +21,7 @@ const FALLBACK_IDENTITY: Override[] = [
 const ALWAYS: Override[] = [
   ['core.hooksPath', devNull],
   ['core.fsmonitor', 'false'],
-  ['core.alternateRefsCommand', ':'],
+  ['core.alternateRefsCommand', 'true'],
   ['core.quotePath', 'false'],
   ['submodule.recurse', 'false'],
   ['commit.gpgSign', 'false'],
@@ -31,6 +31,9 @@ const ALWAYS: Override[] = [
   ['gc.auto', '0'],
   ['maintenance.auto', 'false'],
   ['protocol.version', '2'],
+  // Git LFS downloads nothing, since a child can name the server. A file that is not in the store stays a pointer.
+  ['lfs.url', 'file:///dev/null'],
+  ['lfs.skipDownloadErrors', 'true'],
 ]
 
 /** From the fields of `git config --list --show-scope -z`. */
@@ -51,12 +54,13 @@ export function missingIdentity(settings: readonly Setting[]): Override[] {
   return FALLBACK_IDENTITY.filter(([key]) => !valueOf(settings, key))
 }
 
-/** Switches off each hook, and the merge programs that the repository names. `filters.ts` does that for filters. */
+/** Switches off each hook, and the merge and transfer programs that the repository names. `filters.ts` does that for filters. */
 export function safeOverrides(settings: readonly Setting[]): Override[] {
   const named = settings.flatMap(({ key, isLocal }): Override[] => {
     // Since git 2.54 a hook can be a config entry, which core.hooksPath does not reach.
     if (/^hook\..+\./.test(key)) return [[key.replace(/\w+$/, 'enabled'), 'false']]
-    if (/^branch\..+\.mergeoptions$/.test(key)) return [[key, '']]
+    if (/^(branch\..+\.mergeoptions|lfs\.(.+\.)?standalonetransferagent|lfs\.customtransfer\..+\.path)$/.test(key))
+      return [[key, '']]
     return isLocal && /^merge\..+\.driver$/.test(key) ? [[key, 'git merge-file %A %O %B']] : []
   })
   return [...ALWAYS, ...missingIdentity(settings), ...named]

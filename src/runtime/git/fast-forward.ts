@@ -6,15 +6,15 @@ import { setTimeout } from 'node:timers/promises'
 import { messageOf } from '../contract/errors.ts'
 import { type Change, changesBetween } from './diff.ts'
 import { fieldsOf, type Git, inputOf } from './git.ts'
-import { commitOf, commonDirectory, contains, currentBranch, gitDirectory } from './queries.ts'
+import { commitOf, commonDirectory, contains, currentBranch, editedFiles, gitDirectory } from './queries.ts'
 import { withSpareIndex } from './stage.ts'
 
 /** How long another git gets to finish: an editor's, or one that outlived a killed runtime. */
 const LOCK_WAIT_MS = 10_000
 /** Git holds no lock for an instant between the files and the branch. */
 const POLL_MS = 200
-/** A lock that was made later than this after a move began is someone else's. */
-const OWN_LOCK_MS = 600_000
+/** A lock from outside this time, counted from the start of a move, is someone else's. File times are coarse. */
+const OWN_LOCK_MS = { from: -2000, to: 60_000 }
 
 export interface Move {
   /** The top of the checkout. */
@@ -34,8 +34,7 @@ function statsOf(path: string): Stats | undefined {
 
 /** The changed paths at which the checkout has something that no commit has, be it edited, untracked or ignored. */
 export async function uncommittedAmong(git: Git, checkout: string, changes: Change[]): Promise<string[]> {
-  const status = await git(['status', '--porcelain', '-z', '--no-renames', '-uno', '--ignore-submodules=all'])
-  const edited = new Set(fieldsOf(status).map((line) => line.slice(3)))
+  const edited = new Set(await editedFiles(git))
   const deleted = changes.filter((change) => change.status === 'deleted').map(({ path }) => `${path.toLowerCase()}/`)
   // A tracked folder that becomes a file, or a name that changes case, is in nobody's way.
   const isReplaced = (path: string): boolean => deleted.some((each) => each.startsWith(`${path.toLowerCase()}/`))
@@ -52,9 +51,14 @@ export async function fastForward(git: Git, move: Move, deadline = Date.now() + 
     const head = await commitOf(git, 'HEAD')
     if (head === move.commit) return
     if (head !== move.from) throw error
-    // An editor refreshes the index whenever files change. Git has written nothing without that lock.
-    if (!messageOf(error).includes('index.lock')) await takeBack(git, move)
-    else if (Date.now() < deadline) return setTimeout(POLL_MS).then(() => fastForward(git, move, deadline))
+    // An editor refreshes the index whenever files change. Git writes nothing without that lock, or after "Aborting".
+    const isLocked = messageOf(error).includes('index.lock')
+    if (isLocked && Date.now() < deadline) return setTimeout(POLL_MS).then(() => fastForward(git, move, deadline))
+    if (!isLocked && !/^Aborting$/m.test(messageOf(error))) {
+      await takeBack(git, move).catch((second) => {
+        throw new Error(`${messageOf(error)}; what it had written could not be taken back (${messageOf(second)})`)
+      })
+    }
     throw error
   }
 }
@@ -69,7 +73,10 @@ export async function hasMoved(git: Git, move: Move & { into?: string }, sinceMs
   const deadline = Date.now() + LOCK_WAIT_MS
   for (let quiet = 0; quiet < 2 && Date.now() < deadline; await setTimeout(POLL_MS))
     quiet = locks.some((lock) => existsSync(lock)) ? 0 : quiet + 1
-  const isOurs = (lock: string): boolean => Math.abs((statsOf(lock)?.mtimeMs ?? 0) - sinceMs) < OWN_LOCK_MS
+  const isOurs = (lock: string): boolean => {
+    const afterMs = (statsOf(lock)?.mtimeMs ?? 0) - sinceMs
+    return afterMs > OWN_LOCK_MS.from && afterMs < OWN_LOCK_MS.to
+  }
   for (const lock of locks.filter(isOurs)) rmSync(lock)
   if (await contains(git, move.into === undefined ? 'HEAD' : `refs/heads/${move.into}`, move.commit)) return true
   if ((await currentBranch(git)) === move.into && (await commitOf(git, 'HEAD')) === move.from) await takeBack(git, move)

@@ -21,9 +21,15 @@ function isWellKnown(name: string): boolean {
   return name === 'lfs' || GIT_CRYPT.test(name)
 }
 
+/** Git LFS would run the program that it names. */
+function hasLfsExtension(settings: readonly Setting[]): boolean {
+  return settings.some(({ key, isLocal }) => isLocal && key.startsWith('lfs.extension.'))
+}
+
 function ownDefinition(name: string, settings: readonly Setting[], path?: string): Partial<typeof OFF> | undefined {
   const isInstalled = (program: string): boolean => which.sync(program, { path, nothrow: true }) !== null
   if (!isWellKnown(name) || !isInstalled(name === 'lfs' ? 'git-lfs' : 'git-crypt')) return undefined
+  if (name === 'lfs' && hasLfsExtension(settings)) return undefined
   if (name === 'lfs') return { ...OFF, process: 'git-lfs filter-process', required: 'true' }
   // Git skips `clean` and `smudge` if `process` is set, even to nothing.
   if (valueOf(settings, `filter.${name}.process`) !== undefined) return undefined
@@ -37,7 +43,9 @@ export function filtersOf(settings: readonly Setting[], path: string | undefined
   const namesIn = (some: readonly Setting[]): string[] => [
     ...new Set(some.flatMap(({ key }) => /^filter\.(.+)\.\w+$/s.exec(key)?.[1] ?? [])),
   ]
-  const local = namesIn(settings.filter(({ isLocal }) => isLocal)).map((name) => ({
+  const local = namesIn(
+    settings.filter(({ key, isLocal }) => isLocal || (key.startsWith('filter.lfs.') && hasLfsExtension(settings))),
+  ).map((name) => ({
     name,
     definition: ownDefinition(name, settings, path),
   }))

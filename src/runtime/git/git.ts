@@ -114,17 +114,9 @@ export function gitInRepository(repository: string, env: Environment): Promise<G
   return gitIn(repository, env, { GIT_DIR: repository })
 }
 
-/** At the top of the user's checkout or of a worktree. A clone's `.git` file is not read: a child may have changed it. */
-export function gitInCheckout(top: string, env: Environment): Promise<Git> {
-  const record = readRecord(top)
-  if (!record) return gitIn(top, env)
-  return gitIn(top, env, { GIT_DIR: gitDirectoryOf(top), GIT_WORK_TREE: top }, lfsFrom(record.lfs))
-}
-
-/** Has Git LFS use the user's store. A file that is not in it stays a pointer. */
-export function lfsFrom(store: string): Override[] {
-  return [
-    ['lfs.storage', store],
-    ['lfs.skipDownloadErrors', 'true'],
-  ]
+/** Reads no `.git` file, which a child might have pointed elsewhere. */
+export function gitInClone(worktree: string, env: Environment): Promise<Git> {
+  const store = readRecord(worktree)?.lfs
+  const place = { GIT_DIR: gitDirectoryOf(worktree), GIT_WORK_TREE: worktree }
+  return gitIn(worktree, env, place, store === undefined ? [] : [['lfs.storage', store]])
 }

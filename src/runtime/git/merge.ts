@@ -2,8 +2,9 @@
 
 import { existsSync, lstatSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Git } from './git.ts'
+import { fieldsOf, type Git, lineOf } from './git.ts'
 import { contains, gitDirectory, indexEntries } from './queries.ts'
+import { USERS_BRANCHES } from './span.ts'
 
 const MARKERS = /^<{7,} .*^>{7,} /ms
 /** Git merges no larger file by lines, and Node makes no longer string. */
@@ -15,19 +16,10 @@ async function pathsIn(git: Git, flag: '--unmerged' | '--resolve-undo'): Promise
   return [...new Set((await indexEntries(git, flag)).map(({ path }) => path))]
 }
 
-/** Returns the paths in conflict, and then leaves the merge open. Without a message it fast-forwards where it can. */
-export async function merge(git: Git, commit: string, message: string, { always = false } = {}): Promise<string[]> {
+/** Returns the paths in conflict, and then leaves the merge open. It fast-forwards where it can. */
+export async function merge(git: Git, commit: string, message: string): Promise<string[]> {
   try {
-    await git([
-      'merge',
-      '--quiet',
-      '--no-stat',
-      '--no-log',
-      '--no-edit',
-      always ? '--no-ff' : '--ff',
-      `--message=${message}`,
-      commit,
-    ])
+    await git(['merge', '--quiet', '--no-stat', '--no-log', '--no-edit', '--ff', `--message=${message}`, commit])
     return []
   } catch (error) {
     const conflicts = await pathsIn(git, '--unmerged')
@@ -47,17 +39,45 @@ export function seriesIn(directory: string): string | undefined {
   return Object.entries(IN_PROGRESS).find(([name]) => existsSync(join(directory, name)))?.[1]
 }
 
+/** The files of the child's own commits and edits, if it has committed past a conflict. Git forgets which had one. */
+async function filesAfterConflict(git: Git, start: string): Promise<string[]> {
+  const moves = String(await git(['rev-list', '-g', '--format=%gs', 'HEAD']))
+  if (!/^(commit \((merge|cherry-pick)\)|.*rebase.* \(continue\)):/m.test(moves)) return []
+  const commits = await git(['rev-list', 'HEAD', '--not', start, ...USERS_BRANCHES])
+  return fieldsOf(await git(['diff-tree', '--stdin', '-r', '-c', '-z', '--name-only', '--no-commit-id'], commits))
+}
+
 /** The files that had a conflict and still have its markers, whether or not the child has staged or committed them. */
 export async function filesWithMarkers(git: Git, top: string, start: string): Promise<string[]> {
-  const candidates = new Set([...(await pathsIn(git, '--unmerged')), ...(await pathsIn(git, '--resolve-undo'))])
+  const candidates = await Promise.all([
+    pathsIn(git, '--unmerged'),
+    pathsIn(git, '--resolve-undo'),
+    filesAfterConflict(git, start),
+  ])
+  const count = (text: string): number => (MARKERS.test(text) ? text.split(/^<{7,} /m).length : 0)
   const marked: string[] = []
-  for (const name of candidates) {
+  for (const name of new Set(candidates.flat())) {
     const stats = lstatSync(join(top, name), { throwIfNoEntry: false })
-    if (!stats?.isFile() || stats.size > MAX_TEXT_BYTES) continue
-    const count = (text: string): number => (MARKERS.test(text) ? text.split(/^<{7,} /m).length : 0)
+    const found = stats?.isFile() && stats.size <= MAX_TEXT_BYTES ? count(readFileSync(join(top, name), 'latin1')) : 0
     // A test's fixture or a manual may have markers of its own.
-    const original = await git(['cat-file', 'blob', `${start}:${name}`]).then(String, () => '')
-    if (count(readFileSync(join(top, name), 'latin1')) > count(original)) marked.push(name)
+    if (found > 0 && found > count(await git(['cat-file', 'blob', `${start}:${name}`]).then(String, () => '')))
+      marked.push(name)
   }
   return marked
+}
+
+/** The conflicts that never had markers, as in a binary or a deleted file, and that the child has not touched. */
+export async function undecidedFiles(git: Git, top: string, directory: string): Promise<string[]> {
+  const sides = await indexEntries(git, '--unmerged')
+  const files = ['MERGE_HEAD', 'MERGE_MSG', 'index'].map((name) => join(directory, name))
+  const mergedAt = lstatSync(files.find(existsSync) ?? directory).mtimeMs
+  const undecided: string[] = []
+  for (const name of new Set(sides.map(({ path }) => path))) {
+    const stats = lstatSync(join(top, name), { throwIfNoEntry: false })
+    if (!stats || stats.mtimeMs > mergedAt) continue
+    // Times are coarse, so a file that holds neither side counts as edited.
+    const object = stats.isFile() ? lineOf(await git(['hash-object', '--', name])) : undefined
+    if (object === undefined || sides.some((side) => side.object === object)) undecided.push(name)
+  }
+  return undecided
 }

@@ -7,12 +7,13 @@ import type { Worktree } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { Context } from '../contract/settings.ts'
 import { ellipsize } from '../util/text.ts'
-import { importCommit } from './clone.ts'
+import { valueOf } from './config.ts'
 import { type Environment, type Git, gitIn, gitInRepository, lineOf } from './git.ts'
-import { worktreePath } from './layout.ts'
-import { commitOf, commonDirectory, tipOf } from './queries.ts'
+import { worktreeAround, worktreePath } from './layout.ts'
+import { commitOf, commonDirectory, editedFiles, tipOf } from './queries.ts'
 import { readRecord } from './record.ts'
 import { snapshot } from './stage.ts'
+import { importCommit } from './transfer.ts'
 import { isCheckedOut } from './worktree.ts'
 
 /** A git ref, or another agent's work. */
@@ -24,11 +25,12 @@ export interface Checkout {
   checkout: string
   /** The user's git directory, also where the checkout is a worktree of ours. */
   repository: string
+  isClone: boolean
   /** The way from the top to the folder that was asked about. */
   prefix: string
 }
 
-export async function checkoutAround(folder: string, env: Environment): Promise<Checkout> {
+export async function checkoutAround(folder: string, { env, dataDir }: Context): Promise<Checkout> {
   const git = await gitIn(folder, env)
   const [common, top, prefix] = await Promise.all([
     commonDirectory(git),
@@ -36,7 +38,8 @@ export async function checkoutAround(folder: string, env: Environment): Promise<
     git(['rev-parse', '--show-prefix']).then(lineOf),
   ])
   const checkout = realpathSync.native(top)
-  return { git, checkout, prefix, repository: readRecord(checkout)?.repository ?? realpathSync.native(common) }
+  const record = worktreeAround(checkout, realpathSync.native(dataDir)) === checkout ? readRecord(checkout) : undefined
+  return { git, checkout, prefix, isClone: !!record, repository: record?.repository ?? realpathSync.native(common) }
 }
 
 async function workOf(
@@ -55,6 +58,13 @@ async function workOf(
   return (await tipOf(await gitInRepository(repository, env), worktree.branch)) ?? worktree.base
 }
 
+/** A sparse checkout is meant to lack some. */
+async function lacksFilesOf(git: Git, commit: string): Promise<boolean> {
+  const isPartial = git.settings.some(({ key }) => /^remote\..+\.promisor$/.test(key))
+  if (!isPartial || valueOf(git.settings, 'core.sparsecheckout') === 'true') return false
+  return (await git(['rev-list', '--quiet', '--objects', '--no-walk', '--missing=print', commit])).length > 0
+}
+
 async function startOf(base: Base, around: Checkout, env: Environment): Promise<string> {
   if (!('ref' in base)) return workOf(base, around, env)
   const commit = await commitOf(around.git, base.ref).catch(() => {
@@ -63,7 +73,13 @@ async function startOf(base: Base, around: Checkout, env: Environment): Promise<
       `base ${JSON.stringify(ellipsize(base.ref, 200))} is no branch, tag or commit in ${around.checkout}, and no agent's id. Correct it, or leave it out.`,
     )
   })
-  await importCommit(around.checkout, commit, env)
+  if (around.isClone) await importCommit(around.checkout, commit, env)
+  if (base.ref !== 'HEAD' && (await lacksFilesOf(around.git, commit))) {
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      `base ${JSON.stringify(base.ref)} has files that this partial clone has not fetched. Check it out once, or leave base out.`,
+    )
+  }
   return commit
 }
 
@@ -71,9 +87,10 @@ async function startOf(base: Base, around: Checkout, env: Environment): Promise<
 export async function planWorktree(
   id: AgentId,
   { from, base }: { from: string; base: Base | undefined },
-  { env, dataDir }: Context,
+  context: Context,
 ): Promise<{ worktree: Worktree; cwd: string; notes: string[] }> {
-  const around = await checkoutAround(from, env)
+  const { env, dataDir } = context
+  const around = await checkoutAround(from, context)
     .then((found) => commitOf(found.git, 'HEAD').then(() => found))
     .catch((error) => {
       const cause = messageOf(error).split('\n')[0]
@@ -84,12 +101,12 @@ export async function planWorktree(
     })
   const { git, checkout, repository, prefix } = around
   const start = await startOf(base ?? { ref: 'HEAD' }, around, env)
-  const isDirty = !base && (await git(['status', '--porcelain', '-unormal', '--ignore-submodules=all'])).length > 0
+  const isDirty = !base && (await editedFiles(git, '-unormal')).length > 0
   const path = worktreePath(realpathSync.native(dataDir), id)
   const source = base && 'worktree' in base ? base.worktree.path : undefined
   return {
     // Named after the id alone: a label is a model's text.
-    worktree: { repository, path, branch: `subagent/${id}`, base: start, checkout, source },
+    worktree: { repository, path, branch: `subagent/${id}`, base: start, checkout, source, isChosen: base && true },
     cwd: resolve(path, prefix),
     notes: isDirty
       ? [`Its worktree starts from the last commit (${start.slice(0, 10)}), without the uncommitted work in ${from}.`]

@@ -58,3 +58,9 @@ export async function indexEntries(git: Git, flag: '--stage' | '--unmerged' | '-
     return { mode, object, path: field.slice(field.indexOf('\t') + 1) }
   })
 }
+
+/** The tracked files that differ from HEAD, staged or not. With `-uall` or `-unormal`, the untracked ones too. */
+export async function editedFiles(git: Git, untracked: '-uno' | '-unormal' | '-uall' = '-uno'): Promise<string[]> {
+  const status = await git(['status', '--porcelain', '-z', '--no-renames', untracked, '--ignore-submodules=all'])
+  return fieldsOf(status).map((line) => line.slice(3))
+}

@@ -13,7 +13,7 @@ const cloneRecord = z.object({
   lfs: z.string(),
   /** False while it is made or removed. It then holds no work. */
   isReady: z.boolean(),
-  /** The commits that the clone and the branch in the user's repository have agreed on. */
+  /** Where we last saw the branch in the user's repository, and where we may have moved it since. */
   published: z.array(z.string()),
   /** Untracked paths that are ours and not the child's work. */
   provided: z.array(z.string()),
@@ -26,7 +26,7 @@ function fileOf(worktree: string): string {
   return join(cloneFolderOf(worktree), 'clone.json')
 }
 
-/** Nothing for a folder that is not one of our clones. */
+/** Nothing for a linked worktree. Give it only a worktree's path: beside any other, a repository could put such a file. */
 export function readRecord(worktree: string): CloneRecord | undefined {
   const file = fileOf(worktree)
   return existsSync(file) ? cloneRecord.parse(parseJson(readFileSync(file, 'utf8'))) : undefined

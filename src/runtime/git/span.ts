@@ -6,13 +6,22 @@ import { type Git, lineOf, linesOf } from './git.ts'
 /** For `rev-list`, after `--not`: every branch but those of agents. */
 export const USERS_BRANCHES = ['--exclude=subagent/*', '--branches', '--exclude=*/subagent/*', '--remotes']
 
-/** `git` is in the user's repository. What was the child's `before` stays so, though the user has merged it since. */
-export async function spanOf(git: Git, start: string, tip: string, before: Span | undefined): Promise<Span> {
+/**
+ * `git` is in the user's repository. What was the child's `before` stays so, though the user has merged it since.
+ * `merged` are commits of its parent that may be on no branch of the user's.
+ */
+export async function spanOf(
+  git: Git,
+  start: string,
+  tip: string,
+  before: Span | undefined,
+  merged: string[] = [],
+): Promise<Span> {
   const list = async (...args: string[]): Promise<string[]> =>
     linesOf(await git(['rev-list', '--ignore-missing', ...args]))
   const [all, unmerged, earlier] = await Promise.all([
     list('--parents', tip, '--not', start),
-    list(tip, '--not', start, ...USERS_BRANCHES),
+    list(tip, '--not', start, ...merged, ...(before?.bases ?? []), ...USERS_BRANCHES),
     before ? list(before.tip, '--not', ...before.bases) : [],
   ])
   const own = new Set([...unmerged, ...earlier])

@@ -2,20 +2,21 @@
 
 import { copyFileSync, existsSync, lstatSync, mkdtempSync, readlinkSync, rmSync, utimesSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { dirname, join, resolve } from 'node:path'
+import { dirname, isAbsolute, join, resolve } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
 import { isWithin } from '../util/paths.ts'
-import { importCommit } from './clone.ts'
+import { type Change, changesBetween } from './diff.ts'
 import { type Environment, fieldsOf, type Git, gitIn, inputOf, lineOf } from './git.ts'
 import { gitDirectoryOf } from './layout.ts'
-import { commitOf, filtersFor, gitDirectory } from './queries.ts'
+import { commitOf, filtersFor, gitDirectory, indexEntries } from './queries.ts'
 import { readRecord } from './record.ts'
+import { importCommit } from './transfer.ts'
 import { inWorktree } from './worktree.ts'
 
 export interface Staged {
   /** The changed files that only the sandbox may stage, each with its filter. */
   filtered: Map<string, string>
-  /** New links into the parent's checkout. Merged there, one would take the place of its own target. */
+  /** Links into the parent's checkout or a worktree. Once merged, one would replace its own target, or dangle. */
   links: string[]
 }
 
@@ -49,20 +50,29 @@ export async function stage(git: Git, worktree: Worktree): Promise<Staged> {
   )
   const plain = touched.filter((name) => !held.has(name))
   await git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], inputOf(plain, 'latin1'))
-  const links = await linksIntoParent(git, worktree)
-  if (links.length > 0) await git(['update-index', '--force-remove', '-z', '--stdin'], inputOf(links))
-  return { filtered: new Map([...held].map(([name, filter]) => [readable(name), filter])), links }
+  // A filtered file may still be in conflict, and git then writes no tree.
+  const links =
+    held.size > 0 && (await indexEntries(git, '--unmerged')).length > 0 ? [] : await linksIntoParent(git, worktree)
+  const entries = links.map(({ modes, objects, path }) => `${modes[0]} ${objects[0]}\t${path}`)
+  if (links.length > 0) await git(['update-index', '-z', '--index-info'], inputOf(entries))
+  return {
+    filtered: new Map([...held].map(([name, filter]) => [readable(name), filter])),
+    links: links.map(({ path }) => path),
+  }
 }
 
 /** Also those that the child has committed itself. */
-async function linksIntoParent(git: Git, { path, base, checkout, repository }: Worktree): Promise<string[]> {
-  const parents = [checkout ?? dirname(repository), readRecord(path)?.origin].filter((each) => each !== undefined)
-  const added = fieldsOf(await git(['diff-index', '--cached', '-z', '--name-only', '--diff-filter=A', base]))
-  return added.filter((name) => {
+async function linksIntoParent(git: Git, { path, base, checkout, repository }: Worktree): Promise<Change[]> {
+  const folders = [checkout ?? dirname(repository), readRecord(path)?.origin, dirname(path)].filter(
+    (each) => each !== undefined,
+  )
+  const changes = await changesBetween(git, base, lineOf(await git(['write-tree'])))
+  return changes.filter(({ path: name, modes }) => {
     const link = join(path, name)
-    if (!lstatSync(link, { throwIfNoEntry: false })?.isSymbolicLink()) return false
-    const target = resolve(dirname(link), readlinkSync(link))
-    return !isWithin(path, target) && parents.some((parent) => isWithin(parent, target))
+    if (modes[1] !== '120000' || !lstatSync(link, { throwIfNoEntry: false })?.isSymbolicLink()) return false
+    const written = readlinkSync(link)
+    const target = resolve(dirname(link), written)
+    return (isAbsolute(written) || !isWithin(path, target)) && folders.some((folder) => isWithin(folder, target))
   })
 }
 

@@ -1,13 +1,13 @@
 // A worktree's submodules are there to be read and built. Their commits belong to other repositories, so a change to
 // one cannot be on the child's branch.
 
-import { existsSync, lstatSync, readdirSync, rmSync } from 'node:fs'
+import { existsSync, lstatSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
 import { oneLine } from '../util/text.ts'
 import { initClone, lfsStoreOf } from './clone.ts'
-import { type Environment, fieldsOf, type Git, gitIn, lfsFrom } from './git.ts'
-import { commitOf, commonDirectory, type IndexEntry, indexEntries } from './queries.ts'
+import { type Environment, type Git, gitIn, inputOf } from './git.ts'
+import { commitOf, commonDirectory, editedFiles, type IndexEntry, indexEntries } from './queries.ts'
 
 async function submodulesOf(git: Git): Promise<IndexEntry[]> {
   return (await indexEntries(git, '--stage')).filter(({ mode }) => mode === '160000')
@@ -17,26 +17,47 @@ function gitInSubmodule(path: string, env: Environment, more?: Parameters<typeof
   return gitIn(path, env, { GIT_DIR: join(path, '.git'), GIT_WORK_TREE: path }, more)
 }
 
-/** Checks them out from those in the user's checkout, `origin`. Returns a note for each that is missing. */
+async function checkOut(
+  { object: commit }: IndexEntry,
+  path: string,
+  original: string,
+  env: Environment,
+): Promise<Git> {
+  if (!existsSync(join(original, '.git'))) throw new Error('it is not checked out there')
+  const source = await gitIn(original, env)
+  const repository = await commonDirectory(source)
+  await commitOf(source, commit).catch(() => Promise.reject(new Error(`it lacks commit ${commit.slice(0, 10)}`)))
+  const isNew = readdirSync(path).length === 0
+  try {
+    if (isNew) await initClone({ path, gitDirectory: join(path, '.git'), source, repository, commit }, env)
+    const git = await gitInSubmodule(path, env, [['lfs.storage', lfsStoreOf(source, repository)]])
+    await git(['read-tree', '-u', ...(isNew ? ['--reset'] : ['-m', 'HEAD']), commit])
+    // Not through git, whose log of HEAD is what shows that a child has committed here.
+    writeFileSync(join(path, '.git', 'HEAD'), `${commit}\n`)
+    return git
+  } catch (error) {
+    if (isNew) for (const entry of readdirSync(path)) rmSync(join(path, entry), { recursive: true })
+    throw error
+  }
+}
+
+/** Brings each to the commit that the index names, from the user's checkout, `origin`. Returns a note for each failure. */
 export async function checkOutSubmodules(git: Git, top: string, origin: string, env: Environment): Promise<string[]> {
+  // A sparse checkout leaves some out, and a child may have put a link in a folder's place.
+  const isThere = (path: string): boolean => existsSync(path) && realpathSync.native(path) === path
+  const submodules = (await submodulesOf(git)).filter(({ path }) => isThere(join(top, path)))
+  if (submodules.length === 0) return []
+  // After a rebase the files are still the old commit's, which the child's `git add` would then put back.
+  await git(['update-index', '--skip-worktree', '-z', '--stdin'], inputOf(submodules.map(({ path }) => path)))
   const notes: string[] = []
-  for (const { path: name, object: commit } of await submodulesOf(git)) {
-    const [path, original] = [join(top, name), join(origin, name)]
-    // Left out by a sparse checkout.
-    if (!existsSync(path)) continue
+  for (const submodule of submodules) {
+    const [path, original] = [join(top, submodule.path), join(origin, submodule.path)]
     try {
-      if (!existsSync(join(original, '.git'))) throw new Error('it is not checked out there')
-      const source = await gitIn(original, env)
-      const repository = await commonDirectory(source)
-      await commitOf(source, commit).catch(() => Promise.reject(new Error(`it lacks commit ${commit.slice(0, 10)}`)))
-      await initClone({ path, gitDirectory: join(path, '.git'), source, repository, commit }, env)
-      const inner = await gitInSubmodule(path, env, lfsFrom(lfsStoreOf(source, repository)))
-      await inner(['read-tree', '--reset', '-u', 'HEAD'])
-      notes.push(...(await checkOutSubmodules(inner, path, original, env)))
+      notes.push(...(await checkOutSubmodules(await checkOut(submodule, path, original, env), path, original, env)))
     } catch (error) {
-      for (const entry of readdirSync(path)) rmSync(join(path, entry), { recursive: true })
+      const state = existsSync(join(path, '.git')) ? 'at another commit' : 'empty'
       notes.push(
-        `The submodule ${original} is empty in the worktree (${oneLine(messageOf(error))}). "git submodule update --init" in ${origin} mends that for new agents.`,
+        `The submodule ${original} is ${state} in the worktree (${oneLine(messageOf(error))}). Run "git submodule update --init" in ${origin}.`,
       )
     }
   }
@@ -57,9 +78,8 @@ export async function changesInSubmodules(git: Git, top: string, env: Environmen
 
 async function changesIn(path: string, env: Environment): Promise<string[]> {
   const git = await gitInSubmodule(path, env)
-  const status = await git(['status', '--porcelain', '-z', '--no-renames', '-uall', '--ignore-submodules=all'])
   // Only a child with no sandbox can commit there.
   const commits = await git(['rev-list', '-n1', '-g', 'HEAD'])
   const moved = commits.length > 0 ? ['.git'] : []
-  return [...fieldsOf(status).map((line) => line.slice(3)), ...moved, ...(await changesInSubmodules(git, path, env))]
+  return [...(await editedFiles(git, '-uall')), ...moved, ...(await changesInSubmodules(git, path, env))]
 }

@@ -3,12 +3,13 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
-import { importCommit, tidyClone } from './clone.ts'
-import { offTheBranch } from './commit.ts'
+import { tidyClone } from './clone.ts'
 import { type Environment, gitInRepository } from './git.ts'
-import { commitOf } from './queries.ts'
+import { offTheBranch } from './left-out.ts'
+import { commitOf, editedFiles } from './queries.ts'
 import { USERS_BRANCHES } from './span.ts'
 import { untrackedIn } from './stage.ts'
+import { importCommit } from './transfer.ts'
 import { borrowerOf, inWorktree, isCheckedOut, isOrphaned, linkedDirectoryOf } from './worktree.ts'
 
 /** Why this worktree or its branch must not be deleted, even when forced. */
@@ -48,7 +49,7 @@ export async function hasUnmergedWork(
   await importCommit(path, head, env)
   const [isAhead, ...leftovers] = await Promise.all([
     isUnmerged(head),
-    git(['status', '--porcelain', '-uno', '--ignore-submodules=all']),
+    editedFiles(git),
     untrackedIn(git, path),
     offTheBranch(git, worktree, written, env),
   ])

@@ -2,11 +2,11 @@
 // release 0.1.0 made it.
 
 import { existsSync, lstatSync, mkdirSync, realpathSync, writeFileSync } from 'node:fs'
-import { rm } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
-import { initClone, lfsStoreOf } from './clone.ts'
-import { type Environment, type Git, gitIn, gitInCheckout, gitInRepository } from './git.ts'
+import { removeTree } from '../util/remove-tree.ts'
+import { excludeByProducts, initClone, lfsStoreOf } from './clone.ts'
+import { type Environment, type Git, gitIn, gitInClone, gitInRepository } from './git.ts'
 import { cloneFolderOf, gitDirectoryOf, ownerCwdFileOf } from './layout.ts'
 import { checkoutOf } from './queries.ts'
 import { readRecord, updateRecord, writeRecord } from './record.ts'
@@ -19,7 +19,7 @@ export function linkedDirectoryOf({ repository, path }: Worktree): string {
 /** Runs git in the worktree without reading its `.git` file, which a child might have pointed elsewhere. */
 export function inWorktree(worktree: Worktree, env: Environment): Promise<Git> {
   const { path } = worktree
-  if (readRecord(path)) return gitInCheckout(path, env)
+  if (readRecord(path)) return gitInClone(path, env)
   return gitIn(path, env, { GIT_DIR: linkedDirectoryOf(worktree), GIT_WORK_TREE: path })
 }
 
@@ -35,9 +35,15 @@ export function isOrphaned(worktree: Worktree): boolean {
   return existsSync(path) && !existsSync(readRecord(path) ? repository : linkedDirectoryOf(worktree))
 }
 
+/** Whether `folder`, which may be the user's checkout, is another clone beside this worktree. */
+export function isClone(folder: string, { path }: Worktree): boolean {
+  return dirname(folder) === dirname(path) && readRecord(folder) !== undefined
+}
+
 /** The user's own checkout. A worktree of release 0.1.0 does not name it. */
-function originOf({ checkout, repository }: Worktree): string {
-  return checkout === undefined ? dirname(repository) : (readRecord(checkout)?.origin ?? checkout)
+function originOf(worktree: Worktree): string {
+  const { checkout = dirname(worktree.repository) } = worktree
+  return (isClone(checkout, worktree) && readRecord(checkout)?.origin) || checkout
 }
 
 /** Checks `commit` out in a new clone, in place of whatever an earlier attempt left. It is not yet marked as ready. */
@@ -53,8 +59,9 @@ export async function cloneWorktree(worktree: Worktree, commit: string, env: Env
   const lfs = lfsStoreOf(source, repository)
   writeRecord(path, { repository, origin, lfs, isReady: false, published: [commit], provided: [], notes: [] })
   await initClone({ path, gitDirectory: gitDirectoryOf(path), source, repository, commit, branch }, env)
-  const git = await gitInCheckout(path, env)
+  const git = await gitInClone(path, env)
   await git(['read-tree', '--reset', '-u', 'HEAD'])
+  await excludeByProducts(git, path)
   return git
 }
 
@@ -77,8 +84,7 @@ export async function removeFolders(worktree: Worktree): Promise<void> {
   const { path } = worktree
   const linked = linkedDirectoryOf(worktree)
   updateRecord(path, () => ({ isReady: false }))
-  for (const each of [join(linked, 'index'), path, cloneFolderOf(path), linked])
-    await rm(each, { recursive: true, force: true, maxRetries: 3 })
+  for (const each of [join(linked, 'index'), path, cloneFolderOf(path), linked]) await removeTree(each)
 }
 
 /** Where the user has its branch checked out, if anywhere. */

@@ -25,7 +25,7 @@ export function foldLanding(session: Session, event: Extract<Logged, { type: `la
       session.landing = undefined
       if (!worktree || !landing?.started || !(outcome.landed || outcome.discarded)) break
       const base = outcome.commit ?? landing.started.from
-      session.worktree = { ...worktree, base, checkout: landing.asked.checkout, source: undefined }
+      session.worktree = { ...worktree, base, checkout: landing.asked.checkout, source: undefined, isChosen: undefined }
       session.span = undefined
       session.landed = outcome
     }

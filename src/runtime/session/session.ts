@@ -175,9 +175,15 @@ export function hasWork(session: Session): boolean {
   return session.turn !== undefined || (session.parked === undefined && hasInput(session))
 }
 
+/** Messages wait for an open landing, which would otherwise land or discard work that nobody has seen. */
+export function nextMessage({ inbox, landing }: Session): EventOf<'message'> | undefined {
+  return landing ? undefined : inbox[0]
+}
+
 /** Whether something waits for a turn, parked or not. */
-export function hasInput({ inbox, unread, feedback }: Session): boolean {
-  return inbox.length > 0 || feedback !== undefined || unread.some(({ wakes }) => wakes)
+export function hasInput(session: Session): boolean {
+  const { unread, feedback } = session
+  return nextMessage(session) !== undefined || feedback !== undefined || unread.some(({ wakes }) => wakes)
 }
 
 function outcomeOf({ task, output }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {
