@@ -130,6 +130,9 @@ test('with resolve, children with no shell mend their conflicts one after anothe
   const outcomes = await Promise.all(children.map(({ agent_id }) => s.runtime.land(agent_id, { resolve: true })))
 
   expect(outcomes.map(({ landed }) => landed)).toEqual([true, true, true])
+  expect(s.git('rev-list', '--first-parent', 'main').split('\n')).toEqual(
+    expect.arrayContaining(outcomes.map(({ commit }) => commit)),
+  )
   expect([s.read('a.txt'), s.git('status', '--porcelain'), s.leftovers()]).toEqual([
     'child-1 child-2 child-3\n',
     '',

@@ -88,18 +88,23 @@ async function squashMessage(git: Git, { session, head, tip }: Attempt): Promise
   return subjects.length === 1 ? (subjects[0] ?? '').slice(2) : [session.descriptor.label, '', ...subjects].join('\n')
 }
 
+/** A fast-forward to the child's merge of the parent would make the parent's own commits a side branch of it. */
+async function continuesLine(git: Git, head: string): Promise<boolean> {
+  const line = linesOf(await git(['rev-list', '--first-parent', '--parents', 'HEAD', '--not', head]))
+  return line.at(-1)?.split(' ')[1] === head
+}
+
 /** Leaves the result checked out. Returns the paths in conflict. */
 async function mergeAside(git: Git, attempt: Attempt): Promise<string[]> {
   const { session, worktree, asked, head, tip } = attempt
-  const conflicts = await merge(git, tip, `Merge ${worktree.branch}: ${session.descriptor.label}`)
-  if (
-    conflicts.length > 0 ||
-    (asked.how === 'merge' && asked.message === undefined) ||
-    (await contains(git, head, tip))
-  )
-    return conflicts
-  const message = asked.message ?? (await squashMessage(git, attempt))
-  await git(['update-ref', 'HEAD', await commitIndex(git, asked.how === 'merge' ? [head, tip] : [head], message)])
+  if (await contains(git, head, tip)) return []
+  const usual = `Merge ${worktree.branch}: ${session.descriptor.label}`
+  const conflicts = await merge(git, tip, usual)
+  if (conflicts.length > 0) return conflicts
+  const isSquash = asked.how === 'squash'
+  if (!isSquash && asked.message === undefined && (await continuesLine(git, head))) return []
+  const message = asked.message ?? (isSquash ? await squashMessage(git, attempt) : usual)
+  await git(['update-ref', 'HEAD', await commitIndex(git, isSquash ? [head] : [head, tip], message)])
   return []
 }
 

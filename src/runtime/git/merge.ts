@@ -41,7 +41,7 @@ export function seriesIn(directory: string): string | undefined {
 
 /** The files of the child's own commits and edits, if it has committed past a conflict. Git forgets which had one. */
 async function filesAfterConflict(git: Git, start: string): Promise<string[]> {
-  const moves = String(await git(['rev-list', '-g', '--format=%gs', 'HEAD']))
+  const moves = String(await git(['log', '-g', '--no-show-signature', '--format=%gs', 'HEAD', '--']))
   if (!/^(commit \((merge|cherry-pick)\)|.*rebase.* \(continue\)):/m.test(moves)) return []
   const commits = await git(['rev-list', 'HEAD', '--not', start, ...USERS_BRANCHES])
   return fieldsOf(await git(['diff-tree', '--stdin', '-r', '-c', '-z', '--name-only', '--no-commit-id'], commits))

@@ -3,7 +3,7 @@
 
 import { join } from 'node:path'
 import type { Context } from '../contract/settings.ts'
-import { fieldsOf, gitInCheckout } from '../git/git.ts'
+import { fieldsOf, gitIn } from '../git/git.ts'
 import { worktreeAround } from '../git/layout.ts'
 import { entryAt, realPathIfAny } from './files.ts'
 import { noteGaps } from './gaps.ts'
@@ -54,7 +54,7 @@ async function prepare(request: ProvideRequest, result: Provided): Promise<Job> 
   signal.throwIfAborted()
   const real = (folder: string): string => realPathIfAny(folder) ?? folder
   const [path, source] = [real(request.path), real(request.source)]
-  const [git, own] = await Promise.all([gitInCheckout(source, context.env), gitInCheckout(path, context.env)])
+  const [git, own] = await Promise.all([gitIn(source, context.env), gitIn(path, context.env)])
   const [others, staged, hidden] = await Promise.all([
     git(['ls-files', '-z', '--others', '--directory']),
     own(['ls-files', '-z', '--stage']),
