@@ -58,7 +58,7 @@ test('rm and prune keep a log with an event of a newer release, unless they are 
   const world = await createWorld()
   const { agent_id: id } = JSON.parse((await world.cli(['run', 'work', '--json'])).stdout)
   const log = world.logOf(id)
-  appendFileSync(log, laterEvent(readFileSync(log, 'utf8'), { type: 'checked', passed: true }))
+  appendFileSync(log, laterEvent(readFileSync(log, 'utf8'), { type: 'novel' }))
 
   expect(await world.cli(['rm', id])).toMatchObject({
     code: 1,
@@ -72,20 +72,17 @@ test('rm and prune keep a log with an event of a newer release, unless they are 
   expect(world.logs()).toEqual([])
 })
 
-test('no force deletes a branch that the user has checked out, or a locked worktree', async () => {
-  const { git, run, rm, folderOf } = await setUp()
+test('no force deletes a branch that the user has checked out', async () => {
+  const { git, run, rm } = await setUp()
   const id = await run('write a')
 
-  git('worktree', 'lock', folderOf(id))
-  await expect(rm(id, true)).rejects.toThrow(/locked/)
-  git('worktree', 'remove', '-ff', folderOf(id))
   git('checkout', '-q', `subagent/${id}`)
   await expect(rm(id, true)).rejects.toThrow(/checked out in/)
 
   expect(git('show', 'HEAD:a')).toBe('new')
 })
 
-test('an ignored file that the agent wrote, a detached commit and a folder that git has forgotten are unmerged work', async () => {
+test('an ignored file that the agent wrote, a detached commit and a folder whose clone is gone are unmerged work', async () => {
   const { world, git, run, rm, folderOf } = await setUp()
   world.write('.git/info/exclude', '*.log')
   const id = await run('write notes.log')
@@ -95,7 +92,7 @@ test('an ignored file that the agent wrote, a detached commit and a folder that 
   git('-C', folderOf(id), 'checkout', '-q', '--detach')
   git('-C', folderOf(id), 'commit', '-qm', 'mine', '--allow-empty')
   await expect(rm(id)).rejects.toThrow(/unmerged work/)
-  rmSync(join(world.workspace, '.git/worktrees'), { recursive: true })
+  rmSync(join(world.dataDir, 'clones', id), { recursive: true })
   await expect(rm(id)).rejects.toThrow(/unmerged work/)
 
   await rm(id, true)
@@ -103,11 +100,13 @@ test('an ignored file that the agent wrote, a detached commit and a folder that 
 })
 
 test('a follow-up that comes and settles while git is being asked stops the removal', async () => {
-  const { world, service, settled, run, rm } = await setUp()
-  const id = await run('plain')
+  const { world, service, git, settled, run, rm } = await setUp()
+  const id = await run('write a')
+  git('merge', '-q', `subagent/${id}`)
   const pipe = join(world.root, 'pipe')
   execFileSync('mkfifo', [pipe])
-  const slowGit = `#!/bin/sh\n[ "$1" = rev-list ] && cat ${pipe}\nPATH=${world.env.PATH} exec git "$@"`
+  // Only the first such call is held, since the follow-up's commit makes its own.
+  const slowGit = `#!/bin/sh\n[ "$1" = rev-list ] && mkdir ${pipe}.held 2>/dev/null && cat ${pipe}\nPATH=${world.env.PATH} exec git "$@"`
   chmodSync(world.write(join(world.root, 'bin/git'), slowGit), 0o755)
 
   const removal = rm(id)

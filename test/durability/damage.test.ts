@@ -45,13 +45,13 @@ test.each([
   ['a doubled line', 'corrupt', (text: string) => text.replace(/.*"assistant".*\n/, '$&$&')],
   ['no content', 'corrupt', () => ''],
   ["another agent's header", 'corrupt', (text: string) => text.replace(/sa_\w+/, 'sa_other')],
-  ['a newer format', 'unsupported', (text: string) => text.replace('"format":1', '"format":2')],
+  ['a newer format', 'unsupported', (text: string) => text.replace('"format":1', '"format":99')],
   ['a newer descriptor', 'unsupported', (text: string) => text.replace('"version":1', '"version":2')],
-  ['an event of an unknown type', 'unsupported', (text: string) => text + laterEvent(text, { type: 'checked' })],
+  ['an event of an unknown type', 'unsupported', (text: string) => text + laterEvent(text, { type: 'novel' })],
   ['an unknown type with a dot', 'unsupported', (text: string) => text + laterEvent(text, { type: 'check.ran' })],
   ['a part of an unknown type', 'unsupported', (text: string) => text.replace('{"type":"text"', '{"type":"image"')],
   ['an unknown stop reason', 'unsupported', (text: string) => text.replace('"completed"', '"paused"')],
-  ['an unknown event out of sequence', 'corrupt', (text: string) => text + laterEvent('', { type: 'checked' })],
+  ['an unknown event out of sequence', 'corrupt', (text: string) => text + laterEvent('', { type: 'novel' })],
   ['a garbled byte in a type', 'corrupt', (text: string) => text.replace('"assistant"', '"assis\ufffdant"')],
   ['an event with no type', 'corrupt', (text: string) => text + laterEvent(text, {})],
   ['a known event that lacks a field', 'corrupt', (text: string) => text + laterEvent(text, { type: 'note' })],
@@ -150,7 +150,7 @@ test("the host is told of a parent whose log was damaged in a crash, and that pa
 test('open sessions of a newer format are left for the release that can recover them', async () => {
   const { world, parent, child, dataDir } = await crashedFamily()
   const logs = [parent, child].map((id) => logIn(dataDir, id))
-  const newer = logs.map((log) => edit(log, (text) => text.replace('"format":1', '"format":2')))
+  const newer = logs.map((log) => edit(log, (text) => text.replace('"format":1', '"format":99')))
 
   expect(await (await (await boot(world, { dataDir })).connect()).hear()).toEqual([])
 
@@ -162,7 +162,7 @@ test("a child's settlement stays due while its parent's log is of a newer releas
   const { world, parent, child, dataDir } = await crashedFamily()
   const log = logIn(dataDir, parent)
   const known = readFileSync(log, 'utf8')
-  edit(log, (text) => text + laterEvent(text, { type: 'checked' }))
+  edit(log, (text) => text + laterEvent(text, { type: 'novel' }))
   const older = await boot(world, { dataDir, graceMs: 0 })
   await (await older.connect()).service.wait({ agentIds: [child], until: 'all' })
   await older.runtime.close()

@@ -292,6 +292,25 @@ describe('a data directory', () => {
     expect(ids.filter((id) => existsSync(join(world.dataDir, 'worktrees', id)))).toEqual([])
   })
 
+  test('of the release keeps a worktree that is locked, and one that git has forgotten unless that is forced', async () => {
+    const world = await createWorld({ script: writing })
+    const inRepository = createRepository(world)
+    const old = await releasedServer(world)
+    const { agent_id } = await old.call('subagent', { prompt: 'write b.txt one', worktree: true })
+    await old.close()
+    await stopRuntime(world.dataDir)
+    const folder = join(world.dataDir, 'worktrees', agent_id)
+    inRepository('merge', `subagent/${agent_id}`)
+
+    inRepository('worktree', 'lock', folder)
+    expect((await world.cli(['rm', agent_id, '--force'])).stderr).toMatch(/locked/)
+    rmSync(join(world.workspace, '.git/worktrees'), { recursive: true })
+    expect((await world.cli(['rm', agent_id])).stderr).toMatch(/unmerged work/)
+    await world.cli(['rm', agent_id, '--force'])
+
+    expect(existsSync(folder)).toBe(false)
+  })
+
   test('of the release that a crash left gives this build its queued message and its unread answer', async () => {
     const world = await createWorld({ script: recalling })
     const old = await releasedServer(world)
