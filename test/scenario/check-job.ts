@@ -61,6 +61,7 @@ export async function checkJob(
     second: { check: passed(1) },
     third: { check: passed(2) },
   })
+  expect(settlements.first.denied).toBeUndefined()
   const landed = { landed: true, commit: expect.any(String), check: { command: job.check, passed: true } }
   expect(landings, JSON.stringify(landings)).toMatchObject({
     first: landed,

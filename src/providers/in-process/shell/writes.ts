@@ -28,6 +28,7 @@ const MAX_PATHS = 200_000
 const MAX_LINE_CHARS = 64 * 1024
 const DRAIN_MS = 2000
 const ACTS_ON_LINK = /^(unlink|rmdir|rename|symlink|link|mkdir|mknod|lchown)/
+const GIT_OBJECT = /\/objects\/([\da-f]{2}|pack)\/[^/]+$/
 
 const event = z.object({ syscall: z.string(), path: z.string().startsWith('/') })
 
@@ -38,6 +39,8 @@ export async function observeWrites(socket: string): Promise<{ writes: Writes; f
   const record = (text: string): void => {
     const { syscall, path: asked } = event.safeParse(parseJson(text)).data ?? {}
     if (syscall === undefined || asked === undefined || /^\/(dev|proc)\//.test(asked)) return
+    // Git tries to touch an object that it borrows, and writes a copy if it may not.
+    if (syscall.startsWith('utime') && GIT_OBJECT.test(asked)) return
     if (writes.paths.size + writes.createdFolders.size >= MAX_PATHS) {
       writes.isIncomplete = true
       return
