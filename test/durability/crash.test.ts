@@ -1,8 +1,10 @@
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { sandboxTest } from '../shell/child.ts'
 import { crashRun } from './crash/harness.ts'
 import { landing } from './crash/landing.ts'
 import { messaging } from './crash/messaging.ts'
+
+vi.setConfig({ testTimeout: 300_000 })
 
 test('nothing acknowledged is lost, doubled or reordered when the runtime is killed again and again', async () => {
   const { problems, counts } = await crashRun(messaging, { kills: 8, seed: 'short' })
@@ -10,7 +12,7 @@ test('nothing acknowledged is lost, doubled or reordered when the runtime is kil
   expect(problems).toEqual([])
   // A run that met no work in flight would prove nothing.
   expect(Math.min(counts.nested, counts.reports, counts.edits, counts.cutOffTurns)).toBeGreaterThan(0)
-}, 300_000)
+})
 
 sandboxTest(
   'a landing happens wholly or not at all, and a check that passed has run, wherever the runtime is killed',

@@ -30,6 +30,9 @@ async function withConflict(options: { settings?: object; reports?: boolean } = 
     },
   })
   const id = await staged.branched('write a.txt theirs')
+  // With a short wait, the call may have returned before the child settled.
+  await staged.settled(id)
+  await staged.host.call('wait_agent')
   staged.world.write('a.txt', 'ours\n')
   staged.git('commit', '-qam', 'Ours')
   return { ...staged, id, resolving }
