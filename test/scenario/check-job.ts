@@ -62,6 +62,7 @@ export async function checkJob(
     third: { check: passed(2) },
   })
   expect(settlements.first.denied).toBeUndefined()
+  expect(settlements.first.denied).toBeUndefined()
   const landed = { landed: true, commit: expect.any(String), check: { command: job.check, passed: true } }
   expect(landings, JSON.stringify(landings)).toMatchObject({
     first: landed,
@@ -70,6 +71,7 @@ export async function checkJob(
     second: landed,
   })
   expect(git('rev-parse', 'HEAD').trim()).toBe(landings.second.commit)
+  expect(git('rev-parse', 'HEAD~1').trim()).toBe(landings.third.commit)
   for (const { path, to } of [...job.second.resolution, ...job.third.mend])
     expect(readFileSync(join(cwd, path), 'utf8')).toContain(to)
   const diff = await host.call('read_agent', { agent_id: settlements.third.agent_id, view: 'diff' })
