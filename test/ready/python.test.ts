@@ -96,6 +96,16 @@ test('an editable install without an environment is outranked by the PYTHONPATH'
   expect(tree.variables()).toEqual({ PYTHONPATH: `${tree.at('tools')}:${tree.at('src')}` })
 })
 
+test('an editable install in the user site is outranked beside an environment too', async () => {
+  const { home, source, worktree } = createStage(PROJECT)
+  home.write({ [`.local/${SITE}/pkg.pth`]: source.at('src') })
+  makeVenv(source.at('.venv'), '/opt/code')
+
+  const tree = await worktree()
+
+  expect(tree.variables().PYTHONPATH).toBe(tree.at('src'))
+})
+
 test('commands get the nearest environment, also one that was made later', async () => {
   const { source, worktree } = createStage({ 'api/a.py': '', 'jobs/b.py': '' })
   for (const name of ['api/venv', 'jobs/venv']) makeVenv(source.at(name), '/opt/code')

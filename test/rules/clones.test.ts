@@ -435,3 +435,11 @@ test('no file of a repository passes for the record of one of our clones', async
     true,
   ])
 })
+
+test('a check in a worktree finds no placeholder file that a formatter would read', async () => {
+  const s = await repository({ 'a.txt': '' })
+
+  const { check } = await s.apart({}, { check: 'find . -type f -size +0 ! -name .git' })
+
+  expect(check).toMatchObject({ passed: true, output: expect.not.stringContaining('./') })
+})

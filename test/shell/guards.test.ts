@@ -23,7 +23,7 @@ sandboxTest('placeholders are valid settings that git does not see, and leave no
   writeFileSync(join(top, '.git/info/exclude'), 'at-a\n')
 
   await during(child, () => {
-    for (const name of readdirSync(child.at('.')).filter((each) => /\.jsonc?$/.test(each)))
+    for (const name of ['.mcp.json', 'opencode.json', 'opencode.jsonc'])
       expect(JSON.parse(readFileSync(child.at(name), 'utf8'))).toBeTypeOf('object')
     expect(git(top, 'status', '--short')).toBe('')
     child.put('.mcp.json', '{"mcpServers":{"mine":{}}}')
@@ -96,4 +96,39 @@ sandboxTest('git commits, stashes and cleans in a worktree with its own git dire
   expect(await child.run('git config core.pager x')).toMatchObject({ isError: true })
   expect(child.shell.tools()[0].description).toContain('Git can commit')
   expect(makeShell().shell.tools()[0].description).toContain('not stage or commit')
+})
+
+sandboxTest(
+  'a command that begins in a protected folder cannot write there, however many mounts there are',
+  async () => {
+    const child = makeShell({ cwd: 'project/.claude' })
+    child.scope.context.settings.writableRoots.push(child.at('..'))
+    for (let index = 0; index < 100; index++) mkdirSync(child.at(`../p${index}/.vscode`), { recursive: true })
+
+    await child.run('echo x > settings.json')
+
+    expect(readdirSync(child.at('.'))).toEqual([])
+  },
+)
+
+sandboxTest('a package cache among the writable roots keeps the protected names of its packages', async () => {
+  const child = makeShell()
+  const cache = join(child.home, '.cargo/git')
+  mkdirSync(cache, { recursive: true })
+  child.scope.context.settings.writableRoots.push(cache)
+
+  await child.run(`mkdir -p ${cache}/dep/.vscode && touch ${cache}/dep/.vscode/a`)
+
+  expect(readdirSync(join(cache, 'dep'))).toEqual(['.vscode'])
+})
+
+sandboxTest('git sees a placeholder that the user fills while a job runs', async () => {
+  const child = makeShell()
+  git(child.at('.'), 'init')
+  await child.run('sleep 600', { background: true })
+
+  child.put('.mcp.json', '{"mcpServers":{"mine":{}}}')
+
+  expect((await child.run(undefined, { job: 1 })).text).toMatch(/stopped.*\.mcp\.json/)
+  expect(git(child.at('.'), 'status', '--short')).toBe('?? .mcp.json\n')
 })

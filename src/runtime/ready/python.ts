@@ -49,7 +49,8 @@ export async function providePython(job: Job): Promise<void> {
       for (const site of sitesOf(from)) for (const { target } of await editablesIn(job, site)) targets.add(target)
     })
   }
-  if (record.environments.length === 0 && job.tracked.some((name) => name.endsWith('.py'))) {
+  // An environment may see the user's site too, or not be the one that runs the tests.
+  if (job.tracked.some((name) => name.endsWith('.py'))) {
     const editables = (await Promise.all(sharedSites(job).map((site) => editablesIn(job, site)))).flat()
     const folders = editables.map(({ target, isModule }) => (isModule ? dirname(target) : target))
     record.pythonPath = [...new Set(folders)].filter((folder) => isWithin(path, folder))

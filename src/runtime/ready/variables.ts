@@ -36,7 +36,7 @@ export function worktreeVariables(cwd: string, { env, dataDir }: Context): Recor
 
   const environment = environmentAt(cwd, worktree, record)
   if (environment) variables.VIRTUAL_ENV = environment
-  else set('PYTHONPATH', [...ownPaths('PYTHONPATH'), ...record.pythonPath])
+  set('PYTHONPATH', [...ownPaths('PYTHONPATH'), ...record.pythonPath])
 
   // Windows spells it Path.
   const pathName = Object.keys(env).find((name) => /^path$/i.test(name)) ?? 'PATH'

@@ -8,6 +8,7 @@ import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { changedFiles, refusedWrites } from './changes.ts'
 import { notIgnored } from './git-exclude.ts'
 import type { PathRules } from './mounts.ts'
+import { isFilled } from './placeholders.ts'
 import type { Proxy } from './proxy.ts'
 import { identityOf, quarantineNewEntries } from './quarantine.ts'
 import type { ExitStatus } from './run.ts'
@@ -36,6 +37,7 @@ export class Audit {
   /** Each scanned root as it was last seen. */
   readonly latest: Map<string, DirectoryScan>
   private readonly mounted: Map<string, string | undefined>
+  private readonly filledBefore: Set<string>
   private readonly reported = new Set<string>()
   private last: Promise<unknown> = Promise.resolve()
   private isFinished = false
@@ -44,6 +46,7 @@ export class Audit {
   constructor(private readonly subject: Subject) {
     this.latest = new Map(subject.before)
     this.mounted = new Map(subject.rules.readOnly.map((path) => [path, identityOf(path)]))
+    this.filledBefore = new Set(subject.rules.readOnly.filter(isFilled))
   }
 
   /**
@@ -54,7 +57,11 @@ export class Audit {
     if (!this.subject.writes) return undefined
     return this.inTurn(async () => {
       const appeared = (await this.quarantine()).find((path) => !this.isUnderMount(path))
-      const path = appeared ?? [...this.mounted].find(([each, identity]) => identityOf(each) !== identity)?.[0]
+      const path =
+        appeared ??
+        [...this.mounted].find(
+          ([each, identity]) => identityOf(each) !== identity || (isFilled(each) && !this.filledBefore.has(each)),
+        )?.[0]
       return path && this.subject.call.show(path)
     })
   }

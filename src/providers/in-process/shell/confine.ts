@@ -13,6 +13,8 @@ export interface ConfineOptions {
   programs: ShellPrograms
   rules: PathRules
   network: Network
+  /** For macOS, where a command that may listen may also reach every local service. */
+  opensLoopback: boolean
   /** A private folder for this command alone. */
   folder: string
   /** Where the sandbox of Linux reports the writes that the command tries. */
@@ -30,7 +32,10 @@ export function confine(script: string, options: ConfineOptions): Promise<Comman
   return linux ? confineOnLinux(script, linux, options) : confineOnMac(script, options)
 }
 
-async function confineOnMac(script: string, { programs, rules, network }: ConfineOptions): Promise<CommandLine> {
+async function confineOnMac(
+  script: string,
+  { programs, rules, network, opensLoopback }: ConfineOptions,
+): Promise<CommandLine> {
   const { roots, temporary, readOnly, hidden, exempt } = rules
   const globLike = [...roots, temporary, ...readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
   if (globLike)
@@ -45,7 +50,7 @@ async function confineOnMac(script: string, { programs, rules, network }: Confin
     commandId: 'shell',
     binShell: programs.bash,
     needsNetworkRestriction: true,
-    allowLocalBinding: true,
+    allowLocalBinding: opensLoopback,
     httpProxyPort: network.port,
     proxyAuthToken: network.proxy.token,
     readConfig: { denyOnly: hidden, allowWithinDeny: exempt },
@@ -81,14 +86,15 @@ async function confineOnLinux(script: string, linux: LinuxPrograms, options: Con
 /** The arguments for bubblewrap, and the start of a command line that makes the other mounts `inside` it. */
 function mountsOf(
   { unshare, mount }: LinuxPrograms,
-  { programs, rules, folder }: ConfineOptions,
+  { cwd, programs, rules, folder }: ConfineOptions,
 ): { mounts: string[]; inside: string[] } {
   const plan = planMounts(rules)
   if (!unshare || !mount || plan.mounts.length + plan.pins.length < MANY_MOUNTS)
     return { mounts: bwrapMounts(plan), inside: [] }
   const { fstab, rest } = deferMounts(plan, folder)
-  const script = '"$1" --all --no-mtab --no-canonicalize --fstab "$2" && shift 2 && exec "$@"'
-  const mountAll = [programs.bash, '--norc', '-p', '-c', script, 'bash', mount, fstab]
+  // The directory that it began in may now lie under a mount, and would still be writable.
+  const script = '"$1" --all --no-mtab --no-canonicalize --fstab "$2" && cd "$3" && shift 3 && exec "$@"'
+  const mountAll = [programs.bash, '--norc', '-p', '-c', script, 'bash', mount, fstab, cwd]
   // The first user namespace gives the right to mount. The second takes it away again, and so locks the mounts.
   const asUser = [unshare, `--map-user=${process.geteuid?.()}`, `--map-group=${process.getegid?.()}`]
   return { mounts: bwrapMounts(rest), inside: [unshare, '--map-root-user', '--mount', ...mountAll, ...asUser] }

@@ -2,7 +2,7 @@
 
 import { randomBytes } from 'node:crypto'
 import { appendFileSync, existsSync, lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
-import { dirname, join, relative, resolve } from 'node:path'
+import { dirname, join, relative, resolve, sep } from 'node:path'
 import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
 import { withAncestors } from '../../ancestors.ts'
 import { orElse } from '../../or-else.ts'
@@ -31,6 +31,8 @@ export function repositoryAround(folder: string): Repository | undefined {
     const gitDirectory = resolve(top, named ?? '.git')
     if (!existsSync(join(gitDirectory, 'HEAD'))) continue
     const common = resolve(gitDirectory, smallFile(join(gitDirectory, 'commondir'))?.trim() ?? '.')
+    // A command can leave such files in node_modules, and so name any folder.
+    if (top.split(sep).includes('node_modules') || !existsSync(join(common, 'objects'))) continue
     return { top, index: join(gitDirectory, 'index'), excludeFile: join(common, 'info', 'exclude') }
   }
   return undefined

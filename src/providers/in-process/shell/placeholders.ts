@@ -8,20 +8,27 @@ import type { Context } from '../../../runtime/contract/settings.ts'
 import { worktreeAround } from '../../../runtime/git/layout.ts'
 import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
 import { withAncestors } from '../../ancestors.ts'
+import { cloneAround } from '../../clone.ts'
 import { realPathOrSelf } from '../../real-path.ts'
 import { removeIfKilled } from './cleanup.ts'
 import { excludeFromGit, REMOVE_BLOCKS, repositoryAround, shownByGit } from './git-exclude.ts'
 
-/** Names that their reader refuses as a folder, with the content that it accepts. The first match counts. */
+/**
+ * Names that their reader refuses as a folder, with the content that it accepts. The first match counts. A project's
+ * formatter sees these too, so they are written as the common ones would.
+ */
 const BLANK_FILES: [RegExp, string][] = [
-  [/^\.mcp\.json$/, '{ "mcpServers": { } }'],
+  [/^\.mcp\.json$/, '{ "mcpServers": {} }\n'],
   // opencode would write this line into a file that lacks it.
-  [/^opencode\.jsonc?$/, '{ "$schema": "https://opencode.ai/config.json" }'],
-  [/\.jsonc?$/, '{ }'],
+  [/^opencode\.jsonc?$/, '{ "$schema": "https://opencode.ai/config.json" }\n'],
+  [/\.jsonc?$/, '{}\n'],
   [/^\.gitmodules$/, ''],
 ]
+/** Those of them that a host reads in a project. */
+const HOST_FILE = /^(\.mcp\.json|opencode\.jsonc?)$/
 /** Files that are read only in the home. Elsewhere a folder disturbs less: direnv complains of an empty `.envrc`. */
-const HOME_FILE = /(rc|profile|login|logout|aliases|shenv|gitconfig|history|credentials|pgpass|cnf|token|\.toml|\.xml)$/
+const HOME_FILE =
+  /(\.json|rc|profile|login|logout|aliases|shenv|gitconfig|history|credentials|pgpass|cnf|token|\.toml|\.xml)$/
 
 /** opencode installs packages into a `.opencode` that it can write to. */
 const READ_ONLY_FOLDER = '.opencode'
@@ -31,6 +38,11 @@ const useCounts = new Map<string, number>()
 
 export function isPlaceholder(path: string): boolean {
   return useCounts.has(path) && attempt(() => isBlank(path))
+}
+
+/** A placeholder file that someone has saved settings in, and that git must see again. */
+export function isFilled(path: string): boolean {
+  return useCounts.has(path) && attempt(() => lstatSync(path).isFile() && !isBlank(path))
 }
 
 /**
@@ -55,19 +67,25 @@ export async function holdPlaceholders(roots: string[], paths: string[], context
 
 async function holdIn(root: string, entries: string[], guarded: Set<string>, context: Context): Promise<() => void> {
   const [home, settingsFile] = [homeOf(context.env), context.settingsFile].map(realPathOrSelf)
+  const dataDir = realPathOrSelf(context.dataDir)
+  // No host runs in a worktree, and there a formatter or a packager must find no file that the child cannot mend.
+  const mayHaveHost = worktreeAround(root, dataDir) === undefined
   const isFile = (path: string): boolean =>
-    blankOf(path) !== undefined || path === settingsFile || (dirname(path) === home && HOME_FILE.test(path))
+    basename(path) === '.gitmodules' ||
+    (mayHaveHost && HOST_FILE.test(basename(path))) ||
+    path === settingsFile ||
+    (dirname(path) === home && HOME_FILE.test(path))
   const files = entries.filter((path) => guarded.has(path) && isFile(path))
   const repository = repositoryAround(root)
   const cancelCleanup = removeIfKilled(
-    entries.toReversed().map((path) => ({ path, content: blankOf(path) ?? '' })),
+    entries.toReversed().map((path) => ({ path, content: blankOf(path)?.trimEnd() ?? '' })),
     repository && { file: repository.excludeFile, sed: REMOVE_BLOCKS },
   )
   // Git shows no empty folder, and excluding one would hide what the user puts there. But `git clean` and `git stash -u`
-  // fail on a mounted folder, and in a worktree those are the child's to use.
-  const isWorktree = worktreeAround(root, realPathOrSelf(context.dataDir)) !== undefined
+  // fail on a mounted folder, and in a clone those are the child's to use.
+  const isClone = cloneAround(root, dataDir) !== undefined
   const include =
-    repository && excludeFromGit(repository, isWorktree ? entries.filter((path) => guarded.has(path)) : files)
+    repository && excludeFromGit(repository, isClone ? entries.filter((path) => guarded.has(path)) : files)
   // A file that git would show could be committed, so a folder stands there instead.
   const shown = repository ? await shownByGit(repository, files, context.env) : []
 

@@ -32,6 +32,9 @@ export interface ShellCommand {
   onStart?: (audit?: Audit) => void
 }
 
+/** Writable roots that are not searched for protected names, as node_modules is not: packages have such names. */
+const PACKAGE_CACHE = /\/(\.cache|Caches|\.cargo|\.npm|\.gradle|\.m2|\.bun|\.yarn|\.?pnpm(-store)?|go\/pkg)(\/|$)/
+
 export class ChildSandbox {
   private network?: Promise<Network>
   /** The last scan of each root, which spares the next one the folders that have not changed. */
@@ -59,11 +62,20 @@ export class ChildSandbox {
       if (programs.linux) release = await holdPlaceholders(rules.roots, rules.readOnly, context)
       const { proxy } = network
       const audit = new Audit({ workspace, call, rules, proxy, before, writes: observer?.writes, sinceMs, tell })
-      const line = await confine(command.script, { cwd, programs, rules, network, folder, writesSocket })
+      const opensLoopback = context.settings.allowedDomains.includes('localhost')
+      const line = await confine(command.script, { cwd, programs, rules, network, opensLoopback, folder, writesSocket })
       command.onStart?.(audit)
       const exitStatus = await runCommandLine(line, runOptions)
       await observer?.finish()
       await audit.report(exitStatus)
+      if (
+        !programs.linux &&
+        !opensLoopback &&
+        /listen EPERM|bind.*not permitted|Errno 1\]/i.test(runOptions.output.text(2000))
+      )
+        tell(
+          `On macOS a command may listen on a port only if allowedDomains in ${context.settingsFile} has "localhost".`,
+        )
       this.scans = audit.latest
       return exitStatus
     } finally {
@@ -96,8 +108,9 @@ export class ChildSandbox {
   ): Promise<{ rules: PathRules; before: Map<string, DirectoryScan> }> {
     const { unreadable: hidden, exempt, gitDirectory } = policy
     const roots = (policy.writeRoots ?? []).filter((root) => existsSync(root))
+    const isPackageCache = (root: string): boolean => PACKAGE_CACHE.test(root) && !isWithin(root, this.workspace.cwd)
     const before = new Map<string, DirectoryScan>()
-    for (const root of roots.filter((each) => each !== gitDirectory))
+    for (const root of roots.filter((each) => each !== gitDirectory && !isPackageCache(each)))
       before.set(root, await scanDirectory(root, hidden, signal, this.scans.get(root)))
     const isWritable = (path: string): boolean => roots.some((root) => isWithin(root, path))
     const nested = [...before.values()]
