@@ -11,7 +11,7 @@ export const common = {
 
 /** These replace modules or install hooks on import. The rest share their imports, which is a fifth of the run. */
 const MOCKING = ['test/{durability,long-work,models}/**/*.test.ts']
-const ELSEWHERE = ['**/node_modules/**', 'test/real/**', 'test/package/**']
+const ELSEWHERE = ['**/node_modules/**', 'test/git/**', 'test/real/**', 'test/package/**']
 
 export default defineConfig({
   test: {

@@ -3,7 +3,7 @@
 
 import { mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { shellQuote } from './in-process/shell/run.ts'
+import { shellQuote } from '../runtime/util/text.ts'
 
 export interface StartupOptions {
   /** A new folder for the files. */

@@ -6,7 +6,7 @@ import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { repository, runs, writes } from '../rules/repository.ts'
+import { repository, runs, writes } from '../git/repository.ts'
 import { plays } from '../rules/stage.ts'
 
 const script = plays({

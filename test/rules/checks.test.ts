@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { writes } from './repository.ts'
+import { writes } from '../git/repository.ts'
 import { plays, refusal, stage } from './stage.ts'
 
 const CHECK = 'grep -q good a.txt || { echo "a.txt is bad"; exit 1; }'

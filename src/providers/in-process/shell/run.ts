@@ -30,10 +30,6 @@ export type ExitStatus = number | 'timeout' | 'aborted'
 // the SIGTERM that ends the process tree, and so still passes on the last output of the others.
 const REDIRECT_OUTPUT = `trap '' TERM; exec </dev/null > >(command -p cat) 2>&1; trap - TERM`
 
-export function shellQuote(word: string): string {
-  return `'${word.replaceAll("'", `'\\''`)}'`
-}
-
 /** Returns when nothing that it started is still running. */
 export async function runCommandLine(line: CommandLine, options: RunOptions): Promise<ExitStatus> {
   const { bash, cwd, env, seconds, output, signal } = options

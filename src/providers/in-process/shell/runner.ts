@@ -3,12 +3,13 @@
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { shellQuote } from '../../../runtime/util/text.ts'
 import { environmentOf, preludeOf } from '../../command-environment.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { makeTempFolder, type TempFolder } from './cleanup.ts'
 import type { OutputBuffer } from './output.ts'
 import type { ShellPrograms } from './programs.ts'
-import { type ExitStatus, runCommandLine, shellQuote } from './run.ts'
+import { type ExitStatus, runCommandLine } from './run.ts'
 import type { ChildSandbox, ShellCommand } from './sandboxed.ts'
 
 export interface Command extends Pick<ShellCommand, 'tell' | 'onStart'> {

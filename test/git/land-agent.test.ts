@@ -5,7 +5,7 @@ import { renderNotice, type Settlement } from '../../src/runtime/contract/notice
 import { sandboxTest } from '../shell/child.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository, writing } from '../support/repository.ts'
-import { createStage, expectWithin, pending, reporting } from './stage.ts'
+import { createStage, expectWithin, pending, reporting } from '../server/stage.ts'
 
 async function inRepository(options: Parameters<typeof createStage>[0] = {}) {
   const staged = await createStage({ script: writing, ...options })

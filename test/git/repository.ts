@@ -5,7 +5,7 @@ import { onTestFinished } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { VERSION } from '../../src/runtime/util/version.ts'
-import { calling, stage } from './stage.ts'
+import { calling, stage } from '../rules/stage.ts'
 
 const IDENTITY = ['-c', 'user.name=Test', '-c', 'user.email=test@localhost', '-c', 'protocol.file.allow=always']
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gitIn } from '../../src/runtime/git/git.ts'
 import { repository, writes } from './repository.ts'
-import { calling, plays, refusal } from './stage.ts'
+import { calling, plays, refusal } from '../rules/stage.ts'
 
 test("ten children edit one file in ten worktrees, giving ten branches and leaving the parent's tree alone", async () => {
   const s = await repository(

@@ -11,7 +11,7 @@ import {
 import { basename, dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { repository, writes } from './repository.ts'
-import { calling, plays, refusal } from './stage.ts'
+import { calling, plays, refusal } from '../rules/stage.ts'
 
 type Repository = Awaited<ReturnType<typeof repository>>
 

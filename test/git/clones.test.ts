@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gitDirectoryOf } from '../../src/runtime/git/layout.ts'
 import { repository, runs, writes } from './repository.ts'
-import { calling, plays, refusal } from './stage.ts'
+import { calling, plays, refusal } from '../rules/stage.ts'
 
 type Repository = Awaited<ReturnType<typeof repository>>
 
