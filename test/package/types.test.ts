@@ -44,7 +44,16 @@ test('a conversation entry that the model would not be shown fails the type chec
 })
 
 test('an argument that its tool does not use fails the type checker', async () => {
-  const tools = ['interrupt-agent', 'list-agents', 'read-agent', 'report', 'send-message', 'subagent', 'wait-agent']
+  const tools = [
+    'interrupt-agent',
+    'land-agent',
+    'list-agents',
+    'read-agent',
+    'report',
+    'send-message',
+    'subagent',
+    'wait-agent',
+  ]
   const files = tools.map((name) => `tools/${name}.ts`)
 
   expect(
@@ -57,7 +66,7 @@ test('an argument that its tool does not use fails the type checker', async () =
 })
 
 test('an argument that its call does not use fails the type checker', async () => {
-  const request = /^(export const startOptions =|  \w+:) z\.object\(\{/gm
+  const request = /^(export const (start|land)Options =|  \w+:) z\.object\(\{/gm
 
   const rejected = await rejectedAfter(['runtime/contract/api.ts'], request, 'novel: z.string().optional(),')
 
