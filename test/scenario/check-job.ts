@@ -62,7 +62,6 @@ export async function checkJob(
     third: { check: passed(2) },
   })
   expect(settlements.first.denied).toBeUndefined()
-  expect(settlements.first.denied).toBeUndefined()
   const landed = { landed: true, commit: expect.any(String), check: { command: job.check, passed: true } }
   expect(landings, JSON.stringify(landings)).toMatchObject({
     first: landed,
