@@ -6,7 +6,8 @@ import type { SettingsInput } from './runtime/contract/settings.ts'
 import { libraryOf, type PluginRuntime } from './runtime/library.ts'
 import { VERSION } from './runtime/util/version.ts'
 
-export type { LandOptions, Row, Service, Status } from './runtime/contract/api.ts'
+export type { LandOptions, Row, SendOptions, Service, Status } from './runtime/contract/api.ts'
+export type { Attachment } from './runtime/contract/attachment.ts'
 export { type ErrorCode, Refusal } from './runtime/contract/errors.ts'
 export type { ChangedFile, Descriptor, Entry, Fact, Part } from './runtime/contract/events.ts'
 export type { AgentId, MessageId, NoticeId } from './runtime/contract/ids.ts'
@@ -21,7 +22,7 @@ export type {
   Usage,
 } from './runtime/contract/notice.ts'
 export type * from './runtime/contract/provider.ts'
-export type { Context, Sandbox, Settings, SettingsInput } from './runtime/contract/settings.ts'
+export type { Context, Effort, Sandbox, Settings, SettingsInput } from './runtime/contract/settings.ts'
 export type { LifecycleEvents } from './runtime/extensions/lifecycle.ts'
 export type { CallOptions, PluginRuntime, Run, Start } from './runtime/library.ts'
 export type { Plugin } from './runtime/plugins.ts'

@@ -61,6 +61,8 @@ function describe(event: Logged): Description[] {
       return event.isError ? [['red', 'tool error', event.text]] : []
     case 'reported':
       return [['yellow', 'reports', event.notice.output]]
+    case 'nudge':
+      return [['yellow', 'is nudged', event.text]]
     case 'compacted':
       return [['dim', 'compacts', 'its history']]
     case 'interrupted':

@@ -4,6 +4,7 @@ import type { Sandboxes } from '../runtime/contract/sandbox.ts'
 import { findPrograms } from './in-process/shell/programs.ts'
 import { runOnce } from './in-process/shell/run-once.ts'
 import { policyOf } from './policy.ts'
+import { readAttachment } from './read-attachment.ts'
 
 export const sandboxes: Sandboxes = {
   whyNoCommands(scope) {
@@ -11,5 +12,6 @@ export const sandboxes: Sandboxes = {
     return 'problem' in programs ? programs.problem : undefined
   },
   run: runOnce,
+  read: readAttachment,
   firstUnwritable: (scope, paths) => policyOf(scope).firstUnwritable(paths),
 }

@@ -9,8 +9,10 @@ import {
   type Request,
   type Row,
   requests,
+  type SendOptions,
   type Service,
   type StartOptions,
+  sendOptions,
   serviceOf,
   startOptions,
 } from './contract/api.ts'
@@ -49,11 +51,7 @@ export interface PluginRuntime {
   start(request: Start): Promise<Run>
   /** Resolves when the first message is on disk. Its signal counts only until then. */
   startContinuable(request: Start): Promise<{ id: AgentId; messageId: MessageId }>
-  followup(
-    id: string,
-    message: string,
-    options?: CallOptions & { interrupt?: boolean },
-  ): Promise<{ messageId: MessageId }>
+  followup(id: string, message: string, options?: CallOptions & SendOptions): Promise<{ messageId: MessageId }>
   interrupt(id: string, options?: Pick<CallOptions, 'parent'> & { tree?: boolean }): Promise<void>
   /** Lands or discards a settled child's branch. Resolves however that ends. Its signal ends only the wait. */
   land(id: string, options?: LandOptions & CallOptions): Promise<LandingOutcome>
@@ -205,8 +203,9 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
       const { agentId, messageId } = await begin(request, 'continuable')
       return { id: agentId, messageId }
     },
-    async followup(agentId, message, { parent, signal, interrupt } = {}) {
-      const { messageId } = await serviceAs(parent).send({ agentId, message, interrupt, callId: randomUUID() }, signal)
+    async followup(agentId, message, { parent, signal, ...options } = {}) {
+      const request = { ...parseArguments(sendOptions, options), agentId, message, callId: randomUUID() }
+      const { messageId } = await serviceAs(parent).send(request, signal)
       return { messageId }
     },
     async interrupt(agentId, { parent, tree } = {}) {

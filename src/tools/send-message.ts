@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { effort as efforts } from '../runtime/contract/settings.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
 import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
@@ -10,6 +11,9 @@ const advertised = z.object({
   message: z.string().describe('At most 4 MB.'),
   wait: z.boolean().optional().describe('Wait for the answer, as subagent does.'),
   interrupt: z.boolean().optional().describe('Stop its current turn first, to redirect it.'),
+  files: z.array(z.string()).optional().describe('Paths to attach, as for subagent.'),
+  model: z.string().optional().describe('Change its model from this message on.'),
+  effort: efforts.optional().describe('Change how hard it reasons.'),
 })
 
 export const sendMessage = defineTool({
@@ -21,13 +25,14 @@ export const sendMessage = defineTool({
   input: advertised.extend({ agent_id: z.string().optional(), subagent_id: z.string().optional() }),
   output: receiptOutput,
   readOnly: false,
-  async run({ agent_id, subagent_id, message, wait, interrupt, ...rest }, call) {
+  async run({ agent_id, subagent_id, message, wait, interrupt, files, model, effort, ...rest }, call) {
     allHandled(rest)
     const agentId = agent_id || subagent_id
     if (agentId === undefined || (subagent_id ?? agentId) !== agentId) {
       throw new Refusal('INVALID_ARGUMENT', 'Name exactly one agent, in agent_id. list_agents shows the ids.')
     }
-    const receipt = await call.service.send({ agentId, message, interrupt, callId: randomUUID() }, call.signal)
+    const request = { agentId, message, interrupt, files, model, effort, callId: randomUUID() }
+    const receipt = await call.service.send(request, call.signal)
     return wait ? awaitOutcome(receipt, call) : receiptOnly(receipt)
   },
 })

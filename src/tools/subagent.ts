@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import type { Request } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
-import { mode as modes, sandbox as sandboxes } from '../runtime/contract/settings.ts'
+import { effort as efforts, mode as modes, sandbox as sandboxes } from '../runtime/contract/settings.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { type CallContext, type DraftResult, defineTool, type ToolDefinition } from './definition.ts'
 import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
@@ -21,6 +21,8 @@ const input = z.object({
     .string()
     .optional()
     .describe('"endpoint/model id", or the provider\'s own model name. Usually leave it out.'),
+  effort: efforts.optional().describe('How hard its model reasons.'),
+  files: z.array(z.string()).optional().describe('Paths of images, PDFs or text files to attach, up to 20 MB.'),
   persona: z.string().optional().describe('Extra system instructions for this agent alone.'),
   tools: z
     .array(z.string())
@@ -63,6 +65,8 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
     agent,
     provider,
     model,
+    effort,
+    files,
     persona,
     tools,
     deny_tools,
@@ -84,6 +88,8 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
     agent,
     provider,
     model,
+    effort,
+    files,
     persona,
     tools,
     denyTools: deny_tools,

@@ -79,7 +79,10 @@ function contentOf(event: Logged): Content[] {
     case 'seed':
       return [{ kind: 'remark', text: `Forked from ${event.from}, with ${event.entries.length} entries of history.` }]
     case 'message':
-      return [{ kind: 'message', id: event.id, text: event.text }]
+      return [
+        { kind: 'message', id: event.id, text: event.text },
+        ...(event.files ?? []).map(({ path }): Content => ({ kind: 'remark', text: `Attached: ${path}` })),
+      ]
     case 'turn-started':
       return [{ kind: 'started', messageId: event.messageId }]
     case 'assistant':
@@ -88,6 +91,8 @@ function contentOf(event: Logged): Content[] {
       return [{ kind: 'result', id: event.id, name: event.name, text: event.text, isError: event.isError }]
     case 'compacted':
       return [{ kind: 'remark', text: 'From here on the model has a summary in place of the earlier conversation.' }]
+    case 'nudge':
+      return [{ kind: 'remark', text: `The model was told: ${event.text}` }]
     case 'denied':
       return [{ kind: 'denied', text: event.what }]
     case 'structured':

@@ -43,10 +43,10 @@ export async function runCalls(
 
   const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {
     const result = tool ? await runCall(call, tool, turn) : refuse(call, toolbox, turn)
-    const { text, isError, notices } = result
+    const { text, isError, files, notices } = result
     let logged = false
     try {
-      log({ type: 'tool-result', id: call.id, name: call.name, text, isError, notices })
+      log({ type: 'tool-result', id: call.id, name: call.name, text, isError, files, notices })
       logged = true
     } finally {
       result.sent?.(logged)

@@ -83,7 +83,7 @@ export class Conversation {
     }
     this.#closeCalls()
     if (entry.type === 'assistant') this.#addAssistant(entry)
-    else this.#addInput(entry.type === 'input' ? entry.text : entry.summary)
+    else this.#addInput(entry.type === 'compacted' ? entry.summary : entry.text)
   }
 
   #addInput(text: string): void {

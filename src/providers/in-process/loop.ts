@@ -2,24 +2,22 @@ import type { Fact } from '../../runtime/contract/events.ts'
 import type { Launch, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
-import { ContextWindow } from './compaction/window.ts'
-import { Conversation } from './conversation.ts'
 import type { ServerPool } from './mcp/pool.ts'
 import { ChildServers } from './mcp/tools.ts'
 import type { Model } from './models/apis.ts'
+import { contextTokensOf } from './models/context-size.ts'
 import { projectInstructions } from './project-instructions.ts'
 import { openShell, SHELL } from './shell/shell.ts'
-import { runSteps } from './steps.ts'
+import { openSteps } from './steps.ts'
 import { structuredOutput } from './structured-output.ts'
 import { systemPrompt } from './system-prompt.ts'
 import { workspaceTools } from './workspace/tools.ts'
 
-export async function openLoop(launch: Launch, model: Model, pool: ServerPool): Promise<Worker> {
+export async function openLoop(launch: Launch, model: Model, pool: ServerPool, signal: AbortSignal): Promise<Worker> {
   const { descriptor, sandbox, context } = launch
   const filter = descriptor.toolFilter
-  const project = await projectInstructions(descriptor.cwd, context, model.endpoint.contextTokens)
-  const window = new ContextWindow(model.endpoint)
-  let conversation: Conversation | undefined
+  const project = await projectInstructions(descriptor.cwd, context, await contextTokensOf(model, signal))
+  const runSteps = openSteps(launch, model)
   let current: Turn | undefined
   /** What background commands report between two turns. */
   const waiting: Fact[] = []
@@ -33,10 +31,6 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
     async run(turn) {
       current = turn
       for (const fact of waiting.splice(0)) turn.record(fact)
-      // On the first turn the history already includes this input, so it is not added again.
-      if (!conversation) conversation = new Conversation(model.name, launch.history())
-      else if (turn.input !== undefined)
-        conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars })
       for (const text of project.notes.splice(0)) turn.record({ type: 'note', text })
       const output = turn.output ? [structuredOutput(turn.output)] : []
       const { tools: served, withheld } = await servers.list(turn)
@@ -44,7 +38,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool): 
       const toolbox = (): Toolbox => ({ tools: [...launch.tools(), ...ordered, ...output], ordered, withheld, filter })
       const system = systemPrompt(launch, project.text, turn)
       try {
-        return await runSteps(turn, { model, conversation, window, system, toolbox, children: () => launch.children() })
+        return await runSteps(turn, { system, toolbox })
       } finally {
         await shell.review()
         current = undefined

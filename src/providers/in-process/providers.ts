@@ -6,6 +6,7 @@ import { openLoop } from './loop.ts'
 import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { loadModel, type Model } from './models/apis.ts'
+import { whyNoFile } from './models/attachments.ts'
 import { chooseModel, knowsModel } from './models/choice.ts'
 import { SHELL } from './shell/shell.ts'
 import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
@@ -27,7 +28,8 @@ function modelLoop(pool: ServerPool): Driver {
       chooseModel(context, { stored: descriptor.model })
       serversOf(context)
     },
-    open: async (launch) => openLoop(launch, await modelFor(launch), pool),
+    whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),
+    open: async (launch, signal) => openLoop(launch, await modelFor(launch), pool, signal),
     close: () => pool.close(),
   }
 }

@@ -1,10 +1,10 @@
 import { type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
-import type { Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
+import type { Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { runCalls, type Toolbox } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { compact } from './compaction/compact.ts'
-import type { ContextWindow } from './compaction/window.ts'
-import { type Conversation, outcomeUnknown, type Step } from './conversation.ts'
+import { ContextWindow } from './compaction/window.ts'
+import { Conversation, outcomeUnknown, type Step } from './conversation.ts'
 import type { Model } from './models/apis.ts'
 import { ask } from './models/ask.ts'
 import { HOW_TO_CONTINUE } from './models/failure.ts'
@@ -12,17 +12,34 @@ import { gaveOutput } from './structured-output.ts'
 
 const TOOL_FRAMING_TOKENS = 15
 
-interface Loop {
+/** What a turn's requests hold besides the conversation. */
+export interface Offer {
+  system: string
+  toolbox: () => Toolbox
+}
+
+/** Returns what runs one child's turns. It keeps the conversation between them. */
+export function openSteps(launch: Launch, model: Model): (turn: Turn, offer: Offer) => Promise<Outcome> {
+  const window = new ContextWindow(model)
+  let conversation: Conversation | undefined
+  return (turn, offer) => {
+    // On the first turn the history already includes this input, so it is not added again.
+    if (!conversation) conversation = new Conversation(model.name, launch.history())
+    else if (turn.input !== undefined)
+      conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars, files: turn.files })
+    return runSteps(turn, { ...offer, model, conversation, window, children: () => launch.children() })
+  }
+}
+
+interface Loop extends Offer {
   model: Model
   conversation: Conversation
   window: ContextWindow
-  system: string
-  toolbox: () => Toolbox
   children: () => string[]
 }
 
 /** Asks the model and runs its calls until it has answered. */
-export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
+async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   const { model, conversation, window, system, children } = loop
   const log = (entry: EventOf<'assistant' | 'tool-result' | 'compacted'>): void => {
     turn.record(entry)
@@ -43,6 +60,7 @@ export async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     const toolbox = loop.toolbox()
     const { tools } = toolbox
     const fixedTokens = tools.reduce((sum, tool) => sum + tokensOfTool(tool), tokensOf(system))
+    await window.refresh(turn.signal)
     if (window.isFull(fixedTokens + conversation.tokens)) {
       const compacted = await compact(turn, { model, conversation, window, fixedTokens, children })
       if ('stopReason' in compacted) return compacted

@@ -1,4 +1,6 @@
 import type { Replies, Request } from '../contract/api.ts'
+import type { Attachment } from '../contract/attachment.ts'
+import type { Entry, Logged } from '../contract/events.ts'
 import { isAgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -9,6 +11,14 @@ import { allHandled } from '../util/exhaustive.ts'
 
 /** A reply must fit in a frame of the socket, however long the log. */
 const REPLY_BYTES = 4 * 1024 * 1024
+
+/** Whoever watches needs only the names of attachments, and their bytes might not fit in a frame. */
+function withoutBytes<Item extends Logged | Entry>(item: Item): Item {
+  const each: Logged | Entry = item
+  if (each.type === 'seed') return { ...item, entries: each.entries.map(withoutBytes) }
+  if (each.type === 'changed' || !('files' in each)) return item
+  return { ...item, files: each.files?.map((file): Attachment => ({ ...file, data: '' })) }
+}
 
 /** `live` also holds while part of the log is left, so that whoever follows an agent to its end misses nothing. */
 export function events(
@@ -22,5 +32,5 @@ export function events(
   const isRootWatching = !caller.activation && isAgentId(agentId) && agents.store.has({ workspaceKey, id: agentId })
   const id = isRootWatching ? agentId : ownDescendant(agents, caller, agentId).id
   const { more, ...read } = tail(agents.store.pathOf({ workspaceKey, id }), offset, REPLY_BYTES)
-  return { ...read, live: more || live.has(id) }
+  return { ...read, events: read.events.map(withoutBytes), live: more || live.has(id) }
 }

@@ -19,12 +19,14 @@ function* walk(catalog: Catalog, parent: AgentId | undefined, deep: boolean): Ge
 function rowOf(live: LiveAgents, catalog: Catalog, stored: CatalogRow, deep: boolean): Row {
   if ('damage' in stored) return { agent_id: stored.id, diagnostic: stored.damage }
   const status = live.statusOf(stored.id, stored.mode)
+  const waitingFor = live.get(stored.id)?.waitingFor
   return {
     agent_id: stored.id,
     label: stored.label,
     status,
     provider: stored.provider,
     has_children: catalog.childrenOf(stored.id).length > 0,
+    ...(waitingFor && { waiting_for: waitingFor }),
     ...(!live.has(stored.id) && stored.stopReason && { stop_reason: stored.stopReason }),
     ...(deep && { ...(stored.parent && { parent_id: stored.parent }), depth: stored.depth }),
   }

@@ -1,13 +1,18 @@
 import type { Receipt, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
+import type { Descriptor } from '../contract/events.ts'
 import { checkText, MAX_INBOX } from '../contract/input-limits.ts'
+import type { Driver } from '../contract/provider.ts'
+import type { Context } from '../contract/settings.ts'
 import { admit, ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { checkStillAllowed } from '../engine/rights.ts'
+import { switchedBy } from '../session/session.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { allHandled } from '../util/exhaustive.ts'
+import { attach } from './attach.ts'
 import { interruptedBy } from './interrupt.ts'
 import { acknowledge, messageFrom } from './message.ts'
 
@@ -18,21 +23,51 @@ function continuableChild(agents: Agents, caller: Caller, id: string): Agent {
   throw new Refusal('NOT_RESUMABLE', `${agent.id} was one-shot. Start a new agent, or pass it as fork_from.`)
 }
 
+/** Checks the model and effort that a follow-up asks for, and returns them as they are logged. */
+async function grantSwitch(
+  driver: Driver,
+  current: Descriptor,
+  { model, effort }: Pick<Descriptor, 'model' | 'effort'>,
+  context: Context,
+): Promise<Pick<Descriptor, 'model' | 'effort'>> {
+  if (model === undefined && effort === undefined) return {}
+  if (!driver.switchModel) {
+    throw new Refusal(
+      'UNSUPPORTED_CAPABILITY',
+      `The provider "${current.provider}" cannot change an agent's model or effort. Leave both out, or start a new agent.`,
+    )
+  }
+  const fullName = await driver.switchModel(switchedBy(current, { model, effort }), context)
+  if (model === undefined) return { effort }
+  if (current.isModelFixed && fullName !== current.model)
+    throw new Refusal('INVALID_ARGUMENT', 'Its named agent fixes its model. Leave out model, or start another agent.')
+  return { model: fullName ?? model, effort }
+}
+
 export async function send(
-  { agents, live, registry, closing }: Core<'agents' | 'live' | 'registry' | 'closing'>,
+  { agents, live, registry, ports, closing }: Core<'agents' | 'live' | 'registry' | 'ports' | 'closing'>,
   caller: Caller,
-  { callId, agentId, message: text, interrupt, ...rest }: Request<'send'>,
+  { callId, agentId, message: text, interrupt, model, effort, files, ...rest }: Request<'send'>,
   signal?: AbortSignal,
 ): Promise<Receipt> {
   allHandled(rest)
   checkText('message', text)
-  const { descriptor } = continuableChild(agents, caller, agentId).session
-  checkStillAllowed(caller.context, descriptor.cwd)
-  await registry.driver(descriptor.driver, caller.context).verify?.(descriptor, caller.context)
+  const { context } = caller
+  const bare = messageFrom(caller, callId, text)
+  const before = continuableChild(agents, caller, agentId)
+  // A retry must not be refused because its files have gone since.
+  if (before.session.known.has(bare.id)) return acknowledge(live, before, bare.id)
+  checkStillAllowed(context, before.session.descriptor.cwd)
+  const driver = registry.driver(before.session.descriptor.driver, context)
+  const current = before.session.inbox.reduce(switchedBy, before.session.descriptor)
+  const switched = await grantSwitch(driver, current, { model, effort }, context)
+  const descriptor = switchedBy(current, switched)
+  await driver.verify?.(descriptor, context)
+  const content = await attach(ports.sandboxes, caller, { text, paths: files, driver, descriptor })
 
   // Looked up again: an agent that is not open may have changed during the await.
   const agent = continuableChild(agents, caller, agentId)
-  const message = messageFrom(caller, callId, text)
+  const message = { ...bare, ...content, ...switched }
   if (agent.session.known.has(message.id)) return acknowledge(live, agent, message.id)
   admit(caller, closing, signal)
   // A parked inbox must accept a message even when full, since only a message restarts it.
@@ -47,7 +82,7 @@ export async function send(
   else activation = live.activate(caller, { id: agent.id, descriptor }, () => agents.reopen(agent, message))
   if (!caller.activation) {
     activation.tree.resetBudget()
-    activation.resume(caller.context)
+    activation.resume(context)
   }
   return acknowledge(live, agent, message.id)
 }

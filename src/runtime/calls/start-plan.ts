@@ -6,7 +6,7 @@ import { DESCRIPTOR_VERSION, type Descriptor, type EventOf, type JsonObject, typ
 import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
 import type { Capabilities, Delegation, Prepared, Provider } from '../contract/provider.ts'
-import type { AgentDefinition, Context, Mode, Sandbox } from '../contract/settings.ts'
+import type { AgentDefinition, Context, Effort, Mode, Sandbox } from '../contract/settings.ts'
 import { ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
@@ -26,6 +26,7 @@ import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
+import { attach, type Content } from './attach.ts'
 import { baseFor, folderOf } from './start-base.ts'
 
 const LABEL_CHARS = 80
@@ -43,6 +44,7 @@ interface StartPlan {
   rights: Rights
   seed?: EventOf<'seed'>
   outputSchema?: JsonObject
+  content: Content
 }
 
 /** The call's options with what its named agent fixes. */
@@ -136,6 +138,17 @@ function chooseModel(
   }
 }
 
+/** A call's effort is refused where it cannot be used. A named agent's is only a wish, as it may run on any provider. */
+function chooseEffort(
+  provider: Provider,
+  asked: Effort | undefined,
+  preferred: Effort | undefined,
+): { effort?: Effort; notes: string[] } {
+  if (asked !== undefined || preferred === undefined || provider.capabilities.effort)
+    return { effort: asked ?? preferred, notes: [] }
+  return { notes: [`Its named agent asks for the effort "${preferred}", which "${provider.name}" cannot set.`] }
+}
+
 /** What a plugin prepares goes into the log, where a wrong shape would make the session unreadable. */
 function checkPrepared(provider: Provider, given: Prepared): Prepared {
   const { data, error } = preparedShape.safeParse(given)
@@ -176,6 +189,8 @@ export async function planStart(
     mode,
     provider: providerName,
     model: askedModel,
+    effort: askedEffort,
+    files,
     persona,
     tools,
     denyTools,
@@ -202,12 +217,14 @@ export async function planStart(
   }
   const toolFilter = grantTools(caller, named, { tools, denyTools })
   const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
+  const { effort: chosenEffort, notes: effortNotes } = chooseEffort(provider, askedEffort, named?.effort)
   checkCapabilities(provider, [
     ['outputSchema', 'output_schema', outputSchema],
     ['depthLimit', 'a numeric maxDepth', askedDepth ?? namedCap],
     ['toolFilter', 'tools or deny_tools, whether asked for or inherited', toolFilter],
     ['persona', 'persona', persona],
     ['model', 'model', model],
+    ['effort', 'effort', chosenEffort],
   ])
 
   const source = forkSource(core.agents, caller, provider, forkFrom)
@@ -217,32 +234,59 @@ export async function planStart(
   const entries = source ? finishedHistoryOf(source.events()) : []
   const origin = (source ?? parent)?.session.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
+  const effort = chosenEffort ?? (model === undefined ? source?.session.descriptor.effort : undefined)
   const parentSandbox = parent && sandboxOf(caller)
-  const delegation = { context, cwd, sandbox, parentSandbox, model, inheritedModel, persona, toolFilter, signal }
+  const delegation = {
+    context,
+    cwd,
+    sandbox,
+    parentSandbox,
+    model,
+    inheritedModel,
+    effort,
+    persona,
+    toolFilter,
+    signal,
+  }
   const prepared = await prepare(provider, delegation, mode)
   const isolated = worktree ? await planWorktree(id, { from: cwd, base: start }, context) : undefined
-  const notes = [parent ? [] : context.notes, named?.notes, modelNotes, prepared.notes, isolated?.notes].flatMap(
-    (some) => some ?? [],
-  )
+  const notes = [
+    parent ? [] : context.notes,
+    named?.notes,
+    modelNotes,
+    effortNotes,
+    prepared.notes,
+    isolated?.notes,
+  ].flatMap((some) => some ?? [])
+
+  const descriptor: Descriptor = {
+    type: 'descriptor',
+    version: DESCRIPTOR_VERSION,
+    mode: prepared.mode,
+    label: ellipsize(oneLine(head(label?.trim() || prompt.trim(), 1000)), LABEL_CHARS),
+    provider: provider.name,
+    driver: provider.driver.name,
+    model: prepared.model,
+    ...(named?.model !== undefined && { isModelFixed: true }),
+    effort,
+    persona,
+    toolFilter,
+    cwd: isolated?.cwd ?? cwd,
+    worktree: isolated?.worktree,
+    check,
+    data: prepared.data,
+    ...(notes.length > 0 && { notes }),
+  }
 
   return {
     depth,
-    descriptor: {
-      type: 'descriptor',
-      version: DESCRIPTOR_VERSION,
-      mode: prepared.mode,
-      label: ellipsize(oneLine(head(label?.trim() || prompt.trim(), 1000)), LABEL_CHARS),
-      provider: provider.name,
-      driver: provider.driver.name,
-      model: prepared.model,
-      persona,
-      toolFilter,
-      cwd: isolated?.cwd ?? cwd,
-      worktree: isolated?.worktree,
-      check,
-      data: prepared.data,
-      ...(notes.length > 0 && { notes }),
-    },
+    descriptor,
+    content: await attach(core.ports.sandboxes, caller, {
+      text: prompt,
+      paths: files,
+      driver: provider.driver,
+      descriptor,
+    }),
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
     ...(source && entries.length > 0 && { seed: { type: 'seed', from: source.id, entries } }),
     outputSchema,

@@ -1,5 +1,5 @@
 import type { Receipt, Request } from '../contract/api.ts'
-import { type Event, formatOf } from '../contract/events.ts'
+import { type Event, FORMAT, formatOf } from '../contract/events.ts'
 import { agentIdFor } from '../contract/ids.ts'
 import { admit, ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -37,7 +37,7 @@ export async function start(
   const acknowledgeRetry = (): Promise<Receipt> => acknowledge(live, ownChild(agents, caller, id), message.id)
   if (agents.store.has(key)) return acknowledgeRetry()
   admit(caller, closing, signal)
-  const { depth, descriptor, rights, seed, outputSchema } = await withAnySignal([signal, closing], (either) =>
+  const { depth, descriptor, rights, seed, outputSchema, content } = await withAnySignal([signal, closing], (either) =>
     planStart(core, caller, { id, options, signal: either }),
   ).catch((error) => {
     // The caller must hear the cause, not how a provider took the abort.
@@ -49,13 +49,9 @@ export async function start(
   parent?.tree.checkRoom(context)
 
   const ancestors = parent ? [...parent.agent.session.header.ancestors, parent.agent.id] : []
-  const events: Event[] = [
-    { type: 'header', format: formatOf(descriptor), id, workspace: context.workspace, ancestors, depth },
-    descriptor,
-    rights,
-    ...(seed ? [seed] : []),
-    { ...message, outputSchema },
-  ]
+  const opening: Event[] = [descriptor, rights, ...(seed ? [seed] : []), { ...message, ...content, outputSchema }]
+  const format = opening.every((each) => formatOf(each) === 1) ? 1 : FORMAT
+  const events: Event[] = [{ type: 'header', format, id, workspace: context.workspace, ancestors, depth }, ...opening]
   const { agent, tree } = live.activate(caller, { id, descriptor }, () => agents.create(key, events))
   tree.countAgent()
   return acknowledge(live, agent, message.id)

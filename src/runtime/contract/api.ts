@@ -2,7 +2,7 @@ import * as z from 'zod'
 import type { ChangedFile, Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
-import { type Context, type Mode, mode, sandbox } from './settings.ts'
+import { type Context, effort, type Mode, mode, sandbox } from './settings.ts'
 
 export type { ChangedFile }
 
@@ -17,6 +17,9 @@ export const startOptions = z.object({
   agent: z.string().optional(),
   provider: z.string().optional(),
   model: z.string().optional(),
+  effort: effort.optional(),
+  /** Paths of images, PDFs and text to attach to the prompt. */
+  files: z.array(z.string()).optional(),
   persona: z.string().optional(),
   tools: z.array(z.string()).optional(),
   denyTools: z.array(z.string()).optional(),
@@ -34,6 +37,11 @@ export const startOptions = z.object({
 })
 export type StartOptions = z.infer<typeof startOptions>
 
+export const sendOptions = startOptions
+  .pick({ model: true, effort: true, files: true })
+  .extend({ interrupt: z.boolean().optional() })
+export type SendOptions = z.infer<typeof sendOptions>
+
 export const landOptions = z.object({
   /** Default `merge`. */
   how: z.enum(['merge', 'squash', 'discard']).optional(),
@@ -45,7 +53,7 @@ export type LandOptions = z.infer<typeof landOptions>
 
 export const requests = {
   start: startOptions.extend({ callId }),
-  send: z.object({ callId, agentId: z.string(), message: z.string(), interrupt: z.boolean().optional() }),
+  send: sendOptions.extend({ callId, agentId: z.string(), message: z.string() }),
   /** Accepted like a message: the child is live until the landing ends, and its settlement has `landing`. */
   land: landOptions.extend({ callId, agentId: z.string() }),
   interrupt: z.object({ agentId: z.string(), tree: z.boolean().optional() }),
@@ -128,6 +136,7 @@ export type Row =
       status: Status
       provider: string
       has_children: boolean
+      waiting_for?: 'model'
       stop_reason?: StopReason
       parent_id?: string
       depth?: number

@@ -1,7 +1,8 @@
 import * as z from 'zod'
+import { attachment } from './attachment.ts'
 import { type AgentId, isAgentId, type MessageId } from './ids.ts'
 import { landing, report, settlement, stopReason, usage } from './notice.ts'
-import { mode, sandbox } from './settings.ts'
+import { effort, mode, sandbox } from './settings.ts'
 import { toolFilter } from './tool-filter.ts'
 
 /**
@@ -15,6 +16,7 @@ export const DESCRIPTOR_VERSION = 1
 export const agentId = z.custom<AgentId>((id) => typeof id === 'string' && isAgentId(id))
 const messageId = z.custom<MessageId>((id) => typeof id === 'string')
 const noticeId = z.string()
+const files = z.array(attachment).optional()
 const jsonObject = z.record(z.string(), z.unknown())
 export type JsonObject = z.infer<typeof jsonObject>
 
@@ -71,6 +73,9 @@ const descriptor = z.object({
   provider: z.string(),
   driver: z.string(),
   model: z.string().optional(),
+  /** Its named agent fixes the model, so no follow-up may change it. */
+  isModelFixed: z.boolean().optional(),
+  effort: effort.optional(),
   persona: z.string().optional(),
   toolFilter: toolFilter.optional(),
   /** A real path. */
@@ -115,6 +120,7 @@ const toolResult = z.object({
   name: z.string(),
   text: z.string(),
   isError: z.boolean().optional(),
+  files,
   /** The notices that it carried. Logging the result marks them read in the same line. */
   notices: z.array(noticeId).optional(),
 })
@@ -127,19 +133,23 @@ const compacted = z.object({
   notesAt: z.int().optional(),
 })
 
+/** The loop's own words to its model, in the middle of a turn. */
+const nudge = z.object({ type: z.literal('nudge'), text: z.string() })
+
 /** What a turn begins with: unread notices, then a message. Either may be missing. */
 const input = z.object({
   type: z.literal('input'),
   text: z.string(),
   /** How much of `text` the notices take. The rest is the message. Default 0. */
   prefaceChars: z.int().optional(),
+  files,
   /** It came with a fork's seed, so it was sent to another agent. */
   inherited: z.boolean().optional(),
 })
 export type Input = z.infer<typeof input>
 
 /** The conversation, as a model or a person reads it. */
-const entry = z.discriminatedUnion('type', [input, assistant, toolResult, compacted])
+const entry = z.discriminatedUnion('type', [input, assistant, toolResult, compacted, nudge])
 export type Entry = z.infer<typeof entry>
 
 /** What a driver may log during a turn. */
@@ -147,8 +157,15 @@ export const fact = z.discriminatedUnion('type', [
   assistant,
   toolResult,
   compacted,
-  /** One model request. `input_tokens` includes the cached ones. */
-  z.object({ type: z.literal('usage'), usage }),
+  nudge,
+  /** One model request. `input_tokens` includes the cached ones, and those that were written to the cache. */
+  z.object({
+    type: z.literal('usage'),
+    usage,
+    cacheWriteTokens: z.number().optional(),
+    /** Default: the one that the turn runs on. */
+    model: z.string().optional(),
+  }),
   /** Absolute paths. */
   z.object({ type: z.literal('changed'), files: z.array(z.string()) }),
   z.object({ type: z.literal('denied'), what: z.string() }),
@@ -170,6 +187,10 @@ export const event = z.discriminatedUnion('type', [
     text: z.string(),
     server: z.string().optional(),
     outputSchema: jsonObject.optional(),
+    files,
+    /** These hold from this message's turn on. */
+    model: z.string().optional(),
+    effort: effort.optional(),
   }),
   z.object({
     type: z.literal('turn-started'),
@@ -187,6 +208,8 @@ export const event = z.discriminatedUnion('type', [
     /** Absent when it is the turn's last assistant text. */
     output: z.string().optional(),
     diagnostic: z.string().optional(),
+    /** The model that ran, where that is not the one that was asked for. */
+    model: z.string().optional(),
   }),
   z.object({ type: z.literal('interrupted'), diagnostic: z.string() }),
   /** The runtime died during the open turn. */
@@ -243,11 +266,17 @@ export type EventOf<Type extends Event['type']> = Extract<Event, { type: Type }>
 /** An event as it stands in a log: `seq` counts from 0 without gaps, `at` is epoch milliseconds. */
 export type Logged = Event & { seq: number; at: number }
 
+function hasFiles(each: Event | Entry): boolean {
+  return 'files' in each && each.type !== 'changed' && each.files !== undefined
+}
+
 /** The oldest format in which a release handles this event rightly. */
 export function formatOf(each: Event): Header['format'] {
-  // Release 0.1.0 would overlook a check, and take a clone for a linked worktree.
-  if (each.type === 'descriptor') return each.check === undefined && each.worktree?.checkout === undefined ? 1 : 2
-  return /^(checked|committed|landing-)/.test(each.type) ? 2 : 1
+  // Release 0.1.0 would overlook each of these fields, and take a clone for a linked worktree.
+  if (each.type === 'descriptor') return (each.check ?? each.worktree?.checkout ?? each.effort) === undefined ? 1 : 2
+  if (each.type === 'message') return (each.files ?? each.model ?? each.effort) === undefined ? 1 : 2
+  if (each.type === 'seed') return each.entries.some((one) => one.type === 'nudge' || hasFiles(one)) ? 2 : 1
+  return hasFiles(each) || /^(nudge|checked|committed|landing-)/.test(each.type) ? 2 : 1
 }
 
 export function textOf(parts: readonly Part[]): string {

@@ -9,6 +9,8 @@ export const usage = z.object({
   input_tokens: z.number(),
   output_tokens: z.number(),
   cached_input_tokens: z.number().optional(),
+  /** Absent unless the price of all of it is known. */
+  cost_usd: z.number().optional(),
 })
 export type Usage = z.infer<typeof usage>
 

@@ -1,8 +1,9 @@
 import type { Service } from './api.ts'
+import type { Attachment } from './attachment.ts'
 import type { Descriptor, Entry, Fact, JsonObject } from './events.ts'
 import type { AgentId } from './ids.ts'
 import type { StopReason } from './notice.ts'
-import type { Context, ProviderSettings, Sandbox } from './settings.ts'
+import type { Context, Effort, ProviderSettings, Sandbox } from './settings.ts'
 import type { ToolFilter } from './tool-filter.ts'
 
 /** The start options that a provider honours. A request for any other is refused before `prepare`. */
@@ -13,6 +14,7 @@ export interface Capabilities {
   toolFilter?: boolean
   persona?: boolean
   model?: boolean
+  effort?: boolean
 }
 
 export interface Delegation {
@@ -26,6 +28,7 @@ export interface Delegation {
   model?: string
   /** The model of the parent or of the fork's source, where that runs on the same driver. */
   inheritedModel?: string
+  effort?: Effort
   persona?: string
   toolFilter?: ToolFilter
   signal: AbortSignal
@@ -89,7 +92,21 @@ export interface Driver {
   inProcess?: boolean
   /** Throws a `Refusal` if this connection could not run a follow-up, for want of a key, say. */
   verify?(descriptor: Descriptor, context: Context): void | Promise<void>
-  /** Called within the first turn of an activation, and again after a turn that ended in `error`. */
+  /**
+   * Checks a follow-up that changes the model or the effort, which `descriptor` already has. Returns the model's full
+   * name, or throws a `Refusal`. Without it, neither can change.
+   */
+  switchModel?(descriptor: Descriptor, context: Context): string | undefined | Promise<string | undefined>
+  /** Why this child cannot be shown this image or PDF, as a clause. Without it, it takes none. */
+  whyNoFile?(
+    file: Attachment,
+    descriptor: Descriptor,
+    context: Context,
+  ): string | undefined | Promise<string | undefined>
+  /**
+   * Called within the first turn of an activation, and again after a turn that ended in `error` or for one that changes
+   * the model or the effort.
+   */
   open(launch: Launch, signal: AbortSignal): Worker | Promise<Worker>
   /** Ends what its workers shared. Called once, when the runtime closes and every agent has settled. */
   close?(): void | Promise<void>
@@ -126,6 +143,8 @@ export interface Turn {
   input?: string
   /** How much of `input` is unread notices. The rest, if any, is the message. */
   prefaceChars?: number
+  /** The message's images and PDFs. Attached text is part of `input`. */
+  files?: Attachment[]
   /** Aborts on an interrupt or a limit. The runtime then gives the stop reason. */
   signal: AbortSignal
   /** Present when the turn must end with a value. */
@@ -140,6 +159,10 @@ export interface Turn {
   sync(): Promise<void>
   /** A sign of life, which holds off `maxSilentSeconds`. `text` is streamed answer text, kept if no message follows. */
   progress(text?: string): void
+  /** Names the model that runs from here on, for the settlement and for prices. Default: the descriptor's. */
+  runsOn(model: string): void
+  /** Until `waiting` ends, the clocks stand still and the agent is listed as waiting for its model. */
+  waitForModel<Result>(waiting: Promise<Result>): Promise<Result>
   /** Counts one model request, and aborts `signal` if the step or token budget does not allow it. */
   step(): void
   /** Runs a model request in one of the `maxConcurrent` slots. Rejects if `signal` aborts while it queues. */
@@ -175,6 +198,8 @@ export interface ToolResult {
   text: string
   isError?: boolean
   structured?: JsonObject
+  /** For the model to look at. */
+  files?: Attachment[]
   /** The notices that it carries: log them with the result. */
   notices?: string[]
   /** To be called once: whether the result reached its reader. If not, a later one carries its notices. */

@@ -29,6 +29,8 @@ export interface Sandboxes {
   whyNoCommands(scope: Scope): string | undefined
   /** Resolves when nothing of it runs any more. Rejects only if `signal` aborts. */
   run(request: CommandRequest): Promise<CommandOutcome>
+  /** Reads a file of at most `maxBytes`. Throws why it cannot, and the fix. */
+  read(scope: Scope, path: string, maxBytes: number): Promise<{ path: string; bytes: Buffer }>
   /** The first of these absolute paths that may not be written, if any. */
   firstUnwritable(scope: Scope, paths: readonly string[]): { path: string; why: string } | undefined
 }

@@ -1,4 +1,7 @@
 import * as z from 'zod'
+import { endpoint } from './endpoint-settings.ts'
+import { mcpServer } from './mcp-server-settings.ts'
+import { count, name, names, variableName, variables } from './setting-values.ts'
 
 /** From the narrowest to the widest. */
 export const sandbox = z.enum(['read-only', 'workspace-write', 'full-access'])
@@ -7,16 +10,13 @@ export type Sandbox = z.infer<typeof sandbox>
 export const mode = z.enum(['continuable', 'one-shot'])
 export type Mode = z.infer<typeof mode>
 
-const name = z.string().min(1)
-const names = z.array(name)
-const variables = z.record(z.string(), z.string())
-// Names are shown in refusals, so a key that was pasted in place of one must not get that far.
-const variableName = z
-  .string()
-  .regex(/^\w+$/, 'give the name of a variable alone, such as LAB_KEY, and keep its value in the environment')
-const count = z.int().positive()
+/** How hard a model reasons. */
+export const effort = z.enum(['low', 'medium', 'high', 'max'])
+export type Effort = z.infer<typeof effort>
+
 // Timers overflow after 24 days.
-const seconds = z.number().positive().max(2_000_000)
+const MAX_SECONDS = 2_000_000
+const seconds = z.number().positive().max(MAX_SECONDS)
 
 const limits = z.strictObject({
   maxDepth: z.int().nonnegative().default(3),
@@ -27,25 +27,20 @@ const limits = z.strictObject({
   maxStepsPerTurn: count.default(200),
   maxTurnSeconds: seconds.default(3600),
   maxSilentSeconds: seconds.default(600),
+  maxOutageSeconds: z.number().nonnegative().max(MAX_SECONDS).default(900),
+  /** In US dollars. */
+  maxCostPerDay: z.number().nonnegative().nullable().default(null),
   maxCheckRounds: z.int().nonnegative().default(3),
   resultChars: z.int().min(1000).default(24_000),
   waitSeconds: seconds.optional(),
 })
 export type Limits = z.infer<typeof limits>
 
-const endpoint = z.strictObject({
-  api: z.enum(['anthropic', 'openai-responses', 'openai-chat', 'google', 'deepseek']).optional(),
-  baseUrl: z.url({ protocol: /^https?$/ }).optional(),
-  apiKeyEnv: variableName.optional(),
-  contextTokens: count.optional(),
-  maxOutputTokens: count.optional(),
-})
-export type EndpointSettings = z.infer<typeof endpoint>
-
 const namedAgent = z.strictObject({
   description: z.string().default(''),
   provider: name.optional(),
   model: name.optional(),
+  effort: effort.optional(),
   persona: z.string().optional(),
   tools: names.optional(),
   denyTools: names.optional(),
@@ -84,19 +79,6 @@ const provider = z.strictObject({
 })
 export type ProviderSettings = z.infer<typeof provider>
 
-/** An MCP server, in the form that hosts' own configuration uses. */
-const mcpServer = z.strictObject({
-  type: z.enum(['stdio', 'http', 'streamable-http', 'sse']).optional(),
-  command: name.optional(),
-  args: z.array(z.string()).optional(),
-  env: variables.optional(),
-  cwd: name.optional(),
-  url: z.url({ protocol: /^https?$/ }).optional(),
-  headers: variables.optional(),
-  disabled: z.boolean().optional(),
-})
-export type McpServerSettings = z.infer<typeof mcpServer>
-
 const worktree = z.strictObject({
   /** A command that runs in each new worktree, in its child's sandbox. */
   setup: z.string().regex(/\S/, 'give a command, or leave it out').optional(),
@@ -107,6 +89,7 @@ const worktree = z.strictObject({
 export const settings = z.strictObject({
   provider: name.optional(),
   model: name.optional(),
+  fallbackModels: names.default([]),
   sandbox: sandbox.default('workspace-write'),
   allowedRoots: names.default([]),
   writableRoots: names.default([]),

@@ -102,6 +102,10 @@ export class Activation {
     return this.children.size > 0 && !hasWork(this.agent.session) ? 'idle' : 'running'
   }
 
+  get waitingFor(): 'model' | undefined {
+    return this.turn?.isWaitingForModel ? 'model' : undefined
+  }
+
   get liveChildren(): AgentId[] {
     return [...this.children].map(({ child }) => child.id)
   }
@@ -260,7 +264,7 @@ export class Activation {
     const message = nextMessage(this.agent.session)
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
     this.agent.append({ type: 'turn-started', messageId: message?.id, ...heard })
-    return inputOf(preface, message?.text)
+    return inputOf(preface, message)
   }
 
   /** Retries a write that the activation cannot do without. Gives up only when the runtime closes. */

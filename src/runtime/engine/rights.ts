@@ -71,6 +71,11 @@ export function grantCheck({ activation }: Caller, check: string, problem: strin
     throw new Refusal('UNSUPPORTED_CAPABILITY', `check cannot run, because ${problem} Or leave check out.`)
 }
 
+export function grantAttaching({ activation }: Caller): void {
+  if (!allowsTool(activation?.agent.session.descriptor.toolFilter, 'read_file'))
+    throw new Refusal('UNAUTHORIZED', 'files are read in your name, and you have no read_file tool. Leave files out.')
+}
+
 /** Refuses a caller that may not write. Returns the folder in which it may, or nothing if that is not narrowed. */
 export function grantLanding(caller: Caller): string | undefined {
   const descriptor = caller.activation?.agent.session.descriptor

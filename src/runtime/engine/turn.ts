@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events'
 import * as z from 'zod'
+import type { Attachment } from '../contract/attachment.ts'
 import { messageOf } from '../contract/errors.ts'
 import { type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
@@ -37,7 +38,9 @@ const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
 export class RunningTurn implements Turn {
   readonly input?: string
   readonly prefaceChars?: number
+  readonly files?: Attachment[]
   output?: Turn['output']
+  isWaitingForModel = false
   /** Set if the worker ignored an abort and was left behind. */
   abandoned = false
   private readonly controller = new AbortController()
@@ -48,6 +51,7 @@ export class RunningTurn implements Turn {
   private readonly clocks: Clocks
   private stopOutcome?: Outcome
   private external?: Slot
+  private model?: string
   private waits = 0
   private steps = 0
   private streamed = ''
@@ -63,6 +67,8 @@ export class RunningTurn implements Turn {
   ) {
     this.input = input?.text
     this.prefaceChars = input?.prefaceChars
+    this.files = input?.files
+    this.model = agent.session.descriptor.model
     setMaxListeners(0, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
   }
@@ -87,6 +93,7 @@ export class RunningTurn implements Turn {
       stopReason: reason,
       ...(output !== logged && { output }),
       ...(diagnostic !== undefined && { diagnostic: safeDiagnostic(diagnostic, this.budget.context) }),
+      ...(this.model !== this.agent.session.descriptor.model && { model: this.model }),
     }
   }
 
@@ -134,6 +141,19 @@ export class RunningTurn implements Turn {
   progress(text = ''): void {
     this.clocks.signOfLife()
     this.streamed += text
+  }
+
+  runsOn(model: string): void {
+    this.model = z.string().parse(model)
+  }
+
+  async waitForModel<Result>(waiting: Promise<Result>): Promise<Result> {
+    this.isWaitingForModel = true
+    try {
+      return await this.clocks.paused(waiting)
+    } finally {
+      this.isWaitingForModel = false
+    }
   }
 
   step(): void {

@@ -1,3 +1,4 @@
+import type { Descriptor } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { StopReason } from '../contract/notice.ts'
 import type { Capability, Child, Driver, Launch, Tool, Worker } from '../contract/provider.ts'
@@ -41,7 +42,7 @@ interface ActivationView {
 
 /** An activation's worker: opened within a turn, and kept for the next one where that is safe. */
 export class WorkerHolder {
-  private held?: { opened: Promise<Worker>; context: Context; inProcess: boolean }
+  private held?: { opened: Promise<Worker>; context: Context; descriptor: Descriptor; inProcess: boolean }
 
   constructor(
     private readonly deps: WorkerDeps,
@@ -58,14 +59,16 @@ export class WorkerHolder {
 
   async open(context: Context, signal: AbortSignal): Promise<Worker> {
     // A new key or a lower ceiling applies from the next turn. An external one-shot may not survive being reopened.
-    const canReopen = this.held?.inProcess || this.activation.child.descriptor.mode === 'continuable'
-    if (this.held?.context !== context && canReopen) await this.close()
+    const { descriptor } = this.activation.agent().session
+    const canReopen = this.held?.inProcess || descriptor.mode === 'continuable'
+    if ((this.held?.context !== context || this.held.descriptor !== descriptor) && canReopen) await this.close()
     signal.throwIfAborted()
     const driver = this.driver(context)
     // Stored before it resolves, so that a worker which opens after its turn has ended is still closed.
     const held = (this.held ??= {
       opened: this.launch(driver, context, signal),
       context,
+      descriptor,
       inProcess: driver.inProcess ?? false,
     })
     try {

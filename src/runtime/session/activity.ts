@@ -32,6 +32,7 @@ export function foldActivity(activity: Activity, event: Logged): void {
       break
     case 'settled':
       activity.branch = event.notice.branch
+      activity.model = event.notice.model
       break
     case 'rights':
     case 'seed':
@@ -39,6 +40,7 @@ export function foldActivity(activity: Activity, event: Logged): void {
     case 'assistant':
     case 'tool-result':
     case 'compacted':
+    case 'nudge':
     case 'changed':
     case 'denied':
     case 'note':

@@ -1,26 +1,35 @@
-import type { Entry, Input, Logged } from '../contract/events.ts'
+import type { Entry, EventOf, Input, Logged } from '../contract/events.ts'
 
-export function inputOf(preface: string | undefined, message: string | undefined): Input {
-  const text = [preface, message].filter((part) => part !== undefined).join('\n\n')
-  return { type: 'input', text, ...(preface !== undefined && { prefaceChars: text.length - (message?.length ?? 0) }) }
+export function inputOf(preface: string | undefined, message: EventOf<'message'> | undefined): Input {
+  const text = [preface, message?.text].filter((part) => part !== undefined).join('\n\n')
+  return {
+    type: 'input',
+    text,
+    ...(preface !== undefined && { prefaceChars: text.length - (message?.text.length ?? 0) }),
+    ...(message?.files && { files: message.files }),
+  }
 }
 
 /** The conversation in a log. A message enters it when its turn starts, not when it is accepted. */
 export function historyOf(events: readonly Logged[]): Entry[] {
-  const messages = new Map<string | undefined, string>()
+  const messages = new Map<string | undefined, EventOf<'message'>>()
   return events.flatMap((event): Entry[] => {
     switch (event.type) {
       case 'seed':
         return event.entries.map((entry) => (entry.type === 'input' ? { ...entry, inherited: true } : entry))
       case 'message':
-        messages.set(event.id, event.text)
+        messages.set(event.id, event)
         return []
       case 'turn-started':
         return [inputOf(event.preface, messages.get(event.messageId))]
       case 'assistant':
         return [{ type: event.type, parts: event.parts, model: event.model }]
-      case 'tool-result':
-        return [{ type: event.type, id: event.id, name: event.name, text: event.text, isError: event.isError }]
+      case 'tool-result': {
+        const { type, id, name, text, isError, files } = event
+        return [{ type, id, name, text, isError, files }]
+      }
+      case 'nudge':
+        return [{ type: event.type, text: event.text }]
       case 'compacted':
         return [{ type: event.type, summary: event.summary, notesAt: event.notesAt }]
       case 'header':

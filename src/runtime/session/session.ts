@@ -1,4 +1,4 @@
-import { type EventOf, type Logged, textOf } from '../contract/events.ts'
+import { type Descriptor, type EventOf, type Logged, textOf } from '../contract/events.ts'
 import { isSettlement, type Usage } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { head } from '../util/text.ts'
@@ -58,6 +58,7 @@ export function fold(session: Session, event: Logged): void {
           text: head(message.text.trim(), TASK_CHARS),
           outputSchema: message.outputSchema,
         }
+        session.descriptor = switchedBy(session.descriptor, message)
         tally.check.rounds = 0
       }
       // An answer that its check refuted is no outcome.
@@ -101,6 +102,7 @@ export function fold(session: Session, event: Logged): void {
     case 'turn-ended':
       if (turn) tally.turns.push(outcomeOf(turn, event))
       session.turn = undefined
+      session.ranOn = event.model
       tally.check.isDue = session.descriptor.check !== undefined && event.stopReason === 'completed'
       break
     case 'checked':
@@ -160,10 +162,17 @@ export function fold(session: Session, event: Logged): void {
     case 'rights':
     case 'seed':
     case 'compacted':
+    case 'nudge':
       break
     default:
       noCaseLeft(event)
   }
+}
+
+/** The descriptor with the model and effort that a message asks for. The same object if it changes neither. */
+export function switchedBy(descriptor: Descriptor, asked: Pick<Descriptor, 'model' | 'effort'>): Descriptor {
+  const { model = descriptor.model, effort = descriptor.effort } = asked
+  return model === descriptor.model && effort === descriptor.effort ? descriptor : { ...descriptor, model, effort }
 }
 
 export function isWakingReport({ notice, wakes }: Pending): boolean {

@@ -60,7 +60,7 @@ export function endingOf(session: Session, committed?: Committed): Ending {
 }
 
 function settlementFromTally(session: Session, committed?: Committed): Settlement {
-  const { header, descriptor, tally, inbox } = session
+  const { header, descriptor, tally, inbox, ranOn: model = descriptor.model } = session
   const { stop_reason, output, structured, diagnostic, earlier_turns, check } = endingOf(session, committed)
   const written = [...tally.changed].map((file) =>
     isWithin(descriptor.cwd, file) ? relative(descriptor.cwd, file) : file,
@@ -83,7 +83,7 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
     ...(earlier_turns && { earlier_turns }),
     ...(inbox.length > 0 && descriptor.mode === 'continuable' && { parked: inbox.length }),
     provider: descriptor.provider,
-    ...(descriptor.model !== undefined && { model: descriptor.model }),
+    ...(model !== undefined && { model }),
     ...(tally.usage && { usage: tally.usage }),
     ...(changed.length > 0 && { changed_files: changed.sort() }),
     ...(tally.denied.size > 0 && { denied: [...tally.denied] }),

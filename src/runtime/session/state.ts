@@ -56,7 +56,10 @@ export interface Tally {
 /** All that the runtime needs to know of a log, without its conversation. */
 export interface Session {
   header: Header
+  /** With the model and effort of the latest turn. */
   descriptor: Descriptor
+  /** The model that ran that turn, where it is not the descriptor's. */
+  ranOn?: string
   rights: Rights
   createdAt: number
   format: number

@@ -1,4 +1,5 @@
-import type { Logged, Part } from '../contract/events.ts'
+import type { Attachment } from '../contract/attachment.ts'
+import type { EventOf, Logged, Part } from '../contract/events.ts'
 import { renderEffects, renderNotice, type Settlement } from '../contract/notice.ts'
 import { oneLine, quote } from '../util/text.ts'
 
@@ -19,25 +20,31 @@ function renderPart(part: Part): string[] {
   return part.text === '' ? [] : [part.type === 'text' ? '[assistant]' : '[reasoning]', quote(part.text)]
 }
 
-function renderEvent(event: Logged, messages: Map<string | undefined, string>): string[] {
+function renderContent({ text, files = [] }: { text: string; files?: Attachment[] }): string[] {
+  return [quote(text), ...files.map(({ path }) => `[attached ${JSON.stringify(path)}]`)]
+}
+
+function renderEvent(event: Logged, messages: Map<string | undefined, EventOf<'message'>>): string[] {
   switch (event.type) {
     case 'seed':
       return [`[forked from ${event.from} with ${event.entries.length} entries of history]`]
     case 'message':
-      messages.set(event.id, event.text)
+      messages.set(event.id, event)
       return []
     case 'turn-started': {
       const message = messages.get(event.messageId)
       messages.delete(event.messageId)
       return [
         ...(event.preface === undefined ? [] : ['[notices]', quote(event.preface)]),
-        ...(message === undefined ? [] : [`[message ${event.messageId}]`, quote(message)]),
+        ...(message === undefined ? [] : [`[message ${event.messageId}]`, ...renderContent(message)]),
       ]
     }
     case 'assistant':
       return event.parts.flatMap(renderPart)
     case 'tool-result':
-      return [`[tool ${event.isError ? 'error' : 'result'} ${toolName(event.name)}]`, quote(event.text)]
+      return [`[tool ${event.isError ? 'error' : 'result'} ${toolName(event.name)}]`, ...renderContent(event)]
+    case 'nudge':
+      return ['[nudge]', quote(event.text)]
     case 'denied':
       return ['[denied]', quote(event.what)]
     case 'reported':
@@ -84,8 +91,8 @@ function renderEvent(event: Logged, messages: Map<string | undefined, string>): 
 }
 
 export function transcriptOf(events: readonly Logged[]): string {
-  const waiting = new Map<string | undefined, string>()
+  const waiting = new Map<string | undefined, EventOf<'message'>>()
   const lines = events.flatMap((event) => renderEvent(event, waiting))
-  for (const [id, text] of waiting) lines.push(`[message ${id}, not run yet]`, quote(text))
+  for (const [id, message] of waiting) lines.push(`[message ${id}, not run yet]`, ...renderContent(message))
   return lines.join('\n')
 }

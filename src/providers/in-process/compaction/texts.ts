@@ -30,6 +30,7 @@ function render(entry: Entry): string[] {
       return [`[message]\n${quote(entry.text)}`]
     case 'tool-result':
       return [`[${entry.isError ? 'error' : 'result'} of ${JSON.stringify(entry.name)}]\n${quote(entry.text)}`]
+    case 'nudge':
     case 'compacted':
       return []
   }

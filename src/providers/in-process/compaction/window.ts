@@ -1,5 +1,5 @@
 import type { Usage } from '../../../runtime/contract/notice.ts'
-import type { Endpoint } from '../models/endpoints.ts'
+import type { ModelChoice } from '../models/choice.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */
 const FULL_AT = 0.8
@@ -11,9 +11,12 @@ export class ContextWindow {
   /** By how much the API's last count exceeded our estimate. Never less than 0: some servers cut a prompt silently. */
   private surplus = 0
 
-  constructor({ contextTokens, maxOutputTokens = 0 }: Endpoint) {
+  constructor({ endpoint: { contextTokens, maxOutputTokens = 0 } }: ModelChoice) {
     this.limit = Math.min(contextTokens * FULL_AT, Math.max(contextTokens - maxOutputTokens, contextTokens / 2))
   }
+
+  /** Called before each request. */
+  async refresh(_signal: AbortSignal): Promise<void> {}
 
   isFull(estimate: number): boolean {
     return estimate + this.surplus > this.limit

@@ -8,7 +8,8 @@ import {
   secretsInCommand,
   secretsInVariables,
 } from '../../../runtime/contract/secrets.ts'
-import type { Context, McpServerSettings } from '../../../runtime/contract/settings.ts'
+import type { McpServerSettings } from '../../../runtime/contract/mcp-server-settings.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
 
 /** The longest name of a tool that every model API takes. */
 const NAME_CHARS = 64

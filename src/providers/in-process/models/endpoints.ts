@@ -1,7 +1,8 @@
 // The built-in model endpoints, and how the settings and the environment combine into an address and a key.
 
 import { Refusal } from '../../../runtime/contract/errors.ts'
-import type { Context, EndpointSettings } from '../../../runtime/contract/settings.ts'
+import type { EndpointSettings } from '../../../runtime/contract/endpoint-settings.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
 
 export type Api = NonNullable<EndpointSettings['api']>
 

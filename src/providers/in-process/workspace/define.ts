@@ -4,7 +4,7 @@ import { relative } from 'node:path'
 import * as z from 'zod'
 import { describeIssues, errnoOf, messageOf } from '../../../runtime/contract/errors.ts'
 import type { Fact, JsonObject } from '../../../runtime/contract/events.ts'
-import type { Tool, ToolCall } from '../../../runtime/contract/provider.ts'
+import type { Tool, ToolCall, ToolResult } from '../../../runtime/contract/provider.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { type Policy, policyOf, type Scope } from '../../policy.ts'
@@ -37,7 +37,7 @@ interface ToolDefinition<Input> {
   input: z.ZodType<Input>
   readOnly: boolean
   /** Throws an error whose message tells the model what to do. */
-  run(input: Input, call: ToolContext): Promise<string>
+  run(input: Input, call: ToolContext): Promise<string | Pick<ToolResult, 'text' | 'files'>>
 }
 
 export interface WorkspaceTool {
@@ -97,7 +97,8 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
       }
       try {
         signal.throwIfAborted()
-        return { text: await definition.run(parsed.data, toolContextOf(name, workspace, toolCall)) }
+        const result = await definition.run(parsed.data, toolContextOf(name, workspace, toolCall))
+        return typeof result === 'string' ? { text: result } : result
       } catch (error) {
         const text =
           signal.aborted && !(error instanceof ToolFailure)

@@ -1,0 +1,69 @@
+// Reads a message's attachments when it is accepted, so that the child gets them as they were then.
+
+import { type Attachment, MAX_ATTACHMENT_BYTES, mediaTypeOf } from '../contract/attachment.ts'
+import { type ErrorCode, messageOf, Refusal } from '../contract/errors.ts'
+import type { Descriptor, EventOf } from '../contract/events.ts'
+import type { Driver } from '../contract/provider.ts'
+import type { Sandboxes } from '../contract/sandbox.ts'
+import type { Caller } from '../engine/caller.ts'
+import { grantAttaching, sandboxOf } from '../engine/rights.ts'
+import { decode } from '../util/decode.ts'
+import { ellipsize } from '../util/text.ts'
+
+const MAX_FILES = 20
+
+export type Content = Pick<EventOf<'message'>, 'text' | 'files'>
+
+interface Draft {
+  text: string
+  paths: readonly string[] | undefined
+  /** Of the child that the message is for. */
+  driver: Driver
+  descriptor: Descriptor
+}
+
+/** Text files become part of the message, so that every provider takes them. */
+export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft): Promise<Content> {
+  const { text, paths = [], driver, descriptor } = draft
+  if (paths.length === 0) return { text }
+  grantAttaching(caller)
+  if (paths.length > MAX_FILES)
+    throw new Refusal('LIMIT_EXCEEDED', `files has over ${MAX_FILES} paths. Name the rest in the text, for it to read.`)
+  const { context, activation } = caller
+  const cwd = activation?.agent.session.descriptor.cwd ?? context.workspace
+  const texts = [text]
+  const files: Attachment[] = []
+  let room = MAX_ATTACHMENT_BYTES
+
+  for (const asked of new Set(paths)) {
+    const refusal = (code: ErrorCode, why: string): Refusal =>
+      new Refusal(code, `${JSON.stringify(ellipsize(asked, 300))} cannot be attached: ${why}`)
+    const { path, bytes } = await sandboxes
+      .read({ cwd, sandbox: sandboxOf(caller), context }, asked, MAX_ATTACHMENT_BYTES)
+      .catch((error) => {
+        throw error instanceof Refusal
+          ? refusal(error.code, error.detail)
+          : refusal('INVALID_ARGUMENT', messageOf(error))
+      })
+    room -= bytes.length
+    if (room < 0) throw refusal('LIMIT_EXCEEDED', 'with it, the files are over 20 MB. Send it with another message.')
+    const mediaType = mediaTypeOf(bytes)
+    if (mediaType === undefined) {
+      const content = decode(bytes)
+      if (content.includes('\0') || (content.includes('\ufffd') && !bytes.includes('\ufffd')))
+        throw refusal(
+          'INVALID_ARGUMENT',
+          'it is not UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image. Convert it to one.',
+        )
+      texts.push(`[Attached file ${JSON.stringify(path)}]\n${content}\n[End of the file]`)
+      continue
+    }
+    const file = { path, mediaType, data: bytes.toString('base64') }
+    const why = driver.whyNoFile
+      ? await driver.whyNoFile(file, descriptor, context)
+      : `the provider "${descriptor.provider}" takes only text`
+    if (why !== undefined) throw refusal('UNSUPPORTED_CAPABILITY', `${why}. Leave it out, or use another model.`)
+    files.push(file)
+  }
+  return { text: texts.join('\n\n'), ...(files.length > 0 && { files }) }
+}

@@ -1,0 +1,12 @@
+// The kinds of value that several groups of settings share.
+
+import * as z from 'zod'
+
+export const name = z.string().min(1)
+export const names = z.array(name)
+export const variables = z.record(z.string(), z.string())
+// Names are shown in refusals, so a key that was pasted in place of one must not get that far.
+export const variableName = z
+  .string()
+  .regex(/^\w+$/, 'give the name of a variable alone, such as LAB_KEY, and keep its value in the environment')
+export const count = z.int().positive()
