@@ -17,6 +17,7 @@ import type { Context } from '../../../runtime/contract/settings.ts'
 import { VERSION } from '../../../runtime/util/version.ts'
 import { withTimeout } from '../../timing.ts'
 import { networkCause } from '../network-error.ts'
+import { fetchFor } from '../network.ts'
 import type { ServerAddress } from './servers.ts'
 import { stdioTransport } from './stdio.ts'
 
@@ -42,7 +43,10 @@ export class Connection {
     if (address.type === 'stdio') this.transport = stdioTransport(address, context, (why) => (this.ended ??= why))
     else {
       const RemoteTransport = address.type === 'sse' ? SSEClientTransport : StreamableHTTPClientTransport
-      this.transport = new RemoteTransport(new URL(address.url), { requestInit: { headers: address.headers } })
+      this.transport = new RemoteTransport(new URL(address.url), {
+        requestInit: { headers: address.headers },
+        fetch: fetchFor(context.env),
+      })
     }
     this.ready = this.start().catch((error: unknown) => void this.close(causeOf(error)))
   }

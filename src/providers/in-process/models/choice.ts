@@ -2,7 +2,7 @@
 
 import { Refusal } from '../../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../../runtime/contract/example-model.ts'
-import type { Context } from '../../../runtime/contract/settings.ts'
+import type { Context, Effort } from '../../../runtime/contract/settings.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { BUILT_IN, type Endpoint, resolveEndpoint } from './endpoints.ts'
 
@@ -11,6 +11,7 @@ export interface ModelChoice {
   name: string
   id: string
   endpoint: Endpoint
+  effort?: Effort
 }
 
 interface ModelPreferences {
@@ -18,10 +19,11 @@ interface ModelPreferences {
   asked?: string
   /** The model stored in the descriptor of this child, of its parent, or of the agent that it was forked from. */
   stored?: string
+  effort?: Effort
 }
 
 /** Throws a `Refusal` unless this connection may use the model, and has the address and key to reach it. */
-export function chooseModel(context: Context, { asked, stored }: ModelPreferences): ModelChoice {
+export function chooseModel(context: Context, { asked, stored, effort }: ModelPreferences): ModelChoice {
   const { settings, settingsFile } = context
   const defaultSetting = `SUBAGENT_MODEL, or "model" in ${settingsFile},`
   const name = asked ?? stored ?? settings.model
@@ -44,7 +46,8 @@ export function chooseModel(context: Context, { asked, stored }: ModelPreference
       ? new Refusal('INVALID_ARGUMENT', `${problem} Correct it, or leave it out for the default. ${enabledList}`)
       : new Refusal('BAD_CONFIG', `${problem} Set ${defaultSetting} to a name such as ${EXAMPLE_MODEL}.`)
   }
-  if (enabled.has(parts.endpoint)) return { name, id: parts.id, endpoint: resolveEndpoint(parts.endpoint, context) }
+  if (enabled.has(parts.endpoint))
+    return { name, id: parts.id, endpoint: resolveEndpoint(parts.endpoint, context), effort }
 
   if (BUILT_IN.has(parts.endpoint)) {
     throw new Refusal(

@@ -12,6 +12,8 @@ export interface Endpoint {
   baseUrl: string
   /** Empty where none is needed. */
   apiKey: string
+  /** The connection's environment, which says how to reach it. */
+  env: Context['env']
   contextTokens: number
   maxOutputTokens?: number
   /** Matches the ids of the models whose prompts it caches only if the request asks for that. */
@@ -121,6 +123,7 @@ export function resolveEndpoint(name: string, { env, settings, settingsFile }: C
     api,
     baseUrl,
     apiKey,
+    env,
     contextTokens,
     maxOutputTokens,
     optInCaching: builtIn?.optInCaching,
