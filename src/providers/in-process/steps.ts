@@ -6,7 +6,7 @@ import { compact } from './compaction/compact.ts'
 import { ContextWindow } from './compaction/window.ts'
 import { Conversation, outcomeUnknown, type Step } from './conversation.ts'
 import type { Model } from './models/apis.ts'
-import { ask } from './models/ask.ts'
+import { type Ask, ask } from './models/ask.ts'
 import { HOW_TO_CONTINUE } from './models/failure.ts'
 import { gaveOutput } from './structured-output.ts'
 
@@ -62,7 +62,9 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     const fixedTokens = tools.reduce((sum, tool) => sum + tokensOfTool(tool), tokensOf(system))
     await window.refresh(turn.signal)
     if (window.isFull(fixedTokens + conversation.tokens)) {
-      const compacted = await compact(turn, { model, conversation, window, fixedTokens, children })
+      const askForSummary: Ask = (request) => ask(model, request, turn)
+      const full = { model, conversation, window, fixedTokens, children, ask: askForSummary }
+      const compacted = await compact(turn, full)
       if ('stopReason' in compacted) return compacted
       log(compacted)
     }

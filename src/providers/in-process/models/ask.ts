@@ -23,6 +23,9 @@ export interface AskResult {
   usage?: Usage
 }
 
+/** Asks the model that the turn runs on. */
+export type Ask = (request: ModelRequest) => Promise<AskResult>
+
 /** A concurrency slot is held only while a request is in flight, not while waiting to retry. */
 export async function ask(model: Model, request: ModelRequest, turn: Turn): Promise<AskResult> {
   if (!turn.signal.aborted) turn.step()
