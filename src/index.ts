@@ -8,6 +8,7 @@ import { VERSION } from './runtime/util/version.ts'
 
 export type { LandOptions, Row, SendOptions, Service, Status } from './runtime/contract/api.ts'
 export type { Attachment } from './runtime/contract/attachment.ts'
+export type { PriceSource } from './runtime/contract/cost.ts'
 export { type ErrorCode, Refusal } from './runtime/contract/errors.ts'
 export type { ChangedFile, Descriptor, Entry, Fact, Part } from './runtime/contract/events.ts'
 export type { AgentId, MessageId, NoticeId } from './runtime/contract/ids.ts'

@@ -5,7 +5,10 @@ import type { Service } from '../runtime/contract/api.ts'
 import { defaultContext } from './default-context.ts'
 
 /** Without `start`, `send` and `wait`, which could run an agent on this connection's default settings. */
-export type AdminService = Pick<Service, 'list' | 'survey' | 'read' | 'events' | 'collect' | 'interrupt' | 'remove'>
+export type AdminService = Pick<
+  Service,
+  'list' | 'survey' | 'cost' | 'read' | 'events' | 'collect' | 'interrupt' | 'remove'
+>
 
 /** Acts as the root without reading the settings, so that it works even when that file or a plugin is broken. */
 export async function asAdmin(entryPoint: string, action: (service: AdminService) => Promise<void>): Promise<void> {

@@ -3,6 +3,7 @@ import { errnoOf } from '../runtime/contract/errors.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import { addAgentsCommand } from './agents.ts'
 import { folderPath } from './command.ts'
+import { addCostCommand } from './cost.ts'
 import { addDoctorCommand } from './doctor.ts'
 import { printFailure } from './failure.ts'
 import { addLandCommand } from './land.ts'
@@ -36,6 +37,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
   addStopCommand(program, entryPoint)
   addLandCommand(program, entryPoint)
   addLsCommand(program, entryPoint)
+  addCostCommand(program, entryPoint)
   addShowCommand(program, entryPoint)
   addWatchCommand(program, entryPoint)
   addRmCommand(program, entryPoint)

@@ -15,6 +15,7 @@ import {
   resolveId,
   textOrStdin,
 } from './command.ts'
+import { effortOption, filesOption } from './message-options.ts'
 import { printOutcome, printReceipt } from './outcome.ts'
 
 type Options = JsonOption & Omit<StartOptions, 'prompt'> & { description?: string; background?: boolean }
@@ -50,6 +51,8 @@ export function addRunCommand(program: Command, entryPoint: string): void {
     .option('-a, --agent <name>', 'a named agent (see "agents")')
     .option('-p, --provider <name>', 'what runs it')
     .option('-m, --model <model>', 'its model')
+    .addOption(effortOption())
+    .addOption(filesOption())
     .addOption(new Option('--mode <mode>', 'a one-shot takes no follow-up').choices(mode.options))
     .option('--persona <text>', 'extra system instructions')
     .option('--tools <names>', 'allow only these tools', appendNames)

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events'
 import { collect } from './calls/collect.ts'
+import { cost } from './calls/cost.ts'
 import { definitions } from './calls/definitions.ts'
 import { events } from './calls/events.ts'
 import { interrupt } from './calls/interrupt.ts'
@@ -26,6 +27,7 @@ import { LiveAgents } from './engine/live-agents.ts'
 import { recover } from './engine/recovery.ts'
 import { Servers } from './engine/servers.ts'
 import { Slots } from './engine/slots.ts'
+import { Spending } from './engine/spending.ts'
 import { SERVERS, Topics } from './engine/topics.ts'
 import { ownedBy } from './engine/unread.ts'
 import { closeInTime } from './engine/worker.ts'
@@ -63,6 +65,7 @@ const handlers: Handlers = {
   definitions,
   read,
   survey,
+  cost,
   events,
   remove,
 }
@@ -93,6 +96,7 @@ export class Runtime implements LibraryBackend {
     const { lifecycle, registry, setups } = this
     const closing = this.closing.signal
     const agents = new Agents(store)
+    const spending = new Spending(store, ports.warn)
     const topics = new Topics()
     const delivery = new Delivery(agents, topics, (id) => live.get(id)?.wake())
     const live: LiveAgents = new LiveAgents({
@@ -103,6 +107,7 @@ export class Runtime implements LibraryBackend {
       delivery,
       closing,
       slots: new Slots(),
+      spending,
       childTools: ports.childTools,
       sandboxes: ports.sandboxes,
       warn: ports.warn,
@@ -114,7 +119,7 @@ export class Runtime implements LibraryBackend {
           },
         }),
     })
-    this.core = { agents, live, delivery, registry, servers: new Servers(), topics, ports, closing }
+    this.core = { agents, live, delivery, registry, servers: new Servers(), spending, topics, ports, closing }
   }
 
   /** Once, before the first connection. */

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import type { Definition, Row } from '../runtime/contract/api.ts'
+import { type Definition, describeStatus, type Row } from '../runtime/contract/api.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { nextPage, offsetOf } from './cursor.ts'
@@ -10,9 +10,8 @@ const DESCRIPTION_CHARS = 300
 
 function renderRow(row: Row): string {
   if ('diagnostic' in row) return `${row.agent_id} cannot be read: ${row.diagnostic}`
-  const status = row.stop_reason ? `${row.status} (${row.stop_reason})` : row.status
   const relations = [row.parent_id && `child of ${row.parent_id}`, row.has_children && 'has children'].filter(Boolean)
-  return [`${row.agent_id} ${JSON.stringify(row.label)}`, status, row.provider, ...relations].join(', ')
+  return [`${row.agent_id} ${JSON.stringify(row.label)}`, describeStatus(row), row.provider, ...relations].join(', ')
 }
 
 function renderDefinition({ kind, name, description }: Definition): string {

@@ -45,7 +45,14 @@ async function grantSwitch(
 }
 
 export async function send(
-  { agents, live, registry, ports, closing }: Core<'agents' | 'live' | 'registry' | 'ports' | 'closing'>,
+  {
+    agents,
+    live,
+    registry,
+    spending,
+    ports,
+    closing,
+  }: Core<'agents' | 'live' | 'registry' | 'spending' | 'ports' | 'closing'>,
   caller: Caller,
   { callId, agentId, message: text, interrupt, model, effort, files, ...rest }: Request<'send'>,
   signal?: AbortSignal,
@@ -63,6 +70,7 @@ export async function send(
   const switched = await grantSwitch(driver, current, { model, effort }, context)
   const descriptor = switchedBy(current, switched)
   await driver.verify?.(descriptor, context)
+  await spending.admit(driver, descriptor, context)
   const content = await attach(ports.sandboxes, caller, { text, paths: files, driver, descriptor })
 
   // Looked up again: an agent that is not open may have changed during the await.

@@ -173,7 +173,7 @@ async function prepare(
 
 /** Checks a start from end to end and creates nothing. */
 export async function planStart(
-  core: Core<'agents' | 'registry' | 'ports'>,
+  core: Core<'agents' | 'registry' | 'spending' | 'ports'>,
   caller: Caller,
   { id, options: asked, signal }: { id: AgentId; options: StartOptions; signal: AbortSignal },
 ): Promise<StartPlan> {
@@ -277,6 +277,7 @@ export async function planStart(
     data: prepared.data,
     ...(notes.length > 0 && { notes }),
   }
+  await core.spending.admit(provider.driver, descriptor, context)
 
   return {
     depth,

@@ -24,7 +24,7 @@ async function withAnySignal<Result>(
 }
 
 export async function start(
-  core: Core<'agents' | 'live' | 'registry' | 'ports' | 'closing'>,
+  core: Core<'agents' | 'live' | 'registry' | 'spending' | 'ports' | 'closing'>,
   caller: Caller,
   { callId, ...options }: Request<'start'>,
   signal?: AbortSignal,

@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import type { CostReport } from './cost.ts'
 import type { ChangedFile, Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
@@ -99,6 +100,8 @@ export const requests = {
     limit: z.int().positive().optional(),
   }),
   survey: z.object({}),
+  /** `days` counts back from today, which it includes. */
+  cost: z.object({ days: z.int().positive().max(36_500) }),
   /** `offset` is 0, or the one of the last reply. */
   events: z.object({ agentId: z.string(), offset: z.int().nonnegative() }),
   remove: z.object({
@@ -143,6 +146,11 @@ export type Row =
     }
   | { agent_id: string; diagnostic: Damage }
 
+export function describeStatus({ status, stop_reason, waiting_for }: Extract<Row, { status: Status }>): string {
+  const detail = stop_reason ?? (waiting_for && `waiting for its ${waiting_for}`)
+  return detail ? `${status} (${detail})` : status
+}
+
 export interface Definition {
   kind: 'provider' | 'agent'
   name: string
@@ -163,6 +171,7 @@ export interface Activity {
 export interface Replies {
   /** Every descendant in pre-order. `elsewhere` names the other workspaces that have live agents. */
   survey: { workspace: string; agents: (Row & { activity?: Activity })[]; elsewhere: string[] }
+  cost: CostReport
   events: { events: Logged[]; offset: number; live: boolean }
   remove: { removed: AgentId[] }
   start: Receipt

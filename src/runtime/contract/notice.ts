@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { formatDollars } from '../util/dollars.ts'
 import { abridge, ellipsize, head, largest, oneLine, quote } from '../util/text.ts'
 import { headlineOf, verdictOf } from './verdicts.ts'
 
@@ -169,6 +170,7 @@ export function describeSettlement(notice: Settlement, ifEmpty: string[]): { hea
     notice.provider,
     notice.model,
     used && `${used.input_tokens} tokens in${cached}, ${used.output_tokens} out`,
+    used?.cost_usd !== undefined && formatDollars(used.cost_usd),
   ]
   const headline = `${notice.agent_id} ${JSON.stringify(notice.label)} ended: ${notice.stop_reason} (${oneLine(facts.filter(Boolean).join(', '))})`
   const details = [

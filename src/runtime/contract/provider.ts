@@ -1,5 +1,6 @@
 import type { Service } from './api.ts'
 import type { Attachment } from './attachment.ts'
+import type { PriceSource } from './cost.ts'
 import type { Descriptor, Entry, Fact, JsonObject } from './events.ts'
 import type { AgentId } from './ids.ts'
 import type { StopReason } from './notice.ts'
@@ -90,6 +91,10 @@ export interface Driver {
    * model request with `Turn.queued`. Any other driver holds one `maxExternal` slot for the whole turn.
    */
   inProcess?: boolean
+  /** Its `usage` facts carry `cost_usd`, so it may run a model that the price list lacks under a cap on cost. */
+  reportsCost?: boolean
+  /** Default: the model's id in the price list, and the `prices` of its provider's settings. */
+  priceSource?(model: string, context: Context): PriceSource
   /** Throws a `Refusal` if this connection could not run a follow-up, for want of a key, say. */
   verify?(descriptor: Descriptor, context: Context): void | Promise<void>
   /**

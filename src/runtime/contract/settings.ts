@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { prices } from './cost.ts'
 import { endpoint } from './endpoint-settings.ts'
 import { mcpServer } from './mcp-server-settings.ts'
 import { count, name, names, variableName, variables } from './setting-values.ts'
@@ -74,6 +75,7 @@ const provider = z.strictObject({
   env: variables.optional(),
   passEnv: z.array(variableName).optional(),
   model: name.optional(),
+  prices: prices.optional(),
   /** The user's consent to a back end that cannot enforce our sandbox. */
   sandbox: z.enum(['provider-managed']).optional(),
 })

@@ -17,6 +17,7 @@ import { deferred } from '../util/deferred.ts'
 import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
+import type { Spending } from './spending.ts'
 import type { Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
 import { type WorkerDeps, WorkerHolder } from './worker.ts'
@@ -26,6 +27,7 @@ const DISK_RETRY_MS = 500
 export interface ActivationDeps extends WorkerDeps, FinisherDeps {
   setups: Setups
   lifecycle: Lifecycle
+  spending: Spending
   topics: Topics
   delivery: Delivery
   closing: AbortSignal
@@ -243,7 +245,9 @@ export class Activation {
     let ended: EventOf<'turn-ended'> = { type: 'turn-ended', stopReason: 'aborted', diagnostic: stopped }
     let abandoned = false
     if (stopped === undefined) {
-      this.turn = new RunningTurn(agent, { context: this.context, tree, slots: this.deps.slots }, input)
+      const { context, deps } = this
+      const budget = { context, tree, slots: deps.slots, account: deps.spending.of(context) }
+      this.turn = new RunningTurn(agent, budget, input)
       ended = await this.turn.run(this.worker)
       abandoned = this.turn.abandoned
       this.turn = undefined

@@ -6,6 +6,7 @@ import type { Agents } from '../store/agents.ts'
 import type { Delivery } from './delivery.ts'
 import type { LiveAgents } from './live-agents.ts'
 import type { Servers } from './servers.ts'
+import type { Spending } from './spending.ts'
 import type { Topics } from './topics.ts'
 
 /** What the runtime is given by the layers that it may not import. */
@@ -31,6 +32,7 @@ interface Parts {
   delivery: Delivery
   registry: Registry
   servers: Servers
+  spending: Spending
   topics: Topics
   ports: Ports
   /** Aborts when the runtime begins to close. */

@@ -12,8 +12,10 @@ import { deferred } from '../util/deferred.ts'
 import { describeLimit, type Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
 import { safeDiagnostic } from './diagnostic.ts'
+import { Meter } from './meter.ts'
 import { compileSchema } from './output-schema.ts'
 import type { Slot, Slots } from './slots.ts'
+import type { Account } from './spending.ts'
 import type { WorkerHolder } from './worker.ts'
 
 /** How long a worker may take to return after an abort before the turn ends without it. */
@@ -52,6 +54,8 @@ export class RunningTurn implements Turn {
   private stopOutcome?: Outcome
   private external?: Slot
   private model?: string
+  private meter?: Meter
+  private isExternal = false
   private waits = 0
   private steps = 0
   private streamed = ''
@@ -62,7 +66,7 @@ export class RunningTurn implements Turn {
 
   constructor(
     private readonly agent: Agent,
-    private readonly budget: { context: Context; tree: Tree; slots: Slots },
+    private readonly budget: { context: Context; tree: Tree; slots: Slots; account: Account },
     input: Input | undefined,
   ) {
     this.input = input?.text
@@ -123,7 +127,8 @@ export class RunningTurn implements Turn {
   record(given: Fact): void {
     if (this.ended) return
     // A plugin's driver is not ours to trust with the format of the log.
-    const checked = fact.parse(given)
+    const parsed = fact.parse(given)
+    const checked = parsed.type === 'usage' && this.meter ? this.meter.charge(parsed, this.model) : parsed
     this.agent.append(checked)
     this.clocks.signOfLife()
     if (checked.type === 'usage') this.budget.tree.spend(checked.usage)
@@ -132,6 +137,8 @@ export class RunningTurn implements Turn {
       this.answered = this.lastTool === undefined && (this.answered || textOf(checked.parts).trim() !== '')
     }
     if (checked.type === 'tool-result') this.lastTool = undefined
+    // Another program's requests cannot be held back, but a result means that one is next.
+    if (checked.type === 'tool-result' && this.isExternal) this.checkCost()
   }
 
   sync(): Promise<void> {
@@ -144,7 +151,9 @@ export class RunningTurn implements Turn {
   }
 
   runsOn(model: string): void {
+    if (model === this.model) return
     this.model = z.string().parse(model)
+    this.checkCost()
   }
 
   async waitForModel<Result>(waiting: Promise<Result>): Promise<Result> {
@@ -161,25 +170,31 @@ export class RunningTurn implements Turn {
     if (++this.steps > this.budget.context.settings.limits.maxStepsPerTurn) this.exceed('maxStepsPerTurn')
     if (this.steps > maxSteps)
       this.stop('limit', `The turn reached the ${maxSteps} steps that its agent file allows. ${WORK_IS_KEPT}`)
-    this.checkTokens()
+    this.checkBudgets()
   }
 
   async queued<Result>(request: () => Promise<Result>): Promise<Result> {
     const slot = this.budget.slots.take('maxConcurrent', this.budget.context)
+    let release: (() => void) | undefined
     try {
       await this.granted(slot)
-      // Others in the tree may have spent the budget meanwhile.
-      this.checkTokens()
+      if (this.meter) release = await this.clocks.paused(this.meter.reserve(this.model, this.signal))
+      // Others may have spent the budget meanwhile.
+      this.checkBudgets()
       this.signal.throwIfAborted()
       return await request()
     } finally {
       slot.release()
+      // Not before the driver has recorded what the request cost.
+      if (release) setImmediate(release)
     }
   }
 
   private async work(holder: WorkerHolder): Promise<Outcome> {
     const { context } = this.budget
-    if (!holder.driver(context).inProcess) {
+    const driver = holder.driver(context)
+    this.isExternal = !driver.inProcess
+    if (this.isExternal) {
       if (this.input === undefined) {
         return {
           stopReason: 'error',
@@ -195,13 +210,16 @@ export class RunningTurn implements Turn {
       const check = await compileSchema(schema)
       this.output = { schema, submit: (value) => check(value) ?? this.logValue(value) }
     }
-    this.checkTokens()
+    const meter = await Meter.open(this.agent, driver, this.budget)
+    this.meter = meter
+    this.checkBudgets()
     this.signal.throwIfAborted()
     const worker = await holder.open(context, this.signal)
     this.signal.throwIfAborted()
     const given: unknown = await worker.run(this)
     const known = outcome.safeParse(given).data
     if (known?.stopReason === 'completed' && this.lacksAnswer(known)) this.record({ type: 'note', text: NO_ANSWER })
+    if (known?.stopReason === 'completed' && meter.note) this.record({ type: 'note', text: meter.note })
     return (
       known ?? {
         ...outcome.pick({ output: true }).safeParse(given).data,
@@ -232,8 +250,14 @@ export class RunningTurn implements Turn {
     return this.clocks.paused(Promise.race([slot.granted, this.stopped.promise]))
   }
 
-  private checkTokens(): void {
+  private checkBudgets(): void {
     if (!this.budget.tree.hasTokensLeft(this.budget.context)) this.exceed('maxTokensPerTree')
+    this.checkCost()
+  }
+
+  private checkCost(): void {
+    const why = this.meter?.whyNoMore(this.model)
+    if (why !== undefined) this.stop('limit', `${why} Its work so far is kept: then send a message to go on.`)
   }
 
   private exceed(limit: keyof Limits): void {

@@ -1,6 +1,6 @@
 import { Refusal } from '../contract/errors.ts'
 import type { Driver, Provider, ProviderKind } from '../contract/provider.ts'
-import type { Context } from '../contract/settings.ts'
+import type { Context, ProviderSettings } from '../contract/settings.ts'
 import type { Lifecycle } from './lifecycle.ts'
 
 /** What a plugin registers is offered only to connections whose settings name that plugin. */
@@ -65,7 +65,11 @@ export class Registry {
     const registered = [...this.entries]
       .filter(({ plugin }) => isOffered(plugin, context))
       .map(({ provider }) => provider)
-    const clash = registered.find(({ name }) => Object.hasOwn(context.settings.providers, name))
+    // An entry with nothing but prices may be that of a registered provider.
+    const entries = Object.entries(context.settings.providers).filter(
+      ([name, entry]) => Object.keys(entry).join() !== 'prices' || !registered.some((each) => each.name === name),
+    )
+    const clash = registered.find(({ name }) => entries.some(([each]) => each === name))
     if (clash) {
       throw new Refusal(
         'DUPLICATE_PROVIDER',
@@ -80,12 +84,12 @@ export class Registry {
         `Two plugins register a provider named "${twin.name}". Remove one from "plugins" in ${context.settingsFile}.`,
       )
     }
-    return [...registered, ...this.configured(context)]
+    return [...registered, ...this.configured(entries, context)]
   }
 
-  private configured({ settings, settingsFile }: Context): Provider[] {
+  private configured(entries: [string, ProviderSettings][], { settingsFile }: Context): Provider[] {
     const all = new Map(this.kinds.flatMap(({ presets }) => Object.entries(presets)))
-    for (const [name, given] of Object.entries(settings.providers)) {
+    for (const [name, given] of entries) {
       const preset = all.get(name)
       all.set(name, (given.driver ?? preset?.driver) === preset?.driver ? { ...preset, ...given } : given)
     }

@@ -1,5 +1,6 @@
 import { type Descriptor, type EventOf, type Logged, textOf } from '../contract/events.ts'
 import { isSettlement, type Usage } from '../contract/notice.ts'
+import { roundDollars } from '../util/dollars.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { head } from '../util/text.ts'
 import { foldLanding } from './landing.ts'
@@ -212,9 +213,12 @@ function without(pending: Pending[], ids: readonly string[] | undefined): Pendin
 
 function addUsage(tally: Tally, more: Usage): void {
   const cached = (tally.usage?.cached_input_tokens ?? 0) + (more.cached_input_tokens ?? 0)
+  const costSoFar = tally.usage ? tally.usage.cost_usd : 0
   tally.usage = {
     input_tokens: (tally.usage?.input_tokens ?? 0) + more.input_tokens,
     output_tokens: (tally.usage?.output_tokens ?? 0) + more.output_tokens,
     ...(cached > 0 && { cached_input_tokens: cached }),
+    ...(costSoFar !== undefined &&
+      more.cost_usd !== undefined && { cost_usd: roundDollars(costSoFar + more.cost_usd) }),
   }
 }

@@ -63,6 +63,10 @@ export class Store {
     return join(this.dataDir, 'workspaces', workspaceKey, 'catalog.json')
   }
 
+  ledgerOf(workspaceKey: string): string {
+    return join(this.dataDir, 'workspaces', workspaceKey, 'ledger')
+  }
+
   pathOf({ workspaceKey, id }: SessionKey): string {
     return join(this.sessionsOf(workspaceKey), `${id}.jsonl`)
   }

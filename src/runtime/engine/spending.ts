@@ -1,0 +1,105 @@
+// Counts what each workspace spends in a day, and holds it to `maxCostPerDay`.
+
+import { EventEmitter, once } from 'node:events'
+import { Refusal } from '../contract/errors.ts'
+import type { Descriptor } from '../contract/events.ts'
+import type { Driver } from '../contract/provider.ts'
+import type { Context } from '../contract/settings.ts'
+import { type Charge, dayOf, Ledger } from '../store/ledger.ts'
+import { type Store, workspaceKeyOf } from '../store/store.ts'
+import { formatDollars, roundDollars } from '../util/dollars.ts'
+import { describeLimit } from './budget.ts'
+import { Pricing } from './prices.ts'
+
+interface Day {
+  name: string
+  dollars: number
+  /** The cost of its dearest request. */
+  dearest?: number
+}
+
+/** One workspace's spending. */
+export class Account {
+  private day?: Day
+  private readonly reservations = new Set<{ dollars: number }>()
+  private readonly releases = new EventEmitter().setMaxListeners(0)
+
+  constructor(
+    readonly ledger: Ledger,
+    private readonly warn: (error: unknown) => void,
+  ) {}
+
+  charge(entry: Charge): void {
+    const today = this.today()
+    count(today, entry)
+    try {
+      this.ledger.append(today.name, entry)
+    } catch (error) {
+      // The response is paid for, so it must not be lost as well. The charge still counts in memory.
+      this.warn(error)
+    }
+  }
+
+  /** Why nothing more may be spent today. */
+  whyNoMore(context: Context): string | undefined {
+    const cap = context.settings.limits.maxCostPerDay
+    if (cap === null || this.today().dollars < cap) return undefined
+    return `This workspace has spent ${formatDollars(this.today().dollars)} today, which reaches ${describeLimit('maxCostPerDay', context)}. Go on tomorrow, or the user can raise it.`
+  }
+
+  /**
+   * Waits until the requests in flight could not use up the cap between them, so that a crowd passes it by about one
+   * request. Each is taken to cost as much as the day's dearest, or `guess` before the first. Returns the release.
+   */
+  async reserve(cap: number, guess: number, signal: AbortSignal): Promise<() => void> {
+    const held = (): number => [...this.reservations].reduce((sum, { dollars }) => sum + dollars, 0)
+    while (this.reservations.size > 0 && this.today().dollars + held() >= cap)
+      await once(this.releases, 'release', { signal })
+    const reservation = { dollars: this.today().dearest ?? guess }
+    this.reservations.add(reservation)
+    return () => {
+      this.reservations.delete(reservation)
+      this.releases.emit('release')
+    }
+  }
+
+  private today(): Day {
+    const name = dayOf(new Date())
+    if (this.day?.name === name) return this.day
+    const day = { name, dollars: 0 }
+    for (const entry of this.ledger.read(name)) count(day, entry)
+    return (this.day = day)
+  }
+}
+
+function count(day: Day, { usage: { cost_usd: cost } }: Charge): void {
+  if (cost === undefined) return
+  day.dollars = roundDollars(day.dollars + cost)
+  day.dearest = Math.max(day.dearest ?? 0, cost)
+}
+
+export class Spending {
+  private readonly accounts = new Map<string, Account>()
+
+  constructor(
+    private readonly store: Store,
+    private readonly warn: (error: unknown) => void,
+  ) {}
+
+  of({ workspace }: Context): Account {
+    const key = workspaceKeyOf(workspace)
+    const account = this.accounts.get(key) ?? new Account(new Ledger(this.store.ledgerOf(key)), this.warn)
+    this.accounts.set(key, account)
+    return account
+  }
+
+  /** Refuses new work that a cap forbids, or could not bound. */
+  async admit(driver: Driver, descriptor: Descriptor, context: Context): Promise<void> {
+    if (context.settings.limits.maxCostPerDay === null) return
+    const spent = this.of(context).whyNoMore(context)
+    if (spent !== undefined) throw new Refusal('LIMIT_EXCEEDED', spent)
+    if (descriptor.model === undefined || driver.reportsCost) return
+    const unpriced = (await Pricing.of(driver, descriptor, context)).whyNoCap(descriptor.model)
+    if (unpriced !== undefined) throw new Refusal('BAD_CONFIG', unpriced)
+  }
+}
