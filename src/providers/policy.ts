@@ -27,6 +27,12 @@ export const PROTECTED_NAMES: readonly string[] = [
 
 export type { Scope }
 
+/** Real paths that the user's rules for a child's own program keep from it. */
+export interface Withheld {
+  unreadable: string[]
+  unwritable: string[]
+}
+
 export interface Verdict {
   /** The real path that was judged. Act on this one, never on the one that was asked for. */
   path: string
@@ -52,6 +58,8 @@ export interface Policy {
   /** A path is absolute, relative to the child's directory, or starts with `~`. Throws on a loop of links. */
   read(path: string): Verdict
   write(path: string): Verdict
+  /** Why this real path is among the `unreadable` ones, wherever it lies. */
+  whyHidden(path: string): string | undefined
   /**
    * The first of these absolute paths that git may not write, in one change to all of them. Git replaces a link and does
    * not write through it.
@@ -67,7 +75,7 @@ interface GuardedPath {
   asked?: string
 }
 
-export function policyOf({ cwd, sandbox, context }: Scope): Policy {
+export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld?: Withheld }): Policy {
   const home = homeOf(context.env)
   const absolute = (path: string): string =>
     under(
@@ -82,6 +90,7 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       protectedPaths: () => [],
       read: allow,
       write: allow,
+      whyHidden: () => undefined,
       firstUnwritable: () => undefined,
     }
   }
@@ -107,6 +116,7 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       path,
       what: "a host's configuration that appears to hold a key and is not in git",
     })),
+    ...(withheld?.unreadable ?? []).map(denied),
   ]
   const gitDirectories = clone ? [clone.gitDirectory, ...clone.lenders] : []
   const exempt = [
@@ -154,6 +164,7 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       .map((path) => guarded(path, "the hooks or the configuration that the repository's .git points to"))
     return [
       ...settings.plugins.map((plugin) => guarded(plugin, 'a plugin of subagent-mcp')),
+      ...(withheld?.unwritable ?? []).map(denied),
       ...sandboxLookups,
       // A PATH folder or git target that contains the workspace is skipped, or nothing would be writable.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
@@ -213,6 +224,7 @@ export function policyOf({ cwd, sandbox, context }: Scope): Policy {
       ),
       ...(gitDirectory === undefined ? [] : GUARDED_IN_CLONE.map((name) => join(gitDirectory, name))),
     ],
+    whyHidden,
     read(asked) {
       const path = realPathOf(absolute(asked))
       return { path, why: whyHidden(path) ?? whyNotRead(path) }
@@ -296,4 +308,8 @@ export function protectedNameIn(path: string): string | undefined {
 
 function guarded(path: string, what: string): GuardedPath {
   return { path: realPathOrSelf(path), what, asked: path }
+}
+
+function denied(path: string): GuardedPath {
+  return { path, what: "what the user's settings deny" }
 }
