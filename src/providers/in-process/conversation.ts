@@ -1,8 +1,12 @@
 import type { LanguageModelV3Message, LanguageModelV3ToolResultPart, SharedV3ProviderOptions } from '@ai-sdk/provider'
+import type { Attachment } from '../../runtime/contract/attachment.ts'
 import type { Entry, EventOf, Part } from '../../runtime/contract/events.ts'
 import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
+import { notShown } from './models/attachments.ts'
+import { tokensOfFile } from './models/file-size.ts'
+import { isCommentary } from './models/commentary.ts'
 
 type Assistant = EventOf<'assistant'>
 type Result = EventOf<'tool-result'>
@@ -18,6 +22,9 @@ export interface Step {
 /** What a role, an id and a tool's name add to a text. */
 const FRAMING_TOKENS = 20
 const NO_REPLY = '(The turn ended here without a reply.)'
+const BEFORE_NUDGE = '(Reading the results.)'
+/** Takes the place of a blank text that cannot be left out. */
+const SPACER = '…'
 
 export function outcomeUnknown({ id, name }: CallPart): Result {
   const text =
@@ -35,12 +42,15 @@ export class Conversation {
   entries: Entry[] = []
   /** An estimate of the size of `messages()`. */
   tokens = 0
+  /** The part of `tokens` that a server may not count: reasoning, which templates leave out, and files. */
+  looseTokens = 0
   readonly essentials = new Essentials()
   readonly #model: string
   #messages: LanguageModelV3Message[] = []
   /** The calls whose results are not yet in `#messages`, each with the id that it was sent under. */
   #open = new Map<CallPart, string>()
   #renamed = 0
+  readonly #refused = new Set<Attachment>()
 
   constructor(model: string, entries: readonly Entry[]) {
     this.#model = model
@@ -57,9 +67,22 @@ export class Conversation {
   dropReasoning(): boolean {
     const { entries } = this
     if (!entries.some((entry) => entry.type === 'assistant' && entry.model === this.#model)) return false
-    this.#clear()
-    for (const entry of entries) this.#append(entry.type === 'assistant' ? { ...entry, model: undefined } : entry)
+    this.#rebuild(entries.map((entry) => (entry.type === 'assistant' ? { ...entry, model: undefined } : entry)))
     return true
+  }
+
+  /** Sends a line of text in place of each image and PDF so far. False if there were none. */
+  dropFiles(): boolean {
+    const files = this.entries.flatMap((entry) => this.shownIn(entry))
+    if (files.length === 0) return false
+    for (const file of files) this.#refused.add(file)
+    this.#rebuild(this.entries)
+    return true
+  }
+
+  /** The entry's images and PDFs, less those that the API refused. */
+  shownIn(entry: Entry): Attachment[] {
+    return filesOf(entry).filter((file) => !this.#refused.has(file))
   }
 
   messages(): readonly LanguageModelV3Message[] {
@@ -67,9 +90,15 @@ export class Conversation {
     return this.#messages
   }
 
+  #rebuild(entries: readonly Entry[]): void {
+    this.#clear()
+    for (const entry of entries) this.#append(entry)
+  }
+
   #clear(): void {
     this.entries = []
     this.tokens = 0
+    this.looseTokens = 0
     this.#messages = []
     this.#open = new Map()
   }
@@ -77,29 +106,41 @@ export class Conversation {
   #append(entry: Entry): void {
     this.entries.push(entry)
     for (const text of textsOf(entry)) this.tokens += FRAMING_TOKENS + tokensOf(text)
+    const fileTokens = this.shownIn(entry).reduce((sum, file) => sum + tokensOfFile(file), 0)
+    this.tokens += fileTokens
+    this.looseTokens += fileTokens + reasoningTokensOf(entry)
     if (entry.type === 'tool-result') {
       this.step?.results.set(entry.id, entry)
       return
     }
     this.#closeCalls()
     if (entry.type === 'assistant') this.#addAssistant(entry)
-    else this.#addInput(entry.type === 'compacted' ? entry.summary : entry.text)
+    else this.#addInput(entry)
   }
 
-  #addInput(text: string): void {
+  #addInput(entry: Exclude<Entry, Assistant | Result>): void {
     const last = this.#messages.at(-1)
     // Many chat templates insist that the roles alternate.
     if (last && last.role !== 'assistant') {
-      this.#messages.push({ role: 'assistant', content: [{ type: 'text', text: NO_REPLY }] })
+      const text = entry.type === 'nudge' ? BEFORE_NUDGE : NO_REPLY
+      this.#messages.push({ role: 'assistant', content: [{ type: 'text', text }] })
     }
-    this.#messages.push({ role: 'user', content: [{ type: 'text', text: sendable(text) }] })
+    const files = this.shownIn(entry).map((file) => ({ type: 'file', ...fieldsOf(file) }) as const)
+    this.#messages.push({ role: 'user', content: [{ type: 'text', text: this.#textOf(entry) }, ...files] })
     this.step = undefined
+  }
+
+  #textOf(entry: Exclude<Entry, Assistant>): string {
+    const refused = filesOf(entry).filter((file) => this.#refused.has(file))
+    const lines = refused.map(({ path }) => notShown(path, "the model's API refused it, or another file"))
+    return [sendable(entry.type === 'compacted' ? entry.summary : entry.text), ...lines].join('\n')
   }
 
   #addAssistant({ parts, model }: Assistant): void {
     const own = model === this.#model
     const content: AssistantContent = []
-    for (const part of parts) {
+    let said = 0
+    for (const [index, part] of parts.entries()) {
       const providerOptions = own ? (part.metadata as SharedV3ProviderOptions | undefined) : undefined
       if (part.type === 'tool-call') {
         // Another model's ids may break this API's rules. Nine letters and digits suit them all.
@@ -107,14 +148,19 @@ export class Conversation {
         const input = parseInput(part.input).value ?? { malformed_arguments: sendable(part.input) }
         content.push({ type: 'tool-call', toolCallId, toolName: sendableName(part.name), input, providerOptions })
         this.#open.set(part, toolCallId)
-      } else if (part.type === 'reasoning') {
+        said = content.length
+      } else if (part.type === 'reasoning' && !isCommentary(part)) {
         if (own) content.push({ type: 'reasoning', text: part.text, providerOptions })
       } else if (part.text.trim() !== '') {
         content.push({ type: 'text', text: sendable(part.text), providerOptions })
+        said = content.length
+      } else if (own && parts.slice(0, index).some(isSigned) && parts.slice(index).some(isSigned)) {
+        // Anthropic rejects a blank text, and also thinking blocks that have moved because one was left out.
+        content.push({ type: 'text', text: SPACER })
       }
     }
     // Anthropic and OpenAI reject reasoning that leads to nothing.
-    while (content.at(-1)?.type === 'reasoning') content.pop()
+    content.length = said
     if (content.length > 0) this.#messages.push({ role: 'assistant', content })
     this.step = { parts, calls: [...this.#open.keys()], results: new Map() }
   }
@@ -123,13 +169,36 @@ export class Conversation {
   #closeCalls(): void {
     if (this.#open.size === 0) return
     const content = [...this.#open].map(([call, toolCallId]): LanguageModelV3ToolResultPart => {
-      const { text, isError } = this.step?.results.get(call.id) ?? outcomeUnknown(call)
-      const output = { type: isError ? 'error-text' : 'text', value: sendable(text) } as const
+      const output = this.#outputOf(this.step?.results.get(call.id) ?? outcomeUnknown(call))
       return { type: 'tool-result', toolCallId, toolName: sendableName(call.name), output }
     })
     this.#messages.push({ role: 'tool', content })
     this.#open = new Map()
   }
+
+  #outputOf(result: Result): LanguageModelV3ToolResultPart['output'] {
+    const text = this.#textOf(result)
+    const files = this.shownIn(result).map((file) => ({ type: 'file-data', ...fieldsOf(file) }) as const)
+    if (files.length > 0) return { type: 'content', value: [{ type: 'text', text }, ...files] }
+    return { type: result.isError ? 'error-text' : 'text', value: text }
+  }
+}
+
+export function filesOf(entry: Entry): Attachment[] {
+  return ('files' in entry && entry.files) || []
+}
+
+function fieldsOf({ path, mediaType, data }: Attachment): { filename: string; mediaType: string; data: string } {
+  return { filename: path, mediaType, data }
+}
+
+function isSigned(part: Part): boolean {
+  return part.type === 'reasoning' && part.metadata?.anthropic !== undefined
+}
+
+function reasoningTokensOf(entry: Entry): number {
+  const parts = entry.type === 'assistant' ? entry.parts : []
+  return parts.reduce((sum, part) => sum + (part.type === 'reasoning' ? FRAMING_TOKENS + tokensOf(part.text) : 0), 0)
 }
 
 function textsOf(entry: Entry): string[] {

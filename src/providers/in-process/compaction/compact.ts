@@ -3,7 +3,7 @@ import type { Outcome, Turn } from '../../../runtime/contract/provider.ts'
 import { tokensOf } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { Model } from '../models/apis.ts'
-import { ask } from '../models/ask.ts'
+import type { Ask } from '../models/ask.ts'
 import { HOW_TO_CONTINUE } from '../models/failure.ts'
 import { needsSummary, replacementFor, summaryRequest } from './texts.ts'
 import type { ContextWindow } from './window.ts'
@@ -18,6 +18,7 @@ interface FullContext {
   /** The tokens of the system prompt and the tools. */
   fixedTokens: number
   children: () => string[]
+  ask: Ask
 }
 
 /** The entry that replaces the conversation, or why the turn must end without one. */
@@ -40,7 +41,7 @@ export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'c
   while (window.limit - fixedTokens >= MIN_ROOM) {
     if (!needsSummary(conversation)) return replacement('')
     const request = summaryRequest(conversation, { limit: window.limit, room: window.limit - fixedTokens })
-    const { parts, stopped, rejection } = await ask(model, request, turn)
+    const { parts, stopped, rejection } = await full.ask(request)
     if (rejection === 'too-long') {
       window.shrinkAfterOverflow(tokensOf(JSON.stringify(request)))
       continue

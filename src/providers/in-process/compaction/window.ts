@@ -1,4 +1,5 @@
 import type { Usage } from '../../../runtime/contract/notice.ts'
+import type { Conversation } from '../conversation.ts'
 import type { ModelChoice } from '../models/choice.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */
@@ -6,17 +7,25 @@ const FULL_AT = 0.8
 
 /** How much a request may hold. It takes our estimates of sizes, and corrects them by what the API has said. */
 export class ContextWindow {
+  /** What a request and its response may hold together. */
+  contextTokens: number
   /** In tokens. */
   limit: number
   /** By how much the API's last count exceeded our estimate. Never less than 0: some servers cut a prompt silently. */
   private surplus = 0
 
   constructor({ endpoint: { contextTokens, maxOutputTokens = 0 } }: ModelChoice) {
+    this.contextTokens = contextTokens
     this.limit = Math.min(contextTokens * FULL_AT, Math.max(contextTokens - maxOutputTokens, contextTokens / 2))
   }
 
   /** Called before each request. */
   async refresh(_signal: AbortSignal): Promise<void> {}
+
+  /** Whether the server's count shows that it cut the prompt. If so, the window has shrunk. */
+  wasCut(_fixedTokens: number, _conversation: Conversation, _usage: Usage): boolean {
+    return false
+  }
 
   isFull(estimate: number): boolean {
     return estimate + this.surplus > this.limit

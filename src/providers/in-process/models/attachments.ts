@@ -1,7 +1,75 @@
+// Which images and PDFs a model can be shown.
+
 import type { Attachment } from '../../../runtime/contract/attachment.ts'
 import type { ModelChoice } from './choice.ts'
+import { contextTokensOf } from './context-size.ts'
+import type { Api } from './endpoints.ts'
+import { isPdf, tokensOfFile } from './file-size.ts'
+import { type LocalServer, localServerOf } from './local-server.ts'
+
+export type FileData = { mediaType: string; data: string }
+
+interface Limits {
+  /** Of all the files in one request, as base64. It leaves room for the text. */
+  requestBytes: number
+  /** Of one image, as base64. */
+  imageBytes?: number
+  imagePixels?: number
+  refuses?: Attachment['mediaType']
+  /** Matches the ids of the models that see images, where most do not. */
+  seeing?: RegExp
+  /** Whether a tool's result can hold a file. */
+  inResults?: true
+}
+
+const MB = 1024 * 1024
+
+export const FILE_LIMITS: Record<Api, Limits> = {
+  anthropic: { requestBytes: 28 * MB, imageBytes: 5 * MB, imagePixels: 8000, inResults: true },
+  'openai-responses': { requestBytes: 44 * MB, inResults: true },
+  'openai-chat': { requestBytes: 28 * MB },
+  google: { requestBytes: 28 * MB, refuses: 'image/gif', inResults: true },
+  deepseek: { requestBytes: 28 * MB, refuses: 'application/pdf', seeing: /vision/i },
+}
+
+/** The most of the context that one file may take. Compaction could not keep a larger one. */
+const CONTEXT_SHARE = 0.6
+
+/** What a model reads in place of a file. */
+export function notShown(path: string, why: string): string {
+  return `[You cannot see ${JSON.stringify(path)}: ${why}.]`
+}
 
 /** Why this model cannot be shown this image or PDF, as a clause. */
-export async function whyNoFile(_file: Attachment, { name }: ModelChoice): Promise<string | undefined> {
-  return `${name} takes only text`
+export async function whyNoFile(file: Attachment, choice: ModelChoice): Promise<string | undefined> {
+  const why = whyNotShown(file, choice, await localServerOf(choice))
+  if (why !== undefined) return why
+  const [tokens, contextTokens] = [tokensOfFile(file), await contextTokensOf(choice)]
+  if (tokens <= contextTokens * CONTEXT_SHARE) return undefined
+  return `it takes about ${tokens} tokens, too many for the context of ${choice.name} (${contextTokens})`
+}
+
+/** A model that nothing is known of is sent the file. If its API refuses that, the loop goes on without it. */
+export function whyNotShown(
+  file: FileData,
+  { name, id, endpoint }: ModelChoice,
+  server: LocalServer | undefined,
+): string | undefined {
+  const { requestBytes, imageBytes = requestBytes, imagePixels, refuses, seeing } = FILE_LIMITS[endpoint.api]
+  if (server?.seesImages === false || seeing?.test(id) === false) return `${name} takes only text`
+  if (file.mediaType === refuses || server?.refuses.includes(file.mediaType))
+    return `${name} takes no ${file.mediaType.replace(/.*\//, '').toUpperCase()} files`
+  const maxBytes = isPdf(file) ? requestBytes : imageBytes
+  if (file.data.length > maxBytes) return `${name} takes no such file of over ${(maxBytes / MB) * 0.75} MB`
+  if (imagePixels !== undefined && longestSideOf(file) > imagePixels)
+    return `${name} takes no image with a side of over ${imagePixels} pixels`
+  return undefined
+}
+
+/** Only of a PNG. An image that is very long and yet few bytes is nearly always a screenshot. */
+function longestSideOf({ mediaType, data }: FileData): number {
+  const header = Buffer.from(data.slice(0, 32), 'base64')
+  return mediaType === 'image/png' && header.length === 24
+    ? Math.max(header.readUInt32BE(16), header.readUInt32BE(20))
+    : 0
 }

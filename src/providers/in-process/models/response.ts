@@ -2,20 +2,23 @@
 
 import type { LanguageModelV3FinishReason, LanguageModelV3StreamPart, SharedV3ProviderMetadata } from '@ai-sdk/provider'
 import type { Part } from '../../../runtime/contract/events.ts'
-import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Turn } from '../../../runtime/contract/provider.ts'
 import { IncompleteResponse } from './api-error.ts'
 import type { Model, ModelRequest } from './apis.ts'
 import { MESSAGE_FIELDS } from './chat-reasoning.ts'
-import { finalUsage, runningUsage } from './usage.ts'
+import { setCommentaryApart } from './commentary.ts'
+import { explanationOf } from './explanation.ts'
+import { fitRequest } from './fit-request.ts'
+import { type Counted, finalUsage, runningUsage } from './usage.ts'
 
 /** As much of one response as arrived. */
-export interface ModelResponse {
+export interface ModelResponse extends Counted {
   parts: Part[]
-  usage?: Usage
   /** The model had started to stream its answer or a tool call, so the request must not be retried. */
   hasOutput: boolean
   end: 'complete' | 'max-tokens' | 'refusal' | 'failed'
+  /** What the model or its API said about a refusal, or about another early end. */
+  explanation?: string
   /** Why it failed. */
   error?: unknown
 }
@@ -27,7 +30,11 @@ type BlockEvent = Extract<LanguageModelV3StreamPart, { type: `${StreamedBlock['t
 const STOP_SYNONYMS = /^(stop|eos|eos_token|end_turn|stop_sequence)$/i
 
 /** Sends one request. Never throws: what came before a failure is still worth keeping. */
-export async function readResponse(model: Model, request: ModelRequest, turn: Turn): Promise<ModelResponse> {
+export async function readResponse(
+  model: Model,
+  request: ModelRequest,
+  turn: Pick<Turn, 'signal' | 'progress' | 'record'>,
+): Promise<ModelResponse> {
   const response: ModelResponse = { parts: [], hasOutput: false, end: 'failed' }
   const blocks = new Map<string, StreamedBlock>()
   let finish: LanguageModelV3FinishReason | undefined
@@ -50,7 +57,8 @@ export async function readResponse(model: Model, request: ModelRequest, turn: Tu
 
   const abandon = new AbortController()
   try {
-    for await (const event of await model.stream(request, AbortSignal.any([turn.signal, abandon.signal]))) {
+    const fitted = await fitRequest(model, request, turn)
+    for await (const event of await model.stream(fitted, AbortSignal.any([turn.signal, abandon.signal]))) {
       switch (event.type) {
         case 'raw':
           firstChunk ??= event.rawValue
@@ -85,7 +93,8 @@ export async function readResponse(model: Model, request: ModelRequest, turn: Tu
           break
         case 'finish': {
           finish = event.finishReason
-          response.usage = finalUsage(event.usage)
+          Object.assign(response, finalUsage(event.usage))
+          response.explanation = explanationOf(event, response.parts, lastChunk)
           const fields = event.providerMetadata?.[MESSAGE_FIELDS]
           if (fields) response.parts.unshift({ type: 'reasoning', text: '', metadata: { [MESSAGE_FIELDS]: fields } })
           break
@@ -110,7 +119,8 @@ export async function readResponse(model: Model, request: ModelRequest, turn: Tu
     abandon.abort()
   }
 
-  response.usage ??= runningUsage(lastChunk) ?? runningUsage(firstChunk)
+  if (!response.usage) Object.assign(response, runningUsage(lastChunk) ?? runningUsage(firstChunk))
+  response.parts = setCommentaryApart(response.parts)
   if (response.error === undefined && finish) response.end = endOf(finish, response.parts)
   if (response.end === 'failed') response.error ??= new IncompleteResponse(finish?.raw)
   return response

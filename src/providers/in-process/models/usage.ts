@@ -4,15 +4,40 @@ import type { LanguageModelV3Usage } from '@ai-sdk/provider'
 import * as z from 'zod'
 import { type Usage, usageOf } from '../../../runtime/contract/notice.ts'
 
-function usage(input: number, output: number, cached: number): Usage | undefined {
-  return input + output === 0 ? undefined : usageOf(input, output, cached)
+export interface Counted {
+  usage?: Usage
+  /** The part of `input_tokens` that was written to the cache, which can cost extra. */
+  cacheWriteTokens?: number
 }
 
-export function finalUsage({ inputTokens, outputTokens }: LanguageModelV3Usage): Usage | undefined {
-  return usage(inputTokens.total ?? 0, outputTokens.total ?? 0, inputTokens.cacheRead ?? 0)
+function usage(input: number, output: number, cached: number, written = 0): Counted | undefined {
+  if (input + output === 0) return undefined
+  return { usage: usageOf(input, output, cached), ...(written > 0 && { cacheWriteTokens: written }) }
 }
 
 const count = z.number().catch(0)
+
+/** What OpenRouter adds to the chat format's usage. With the user's own vendor key, `cost` is only its fee. */
+const routed = z
+  .object({
+    cost: z.number().nonnegative().optional().catch(undefined),
+    is_byok: z.boolean().catch(false),
+    cost_details: z.object({ upstream_inference_cost: z.number() }).optional().catch(undefined),
+    prompt_tokens_details: z.object({ cache_write_tokens: count }).optional().catch(undefined),
+  })
+  .transform(({ cost, is_byok, cost_details, prompt_tokens_details }) => {
+    const upstream = is_byok ? cost_details?.upstream_inference_cost : 0
+    const dollars = cost === undefined || upstream === undefined ? undefined : cost + upstream
+    return { dollars, written: prompt_tokens_details?.cache_write_tokens }
+  })
+
+export function finalUsage({ inputTokens, outputTokens, raw }: LanguageModelV3Usage): Counted | undefined {
+  const { dollars, written } = routed.safeParse(raw).data ?? {}
+  const { total = 0, cacheRead = 0, cacheWrite = written } = inputTokens
+  const counted = usage(total, outputTokens.total ?? 0, cacheRead, cacheWrite)
+  if (counted?.usage && dollars !== undefined) counted.usage.cost_usd = dollars
+  return counted
+}
 
 const anthropic = z
   .object({
@@ -21,8 +46,8 @@ const anthropic = z
     cache_read_input_tokens: count,
     cache_creation_input_tokens: count,
   })
-  .transform(({ cache_read_input_tokens: cached, ...used }) =>
-    usage(used.input_tokens + used.cache_creation_input_tokens + cached, used.output_tokens, cached),
+  .transform(({ cache_read_input_tokens: cached, cache_creation_input_tokens: written, ...used }) =>
+    usage(used.input_tokens + written + cached, used.output_tokens, cached, written),
   )
 
 const google = z
@@ -47,6 +72,6 @@ const chunk = z.union([
 ])
 
 /** The usage so far, according to a raw chunk. The SDK reports usage only when a stream ends normally. */
-export function runningUsage(raw: unknown): Usage | undefined {
+export function runningUsage(raw: unknown): Counted | undefined {
   return chunk.safeParse(raw).data
 }
