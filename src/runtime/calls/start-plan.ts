@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs'
-import * as z from 'zod'
 import type { StartOptions } from '../contract/api.ts'
-import { asRefusal, describeIssues, Refusal } from '../contract/errors.ts'
+import { asRefusal, Refusal } from '../contract/errors.ts'
 import { DESCRIPTOR_VERSION, type Descriptor, type EventOf, type JsonObject, type Rights } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
-import type { Capabilities, Delegation, Prepared, Provider } from '../contract/provider.ts'
-import type { AgentDefinition, Context, Effort, Mode, Sandbox } from '../contract/settings.ts'
+import type { Capabilities, Provider } from '../contract/provider.ts'
+import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
 import { ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
@@ -28,14 +27,9 @@ import { allHandled } from '../util/exhaustive.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
 import { attach, type Content } from './attach.ts'
 import { baseFor, folderOf } from './start-base.ts'
+import { prepare, unsupported } from './start-prepare.ts'
 
 const LABEL_CHARS = 80
-
-const preparedShape = z.object({
-  model: z.string().optional(),
-  data: z.record(z.string(), z.unknown()).optional(),
-  notes: z.array(z.string()).optional(),
-})
 
 /** All that is needed to create a child. */
 interface StartPlan {
@@ -62,13 +56,6 @@ function withNamedAgent(options: StartOptions, named: AgentDefinition | undefine
     fixed[key] = named[key]
   }
   return fixed
-}
-
-function unsupported(provider: Provider, option: string): Refusal {
-  return new Refusal(
-    'UNSUPPORTED_CAPABILITY',
-    `The provider "${provider.name}" does not support ${option}. Leave that out, or choose another provider.`,
-  )
 }
 
 function checkCapabilities(provider: Provider, needs: [keyof Capabilities, string, unknown][]): void {
@@ -138,39 +125,6 @@ function chooseModel(
   }
 }
 
-/** A call's effort is refused where it cannot be used. A named agent's is only a wish, as it may run on any provider. */
-function chooseEffort(
-  provider: Provider,
-  asked: Effort | undefined,
-  preferred: Effort | undefined,
-): { effort?: Effort; notes: string[] } {
-  if (asked !== undefined || preferred === undefined || provider.capabilities.effort)
-    return { effort: asked ?? preferred, notes: [] }
-  return { notes: [`Its named agent asks for the effort "${preferred}", which "${provider.name}" cannot set.`] }
-}
-
-/** What a plugin prepares goes into the log, where a wrong shape would make the session unreadable. */
-function checkPrepared(provider: Provider, given: Prepared): Prepared {
-  const { data, error } = preparedShape.safeParse(given)
-  if (data) return data
-  throw new Refusal(
-    'BAD_CONFIG',
-    `The provider "${provider.name}" prepared something other than plain data (${describeIssues(error)}). Mend it, or choose another provider.`,
-  )
-}
-
-async function prepare(
-  provider: Provider,
-  delegation: Delegation,
-  asked: Mode | undefined,
-): Promise<Prepared & { mode: Mode }> {
-  if (asked !== 'one-shot' && provider.prepareContinuable && ((await provider.canContinue?.(delegation)) ?? true)) {
-    return { ...checkPrepared(provider, await provider.prepareContinuable(delegation)), mode: 'continuable' }
-  }
-  if (asked === 'continuable') throw unsupported(provider, 'mode "continuable"')
-  return { ...checkPrepared(provider, await provider.prepare(delegation)), mode: 'one-shot' }
-}
-
 /** Checks a start from end to end and creates nothing. */
 export async function planStart(
   core: Core<'agents' | 'registry' | 'spending' | 'ports'>,
@@ -189,7 +143,7 @@ export async function planStart(
     mode,
     provider: providerName,
     model: askedModel,
-    effort: askedEffort,
+    effort,
     files,
     persona,
     tools,
@@ -217,14 +171,13 @@ export async function planStart(
   }
   const toolFilter = grantTools(caller, named, { tools, denyTools })
   const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
-  const { effort: chosenEffort, notes: effortNotes } = chooseEffort(provider, askedEffort, named?.effort)
   checkCapabilities(provider, [
     ['outputSchema', 'output_schema', outputSchema],
     ['depthLimit', 'a numeric maxDepth', askedDepth ?? namedCap],
     ['toolFilter', 'tools or deny_tools, whether asked for or inherited', toolFilter],
     ['persona', 'persona', persona],
     ['model', 'model', model],
-    ['effort', 'effort', chosenEffort],
+    ['effort', 'effort', effort],
   ])
 
   const source = forkSource(core.agents, caller, provider, forkFrom)
@@ -234,7 +187,7 @@ export async function planStart(
   const entries = source ? finishedHistoryOf(source.events()) : []
   const origin = (source ?? parent)?.session.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
-  const effort = chosenEffort ?? (model === undefined ? source?.session.descriptor.effort : undefined)
+  const wished = named?.effort ?? (model === undefined ? source?.session.descriptor.effort : undefined)
   const parentSandbox = parent && sandboxOf(caller)
   const delegation = {
     context,
@@ -248,13 +201,13 @@ export async function planStart(
     toolFilter,
     signal,
   }
-  const prepared = await prepare(provider, delegation, mode)
+  const prepared = await prepare(provider, delegation, { mode, wished })
   const isolated = worktree ? await planWorktree(id, { from: cwd, base: start }, context) : undefined
   const notes = [
     parent ? [] : context.notes,
     named?.notes,
     modelNotes,
-    effortNotes,
+
     prepared.notes,
     isolated?.notes,
   ].flatMap((some) => some ?? [])
@@ -268,7 +221,7 @@ export async function planStart(
     driver: provider.driver.name,
     model: prepared.model,
     ...(named?.model !== undefined && { isModelFixed: true }),
-    effort,
+    effort: prepared.effort,
     persona,
     toolFilter,
     cwd: isolated?.cwd ?? cwd,

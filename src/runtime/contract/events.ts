@@ -131,6 +131,7 @@ const compacted = z.object({
   summary: z.string(),
   /** Where `summary` stops repeating the messages that are kept word for word. Absent in logs of 0.1.0. */
   notesAt: z.int().optional(),
+  files,
 })
 
 /** The loop's own words to its model, in the middle of a turn. */

@@ -13,6 +13,8 @@ export function namesTool(entry: string, tool: string): boolean {
 }
 
 export function allowsTool(filter: ToolFilter | undefined, tool: string): boolean {
+  // Denying the shell keeps a child off the network, unless web_fetch is asked for by name.
+  if (tool === 'web_fetch' && !filter?.allow && !allowsTool(filter, 'shell')) return false
   const names = (entry: string): boolean => namesTool(entry, tool)
   return (filter?.allow?.some(names) ?? true) && !filter?.deny?.some(names)
 }
@@ -22,6 +24,8 @@ export function combineFilters(...filters: (ToolFilter | undefined)[]): ToolFilt
   const lists = filters.flatMap((filter) => (filter?.allow ? [filter.allow] : []))
   const deny = [...new Set(filters.flatMap((filter) => filter?.deny ?? []))]
   if (lists.length === 0 && deny.length === 0) return undefined
-  const allow = [...new Set(lists.flat())].filter((tool) => lists.every((list) => allowsTool({ allow: list }, tool)))
+  const allow = [...new Set(lists.flat())]
+    .filter((tool) => lists.every((list) => allowsTool({ allow: list }, tool)))
+    .filter((tool) => tool !== 'web_fetch' || filters.every((filter) => allowsTool(filter, tool)))
   return { ...(lists.length > 0 && { allow }), ...(deny.length > 0 && { deny }) }
 }

@@ -31,7 +31,7 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'nudge':
         return [{ type: event.type, text: event.text }]
       case 'compacted':
-        return [{ type: event.type, summary: event.summary, notesAt: event.notesAt }]
+        return [{ type: event.type, summary: event.summary, notesAt: event.notesAt, files: event.files }]
       case 'header':
       case 'descriptor':
       case 'rights':
