@@ -1,92 +1,125 @@
-import { stat } from 'node:fs/promises'
+import { access, constants, stat } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
+import { ellipsize, listed } from '../../../runtime/util/text.ts'
 import { argumentText, defineTool, type ToolContext } from './define.ts'
-import { assertRegular, openFile } from './files.ts'
-import { CAN_PIN } from './pinned.ts'
-import { pathOfDescriptor, type RipgrepSearch, ripgrep } from './ripgrep.ts'
+import { filesIn, flagsFor, globOf, isFolder, parsePattern } from './file-pattern.ts'
+import { assertRegular, withFile } from './files.ts'
+import { locate } from './locate.ts'
+import { spellingsOf } from './look-alikes.ts'
+import { type Found, type LineSearch, matchingLines } from './matching-lines.ts'
+import { BINARY, isBinary, startOf } from './text-file.ts'
 
-const MAX_MATCHES = 200
-const FLAGS = [
-  '--line-number',
-  '--with-filename',
-  '--no-heading',
-  '--crlf',
-  '--max-columns=300',
-  '--max-columns-preview',
-]
-const MATCH = /^([^\0]*)\0(\d+:.*?)\r?$/s
-const BINARY = /^(.*): (?:binary file matches|WARNING: stopped searching binary file)/s
-
-interface Matches {
-  matches: { file: string; row: string }[]
-  isTruncated: boolean
+/** Which files to search. */
+interface Selection extends Pick<LineSearch, 'folder' | 'file' | 'flags'> {
+  notes: string[]
 }
+
+/** A byte that follows, or is followed by, one that UTF-8 does not allow there. */
+const NOT_UTF8 = String.raw`(?-u)(^|[\x00-\x7F])[\x80-\xBF]|[\xC0-\xFF]($|[^\x80-\xBF])`
+
+/** An escape, a class, a count or the flags of a group; or else a run of spaces, or one character with its accents. */
+const TOKEN =
+  /(\\[pPxu]\{.*?\}|\\b\{.*?\}|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\{[\d, ]*\}|\(\?[^:)>]*)|[ \t]+|\P{M}\p{M}*/gsu
 
 export const grep = defineTool({
   name: 'grep',
   description:
-    'Search files for a regular expression (ripgrep syntax; start with (?i) to ignore case). Shows path:line:text. ' +
+    'Search files for a regular expression (ripgrep syntax). Shows path:line:text. ' +
     'Skips binary files, links, and what git ignores unless path names it.',
   input: z.object({
     pattern: argumentText,
-    path: z.string().max(4096).optional().describe('A file or folder (default: your directory)'),
+    path: z.string().max(4096).optional().describe('A file or folder'),
+    glob: z.string().max(4096).optional().describe('Only such files, e.g. *.{ts,tsx}'),
+    ignore_case: z.boolean().optional(),
+    context: z.int().nonnegative().optional().describe('Lines to show around a match'),
+    files_only: z.boolean().optional(),
   }),
   readOnly: true,
-  async run({ pattern, path }, call) {
-    const target = call.permit('read', path || '.')
-    const stats = await stat(target)
-    if (!stats.isDirectory()) assertRegular(stats)
-    const where = stats.isDirectory() ? { folder: target } : { folder: dirname(target), file: basename(target) }
+  async run({ pattern, path, glob, ignore_case, context = 0, files_only: filesOnly = false }, call) {
+    const { notes, ...where } = await select(call, path || '.', glob)
+    const noFile = `No file matches glob, so nothing was searched. Give one pattern, such as *.{ts,tsx}.`
+    if (!isFolder(call, where.folder) && where.file === undefined) return [noFile, ...notes].join('\n')
+    const around = filesOnly ? 0 : context
+    const search = (regexp: string, flags: string[], only = filesOnly): Promise<Found> => {
+      const maxChars = call.maxChars - notes.join('\n').length
+      const all = [...where.flags, ...flags, `--regexp=${regexp}`]
+      return matchingLines({ ...where, flags: all, filesOnly: only, maxChars }, call)
+    }
 
-    const search: RipgrepSearch = { ...where, flags: [...FLAGS, `--regexp=${pattern}`], separator: '\n' }
-    const found = await collect(ripgrep(search, call), (name) => join(where.folder, name), call)
-    const { matches, isTruncated } = CAN_PIN ? await searchAgainSafely(found, search, call) : found
-    const rows = matches.sort((a, b) => Number(a.file > b.file) - Number(a.file < b.file)).map(({ row }) => row)
-    if (isTruncated) rows.push(`[More lines match than these ${matches.length}. Use a narrower pattern or path.]`)
-    return rows.join('\n') || 'No line matches.'
+    if (/\P{ASCII}/u.test(pattern)) {
+      const names = (await search(NOT_UTF8, [], true)).lines.map(({ row }) => row)
+      if (names.length > 0) notes.push(`[Only ASCII can match in files that are not UTF-8: ${few(names)}.]`)
+    }
+    const flags = [`--context=${around}`, ...(ignore_case ? ['--ignore-case'] : [])]
+    const show = (found: Found): string[] => rowsOf(found, { hasContext: around > 0, filesOnly }, call)
+    const exact = show(await search(pattern, flags))
+    if (exact.length > 0) return [...exact, ...notes].join('\n')
+
+    if (glob && where.file === undefined && !(await hasFiles(where, call))) return [noFile, ...notes].join('\n')
+    if (where.file !== undefined && isBinary(await withFile(join(where.folder, where.file), (file) => startOf(file))))
+      notes.push(`[That is a binary file${BINARY}.]`)
+    const loose = loosened(pattern)
+    // This only adds a hint to an answer that stands, and a loosened pattern can be too large for ripgrep.
+    const near = loose === pattern ? [] : await search(loose, flags).then(show, () => [])
+    call.signal.throwIfAborted()
+    const verdict = 'No line matches exactly. These do but for blanks or look-alike characters:'
+    return [near.length > 0 ? verdict : 'No line matches.', ...near, ...notes].join('\n')
   },
 })
 
-async function collect(
-  lines: AsyncIterable<string>,
-  fileOf: (name: string) => string,
-  call: ToolContext,
-): Promise<Matches> {
-  const matches: Matches['matches'] = []
-  let charsLeft = call.maxChars
-  let record = ''
-  for await (const line of lines) {
-    record += line
-    const [, name, text = ' binary data, not shown'] = MATCH.exec(record) ?? BINARY.exec(record) ?? []
-    // If neither pattern matches, the line break was part of a file's name, and the record goes on.
-    record = name === undefined ? `${record}\n` : ''
-    if (name === undefined) continue
-    const file = fileOf(name)
-    if (call.policy.read(file).why) continue
-    const row = `${call.show(file)}:${text}`
-    charsLeft -= row.length + 1
-    if (charsLeft < 0 || matches.length === MAX_MATCHES) return { matches, isTruncated: true }
-    matches.push({ file, row })
+async function select(call: ToolContext, asked: string, glob: string | undefined): Promise<Selection> {
+  const { path, notes } = locate(call, 'read', asked)
+  const stats = await stat(path)
+  // Ripgrep is told to keep quiet about what it cannot open.
+  await access(path, constants.R_OK)
+  if (!stats.isDirectory()) {
+    assertRegular(stats)
+    if (glob) notes.push('[glob was not used, since path names one file.]')
+    return { folder: dirname(path), file: basename(path), flags: [], notes }
   }
-  return { matches, isTruncated: false }
+  if (!glob) return { folder: path, flags: [], notes }
+  if (glob.startsWith('!')) return { folder: path, flags: [`--glob=!${globOf(glob.slice(1))}`], notes }
+  const files = parsePattern(call, glob, path)
+  return { folder: files.folder, flags: flagsFor(files.rest), notes: [...notes, ...files.notes] }
 }
 
-/**
- * Repeats the search on the matching files, which we open ourselves. Ripgrep would follow a link that a command swaps
- * in during its walk, and so could show a file that the child may not read.
- */
-async function searchAgainSafely(found: Matches, search: RipgrepSearch, call: ToolContext): Promise<Matches> {
-  const paths = [...new Set(found.matches.map(({ file }) => file))]
-  const tries = await Promise.allSettled(paths.map(async (path) => ({ path, ...(await openFile(path)) })))
-  const opened = tries.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))
-  if (opened.length === 0) return { ...found, matches: [] }
-  try {
-    const names = new Map(opened.map(({ path }, index) => [pathOfDescriptor(index), path]))
-    const lines = ripgrep({ ...search, descriptors: opened.map(({ file }) => file.fd) }, call)
-    const { matches, isTruncated } = await collect(lines, (name) => names.get(name) ?? name, call)
-    return { matches, isTruncated: isTruncated || found.isTruncated }
-  } finally {
-    await Promise.all(opened.map(({ file }) => file.close()))
+async function hasFiles({ folder, flags }: Omit<Selection, 'notes'>, call: ToolContext): Promise<boolean> {
+  for await (const _ of filesIn(folder, flags, call)) return true
+  return false
+}
+
+function rowsOf(
+  { lines, isTruncated, unopened }: Found,
+  { hasContext, filesOnly }: { hasContext: boolean; filesOnly: boolean },
+  call: ToolContext,
+): string[] {
+  const rows = lines.flatMap(({ file, number, row }, index) => {
+    const last = lines[index - 1]
+    return hasContext && last && (last.file !== file || last.number + 1 !== number) ? ['--', row] : [row]
+  })
+  if (rows.some((row) => row.includes('\ufffd'))) rows.push('[\ufffd may stand for bytes that are not UTF-8.]')
+  if (unopened.length > 0) {
+    const names = few(unopened.map((path) => call.show(path)))
+    rows.push(`[These match, but are gone or have a name that is not UTF-8: ${names}.]`)
   }
+  if (isTruncated) {
+    const fix = hasContext ? 'pattern or path, or less context' : 'pattern or path'
+    rows.push(`[More ${filesOnly ? 'files' : 'lines'} match than these. Use a narrower ${fix}.]`)
+  }
+  return rows
+}
+
+/** A pattern in which each plain character also matches its look-alikes. */
+function loosened(pattern: string): string {
+  return pattern.replace(TOKEN, (token, syntax: string | undefined) => {
+    if (syntax !== undefined) return token
+    if (/^[ \t]/.test(token)) return String.raw`(?:[\t\p{Zs}]+)`
+    const all = spellingsOf(token)
+    return all.length > 1 ? `(?:${all.join('|')})` : token
+  })
+}
+
+function few(names: string[]): string {
+  return ellipsize(listed(names, 3), 100)
 }

@@ -1,0 +1,100 @@
+// Runs one search of grep, and keeps the lines that the child may read and that fit in a result.
+
+import { join } from 'node:path'
+import type { ToolContext } from './define.ts'
+import { openFile } from './files.ts'
+import { CAN_PIN } from './pinned.ts'
+import { pathOfDescriptor, type RipgrepSearch, ripgrep } from './ripgrep.ts'
+
+const MAX_MATCHES = 200
+const FLAGS = [
+  '--line-number',
+  '--with-filename',
+  '--no-heading',
+  '--no-context-separator',
+  '--crlf',
+  '--max-columns=300',
+  '--max-columns-preview',
+]
+const LINE = /^([^\0]*)\0(\d+)([:-])(.*?)\r?$/s
+const BINARY = /^(.*): (?:binary file matches|WARNING: stopped searching binary file)/s
+
+export interface LineSearch extends Pick<RipgrepSearch, 'folder' | 'file' | 'flags'> {
+  /** One row for each file, with only its name. */
+  filesOnly: boolean
+  maxChars: number
+}
+
+interface Line {
+  file: string
+  /** 0 for a binary file. */
+  number: number
+  /** As the model sees it. */
+  row: string
+}
+
+export interface Found {
+  /** In the order of their files. */
+  lines: Line[]
+  isTruncated: boolean
+  /** Files that matched, and then could not be opened. */
+  unopened: string[]
+}
+
+export async function matchingLines(search: LineSearch, call: ToolContext): Promise<Found> {
+  const { folder, file, flags, filesOnly } = search
+  const command: RipgrepSearch = {
+    folder,
+    file,
+    flags: [...FLAGS, ...flags, ...(filesOnly ? ['--max-count=1'] : [])],
+    separator: '\n',
+  }
+  const found = await collect(ripgrep(command, call), (name) => join(folder, name), search, call)
+  if (!CAN_PIN || found.lines.length === 0) return found
+
+  // Ripgrep would follow a link that a command swaps in during its walk, and so could show a file that the child may
+  // not read. So the search is repeated on the matching files, which we open ourselves.
+  const paths = [...new Set(found.lines.map((line) => line.file))]
+  const tries = await Promise.allSettled(paths.map(async (path) => ({ path, ...(await openFile(path)) })))
+  const opened = tries.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))
+  const unopened = paths.filter((_, index) => tries[index]?.status === 'rejected')
+  if (opened.length === 0) return { ...found, lines: [], unopened }
+  try {
+    const names = new Map(opened.map(({ path }, index) => [pathOfDescriptor(index), path]))
+    const output = ripgrep({ ...command, descriptors: opened.map((each) => each.file.fd) }, call)
+    const { lines, isTruncated } = await collect(output, (name) => names.get(name) ?? name, search, call)
+    return { lines, isTruncated: isTruncated || found.isTruncated, unopened }
+  } finally {
+    await Promise.all(opened.map((each) => each.file.close()))
+  }
+}
+
+async function collect(
+  output: AsyncIterable<string>,
+  fileOf: (name: string) => string,
+  { filesOnly, maxChars }: LineSearch,
+  call: ToolContext,
+): Promise<Found> {
+  const lines: Line[] = []
+  let charsLeft = maxChars
+  let matches = 0
+  let isTruncated = false
+  let record = ''
+  for await (const printed of output) {
+    record += printed
+    const [, name, number = '', mark = ':', text] = LINE.exec(record) ?? BINARY.exec(record) ?? []
+    // If neither pattern matches, the line break was part of a file's name, and the record goes on.
+    record = name === undefined ? `${record}\n` : ''
+    if (name === undefined) continue
+    const file = fileOf(name)
+    if (call.policy.read(file).why || (filesOnly && lines.at(-1)?.file === file)) continue
+    const detail = text === undefined ? ': binary data, not shown' : `${mark}${number}${mark}${text}`
+    const row = call.show(file) + (filesOnly ? '' : detail)
+    // With room for a separator.
+    charsLeft -= row.length + 4
+    isTruncated = charsLeft < 0 || (mark === ':' && ++matches > MAX_MATCHES)
+    if (isTruncated) break
+    lines.push({ file, number: Number(number), row })
+  }
+  return { lines: lines.sort((a, b) => Number(a.file > b.file) - Number(a.file < b.file)), isTruncated, unopened: [] }
+}
