@@ -75,6 +75,29 @@ describe('read_file', () => {
     expect(text.length).toBeLessThanOrEqual(24_000)
   })
 
+  it('says so where a file is not UTF-8', async () => {
+    const { call, put } = makeChild()
+    put('a', latin1('K\xf6ln'))
+    put('b', Buffer.from('text', 'utf16le'))
+    expect((await call('read_file', { path: 'a' })).text).toMatch(/^1\tK\ufffdln\n.*not UTF-8/)
+    expect(await call('read_file', { path: 'b' })).toEqual(failure(/UTF-16 with no byte-order mark/))
+  })
+
+  it.each([
+    ['image/png', '\x89PNG\r\n\x1a\n\0\0'],
+    ['image/jpeg', '\xff\xd8\xff\xe0\0'],
+    ['application/pdf', '%PDF-1.7\n'],
+  ])('shows %s whatever its name, and refuses a huge one by name', async (mediaType, start) => {
+    const { call, put, at } = makeChild()
+    put('shot.txt', latin1(start))
+    expect(await call('read_file', { path: 'shot.txt' })).toEqual({
+      text: `shot.txt (${mediaType}, ${start.length} bytes)`,
+      files: [{ path: at('shot.txt'), mediaType, data: latin1(start).toString('base64') }],
+    })
+    truncateSync(at('shot.txt'), 21 * 2 ** 20)
+    expect(await call('read_file', { path: 'shot.txt' })).toEqual(failure(/^shot.txt .* is over 20 MB/))
+  })
+
   it('says why there is nothing to show', async () => {
     const { call, put, link } = makeChild()
     put('empty', '')
@@ -104,6 +127,29 @@ describe('write_file', () => {
     expect(facts).toEqual([{ type: 'changed', files: [at('new/deep/é.txt')] }])
   })
 
+  it.each([
+    ['CRLF', 'a\r\nb\r\n', 'é\nb\n', 'é\r\nb\r\n'],
+    ['CRLF', 'a\r\nb\nc\r\nd\r\n', 'x\na\nb\nc\nd\n', 'x\r\na\r\nb\nc\r\nd\r\n'],
+    ['byte-order mark', '\ufeffa\n', 'b\n', '\ufeffb\n'],
+    ['byte-order mark', '\ufeffa\n', '\ufeffb\n', '\ufeffb\n'],
+    ['CRLF line ends and UTF-16', utf16('a\r\n'), 'é\n', utf16('é\r\n')],
+    ['UTF-16', utf16('a\n').swap16(), 'é\n', utf16('é\n').swap16()],
+  ])('keeps a file’s %s and says so, unless exact is set', async (kept, before, content, after) => {
+    const { call, put, at } = makeChild()
+    put('a', before)
+    expect((await call('write_file', { path: 'a', content })).text).toContain(kept)
+    expect(readFileSync(at('a'))).toEqual(Buffer.from(after))
+    await call('write_file', { path: 'a', content, exact: true })
+    expect(readFileSync(at('a'))).toEqual(Buffer.from(content))
+  })
+
+  it('does not write back what it could not decode', async () => {
+    const { call, put, at } = makeChild()
+    put('a', latin1('K\xf6ln\n'))
+    expect(await call('write_file', { path: 'a', content: 'K\ufffdln\nBonn\n' })).toEqual(failure(/not UTF-8.*exact/))
+    expect(readFileSync(at('a'), 'latin1')).toBe('K\xf6ln\n')
+  })
+
   it('leaves the other names of a hard-linked file alone', async () => {
     const { call, put, at } = makeChild()
     put('../store', 'old')
@@ -125,6 +171,7 @@ describe('edit_file', () => {
     ['CRLF on a last line with no end', 'a\r\nb', 'b', 'b\nc', 'a\r\nb\r\nc'],
     ['LF when given CRLF', 'a\nb\n', 'a\r\nb', 'x\r\ny', 'x\ny\n'],
     ['mixed line ends', 'a\nb\r\nc\nd\r\n', 'b', 'b\nB', 'a\nb\r\nB\r\nc\nd\r\n'],
+    ['mixed line ends inside the match', 'a\r\nb\nc\r\n', 'a\nb\nc', 'a\nb\nC', 'a\r\nb\nC\r\n'],
     ['a byte-order mark', '\ufeffé1', 'é', 'ü', '\ufeffü1'],
     ['$ as text', 'a', 'a', "$& $1 $$ $'", "$& $1 $$ $'"],
     ['bytes that are not UTF-8', latin1('caf\xe9 a \xff'), ' a ', ' b ', latin1('caf\xe9 b \xff')],

@@ -33,6 +33,69 @@ it('grep searches hidden files, and ignored ones only when named', async () => {
   expect(await call('grep', { pattern: 'needle', path: 'built/e.ts' })).toEqual({ text: 'built/e.ts:1:needle' })
 })
 
+it.each([
+  [{ pattern: '*.ts*', path: 'src' }, 'src/b.ts src/é/c.tsx'],
+  [{ pattern: 'é/*', path: 'src' }, 'src/é/c.tsx'],
+  [{ pattern: 'src/*.ts', path: 'src' }, 'src/b.ts'],
+  [{ pattern: '*', path: 'built' }, 'built/e.ts'],
+])('glob and grep take the same files for %j', async ({ pattern, path }, files) => {
+  const { call } = makeRepository()
+  const text = files.replaceAll(' ', '\n')
+  expect(await call('glob', { pattern, path })).toEqual({ text })
+  expect(await call('grep', { pattern: 'needle', glob: pattern, path, files_only: true })).toEqual({ text })
+})
+
+it.each([
+  ['app/[slug]/*.ts', 'app/[slug]/a.ts'],
+  ['**/[slug]/*.[jt]s', 'app/[slug]/a.ts'],
+  ['app/\\[slug\\]/*', 'app/[slug]/a.ts'],
+  ['**/(shop)/[user-id]/**', 'app/(shop)/[user-id]/[[...all]].ts'],
+  ['[[...all]].ts', 'app/(shop)/[user-id]/[[...all]].ts'],
+  ['app/[x-z].ts', 'app/y.ts'],
+  ['~/[work]/app/*.ts', 'app/y.ts'],
+])('brackets in %s match themselves as well as a class', async (pattern, text) => {
+  const { call, put } = makeChild({ workspace: '[work]' })
+  for (const path of ['app/[slug]/a.ts', 'app/(shop)/[user-id]/[[...all]].ts', 'app/y.ts']) put(path)
+  expect(await call('glob', { pattern })).toEqual({ text })
+  expect(await call('grep', { pattern: 'needle', glob: pattern, files_only: true })).toEqual({ text })
+})
+
+it('grep ignores case, shows context, and leaves out files, on request', async () => {
+  const { call, put } = makeChild()
+  put('a.ts', '1\r\nNeedle\r\n3\r\n4\r\n5\r\nneedle\r\n')
+  put('b.md', 'needle\nneedle\n')
+  const grep = async (input) => (await call('grep', { pattern: 'needle', ...input })).text.split('\n')
+  expect(await grep({ ignore_case: true, context: 1, glob: '!*.md' })).toEqual(
+    'a.ts-1-1 a.ts:2:Needle a.ts-3-3 -- a.ts-5-5 a.ts:6:needle'.split(' '),
+  )
+  expect(await grep({ files_only: true, context: 1 })).toEqual(['a.ts', 'b.md'])
+  for (const glob of ['*.ts,*.md', 'absent/*'])
+    expect(await grep({ glob })).toEqual([expect.stringMatching(/nothing was searched/)])
+})
+
+it('no option of grep or glob shows a hidden file', async () => {
+  const { call, put } = makeChild({ workspace: '.' })
+  put('.ssh/id', 'secret\nneedle\n')
+  put('settings.json', 'secret\nneedle\n')
+  put('a', 'needle\n')
+  for (const glob of ['**', '**/{id,a,*.json}', '{.ssh/*,a}', '!b']) {
+    expect(await call('grep', { pattern: 'needle', glob, context: 2 })).toEqual({ text: 'a:1:needle' })
+    expect(await call('grep', { pattern: 'needle', glob, files_only: true })).toEqual({ text: 'a' })
+  }
+  const refused = { isError: true, text: expect.stringMatching(/may not read/) }
+  expect(await call('grep', { pattern: 'needle', glob: '.ssh/*' })).toEqual(refused)
+  expect(await call('glob', { pattern: '*', path: '.ssh' })).toEqual(refused)
+})
+
+it('grep names the files in which it cannot match letters outside ASCII', async () => {
+  const { call, put } = makeChild()
+  put('new', 'Köln\n')
+  put('old', Buffer.from('Köln\n', 'latin1'))
+  put('wide', Buffer.from('\ufeffKöln\n', 'utf16le'))
+  expect((await call('grep', { pattern: 'Köln' })).text).toMatch(/^new:1:Köln\nwide:1:Köln\n.*not UTF-8: old\.\]$/)
+  expect((await call('grep', { pattern: 'ln', path: 'old' })).text).toMatch(/^old:1:K\ufffdln\n.*not UTF-8/)
+})
+
 it('takes no match for an answer, and a bad pattern for an error', async () => {
   const { call } = makeRepository()
   expect(await call('grep', { pattern: 'absent' })).toEqual({ text: 'No line matches.' })

@@ -1,7 +1,12 @@
 import * as z from 'zod'
 import { defineTool, filePath } from './define.ts'
 import { exclusively, replaceFile, withFile } from './files.ts'
-import { MAX_EDIT_BYTES, replaceText } from './replace.ts'
+import { locate } from './locate.ts'
+import { replaceText } from './replace.ts'
+import { MAX_EDIT_BYTES } from './text-file.ts'
+
+const NEAR_MATCH =
+  "[old_text matched but for blanks or look-alike characters. The file's own, and its indentation, are kept.]"
 
 export const editFile = defineTool({
   name: 'edit_file',
@@ -16,17 +21,18 @@ export const editFile = defineTool({
   }),
   readOnly: false,
   run({ path: asked, old_text, new_text, replace_all = false }, call) {
-    const path = call.permit('write', asked)
+    const { path, notes } = locate(call, 'write', asked)
     return exclusively(path, async () => {
       const before = await withFile(path, (file, { size }) => {
         if (size <= MAX_EDIT_BYTES) return file.readFile()
         throw new Error(`The file has ${size} bytes, and edit_file takes 10 MB. Describe the change in your answer.`)
       })
-      const { bytes, count } = replaceText(before, { from: old_text, to: new_text, all: replace_all })
+      const { bytes, count, isExact } = replaceText(before, { from: old_text, to: new_text, all: replace_all })
       call.signal.throwIfAborted()
       await replaceFile(path, bytes)
       call.changed(path)
-      return `Edited ${call.show(path)} in ${count} ${count === 1 ? 'place' : 'places'}.`
+      const done = `Edited ${call.show(path)} in ${count} ${count === 1 ? 'place' : 'places'}.`
+      return [done, ...(isExact ? [] : [NEAR_MATCH]), ...notes].join('\n')
     })
   },
 })

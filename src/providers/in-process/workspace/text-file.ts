@@ -56,3 +56,24 @@ export function textFileOf(bytes: Buffer): TextFile {
 export function withLf(text: string): string {
   return text.replaceAll('\r\n', '\n')
 }
+
+/**
+ * Gives `text`, which has LF, the line ends of the `old` text that it replaces. Where those are mixed, a line that was
+ * there before keeps its own. A new line gets `lineEnd`.
+ */
+export function withLineEnds(text: string, old: string, lineEnd: string): string {
+  const other = lineEnd === '\n' ? /\r\n/ : /(?<!\r)\n/
+  if (!other.test(old)) return text.replaceAll('\n', lineEnd)
+  const oldEnds = old.match(/\r?\n/g) ?? []
+  const endsByLine = new Map<string, string[]>()
+  for (const [index, line] of [...old.split(/\r?\n/).slice(0, -1).entries()].toReversed()) {
+    const ends = endsByLine.get(line) ?? []
+    ends.push(oldEnds[index] ?? lineEnd)
+    endsByLine.set(line, ends)
+  }
+  const lines = text.split('\n')
+  const last = lines.pop() ?? ''
+  // With as many lines as before, each is taken for the one that stood in its place.
+  const ends = lines.length === oldEnds.length ? oldEnds : lines.map((line) => endsByLine.get(line)?.pop())
+  return lines.map((line, index) => line + (ends[index] ?? lineEnd)).join('') + last
+}
