@@ -2,7 +2,7 @@ import type { Node } from 'jsonc-parser'
 import type * as z from 'zod'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
-import { isRecord } from './is-record.ts'
+import { isRecord } from '../runtime/util/is-record.ts'
 import type { JsoncDocument } from './jsonc.ts'
 import { alternativesAt, alternativesOf, canonicalKey, canonicalValue, keysOf } from './spelling.ts'
 

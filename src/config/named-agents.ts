@@ -1,8 +1,31 @@
 import { Refusal } from '../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
-import { ellipsize } from '../runtime/util/text.ts'
+import { normalizeWord } from '../runtime/util/spelling.ts'
+import { ellipsize, listed } from '../runtime/util/text.ts'
 
 // Agent files are looked for only when a call names an agent or lists them, so they do not slow the server's start.
+
+const GENERAL: AgentDefinition = { description: '' }
+const READER: AgentDefinition = { description: '', sandbox: 'read-only' }
+
+/** The agents that hosts have built in, which their models ask for here too. An agent of the user's comes first. */
+const HOSTS_AGENTS = new Map([
+  ...['generalpurpose', 'general', 'generalist', 'default', 'worker', 'task'].map((name) => [name, GENERAL] as const),
+  ...['explore', 'explorer', 'plan', 'codebaseinvestigator'].map((name) => [name, READER] as const),
+])
+
+/** Adds a note for the agent's MCP tools whose server the settings do not have. */
+function withMissingServers(definition: AgentDefinition, { settings }: Context): AgentDefinition {
+  const letters = (name: string): string => name.replace(/[^A-Za-z0-9]/g, '')
+  const servers = Object.entries(settings.mcpServers).flatMap(([name, { disabled }]) => (disabled ? [] : letters(name)))
+  const missing = (definition.tools ?? []).filter((tool) => {
+    const [start, server] = tool.split('__')
+    return start === 'mcp' && server !== undefined && !servers.includes(letters(server))
+  })
+  if (missing.length === 0) return definition
+  const note = `It runs without these tools, whose servers are not in "mcpServers": ${ellipsize(listed(missing, 100), 4000)}.`
+  return { ...definition, notes: [...(definition.notes ?? []), note] }
+}
 
 export async function namedAgents(context: Context): Promise<ReadonlyMap<string, AgentDefinition>> {
   const { loadAgents } = await import('./agent-files/load.ts')
@@ -16,7 +39,7 @@ export async function namedAgent(context: Context, asked: string): Promise<Agent
   const matches = (name: string): boolean => normalize(name) === normalize(asked)
   // The settings may hold two names that differ only in letter case.
   const found = agents.find(({ name }) => name === asked) ?? agents.find(({ name }) => matches(name))
-  if (found) return found.definition
+  if (found) return withMissingServers(found.definition, context)
   const quoted = JSON.stringify(ellipsize(asked, 100))
   const leftOut = problems.find(({ names }) => names?.some(matches))
   if (leftOut)
@@ -24,6 +47,11 @@ export async function namedAgent(context: Context, asked: string): Promise<Agent
       'BAD_CONFIG',
       `The file of the agent ${quoted}, ${JSON.stringify(leftOut.file)}, was left out. ${leftOut.message}`,
     )
+  const builtIn = HOSTS_AGENTS.get(normalizeWord(asked))
+  if (builtIn) {
+    const ran = builtIn.sandbox ? 'a read-only one' : 'a plain one'
+    return { ...builtIn, notes: [`No agent is defined as ${quoted}, which is a host's own type, so ${ran} ran.`] }
+  }
   throw new Refusal(
     'UNKNOWN_AGENT',
     `No agent is defined as ${quoted}. list_agents with scope "definitions", or "subagent-mcp agents", shows those that are; more can be added under "agents" in ${context.settingsFile}.`,

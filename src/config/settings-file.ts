@@ -5,7 +5,7 @@ import { type Settings, type SettingsInput, settings } from '../runtime/contract
 import { decode } from '../runtime/util/decode.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { absolutePath } from './data-dir.ts'
-import { isRecord } from './is-record.ts'
+import { isRecord } from '../runtime/util/is-record.ts'
 import { parseJsonc } from './jsonc.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
 import { locationsOf } from './locations.ts'

@@ -1,13 +1,11 @@
 // Accepts other spellings of our keys and values, such as `allowed_roots` and "Read Only", by walking the zod schema.
 
 import * as z from 'zod'
+import { normalizeWord } from '../runtime/util/spelling.ts'
+
+export { normalizeWord }
 
 type Schema = z.core.$ZodType
-
-/** Lower case, without spaces, `_` or `-`. */
-export function normalizeWord(word: string): string {
-  return word.toLowerCase().replace(/[\s_-]/g, '')
-}
 
 /** The plain schemas that a value may match, with wrappers and unions taken apart. */
 export function alternativesOf(schema: Schema): Schema[] {

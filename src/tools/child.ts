@@ -24,6 +24,7 @@ function dispatcherOf(child: Child): ToolDispatcher {
     dispatchers.get(service) ??
     new ToolDispatcher({
       service,
+      isStrict: true,
       cancelStops: () => false,
       context: () => child.context(),
       waitSeconds: () => CHILD_WAIT_SECONDS,

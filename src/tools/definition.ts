@@ -1,8 +1,10 @@
 import * as z from 'zod'
 import type { Replies, Service } from '../runtime/contract/api.ts'
+import type { CalledTool } from '../runtime/contract/call-arguments.ts'
 import { parseArguments } from '../runtime/contract/errors.ts'
 import type { JsonObject } from '../runtime/contract/events.ts'
 import type { Notice, Settlement } from '../runtime/contract/notice.ts'
+import { isBlank } from '../runtime/util/coerce.ts'
 
 export interface CallContext {
   service: Service
@@ -47,13 +49,17 @@ interface Specification<Input> {
   advertised?: z.ZodType
   /** Optional arguments for which a blank is not taken as absent, so that the runtime can refuse it. */
   keepsBlank?: readonly string[]
+  /** The tool whose arguments it has, and with them their other spellings. Default: itself. */
+  spelledAs?: string
   output: z.ZodRawShape
   readOnly: boolean
   run: (input: Input, call: CallContext) => Promise<DraftResult>
 }
 
 export interface ToolDefinition
-  extends Pick<Specification<unknown>, 'name' | 'title' | 'description' | 'readOnly' | 'run'> {
+  extends Pick<Specification<JsonObject>, 'name' | 'title' | 'description' | 'readOnly' | 'run'> {
+  /** What to read a call's arguments by, before `run` gets them. */
+  accepts: CalledTool
   inputSchema: JsonObject
   outputSchema: JsonObject
 }
@@ -79,23 +85,23 @@ function jsonSchemaOf(schema: z.ZodType): JsonObject {
 }
 
 /** Models that must fill in every argument send null or "" for the ones they do not want. */
-function withoutBlanks(input: unknown, kept: readonly unknown[]): unknown {
-  if (typeof input !== 'object' || input === null) return input ?? {}
-  const isBlank = (key: string, value: unknown): boolean =>
-    value === null || (typeof value === 'string' && value.trim() === '' && !kept.includes(key))
-  return Object.fromEntries(Object.entries(input).filter(([key, value]) => !isBlank(key, value)))
+function withoutBlanks(input: JsonObject, kept: readonly unknown[]): JsonObject {
+  const isAbsent = (key: string, value: unknown): boolean => value === null || (isBlank(value) && !kept.includes(key))
+  return Object.fromEntries(Object.entries(input).filter(([key, value]) => !isAbsent(key, value)))
 }
 
 export function defineTool<Input>({
   input,
   advertised = input,
   keepsBlank = [],
+  spelledAs,
   output,
   run,
   ...rest
 }: Specification<Input>): ToolDefinition {
   const inputSchema = jsonSchemaOf(advertised)
-  const noticeFields = {
+  const commonFields = {
+    notes: z.array(z.string()).optional(),
     notices: z.array(noticeShape),
     more_notices: z.number().optional(),
     next: z.string().optional(),
@@ -103,8 +109,13 @@ export function defineTool<Input>({
   const kept = [inputSchema.required ?? [], keepsBlank].flat()
   return {
     ...rest,
+    accepts: {
+      name: spelledAs ?? rest.name,
+      inputSchema: advertised === input ? inputSchema : jsonSchemaOf(input),
+      ignoresBlanks: true,
+    },
     inputSchema,
-    outputSchema: jsonSchemaOf(z.object({ ...output, ...noticeFields })),
+    outputSchema: jsonSchemaOf(z.object({ ...output, ...commonFields })),
     run: (given, call) => run(parseArguments(input, withoutBlanks(given, kept)), call),
   }
 }

@@ -1,6 +1,7 @@
 // Runs tool calls, and adds the caller's unread notices to each result.
 import type { Service } from '../runtime/contract/api.ts'
-import { asRefusal } from '../runtime/contract/errors.ts'
+import { listUnknown, readArguments, readArgumentsStrictly } from '../runtime/contract/call-arguments.ts'
+import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
 import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
@@ -22,6 +23,8 @@ interface PendingCall {
 
 export interface ToolCaller {
   service: Service
+  /** An unknown argument refuses the call. Otherwise a note names it, since a host may add some of its own. */
+  isStrict?: boolean
   /** Whether the abort of this call asks to stop its child, and not only to end the wait. */
   cancelStops: (call: ToolCall) => boolean
   context(): Context | Promise<Context>
@@ -57,8 +60,14 @@ export class ToolDispatcher {
     const { service, cancelStops } = this.caller
     const pending: PendingCall = { agentIds: [] }
     let progress: NodeJS.Timeout | undefined
+    let note: string | undefined
     this.pending.add(pending)
     try {
+      const read = this.caller.isStrict ? readArgumentsStrictly : readArguments
+      const { value, problem, unknown } = read(definition.accepts, input)
+      if (problem !== undefined) throw new Refusal('INVALID_ARGUMENT', problem)
+      if (unknown.length > 0)
+        note = `${definition.name} does not take ${listUnknown(unknown)} as given, so that had no effect.`
       const context = await this.caller.context()
       const { resultChars } = context.settings.limits
       const awaiting = (agentIds: readonly string[]): void => {
@@ -68,7 +77,7 @@ export class ToolDispatcher {
         if (call.progress) progress = setInterval(() => call.progress?.(message), PROGRESS_MS)
       }
       const waitSeconds = this.caller.waitSeconds(context, call)
-      const draft = await definition.run(input, {
+      const draft = await definition.run(value, {
         service,
         signal: call.signal,
         cancelStops: () => cancelStops(call),
@@ -80,12 +89,13 @@ export class ToolDispatcher {
       const collected = await this.collect(draft, pending).catch((error) =>
         definition.readOnly ? Promise.reject(error) : NOTHING_COLLECTED,
       )
-      const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false }
+      const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false, note }
       return this.markReadWhenSent(resultOf(draft, this.withoutTaken(collected, draft, pending), form))
     } catch (error) {
       if (call.signal.aborted) return { text: this.cancelled(pending.agentIds), isError: true }
       // A refusal may echo a long argument, and its fix comes last.
-      return { text: abridge(asRefusal(error).message, REFUSAL_CHARS), isError: true }
+      const noted = note === undefined ? '' : `\nNote: ${note}`
+      return { text: abridge(asRefusal(error).message, REFUSAL_CHARS - noted.length) + noted, isError: true }
     } finally {
       clearInterval(progress)
       this.pending.delete(pending)

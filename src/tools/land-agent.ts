@@ -28,7 +28,6 @@ export const landAgent = defineTool({
     ...landing.shape,
     output: z.string().optional(),
     running: z.boolean().optional(),
-    notes: z.array(z.string()).optional(),
     truncated: z.boolean().optional(),
   },
   readOnly: false,

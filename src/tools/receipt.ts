@@ -12,7 +12,6 @@ export const receiptOutput = {
   message_id: z.string(),
   status: z.enum(['running', 'idle', 'ready', 'done']),
   result: noticeShape.optional(),
-  notes: z.array(z.string()).optional(),
 }
 
 function stillWorking({ agentId, messageId, status, notes: whole }: Receipt, noteChars: number): ResultBody {

@@ -27,7 +27,7 @@ function hasBranchToLand(shown: Notice[], own: Settlement | undefined, { running
 export function resultOf(
   draft: DraftResult,
   collected: Collected,
-  { chars, canLand }: { chars: number; canLand: boolean },
+  { chars, canLand, note }: { chars: number; canLand: boolean; note?: string },
 ): Result {
   const own = ownSettlement(draft, collected)
   const unread = [...(own ? [own] : []), ...collected.notices.filter((notice) => notice !== own)]
@@ -43,11 +43,15 @@ export function resultOf(
     const rendered = notices.map(renderNotice)
     const waiting = more > 0 ? [`${more} more notice(s) are unread. wait_agent with timeout_seconds 0 gets them.`] : []
     const next = canLand && hasBranchToLand(notices, result, collected) ? [LAND_NEXT] : []
+    const noted = note === undefined ? [] : [`Note: ${note}`]
     return {
       // The call's own result is the latest news, so it follows what came before it.
-      text: [...(result ? [...rendered, body.text] : [body.text, ...rendered]), ...next, ...waiting].join('\n\n'),
+      text: [...noted, ...(result ? [...rendered, body.text] : [body.text, ...rendered]), ...next, ...waiting].join(
+        '\n\n',
+      ),
       structured: {
         ...body.structured,
+        ...(note !== undefined && { notes: [note, body.structured.notes ?? []].flat() }),
         notices,
         ...(more > 0 && { more_notices: more }),
         ...(next[0] && { next: next[0] }),

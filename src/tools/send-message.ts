@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
-import { Refusal } from '../runtime/contract/errors.ts'
 import { effort as efforts } from '../runtime/contract/settings.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool } from './definition.ts'
 import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
 
-const advertised = z.object({
+const input = z.object({
   agent_id: z.string().describe('One of your own agents (sa_…).'),
   message: z.string().describe('At most 4 MB.'),
   wait: z.boolean().optional().describe('Wait for the answer, as subagent does.'),
@@ -21,17 +20,12 @@ export const sendMessage = defineTool({
   title: 'Continue a subagent',
   description:
     'Give a follow-up to an agent that you started with subagent. It keeps its history, also after a restart. The message is saved and runs as a turn of its own after any earlier ones; it does not alter a turn in progress unless you set interrupt. Without wait you get only a receipt, and the answer comes with a later result.',
-  advertised,
-  input: advertised.extend({ agent_id: z.string().optional(), subagent_id: z.string().optional() }),
+  input,
   output: receiptOutput,
   readOnly: false,
-  async run({ agent_id, subagent_id, message, wait, interrupt, files, model, effort, ...rest }, call) {
+  async run({ agent_id, message, wait, interrupt, files, model, effort, ...rest }, call) {
     allHandled(rest)
-    const agentId = agent_id || subagent_id
-    if (agentId === undefined || (subagent_id ?? agentId) !== agentId) {
-      throw new Refusal('INVALID_ARGUMENT', 'Name exactly one agent, in agent_id. list_agents shows the ids.')
-    }
-    const request = { agentId, message, interrupt, files, model, effort, callId: randomUUID() }
+    const request = { agentId: agent_id, message, interrupt, files, model, effort, callId: randomUUID() }
     const receipt = await call.service.send(request, call.signal)
     return wait ? awaitOutcome(receipt, call) : receiptOnly(receipt)
   },

@@ -93,7 +93,8 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
     persona,
     tools,
     denyTools: deny_tools,
-    outputSchema: output_schema,
+    // Models that must fill in every argument send {} for none.
+    outputSchema: Object.keys(output_schema ?? {}).length > 0 ? output_schema : undefined,
     cwd,
     sandbox,
     worktree,
@@ -132,6 +133,7 @@ export function namedSubagent(toolName: string, agent: string, description: stri
       `${description}\nStarts the "${agent}" agent, as subagent does. It does not see your conversation, so the prompt must stand alone.`.trim(),
     input,
     keepsBlank,
+    spelledAs: subagent.name,
     advertised: input.pick({ prompt: true, description: true, run_in_background: true }),
     output: receiptOutput,
     readOnly: false,

@@ -50,7 +50,7 @@ test.each([
   ['claude', 'disallowedTools: Write, Edit, Bash(rm:*)', ['read_file', 'glob', 'grep']],
   ['claude', 'tools: Read, Write\ndisallowed-tools: Write', ['read_file']],
   ['claude', 'tools:\n  Read: true', ['read_file']],
-  ['claude', 'tools: codebase, edit/editFiles', ['write_file', 'edit_file', 'glob', 'grep']],
+  ['claude', 'tools: codebase, edit/editFiles', ['read_file', 'write_file', 'edit_file', 'glob', 'grep']],
   ['copilot', "tools: ['read', 'edit', 'github/*']", ['read_file', 'write_file', 'edit_file']],
   ['copilot', "tools: ['*']", FILE_TOOLS],
   ['gemini', 'tools: [read_file, run_shell_command, replace]', ['read_file', 'edit_file', 'shell']],
@@ -186,7 +186,7 @@ test('the agents command shows what was found and why the rest was left out', as
 
 test('an agent file runs with its persona and limits, and the result says what was not applied', async () => {
   const world = await createWorld({ script: () => ({ calls: [{ name: 'grep', input: { pattern: 'x' } }] }) })
-  const header = 'name: finder\ntools: Grep, WebFetch\nmodel: sonnet\nmaxTurns: 2\nhooks:\n  Stop: touch ran'
+  const header = 'name: finder\ntools: Grep, WebSearch\nmodel: sonnet\nmaxTurns: 2\nhooks:\n  Stop: touch ran'
   world.write('.claude/agents/finder.md', file(header))
   const runtime = await world.runtime()
 
@@ -198,7 +198,7 @@ test('an agent file runs with its persona and limits, and the result says what w
     system: expect.stringContaining('You are careful.'),
   })
   expect(settlement).toMatchObject({ stop_reason: 'limit', model: 'compatible/scripted' })
-  expect(settlement.notes.join()).toMatch(/WebFetch.*hooks.*"sonnet".*default model/)
+  expect(settlement.notes.join()).toMatch(/WebSearch.*hooks.*"sonnet".*default model/)
 })
 
 test('a changed agent file applies to the next start, and hundreds of files do not grow the tool list', async () => {

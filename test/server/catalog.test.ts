@@ -53,7 +53,7 @@ test('the eight tools are flat, annotated and small, however many agents are def
   expect(instructions).toContain('sa_')
 })
 
-test('unknown keys are ignored, and a null or blank optional argument counts as absent', async () => {
+test('a null or blank optional argument counts as absent', async () => {
   const { host } = await createStage()
 
   for (const blank of [null, '', ' \n']) {
@@ -85,7 +85,9 @@ test('send_message takes subagent_id for agent_id, unless the two disagree', asy
       result: { output: 're: two' },
     })
   }
-  expect((await send({ subagent_id: agent_id, agent_id: 'sa_other' })).text).toMatch(/^INVALID_ARGUMENT: .*one agent/)
+  expect((await send({ subagent_id: agent_id, agent_id: 'sa_other' })).text).toMatch(
+    /^INVALID_ARGUMENT: .*they disagree/,
+  )
   expect((await send({})).text).toMatch(/^INVALID_ARGUMENT: .*agent_id/)
 })
 

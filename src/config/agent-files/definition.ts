@@ -1,15 +1,18 @@
 // Turns another program's agent file into one of our agent definitions.
 
 import * as z from 'zod'
+import { effortFor } from '../../runtime/contract/argument-spellings.ts'
 import type { AgentDefinition, Sandbox } from '../../runtime/contract/settings.ts'
-import { ellipsize, oneLine } from '../../runtime/util/text.ts'
-import { normalizeWord } from '../spelling.ts'
-import { AgentFileError, type Fields, readMarkdown, readToml } from './header.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
+import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
+import { normalizeWord } from '../../runtime/util/spelling.ts'
+import { AgentFileError, EFFORT_KEYS, type Fields, readMarkdown, readToml } from './header.ts'
 import { flag, toolLimitsOf } from './tool-limits.ts'
 import type { Dialect } from './tool-names.ts'
 
 const NAME_CHARS = 100
-const NOTE_CHARS = 400
+const NOTE_CHARS = 4000
+const MAX_TOOLS_NAMED = 100
 
 /** Keys that are ignored with a note: commands, which a repository may not supply, and features that we lack. */
 const NOT_APPLIED = {
@@ -51,6 +54,19 @@ function stepLimitOf(fields: Fields, dialect: Dialect): string | undefined {
   return keys.map((key) => textAt(fields, key)).find(Boolean)
 }
 
+/** The level as it is written, in a key of its own, among opencode's `options`, or in Cursor's `model[effort=high]`. */
+function effortLevelOf(fields: Fields): string | undefined {
+  const options = fields.get('options')
+  const levels = [
+    ...EFFORT_KEYS.map((key) => fields.get(key)),
+    isRecord(options) ? options.reasoningEffort : undefined,
+    /[[,]\s*(?:effort|reasoning)=(\w+)/.exec(textAt(fields, 'model'))?.[1],
+  ]
+    .map((level) => (typeof level === 'string' ? level : JSON.stringify(level ?? undefined)))
+    .filter((level) => level && !['inherit', 'default', 'auto'].includes(normalizeWord(level)))
+  return levels.find(effortFor) ?? levels[0]
+}
+
 function checkEnabled(fields: Fields): void {
   const off = ['disable', 'disabled', 'disable-model-invocation'].find((key) => isSet(fields, key))
   if (off) throw new AgentFileError(`It is disabled by "${off}" in its header. Remove that line to use it.`)
@@ -75,8 +91,11 @@ export function parseAgentFile(
   const steps = stepLimitOf(fields, dialect)
   const maxSteps = z.int().positive().safeParse(Number(steps)).data
   if (steps && !maxSteps) skipped.push('its limit on turns, which is not a whole number above 0')
+  const level = effortLevelOf(fields)
+  const effort = effortFor(level ?? '')
+  if (level !== undefined && !effort) skipped.push('its reasoning effort, which is none of low, medium, high and max')
   const notes = [
-    withheld.length > 0 && `It runs without these tools of its agent file: ${withheld.join(', ')}.`,
+    withheld.length > 0 && `It runs without these tools of its agent file: ${listed(withheld, MAX_TOOLS_NAMED)}.`,
     skipped.length > 0 && `These parts of its agent file are not applied: ${skipped.join(', ')}.`,
   ]
   return {
@@ -90,6 +109,7 @@ export function parseAgentFile(
       preferredModel: ['', 'inherit'].includes(normalizeWord(model))
         ? undefined
         : ellipsize(oneLine(model), NAME_CHARS),
+      effort,
       maxSteps,
       worktree: normalizeWord(textAt(fields, 'isolation')) === 'worktree' || undefined,
       notes: notes.flatMap((note) => (note ? [ellipsize(oneLine(note), NOTE_CHARS)] : [])),

@@ -2,7 +2,7 @@
 
 import { parse as parseToml, TomlError } from 'smol-toml'
 import { parseDocument } from 'yaml'
-import { normalizeWord } from '../spelling.ts'
+import { normalizeWord } from '../../runtime/util/spelling.ts'
 
 /** A file that is left out. The message gives the cause and the fix, and none of the file's text. */
 export class AgentFileError extends Error {}
@@ -16,12 +16,15 @@ const LIMIT_KEYS = new Set(
     ' ',
   ),
 )
+export const EFFORT_KEYS =
+  'effort effortlevel reasoningeffort modelreasoningeffort thinking thinkinglevel variant'.split(' ')
 /** A description may continue over unindented lines. One of these keys, or of `LIMIT_KEYS`, ends it. */
-const OTHER_KEYS = new Set(
-  'name description model color mode kind maxturns maxsteps steps isolation hooks mcpservers skills memory effort temperature background timeoutmins'.split(
+const OTHER_KEYS = new Set([
+  ...'name description model color mode kind maxturns maxsteps steps isolation hooks mcpservers skills memory temperature background timeoutmins'.split(
     ' ',
   ),
-)
+  ...EFFORT_KEYS,
+])
 
 /** Parsing time is quadratic in the number of keys. */
 const MAX_HEADER_LINES = 2000

@@ -1,15 +1,18 @@
 // Turns the tool lists and permissions of an agent file into our tool filter.
 
 import * as z from 'zod'
-import { combineFilters, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
+import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
+import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { AgentFileError, type Fields } from './header.ts'
-import { type Dialect, toolsDeniedBy, toolsFor } from './tool-names.ts'
+import { CHILD_TOOLS, type Dialect, toolsAllowedBy, toolsDeniedBy, toolsFor } from './tool-names.ts'
 
 /** What a file says of one tool, or with `*` of all the others. */
 interface Rule {
   name: string
   /** `partly`: for some commands or paths only. We cannot enforce that, so the tool is withheld. */
   allowed: boolean | 'partly'
+  /** Why a denial takes more here than in the file's own program. */
+  overreach?: string
 }
 
 /** Combining lists is quadratic in their length. */
@@ -22,8 +25,14 @@ export const flag = z.union([z.boolean(), z.string().trim().pipe(z.stringbool())
 const names = z
   .union([z.string(), z.array(z.string()), z.null()])
   .transform((given) => [given ?? []].flat().flatMap(splitNames))
-// Nobody is there to ask, so "ask" means "deny".
-const effect = z.union([flag, z.string().transform((word) => word.trim().toLowerCase() === 'allow')])
+const effect = z.union([
+  flag,
+  z.string().transform((given) => {
+    const word = given.trim().toLowerCase()
+    return word === 'ask' ? word : word === 'allow'
+  }),
+])
+type Effect = z.infer<typeof effect>
 const effects = z.record(z.string(), z.union([effect, z.record(z.string(), effect)]))
 const statements = z.array(z.object({ action: z.string(), resource: z.string().default('*'), effect }))
 
@@ -44,10 +53,19 @@ function ruleOf(entry: string): Rule {
   return { name, allowed: entry === name || entry === `${name}(*)` || 'partly' }
 }
 
-function allowedByPatterns(byPattern: boolean | Record<string, boolean>): Rule['allowed'] {
-  if (typeof byPattern === 'boolean') return byPattern
+const SOME_DENIED = 'some uses are denied'
+
+/** Nobody is there to ask, so "ask" means "deny". */
+function ruleFor(name: string, effect: Effect): Rule {
+  return effect === 'ask' ? { name, allowed: false, overreach: 'it needs approval' } : { name, allowed: effect }
+}
+
+function ruleByPatterns(name: string, byPattern: Record<string, Effect>): Rule {
   const all = Object.values(byPattern)
-  return all.includes(true) && (byPattern['*'] === true && !all.includes(false) ? true : 'partly')
+  if (all.includes(true)) return { name, allowed: (byPattern['*'] === true && new Set(all).size === 1) || 'partly' }
+  return '*' in byPattern
+    ? ruleFor(name, all.includes('ask') && 'ask')
+    : { name, allowed: false, overreach: SOME_DENIED }
 }
 
 const DENY_OTHERS: Rule = { name: '*', allowed: false }
@@ -66,17 +84,22 @@ function toolRules(given: unknown, dialect: Dialect): Rule[] | undefined {
 
 function permissionRules(given: unknown): Rule[] | undefined {
   const forAll = effect.safeParse(given).data
-  if (forAll !== undefined) return [{ name: '*', allowed: forAll }]
+  if (forAll !== undefined) return [ruleFor('*', forAll)]
   const byTool = effects.safeParse(given).data
-  if (byTool) return Object.entries(byTool).map(([name, each]) => ({ name, allowed: allowedByPatterns(each) }))
-  return statements.safeParse(given).data?.map(({ action, resource, effect: allowed }) => ({
-    name: action,
-    allowed: allowed && (resource === '*' || 'partly'),
-  }))
+  if (byTool)
+    return Object.entries(byTool).map(([name, each]) =>
+      typeof each === 'object' ? ruleByPatterns(name, each) : ruleFor(name, each),
+    )
+  return statements
+    .safeParse(given)
+    .data?.map(({ action, resource, effect }) => ruleByPatterns(action, { [resource]: effect }))
 }
 
 function denyRules(given: unknown): Rule[] | undefined {
-  return names.safeParse(given).data?.map((entry) => ({ ...ruleOf(entry), allowed: false }))
+  return names
+    .safeParse(given)
+    .data?.map(ruleOf)
+    .map(({ name, allowed }) => ({ name, allowed: false, overreach: allowed === 'partly' ? SOME_DENIED : undefined }))
 }
 
 const READERS: Record<string, (given: unknown, dialect: Dialect) => Rule[] | undefined> = {
@@ -92,11 +115,45 @@ function filterOf(rules: readonly Rule[], dialect: Dialect): ToolFilter {
   const toolsWhere = (allowed: Rule['allowed']): string[] =>
     rules
       .filter((rule) => rule.allowed === allowed && rule.name !== '*')
-      .flatMap(({ name }) => (allowed === true ? toolsFor : toolsDeniedBy)(name, dialect))
+      .flatMap(({ name }) => (allowed === true ? toolsAllowedBy : toolsDeniedBy)(name, dialect))
   const othersAllowed = (rules.findLast(({ name }) => name === '*')?.allowed ?? true) === true
   return othersAllowed
     ? { deny: [...toolsWhere(false), ...toolsWhere('partly')] }
     : { allow: toolsWhere(true), deny: toolsWhere(false) }
+}
+
+/** Why the rule may cost the agent a tool that its file lets it use. */
+function costOf({ name, allowed, overreach }: Rule, dialect: Dialect): string | undefined {
+  if (allowed === 'partly') return 'limited to some uses'
+  if (allowed || overreach || name === '*') return overreach
+  const denied = toolsDeniedBy(name, dialect)
+  const [only] = denied
+  if (/[*?]/.test(name))
+    return denied.length > toolsFor(name, dialect).length ? 'a pattern cannot be denied exactly' : undefined
+  // Such as `patch`, which is one of several tools for editing there, and our only one here.
+  const isPart =
+    denied.length === 1 && CHILD_TOOLS.includes(only ?? '') && !toolCalled(name.split('/').at(-1) ?? '', denied)
+  return isPart ? 'it is denied, and the two are one tool here' : undefined
+}
+
+/** Each tool that the file lets its agent use, at least in some way, and that `filter` does not. */
+function lostTools(lists: Rule[][], filter: ToolFilter | undefined, dialect: Dialect): string[] {
+  const lenient = (rule: Rule): Rule[] => {
+    if (costOf(rule, dialect) === undefined) return [rule]
+    return rule.allowed || rule.overreach ? [{ name: rule.name, allowed: true }] : []
+  }
+  const meant = combineFilters(...lists.map((rules) => filterOf(rules.flatMap(lenient), dialect)))
+  const isLost = (tool: string): boolean => allowsTool(meant, tool) && !allowsTool(filter, tool)
+  return lists.flat().flatMap((rule) => {
+    const { name, allowed } = rule
+    if (allowed && name !== '*' && toolsFor(name, dialect).length === 0) return [name]
+    const cost = costOf(rule, dialect)
+    if (cost === undefined) return []
+    const touched = name === '*' ? CHILD_TOOLS : toolsDeniedBy(name, dialect)
+    const below = meant?.allow?.filter((tool) => touched.some((entry) => namesTool(entry, tool))) ?? []
+    const lost = [...new Set([...touched, ...below])].filter(isLost)
+    return lost.length > 0 ? [`${lost.join(', ')} (${name}: ${cost})`] : []
+  })
 }
 
 /** The filter never allows more than the file does. `withheld` lists the tools that the file allows and we cannot give. */
@@ -111,17 +168,6 @@ export function toolLimitsOf(fields: Fields, dialect: Dialect): { filter?: ToolF
       `Its "${key}" has a shape that is not understood, so its limits are unknown. Write it as a list of tool names.`,
     )
   })
-  const unavailable = lists
-    .flat()
-    .filter(
-      ({ name, allowed }) => allowed === 'partly' || (allowed && name !== '*' && toolsFor(name, dialect).length === 0),
-    )
-  return {
-    filter: combineFilters(...lists.map((rules) => filterOf(rules, dialect))),
-    withheld: [
-      ...new Set(
-        unavailable.map(({ name, allowed }) => (allowed === 'partly' ? `${name} (limited to some uses)` : name)),
-      ),
-    ],
-  }
+  const filter = combineFilters(...lists.map((rules) => filterOf(rules, dialect)))
+  return { filter, withheld: [...new Set(lostTools(lists, filter, dialect))] }
 }

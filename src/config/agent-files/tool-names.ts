@@ -1,18 +1,10 @@
 // Maps other programs' tool names to ours.
 
-import { normalizeWord } from '../spelling.ts'
+import { DELEGATION_TOOLS, TOOLS_BY_NAME } from '../../runtime/contract/tool-spellings.ts'
+import { normalizeWord } from '../../runtime/util/spelling.ts'
 
 export type Dialect = 'claude' | 'codex' | 'copilot' | 'cursor' | 'opencode' | 'gemini'
 
-const DELEGATION = [
-  'subagent',
-  'send_message',
-  'interrupt_agent',
-  'list_agents',
-  'wait_agent',
-  'read_agent',
-  'land_agent',
-]
 export const CHILD_TOOLS: readonly string[] = [
   'read_file',
   'write_file',
@@ -20,25 +12,10 @@ export const CHILD_TOOLS: readonly string[] = [
   'glob',
   'grep',
   'shell',
-  ...DELEGATION,
+  'web_fetch',
+  'skill',
+  ...DELEGATION_TOOLS,
 ]
-
-/** One table for all dialects, because one program's names turn up in another's files. */
-const ALIASES: [ours: string[], theirs: string][] = [
-  [['read_file'], 'read view readmanyfiles notebookread'],
-  [['write_file'], 'write create createfile'],
-  [['edit_file'], 'edit multiedit replace patch applypatch strreplace strreplaceeditor'],
-  [['edit_file', 'write_file'], 'editfiles'],
-  [['glob'], 'ls list listdirectory filesearch'],
-  [['grep'], 'grepsearch searchfilecontent textsearch'],
-  [['grep', 'glob'], 'search codebase'],
-  [['shell'], 'bash powershell execute runshellcommand runcommands runinterminal terminal'],
-  [DELEGATION, 'task agent customagent runsubagent'],
-]
-const BY_NAME = new Map<string, string[]>([
-  ...CHILD_TOOLS.map((tool): [string, string[]] => [normalizeWord(tool), [tool]]),
-  ...ALIASES.flatMap(([ours, theirs]) => theirs.split(' ').map((name): [string, string[]] => [name, ours])),
-])
 
 /** Copilot's own tool sets. Any other name before a slash is an MCP server's. */
 const TOOL_SETS = ['read', 'edit', 'search', 'execute', 'agent', 'web', 'vscode', 'todo', 'runcommands']
@@ -54,7 +31,18 @@ export function toolsFor(name: string, dialect: Dialect): string[] {
   if (server !== undefined) return [`mcp__${server}`]
   const key = normalizeWord(member === undefined || member === '*' ? set : member)
   if (key === 'edit' && (dialect === 'copilot' || dialect === 'opencode')) return ['edit_file', 'write_file']
-  return BY_NAME.get(key) ?? []
+  return [...(TOOLS_BY_NAME.get(key) ?? [])]
+}
+
+const FILE_TOOLS = ['grep', 'glob', 'edit_file', 'write_file']
+/** Copilot's names also turn up in other programs' files. */
+const COPILOT_NAME = /^(codebase|editfiles|(search|edit)\/.*)$/i
+
+/** Like `toolsFor`, for a name that is allowed. Copilot's agents that search or edit seldom name a tool for reading. */
+export function toolsAllowedBy(name: string, dialect: Dialect): string[] {
+  const tools = toolsFor(name, dialect)
+  const reads = (dialect === 'copilot' || COPILOT_NAME.test(name)) && tools.some((tool) => FILE_TOOLS.includes(tool))
+  return reads ? ['read_file', ...tools] : tools
 }
 
 /** They look like opencode's `server_tool`, but are permissions of its own. */
@@ -72,7 +60,7 @@ export function toolsDeniedBy(name: string, dialect: Dialect): string[] {
   }
   const server = /^mcp__(.+?)__|^([^/]+)\//.exec(start)?.slice(1).join('')
   if (server !== undefined && !TOOL_SETS.includes(normalizeWord(server))) return [`mcp__${server}`]
-  const own = [...BY_NAME.keys()].filter((theirs) => theirs.startsWith(normalizeWord(start)))
+  const own = [...TOOLS_BY_NAME.keys()].filter((theirs) => theirs.startsWith(normalizeWord(start)))
   const isOneServer = /^(mcp_)?[^_*?]+_\*$/.test(name)
   return [...exact, ...own.flatMap((theirs) => toolsFor(theirs, dialect)), ...(isOneServer ? [] : ['mcp'])]
 }

@@ -1,8 +1,9 @@
-import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { EventOf, JsonObject, Part } from '../../runtime/contract/events.ts'
 import type { Tool, ToolResult, Turn } from '../../runtime/contract/provider.ts'
 import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
+import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
+import { objectIn } from '../../runtime/util/coerce.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 
 export type CallPart = Extract<Part, { type: 'tool-call' }>
@@ -17,16 +18,26 @@ export interface Toolbox {
   filter: ToolFilter | undefined
 }
 
-const jsonObject = z.record(z.string(), z.unknown())
-
 export function parseInput(input: string): { value?: JsonObject; problem?: string } {
   try {
     // A call with no arguments streams no JSON at all.
-    const value = jsonObject.safeParse(JSON.parse(input.trim() || '{}')).data
+    const value = objectIn(JSON.parse(input.trim() || '{}'))
     return value ? { value } : { problem: 'not a JSON object' }
   } catch (error) {
     return { problem: `not valid JSON (${messageOf(error)})` }
   }
+}
+
+/** Another spelling finds only a tool that was offered, and never stands in for one that is kept from the child. */
+function toolFor(called: string, { tools, withheld, filter }: Toolbox): Tool | undefined {
+  const isKept = withheld.includes(called) || !allowsTool({ deny: filter?.deny }, called)
+  const meant = isKept
+    ? called
+    : toolCalled(
+        called,
+        tools.map(({ name }) => name),
+      )
+  return tools.find(({ name }) => name === meant)
 }
 
 /**
@@ -37,7 +48,7 @@ export async function runCalls(
   calls: readonly CallPart[],
   { toolbox, turn, log }: { toolbox: Toolbox; turn: Turn; log: (result: EventOf<'tool-result'>) => void },
 ): Promise<void> {
-  const find = (call: CallPart): Tool | undefined => toolbox.tools.find(({ name }) => name === call.name)
+  const find = (call: CallPart): Tool | undefined => toolFor(call.name, toolbox)
   // Sync before any write, or a crash could lose the call and the model would repeat it.
   if (calls.some((call) => find(call)?.readOnly === false)) await turn.sync()
 
@@ -90,10 +101,11 @@ async function runCall(call: CallPart, tool: Tool, turn: Turn): Promise<ToolResu
 }
 
 function refuse(call: CallPart, { tools, withheld, filter }: Toolbox, turn: Turn): ToolResult {
-  const name = ellipsize(oneLine(call.name), 100)
+  const meant = toolCalled(call.name, [...withheld, ...(filter?.deny ?? [])]) ?? call.name
+  const name = ellipsize(oneLine(meant), 100)
   const offer = tools.length > 0 ? `Your tools: ${tools.map((tool) => tool.name).join(', ')}.` : 'You have no tools.'
-  const isWithheld = withheld.includes(call.name)
-  if (!isWithheld && allowsTool(filter, call.name)) return failed(`There is no tool named "${name}". ${offer}`)
+  const isWithheld = withheld.includes(meant)
+  if (!isWithheld && allowsTool(filter, meant)) return failed(`There is no tool named "${name}". ${offer}`)
   turn.record({
     type: 'denied',
     what: `${name}: not allowed by the ${isWithheld ? 'read-only sandbox' : 'tool filter'}`,

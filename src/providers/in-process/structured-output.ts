@@ -1,6 +1,8 @@
 // The tool through which a child hands in a value that fits the caller's output_schema.
 
 import type { Tool, Turn } from '../../runtime/contract/provider.ts'
+import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
+import { coerce } from '../../runtime/util/coerce.ts'
 import type { Step } from './conversation.ts'
 import { withArrayItems } from './models/array-items.ts'
 
@@ -15,7 +17,8 @@ export function structuredOutput(output: NonNullable<Turn['output']>): Tool {
     inputSchema: withArrayItems(output.schema),
     readOnly: true,
     async call(value) {
-      const problem = output.submit(value)
+      // A value that fits is never altered.
+      const problem = output.submit(value) && output.submit(coerce(value, output.schema, output.schema))
       if (problem === undefined) return { text: 'Accepted.' }
       return {
         text: `The value does not fit the schema: ${problem}\nCorrect it and call ${NAME} again.`,
@@ -26,5 +29,5 @@ export function structuredOutput(output: NonNullable<Turn['output']>): Tool {
 }
 
 export function gaveOutput({ results }: Step): boolean {
-  return [...results.values()].some(({ name, isError }) => name === NAME && !isError)
+  return [...results.values()].some(({ name, isError }) => !isError && toolCalled(name, [NAME]) !== undefined)
 }

@@ -2,6 +2,7 @@
 import {
   CLIENT_INFO_META_KEY,
   type InputRequiredResult,
+  type JSONRPCMessage,
   type Tool as McpTool,
   ProtocolError,
   ProtocolErrorCode,
@@ -13,6 +14,8 @@ import {
 import * as z from 'zod'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider.ts'
+import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
+import { objectIn } from '../../runtime/util/coerce.ts'
 import { VERSION } from '../../runtime/util/version.ts'
 
 export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
@@ -37,6 +40,13 @@ function describe({ name, title, description, inputSchema, outputSchema, readOnl
     // Claude Code otherwise shows its model the names alone.
     _meta: { 'anthropic/alwaysLoad': true },
   }
+}
+
+/** The SDK refuses arguments that are null or JSON in a string, before any handler sees them. */
+function decodeArguments(message: JSONRPCMessage): void {
+  if (!('method' in message) || message.method !== 'tools/call' || !message.params) return
+  const { params } = message
+  params.arguments = objectIn(params.arguments ?? {}) ?? params.arguments
 }
 
 /** Returns a function that calls `onChange` whenever it is given other tools than the last time. */
@@ -72,7 +82,11 @@ export class ToolServer extends Server {
     this.setRequestHandler('tools/call', async ({ params }, context) => {
       const tools = toolSet.tools()
       announceChange?.(tools)
-      const tool = tools.find(({ name }) => name === params.name)
+      const called = toolCalled(
+        params.name,
+        tools.map(({ name }) => name),
+      )
+      const tool = tools.find(({ name }) => name === called)
       if (!tool)
         throw new ProtocolError(
           ProtocolErrorCode.InvalidParams,
@@ -103,6 +117,12 @@ export class ToolServer extends Server {
         throw error
       }
       result?.sent?.('result' in message)
+    }
+    // The SDK calls a listener that is there already before its own.
+    const { onmessage } = transport
+    transport.onmessage = (message, extra) => {
+      decodeArguments(message)
+      onmessage?.(message, extra)
     }
     await super.connect(transport)
   }

@@ -1,8 +1,8 @@
 // Turns the tools of the user's MCP servers into a child's tools, within its filter and its sandbox.
 
 import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
+import { readArgumentsStrictly } from '../../../runtime/contract/call-arguments.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
-import type { JsonObject } from '../../../runtime/contract/events.ts'
 import type { Launch, Tool, Turn } from '../../../runtime/contract/provider.ts'
 import { allowsTool, namesTool, type ToolFilter } from '../../../runtime/contract/tool-filter.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
@@ -85,9 +85,11 @@ export class ChildServers {
       inputSchema: withArrayItems(tool.inputSchema),
       readOnly: tool.annotations?.readOnlyHint === true,
       async call(input, { signal: turnSignal, progress }) {
+        const { value, problem } = readArgumentsStrictly({ name, inputSchema: tool.inputSchema }, input)
+        if (problem !== undefined) return { text: problem, isError: true }
         try {
           const result = await abortable(turnSignal, async (signal) =>
-            (await lease.connection()).callTool(tool.name, input as JsonObject, { signal, progress }),
+            (await lease.connection()).callTool(tool.name, value, { signal, progress }),
           )
           const text = textOfResult(result)
           return { text: text.length > resultChars ? clip(text, resultChars) : text, isError: result.isError }

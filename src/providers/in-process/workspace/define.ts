@@ -2,6 +2,7 @@
 
 import { relative } from 'node:path'
 import * as z from 'zod'
+import { readArgumentsStrictly } from '../../../runtime/contract/call-arguments.ts'
 import { describeIssues, errnoOf, messageOf } from '../../../runtime/contract/errors.ts'
 import type { Fact, JsonObject } from '../../../runtime/contract/events.ts'
 import type { Tool, ToolCall, ToolResult } from '../../../runtime/contract/provider.ts'
@@ -14,6 +15,8 @@ export interface Workspace extends Scope {
   record(fact: Fact): void
   /** Nobody is credited with the files that its commands change. */
   ignoresChanges?: boolean
+  /** Hears of each real path that a call was allowed to use. */
+  touched?(path: string): void
 }
 
 /** What a tool's `run` is given for one call. */
@@ -91,7 +94,9 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
     readOnly,
     async call(args, toolCall) {
       const { signal } = toolCall
-      const parsed = input.safeParse(withoutNulls(args))
+      const { value, problem } = readArgumentsStrictly({ name, inputSchema }, args)
+      if (problem !== undefined) return { text: problem, isError: true }
+      const parsed = input.safeParse(value)
       if (!parsed.success) {
         return { text: `${describeIssues(parsed.error)}. Correct the arguments and call again.`, isError: true }
       }
@@ -128,16 +133,13 @@ export function toolContextOf(tool: string, workspace: Workspace, toolCall: Tool
     changed: (path) => workspace.record({ type: 'changed', files: [path] }),
     permit(access, asked) {
       const { path, why } = policy[access](asked)
-      if (why === undefined) return path
+      if (why === undefined) {
+        workspace.touched?.(path)
+        return path
+      }
       const shown = ellipsize(show(path), 300)
       denied(shown)
       throw new Error(`You may not ${access} ${shown}: ${why}`)
     },
   }
-}
-
-/** Models send null for an argument that they mean to leave out. */
-function withoutNulls(input: unknown): unknown {
-  if (typeof input !== 'object' || input === null) return input
-  return Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null))
 }
