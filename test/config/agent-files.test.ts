@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { parseAgentFile } from '../../src/config/agent-files/definition.ts'
-import { AgentFileError } from '../../src/config/agent-files/header.ts'
+import { AgentFileError } from '../../src/runtime/util/front-matter.ts'
 import { allowsTool } from '../../src/runtime/contract/tool-filter.ts'
 import { createWorld } from '../support/world.ts'
 

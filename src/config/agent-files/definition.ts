@@ -6,7 +6,8 @@ import type { AgentDefinition, Sandbox } from '../../runtime/contract/settings.t
 import { isRecord } from '../../runtime/util/is-record.ts'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
 import { normalizeWord } from '../../runtime/util/spelling.ts'
-import { AgentFileError, EFFORT_KEYS, type Fields, readMarkdown, readToml } from './header.ts'
+import { AgentFileError, EFFORT_KEYS, type Fields, readMarkdown } from '../../runtime/util/front-matter.ts'
+import { readToml } from './toml.ts'
 import { flag, toolLimitsOf } from './tool-limits.ts'
 import type { Dialect } from './tool-names.ts'
 

@@ -4,7 +4,7 @@ import type { AgentDefinition, Context } from '../../runtime/contract/settings.t
 import { decode } from '../../runtime/util/decode.ts'
 import { parseAgentFile } from './definition.ts'
 import { type AgentFile, type FileProblem, findAgentFiles } from './folders.ts'
-import { AgentFileError } from './header.ts'
+import { AgentFileError } from '../../runtime/util/front-matter.ts'
 
 const MAX_BYTES = 1024 * 1024
 

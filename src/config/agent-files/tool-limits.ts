@@ -3,7 +3,7 @@
 import * as z from 'zod'
 import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
-import { AgentFileError, type Fields } from './header.ts'
+import { AgentFileError, type Fields } from '../../runtime/util/front-matter.ts'
 import { CHILD_TOOLS, type Dialect, toolsAllowedBy, toolsDeniedBy, toolsFor } from './tool-names.ts'
 
 /** What a file says of one tool, or with `*` of all the others. */

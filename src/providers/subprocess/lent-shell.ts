@@ -6,6 +6,7 @@ import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import { findPrograms } from '../in-process/shell/programs.ts'
 import { openShell, SHELL, type Shell } from '../in-process/shell/shell.ts'
+import type { Withheld } from '../policy.ts'
 
 const WHEN_TO_USE =
   'A second shell, for what your own cannot do: keep a server running, reach that server, or reach an allowed host.'
@@ -18,9 +19,9 @@ export class LentShell {
   /** What a job did between two turns. */
   private readonly waiting: Fact[] = []
 
-  constructor({ descriptor: { cwd, worktree, toolFilter }, sandbox, context, depth }: Launch) {
+  constructor({ descriptor: { cwd, worktree, toolFilter }, sandbox, context, depth }: Launch, withheld?: Withheld) {
     const record = (fact: Fact): void => (this.turn ? this.turn.record(fact) : void this.waiting.push(fact))
-    const workspace = { cwd, sandbox, context, depth, record, hasWorktree: worktree !== undefined }
+    const workspace = { cwd, sandbox, context, depth, record, withheld, hasWorktree: worktree !== undefined }
     this.shell = openShell(workspace)
     const isLent = sandbox !== 'full-access' && allowsTool(toolFilter, SHELL) && !('problem' in findPrograms(workspace))
     this.tools = (isLent ? this.shell.tools() : []).map((tool) => ({

@@ -8,13 +8,14 @@ import type { Fact, JsonObject } from '../../../runtime/contract/events.ts'
 import type { Tool, ToolCall, ToolResult } from '../../../runtime/contract/provider.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
-import { type Policy, policyOf, type Scope } from '../../policy.ts'
+import { type Policy, policyOf, type Scope, type Withheld } from '../../policy.ts'
 
 export interface Workspace extends Scope {
   /** Logs to the current turn. */
   record(fact: Fact): void
   /** Nobody is credited with the files that its commands change. */
   ignoresChanges?: boolean
+  withheld?: Withheld
   /** Hears of each real path that a call was allowed to use. */
   touched?(path: string): void
 }

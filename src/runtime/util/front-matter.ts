@@ -1,8 +1,7 @@
-// Parses the header of an agent file: YAML front matter, leniently, or Codex's TOML.
+// Parses the YAML front matter of an agent file, a skill or a rule, leniently.
 
-import { parse as parseToml, TomlError } from 'smol-toml'
 import { parseDocument } from 'yaml'
-import { normalizeWord } from '../../runtime/util/spelling.ts'
+import { normalizeWord } from './spelling.ts'
 
 /** A file that is left out. The message gives the cause and the fix, and none of the file's text. */
 export class AgentFileError extends Error {}
@@ -32,7 +31,7 @@ const KEY_LINE = /^(\s*)["']?([A-Za-z][\w -]{0,40}?)["']?\s*:(.*)$/
 const FENCE = /^\s*-{3,}\s*$/
 const CLOSING_FENCE = /^-{3,}\s*$/
 
-function fieldsOf(entries: Iterable<[string, unknown]>): Fields {
+export function fieldsOf(entries: Iterable<[string, unknown]>): Fields {
   const fields = new Map<string, unknown>()
   for (const [typed, value] of entries) {
     const key = normalizeWord(typed)
@@ -117,14 +116,4 @@ export function readMarkdown(text: string): { fields: Fields; body: string } {
   if (stray && !beyond.some((line) => line.startsWith('```')))
     throw new AgentFileError(`The --- at line ${close + 1} ends the header before its "${stray}". Remove that line.`)
   return { fields, body: lines.slice(close + 1).join('\n') }
-}
-
-export function readToml(text: string): Fields {
-  try {
-    return fieldsOf(Object.entries(parseToml(text.replace(/\r\n?/g, '\n'))))
-  } catch (error) {
-    throw error instanceof TomlError
-      ? new AgentFileError(`It is not valid TOML at line ${error.line}. Correct that line.`)
-      : error
-  }
 }
