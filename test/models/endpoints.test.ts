@@ -41,7 +41,8 @@ describe('choosing a model', () => {
     ['anthropic/claude-opus', true],
     ['ollama/m', true],
     ['openai/gpt', false],
-    ['sonnet', false],
+    ['sonnet', true],
+    ['some-model', false],
     ['anthropic/', false],
     ['constructor/m', false],
   ])("knows an agent file's model only on an enabled endpoint: %s", ([model, known]) => {
@@ -62,7 +63,7 @@ describe('choosing a model', () => {
     ['an endpoint with no api', lab({ baseUrl: LAB.baseUrl }), {}, undefined, /^BAD_CONFIG: .*endpoints\.lab\.api"/],
     ['an endpoint with no URL', lab({ api: LAB.api }), {}, undefined, /^BAD_CONFIG: .*endpoints\.lab\.baseUrl/],
     ['an unset apiKeyEnv', lab({ ...LAB, apiKeyEnv: 'LAB_KEY' }), {}, undefined, /^BAD_CONFIG: .*LAB_KEY/],
-    ["a call's bare model id", CLAUDE, KEYS, 'sonnet', /^INVALID_ARGUMENT: .*Enabled endpoints: anthropic/],
+    ["a call's bare model id", CLAUDE, KEYS, 'some-model', /^INVALID_ARGUMENT: .*Enabled endpoints: anthropic/],
     ["a call's empty model id", CLAUDE, KEYS, 'anthropic/', /^INVALID_ARGUMENT/],
     ["a call's id that leaves its route", CLAUDE, KEYS, 'anthropic/../files', /^INVALID_ARGUMENT/],
     ["a call's unknown endpoint", CLAUDE, KEYS, 'constructor/m', /^INVALID_ARGUMENT: .*unknown endpoint/],

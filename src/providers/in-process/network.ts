@@ -2,11 +2,13 @@
 // environment does not count: it comes from whichever server happened to start it.
 
 import { readFileSync } from 'node:fs'
+import type { LookupFunction } from 'node:net'
 import type { Dispatcher, Pool, RequestInit as UndiciInit } from 'undici'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 
 type Env = Context['env']
+type Undici = typeof import('undici')
 
 /** A request failed on the way to its server. The message names the cause and the fix, and holds no password. */
 export class RouteError extends Error {
@@ -24,27 +26,45 @@ interface Proxy {
   url: URL
 }
 
+interface Route {
+  proxy?: Proxy
+  noProxy: string
+  /** Certificates to trust besides Node's own, as PEM. */
+  authorities?: string
+}
+
 const CA_VARIABLES = ['NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE']
 const LOOPBACK = /^((.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/
 /** Callers set their own limits: a model or a tool may well be silent for longer than the default of 300 s. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 }
 
+/** How long a socket is silent before TCP checks that its peer is still there. */
+export const KEEP_ALIVE_MS = 15_000
+
 const authoritiesByEnv = new WeakMap<Env, string>()
 const dispatchers = new Map<string, Dispatcher>()
 
-/** Fails as `fetch` does. Where the proxy or a certificate file is at fault, the error's `cause` is a `RouteError`. */
-export function fetchFor(env: Env): typeof fetch {
+/**
+ * Fails as `fetch` does. Where the proxy or a certificate file is at fault, the error's `cause` is a `RouteError`.
+ * `lookup` resolves the server's name wherever no proxy is used. Such a request shares no socket with another.
+ */
+export function fetchFor(env: Env, { lookup }: { lookup?: LookupFunction } = {}): typeof fetch {
   return async (address, init) => {
     const undici = await import('undici')
     const url = new URL(address instanceof Request ? address.url : address)
-    let proxy: Proxy | undefined
+    let route: Route | undefined
+    let own: Dispatcher | undefined
     try {
-      proxy = proxyFor(url, env)
-      const dispatcher = dispatcherFor(undici, url, proxy, env)
+      route = routeTo(url, env)
+      own = lookup && newDispatcher(undici, route, lookup)
+      const dispatcher = own ?? sharedDispatcher(undici, route)
       return (await undici.fetch(url, { ...(init as UndiciInit), dispatcher })) as Response
     } catch (error) {
-      const cause = error instanceof RouteError ? error : proxy && refusalOf(proxy, url, error)
+      const cause = error instanceof RouteError ? error : route?.proxy && refusalOf(route.proxy, url, error)
       throw cause ? new TypeError('fetch failed', { cause }) : error
+    } finally {
+      // This waits until the body has been read or cancelled.
+      void own?.close()
     }
   }
 }
@@ -109,31 +129,40 @@ function readAuthorities(variable: string, path: string | undefined): string {
   return certificates.join('\n')
 }
 
-/** Connections with the same settings share their sockets. */
-function dispatcherFor(undici: typeof import('undici'), url: URL, proxy: Proxy | undefined, env: Env): Dispatcher {
-  const authorities = [url, proxy?.url].some((each) => each && hasOwnTrust(each, env)) ? authoritiesOf(env) : undefined
-  const noProxy = noProxyOf(env)
-  const key = JSON.stringify([proxy, noProxy, authorities])
-  const known = dispatchers.get(key)
-  if (known) return known
+function routeTo(url: URL, env: Env): Route {
+  const proxy = proxyFor(url, env)
+  const needsAuthorities = [url, proxy?.url].some((each) => each && hasOwnTrust(each, env))
+  return { proxy, noProxy: noProxyOf(env), authorities: needsAuthorities ? authoritiesOf(env) : undefined }
+}
 
+/** Connections with the same settings share their sockets. */
+function sharedDispatcher(undici: Undici, route: Route): Dispatcher {
+  const key = JSON.stringify(route)
+  const dispatcher = dispatchers.get(key) ?? newDispatcher(undici, route)
+  dispatchers.set(key, dispatcher)
+  return dispatcher
+}
+
+function newDispatcher(undici: Undici, { proxy, noProxy, authorities }: Route, lookup?: LookupFunction): Dispatcher {
   const { createSecureContext, rootCertificates } = process.getBuiltinModule('tls')
-  const tls =
-    authorities === undefined ? {} : { secureContext: createSecureContext({ ca: [...rootCertificates, authorities] }) }
+  const tls = {
+    keepAliveInitialDelay: KEEP_ALIVE_MS,
+    ...(authorities !== undefined && {
+      secureContext: createSecureContext({ ca: [...rootCertificates, authorities] }),
+    }),
+  }
   const factory = (origin: string | URL, options: object): Pool =>
     new undici.Pool(origin, { ...options, ...NO_TIMEOUTS })
   // Left undefined, each of the three would be taken from `process.env`.
   const variables = { httpProxy: proxy?.url.href ?? '', httpsProxy: proxy?.url.href ?? '', noProxy }
   // Most proxies allow a tunnel only to port 443, so plain HTTP goes without one.
-  const dispatcher = new undici.EnvHttpProxyAgent({
+  return new undici.EnvHttpProxyAgent({
     ...variables,
     proxyTunnel: false,
-    connect: tls,
+    connect: { ...tls, ...(lookup && { lookup }) },
     proxyTls: tls,
     factory,
   })
-  dispatchers.set(key, dispatcher)
-  return dispatcher
 }
 
 /** Says in words what the proxy did, if the failure is its doing. */

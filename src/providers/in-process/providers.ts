@@ -7,7 +7,8 @@ import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { loadModel, type Model } from './models/apis.ts'
 import { whyNoFile } from './models/attachments.ts'
-import { chooseModel, knowsModel } from './models/choice.ts'
+import { checkFallbacks, chooseModel, knowsModel } from './models/choice.ts'
+import { priceSource } from './models/price-source.ts'
 import { SHELL } from './shell/shell.ts'
 import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
 
@@ -16,8 +17,8 @@ function modelLoop(pool: ServerPool): Driver {
   // Only a connection's last model is cached, since its children nearly always run on the same one.
   async function modelFor({ context, descriptor }: Launch): Promise<Model> {
     const last = loaded.get(context)
-    if (last && last.name === descriptor.model) return last
-    const model = await loadModel(chooseModel(context, { stored: descriptor.model }))
+    if (last && last.name === descriptor.model && last.effort === descriptor.effort) return last
+    const model = await loadModel(chooseModel(context, { stored: descriptor.model, effort: descriptor.effort }))
     loaded.set(context, model)
     return model
   }
@@ -28,21 +29,25 @@ function modelLoop(pool: ServerPool): Driver {
       chooseModel(context, { stored: descriptor.model })
       serversOf(context)
     },
+    switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),
     open: async (launch, signal) => openLoop(launch, await modelFor(launch), pool, signal),
+    priceSource,
     close: () => pool.close(),
   }
 }
 
 function prepare({ context, model, inheritedModel }: Delegation): Prepared {
   serversOf(context)
-  return { model: chooseModel(context, { asked: model, stored: inheritedModel }).name }
+  const { name } = chooseModel(context, { asked: model, stored: inheritedModel })
+  checkFallbacks(context)
+  return { model: name }
 }
 
 export function inProcessProviders(): Provider[] {
   const shared = {
     driver: modelLoop(new ServerPool()),
-    capabilities: { outputSchema: true, depthLimit: true, toolFilter: true, persona: true, model: true },
+    capabilities: { outputSchema: true, depthLimit: true, toolFilter: true, persona: true, model: true, effort: true },
     toolNames: (context: Context) => [
       ...WORKSPACE_TOOL_NAMES,
       SHELL,

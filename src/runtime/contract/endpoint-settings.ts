@@ -1,7 +1,9 @@
 import * as z from 'zod'
+import { prices } from './cost.ts'
 import { count, variableName, variables } from './setting-values.ts'
 
-const dollarsPerMillionTokens = z.number().nonnegative()
+/** `${NAME}`, `${NAME:-default}` or `${env:NAME}` in the value of a header. */
+export const VARIABLE_REFERENCE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g
 
 export const endpoint = z.strictObject({
   api: z.enum(['anthropic', 'openai-responses', 'openai-chat', 'google', 'deepseek']).optional(),
@@ -11,12 +13,14 @@ export const endpoint = z.strictObject({
   headers: variables.optional(),
   contextTokens: count.optional(),
   maxOutputTokens: count.optional(),
-  prices: z
-    .strictObject({
-      input: dollarsPerMillionTokens,
-      output: dollarsPerMillionTokens,
-      cachedInput: dollarsPerMillionTokens.optional(),
-    })
-    .optional(),
+  prices: prices.optional(),
 })
 export type EndpointSettings = z.infer<typeof endpoint>
+export type Api = NonNullable<EndpointSettings['api']>
+
+/** The variables that an endpoint's headers refer to. */
+export function headerVariables({ headers = {} }: EndpointSettings): string[] {
+  return Object.values(headers).flatMap((value) =>
+    [...value.matchAll(VARIABLE_REFERENCE)].flatMap(([, name]) => name ?? []),
+  )
+}

@@ -2,6 +2,8 @@
 // Redacting a value garbles every message that contains it, so that also looks at the value.
 import { existsSync } from 'node:fs'
 import { isAbsolute } from 'node:path'
+import { unescape } from 'node:querystring'
+import { headerVariables, VARIABLE_REFERENCE } from './endpoint-settings.ts'
 import type { Settings } from './settings.ts'
 
 const SECRET_NAME = new RegExp(
@@ -10,8 +12,8 @@ const SECRET_NAME = new RegExp(
     '(^|[_-])(AUTH|PAT|(SSH|DB)?PASS|PW|DSN|JWT|BEARER|CREDS)([_-]|$)',
     // MYSQL_PWD, but not the shell's own PWD and OLDPWD.
     '_PWD(_|$)|^DBPWD$',
-    // Unlocked password managers, telemetry headers, and Bundler's login for a host.
-    '^(BW|OP)_SESSION|^OTEL_\\w+_HEADERS$|^BUNDLE_\\w+__(COM|ORG|NET|IO|DEV)$',
+    // Unlocked password managers, headers for telemetry or a gateway, and Bundler's login for a host.
+    '^(BW|OP)_SESSION|^(OTEL|ANTHROPIC)_\\w+_HEADERS$|^BUNDLE_\\w+__(COM|ORG|NET|IO|DEV)$',
   ].join('|'),
   'i',
 )
@@ -52,9 +54,41 @@ const RANDOM_TOKEN = /(?<![A-Za-z\d])(?=[A-Za-z]{0,31}\d)[A-Za-z\d]{32}/
 /** Looks like one, and is common among the commands that a user has allowed. */
 const COMMIT_ID = /\b[\da-f]{40}\b(?<=\bgit [^"\r\n]{0,200}[ .].{40})/g
 
-/** The variables that the user's endpoints take their keys from, whatever they are called. */
+/** A header may well name the user or the machine, and commands need these. */
+const EVERYDAY_VARIABLE = /^(USER|USERNAME|LOGNAME|HOME|HOSTNAME|PWD|LANG)$/
+
+/** The variables that the user's endpoints take their keys and headers from, whatever they are called. */
 export function endpointKeyNames({ endpoints }: Settings): string[] {
-  return Object.values(endpoints).flatMap(({ apiKeyEnv }) => apiKeyEnv ?? [])
+  return Object.values(endpoints).flatMap((endpoint) =>
+    headerVariables(endpoint)
+      .filter((name) => !EVERYDAY_VARIABLE.test(name))
+      .concat(endpoint.apiKeyEnv ?? []),
+  )
+}
+
+/** Reads headers that are written one `Name: value` on a line. A line with no colon gets an empty name. */
+export function headerLines(text: string): [string, string][] {
+  return (text.match(/\S.*/g) ?? []).map((line) => {
+    const colon = line.indexOf(':')
+    return [line.slice(0, Math.max(colon, 0)).trim(), line.slice(colon + 1).trim()]
+  })
+}
+
+/** The secrets that are spelt out in an endpoint's headers. Those can have any name, so all but plain words count. */
+export function secretsInEndpointHeaders(headers: Record<string, string>): string[] {
+  return Object.entries(headers).flatMap(([name, written]) => {
+    const value = written.replace(VARIABLE_REFERENCE, '$2').trim().replace(AUTH_SCHEME, '')
+    if (value.length < SHORTEST_SECRET || AUTH_SCHEME.test(`${value} `)) return []
+    return isSecretValue(name, value, []) || !isPlainValue(value) ? [value] : []
+  })
+}
+
+/** The secrets inside a variable that holds headers or a proxy's URL. A proxy may echo the login as it was sent. */
+function secretsWithin(name: string, value: string): string[] {
+  if (name.endsWith('_CUSTOM_HEADERS')) return secretsInEndpointHeaders(Object.fromEntries(headerLines(value)))
+  const [, user, password] = (/_proxy$/i.test(name) && /^(?:\w+:\/\/)?([^:@/]*):(?!\/\/)(.+)@/.exec(value.trim())) || []
+  if (user === undefined || password === undefined) return []
+  return [password, unescape(password), Buffer.from(unescape(`${user}:${password}`)).toString('base64')]
 }
 
 /** Whether a variable of this name is withheld from a child. */
@@ -90,6 +124,7 @@ export function secretsInVariables(variables: Record<string, string>, keyNames: 
   return Object.entries(variables)
     .filter(([name, value]) => isSecretValue(name, value.trim(), keyNames))
     .map(([, value]) => value.trim().replace(AUTH_SCHEME, ''))
+    .concat(Object.entries(variables).flatMap(([name, value]) => secretsWithin(name, value)))
     .filter((secret) => secret.length >= SHORTEST_SECRET)
 }
 

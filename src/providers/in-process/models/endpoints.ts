@@ -1,23 +1,33 @@
 // The built-in model endpoints, and how the settings and the environment combine into an address and a key.
 
 import { Refusal } from '../../../runtime/contract/errors.ts'
-import type { EndpointSettings } from '../../../runtime/contract/endpoint-settings.ts'
+import type { Api, EndpointSettings } from '../../../runtime/contract/endpoint-settings.ts'
+import { headerLines, isSecretName } from '../../../runtime/contract/secrets.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
+import { type Address, addressOf } from './address.ts'
+import { checkHeaders, expandHeaders, type HeaderValues, keyHeader } from './headers.ts'
 
-export type Api = NonNullable<EndpointSettings['api']>
+export type { Api }
 
-export interface Endpoint {
+export interface Endpoint extends Address {
   name: string
   api: Api
-  baseUrl: string
   /** Empty where none is needed. */
   apiKey: string
+  /** For every request: the one with the key, and the user's own. Never logged. */
+  headers: HeaderValues
   /** The connection's environment, which says how to reach it. */
   env: Context['env']
+  /** It may be a server of the user's own, such as Ollama or llama.cpp. */
+  mayBeLocal: boolean
   contextTokens: number
+  /** `contextTokens` is the user's, and not our guess. */
+  isContextSet: boolean
   maxOutputTokens?: number
   /** Matches the ids of the models whose prompts it caches only if the request asks for that. */
   optInCaching?: RegExp
+  /** It takes an effort as `reasoning.effort`, and fits any level to the model. */
+  fitsEffort?: true
   /** Where the user changes each of these values, worded for a diagnostic. */
   contextSetting: string
   outputSetting: string
@@ -30,20 +40,33 @@ interface BuiltIn {
   baseUrl?: string
   /** The prefixes of its variables, `<prefix>_BASE_URL` and `<prefix>_API_KEY`. The first variable that is set wins. */
   prefixes: string[]
+  /** Holds a bearer token, which gateways take in place of a key. */
+  tokenVariable?: string
+  /** Holds more headers, one `Name: value` on a line. */
+  headersVariable?: string
   keyless?: true
   /** Too high a guess costs one refused request, except on Ollama, which silently truncates the prompt. */
   contextTokens?: number
   optInCaching?: RegExp
+  fitsEffort?: true
   /** Its own API is at /api, and a base URL may end in that. The one that we speak is beside it, at /v1. */
   hasNativeApi?: true
 }
 
 const DEFAULT_CONTEXT_TOKENS = 128_000
+const OLLAMA_PORT = '11434'
 
 export const BUILT_IN = new Map<string, BuiltIn>([
   [
     'anthropic',
-    { api: 'anthropic', baseUrl: 'https://api.anthropic.com', prefixes: ['ANTHROPIC'], contextTokens: 200_000 },
+    {
+      api: 'anthropic',
+      baseUrl: 'https://api.anthropic.com',
+      prefixes: ['ANTHROPIC'],
+      tokenVariable: 'ANTHROPIC_AUTH_TOKEN',
+      headersVariable: 'ANTHROPIC_CUSTOM_HEADERS',
+      contextTokens: 200_000,
+    },
   ],
   [
     'openai',
@@ -66,6 +89,7 @@ export const BUILT_IN = new Map<string, BuiltIn>([
       baseUrl: 'https://openrouter.ai/api/v1',
       prefixes: ['OPENROUTER'],
       optInCaching: /^anthropic\//,
+      fitsEffort: true,
     },
   ],
   [
@@ -96,50 +120,59 @@ export function resolveEndpoint(name: string, { env, settings, settingsFile }: C
 
   const urlVariable = variables('BASE_URL').find(read)
   const urlSetting = urlVariable ?? [...variables('BASE_URL').slice(0, 1), setting('baseUrl')].join(' or ')
-  const address = read(urlVariable) || (configured.baseUrl ?? builtIn?.baseUrl)
-  if (!address) throw refuse(`has no base URL. Set ${urlSetting}`)
-  const url = URL.canParse(address) ? new URL(address) : undefined
-  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search) {
-    throw refuse(`has an unusable base URL. Set ${urlSetting} to an http:// or https:// URL with no login or query`)
+  const written = read(urlVariable) || (configured.baseUrl ?? builtIn?.baseUrl)
+  if (!written) throw refuse(`has no base URL. Set ${urlSetting}`)
+  const address = addressOf(written, api, builtIn?.hasNativeApi)
+  if (!address) {
+    throw refuse(
+      `has an unusable base URL. Set ${urlSetting} to an http:// or https:// URL with no login, and no query but api-version`,
+    )
   }
 
-  const keyVariables = configured.apiKeyEnv ? [configured.apiKeyEnv] : variables('API_KEY')
+  const { tokenVariable, headersVariable } = builtIn ?? {}
+  const refuseHeaders = (source: string) => (problem: string) => refuse(`cannot be used: ${source} ${problem}`)
+  const ownHeaders = {
+    ...checkHeaders(headerLines(read(headersVariable)), refuseHeaders(headersVariable ?? '')),
+    ...expandHeaders(configured.headers ?? {}, env, refuseHeaders(setting('headers'))),
+  }
+
+  const keyVariables = configured.apiKeyEnv ? [configured.apiKeyEnv] : variables('API_KEY').concat(tokenVariable ?? [])
   // A host's settings form has a single field for the key, and cannot know which variable the endpoint reads.
   if (settings.model?.startsWith(`${name}/`) && read('SUBAGENT_MODEL_KEY')) keyVariables.unshift('SUBAGENT_MODEL_KEY')
   const keyVariable = keyVariables.find(read) ?? keyVariables[0]
   const keySetting = keyVariable ? `${keyVariable} in the server's environment` : setting('apiKeyEnv')
   const apiKey = read(keyVariable)
-  if (!apiKey && (configured.apiKeyEnv || (builtIn && !builtIn.keyless))) {
+  const needsKey = builtIn && !builtIn.keyless && !Object.keys(ownHeaders).some(isSecretName)
+  if (!apiKey && (configured.apiKeyEnv || needsKey)) {
     throw refuse(`has no API key. Set ${keySetting}, or name another variable with ${setting('apiKeyEnv')}`)
   }
+  // With both set, a gateway is sent both, as Anthropic's own clients do.
+  const isTokenSent =
+    keyVariable === tokenVariable || (urlVariable !== undefined && keyVariable === variables('API_KEY')[0])
+  const token = isTokenSent ? read(tokenVariable) : ''
   if (/[^ -~]/.test(apiKey)) throw refuse(`has an API key with a character that HTTP forbids. Correct ${keySetting}`)
+  if (/[^ -~]/.test(token)) throw refuse(`has a token with a character that HTTP forbids. Correct ${tokenVariable}`)
 
-  const baseUrl = url.origin + basePath(url.pathname.replace(/\/+$/, ''), api, builtIn)
-  const { contextTokens = builtIn?.contextTokens ?? DEFAULT_CONTEXT_TOKENS, maxOutputTokens } = configured
-  const sizeSettings = { contextSetting: setting('contextTokens'), outputSetting: setting('maxOutputTokens') }
-  const settingNames = { ...sizeSettings, keySetting, urlSetting }
   return {
     name,
     api,
-    baseUrl,
+    ...address,
     apiKey,
+    headers: {
+      ...(keyVariable !== tokenVariable && keyHeader(apiKey, api, address)),
+      ...(token !== '' && { authorization: `Bearer ${token}` }),
+      ...ownHeaders,
+    },
     env,
-    contextTokens,
-    maxOutputTokens,
+    mayBeLocal: !builtIn || builtIn.keyless === true || new URL(address.baseUrl).port === OLLAMA_PORT,
+    contextTokens: configured.contextTokens ?? builtIn?.contextTokens ?? DEFAULT_CONTEXT_TOKENS,
+    isContextSet: configured.contextTokens !== undefined,
+    maxOutputTokens: configured.maxOutputTokens,
     optInCaching: builtIn?.optInCaching,
-    ...settingNames,
+    fitsEffort: builtIn?.fitsEffort,
+    contextSetting: setting('contextTokens'),
+    outputSetting: setting('maxOutputTokens'),
+    keySetting: !apiKey && Object.keys(ownHeaders).length > 0 ? setting('headers') : keySetting,
+    urlSetting,
   }
-}
-
-/**
- * Adds the API's version if it is missing. Other programs read the same variables, and disagree on whether a base URL
- * includes it.
- */
-function basePath(path: string, api: Api, builtIn: BuiltIn | undefined): string {
-  const route = /\/(chat\/completions|responses|messages)$/
-  if (route.test(path)) return path.replace(route, '')
-  if (/\/v\d\w*$/.test(path) || api === 'deepseek') return path
-  if (api === 'google') return `${path}/v1beta`
-  if (builtIn?.hasNativeApi) return `${path.replace(/\/api$/, '')}/v1`
-  return api === 'anthropic' || path === '' || path === '/api' ? `${path}/v1` : path
 }

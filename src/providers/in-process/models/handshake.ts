@@ -2,19 +2,17 @@
 
 import * as z from 'zod'
 import type { Handshake } from '../../../runtime/contract/provider.ts'
+import { isSecretName } from '../../../runtime/contract/secrets.ts'
 import { parseJson } from '../../../runtime/util/lines.ts'
-import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
+import { ellipsize } from '../../../runtime/util/text.ts'
 import { networkCause } from '../network-error.ts'
+import { RouteError } from '../network.ts'
 import type { Api, Endpoint } from './endpoints.ts'
+import { quoteFrom } from './quote.ts'
+import { requestFrom } from './request.ts'
 
-/** How each API lists its models. `query` asks for all of them in one page. */
-const LIST_REQUESTS: Record<Api, { query?: string; keyHeader?: string; headers?: Record<string, string> }> = {
-  anthropic: { query: '?limit=1000', keyHeader: 'x-api-key', headers: { 'anthropic-version': '2023-06-01' } },
-  google: { query: '?pageSize=1000', keyHeader: 'x-goog-api-key' },
-  'openai-responses': {},
-  'openai-chat': {},
-  deepseek: {},
-}
+/** Asks for all the models in one page. */
+const LIST_QUERIES: Partial<Record<Api, string>> = { anthropic: '?limit=1000', google: '?pageSize=1000' }
 
 /** A list names `llama3` as `llama3:latest`, and an alias by its dated snapshot. */
 const SUFFIX = /(:latest|-\d{8})$/
@@ -27,20 +25,15 @@ const modelList = z.union([
 ])
 const errorBody = z.object({ error: z.object({ message: z.string() }) })
 
-async function listModels(
-  { api, baseUrl, apiKey, urlSetting }: Endpoint,
-  signal: AbortSignal,
-): Promise<{ status: number; body: string }> {
-  const { query = '', keyHeader, headers: apiHeaders } = LIST_REQUESTS[api]
-  const auth = keyHeader ? { [keyHeader]: apiKey } : { authorization: `Bearer ${apiKey}` }
-  const headers = { ...apiHeaders, ...(apiKey !== '' && auth) }
+async function listModels(endpoint: Endpoint, signal: AbortSignal): Promise<{ status: number; body: string }> {
+  const { api, baseUrl, urlSetting } = endpoint
   try {
-    // A redirect would take the key to an address that the user never named.
-    const response = await fetch(`${baseUrl}/models${query}`, { headers, signal, redirect: 'manual' })
+    const response = await requestFrom(endpoint, `models${LIST_QUERIES[api] ?? ''}`, { signal })
     return { status: response.status, body: await response.text() }
   } catch (error) {
-    const why = networkCause(error)
-    throw new Error(`Could not reach ${baseUrl}: ${why}. Check that the server is up and that ${urlSetting} is right.`)
+    const isRouteAtFault = error instanceof Error && error.cause instanceof RouteError
+    const fix = isRouteAtFault ? '' : ` Check that the server is up and that ${urlSetting} is right.`
+    throw new Error(`Could not reach ${baseUrl}: ${networkCause(error)}.${fix}`)
   }
 }
 
@@ -49,19 +42,19 @@ export async function handshake(
   { endpoint, id }: { endpoint: Endpoint; id?: string },
   signal: AbortSignal,
 ): Promise<Handshake> {
-  const { baseUrl, apiKey, keySetting, urlSetting } = endpoint
+  const { baseUrl, apiKey, headers, keySetting, urlSetting } = endpoint
+  const hasKey = apiKey !== '' || Object.keys(headers).some(isSecretName)
   const { status, body } = await listModels(endpoint, signal)
   const json = parseJson(body)
   const message = errorBody.safeParse(json).data?.error.message ?? body
-  // Redact before truncating, which could leave half of the key.
-  const shown = ellipsize(oneLine(apiKey ? message.replaceAll(apiKey, '[secret]') : message), 300)
+  const shown = quoteFrom(endpoint, message)
   const httpSummary = `HTTP ${status}${shown && `: ${shown}`}`
 
   // A key may be limited to completions, and Google answers a bad one with 400.
   if (status === 403 && /missing scope/i.test(message))
     return { unverified: `${baseUrl} knows the key, which may not list models (${httpSummary}).` }
   if (status === 401 || status === 403 || body.includes('API_KEY_INVALID'))
-    throw new Error(`${baseUrl} ${apiKey ? 'refused the key' : 'wants a key'} (${httpSummary}). Check ${keySetting}.`)
+    throw new Error(`${baseUrl} ${hasKey ? 'refused the key' : 'wants a key'} (${httpSummary}). Check ${keySetting}.`)
   if (status >= 500 && status !== 501)
     throw new Error(`${baseUrl} is failing (${httpSummary}). Wait for it to recover, or check ${urlSetting}.`)
   if (status === 429) return { unverified: `${baseUrl} limits requests for now (${httpSummary}).` }
@@ -76,8 +69,8 @@ export async function handshake(
     return { unverified: `${baseUrl} does not list "${id}". Check that id, unless it is an alias. It lists: ${listed}` }
   }
   const lists = `lists ${id ?? `${models.length} model(s)`}`
-  if (apiKey === '') return `${baseUrl} ${lists}. No key is set.`
-  const isPublic = (await listModels({ ...endpoint, apiKey: '' }, signal)).status === status
+  if (!hasKey) return `${baseUrl} ${lists}. No key is set.`
+  const isPublic = (await listModels({ ...endpoint, headers: {} }, signal)).status === status
   if (isPublic) return { unverified: `${baseUrl} ${lists}, to anyone, so the key could not be checked.` }
   return `${baseUrl} took the key, and ${lists}.`
 }

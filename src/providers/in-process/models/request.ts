@@ -2,9 +2,14 @@
 
 import type { JsonObject } from '../../../runtime/contract/events.ts'
 import { fetchFor } from '../network.ts'
-import type { Api, Endpoint } from './endpoints.ts'
+import type { Endpoint } from './endpoints.ts'
 
-const KEY_HEADERS: Partial<Record<Api, string>> = { anthropic: 'x-api-key', google: 'x-goog-api-key' }
+/** Adds the query that every request to the endpoint carries. */
+export function urlAt({ apiVersion }: Endpoint, address: string | URL): URL {
+  const url = new URL(address)
+  if (apiVersion !== undefined) url.searchParams.set('api-version', apiVersion)
+  return url
+}
 
 /**
  * A GET, or a POST of `json`, with the endpoint's key, headers and proxy. `path` goes after the base URL, and may climb
@@ -15,14 +20,13 @@ export function requestFrom(
   path: string,
   { signal, json }: { signal?: AbortSignal; json?: JsonObject } = {},
 ): Promise<Response> {
-  const { api, apiKey, baseUrl, env } = endpoint
-  const keyHeader = KEY_HEADERS[api]
+  const { api, baseUrl, env } = endpoint
   const headers = {
     ...(api === 'anthropic' && { 'anthropic-version': '2023-06-01' }),
     ...(json && { 'content-type': 'application/json' }),
-    ...(apiKey !== '' && (keyHeader ? { [keyHeader]: apiKey } : { authorization: `Bearer ${apiKey}` })),
+    ...endpoint.headers,
   }
   const body = json && { method: 'POST', body: JSON.stringify(json) }
   // A redirect would take the key to an address that the user never named.
-  return fetchFor(env)(`${baseUrl}/${path}`, { ...body, headers, signal, redirect: 'manual' })
+  return fetchFor(env)(urlAt(endpoint, `${baseUrl}/${path}`), { ...body, headers, signal, redirect: 'manual' })
 }
