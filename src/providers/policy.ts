@@ -14,6 +14,7 @@ import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { keyFiles } from './key-files.ts'
 import { memoized, once } from './memoized.ts'
 import { entryResolver, isLink, linksOnTheWay, realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
+import { readableSkillFolders } from './skill-folders.ts'
 
 /** Files and folders, at any depth, from which git, a host, an agent or a shell takes commands or rights. */
 export const PROTECTED_NAMES: readonly string[] = [
@@ -135,8 +136,11 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
     return secret && `it belongs to ${secret.what}. ${needsFullAccess}`
   }
 
+  const skillFolders = once(() => readableSkillFolders({ cwd, context }))
+
   function whyNotRead(path: string): string | undefined {
-    if (readRoots.some((root) => isWithin(root, path))) return undefined
+    const holds = (root: string): boolean => isWithin(root, path)
+    if (readRoots.some(holds) || skillFolders().some(holds)) return undefined
     const fix = `The user can add its folder to allowedRoots in ${settingsFile}.`
     return `it is outside the folders that you may read (${readRoots.join(', ')}). ${fix}`
   }

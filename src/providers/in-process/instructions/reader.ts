@@ -1,0 +1,88 @@
+// Reads instruction files, which go to a model unasked, and keeps a note of each that it cannot give.
+
+import { existsSync } from 'node:fs'
+import { messageOf } from '../../../runtime/contract/errors.ts'
+import { decode } from '../../../runtime/util/decode.ts'
+import { isWithin } from '../../../runtime/util/paths.ts'
+import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
+import { once } from '../../memoized.ts'
+import { type Policy, policyOf, type Withheld } from '../../policy.ts'
+import { type Project, type Site, withOriginal } from '../../project.ts'
+import { isLink, realPathOf, realPathOrSelf } from '../../real-path.ts'
+import { withFile } from '../workspace/files.ts'
+
+export const MAX_BYTES = 64 * 1024
+/** The user's own, although they lie in the project: git's files can hold a token. */
+const PRIVATE = /[\\/](\.git([\\/]|$)|\.env(?!.*\.(example|sample|template)$)(\.[^\\/]*)?$)/i
+
+export type GuidedSite = Site & { withheld?: Withheld }
+
+/** The user's files may lead anywhere that is not hidden. A project's may not leave it. */
+export type Owner = 'user' | 'project'
+
+export interface TextFile {
+  /** Where it was found. */
+  path: string
+  real: string
+  /** Of up to `MAX_BYTES`, with `\n` between lines. */
+  text: string
+  /** The bytes of the file beyond those. */
+  unread: number
+}
+
+export class Reader {
+  readonly notes: string[] = []
+  /** Made on first use: it costs more than all the rest of a child's start. */
+  private readonly policy: () => Policy
+
+  constructor(
+    readonly site: GuidedSite,
+    readonly project: Project,
+  ) {
+    // Whatever the child's sandbox: with full access, a repository's link could send a secret to the model.
+    this.policy = once(() => policyOf({ ...site, sandbox: 'read-only' }))
+  }
+
+  /** A worktree lacks what git does not track, such as CLAUDE.local.md, so that comes from the user's checkout. */
+  locate(path: string): string | undefined {
+    return withOriginal(this.project, path).find((each) => existsSync(each) || isLink(each))
+  }
+
+  /** Nothing if it is missing or blank, or if a note says why. */
+  async read(asked: string, owner: Owner): Promise<TextFile | undefined> {
+    const path = this.locate(asked)
+    if (path === undefined) return undefined
+    try {
+      const real = this.permit(path, owner)
+      if (!existsSync(real)) throw new Error('it is a link to a file that is gone.')
+      const { text, unread } = await readStart(real)
+      return text.trim() === '' ? undefined : { path, real, text, unread }
+    } catch (error) {
+      return this.leaveOut(path, messageOf(error))
+    }
+  }
+
+  leaveOut(path: string, why: string): undefined {
+    this.notes.push(`It was not given ${ellipsize(oneLine(path), 300)}: ${why}`)
+  }
+
+  /** Returns the real path, or throws why nothing may be read there. */
+  permit(path: string, owner: Owner): string {
+    const real = realPathOf(path)
+    if (this.policy().whyHidden(real) !== undefined || PRIVATE.test(real))
+      throw new Error('it leads to a file that may hold a secret.')
+    const { workspace, settings, settingsFile } = this.site.context
+    const roots = [...withOriginal(this.project, this.project.top), workspace, ...settings.allowedRoots]
+    if (owner === 'user' || roots.some((root) => isWithin(realPathOrSelf(root), real))) return real
+    throw new Error(`it leads out of the project. Copy it in, or add its folder to allowedRoots in ${settingsFile}.`)
+  }
+}
+
+function readStart(real: string): Promise<Pick<TextFile, 'text' | 'unread'>> {
+  return withFile(real, async (file, { size }) => {
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(size, MAX_BYTES)))
+    const text = decode(buffer.subarray(0, bytesRead))
+    if (text.includes('\0')) throw new Error('it is not text. Save it as UTF-8.')
+    return { text: text.replace(/\r\n?/g, '\n'), unread: size - bytesRead }
+  })
+}
