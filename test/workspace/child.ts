@@ -14,6 +14,7 @@ export function makeChild({
   settingsFile = 'settings.json',
   allowedRoots = [] as string[],
   writableRoots = [] as string[],
+  allowedDomains = [] as string[],
   plugins = [] as string[],
   programs = [] as string[],
 } = {}) {
@@ -29,6 +30,7 @@ export function makeChild({
     settings: settings.parse({
       allowedRoots: allowedRoots.map(inHome),
       writableRoots: writableRoots.map(inHome),
+      allowedDomains,
       plugins: plugins.map(inHome),
     }),
     depth: 0,
@@ -55,4 +57,15 @@ export function makeChild({
       return tools.find((tool) => tool.name === name)!.call(input, { signal })
     },
   }
+}
+
+/** Arguments that aim a file tool at `path`. */
+export function aimedAt(tool: string, path: string): object {
+  return {
+    read_file: { path },
+    write_file: { path, content: 'x' },
+    edit_file: { path, old_text: 'needle', new_text: 'x' },
+    glob: { pattern: `${path}/*` },
+    grep: { path, pattern: 'needle' },
+  }[tool]!
 }

@@ -4,7 +4,7 @@ import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { replaceText } from '../../src/providers/in-process/workspace/replace.ts'
 import { WORKSPACE_TOOL_NAMES, workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
-import { makeChild } from './child.ts'
+import { aimedAt, makeChild } from './child.ts'
 
 const failure = (pattern) => ({ isError: true, text: expect.stringMatching(pattern) })
 const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le')
@@ -18,17 +18,17 @@ describe('every file tool', () => {
   })
 
   it.each(WORKSPACE_TOOL_NAMES)('%s answers malformed input with an error', async (name) => {
-    const { call } = makeChild()
-    for (const input of [undefined, 'x', {}, { path: 'a\0', pattern: 'a\0', content: '' }]) {
+    const { call } = makeChild({ sandbox: 'full-access' })
+    for (const input of [{}, aimedAt(name, 'a\0') ?? { url: '\0' }]) {
       expect(await call(name, input)).toEqual(failure(/Correct the arguments/))
     }
+    expect(await call(name, 'x')).toEqual(failure(/not a JSON object/))
   })
 
   it.each(['read_file', 'write_file', 'edit_file', 'grep'])('%s refuses a pipe without opening it', async (name) => {
     const { call, at } = makeChild()
     execFileSync('mkfifo', [at('pipe')])
-    const input = { path: 'pipe', content: '', old_text: 'a', new_text: 'b', pattern: 'a' }
-    expect(await call(name, input)).toEqual(failure(/pipe/))
+    expect(await call(name, aimedAt(name, 'pipe'))).toEqual(failure(/pipe/))
   })
 })
 
@@ -40,7 +40,7 @@ describe('read_file', () => {
   ])('numbers the lines of a file with %s', async (_, content) => {
     const { call, put } = makeChild()
     put('日本 語.txt', content)
-    expect(await call('read_file', { path: '日本 語.txt', limit: null, extra: 1 })).toEqual({
+    expect(await call('read_file', { path: '日本 語.txt', limit: null })).toEqual({
       text: '1\té\n2\t\n3\t😀',
     })
   })

@@ -3,18 +3,11 @@ import { join } from 'node:path'
 import { expect, it } from 'vitest'
 import { policyOf } from '../../src/providers/policy.ts'
 import { GUARDED_IN_CLONE } from '../../src/runtime/git/layout.ts'
-import { makeChild } from './child.ts'
+import { aimedAt, makeChild } from './child.ts'
 
 async function expectDenied(child, tool, path, why) {
-  const input = {
-    path,
-    pattern: tool === 'glob' ? `${path}/*` : 'needle',
-    content: 'x',
-    old_text: 'needle',
-    new_text: 'x',
-  }
   child.facts.length = 0
-  expect(await child.call(tool, input)).toEqual({ isError: true, text: expect.stringMatching(why) })
+  expect(await child.call(tool, aimedAt(tool, path))).toEqual({ isError: true, text: expect.stringMatching(why) })
   expect(child.facts).toEqual([{ type: 'denied', what: expect.stringContaining(tool) }])
 }
 

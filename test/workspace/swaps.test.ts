@@ -4,7 +4,7 @@ import { exclusively } from '../../src/providers/in-process/workspace/files.ts'
 import { CAN_PIN, pinned } from '../../src/providers/in-process/workspace/pinned.ts'
 import * as search from '../../src/providers/in-process/workspace/ripgrep.ts'
 import { gate } from '../support/gate.ts'
-import { makeChild } from './child.ts'
+import { aimedAt, makeChild } from './child.ts'
 
 /** A child whose folder `sub` a command can swap for a link to `outside`, and back. */
 function swappable() {
@@ -32,7 +32,7 @@ it.each([
   const child = swappable()
   const held = gate()
   void exclusively(child.at(path), () => held.pass())
-  const result = child.call(tool, { path, content: 'x', old_text: 'needle', new_text: 'x' })
+  const result = child.call(tool, aimedAt(tool, path))
   child.swap()
   held.open()
 

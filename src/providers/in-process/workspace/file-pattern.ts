@@ -2,10 +2,11 @@
 
 import { statSync } from 'node:fs'
 import { isAbsolute, join } from 'node:path'
+import * as z from 'zod'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../or-else.ts'
 import { under } from '../../real-path.ts'
-import type { ToolContext } from './define.ts'
+import { argumentText, type ToolContext } from './define.ts'
 import { locate } from './locate.ts'
 import { spellingsOf } from './look-alikes.ts'
 import { ripgrep } from './ripgrep.ts'
@@ -17,6 +18,12 @@ export interface FilePattern {
   rest: string
   notes: string[]
 }
+
+/** Models send an empty path or pattern for one that they mean to leave out. */
+export const optionalText = z
+  .string()
+  .refine((text) => text === '' || argumentText.safeParse(text).success, 'use at most 4,096 characters and no NUL')
+  .optional()
 
 /** An escape, a pair of brackets, or one character with its accents. */
 const TOKEN = /\\.|\[\[[^[\]/]+\]\]|\[[!^]?\]?[^\]/]*\]|\P{M}\p{M}*/gsu

@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises'
 import * as z from 'zod'
 import { argumentText, defineTool, type ToolContext } from './define.ts'
-import { filesIn, flagsFor, isFolder, parsePattern } from './file-pattern.ts'
+import { filesIn, flagsFor, isFolder, optionalText, parsePattern } from './file-pattern.ts'
 import { locate } from './locate.ts'
 
 const MAX_FILES = 500
@@ -15,7 +15,7 @@ export const glob = defineTool({
     'Skips links, and folders that git ignores unless it starts in one.',
   input: z.object({
     pattern: argumentText,
-    path: z.string().max(4096).optional().describe('The folder to start in'),
+    path: optionalText.describe('The folder to start in'),
   }),
   readOnly: true,
   async run({ pattern, path }, call) {

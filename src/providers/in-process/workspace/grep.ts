@@ -3,7 +3,7 @@ import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
 import { ellipsize, listed } from '../../../runtime/util/text.ts'
 import { argumentText, defineTool, type ToolContext } from './define.ts'
-import { filesIn, flagsFor, globOf, isFolder, parsePattern } from './file-pattern.ts'
+import { filesIn, flagsFor, globOf, isFolder, optionalText, parsePattern } from './file-pattern.ts'
 import { assertRegular, withFile } from './files.ts'
 import { locate } from './locate.ts'
 import { spellingsOf } from './look-alikes.ts'
@@ -29,8 +29,8 @@ export const grep = defineTool({
     'Skips binary files, links, and what git ignores unless path names it.',
   input: z.object({
     pattern: argumentText,
-    path: z.string().max(4096).optional().describe('A file or folder'),
-    glob: z.string().max(4096).optional().describe('Only such files, e.g. *.{ts,tsx}'),
+    path: optionalText.describe('A file or folder'),
+    glob: optionalText.describe('Only such files, e.g. *.{ts,tsx}'),
     ignore_case: z.boolean().optional(),
     context: z.int().nonnegative().optional().describe('Lines to show around a match'),
     files_only: z.boolean().optional(),
