@@ -25,6 +25,18 @@ function install(from) {
   return run('npm', [verb, '--prefix', to, '--no-audit', '--no-fund'], { cwd: to })
 }
 
+/** Installs the CPU build of a program from conda-forge. Without it, only the tests that need it fail. */
+export function installFromConda(name, version) {
+  const to = join(programs, name)
+  const records = join(to, 'conda-meta')
+  if (existsSync(records) && readdirSync(records).some((file) => file.startsWith(`${name}-${version}-`))) return
+  console.log(`Installing ${name} in ${to}`)
+  rmSync(to, { recursive: true, force: true })
+  const args = ['create', '-y', '-p', to, '--override-channels', '-c', 'conda-forge', `${name}=${version}=cpu*`]
+  if (!run('micromamba', args))
+    console.error(`The tests of ${name} will fail. Install micromamba, or run with conda: conda ${args.join(' ')}`)
+}
+
 function onLoopback(command, { node = process.execPath, variables }) {
   const home = mkdtempSync(join(tmpdir(), 'real-home-'))
   const bin = join(home, 'bin')

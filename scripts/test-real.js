@@ -1,5 +1,8 @@
 import { readdirSync } from 'node:fs'
-import { runIsolated } from './isolated.js'
+import { installFromConda, runIsolated } from './isolated.js'
+
+installFromConda('ollama', '0.24.0')
+installFromConda('llama.cpp', '9222')
 
 runIsolated(
   readdirSync('test/real/programs').map((name) => `test/real/programs/${name}`),

@@ -28,7 +28,7 @@ describe.for(MODELS)('%s', (model) => {
     expect(results).toEqual([expect.stringContaining('apple'), expect.stringContaining('banana')])
     expect(messages.slice(2).map(({ id }) => id)).toEqual(messages[1].calls.map(({ id }) => id))
     expect(child.streamed).toBe('héllo')
-    expect(child.facts('usage').map(({ usage }) => usage)).toEqual([
+    expect(child.facts('usage').map(({ usage }) => ({ ...usage, cost_usd: undefined }))).toEqual([
       { input_tokens: 10, output_tokens: 5 },
       { input_tokens: 100, output_tokens: 7, cached_input_tokens: 60 },
     ])

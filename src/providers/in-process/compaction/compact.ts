@@ -5,7 +5,8 @@ import type { Conversation } from '../conversation.ts'
 import type { Model } from '../models/apis.ts'
 import type { Ask } from '../models/ask.ts'
 import { HOW_TO_CONTINUE } from '../models/failure.ts'
-import { needsSummary, replacementFor, summaryRequest } from './texts.ts'
+import { type KeptFiles, keptFiles } from './kept-files.ts'
+import { needsSummary, replacementFor, shareOut, summaryRequest } from './texts.ts'
 import type { ContextWindow } from './window.ts'
 
 /** The fewest tokens that a conversation needs in order to go on. */
@@ -24,26 +25,27 @@ interface FullContext {
 /** The entry that replaces the conversation, or why the turn must end without one. */
 export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'compacted'> | Outcome> {
   const { model, conversation, window, fixedTokens } = full
-  const replacement = (summary: string): EventOf<'compacted'> => {
-    const room = window.limit - fixedTokens
-    const { entry, cut } = replacementFor(conversation, { summary, children: full.children(), room })
-    if (cut) {
-      const cause = `A message was too long for the context of ${model.name}, so it went on without the middle of it.`
-      turn.record({
-        type: 'note',
-        text: `${cause} Put long material in a file, or raise ${model.endpoint.contextSetting}.`,
-      })
-    }
-    return entry
-  }
   window.reset()
+  let summaryLimit = Infinity
 
-  while (window.limit - fixedTokens >= MIN_ROOM) {
+  while (Math.min(window.limit - fixedTokens, summaryLimit) >= MIN_ROOM) {
+    const files = keptFiles(conversation, window.limit - fixedTokens)
+    const room = window.limit - fixedTokens - files.tokens
+    const { cut } = shareOut(conversation, room)
+    // A local server's context can be raised, and may leave so little of a task that the child would do another.
+    if (window.learned && cut.includes('message')) break
+    const replacement = (summary: string): EventOf<'compacted'> => {
+      for (const text of notesOn(full, cut.length > 0, files)) turn.record({ type: 'note', text })
+      return replacementFor(conversation, { summary, children: full.children(), files, room })
+    }
     if (!needsSummary(conversation)) return replacement('')
-    const request = summaryRequest(conversation, { limit: window.limit, room: window.limit - fixedTokens })
+    const request = summaryRequest(conversation, { limit: Math.min(window.limit, summaryLimit), room })
     const { parts, stopped, rejection } = await full.ask(request)
     if (rejection === 'too-long') {
-      window.shrinkAfterOverflow(tokensOf(JSON.stringify(request)))
+      const estimate = tokensOf(JSON.stringify(request))
+      // Where the size is known, this shows only that the transcript takes more tokens than its bytes suggest.
+      if (window.learned) summaryLimit = Math.min(summaryLimit, estimate) * 0.6
+      else window.shrinkAfterOverflow(estimate)
       continue
     }
     if (stopped?.stopReason === 'aborted') return stopped
@@ -59,7 +61,19 @@ export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'c
   return { stopReason: 'limit', diagnostic: noRoom(full) }
 }
 
+function notesOn({ model, window }: FullContext, isCut: boolean, { droppedFromMessages: paths }: KeptFiles): string[] {
+  const enlarge = window.learned?.howToEnlarge ?? `raise ${model.endpoint.contextSetting}`
+  const cut = `A message was too long for the context of ${model.name}, so it went on without the middle of it. Put long material in a file, or ${enlarge}.`
+  const dropped = `The context of ${model.name} was full, so it went on without ${paths.map((path) => JSON.stringify(path)).join(', ')}. Attach again what it still needs, or ${enlarge}.`
+  return [...(isCut ? [cut] : []), ...(paths.length > 0 ? [dropped] : [])]
+}
+
 function noRoom({ model: { name, endpoint }, window, fixedTokens }: FullContext): string {
+  const { learned } = window
+  if (learned) {
+    const cause = `${name} has a context of ${learned.tokens} tokens. The system prompt and the tools take about ${fixedTokens}, which leaves too few for the task.`
+    return `${cause} To go on, ${learned.howToEnlarge}, then send a message; or start a new agent with a shorter task or fewer tools.`
+  }
   const cause = `The system prompt and the tools take about ${fixedTokens} of the ${Math.floor(window.limit)} tokens that a request to ${name} can hold, which leaves too few for the conversation.`
   const fix = `Check ${endpoint.contextSetting} (${endpoint.contextTokens}) and the context size of the model's server, then send a message to go on`
   return `${cause} ${fix}; or start a new agent with fewer tools or a shorter persona.`

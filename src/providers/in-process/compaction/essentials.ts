@@ -42,7 +42,7 @@ export class Essentials {
     return this.inputs.some((input) => input === entry && (input === this.current || !input.prefaceChars))
   }
 
-  private get inputs(): Input[] {
+  get inputs(): Input[] {
     return [...new Set([this.first, this.ownTask, this.latestMessage, this.current])].filter(
       (input) => input !== undefined,
     )

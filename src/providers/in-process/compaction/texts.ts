@@ -4,12 +4,14 @@ import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { ModelRequest } from '../models/apis.ts'
 import type { KeptText } from './essentials.ts'
+import type { KeptFiles } from './kept-files.ts'
 
 // Both texts give past steps as quoted prose. Real calls and reasoning cannot be cut, and APIs bind
 // their signatures to the history that is being replaced.
 
 const NOTES = '[Your notes on the work so far]'
 const MAX_SUMMARY_BYTES = 16_000
+const DROPPED_FILES = '[Files that you can no longer see. Read one again if you need it.]'
 const MAX_AGENTS = 100
 /** A shorter piece of an entry would say nothing. */
 const MIN_ENTRY_BYTES = 200
@@ -62,18 +64,19 @@ function titleOf({ kind }: KeptText, index: number): string {
 interface Shares {
   /** The kept inputs, each under its title. */
   inputs: string
-  /** Whether one of them lost its middle. */
-  cut: boolean
+  /** The kinds of those that lost their middle. */
+  cut: KeptText['kind'][]
   /** The bytes for each of the other sections. */
   section: number
 }
 
 /** How `room` tokens are shared out. Well under all of them, so that work can go on before the next compaction. */
-function shareOut({ essentials }: Conversation, room: number): Shares {
+export function shareOut({ essentials }: Conversation, room: number): Shares {
   const bytes = room * BYTES_PER_TOKEN
   const blocks = essentials.texts.map((kept, index) => `[${titleOf(kept, index)}]\n${kept.text}`)
   const inputs = fit(blocks, bytes * 0.7)
-  return { inputs, cut: inputs !== blocks.join('\n\n'), section: Math.floor((bytes - bytesOf(inputs)) / 5) }
+  const cut = essentials.texts.filter(({ text }) => !inputs.includes(text)).map(({ kind }) => kind)
+  return { inputs, cut, section: Math.floor((bytes - bytesOf(inputs)) / 5) }
 }
 
 /** Whether a compaction would drop more than the middle of an input. */
@@ -107,13 +110,13 @@ export function summaryRequest(
   }
 }
 
-/** The one entry that takes the conversation's place, in under `room` tokens, and whether an input was cut to fit. */
+/** The one entry that takes the conversation's place, with a text of under `room` tokens. */
 export function replacementFor(
   conversation: Conversation,
-  { summary, children, room }: { summary: string; children: readonly string[]; room: number },
-): { entry: EventOf<'compacted'>; cut: boolean } {
+  { summary, children, files, room }: { summary: string; children: readonly string[]; files: KeptFiles; room: number },
+): EventOf<'compacted'> {
   const { entries, step } = conversation
-  const { inputs, cut, section } = shareOut(conversation, room)
+  const { inputs, section } = shareOut(conversation, room)
   const agents = children.slice(-MAX_AGENTS).join(' ')
   // The model has not read these results yet.
   const lastStep = step ? entries.slice(entries.findLastIndex(({ type }) => type === 'assistant')) : []
@@ -121,9 +124,10 @@ export function replacementFor(
   const rest = [
     summary && `${NOTES}\n${clip(quote(summary), Math.min(section, MAX_SUMMARY_BYTES))}`,
     agents && `[Your agents; list_agents tells more]\n${clip(agents, section)}`,
+    files.dropped.length > 0 && `${DROPPED_FILES}\n${clip(JSON.stringify(files.dropped), section / 2)}`,
     step && `[Your last step. Ask for what is cut in smaller pieces.]\n${fit(lastStep.flatMap(render), section)}`,
   ].filter(Boolean)
   const text = [opening, ...rest].join('\n\n')
   const notesAt = summary ? opening.length + '\n\n'.length : text.length
-  return { entry: { type: 'compacted', summary: text, notesAt }, cut }
+  return { type: 'compacted', summary: text, notesAt, ...(files.kept.length > 0 && { files: files.kept }) }
 }

@@ -1,30 +1,65 @@
 import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Conversation } from '../conversation.ts'
 import type { ModelChoice } from '../models/choice.ts'
+import { type ContextSize, learnSize } from '../models/context-size.ts'
+import type { LocalServer } from '../models/local-server.ts'
+import { cutTo, type Measure } from './silent-cut.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */
 const FULL_AT = 0.8
+const SHRINK_TO = 0.7
+const ENLARGE_ANY_SERVER = "give the model's server a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH=32768)"
 
 /** How much a request may hold. It takes our estimates of sizes, and corrects them by what the API has said. */
 export class ContextWindow {
-  /** What a request and its response may hold together. */
-  contextTokens: number
-  /** In tokens. */
-  limit: number
+  /** The real size, where the server has told or shown it. */
+  learned: ContextSize | undefined
+  private server: LocalServer | undefined
+  /** The most that our estimate of a request may be, after one was too long. */
+  private ceiling = Infinity
   /** By how much the API's last count exceeded our estimate. Never less than 0: some servers cut a prompt silently. */
   private surplus = 0
+  private lastRequest: Measure | undefined
 
-  constructor({ endpoint: { contextTokens, maxOutputTokens = 0 } }: ModelChoice) {
-    this.contextTokens = contextTokens
-    this.limit = Math.min(contextTokens * FULL_AT, Math.max(contextTokens - maxOutputTokens, contextTokens / 2))
+  constructor(private readonly model: ModelChoice) {}
+
+  /** What a request and its response may hold together. */
+  get contextTokens(): number {
+    return this.learned?.tokens ?? this.model.endpoint.contextTokens
   }
 
-  /** Called before each request. */
-  async refresh(_signal: AbortSignal): Promise<void> {}
+  /** In tokens. */
+  get limit(): number {
+    const { contextTokens: all, ceiling } = this
+    const { maxOutputTokens = 0 } = this.model.endpoint
+    return Math.min(ceiling, all * FULL_AT, Math.max(all - maxOutputTokens, all / 2))
+  }
 
-  /** Whether the server's count shows that it cut the prompt. If so, the window has shrunk. */
-  wasCut(_fixedTokens: number, _conversation: Conversation, _usage: Usage): boolean {
-    return false
+  /** Called before each request. While the server is down, what it said last holds. */
+  async refresh(signal: AbortSignal): Promise<void> {
+    const { server = this.server, size } = await learnSize(this.model, signal)
+    this.server = server
+    if (!size) return
+    if (size.tokens !== this.learned?.tokens) this.ceiling = Infinity
+    this.learned = size
+  }
+
+  /** Whether the server's count shows that it cut the prompt. If so, the conversation is now too long for the window. */
+  wasCut(fixedTokens: number, { tokens, looseTokens }: Conversation, usage: Usage): boolean {
+    const { input_tokens: counted, cached_input_tokens: cached = 0 } = usage
+    const { server, learned, model } = this
+    // Some gateways leave the cached tokens out of their count.
+    if (!model.endpoint.mayBeLocal || (server && !server.cutsSilently) || cached > counted) return false
+    const request = { counted, fixed: fixedTokens, firm: fixedTokens + tokens - looseTokens, loose: looseTokens }
+    const context = cutTo(request, this.lastRequest)
+    this.lastRequest = request
+    const chosen = server?.ollama?.isNative ? this.contextTokens : 0
+    const isAtKnownSize = Math.abs(counted - (chosen || (server?.contextTokens ?? Infinity))) < 8
+    // Where we choose the context, nothing is cut to a much smaller one.
+    if (!isAtKnownSize && (context ?? 0) <= chosen / 2) return false
+    if (context !== undefined && !learned) this.learned = { tokens: context, howToEnlarge: ENLARGE_ANY_SERVER }
+    this.shrinkAfterOverflow(fixedTokens + tokens, fixedTokens)
+    return true
   }
 
   isFull(estimate: number): boolean {
@@ -37,12 +72,15 @@ export class ContextWindow {
   }
 
   /** The API found a request of this size too long, whatever the settings say. */
-  shrinkAfterOverflow(estimate: number): void {
-    this.limit = Math.min(this.limit, estimate + this.surplus) * 0.7
+  shrinkAfterOverflow(estimate: number, fixedTokens = 0): void {
+    // Where the size is known, the fault is in our estimate of the conversation.
+    const kept = this.learned ? fixedTokens : 0
+    this.ceiling = kept + (Math.min(this.limit, estimate + this.surplus) - kept) * SHRINK_TO
   }
 
   /** What was counted is no longer in the conversation. */
   reset(): void {
     this.surplus = 0
+    this.lastRequest = undefined
   }
 }

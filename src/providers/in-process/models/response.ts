@@ -8,7 +8,7 @@ import type { Model, ModelRequest } from './apis.ts'
 import { MESSAGE_FIELDS } from './chat-reasoning.ts'
 import { setCommentaryApart } from './commentary.ts'
 import { explanationOf } from './explanation.ts'
-import { fitRequest } from './fit-request.ts'
+import { type FittedRequest, fitRequest } from './fit-request.ts'
 import { type Counted, finalUsage, runningUsage } from './usage.ts'
 
 /** As much of one response as arrived. */
@@ -40,6 +40,7 @@ export async function readResponse(
   let finish: LanguageModelV3FinishReason | undefined
   let firstChunk: unknown
   let lastChunk: unknown
+  let fitted: FittedRequest | undefined
 
   const addToBlock = (type: StreamedBlock['type'], event: BlockEvent): void => {
     const key = `${type}:${event.id}`
@@ -57,8 +58,8 @@ export async function readResponse(
 
   const abandon = new AbortController()
   try {
-    const fitted = await fitRequest(model, request, turn)
-    for await (const event of await model.stream(fitted, AbortSignal.any([turn.signal, abandon.signal]))) {
+    fitted = await fitRequest(model, request, turn)
+    for await (const event of await model.stream(fitted.request, AbortSignal.any([turn.signal, abandon.signal]))) {
       switch (event.type) {
         case 'raw':
           firstChunk ??= event.rawValue
@@ -120,7 +121,7 @@ export async function readResponse(
   }
 
   if (!response.usage) Object.assign(response, runningUsage(lastChunk) ?? runningUsage(firstChunk))
-  response.parts = setCommentaryApart(response.parts)
+  response.parts = setCommentaryApart(fitted?.read?.(response.parts) ?? response.parts)
   if (response.error === undefined && finish) response.end = endOf(finish, response.parts)
   if (response.end === 'failed') response.error ??= new IncompleteResponse(finish?.raw)
   return response
