@@ -55,7 +55,11 @@ export function useLocalServers() {
     const closed = once(child, 'exit')
     let log = ''
     for (const stream of [child.stdout, child.stderr]) stream.on('data', (bytes) => (log += bytes))
-    const server = { url: health.origin, log: () => log, stop: async () => void (child.kill(), await closed) }
+    const stop = async () => {
+      child.kill()
+      await closed
+    }
+    const server = { url: health.origin, log: () => log, stop }
     running.push(server)
     const isUp = () =>
       fetch(health).then(
