@@ -3,8 +3,10 @@ import type { Sandboxes } from '../runtime/contract/sandbox.ts'
 import { withFile } from './in-process/workspace/files.ts'
 import { policyOf } from './policy.ts'
 
-export const readAttachment: Sandboxes['read'] = async (scope, asked, maxBytes) => {
-  const { path, why } = policyOf(scope).read(asked)
+export const readAttachment: Sandboxes['read'] = async ({ path: asked, maxBytes, anywhere, ...scope }) => {
+  const policy = policyOf(scope)
+  const { path, why: whyNotRead } = policy.read(asked)
+  const why = anywhere ? policy.whyHidden(path) : whyNotRead
   if (why !== undefined) throw new Refusal('UNAUTHORIZED', why)
   try {
     return await withFile(path, async (file, { size }) => {

@@ -31,6 +31,9 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
     throw new Refusal('LIMIT_EXCEEDED', `files has over ${MAX_FILES} paths. Name the rest in the text, for it to read.`)
   const { context, activation } = caller
   const cwd = activation?.agent.session.descriptor.cwd ?? context.workspace
+  const scope = { cwd, sandbox: sandboxOf(caller), context }
+  // The user's screenshot may lie anywhere. A child attaches only what it may read.
+  const anywhere = !activation && context.depth === 0
   const texts = [text]
   const files: Attachment[] = []
   let room = MAX_ATTACHMENT_BYTES
@@ -39,7 +42,7 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
     const refusal = (code: ErrorCode, why: string): Refusal =>
       new Refusal(code, `${JSON.stringify(ellipsize(asked, 300))} cannot be attached: ${why}`)
     const { path, bytes } = await sandboxes
-      .read({ cwd, sandbox: sandboxOf(caller), context }, asked, MAX_ATTACHMENT_BYTES)
+      .read({ ...scope, path: asked, maxBytes: MAX_ATTACHMENT_BYTES, anywhere })
       .catch((error) => {
         throw error instanceof Refusal
           ? refusal(error.code, error.detail)

@@ -17,6 +17,13 @@ export interface CommandRequest extends Scope {
   signal: AbortSignal
 }
 
+export interface ReadRequest extends Scope {
+  path: string
+  maxBytes: number
+  /** Reaches past the folders that a child may read, to any file that is not hidden. */
+  anywhere: boolean
+}
+
 export interface CommandOutcome {
   passed: boolean
   /** The end of what it printed, then why it failed and what the sandbox refused. A few thousand characters. */
@@ -29,8 +36,8 @@ export interface Sandboxes {
   whyNoCommands(scope: Scope): string | undefined
   /** Resolves when nothing of it runs any more. Rejects only if `signal` aborts. */
   run(request: CommandRequest): Promise<CommandOutcome>
-  /** Reads a file of at most `maxBytes`. Throws why it cannot, and the fix. */
-  read(scope: Scope, path: string, maxBytes: number): Promise<{ path: string; bytes: Buffer }>
+  /** Throws why it cannot read the file, and the fix. */
+  read(request: ReadRequest): Promise<{ path: string; bytes: Buffer }>
   /** The first of these absolute paths that may not be written, if any. */
   firstUnwritable(scope: Scope, paths: readonly string[]): { path: string; why: string } | undefined
 }
