@@ -36,7 +36,8 @@ interface StartPlan {
   depth: number
   descriptor: Descriptor
   rights: Rights
-  seed?: EventOf<'seed'>
+  /** What a fork takes over from its source. */
+  inherited: EventOf<'seed' | 'state'>[]
   outputSchema?: JsonObject
   content: Content
 }
@@ -86,6 +87,14 @@ function forkSource(
     'UNSUPPORTED_CAPABILITY',
     `${source.id} runs on "${source.session.descriptor.provider}", which keeps its history to itself, so it cannot be forked. Put what matters in the prompt.`,
   )
+}
+
+/** With the driver's state, a fork can send the same prompt as its source, and so use its cache. */
+function inheritedFrom(source: Agent): StartPlan['inherited'] {
+  const entries = finishedHistoryOf(source.events())
+  if (entries.length === 0) return []
+  const { state } = source.session
+  return [{ type: 'seed', from: source.id, entries }, ...(state ? [{ type: 'state', state } as const] : [])]
 }
 
 /** The paths in a fork's history are relative to its source's folder. A worktree stays its owner's alone. */
@@ -184,7 +193,7 @@ export async function planStart(
   const start = baseFor(core.agents, caller, { base, worktree, source })
   const cwd = chooseCwd(caller, askedCwd ?? (start && folderOf(start, caller)), source, sandbox)
   if (check !== undefined) grantCheck(caller, check, core.ports.sandboxes.whyNoCommands({ cwd, sandbox, context }))
-  const entries = source ? finishedHistoryOf(source.events()) : []
+  const inherited = source ? inheritedFrom(source) : []
   const origin = (source ?? parent)?.session.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
   const wished = named?.effort ?? (model === undefined ? source?.session.descriptor.effort : undefined)
@@ -242,7 +251,7 @@ export async function planStart(
       descriptor,
     }),
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
-    ...(source && entries.length > 0 && { seed: { type: 'seed', from: source.id, entries } }),
+    inherited,
     outputSchema,
   }
 }

@@ -37,8 +37,9 @@ export async function start(
   const acknowledgeRetry = (): Promise<Receipt> => acknowledge(live, ownChild(agents, caller, id), message.id)
   if (agents.store.has(key)) return acknowledgeRetry()
   admit(caller, closing, signal)
-  const { depth, descriptor, rights, seed, outputSchema, content } = await withAnySignal([signal, closing], (either) =>
-    planStart(core, caller, { id, options, signal: either }),
+  const { depth, descriptor, rights, inherited, outputSchema, content } = await withAnySignal(
+    [signal, closing],
+    (either) => planStart(core, caller, { id, options, signal: either }),
   ).catch((error) => {
     // The caller must hear the cause, not how a provider took the abort.
     admit(caller, closing, signal)
@@ -49,7 +50,7 @@ export async function start(
   parent?.tree.checkRoom(context)
 
   const ancestors = parent ? [...parent.agent.session.header.ancestors, parent.agent.id] : []
-  const opening: Event[] = [descriptor, rights, ...(seed ? [seed] : []), { ...message, ...content, outputSchema }]
+  const opening: Event[] = [descriptor, rights, ...inherited, { ...message, ...content, outputSchema }]
   const format = opening.every((each) => formatOf(each) === 1) ? 1 : FORMAT
   const events: Event[] = [{ type: 'header', format, id, workspace: context.workspace, ancestors, depth }, ...opening]
   const { agent, tree } = live.activate(caller, { id, descriptor }, () => agents.create(key, events))

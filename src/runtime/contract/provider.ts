@@ -126,10 +126,13 @@ export interface Launch {
   context: Context
   /** What every child must be told of its role and rights. Has no id in it, so that forks share a cached prefix. */
   instructions: string
-  /** The last `state` fact. */
+  /** The last `state` fact. A fork begins with that of its source. */
   state?: JsonObject
-  /** Our tools, acting as this child, with its filter applied. Ask for each step: one can be withdrawn. */
-  tools(): Tool[]
+  /**
+   * Our tools, acting as this child, with its filter applied. Ask for each step: one can be withdrawn. Without
+   * `delegation`, only those that setups add, such as `report`.
+   */
+  tools(options?: { delegation: boolean }): Tool[]
   /** Reads the conversation from the log: any seed, earlier turns, and the open turn so far, its input included. */
   history(): Entry[]
   /** The ids of the agents that it has started: the settled ones by their last notice, then the live ones. */

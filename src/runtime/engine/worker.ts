@@ -116,7 +116,10 @@ export class WorkerHolder {
         ...workInstructions(descriptor, mayCommit, lacks),
       ].join('\n'),
       state,
-      tools: () => [...tools, ...[...capabilities].flatMap((capability) => capability.tools ?? [])],
+      tools: ({ delegation } = { delegation: true }) => [
+        ...(delegation ? tools : []),
+        ...[...capabilities].flatMap((capability) => capability.tools ?? []),
+      ],
       history: () => historyOf(agent.events()),
       children: () => [...new Set([...agent.session.heardFrom, ...activation.liveChildren()])],
     }

@@ -45,15 +45,19 @@ export function inputOf(fields: readonly string[], encoding: 'utf8' | 'latin1' =
   return Buffer.from(fields.map((field) => `${field}\0`).join(''), encoding)
 }
 
-function run(args: string[], cwd: string, env: Environment, input?: string | Buffer): Promise<Buffer> {
+function run(
+  args: string[],
+  options: { cwd: string; env: Environment; signal?: AbortSignal },
+  input?: string | Buffer,
+): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const child = execFile(
       'git',
       args,
-      { cwd, env, encoding: 'buffer', maxBuffer: MAX_OUTPUT_BYTES, timeout: TIMEOUT_MS, windowsHide: true },
+      { ...options, encoding: 'buffer', maxBuffer: MAX_OUTPUT_BYTES, timeout: TIMEOUT_MS, windowsHide: true },
       (error, stdout, stderr) => {
         if (!error) resolve(stdout)
-        else if (errnoOf(error) === 'ENOENT') reject(new Error(`git is not on the PATH, or ${cwd} is gone`))
+        else if (errnoOf(error) === 'ENOENT') reject(new Error(`git is not on the PATH, or ${options.cwd} is gone`))
         else reject(new Error(stderr.toString().trim() || error.message))
       },
     )
@@ -72,12 +76,14 @@ function variablesFor(overrides: Override[]): Environment {
 /**
  * Git that runs no program which the repository names: a repository is not trusted, and this runs outside any
  * sandbox. Callers must still avoid the commands that enter submodules, and pass `--no-ext-diff --no-textconv`.
+ * `signal` ends every command of it.
  */
 export async function gitIn(
   cwd: string,
   given: Environment,
   place: Environment = {},
   more: Override[] = [],
+  signal?: AbortSignal,
 ): Promise<Git> {
   // A relative folder on the PATH would let the repository supply git itself.
   const path =
@@ -96,13 +102,14 @@ export async function gitIn(
     GIT_OPTIONAL_LOCKS: '0',
     GIT_TERMINAL_PROMPT: '0',
   }
-  const listed = await run(['config', '--list', '--show-scope', '-z'], cwd, { ...env, ...variablesFor([PROBE]) })
+  const probing = { ...env, ...variablesFor([PROBE]) }
+  const listed = await run(['config', '--list', '--show-scope', '-z'], { cwd, env: probing, signal })
   const settings = settingsIn(fieldsOf(listed))
   if (!valueOf(settings, PROBE[0]))
     throw new Error('git is older than 2.31, so its hooks cannot be switched off. Update git')
   const filters = filtersOf(settings, path)
   const bound = (all: Environment): Git =>
-    Object.assign((args: string[], input?: string | Buffer) => run(args, cwd, all, input), {
+    Object.assign((args: string[], input?: string | Buffer) => run(args, { cwd, env: all, signal }, input), {
       settings,
       filters,
       with: (added: Environment) => bound({ ...all, ...added }),
@@ -115,8 +122,8 @@ export function gitInRepository(repository: string, env: Environment): Promise<G
 }
 
 /** Reads no `.git` file, which a child might have pointed elsewhere. */
-export function gitInClone(worktree: string, env: Environment): Promise<Git> {
+export function gitInClone(worktree: string, env: Environment, signal?: AbortSignal): Promise<Git> {
   const store = readRecord(worktree)?.lfs
   const place = { GIT_DIR: gitDirectoryOf(worktree), GIT_WORK_TREE: worktree }
-  return gitIn(worktree, env, place, store === undefined ? [] : [['lfs.storage', store]])
+  return gitIn(worktree, env, place, store === undefined ? [] : [['lfs.storage', store]], signal)
 }
