@@ -2,7 +2,7 @@
 // environment does not count: it comes from whichever server happened to start it.
 
 import { readFileSync } from 'node:fs'
-import type { LookupFunction } from 'node:net'
+import { BlockList, isIPv4, type LookupFunction } from 'node:net'
 import type { Dispatcher, Pool, RequestInit as UndiciInit } from 'undici'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
@@ -80,9 +80,20 @@ export function isDefaultRoute(url: URL, env: Env): boolean {
 }
 
 function proxyVariable({ hostname, protocol }: URL, env: Env): string | undefined {
-  if (LOOPBACK.test(hostname) || noProxyOf(env) === '*') return undefined
+  if (LOOPBACK.test(hostname) || isInRange(hostname, noProxyOf(env))) return undefined
   const names = [...(protocol === 'https:' ? ['https_proxy', 'HTTPS_PROXY'] : []), 'http_proxy', 'HTTP_PROXY']
   return names.find((name) => env[name]?.trim())
+}
+
+/** The library matches NO_PROXY's names, but not its ranges, such as 10.0.0.0/8, nor a `*` among other entries. */
+function isInRange(hostname: string, noProxy: string): boolean {
+  return noProxy.split(/[\s,]+/).some((entry) => {
+    const [, network = '', bits] = /^(.+)\/([12]?\d|3[0-2])$/.exec(entry) ?? []
+    if (!isIPv4(network)) return entry === '*'
+    const range = new BlockList()
+    range.addSubnet(network, Number(bits))
+    return range.check(hostname)
+  })
 }
 
 function noProxyOf(env: Env): string {
@@ -93,7 +104,7 @@ function proxyFor(target: URL, env: Env): Proxy | undefined {
   const variable = proxyVariable(target, env)
   if (variable === undefined) return undefined
   const value = env[variable]?.trim() ?? ''
-  const address = value.includes('://') ? value : `http://${value}`
+  const address = value.includes('://') ? value.replace(/^socks5h:/, 'socks5:') : `http://${value}`
   const url = URL.canParse(address) ? new URL(address) : undefined
   if (url && /^(https?|socks5):$/.test(url.protocol) && !/%(?![\da-f]{2})|@.*@/i.test(url.href))
     return { variable, url }

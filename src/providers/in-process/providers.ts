@@ -2,6 +2,7 @@
 
 import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { SKILL } from './instructions/skill-tool.ts'
 import { openLoop } from './loop.ts'
 import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
@@ -51,6 +52,7 @@ export function inProcessProviders(): Provider[] {
     toolNames: (context: Context) => [
       ...WORKSPACE_TOOL_NAMES,
       SHELL,
+      SKILL,
       ...serversOf(context).map(({ prefix }) => prefix),
     ],
     knowsModel,

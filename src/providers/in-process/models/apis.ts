@@ -14,6 +14,7 @@ import type { ModelChoice } from './choice.ts'
 import { isOpenAiReasoner } from './effort.ts'
 import type { Api } from './endpoints.ts'
 import { type Dialect, negotiator } from './negotiate.ts'
+import { viaOllama } from './ollama.ts'
 import { postTo } from './post.ts'
 import { toFunctionTool } from './tool-schema.ts'
 
@@ -87,14 +88,15 @@ const ADAPTERS: Record<Api, Adapter> = {
     }),
   },
   'openai-chat': {
-    async load(access, { id, endpoint }) {
+    async load(access, choice) {
+      const { id, endpoint } = choice
       const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible')
       const mustAskForCaching = endpoint.optInCaching?.test(id)
       const needsDeployment = endpoint.apiVersion !== undefined && access.baseURL.endsWith('/openai')
       return createOpenAICompatible({
         ...access,
         ...(needsDeployment && { baseURL: `${access.baseURL}/deployments/${id}` }),
-        fetch: withPlainCalls(access.fetch),
+        fetch: withPlainCalls(viaOllama(choice, access.fetch)),
         // The SDK stores Gemini's signatures under this name, but sends back only those stored under "google".
         name: 'google',
         includeUsage: true,

@@ -1,6 +1,7 @@
 // Rewrites streamed tool calls into the one form that the SDKs of the chat format read. Some servers send `arguments`
-// as an object, or leave out `index`, for which an SDK refuses the response or loses part of a call.
+// as an object, or leave out `index` or `id`, for which an SDK refuses the response or loses part of a call.
 
+import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { parseJson } from '../../../runtime/util/lines.ts'
 import { withBody } from './post.ts'
@@ -33,6 +34,7 @@ function mender(): (line: string) => string {
     for (const call of parsed.choices.flatMap(({ delta }) => delta?.tool_calls ?? [])) {
       const { name, arguments: given } = call.function ?? {}
       last = call.index ?? indexById.get(call.id ?? '') ?? (name ? count : last)
+      if (last >= count && name) call.id ||= `call_${randomUUID().slice(0, 8)}`
       count = Math.max(count, last + 1)
       if (call.id) indexById.set(call.id, last)
       const text = typeof given === 'string' || given === null ? given : JSON.stringify(given)
