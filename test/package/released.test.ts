@@ -98,6 +98,25 @@ describe('a released server, beside the runtime of this build,', () => {
     expect(await cli('rm', agent_id)).toContain(`Removed ${agent_id}`)
   })
 
+  test('goes on with a child that has an effort and an attachment, and passes on its cost', async () => {
+    const prices = { input: 1000, output: 1000 }
+    const world = await createWorld({ script: () => 'ok' })
+    const old = await besideNewRuntime(world)
+    const priced = world.write(
+      join(world.root, 'priced.json'),
+      JSON.stringify({ endpoints: { compatible: { prices } } }),
+    )
+    const host = await world.server({ env: { SUBAGENT_CONFIG: priced } })
+    world.write('a.png', Buffer.from('89504e470d0a1a0a00000000', 'hex'))
+    const { agent_id } = await host.call('subagent', { prompt: 'look', effort: 'low', files: ['a.png'] })
+
+    expect((await old.call('wait_agent', { agent_ids: [agent_id] })).notices).toMatchObject([
+      { usage: { cost_usd: 0.015 } },
+    ])
+    expect((await old.call('send_message', { agent_id, message: 'more', wait: true })).result.output).toBe('ok')
+    expect((await old.call('read_agent', { agent_id, view: 'transcript' })).text).toContain('a.png')
+  })
+
   test('gets the cause of a refusal whose code it does not know', async () => {
     const world = await createWorld()
     const plugin = `import { Refusal } from ${JSON.stringify(join(CHECKOUT, 'dist/index.js'))}
@@ -156,12 +175,16 @@ describe('a server of this build, beside a released runtime that is at work,', (
     expect(world.logs()).toHaveLength(1)
   })
 
-  test('says that a check, a base and a landing must wait for the new runtime', async () => {
+  test('says that each new argument and call must wait for the new runtime', async () => {
     const { world, busy } = await busyWorld()
     const { call } = await world.server()
 
     expect((await call('subagent', { prompt: 'x', base: 'main', check: 'true' })).text).toMatch(/wait.*: base, check\./)
     expect((await call('land_agent', { agent_id: busy })).text).toMatch(/wait.*: the call "land"/)
+    const followUp = { agent_id: busy, message: 'x', model: 'compatible/other', effort: 'low', files: ['a.png'] }
+    expect((await call('send_message', followUp)).text).toMatch(/wait(?=.*model)(?=.*effort)(?=.*files)/)
+    world.setSettings({ limits: { maxCostPerDay: 5 } })
+    expect((await call('subagent', { prompt: 'x' })).text).toMatch(/wait.*maxCostPerDay/)
     expect(world.logs()).toHaveLength(1)
   })
 

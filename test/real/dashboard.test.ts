@@ -18,8 +18,8 @@ beforeAll(async () => {
 })
 afterAll(() => browser?.close())
 
-async function open(script: Script = ({ input }) => `re: ${input}`) {
-  const world = await createWorld({ script })
+async function open(script: Script = ({ input }) => `re: ${input}`, settings = {}) {
+  const world = await createWorld({ script, settings })
   const runtime = await world.runtime()
   const ui = await startUi(world)
   const page = await browser.newPage()
@@ -65,6 +65,20 @@ test('says how to begin, keeps its token to itself, and says when it is cut off'
   await page.goto(next.url)
   await texts('[role=alert]').toEqual([])
   expect(page.url()).toBe(`${ui.origin}/`)
+})
+
+test('shows that a child waits for its model, and then what it cost', async () => {
+  let isDown = true
+  const { start, texts } = await open(() => (isDown ? { status: 503 } : 'ok'), {
+    endpoints: { compatible: { prices: { input: 10_000, output: 30_000 } } },
+  })
+  await start('patient')
+  await texts('.title .state').toEqual(['waiting for its model'])
+  await texts('.row .state').toEqual(['waiting'])
+
+  isDown = false
+
+  await texts('.detail').toEqual([expect.stringContaining('10 in, 5 out, $0.25')])
 })
 
 test('shows a tree at work, and steers it by keyboard alone', async () => {

@@ -16,6 +16,7 @@ export interface Agent {
   state: State
   tone: Tone
   live: boolean
+  waitingFor?: string
   provider?: string
   activity?: Activity
   /** Input plus output tokens, without its descendants'. */
@@ -65,6 +66,7 @@ export function buildAgentTree(rows: Replies['survey']['agents']): AgentTree {
       state,
       tone: toneOf(state),
       live: intact !== undefined && IS_LIVE[intact.status],
+      waitingFor: intact?.waiting_for,
       provider: intact?.provider,
       activity: row.activity,
       tokens: usage ? usage.input_tokens + usage.output_tokens : 0,

@@ -95,7 +95,7 @@ export function Detail({ now, setTab, ...props }: Props): VNode {
           <h2>
             <bdi title={agent.label}>{agent.label}</bdi>
           </h2>
-          <span class="state">{agent.state}</span>
+          <span class="state">{agent.waitingFor ? `waiting for its ${agent.waitingFor}` : agent.state}</span>
           {agent.live && <Stop key={agent.id} agent={agent} />}
         </div>
         <AgentFacts agent={agent} now={now} agentTree={agentTree} select={select} />

@@ -1,4 +1,5 @@
 import type { Usage } from '../../../runtime/contract/notice.ts'
+import { formatDollars } from '../../../runtime/util/dollars.ts'
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 })
 const whole = new Intl.NumberFormat('en')
@@ -19,8 +20,10 @@ export function describeUsage({
   input_tokens: input,
   output_tokens: output,
   cached_input_tokens: cached,
+  cost_usd: cost,
 }: Usage): string {
-  return `${formatExact(input)} in${cached ? ` (${formatExact(cached)} cached)` : ''}, ${formatExact(output)} out`
+  const tokens = `${formatExact(input)} in${cached ? ` (${formatExact(cached)} cached)` : ''}, ${formatExact(output)} out`
+  return cost === undefined ? tokens : `${tokens}, ${formatDollars(cost)}`
 }
 
 /** With the date unless it is today. */

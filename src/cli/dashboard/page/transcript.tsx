@@ -19,6 +19,7 @@ export function Transcript({ agent, items, ...links }: LinkProps & { agent: Agen
   const first = pinnedFirst ?? Math.max(0, blocks.length - PAGE_BLOCKS)
   const shown = blocks.slice(first)
   const following = pinnedFirst === undefined
+  const awaited = agent.state === 'idle' ? 'children' : agent.waitingFor
   useLayoutEffect(() => {
     if (following) container.current?.scrollTo({ top: container.current.scrollHeight })
   }, [blocks, agent.live])
@@ -56,7 +57,7 @@ export function Transcript({ agent, items, ...links }: LinkProps & { agent: Agen
       ))}
       {agent.live && items.length > 0 && (
         <p class={`pending ${agent.tone}`}>
-          <span class="dot" /> {agent.state === 'idle' ? 'Waiting for its children' : 'Working'}
+          <span class="dot" /> {awaited ? `Waiting for its ${awaited}` : 'Working'}
         </p>
       )}
     </div>

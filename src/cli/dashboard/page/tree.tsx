@@ -43,7 +43,7 @@ function drawRow({ row, index, scale, selected, select, setRowCollapsed }: RowPr
         <bdi title={agent.label}>{agent.label}</bdi>
         {expanded === false && <span class="muted">+{agent.children.length}</span>}
       </span>
-      <span class="state">{agent.state}</span>
+      <span class="state">{agent.waitingFor ? 'waiting' : agent.state}</span>
       <span class="tokens" title={agent.activity && describeUsage(agent.activity.usage)}>
         {agent.tokens > 0 ? formatCompact(agent.tokens) : '–'}
       </span>
