@@ -23,6 +23,8 @@ const OTHER_KEYS = new Set([
     ' ',
   ),
   ...EFFORT_KEYS,
+  // Of rules.
+  ...'paths globs applyto alwaysapply'.split(' '),
 ])
 
 /** Parsing time is quadratic in the number of keys. */

@@ -5,11 +5,12 @@ import { dirname, join, resolve } from 'node:path'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { homeOf } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../or-else.ts'
-import { withOriginal } from '../../project.ts'
+import { between, withOriginal } from '../../project.ts'
+import { realPathOrSelf } from '../../real-path.ts'
 import { hostHomes } from '../../skill-folders.ts'
 import { splitHeader } from './header.ts'
 import { importsIn, namesDocument } from './imports.ts'
-import type { Owner, Reader, TextFile } from './reader.ts'
+import { type Owner, Reader, type TextFile } from './reader.ts'
 import { type Matcher, scopeOf } from './rule-paths.ts'
 
 const CODEX_FILES = ['AGENTS.override.md', 'AGENTS.md']
@@ -66,6 +67,16 @@ export async function findUsers(reader: Reader): Promise<Found> {
   return joined([{ files, rules: [] }, rules])
 }
 
+/** People keep a CLAUDE.md above several projects. Outside their home, anyone could have put one there. */
+export async function findAbove({ site, project, notes }: Reader): Promise<Found> {
+  const files: Instruction[] = []
+  for (const top of between(realPathOrSelf(homeOf(site.context.env)), project.origin ?? project.top).slice(0, -1)) {
+    const reader = new Reader(site, { top, folders: [top] }, notes)
+    for (const name of ['CLAUDE.md', 'CLAUDE.local.md']) files.push(...(await firstOf(reader, top, [name], 'project')))
+  }
+  return { files, rules: [] }
+}
+
 export async function findIn(reader: Reader, folder: string): Promise<Found> {
   const files = await firstOf(reader, folder, CODEX_FILES, 'project')
   for (const name of CLAUDE_FILES) files.push(...(await firstOf(reader, folder, [name], 'project')))
@@ -87,10 +98,11 @@ async function firstOf(reader: Reader, folder: string, names: string[], owner: O
 
 /** `asked` differs from the file's path where a worktree lacks the file. Its imports are still the worktree's. */
 async function withImports(reader: Reader, first: Instruction, asked: string): Promise<Instruction[]> {
-  const { owner } = first
   const home = homeOf(reader.site.context.env)
   const files = [first]
-  async function follow(file: TextFile, from: string, depth: number): Promise<void> {
+  async function follow(file: Instruction, from: string, depth: number): Promise<void> {
+    // The user's file may lead into the project, whose authors must not gain the user's reach by that.
+    const owner = reader.isInProject(file.real) ? 'project' : file.owner
     for (const written of importsIn(file.text)) {
       const target = written.replace(/^~(?=[\\/])/, () => home)
       const path = [from, file.real].map((each) => resolve(dirname(each), target)).find((each) => isFile(reader, each))
@@ -101,8 +113,9 @@ async function withImports(reader: Reader, first: Instruction, asked: string): P
       } else {
         const found = await reader.read(path, owner)
         if (!found || files.some(({ real }) => real === found.real)) continue
-        files.push({ ...found, owner, isExtra: true })
-        await follow(found, path, depth + 1)
+        const imported = { ...found, owner, isExtra: true }
+        files.push(imported)
+        await follow(imported, path, depth + 1)
       }
     }
   }

@@ -3,7 +3,7 @@
 import { type Project, projectOf } from '../../project.ts'
 import { BYTES_PER_TOKEN } from '../clip.ts'
 import { sharedWork } from '../shared-work.ts'
-import { type Found, findIn, findUsers, joined } from './find.ts'
+import { type Found, findAbove, findIn, findUsers, joined } from './find.ts'
 import { type GuidedSite, MAX_BYTES, Reader } from './reader.ts'
 import { type Layout, listRules, render, withoutRepeats } from './render.ts'
 import { findSkills, listSkills, type Skill } from './skills.ts'
@@ -40,12 +40,13 @@ export interface Guidance {
 const shared = sharedWork<Guidance>()
 
 export function loadGuidance(
-  { cwd, context, withheld }: GuidedSite,
+  { cwd, context, withheld, onlyMarkdown }: GuidedSite,
   contextTokens: number,
   { withUsers = true } = {},
 ): Promise<Guidance> {
-  const key = JSON.stringify([cwd, contextTokens, withheld, withUsers])
-  return shared(context, key, () => load({ cwd, context, withheld }, contextTokens * BYTES_PER_TOKEN, withUsers))
+  const site = { cwd, context, withheld, onlyMarkdown }
+  const key = JSON.stringify([cwd, contextTokens, withheld, onlyMarkdown, withUsers])
+  return shared(context, key, () => load(site, contextTokens * BYTES_PER_TOKEN, withUsers))
 }
 
 async function load(site: GuidedSite, contextBytes: number, withUsers: boolean): Promise<Guidance> {
@@ -53,6 +54,7 @@ async function load(site: GuidedSite, contextBytes: number, withUsers: boolean):
   const project = projectOf(site)
   const reader = new Reader(site, project)
   const all = withUsers ? [await findUsers(reader)] : []
+  all.push(await findAbove(reader))
   for (const folder of project.folders) all.push(await findIn(reader, folder))
   const found = joined(all)
   const layout = { cwd: site.cwd, top: project.top, room: Math.min(MAX_BYTES, bytesFor('instructions')) }

@@ -29,16 +29,17 @@ export class NearbyInstructions {
   }
 
   /**
-   * The tools of one step, with the instructions added to their results. `entries` is what the model still sees, so
+   * The tools of one step, with the instructions added to their results. `seen` is what the model still sees, so
    * a resumed child or a fork is not given them again, and a compacted one is.
    */
-  addTo(tools: readonly Tool[], entries: readonly Entry[]): Tool[] {
+  addTo(tools: readonly Tool[], seen: { entries: readonly Entry[] }): Tool[] {
     const { layout } = this.guidance
     const givenNow = new Set<string>()
     const isNew = (file: Instruction): boolean => {
       const heading = `\n\n${headingOf(file, layout)}`
       return (
-        !givenNow.has(file.path) && !entries.some((each) => each.type === 'tool-result' && each.text.includes(heading))
+        !givenNow.has(file.path) &&
+        !seen.entries.some((each) => each.type === 'tool-result' && each.text.includes(heading))
       )
     }
     return tools.map((tool) => ({
@@ -55,7 +56,8 @@ export class NearbyInstructions {
     }))
   }
 
-  private async filesFor(paths: string[]): Promise<Instruction[]> {
+  /** What holds for these real paths, and is not in the prompt. */
+  async filesFor(paths: string[]): Promise<Instruction[]> {
     const { project, found: given } = this.guidance
     const files: Instruction[] = []
     for (const path of new Set(paths)) {

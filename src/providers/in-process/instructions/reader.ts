@@ -14,8 +14,13 @@ import { withFile } from '../workspace/files.ts'
 export const MAX_BYTES = 64 * 1024
 /** The user's own, although they lie in the project: git's files can hold a token. */
 const PRIVATE = /[\\/](\.git([\\/]|$)|\.env(?!.*\.(example|sample|template)$)(\.[^\\/]*)?$)/i
+const DOCUMENT = /(\.(md|mdc|mdx|markdown)|[\\/](\.cursorrules|README))$/i
 
-export type GuidedSite = Site & { withheld?: Withheld }
+export interface GuidedSite extends Site {
+  withheld?: Withheld
+  /** For a child that may not read files, or whose rules for reading we do not know. */
+  onlyMarkdown?: boolean
+}
 
 /** The user's files may lead anywhere that is not hidden. A project's may not leave it. */
 export type Owner = 'user' | 'project'
@@ -31,13 +36,13 @@ export interface TextFile {
 }
 
 export class Reader {
-  readonly notes: string[] = []
   /** Made on first use: it costs more than all the rest of a child's start. */
   private readonly policy: () => Policy
 
   constructor(
     readonly site: GuidedSite,
     readonly project: Project,
+    readonly notes: string[] = [],
   ) {
     // Whatever the child's sandbox: with full access, a repository's link could send a secret to the model.
     this.policy = once(() => policyOf({ ...site, sandbox: 'read-only' }))
@@ -55,6 +60,7 @@ export class Reader {
     try {
       const real = this.permit(path, owner)
       if (!existsSync(real)) throw new Error('it is a link to a file that is gone.')
+      if (owner === 'project' && !DOCUMENT.test(real)) this.permitData(real)
       const { text, unread } = await readStart(real)
       return text.trim() === '' ? undefined : { path, real, text, unread }
     } catch (error) {
@@ -72,9 +78,21 @@ export class Reader {
     if (this.policy().whyHidden(real) !== undefined || PRIVATE.test(real))
       throw new Error('it leads to a file that may hold a secret.')
     const { workspace, settings, settingsFile } = this.site.context
-    const roots = [...withOriginal(this.project, this.project.top), workspace, ...settings.allowedRoots]
-    if (owner === 'user' || roots.some((root) => isWithin(realPathOrSelf(root), real))) return real
+    const isAllowed = [workspace, ...settings.allowedRoots].some((root) => isWithin(realPathOrSelf(root), real))
+    if (owner === 'user' || isAllowed || this.isInProject(real)) return real
     throw new Error(`it leads out of the project. Copy it in, or add its folder to allowedRoots in ${settingsFile}.`)
+  }
+
+  isInProject(real: string): boolean {
+    return withOriginal(this.project, this.project.top).some((top) => isWithin(top, real))
+  }
+
+  /** A project can reach above the folders that a child may read, and only its documents are for every child. */
+  private permitData(real: string): void {
+    if (this.site.onlyMarkdown) throw new Error('it is not Markdown, so the child must read it with its own tools.')
+    if (this.policy().read(real).why === undefined) return
+    const fix = `Add its folder to allowedRoots in ${this.site.context.settingsFile}.`
+    throw new Error(`it is not Markdown, and lies outside the folders that the child may read. ${fix}`)
   }
 }
 

@@ -83,7 +83,7 @@ export function render(files: readonly Instruction[], layout: Layout): { section
       const start = Buffer.from(file.text)
         .toString('utf8', 0, share)
         .replace(/\ufffd$/, '')
-      return `${headingOf(file, layout)}${start}\n[Cut after ${share} of ${sizeOf(file)} bytes. The rest is in the file.]`
+      return `${headingOf(file, layout)}${start}\n[Cut after ${share} bytes. The rest is in the file.]`
     })
   const pathsOf = (some: Instruction[]): string => listed(some.map(({ path }) => oneLine(path)))
   if (cut.length > 0) notes.push(`It was given only the first ${share} bytes of ${pathsOf(cut)}. ${limit}`)
