@@ -52,6 +52,10 @@ export interface ScriptedModel {
   url: string
   requests: ModelRequest[]
   script: Script
+  /** Answers at paths that end in the key and belong to no API. An array is sent as JSON lines. */
+  routes: Record<string, (body: Record<string, unknown>) => { status?: number; body: unknown }>
+  /** The paths of the requests that were for no API. */
+  otherPaths: string[]
   close(): Promise<void>
 }
 
@@ -68,6 +72,8 @@ export async function startScriptedModel(script: Script = () => 'ok'): Promise<S
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     requests: [],
     script,
+    routes: {},
+    otherPaths: [],
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve())
@@ -81,7 +87,7 @@ async function serve(model: ScriptedModel, incoming: IncomingMessage, response: 
   const closed = new Promise<void>((resolve) => response.once('close', resolve))
   const [path = ''] = (incoming.url ?? '').split('?')
   const format = FORMATS.find((each) => each.path.test(path))
-  if (!format) return fail(response, { status: 404, error: `No API at ${path}` })
+  if (!format) return serveRoute(model, path, incoming, response)
 
   const body = (await json(incoming)) as Record<string, unknown>
   const conversation = format.read(body as never)
@@ -110,6 +116,16 @@ async function serve(model: ScriptedModel, incoming: IncomingMessage, response: 
   if (reply.after === 'hang') response.write(stream)
   else if (reply.after === 'break') response.write(stream, () => response.socket?.end())
   else response.end(stream)
+}
+
+async function serveRoute(model: ScriptedModel, path: string, incoming: IncomingMessage, response: ServerResponse) {
+  model.otherPaths.push(path)
+  const [, route] = Object.entries(model.routes).find(([end]) => path.endsWith(end)) ?? []
+  if (!route) return fail(response, { status: 404, error: `No API at ${path}` })
+  const given = incoming.method === 'POST' ? await json(incoming) : {}
+  const { status = 200, body } = route(given as Record<string, unknown>)
+  const lines = [body].flat().map((line) => `${JSON.stringify(line)}\n`)
+  response.writeHead(status, { 'content-type': 'application/json' }).end(lines.join(''))
 }
 
 function answerOf({ text = '', reasoning = '', calls = [], finish, usage }: FullReply, request: ModelRequest): Answer {

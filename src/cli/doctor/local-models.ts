@@ -2,7 +2,7 @@
 
 import { chooseModel, type ModelChoice } from '../../providers/in-process/models/choice.ts'
 import { sizeOn } from '../../providers/in-process/models/context-size.ts'
-import { type LocalServer, localServerOf } from '../../providers/in-process/models/local-server.ts'
+import { findLocalServer, type LocalServer } from '../../providers/in-process/models/local-server.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { type CheckLimits, type CheckResult, type Finding, withTimeout } from './check.ts'
 
@@ -29,7 +29,7 @@ export async function checkLocalModels(limits: CheckLimits, context: Context): P
   const findings = [...new Set(names.filter((name) => name !== undefined))].map((name) =>
     withTimeout(limits, 'Check that its server is up', async (signal): Promise<Finding[]> => {
       const choice = chooseModel(context, { stored: name })
-      const server = await localServerOf(choice, signal)
+      const server = await findLocalServer(choice, signal)
       return server ? [{ check: `context of ${name}`, ...judge(server, choice) }] : []
     }).catch(() => []),
   )

@@ -5,8 +5,8 @@ import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
 import { notShown } from './models/attachments.ts'
-import { tokensOfFile } from './models/file-size.ts'
 import { isCommentary } from './models/commentary.ts'
+import { tokensOfFile } from './models/file-size.ts'
 
 type Assistant = EventOf<'assistant'>
 type Result = EventOf<'tool-result'>
@@ -50,7 +50,9 @@ export class Conversation {
   /** The calls whose results are not yet in `#messages`, each with the id that it was sent under. */
   #open = new Map<CallPart, string>()
   #renamed = 0
-  readonly #refused = new Set<Attachment>()
+  #refused = new Set<Attachment>()
+  /** The choices of files to leave out that are yet to be tried for this request. */
+  #guesses: Attachment[][] | undefined
 
   constructor(model: string, entries: readonly Entry[]) {
     this.#model = model
@@ -60,6 +62,7 @@ export class Conversation {
   add(entry: Entry): void {
     if (entry.type === 'input') this.essentials.add(entry)
     if (entry.type === 'compacted') this.#clear()
+    this.#guesses = undefined
     this.#append(entry)
   }
 
@@ -71,13 +74,21 @@ export class Conversation {
     return true
   }
 
-  /** Sends a line of text in place of each image and PDF so far. False if there were none. */
+  /**
+   * Sends a line of text in place of some images and PDFs. An API seldom says which file it refused, so each call tries
+   * another choice. False if none is left.
+   */
   dropFiles(): boolean {
-    const files = this.entries.flatMap((entry) => this.shownIn(entry))
-    if (files.length === 0) return false
-    for (const file of files) this.#refused.add(file)
+    const guess = (this.#guesses ??= this.#guessRefused()).shift()
+    if (!guess) return false
+    this.#refused = new Set(guess)
     this.#rebuild(this.entries)
     return true
+  }
+
+  /** The paths of the files that `dropFiles` has left out. */
+  get leftOut(): string[] {
+    return [...new Set([...this.#refused].map(({ path }) => path))]
   }
 
   /** The entry's images and PDFs, less those that the API refused. */
@@ -88,6 +99,15 @@ export class Conversation {
   messages(): readonly LanguageModelV3Message[] {
     this.#closeCalls()
     return this.#messages
+  }
+
+  /** The earlier files come first: the log does not say that one was refused before, and the latest matter most. */
+  #guessRefused(): Attachment[][] {
+    const { entries } = this
+    const start = entries.findLastIndex(({ type }) => type === 'assistant') + 1
+    const shown = (some: Entry[]): Attachment[] => some.flatMap((entry) => this.shownIn(entry))
+    const groups = [shown(entries.slice(0, start)), shown(entries.slice(start))].filter(({ length }) => length > 0)
+    return [...groups, ...(groups.length > 1 ? [groups.flat()] : [])].map((files) => [...this.#refused, ...files])
   }
 
   #rebuild(entries: readonly Entry[]): void {

@@ -42,10 +42,13 @@ function matrix(rows: number, cells: [row: number, column: number, value: number
   return { shape: [WIDTH, rows], values }
 }
 
+const read = (folder: string, name: string) => JSON.parse(readFileSync(join(folder, name), 'utf8'))
+
+export const chatTemplate = (folder: string): string => read(folder, 'tokenizer_config.json').chat_template
+
 /** `folder` holds the tokenizer's two JSON files. */
 export function scriptedWeights(folder: string): Buffer {
-  const read = (name: string) => JSON.parse(readFileSync(join(folder, name), 'utf8'))
-  const { model, added_tokens } = read('tokenizer.json') as Tokenizer
+  const { model, added_tokens } = read(folder, 'tokenizer.json') as Tokenizer
   const tokens = Object.keys(model.vocab).sort((a, b) => model.vocab[a] - model.vocab[b])
   const types = tokens.map(() => TOKEN_TYPE.normal)
   const add = (token: string, type: number): number => {
@@ -127,7 +130,7 @@ export function scriptedWeights(folder: string): Buffer {
       'tokenizer.ggml.bos_token_id': { uint: idOf('<|endoftext|>') },
       'tokenizer.ggml.eos_token_id': { uint: idOf(END) },
       'tokenizer.ggml.add_bos_token': false,
-      'tokenizer.chat_template': read('tokenizer_config.json').chat_template,
+      'tokenizer.chat_template': chatTemplate(folder),
     },
     Object.fromEntries(Object.entries(tensors).map(([name, tensor]) => [`${name}.weight`, tensor])),
   )

@@ -11,9 +11,11 @@ const RESULTS_SHARE = 0.4
 export interface KeptFiles {
   kept: Attachment[]
   tokens: number
-  /** The paths of the rest. */
+  /** The paths of the rest that could be read again. */
   dropped: string[]
-  /** Those among them that came with a message. */
+  /** The paths of those that would only fill the context again. */
+  tooLarge: string[]
+  /** The paths of those of either kind that came with a message. */
   droppedFromMessages: string[]
 }
 
@@ -38,11 +40,13 @@ export function keptFiles(conversation: Conversation, room: number): KeptFiles {
     ...new Set(files.filter((file) => !kept.some(({ data }) => data === file.data)).map(({ path }) => path)),
   ]
   const inputs = [...essentials.inputs, ...entries.filter(({ type }) => type === 'input')]
-  const all = [...inputs, ...entries]
+  const all = [...inputs, ...entries].flatMap(filesOf)
+  const tooLarge = droppedOf(all.filter((file) => tokensOfFile(file) > room * MESSAGES_SHARE))
   return {
     kept,
     tokens,
-    dropped: droppedOf(all.flatMap(filesOf)),
+    dropped: droppedOf(all).filter((path) => !tooLarge.includes(path)),
+    tooLarge,
     droppedFromMessages: droppedOf(inputs.flatMap(filesOf)),
   }
 }

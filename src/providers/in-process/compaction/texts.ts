@@ -12,6 +12,8 @@ import type { KeptFiles } from './kept-files.ts'
 const NOTES = '[Your notes on the work so far]'
 const MAX_SUMMARY_BYTES = 16_000
 const DROPPED_FILES = '[Files that you can no longer see. Read one again if you need it.]'
+const LARGE_FILES =
+  '[Files that are too large for you to see. Do not read them again; a command may extract their text.]'
 const MAX_AGENTS = 100
 /** A shorter piece of an entry would say nothing. */
 const MIN_ENTRY_BYTES = 200
@@ -125,6 +127,7 @@ export function replacementFor(
     summary && `${NOTES}\n${clip(quote(summary), Math.min(section, MAX_SUMMARY_BYTES))}`,
     agents && `[Your agents; list_agents tells more]\n${clip(agents, section)}`,
     files.dropped.length > 0 && `${DROPPED_FILES}\n${clip(JSON.stringify(files.dropped), section / 2)}`,
+    files.tooLarge.length > 0 && `${LARGE_FILES}\n${clip(JSON.stringify(files.tooLarge), section / 2)}`,
     step && `[Your last step. Ask for what is cut in smaller pieces.]\n${fit(lastStep.flatMap(render), section)}`,
   ].filter(Boolean)
   const text = [opening, ...rest].join('\n\n')

@@ -2,7 +2,8 @@ import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Conversation } from '../conversation.ts'
 import type { ModelChoice } from '../models/choice.ts'
 import { type ContextSize, learnSize } from '../models/context-size.ts'
-import type { LocalServer } from '../models/local-server.ts'
+import { forgetLocalServer, type LocalServer } from '../models/local-server.ts'
+import { suspectLocal } from '../models/local-signs.ts'
 import { cutTo, type Measure } from './silent-cut.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */
@@ -58,7 +59,10 @@ export class ContextWindow {
     // Where we choose the context, nothing is cut to a much smaller one.
     if (!isAtKnownSize && (context ?? 0) <= chosen / 2) return false
     if (context !== undefined && !learned) this.learned = { tokens: context, howToEnlarge: ENLARGE_ANY_SERVER }
-    this.shrinkAfterOverflow(fixedTokens + tokens, fixedTokens)
+    // Ollama may have loaded the model again for this request, with another size.
+    suspectLocal(model.endpoint)
+    forgetLocalServer(model)
+    if (!this.isFull(fixedTokens + tokens)) this.shrinkAfterOverflow(fixedTokens + tokens, fixedTokens)
     return true
   }
 

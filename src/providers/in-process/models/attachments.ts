@@ -5,7 +5,7 @@ import type { ModelChoice } from './choice.ts'
 import { contextTokensOf } from './context-size.ts'
 import type { Api } from './endpoints.ts'
 import { isPdf, tokensOfFile } from './file-size.ts'
-import { type LocalServer, localServerOf } from './local-server.ts'
+import { findLocalServer, type LocalServer } from './local-server.ts'
 
 export type FileData = { mediaType: string; data: string }
 
@@ -42,7 +42,7 @@ export function notShown(path: string, why: string): string {
 
 /** Why this model cannot be shown this image or PDF, as a clause. */
 export async function whyNoFile(file: Attachment, choice: ModelChoice): Promise<string | undefined> {
-  const why = whyNotShown(file, choice, await localServerOf(choice))
+  const why = whyNotShown(file, choice, await findLocalServer(choice))
   if (why !== undefined) return why
   const [tokens, contextTokens] = [tokensOfFile(file), await contextTokensOf(choice)]
   if (tokens <= contextTokens * CONTEXT_SHARE) return undefined

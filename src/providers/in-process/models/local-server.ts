@@ -5,6 +5,7 @@ import * as z from 'zod'
 import type { JsonObject } from '../../../runtime/contract/events.ts'
 import { parseJson } from '../../../runtime/util/lines.ts'
 import type { ModelChoice } from './choice.ts'
+import { seemsLocal, suspectLocal } from './local-signs.ts'
 import { requestFrom } from './request.ts'
 
 export interface LocalServer {
@@ -65,7 +66,7 @@ const keyOf = ({ id, endpoint: { api, baseUrl, apiKey } }: ModelChoice): string 
 
 /** Undefined for any other server, for one that is down, and once `signal` aborts. Never rejects. */
 export async function localServerOf(choice: ModelChoice, signal?: AbortSignal): Promise<LocalServer | undefined> {
-  if (!choice.endpoint.mayBeLocal || signal?.aborted) return undefined
+  if (!seemsLocal(choice.endpoint) || signal?.aborted) return undefined
   const key = keyOf(choice)
   let entry = known.get(key)
   if (!entry || entry.until < Date.now()) {
@@ -83,6 +84,12 @@ export async function localServerOf(choice: ModelChoice, signal?: AbortSignal): 
     const listener = signal && addAbortListener(signal, () => resolve(undefined))
     void server.then(resolve).finally(() => listener?.[Symbol.dispose]())
   })
+}
+
+/** Like `localServerOf`, but it also asks an address that has shown no sign of being one. */
+export function findLocalServer(choice: ModelChoice, signal?: AbortSignal): Promise<LocalServer | undefined> {
+  suspectLocal(choice.endpoint)
+  return localServerOf(choice, signal)
 }
 
 /** Has the next lookup ask again. */
@@ -122,9 +129,10 @@ async function asOllama({ id, endpoint }: ModelChoice, get: Get): Promise<LocalS
   const isNative =
     endpoint.api === 'openai-chat' && ollamaWantsModel.safeParse((await get('../api/chat', {})).body).success
   const info = model?.model_info ?? {}
+  const contextTokens = loaded.models.find(({ name }) => names.includes(name.toLowerCase()))?.context_length
   return {
-    contextTokens: loaded.models.find(({ name }) => names.includes(name.toLowerCase()))?.context_length,
-    howToEnlarge: 'start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more',
+    contextTokens,
+    howToEnlarge: `start Ollama with OLLAMA_CONTEXT_LENGTH=${Math.max(32_768, 2 * (contextTokens ?? 0))} or more`,
     cutsSilently: true,
     seesImages: model?.capabilities?.includes('vision'),
     takesTools: model?.capabilities?.includes('tools'),

@@ -1,6 +1,11 @@
 // Reads a model's streamed response into the parts of a message.
 
-import type { LanguageModelV3FinishReason, LanguageModelV3StreamPart, SharedV3ProviderMetadata } from '@ai-sdk/provider'
+import {
+  APICallError,
+  type LanguageModelV3FinishReason,
+  type LanguageModelV3StreamPart,
+  type SharedV3ProviderMetadata,
+} from '@ai-sdk/provider'
 import type { Part } from '../../../runtime/contract/events.ts'
 import type { Turn } from '../../../runtime/contract/provider.ts'
 import { IncompleteResponse } from './api-error.ts'
@@ -9,6 +14,8 @@ import { MESSAGE_FIELDS } from './chat-reasoning.ts'
 import { setCommentaryApart } from './commentary.ts'
 import { explanationOf } from './explanation.ts'
 import { type FittedRequest, fitRequest } from './fit-request.ts'
+import { findLocalServer } from './local-server.ts'
+import { seemsLocal, showsLocalServer } from './local-signs.ts'
 import { type Counted, finalUsage, runningUsage } from './usage.ts'
 
 /** As much of one response as arrived. */
@@ -29,7 +36,10 @@ type BlockEvent = Extract<LanguageModelV3StreamPart, { type: `${StreamedBlock['t
 /** Some chat-format servers pass on their engine's own word for "stop". */
 const STOP_SYNONYMS = /^(stop|eos|eos_token|end_turn|stop_sequence)$/i
 
-/** Sends one request. Never throws: what came before a failure is still worth keeping. */
+/**
+ * Sends one request, or a second if the first shows a local server that it was not fitted to. Never throws: what came
+ * before a failure is still worth keeping.
+ */
 export async function readResponse(
   model: Model,
   request: ModelRequest,
@@ -40,6 +50,7 @@ export async function readResponse(
   let finish: LanguageModelV3FinishReason | undefined
   let firstChunk: unknown
   let lastChunk: unknown
+  let headers: Record<string, string> | undefined
   let fitted: FittedRequest | undefined
 
   const addToBlock = (type: StreamedBlock['type'], event: BlockEvent): void => {
@@ -56,12 +67,24 @@ export async function readResponse(
     }
   }
 
+  const isUnasked = model.endpoint.mayBeLocal && !seemsLocal(model.endpoint)
+  const findsLocalServer = async (given: Record<string, string> | undefined, body = ''): Promise<boolean> =>
+    isUnasked && showsLocalServer(given, body) && (await findLocalServer(model, turn.signal)) !== undefined
+  const onHeaders = (given: Record<string, string>): void => {
+    headers = given
+    request.onHeaders?.(given)
+  }
+
   const abandon = new AbortController()
   try {
-    fitted = await fitRequest(model, request, turn)
+    fitted = await fitRequest(model, { ...request, onHeaders }, turn)
     for await (const event of await model.stream(fitted.request, AbortSignal.any([turn.signal, abandon.signal]))) {
       switch (event.type) {
         case 'raw':
+          if (firstChunk === undefined && (await findsLocalServer(headers, JSON.stringify(event.rawValue)))) {
+            abandon.abort()
+            return readResponse(model, request, turn)
+          }
           firstChunk ??= event.rawValue
           lastChunk = event.rawValue
           turn.progress()
@@ -118,6 +141,8 @@ export async function readResponse(
     if (!finish) response.error ??= error
     // An SDK that throws on a stream's first event leaves the response open.
     abandon.abort()
+    if (APICallError.isInstance(error) && (await findsLocalServer(error.responseHeaders, error.responseBody)))
+      return readResponse(model, request, turn)
   }
 
   if (!response.usage) Object.assign(response, runningUsage(lastChunk) ?? runningUsage(firstChunk))
