@@ -1,6 +1,8 @@
 import http from 'node:http'
 import https from 'node:https'
 import { afterEach, beforeEach, vi } from 'vitest'
+import { clock } from '../../src/providers/in-process/models/clock.ts'
+import { SilenceWatch } from '../../src/providers/in-process/models/silence.ts'
 import { inProcessProviders } from '../../src/providers/in-process/providers.ts'
 import { DESCRIPTOR_VERSION, type Entry, type Event, FORMAT } from '../../src/runtime/contract/events.ts'
 import { EXAMPLE_MODEL } from '../../src/runtime/contract/example-model.ts'
@@ -25,6 +27,20 @@ beforeEach(() => {
     })
   }
 })
+
+/** How long each wait for the model would have been, in milliseconds. They take no real time. */
+export const waits: number[] = []
+beforeEach(() => {
+  waits.length = 0
+  vi.spyOn(clock, 'now').mockImplementation(() => waits.reduce((sum, ms) => sum + ms, 0))
+  vi.spyOn(clock, 'sleep').mockImplementation(async (ms) => void waits.push(ms))
+})
+
+export function useRealClock() {
+  vi.mocked(clock.now).mockRestore()
+  vi.mocked(clock.sleep).mockRestore()
+}
+
 afterEach(() => {
   vi.unstubAllGlobals()
   vi.unstubAllEnvs()
@@ -139,7 +155,7 @@ export async function startChild(script: Script, options: Options = {}) {
     requests,
     cwd: world.workspace,
     withdraw,
-    /** The answer text that the runtime was handed as it streamed. */
+    /** The answer text that has streamed in. */
     streamed: '',
     /** Requests that hold a slot or queue for one. */
     slots: 0,
@@ -161,9 +177,9 @@ export async function startChild(script: Script, options: Options = {}) {
       return { stopReason, diagnostic }
     },
   }
-  around(RunningTurn.prototype, 'progress', (progress, text = '') => {
-    child.streamed += text
-    progress(text)
+  around(SilenceWatch.prototype, 'heard', (heard, text) => {
+    child.streamed += text ?? ''
+    heard(text)
   })
   around(RunningTurn.prototype, 'queued', (queued, request) => {
     child.slots++

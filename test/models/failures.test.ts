@@ -1,22 +1,11 @@
 import { APICallError, UnsupportedFunctionalityError } from '@ai-sdk/provider'
-import { beforeEach, describe, expect, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { chooseModel } from '../../src/providers/in-process/models/choice.ts'
 import { describeFailure } from '../../src/providers/in-process/models/failure.ts'
 import { textOf } from '../../src/runtime/contract/events.ts'
-import { gate } from '../support/gate.ts'
 import { signatureOf } from '../support/scripted-model.ts'
-import { createWorld } from '../support/world.ts'
-import { contextOf, envFor, MODELS, startChild } from './child.ts'
+import { contextOf, envFor, MODELS, startChild, waits } from './child.ts'
 
-const sleep = vi.hoisted(() => vi.fn())
-vi.mock('node:timers/promises', async (original) => {
-  const real = await original()
-  // Only the wait before a retry resolves to true.
-  return { ...real, setTimeout: (...all) => (all[1] === true ? sleep : real.setTimeout)(...all) }
-})
-beforeEach(() => void sleep.mockReset().mockResolvedValue(true))
-
-const waits = () => sleep.mock.calls.map(([ms]) => ms)
 const error = (diagnostic) => ({ stopReason: 'error', diagnostic: expect.stringMatching(diagnostic) })
 const said = (child) => child.facts('assistant').map(({ parts }) => textOf(parts))
 const inTurn =
@@ -42,23 +31,23 @@ describe.for(MODELS)('%s', (model) => {
     expect(child.requests).toHaveLength(1)
   })
 
-  test('a 429 is retried after the wait that it asks for, and one that persists is an error', async () => {
-    const child = await startChild(() => ({ status: 429, headers: { 'retry-after': '7' } }), { model })
-    expect(await child.run('go')).toEqual(error(/HTTP 429.*5 attempts.*maxConcurrent/))
-    expect(waits()).toEqual([7000, 7000, 7000, 7000])
-    expect(child.requests).toHaveLength(5)
+  test('a 429 is retried after the wait that it asks for, until maxOutageSeconds', async () => {
+    const settings = { limits: { maxOutageSeconds: 20 } }
+    const child = await startChild(() => ({ status: 429, headers: { 'retry-after': '7' } }), { model, settings })
+    expect(await child.run('go')).toEqual(error(/HTTP 429.*wait of 7 s.*maxOutageSeconds \(20\).*rate limit/))
+    expect(waits).toEqual([7000, 7000])
+    expect(child.requests).toHaveLength(3)
   })
 
-  test.for(['break', 'stop'])(
-    'a stream cut halfway (%s) is an error that keeps its text and runs no call',
-    async (after) => {
-      const child = await startChild(() => ({ text: 'half an ans', calls: [WRITE], after }), { model })
-      expect(await child.run('go')).toEqual(error(/broke off.*send the agent a message/))
-      expect(said(child)).toEqual(['half an ans'])
-      expect(child.facts('tool-result')).toEqual([])
-      expect(child.requests).toHaveLength(1)
-    },
-  )
+  test('a response cut halfway is asked for again, and neither its text nor its call counts', async () => {
+    const half = { text: 'half an ans', calls: [WRITE] }
+    const child = await startChild(inTurn({ ...half, after: 'break' }, { ...half, after: 'stop' }), { model })
+    await child.send('go')
+    expect(await child.settled()).toMatchObject({ stop_reason: 'completed', output: 'ok' })
+    expect(said(child)).toEqual(['ok'])
+    expect(child.facts('tool-result')).toEqual([])
+    expect(child.requests[2].body).toEqual(child.requests[0].body)
+  })
 
   test('a stream that fails before any answer is retried', async () => {
     const child = await startChild(inTurn({ after: 'break' }, { after: 'stop' }, { status: 503 }), { model })
@@ -112,7 +101,8 @@ describe('retries', () => {
     const child = await startChild(inTurn(...headers.map((headers) => ({ status: 429, headers }))))
     vi.spyOn(Date, 'now').mockReturnValue(Date.parse('2030-01-01T00:00:00Z'))
     await child.run('go')
-    expect(waits()).toEqual([250, 30_000, 0])
+    expect(waits.slice(0, 2)).toEqual([250, 30_000])
+    expect(waits[2]).toBeLessThan(1000)
   })
 
   test.for([
@@ -122,10 +112,12 @@ describe('retries', () => {
     [COMPATIBLE, { status: 429, error: 'Please try again in 0m7.5s.' }, 7500],
     [COMPATIBLE, { status: 429, error: 'Please try again in 7s.', headers: { 'retry-after': '8' } }, 8000],
     [COMPATIBLE, { status: 402, headers: { 'retry-after': '3' } }, 3000],
+    [COMPATIBLE, { status: 503, headers: { 'retry-after': '600' } }, 600_000],
+    [OPENAI, { status: 429, headers: { 'x-ratelimit-remaining-tokens': '0', 'x-ratelimit-reset-tokens': '6s' } }, 6000],
   ])('wait as long as %s asks, wherever it says so: %j', async ([model, reply, wait]) => {
     const child = await startChild(inTurn(reply), { model })
     expect(await child.run('go')).toEqual({ stopReason: 'completed' })
-    expect(waits()).toEqual([wait])
+    expect(waits).toEqual([wait])
   })
 
   test.for([
@@ -138,39 +130,12 @@ describe('retries', () => {
     expect(child.requests).toHaveLength(1)
   })
 
-  test('do not sit out a wait that is too long', async () => {
-    const child = await startChild(() => ({ status: 429, headers: { 'retry-after': '3600' } }))
-    expect(await child.run('go')).toEqual(error(/wait of 3600 s.*60 s/))
-    expect(waits()).toEqual([])
-  })
-
-  test('back off from a server that is down, then name its address', async () => {
-    const child = await startChild(() => 'ok')
-    await child.world.model.close()
-    expect(await child.run('go')).toEqual(error(/Could not reach http:\/\/127.*ECONNREFUSED.*SUBAGENT_BASE_URL/))
-    expect(waits().map((ms) => Math.ceil(Math.log2(ms / 500) + 1))).toEqual([1, 2, 3, 4])
-  })
-
-  test('hold no slot while they wait, and end on an interrupt', async () => {
-    const real = await vi.importActual('node:timers/promises')
-    const waiting = gate()
-    sleep.mockImplementation((...all) => {
-      void waiting.pass()
-      return real.setTimeout(...all)
-    })
-    const child = await startChild(() => ({ status: 503, headers: { 'retry-after': '60' } }))
-    const running = child.run('go')
-    await waiting.reached
-    expect(child.slots).toBe(0)
-    await child.interrupt()
-    expect((await running).stopReason).toBe('aborted')
-    expect(child.requests).toHaveLength(1)
-  })
-
   test.for([
     [400, 'too long', /too long.*start a new agent/],
     [404, 'no such model', /model id "m".*SUBAGENT_BASE_URL/],
     [429, 'insufficient_quota', /Add credit/],
+    [400, 'm is not a valid model ID', /model id "m"/],
+    [500, 'model requires more system memory (9 GiB) than is available', /9 GiB.*can load/],
     [402, 'Insufficient Balance', /Add credit/],
     [400, 'Your credit balance is too low', /Add credit/],
     [400, 'You have reached your specified workspace API usage limits', /spending limit/],
@@ -185,19 +150,10 @@ describe('retries', () => {
   })
 })
 
-test.for([
-  ['sends no headers', () => new Promise(() => {})],
-  ['stops sending', () => ({ after: 'hang' })],
-])('a server that %s is waited for until maxSilentSeconds, and is not asked again', async ([, script]) => {
-  const world = await createWorld({ script, settings: { limits: { maxSilentSeconds: 0.3 } } })
-  const { result } = await (await world.runtime()).start({ prompt: 'go' })
-  expect(await result).toMatchObject({ stop_reason: 'limit', diagnostic: expect.stringContaining('maxSilentSeconds') })
-  expect(waits()).toEqual([])
-})
-
 test('an error as the first event of a stream throws nothing outside the turn', async () => {
-  const child = await startChild(() => openaiError('server_error', 'Oops'), { model: OPENAI })
-  expect(await child.run('go')).toEqual(error(/Oops.*5 attempts/))
+  const settings = { limits: { maxOutageSeconds: 1 } }
+  const child = await startChild(() => openaiError('server_error', 'Oops'), { model: OPENAI, settings })
+  expect(await child.run('go')).toEqual(error(/Oops.*Gave up/))
 })
 
 const OPENING_ERRORS = [
@@ -279,6 +235,13 @@ describe('reasoning that the API no longer accepts', () => {
   })
 
   test.for([
+    [
+      ANTHROPIC,
+      {
+        status: 400,
+        error: '`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified.',
+      },
+    ],
     [GOOGLE, { status: 400, error: 'Corrupted thought signature.' }],
     [OPENAI, openaiError('invalid_encrypted_content', 'It could not be verified.', { late: true })],
   ])('is dropped for %s too', async ([model, stale]) => {
@@ -304,9 +267,9 @@ describe('the end of a stream', () => {
 
   test('counts the usage that came before a break', async () => {
     const reply = { text: 'half', usage: { input: 900, output: 50, cached: 800 }, after: 'break' }
-    const child = await startChild(() => reply, { model: ANTHROPIC })
+    const child = await startChild(inTurn(reply), { model: ANTHROPIC })
     await child.run('go')
-    expect(child.facts('usage')).toMatchObject([{ usage: { input_tokens: 900, cached_input_tokens: 800 } }])
+    expect(child.facts('usage')[0]).toMatchObject({ usage: { input_tokens: 900, cached_input_tokens: 800 } })
   })
 
   test('an error event fails the turn, even if a finish reason follows', async () => {
@@ -317,8 +280,106 @@ describe('the end of a stream', () => {
 
   test('an unknown finish reason runs the calls that came with it, and is otherwise a failure', async () => {
     const call = { functionCall: { name: WRITE.name, args: WRITE.input } }
-    const child = await startChild(inTurn(gemini(call, 'OTHER'), gemini({ text: 'so' }, 'OTHER')), { model: GOOGLE })
+    const child = await startChild(({ results }) => gemini(results.length > 0 ? { text: 'so' } : call, 'OTHER'), {
+      model: GOOGLE,
+    })
     expect(await child.run('go')).toEqual(error(/finish reason OTHER/))
     expect(child.facts('changed')).toHaveLength(1)
   })
+})
+
+describe('a response that makes no sense', () => {
+  const candidate = (finishReason) => ({ candidates: [{ content: {}, finishReason }] })
+
+  test.for([
+    [GOOGLE, stream(candidate('MALFORMED_FUNCTION_CALL')), /MALFORMED_FUNCTION_CALL.*5 attempts.*wrote a call/],
+    [COMPATIBLE, { status: 500, error: 'error parsing tool call: raw=...' }, /5 attempts.*wrote a call/],
+    [COMPATIBLE, stream('{"choices":[{"del'), /could not be read, as an event is not JSON: \{"choices".*5 attempts/],
+    [COMPATIBLE, stream({ choices: 7 }), /^[^[]*an unknown form: \{"choices":7\}[^[]*openai-chat format/],
+    [ANTHROPIC, stream({ choices: 7 }), /^[^[]*an unknown form: \{"choices":7\}[^[]*anthropic format/],
+    [ANTHROPIC, stream('{"type":"mess'), /could not be read, as an event is not JSON: \{"type".*5 attempts/],
+  ])('is asked of %s five times, and the cause is in words: %j', async ([model, reply, diagnostic]) => {
+    const child = await startChild(() => reply, { model })
+    expect(await child.run('go')).toEqual(error(diagnostic))
+    expect(child.requests).toHaveLength(5)
+  })
+
+  test('is a wrong URL if it is a web page', async () => {
+    const child = await startChild(() => ({ ...stream(), headers: { 'content-type': 'text/html' } }))
+    expect(await child.run('go')).toEqual(error(/web page.*SUBAGENT_BASE_URL/))
+    expect(child.requests).toHaveLength(1)
+  })
+
+  test.for(['text/html', 'text/event-stream'])('is an outage if it is empty %s from a known address', async (type) => {
+    const empty = Array.from({ length: 12 }, () => ({ ...stream(), headers: { 'content-type': type } }))
+    const child = await startChild(inTurn({ calls: [WRITE] }, ...empty))
+    expect(await child.run('go')).toEqual({ stopReason: 'completed' })
+  })
+})
+
+test("a refusal's diagnostic gives the model's explanation", async () => {
+  const delta = { stop_reason: 'refusal', stop_details: { type: 'refusal', explanation: 'This looks like malware.' } }
+  const reply = stream({ type: 'message_delta', delta, usage: { output_tokens: 1 } }, { type: 'message_stop' })
+  const child = await startChild(() => reply, { model: ANTHROPIC })
+  expect(await child.run('go')).toEqual({
+    stopReason: 'refusal',
+    diagnostic: expect.stringMatching(/malware\. Reword/),
+  })
+})
+
+describe('an overflow', () => {
+  const choice = chooseModel(contextOf({ model: COMPATIBLE }, envFor('http://127.0.0.1')), {})
+
+  test.for([
+    "The input (140000 tokens) is longer than the model's context length (131072 tokens).",
+    '<400> InternalError.Algo.InvalidParameter: Range of input length should be [1, 129024]',
+    'prompt token count of 140000 exceeds the limit of 128000',
+    'Input length 131393 exceeds the maximum allowed input length of 131040 tokens.',
+  ])('is recognised in the words: %s', (message) => {
+    const responseBody = JSON.stringify({ error: { message } })
+    const refused = new APICallError({ url: '', message, statusCode: 400, responseHeaders: {}, responseBody })
+    expect(describeFailure(refused, choice).rejection).toBe('too-long')
+  })
+
+  const CROWDED = { status: 500, error: 'Context size has been exceeded.' }
+  const midAnswer = (error) => stream({ choices: [{ delta: { content: 'half' } }] }, { error })
+  const cutAt = (input, output) => ({ text: 'half', finish: 'length', usage: { input, output } })
+  const reading = async (...replies) => {
+    const child = await startChild(inTurn({ calls: [{ name: 'read_file', input: { path: 'big' } }] }, ...replies))
+    child.world.write('big', 'some words here and there\n'.repeat(1500))
+    return child
+  }
+
+  test.for([
+    ['a shared context that the child has to itself', [CROWDED, CROWDED]],
+    ['an error in mid-answer', [midAnswer('the input length exceeds the context length')]],
+    ['an answer that ends where the context does', [cutAt(127_000, 1000)]],
+  ])('is compacted away after %s', async ([, replies]) => {
+    const child = await reading(...replies, 'Summary.')
+    expect(await child.run('go')).toEqual({ stopReason: 'completed' })
+    expect(child.facts('compacted')).toHaveLength(1)
+    expect(said(child).join('')).toBe('ok')
+  })
+
+  test('is not what a model gets that runs on without end', async () => {
+    const child = await reading(cutAt(9000, 119_000))
+    expect((await child.run('go')).stopReason).toBe('max-tokens')
+    expect(child.facts('compacted')).toEqual([])
+  })
+})
+
+test.for([
+  [400, 'Could not process image'],
+  [413, 'Request exceeds the maximum size'],
+  [400, 'unknown variant, expected `text`'],
+])('an image that the API refuses (%i %s) is left out, with a note', async ([status, message]) => {
+  const data = Buffer.from('89504e470d0a1a0a0000000d49484452', 'hex')
+  const script = ({ body }) =>
+    JSON.stringify(body).includes(data.toString('base64')) ? { status, error: message } : 'ok'
+  const child = await startChild(script, { model: ANTHROPIC, start: { files: ['a.png'] } })
+  child.world.write('a.png', data)
+  await child.send('go')
+  const { stop_reason, notes } = await child.settled()
+  expect([stop_reason, notes]).toEqual(['completed', expect.arrayContaining([expect.stringContaining(message)])])
+  expect(await child.run('again')).toEqual({ stopReason: 'completed' })
 })

@@ -1,4 +1,4 @@
-import { messageOf } from '../../runtime/contract/errors.ts'
+import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
 
 /**
  * The real cause of a failed request. Fetch itself says only "fetch failed", and if a name has several addresses, the
@@ -7,4 +7,11 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 export function networkCause(error: unknown): string {
   const cause = error instanceof TypeError ? (error.cause ?? error) : error
   return cause instanceof AggregateError ? cause.errors.map(messageOf).join(', ') : messageOf(cause)
+}
+
+/** The codes, such as ECONNREFUSED, of an error and of all that caused it. */
+export function networkCodes(error: unknown): string[] {
+  if (!(error instanceof Error)) return []
+  const causes: unknown[] = error instanceof AggregateError ? error.errors : [error.cause]
+  return [errnoOf(error) ?? [], ...causes.map(networkCodes)].flat()
 }

@@ -1,4 +1,4 @@
-import { type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
+import { type Entry, type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { runCalls, type Toolbox } from './calls.ts'
 import { tokensOf } from './clip.ts'
@@ -6,47 +6,78 @@ import { compact } from './compaction/compact.ts'
 import { ContextWindow } from './compaction/window.ts'
 import { Conversation, outcomeUnknown, type Step } from './conversation.ts'
 import type { Model } from './models/apis.ts'
-import { type Ask, ask } from './models/ask.ts'
+import { type Ask, type AskResult, ask } from './models/ask.ts'
 import { HOW_TO_CONTINUE } from './models/failure.ts'
+import { Lineup, ModelChanged } from './models/lineup.ts'
+import { Ruts } from './ruts.ts'
 import { gaveOutput } from './structured-output.ts'
 
 const TOOL_FRAMING_TOKENS = 15
+/** Servers stop a few tokens short of their context's end. */
+const FULL_CONTEXT = 0.98
 
 /** What a turn's requests hold besides the conversation. */
 export interface Offer {
   system: string
-  toolbox: () => Toolbox
+  /** How much of `system` its siblings have too. */
+  sharedChars?: number
+  /** `entries` are what the model can still see. */
+  toolbox: (entries: readonly Entry[]) => Toolbox
 }
 
-/** Returns what runs one child's turns. It keeps the conversation between them. */
-export function openSteps(launch: Launch, model: Model): (turn: Turn, offer: Offer) => Promise<Outcome> {
-  const window = new ContextWindow(model)
-  let conversation: Conversation | undefined
-  return (turn, offer) => {
-    // On the first turn the history already includes this input, so it is not added again.
-    if (!conversation) conversation = new Conversation(model.name, launch.history())
-    else if (turn.input !== undefined)
-      conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars, files: turn.files })
-    return runSteps(turn, { ...offer, model, conversation, window, children: () => launch.children() })
-  }
-}
-
-interface Loop extends Offer {
+/** The history as one model is sent it. */
+interface View {
   model: Model
   conversation: Conversation
   window: ContextWindow
+}
+
+interface Loop extends Offer, View {
+  ask: Ask
+  ruts: Ruts
   children: () => string[]
+}
+
+/** Returns what runs one child's turns. It keeps the conversation between them. */
+export function openSteps(launch: Launch, own: Model): (turn: Turn, offer: Offer) => Promise<Outcome> {
+  let view: View | undefined
+  return async (turn, offer) => {
+    const lineup = new Lineup(launch, turn, own)
+    let history: Entry[] | undefined
+    if (view?.model !== own) {
+      // The history already includes this turn's input.
+      history = launch.history()
+      view = viewOf(own, history)
+    } else if (turn.input !== undefined) {
+      view.conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars, files: turn.files })
+    }
+    const asking: Ask = (request) => ask(lineup, request, turn)
+    const shared = { ...offer, ask: asking, ruts: new Ruts(history), children: () => launch.children() }
+    for (;;) {
+      try {
+        return await runSteps(turn, { ...shared, ...view })
+      } catch (error) {
+        if (!(error instanceof ModelChanged)) throw error
+        view = viewOf(lineup.current.model, launch.history())
+      }
+    }
+  }
+}
+
+function viewOf(model: Model, history: readonly Entry[]): View {
+  return { model, conversation: new Conversation(model.name, history), window: new ContextWindow(model) }
 }
 
 /** Asks the model and runs its calls until it has answered. */
 async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
-  const { model, conversation, window, system, children } = loop
-  const log = (entry: EventOf<'assistant' | 'tool-result' | 'compacted'>): void => {
+  const { model, conversation, window, system, sharedChars, ruts } = loop
+  const log = (entry: EventOf<'assistant' | 'tool-result' | 'compacted' | 'nudge'>): void => {
     turn.record(entry)
     conversation.add(entry)
+    ruts.add(entry)
   }
 
-  // Only a turn that resumes after a crash begins with a step.
+  // Only a turn that resumes after a crash can begin with an open step.
   const resumed = conversation.step
   if (resumed?.parts.some(isUnfinished)) {
     return {
@@ -56,26 +87,39 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   }
   for (const call of resumed?.calls ?? []) if (!resumed?.results.has(call.id)) log(outcomeUnknown(call))
 
-  while (!isFinal(conversation.step)) {
-    const toolbox = loop.toolbox()
+  let ranOutOfContext = false
+  for (;;) {
+    if (conversation.step && gaveOutput(conversation.step)) return { stopReason: 'completed' }
+    const toolbox = loop.toolbox(conversation.entries)
     const { tools } = toolbox
+    const rut = ruts.check(model.name, tools)
+    if (rut && 'stopReason' in rut) return rut
+    if (rut) log(rut)
+    if (isAnswer(conversation.step)) return { stopReason: 'completed' }
+
     const fixedTokens = tools.reduce((sum, tool) => sum + tokensOfTool(tool), tokensOf(system))
     await window.refresh(turn.signal)
     if (window.isFull(fixedTokens + conversation.tokens)) {
-      const askForSummary: Ask = (request) => ask(model, request, turn)
-      const full = { model, conversation, window, fixedTokens, children, ask: askForSummary }
-      const compacted = await compact(turn, full)
+      const compacted = await compact(turn, { ...loop, fixedTokens })
       if ('stopReason' in compacted) return compacted
       log(compacted)
     }
 
-    const request = { system, messages: conversation.messages(), tools }
-    const { parts, stopped, rejection, usage } = await ask(model, request, turn)
-    if (rejection === 'too-long') {
+    const request = { system, sharedChars, messages: conversation.messages(), tools }
+    const result = await loop.ask(request)
+    const { parts, stopped, rejection, usage } = result
+    if (usage && window.wasCut(fixedTokens, conversation, usage)) continue
+    // Not twice in a row: a model that runs on without end fills any context.
+    ranOutOfContext = !ranOutOfContext && filledContext(result, window)
+    if (rejection === 'too-long' || ranOutOfContext) {
       window.shrinkAfterOverflow(fixedTokens + conversation.tokens)
       continue
     }
     if (rejection === 'stale-reasoning' && conversation.dropReasoning()) continue
+    if (rejection === 'files' && conversation.dropFiles()) {
+      turn.record({ type: 'note', text: `Its images and PDFs were left out from here on. ${result.cause}.` })
+      continue
+    }
     if (stopped) {
       if (textOf(parts) !== '') log({ type: 'assistant', parts: [unfinished(parts)], model: model.name })
       return stopped
@@ -84,7 +128,13 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     if (usage) window.recordUsage(fixedTokens + conversation.tokens, usage)
     await runCalls(conversation.step?.calls ?? [], { toolbox, turn, log })
   }
-  return { stopReason: 'completed' }
+}
+
+/** Local servers report a context that fills in mid-answer as the output limit. A summary helps if the prompt took most. */
+function filledContext({ stopped, usage }: AskResult, { contextTokens }: ContextWindow): boolean {
+  if (stopped?.stopReason !== 'max-tokens' || !usage) return false
+  const { input_tokens: input, output_tokens: output } = usage
+  return input + output >= contextTokens * FULL_CONTEXT && input > output
 }
 
 const schemaTokens = new WeakMap<Tool['inputSchema'], number>()
@@ -95,8 +145,8 @@ function tokensOfTool({ name, description, inputSchema }: Tool): number {
   return TOOL_FRAMING_TOKENS + tokensOf(name) + tokensOf(description) + known
 }
 
-function isFinal(step: Step | undefined): boolean {
-  return step !== undefined && (step.calls.length === 0 || gaveOutput(step))
+function isAnswer(step: Step | undefined): boolean {
+  return step?.calls.length === 0
 }
 
 /**

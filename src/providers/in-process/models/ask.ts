@@ -1,18 +1,16 @@
-// Makes one step's request to the model, retries it where that can help, and says why it failed.
+// Gets one step's response from the model, however many requests that takes, or says why there is none.
 
-import { setTimeout as sleep } from 'node:timers/promises'
-import type { Part } from '../../../runtime/contract/events.ts'
+import { type Part, textOf } from '../../../runtime/contract/events.ts'
 import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Outcome, Turn } from '../../../runtime/contract/provider.ts'
-import type { Model, ModelRequest } from './apis.ts'
-import { describeFailure, HOW_TO_CONTINUE, type Rejection } from './failure.ts'
-import { type ModelResponse, readResponse } from './response.ts'
+import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
+import type { ModelRequest } from './apis.ts'
+import { attempt } from './attempt.ts'
+import { HOW_TO_CONTINUE, type Rejection } from './failure.ts'
+import type { Lineup } from './lineup.ts'
 
-const MAX_ATTEMPTS = 5
 /** An empty response is usually a one-off, but a model that has nothing to add gives one every time. */
 const MAX_EMPTY_ATTEMPTS = 2
-const FIRST_WAIT_MS = 500
-const LONGEST_WAIT_MS = 60_000
 
 export interface AskResult {
   parts: Part[]
@@ -20,73 +18,59 @@ export interface AskResult {
   stopped?: Outcome
   /** Set along with `stopped` if the caller can repair the conversation and ask again instead. */
   rejection?: Rejection
+  /** Set along with `rejection`: what the API said. */
+  cause?: string
   usage?: Usage
 }
 
-/** Asks the model that the turn runs on. */
+/** Asks the model that the turn runs on. Throws `ModelChanged` if another takes over. */
 export type Ask = (request: ModelRequest) => Promise<AskResult>
 
-/** A concurrency slot is held only while a request is in flight, not while waiting to retry. */
-export async function ask(model: Model, request: ModelRequest, turn: Turn): Promise<AskResult> {
-  if (!turn.signal.aborted) turn.step()
-  if (turn.signal.aborted) return { parts: [], stopped: { stopReason: 'aborted' } }
+export async function ask(lineup: Lineup, request: ModelRequest, turn: Turn): Promise<AskResult> {
+  const { model, trouble } = lineup.current
+  /** Of the last try that had any text. */
+  let partial: Part[] = []
+  const stop = (stopReason: Outcome['stopReason'], diagnostic?: string): AskResult => ({
+    parts: partial,
+    stopped: { stopReason, diagnostic },
+  })
+  // A return to a model that is in trouble is one more try of the same step.
+  if (!turn.signal.aborted && trouble.began === undefined) turn.step()
 
   let emptyResponses = 0
-  for (let attempt = 1; ; attempt++) {
-    const response = await turn
-      .queued(() => readResponse(model, request, turn))
-      .catch((error: unknown): ModelResponse => ({ parts: [], hasOutput: false, end: 'failed', error }))
-    const { parts, usage, end } = response
-    const stop = (stopReason: Outcome['stopReason'], diagnostic?: string): AskResult => ({
-      parts,
-      stopped: { stopReason, diagnostic },
+  while (!turn.signal.aborted) {
+    const sent = await attempt(lineup, request, turn).catch((error: unknown) => {
+      if (!turn.signal.aborted) throw error
     })
-    if (usage) turn.record({ type: 'usage', usage })
-
-    if (end === 'complete' && isEmpty(parts) && ++emptyResponses < MAX_EMPTY_ATTEMPTS && attempt < MAX_ATTEMPTS)
-      continue
+    if (!sent) break
+    const { response, failure } = sent
+    const { parts, usage, cacheWriteTokens, end } = response
+    if (usage) turn.record({ type: 'usage', usage, cacheWriteTokens })
+    if (end !== 'failed' || failure?.rejection) lineup.answered()
+    if (end === 'complete' && isEmpty(parts) && ++emptyResponses < MAX_EMPTY_ATTEMPTS) continue
     if (end === 'complete') return { parts, usage }
-    if (turn.signal.aborted) return stop('aborted')
-    switch (end) {
-      case 'refusal':
-        return stop(end, `${model.name} or its content filter declined. Reword the task.`)
-      case 'max-tokens': {
-        const setting = model.endpoint.outputSetting
-        return stop(
-          end,
-          `${model.name} reached its output limit. Ask for less at a time, raise ${setting}, or ${HOW_TO_CONTINUE}.`,
-        )
-      }
-      case 'failed':
-        break
-    }
+    if (end !== 'failed' || textOf(parts) !== '') partial = parts
+    if (turn.signal.aborted) break
 
-    const {
-      cause,
-      fix,
-      transient,
-      rejection,
-      declined,
-      waitMs = backOff(attempt),
-    } = describeFailure(response.error, model)
-    if (declined) return stop('refusal', `${cause}. ${fix}.`)
-    if (rejection || !transient || response.hasOutput) return { ...stop('error', `${cause}. ${fix}.`), rejection }
-    if (attempt === MAX_ATTEMPTS) return stop('error', `${cause}. Gave up after ${MAX_ATTEMPTS} attempts. ${fix}.`)
-    if (waitMs > LONGEST_WAIT_MS) {
-      const wait = `It asked for a wait of ${Math.ceil(waitMs / 1000)} s, and the longest allowed is ${LONGEST_WAIT_MS / 1000} s`
-      return stop('error', `${cause}. ${wait}. ${fix}.`)
+    const explanation = response.explanation
+      ? `: ${ellipsize(oneLine(response.explanation), 1000).replace(/\.$/, '')}`
+      : ''
+    if (end === 'refusal')
+      return stop(end, `${model.name} or its content filter declined${explanation}. Reword the task.`)
+    if (!failure) {
+      const fix = `Ask for less at a time, raise ${model.endpoint.outputSetting}, or ${HOW_TO_CONTINUE}`
+      return { ...stop('max-tokens', `${model.name} reached its output limit. ${fix}.`), usage }
     }
-    turn.progress()
-    const waited = await sleep(waitMs, true, { signal: turn.signal }).catch(() => false)
-    if (!waited) return stop('aborted')
+    const { kind, fix, rejection } = failure
+    const cause = failure.cause + explanation
+    if (kind === 'declined') return stop('refusal', `${cause}. ${fix}.`)
+    if (rejection) return { ...stop('error', `${cause}. ${fix}.`), rejection, cause }
+    const diagnostic = await lineup.failed({ ...failure, cause })
+    if (diagnostic !== undefined) return stop('error', diagnostic)
   }
+  return stop('aborted')
 }
 
 function isEmpty(parts: readonly Part[]): boolean {
   return parts.every((part) => part.type === 'reasoning' || (part.type === 'text' && part.text.trim() === ''))
-}
-
-/** With jitter, so that siblings that failed together do not all retry together. */
-function backOff(attempt: number): number {
-  return FIRST_WAIT_MS * 2 ** (attempt - 1) * (1 - Math.random() / 4)
 }

@@ -1,0 +1,52 @@
+// What a runtime remembers of the endpoints that its children have used.
+
+import { createHash } from 'node:crypto'
+import { mkdirSync, statSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import type { ModelChoice } from './choice.ts'
+import { clock } from './clock.ts'
+import { Pace } from './pace.ts'
+
+const MARK_EVERY_MS = 60_000
+
+const memories = new Map<string, EndpointMemory>()
+
+export class EndpointMemory {
+  readonly pace = new Pace()
+  /** An empty file whose time is that of the address's last answer. It outlasts the runtime. */
+  readonly #mark: string
+  #markedAt = -Infinity
+
+  constructor(dataDir: string, baseUrl: string) {
+    this.#mark = join(dataDir, 'answered', hashOf(baseUrl))
+  }
+
+  /** How long ago its address last answered, or Infinity. This tells a server that is down from a wrong URL. */
+  get answeredAgoMs(): number {
+    const mark = statSync(this.#mark, { throwIfNoEntry: false })
+    return mark ? Date.now() - mark.mtimeMs : Infinity
+  }
+
+  answered(): void {
+    if (clock.now() - this.#markedAt < MARK_EVERY_MS) return
+    this.#markedAt = clock.now()
+    try {
+      mkdirSync(dirname(this.#mark), { recursive: true, mode: 0o700 })
+      writeFileSync(this.#mark, '', { mode: 0o600 })
+    } catch {
+      // A full disk must not cost a good response. The log's next write reports it.
+    }
+  }
+}
+
+/** Vendors count their limits by key and by model. */
+export function memoryOf(dataDir: string, { id, endpoint: { baseUrl, apiKey } }: ModelChoice): EndpointMemory {
+  const key = hashOf(JSON.stringify([dataDir, baseUrl, apiKey, id]))
+  const memory = memories.get(key) ?? new EndpointMemory(dataDir, baseUrl)
+  memories.set(key, memory)
+  return memory
+}
+
+function hashOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 32)
+}
