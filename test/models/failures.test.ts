@@ -355,7 +355,7 @@ describe('an overflow', () => {
     ['an error in mid-answer', [midAnswer('the input length exceeds the context length')]],
     ['an answer that ends where the context does', [cutAt(127_000, 1000)]],
   ])('is compacted away after %s', async ([, replies]) => {
-    const child = await reading(...replies, 'Summary.')
+    const child = await reading(...[replies].flat(), 'Summary.')
     expect(await child.run('go')).toEqual({ stopReason: 'completed' })
     expect(child.facts('compacted')).toHaveLength(1)
     expect(said(child).join('')).toBe('ok')

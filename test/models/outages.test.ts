@@ -156,7 +156,7 @@ describe('a silent request', () => {
   ])('to %s, with %j, may last %j', ([baseUrl, known, expected]) => {
     const { before, within } = silenceLimits(
       { baseUrl },
-      { maxSilentMs: 600, stalls: 0, longestSilenceMs: 0, ...known },
+      { maxSilentMs: 600, stalls: 0, longestSilenceMs: 0, ...(known as object) },
     )
     expect([before, within]).toEqual(expected)
   })
@@ -169,7 +169,9 @@ describe('children on one endpoint', () => {
     const child = async () => {
       for (;;) {
         const ticket = await pace.enter(() => Date.now() + 900_000, new AbortController().signal)
-        const isServed = pace.begin(ticket) && (takes() || void refused++)
+        const isSent = pace.begin(ticket)
+        const isServed = isSent && takes()
+        if (isSent && !isServed) refused++
         if (isServed) pace.served(ticket)
         else pace.limited(ticket)
         pace.leave(ticket)

@@ -21,8 +21,8 @@ export interface Offer {
   system: string
   /** How much of `system` its siblings have too. */
   sharedChars?: number
-  /** `entries` are what the model can still see. */
-  toolbox: (entries: readonly Entry[]) => Toolbox
+  /** The conversation's `entries` are what the model can still see, also after a compaction. */
+  toolbox: (conversation: Pick<Conversation, 'entries'>) => Toolbox
 }
 
 /** The history as one model is sent it. */
@@ -90,7 +90,7 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   let ranOutOfContext = false
   for (;;) {
     if (conversation.step && gaveOutput(conversation.step)) return { stopReason: 'completed' }
-    const toolbox = loop.toolbox(conversation.entries)
+    const toolbox = loop.toolbox(conversation)
     const { tools } = toolbox
     const rut = ruts.check(model.name, tools)
     if (rut && 'stopReason' in rut) return rut
