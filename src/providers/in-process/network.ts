@@ -1,14 +1,13 @@
 // HTTP through the proxy and with the certificate authorities that a connection's environment names. The runtime's own
 // environment does not count: it comes from whichever server happened to start it.
 
-import { readFileSync } from 'node:fs'
 import { BlockList, isIPv4, type LookupFunction } from 'node:net'
-import type { Dispatcher, Pool, RequestInit as UndiciInit } from 'undici'
-import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import type { Route } from './dispatchers.ts'
+import { setsTrust, TRUST_VARIABLES, trustOf } from './trust.ts'
 
 type Env = Context['env']
-type Undici = typeof import('undici')
+type Proxy = NonNullable<Route['proxy']>
 
 /** A request failed on the way to its server. The message names the cause and the fix, and holds no password. */
 export class RouteError extends Error {
@@ -21,57 +20,35 @@ export class RouteError extends Error {
   }
 }
 
-interface Proxy {
-  variable: string
-  url: URL
-}
-
-interface Route {
-  proxy?: Proxy
-  noProxy: string
-  /** Certificates to trust besides Node's own, as PEM. */
-  authorities?: string
-}
-
-const CA_VARIABLES = ['NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE']
 const LOOPBACK = /^((.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/
-/** Callers set their own limits: a model or a tool may well be silent for longer than the default of 300 s. */
-const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 }
+const DEFAULT_PORTS: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' }
+const UNKNOWN_AUTHORITY = /SELF_SIGNED|UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)/
 
 /** How long a socket is silent before TCP checks that its peer is still there. */
 export const KEEP_ALIVE_MS = 15_000
 
-const authoritiesByEnv = new WeakMap<Env, string>()
-const dispatchers = new Map<string, Dispatcher>()
-
 /**
- * Fails as `fetch` does. Where the proxy or a certificate file is at fault, the error's `cause` is a `RouteError`.
+ * Fails as `fetch` does. Where the proxy or an unknown certificate authority is at fault, the error's `cause` is a `RouteError`.
  * `lookup` resolves the server's name wherever no proxy is used. Such a request shares no socket with another.
  */
 export function fetchFor(env: Env, { lookup }: { lookup?: LookupFunction } = {}): typeof fetch {
   return async (address, init) => {
-    const undici = await import('undici')
+    const { fetchAlong } = await import('./dispatchers.ts')
     const url = new URL(address instanceof Request ? address.url : address)
     let route: Route | undefined
-    let own: Dispatcher | undefined
     try {
       route = routeTo(url, env)
-      own = lookup && newDispatcher(undici, route, lookup)
-      const dispatcher = own ?? sharedDispatcher(undici, route)
-      return (await undici.fetch(url, { ...(init as UndiciInit), dispatcher })) as Response
+      return await fetchAlong(route, url, init, lookup)
     } catch (error) {
-      const cause = error instanceof RouteError ? error : route?.proxy && refusalOf(route.proxy, url, error)
+      const cause = error instanceof RouteError ? error : route && faultOf(route, url, error)
       throw cause ? new TypeError('fetch failed', { cause }) : error
-    } finally {
-      // This waits until the body has been read or cancelled.
-      void own?.close()
     }
   }
 }
 
 /** The same for two environments only if requests take the same route in both. */
 export function routeKeyOf(env: Env): string {
-  return JSON.stringify(Object.entries(env).filter(([name]) => /_proxy$/i.test(name) || CA_VARIABLES.includes(name)))
+  return JSON.stringify(Object.entries(env).filter(([name]) => /_proxy$/i.test(name) || TRUST_VARIABLES.includes(name)))
 }
 
 /** Whether a client with Node's defaults would reach this address in the same way as `fetchFor(env)`. */
@@ -115,88 +92,40 @@ function proxyFor(target: URL, env: Env): Proxy | undefined {
 
 /** Node has added the runtime's own file to its defaults, so they will not do if there is one. */
 function hasOwnTrust({ protocol }: URL, env: Env): boolean {
-  return protocol === 'https:' && CA_VARIABLES.some((name) => env[name] || process.env[name])
-}
-
-/** Read once for each connection, so that a renewed file counts from the next one on. */
-function authoritiesOf(env: Env): string {
-  const pem = authoritiesByEnv.get(env) ?? CA_VARIABLES.map((name) => readAuthorities(name, env[name])).join('\n')
-  authoritiesByEnv.set(env, pem)
-  return pem
-}
-
-function readAuthorities(variable: string, path: string | undefined): string {
-  if (!path) return ''
-  const refuse = (problem: string): RouteError =>
-    new RouteError(`${variable} names a file that ${problem}. Set it to the absolute path of a PEM file, or unset it`)
-  let text: string
-  try {
-    text = readFileSync(path, 'utf8')
-  } catch (error) {
-    throw refuse(`cannot be read (${messageOf(error)})`)
-  }
-  const certificates = text.match(/-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----/g)
-  if (!certificates) throw refuse(`holds no PEM certificate (${path})`)
-  return certificates.join('\n')
+  return protocol === 'https:' && (setsTrust(env) || setsTrust(process.env))
 }
 
 function routeTo(url: URL, env: Env): Route {
   const proxy = proxyFor(url, env)
-  const needsAuthorities = [url, proxy?.url].some((each) => each && hasOwnTrust(each, env))
-  return { proxy, noProxy: noProxyOf(env), authorities: needsAuthorities ? authoritiesOf(env) : undefined }
+  const needsTrust = [url, proxy?.url].some((each) => each && hasOwnTrust(each, env))
+  return { proxy, noProxy: noProxyOf(env), trust: needsTrust ? trustOf(env) : undefined, keepAliveMs: KEEP_ALIVE_MS }
 }
 
-/** Connections with the same settings share their sockets. */
-function sharedDispatcher(undici: Undici, route: Route): Dispatcher {
-  const key = JSON.stringify(route)
-  const dispatcher = dispatchers.get(key) ?? newDispatcher(undici, route)
-  dispatchers.set(key, dispatcher)
-  return dispatcher
-}
-
-function newDispatcher(undici: Undici, { proxy, noProxy, authorities }: Route, lookup?: LookupFunction): Dispatcher {
-  const { createSecureContext, rootCertificates } = process.getBuiltinModule('tls')
-  const tls = {
-    keepAliveInitialDelay: KEEP_ALIVE_MS,
-    ...(authorities !== undefined && {
-      secureContext: createSecureContext({ ca: [...rootCertificates, authorities] }),
-    }),
+function faultOf(route: Route, target: URL, error: unknown): RouteError | undefined {
+  const { proxy, trust } = route
+  if (!(error instanceof Error)) return undefined
+  if ('code' in error && UNKNOWN_AUTHORITY.test(String(error.code))) {
+    const fix = trust?.problem ?? 'To trust a private certificate authority, name its PEM file in NODE_EXTRA_CA_CERTS'
+    return new RouteError(`its certificate is from an unknown authority (${error.message}). ${fix}`)
   }
-  const factory = (origin: string | URL, options: object): Pool =>
-    new undici.Pool(origin, { ...options, ...NO_TIMEOUTS })
-  // Left undefined, each of the three would be taken from `process.env`.
-  const variables = { httpProxy: proxy?.url.href ?? '', httpsProxy: proxy?.url.href ?? '', noProxy }
-  // Most proxies allow a tunnel only to port 443, so plain HTTP goes without one.
-  return new undici.EnvHttpProxyAgent({
-    ...variables,
-    proxyTunnel: false,
-    connect: { ...tls, ...(lookup && { lookup }) },
-    proxyTls: tls,
-    factory,
-  })
+  const inner: unknown = error instanceof AggregateError ? error.errors[0] : error.cause
+  return (proxy && proxyFault(proxy, target, error)) ?? faultOf(route, target, inner)
 }
 
-/** Says in words what the proxy did, if the failure is its doing. */
-function refusalOf({ variable, url }: Proxy, target: URL, error: unknown): RouteError | undefined {
+/** Says in words what the proxy did, if the error is its doing. */
+function proxyFault({ variable, url }: Proxy, target: URL, error: Error): RouteError | undefined {
   const proxy = `the proxy ${url.host} of ${variable}`
-  for (
-    let cause = error;
-    cause instanceof Error;
-    cause = cause instanceof AggregateError ? cause.errors[0] : cause.cause
-  ) {
-    const status = Number(/^Proxy .*\((\d{3})\)/.exec(cause.message)?.[1])
-    if (status === 407) {
-      const problem = url.username ? 'refused the login' : 'wants a login'
-      return new RouteError(`${proxy} ${problem} (HTTP 407). Set ${variable} to http://user:password@${url.host}`)
-    }
-    if (status) {
-      const fix = `Have it allow that host, or add ${target.hostname} to NO_PROXY`
-      return new RouteError(`${proxy} did not connect to ${target.host} (HTTP ${status}). ${fix}`, status >= 500)
-    }
-    const isUnknown = 'hostname' in cause && cause.hostname === url.hostname
-    if (isUnknown || ('port' in cause && String(cause.port) === url.port)) {
-      return new RouteError(`${proxy} cannot be reached (${cause.message}). Start it, or correct ${variable}`, true)
-    }
+  const status = Number(/^Proxy .*\((\d{3})\)/.exec(error.message)?.[1])
+  if (status === 407) {
+    const problem = url.username ? 'refused the login' : 'wants a login'
+    return new RouteError(`${proxy} ${problem} (HTTP 407). Set ${variable} to http://user:password@${url.host}`)
   }
-  return undefined
+  if (status) {
+    const fix = `Have it allow that host, or add ${target.hostname} to NO_PROXY`
+    return new RouteError(`${proxy} did not connect to ${target.host} (HTTP ${status}). ${fix}`, status >= 500)
+  }
+  const isUnknown = 'hostname' in error && error.hostname === url.hostname
+  if (!isUnknown && !('port' in error && String(error.port) === (url.port || DEFAULT_PORTS[url.protocol])))
+    return undefined
+  return new RouteError(`${proxy} cannot be reached (${error.message}). Start it, or correct ${variable}`, true)
 }
