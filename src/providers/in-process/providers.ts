@@ -8,7 +8,7 @@ import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { loadModel, type Model } from './models/apis.ts'
 import { whyNoFile } from './models/attachments.ts'
-import { checkFallbacks, chooseModel, knowsModel } from './models/choice.ts'
+import { chooseFallback, chooseModel, knowsModel } from './models/choice.ts'
 import { priceSource } from './models/price-source.ts'
 import { SHELL } from './shell/shell.ts'
 import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
@@ -41,7 +41,8 @@ function modelLoop(pool: ServerPool): Driver {
 function prepare({ context, model, inheritedModel }: Delegation): Prepared {
   serversOf(context)
   const { name } = chooseModel(context, { asked: model, stored: inheritedModel })
-  checkFallbacks(context)
+  // A bad one would otherwise show only during an outage.
+  for (const fallback of context.settings.fallbackModels) chooseFallback(fallback, context)
   return { model: name }
 }
 

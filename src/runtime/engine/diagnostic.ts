@@ -1,4 +1,10 @@
-import { endpointKeyNames, secretsInHeaders, secretsInVariables, URL_LOGIN } from '../contract/secrets.ts'
+import {
+  endpointKeyNames,
+  secretsInEndpointHeaders,
+  secretsInHeaders,
+  secretsInVariables,
+  URL_LOGIN,
+} from '../contract/secrets.ts'
 import type { Context } from '../contract/settings.ts'
 
 const MAX_BYTES = 4096
@@ -12,6 +18,7 @@ function secretsOf({ env, settings }: Context): string[] {
   return [
     ...[env, ...configured].flatMap((variables) => secretsInVariables(variables, keyNames)),
     ...servers.flatMap(({ headers = {} }) => secretsInHeaders(headers)),
+    ...Object.values(settings.endpoints).flatMap(({ headers = {} }) => secretsInEndpointHeaders(headers)),
   ].sort((a, b) => b.length - a.length)
 }
 

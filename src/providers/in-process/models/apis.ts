@@ -16,6 +16,7 @@ import type { Api } from './endpoints.ts'
 import { type Dialect, negotiator } from './negotiate.ts'
 import { viaOllama } from './ollama.ts'
 import { postTo } from './post.ts'
+import { withStandIn } from './stand-ins.ts'
 import { toFunctionTool } from './tool-schema.ts'
 
 export interface ModelRequest {
@@ -153,14 +154,16 @@ export async function loadModel(choice: ModelChoice): Promise<Model> {
   return {
     ...choice,
     stream({ system, sharedChars, messages, tools, internal, turn, onHeaders }, abortSignal) {
-      const call: LanguageModelV3CallOptions = {
-        prompt: [{ role: 'system', content: system }, ...messages],
-        tools: tools.map(toFunctionTool),
-        includeRawChunks: true,
-        maxOutputTokens,
-        abortSignal,
-      }
       return negotiate(turn, async (dialect) => {
+        const { standIn } = dialect
+        const history = standIn ? messages.map((message) => withStandIn(message, standIn)) : messages
+        const call: LanguageModelV3CallOptions = {
+          prompt: [{ role: 'system', content: system }, ...history],
+          tools: tools.map(toFunctionTool),
+          includeRawChunks: true,
+          maxOutputTokens,
+          abortSignal,
+        }
         const adjusted = adapter.adjust(call, { ...choice, ...dialect, internal, sharedChars })
         const { stream, response } = await sdk.doStream({ ...call, ...adjusted })
         onHeaders?.(response?.headers ?? {})

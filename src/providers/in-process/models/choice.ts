@@ -74,25 +74,22 @@ export function chooseModel(context: Context, { asked, stored, effort }: ModelPr
   )
 }
 
-/** Throws a `Refusal` if a fallback could not take over, which would otherwise show only during an outage. */
-export function checkFallbacks(context: Context): void {
-  const setting = `"fallbackModels" in ${context.settingsFile}`
-  for (const name of context.settings.fallbackModels) {
-    const problem = `${setting} names ${JSON.stringify(ellipsize(name, 200))}, which`
-    if (!knowsModel(name, context)) {
-      throw new Refusal(
-        'BAD_CONFIG',
-        `${problem} is on no known endpoint. Write endpoint/model id, with one of ${[...BUILT_IN.keys()].join(', ')} or one that you define under "endpoints".`,
-      )
-    }
-    try {
-      chooseModel(context, { stored: name })
-    } catch (error) {
-      throw new Refusal(
-        'BAD_CONFIG',
-        `${problem} cannot be used. ${asRefusal(error).detail} Or remove it from that list.`,
-      )
-    }
+/** Throws a `Refusal` if this entry of `fallbackModels` could not take over. */
+export function chooseFallback(name: string, context: Context): ModelChoice {
+  const problem = `"fallbackModels" in ${context.settingsFile} names ${JSON.stringify(ellipsize(name, 200))}, which`
+  if (!knowsModel(name, context)) {
+    throw new Refusal(
+      'BAD_CONFIG',
+      `${problem} is on no known endpoint. Write endpoint/model id, with one of ${[...BUILT_IN.keys()].join(', ')} or one that you define under "endpoints".`,
+    )
+  }
+  try {
+    return chooseModel(context, { stored: name })
+  } catch (error) {
+    throw new Refusal(
+      'BAD_CONFIG',
+      `${problem} cannot be used. ${asRefusal(error).detail} Or remove it from that list.`,
+    )
   }
 }
 

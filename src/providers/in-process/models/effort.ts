@@ -28,6 +28,12 @@ export function mayReason(id: string): boolean {
   return !OPENAI_WITHOUT_REASONING.test(id)
 }
 
+/** Servers that only imitate a vendor's API often ignore an effort without a word. */
+export function mayIgnoreEffort({ id, endpoint: { api } }: ModelChoice): boolean {
+  if (api === 'anthropic') return !id.includes('claude')
+  return api === 'openai-chat' || (api === 'openai-responses' && !isOpenAiReasoner(id))
+}
+
 /** The nearest to the effort comes first. Empty if none is asked for, or the model is known to have none. */
 export function waysToReason({ id, endpoint, effort }: ModelChoice): Reasoning[] {
   if (effort === undefined) return []

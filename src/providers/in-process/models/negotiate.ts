@@ -4,8 +4,9 @@
 import { APICallError, type LanguageModelV3StreamPart } from '@ai-sdk/provider'
 import type { Turn } from '../../../runtime/contract/provider.ts'
 import type { ModelChoice } from './choice.ts'
-import { isOpenAiReasoner, mayReason, type Reasoning, waysToReason } from './effort.ts'
+import { isOpenAiReasoner, mayIgnoreEffort, mayReason, type Reasoning, waysToReason } from './effort.ts'
 import { quoteFrom } from './quote.ts'
+import type { StandIn } from './stand-ins.ts'
 
 type Stream = ReadableStream<LanguageModelV3StreamPart>
 type Recorder = Pick<Turn, 'record'>
@@ -16,6 +17,8 @@ export interface Dialect {
   encryptsReasoning: boolean
   /** The chat format's name for the limit on output. */
   outputField: 'max_tokens' | 'max_completion_tokens'
+  /** What is added to the responses of other models. */
+  standIn?: StandIn
 }
 
 const REFUSES_EFFORT = /effort|think|reasoning|output_config/i
@@ -24,6 +27,10 @@ const BLAMES_CONVERSATION = /signature|encrypted.content|reasoning_content|messa
 const REFUSES_ENCRYPTION = /encrypted content is not supported|reasoning\.encrypted_content|["'`]include\\?["'`]/i
 /** OpenAI's newer models take either tools or reasoning in the chat format. */
 const WANTS_NO_REASONING = /set reasoning_effort to .none/i
+/** Gemini, Kimi or DeepSeek, and Claude on a budget, about a call that another model made. */
+const WANTS_SIGNATURE = /missing a .?thought_signature/i
+const WANTS_REASONING = /reasoning_content.{0,40}(is missing|must be passed back)|missing .?reasoning_content/i
+const WANTS_THINKING = /expected .thinking. or .redacted_thinking./i
 
 /** Returns what sends one request, as many times as it takes to find a dialect that is accepted. */
 export function negotiator(
@@ -38,6 +45,7 @@ export function negotiator(
   }
   // Many children share a model, and each of their turns is owed the note.
   const agreed = new WeakMap<Recorder, Dialect>()
+  const observed = new WeakSet<Recorder>()
 
   return async (turn, send) => {
     const before = turn && agreed.get(turn)
@@ -46,16 +54,18 @@ export function negotiator(
     for (;;) {
       try {
         const stream = await send(dialect)
-        const note = (text: string): void => turn?.record({ type: 'note', text })
-        if (turn) agreed.set(turn, dialect)
-        if (why !== undefined) note(noteOn(choice, dialect.reasoning, why))
-        const mayIgnore = !before && why === undefined && effort !== undefined && endpoint.api === 'openai-chat'
-        if (!mayIgnore) return stream
-        return ifUnreasoned(stream, () =>
-          note(
-            `${choice.name} was sent the effort "${effort}" but showed no reasoning, so it may have no such setting.`,
-          ),
-        )
+        if (!turn) return stream
+        agreed.set(turn, dialect)
+        if (why !== undefined) {
+          turn.record({ type: 'note', text: noteOn(choice, dialect.reasoning, why) })
+          observed.add(turn)
+        }
+        if (effort === undefined || observed.has(turn) || !mayIgnoreEffort(choice)) return stream
+        return whenWhole(stream, (hasReasoned) => {
+          observed.add(turn)
+          const text = `${choice.name} was sent the effort "${effort}" but showed no reasoning, so it may have no such setting.`
+          if (!hasReasoned) turn.record({ type: 'note', text })
+        })
       } catch (error) {
         if (!APICallError.isInstance(error)) throw error
         const next = giveWay(dialect, ways, error, choice)
@@ -79,11 +89,15 @@ function giveWay(
   const text = responseBody.replaceAll(new RegExp(`\\b${id.replace(/\W/g, '\\$&')}\\b`, 'g'), '')
   // llama.cpp answers 500 when a chat template refuses the level.
   if (statusCode !== 400 && statusCode !== 422 && !(statusCode === 500 && /effort/i.test(text))) return undefined
-  const { reasoning, encryptsReasoning, outputField } = dialect
+  const { reasoning, encryptsReasoning, outputField, standIn } = dialect
   const isChat = endpoint.api === 'openai-chat'
 
   if (isChat && outputField === 'max_tokens' && /use .{0,2}max_completion_tokens/i.test(text))
     return { ...dialect, outputField: 'max_completion_tokens' }
+  if (!standIn && WANTS_SIGNATURE.test(text)) return { ...dialect, standIn: 'signature' }
+  if (!standIn && WANTS_REASONING.test(text)) return { ...dialect, standIn: 'reasoning' }
+  // Nothing can stand in for a block that Anthropic has signed.
+  if (reasoning && WANTS_THINKING.test(text)) return { ...dialect, reasoning: undefined }
   // The SDK sends no effort to a model that it takes for one that does not reason.
   if (encryptsReasoning && REFUSES_ENCRYPTION.test(text))
     return { ...dialect, encryptsReasoning: false, reasoning: undefined }
@@ -107,15 +121,14 @@ function noteOn({ name, effort }: ModelChoice, used: Reasoning | undefined, why:
   return `${name} ran with ${instead} in place of "${effort}", as ${reason}.`
 }
 
-/** Many servers of the chat format ignore an effort without a word. */
-function ifUnreasoned(stream: Stream, tell: () => void): Stream {
+function whenWhole(stream: Stream, tell: (hasReasoned: boolean) => void): Stream {
   let hasReasoned = false
   return stream.pipeThrough(
     new TransformStream<LanguageModelV3StreamPart, LanguageModelV3StreamPart>({
       transform(part, controller) {
         hasReasoned ||= part.type === 'reasoning-start'
         const isWhole = part.type === 'finish' && part.finishReason.unified !== 'error'
-        if (isWhole && !hasReasoned && !part.usage.outputTokens.reasoning) tell()
+        if (isWhole) tell(hasReasoned || Boolean(part.usage.outputTokens.reasoning))
         controller.enqueue(part)
       },
     }),
