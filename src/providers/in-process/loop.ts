@@ -1,44 +1,74 @@
-import type { Fact } from '../../runtime/contract/events.ts'
+import type { Entry, Fact } from '../../runtime/contract/events.ts'
 import type { Launch, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
+import { loadGuidance } from './instructions/load.ts'
+import { NearbyInstructions } from './instructions/nearby.ts'
+import { SKILL, skillTool } from './instructions/skill-tool.ts'
 import type { ServerPool } from './mcp/pool.ts'
 import { ChildServers } from './mcp/tools.ts'
 import type { Model } from './models/apis.ts'
 import { contextTokensOf } from './models/context-size.ts'
-import { projectInstructions } from './project-instructions.ts'
 import { openShell, SHELL } from './shell/shell.ts'
+import { loggedSituation, type Situation, situationFor, withDates } from './situation.ts'
 import { openSteps } from './steps.ts'
 import { structuredOutput } from './structured-output.ts'
 import { systemPrompt } from './system-prompt.ts'
 import { workspaceTools } from './workspace/tools.ts'
 
+/** Under this, the full prompt and all the tools would leave too little room to work in. */
+const SMALL_CONTEXT_TOKENS = 8000
+
 export async function openLoop(launch: Launch, model: Model, pool: ServerPool, signal: AbortSignal): Promise<Worker> {
   const { descriptor, sandbox, context } = launch
   const filter = descriptor.toolFilter
-  const project = await projectInstructions(descriptor.cwd, context, await contextTokensOf(model, signal))
-  const runSteps = openSteps(launch, model)
+  const contextTokens = await contextTokensOf(model, signal)
+  const onlyMarkdown = !allowsTool(filter, 'read_file')
+  const guidance = await loadGuidance({ cwd: descriptor.cwd, context, onlyMarkdown }, contextTokens)
+  const isBrief = contextTokens < SMALL_CONTEXT_TOKENS
+  // A caller that listed its tools has chosen them.
+  const delegation = !isBrief || filter?.allow !== undefined
+  // A user's agent keeps its name.
+  const isNameTaken = Object.values(context.settings.agents).some(({ toolName }) => toolName === SKILL)
+  const offersSkills = guidance.skills.length > 0 && allowsTool(filter, SKILL) && !isNameTaken
+
   let current: Turn | undefined
-  /** What background commands report between two turns. */
+  /** What the next turn records first: notes on its start, and what background commands report between two turns. */
   const waiting: Fact[] = []
   const record: Turn['record'] = (fact) => (current ? current.record(fact) : void waiting.push(fact))
-  const toolContext = { cwd: descriptor.cwd, sandbox, context, record }
-  const workspace = workspaceTools(toolContext).filter(({ name }) => allowsTool(filter, name))
+  for (const text of [...guidance.notes, ...(offersSkills ? guidance.skillNotes : [])]) record({ type: 'note', text })
+  if (launch.tools({ delegation }).length < launch.tools().length) {
+    const text = `It had no tools to delegate with: they would crowd a context of ${contextTokens} tokens. They come with ${SMALL_CONTEXT_TOKENS}, or if "tools" names them.`
+    record({ type: 'note', text })
+  }
+
+  const nearby = new NearbyInstructions(guidance, record)
+  const toolContext = { cwd: descriptor.cwd, sandbox, context, record, touched: (path: string) => nearby.touch(path) }
+  const workspace = workspaceTools(toolContext, filter)
+  const skill = offersSkills ? [skillTool(guidance, toolContext)] : []
   const shell = openShell({ ...toolContext, depth: launch.depth, hasWorktree: descriptor.worktree !== undefined })
   const servers = new ChildServers(pool, launch)
+  let known: Situation | undefined = loggedSituation(launch)
+  let runSteps = openSteps(launch, model)
 
   return {
     async run(turn) {
       current = turn
       for (const fact of waiting.splice(0)) turn.record(fact)
-      for (const text of project.notes.splice(0)) turn.record({ type: 'note', text })
+      const situation = (known = await situationFor(turn, launch, guidance.project, known))
+      // The log has this input without its date, so the conversation is built anew.
+      if (situation.days.length > 0)
+        runSteps = openSteps({ ...launch, history: () => withDates(launch.history(), situation) }, model)
       const output = turn.output ? [structuredOutput(turn.output)] : []
       const { tools: served, withheld } = await servers.list(turn)
-      const ordered = [...workspace, ...(allowsTool(filter, SHELL) ? shell.tools() : []), ...served]
-      const toolbox = (): Toolbox => ({ tools: [...launch.tools(), ...ordered, ...output], ordered, withheld, filter })
-      const system = systemPrompt(launch, project.text, turn)
+      const onFiles = [...workspace, ...(allowsTool(filter, SHELL) ? shell.tools() : [])]
+      const toolbox = (seen: { entries: readonly Entry[] }): Toolbox => {
+        const ordered = [...nearby.addTo(onFiles, seen), ...served]
+        return { tools: [...launch.tools({ delegation }), ...ordered, ...skill, ...output], ordered, withheld, filter }
+      }
+      const prompt = systemPrompt({ launch, guidance, situation, offersSkills, isBrief }, turn)
       try {
-        return await runSteps(turn, { system, toolbox })
+        return await runSteps(turn, { ...prompt, toolbox })
       } finally {
         await shell.review()
         current = undefined
