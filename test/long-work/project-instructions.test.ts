@@ -135,7 +135,7 @@ describe('what does not fit is named to child and parent:', () => {
   })
 
   test('rules are left out whole before any file is cut to a stub', async () => {
-    const rules = [...'abcdefgh'].map((name) => [`.claude/rules/${name}.md`, `Rule ${name} ${'.'.repeat(500)}`])
+    const rules = 'abcdefgh'.split('').map((name) => [`.claude/rules/${name}.md`, `Rule ${name} ${'.'.repeat(500)}`])
     const found = await load({ ...Object.fromEntries(rules), 'CLAUDE.local.md': 'Rule L' }, { tokens: 4096 })
     expect(found.rules).toBe('a b c d L')
     expect(found.text).toMatch(/Left out.*rules\/e\.md/)

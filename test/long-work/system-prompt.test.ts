@@ -92,8 +92,12 @@ test('a resumed child and its fork send the same bytes after a commit and on a l
   const { messages } = await settled((await runtime.startContinuable({ prompt: 'six', forkFrom: id })).id)
 
   expect(messages.filter(({ role }) => role === 'user').map(({ text }) => text)).toEqual([
-    ...['go', 'two', 'three'],
-    ...['[Today is 2031-05-07.]\n\nfour', '[Today is 2031-05-07.]\n\nfive', '[Today is 2031-05-08.]\n\nsix'],
+    'go',
+    'two',
+    'three',
+    '[Today is 2031-05-07.]\n\nfour',
+    '[Today is 2031-05-07.]\n\nfive',
+    '[Today is 2031-05-08.]\n\nsix',
   ])
   expectOnlyAppended(world, 6)
   expect((await settled((await runtime.startContinuable({ prompt: 'new' })).id)).system).toMatch(/05-08.* Later/s)
