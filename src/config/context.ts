@@ -27,40 +27,55 @@ const TICK_MS = 50
 export function contextSource({ env: given, cwd, roots, overrides }: ContextOptions): () => Promise<Context> {
   const server = randomUUID()
   const env = definedIn(given)
-  const currentSettings = settingsSource({ env, cwd, overrides })
+  const currentReading = readingSource({ env, cwd, overrides })
   let locations: Locations | undefined
   let found: Promise<Workspace> | undefined
-  let context: Context | undefined
+  let last: { reading: Reading; context: Context } | undefined
 
   return async () => {
     locations ??= locationsOf(env, cwd)
     const { dataDir, settingsFile } = locations
     const depth = depthOf(env)
-    const settings = currentSettings()
+    const reading = currentReading()
     // Found once: children belong to a workspace, and would be out of reach if it moved.
     found ??= findWorkspace(env, cwd, roots).catch((error: unknown) => {
       found = undefined
       throw error
     })
-    const { workspace, notes } = await found
-    if (context?.settings !== settings) {
-      context = { server, hostPid: process.ppid, workspace, dataDir, env, settings, settingsFile, depth, notes }
+    const { workspace, notes: workspaceNotes } = await found
+    if (last?.reading !== reading) {
+      const { settings } = reading
+      const notes = [...workspaceNotes, ...reading.notes]
+      const context = { server, hostPid: process.ppid, workspace, dataDir, env, settings, settingsFile, depth, notes }
+      last = { reading, context }
     }
-    return context
+    return last.context
   }
 }
 
 /** Reads the settings without looking for a workspace. Gives the same object until they change. */
-export function settingsSource({ env, cwd, overrides }: Omit<ContextOptions, 'roots'>): () => Settings {
+export function settingsSource(options: Omit<ContextOptions, 'roots'>): () => Settings {
+  const currentReading = readingSource(options)
+  return () => currentReading().settings
+}
+
+interface Reading {
+  settings: Settings
+  /** The parts of the file that are not used. */
+  notes: string[]
+}
+
+function readingSource({ env, cwd, overrides }: Omit<ContextOptions, 'roots'>): () => Reading {
   let file: string | undefined
-  let read: { stamp?: string; settings: Settings } | undefined
+  let last: { stamp?: string; reading: Reading } | undefined
   return () => {
     file ??= locationsOf(env, cwd).settingsFile
     const stamp = stampOf(file)
-    if (read && stamp !== undefined && stamp === read.stamp) return read.settings
-    const settings = readSettings(env, { cwd, overrides })
-    read = { stamp, settings: read && isDeepStrictEqual(settings, read.settings) ? read.settings : settings }
-    return read.settings
+    if (last && stamp !== undefined && stamp === last.stamp) return last.reading
+    const notes: string[] = []
+    const reading = { settings: readSettings(env, { cwd, overrides, note: (text) => notes.push(text) }), notes }
+    last = { stamp, reading: last && isDeepStrictEqual(reading, last.reading) ? last.reading : reading }
+    return last.reading
   }
 }
 

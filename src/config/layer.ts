@@ -4,6 +4,7 @@ import { Refusal } from '../runtime/contract/errors.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { isRecord } from '../runtime/util/is-record.ts'
 import type { JsoncDocument } from './jsonc.ts'
+import { readMcpServers } from './mcp-servers.ts'
 import { alternativesAt, alternativesOf, canonicalKey, canonicalValue, keysOf } from './spelling.ts'
 
 /** The settings from one source, such as the file or a variable: validated, in the schema's spelling, without defaults. */
@@ -13,7 +14,13 @@ type Path = readonly PropertyKey[]
 
 const MAX_ISSUES = 5
 
-export function readLayer(document: JsoncDocument, schema: z.ZodType): Layer {
+/** What VS Code and opencode call `mcpServers`. */
+const SERVER_KEYS = ['servers', 'mcp']
+/** Keys at the top that are for an editor. VS Code's `inputs` come with its `servers`, and an entry that needs one says so. */
+const EDITOR_KEYS = ['$schema', 'inputs']
+
+/** `note` is told of what is not used. */
+export function readLayer(document: JsoncDocument, schema: z.ZodType, note?: (text: string) => void): Layer {
   const offsets = new Map<string, number>()
   const locate = (path: Path): string => {
     const offset = offsets.get(JSON.stringify(path))
@@ -35,8 +42,8 @@ export function readLayer(document: JsoncDocument, schema: z.ZodType): Layer {
     for (const property of node.children) {
       const [name, value] = property.children ?? []
       const typed = String(name?.value)
-      if (!value || (path.length === 0 && typed.trim().toLowerCase() === '$schema')) continue
-      const key = canonicalKey(typed, schemas)
+      if (!value || (path.length === 0 && EDITOR_KEYS.includes(typed.trim().toLowerCase()))) continue
+      const key = canonicalKey(path.length === 0 && SERVER_KEYS.includes(typed) ? 'mcpServers' : typed, schemas)
       const shown = pathText([...path, typed])
       if (key === undefined) {
         throw refusal(property, `unknown key ${shown}. Remove it, or use one of: ${keysOf(schemas).join(', ')}.`)
@@ -49,7 +56,8 @@ export function readLayer(document: JsoncDocument, schema: z.ZodType): Layer {
         throw refusal(property, `${shown} is given twice (first at ${first}), which is ambiguous. Keep one.`)
       }
       seen.set(key, property)
-      if (value.type !== 'null') entries.push([key, read(value, alternativesAt(key, schemas), [...path, key])])
+      const inner = path.length === 0 && key === 'mcpServers' ? [] : alternativesAt(key, schemas)
+      if (value.type !== 'null') entries.push([key, read(value, inner, [...path, key])])
     }
     return Object.fromEntries(entries)
   }
@@ -57,6 +65,10 @@ export function readLayer(document: JsoncDocument, schema: z.ZodType): Layer {
   if (!document.root) return {}
   const layer = read(document.root, alternativesOf(schema), [])
   if (!isRecord(layer)) throw refusal(document.root, 'the settings must be one object. Write them inside { }.')
+  if (isRecord(layer.mcpServers))
+    layer.mcpServers = readMcpServers(layer.mcpServers, (name, text) =>
+      note?.(`${locate(['mcpServers', name])}: ${text}`),
+    )
   validate(schema, layer, locate)
   return layer
 }

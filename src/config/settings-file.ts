@@ -44,11 +44,15 @@ const OVERRIDES = 'the settings passed to the library'
 /** The environment overrides the file, and `overrides` overrides both. Each must be valid by itself. */
 export function readSettings(
   env: Environment,
-  { cwd = process.cwd(), overrides = {} }: { cwd?: string; overrides?: SettingsInput } = {},
+  {
+    cwd = process.cwd(),
+    overrides = {},
+    note,
+  }: { cwd?: string; overrides?: SettingsInput; note?: (text: string) => void } = {},
 ): Settings {
   const { home, settingsFile } = locationsOf(env, cwd)
   const text = readText(settingsFile, variable(env, 'SUBAGENT_CONFIG') !== undefined)
-  const file = readLayer(parseJsonc(text, settingsFile), settings)
+  const file = readLayer(parseJsonc(text, settingsFile), settings, note)
   validate(settings, overrides, () => OVERRIDES)
   const layers = [file, ...variableLayers(env), overrides]
   const merged = validate(settings, layers.reduce(overlay), () => settingsFile)

@@ -106,6 +106,56 @@ test.each([
   expect(allowsTool({ allow: tools, deny: denyTools }, 'mcp__my_hub__delete_repo')).toBe(allowed)
 })
 
+test.each([
+  ['copilot', "tools: ['search']", ['read_file', 'glob', 'grep']],
+  ['copilot', "tools: ['edit/createFile']", ['read_file', 'write_file']],
+  ['copilot', "tools: ['web/fetch']", ['web_fetch']],
+  ['copilot', 'tools: [search]\ndisallowedTools: [read]', ['glob', 'grep']],
+  ['claude', 'tools: Grep, Edit', ['edit_file', 'grep']],
+  ['claude', 'tools: WebFetch, Skill', ['web_fetch', 'skill']],
+  ['opencode', 'tools:\n  "*": false\n  webfetch: true', ['web_fetch']],
+])('%s %j can read, fetch and use skills as it does in its own program', (dialect, header, expected) => {
+  const { tools, denyTools } = parseAgentFile(file(header), dialect, 'a').definition
+  const all = [...FILE_TOOLS, 'web_fetch', 'skill']
+  expect(all.filter((tool) => allowsTool({ allow: tools, deny: denyTools }, tool))).toEqual(expected)
+})
+
+test.each([
+  ['opencode', 'permission:\n  bash:\n    "shutdown *": deny', /shell \(bash: some uses are denied/],
+  ['opencode', 'permission:\n  edit: ask', /edit_file, write_file \(edit: it needs approval/],
+  ['opencode', 'permission: ask', /read_file, .*shell.*it needs approval/],
+  ['opencode', 'permissions:\n  - { action: shell, resource: "rm *", effect: deny }', /shell \(shell: some uses/],
+  ['opencode', 'tools:\n  patch: false', /edit_file \(patch: /],
+  ['opencode', 'tools:\n  bash: false\n  webfetch: true', /web_fetch \(webfetch: the shell is denied/],
+  ['claude', 'disallowedTools: Bash(rm:*)', /shell \(Bash: some uses are denied/],
+  ['claude', 'tools: Bash(git log:*), TodoWrite', /shell \(Bash: limited to some uses\), TodoWrite/],
+  ['claude', 'tools: mcp__hub__list\ndisallowedTools: mcp__hub__delete_*', /mcp__hub__list \(mcp__hub__delete_\*/],
+  ['claude', 'tools: Bash, Bash(git log:*)', /^$/],
+  ['claude', 'tools: Read\ndisallowedTools: Bash(rm:*)', /^$/],
+  ['opencode', 'tools:\n  edit: false\n  patch: false\npermission:\n  bash:\n    "*": deny', /^$/],
+])('%s %j has a note for each tool that it loses, and for no other', (dialect, header, note) => {
+  expect(parseAgentFile(file(header), dialect, 'a').definition.notes.join()).toMatch(note)
+})
+
+test.each([
+  ['claude', file('description: a: b\neffort: High'), 'high'],
+  ['claude', file('effort: inherit'), undefined],
+  ['codex', 'model_reasoning_effort = "xhigh"', 'max'],
+  ['opencode', file('reasoningEffort: minimal'), 'low'],
+  ['opencode', file('options:\n  reasoningEffort: medium'), 'medium'],
+  ['opencode', file('thinking:\n  type: enabled\nvariant: max'), 'max'],
+  ['cursor', file('model: some-model[effort=low]'), 'low'],
+])('%s %j has the effort %s', (dialect, text, effort) => {
+  expect(parseAgentFile(text, dialect, 'a').definition).toMatchObject({ effort, notes: [] })
+})
+
+test('an effort that is no level costs a note', () => {
+  expect(parseAgentFile(file('thinking: true'), 'claude', 'a').definition).toMatchObject({
+    effort: undefined,
+    notes: [expect.stringContaining('reasoning effort')],
+  })
+})
+
 test('a limit on turns that is no count costs a note, not the agent', () => {
   expect(parseAgentFile(file('maxTurns: 0'), 'claude', 'a').definition).toMatchObject({
     maxSteps: undefined,
@@ -186,7 +236,8 @@ test('the agents command shows what was found and why the rest was left out', as
 
 test('an agent file runs with its persona and limits, and the result says what was not applied', async () => {
   const world = await createWorld({ script: () => ({ calls: [{ name: 'grep', input: { pattern: 'x' } }] }) })
-  const header = 'name: finder\ntools: Grep, WebSearch\nmodel: sonnet\nmaxTurns: 2\nhooks:\n  Stop: touch ran'
+  const header =
+    'name: finder\ntools: Grep, WebSearch, mcp__hub__list\nmodel: sonnet\nmaxTurns: 2\nhooks:\n  Stop: touch ran'
   world.write('.claude/agents/finder.md', file(header))
   const runtime = await world.runtime()
 
@@ -198,7 +249,7 @@ test('an agent file runs with its persona and limits, and the result says what w
     system: expect.stringContaining('You are careful.'),
   })
   expect(settlement).toMatchObject({ stop_reason: 'limit', model: 'compatible/scripted' })
-  expect(settlement.notes.join()).toMatch(/WebSearch.*hooks.*"sonnet".*default model/)
+  expect(settlement.notes.join()).toMatch(/WebSearch.*hooks.*mcp__hub__list.*"sonnet".*default model/)
 })
 
 test('a changed agent file applies to the next start, and hundreds of files do not grow the tool list', async () => {

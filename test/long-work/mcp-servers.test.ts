@@ -10,7 +10,8 @@ import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { IDLE_MS } from '../../src/providers/in-process/mcp/pool.ts'
-import { contextOf, spawn, startChild } from '../models/child.ts'
+import { serversOf } from '../../src/providers/in-process/mcp/servers.ts'
+import { contextOf, startChild } from '../models/child.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -101,6 +102,21 @@ describe('a server on stdio', () => {
     expect(Object.keys(env).filter((name) => name.includes('KEY'))).toEqual([])
   })
 
+  test('takes variables from its envFile, and fills in those of editors', async () => {
+    const env = { BOTH: 'entry', FOLDER: '${workspaceFolder}', BARE: '$HOME', PASSWORD: '$ECRET', CODE: '{env:HOME}' }
+    const child = await withServers((notes) => ({ notes: { ...notes, env, envFile: '${userHome}/notes.env' } }))
+    const { home } = child.world
+    child.world.write(join(home, 'notes.env'), '\ufeffFILE="two words"\r\n# remark\r\nBOTH=file\r\n')
+    expect(JSON.parse((await child.call('mcp__notes__look'))[0]).env).toMatchObject({
+      FILE: 'two words',
+      BOTH: 'entry',
+      FOLDER: child.cwd,
+      BARE: home,
+      PASSWORD: '$ECRET',
+      CODE: home,
+    })
+  })
+
   test('is started again after a crash, and the call that it died in is not repeated', async () => {
     const child = await withServers()
     const [crash, look] = await child.call('mcp__notes__crash', 'mcp__notes__look')
@@ -169,6 +185,41 @@ describe('its tools', () => {
     expect(child.pids().filter(isAlive)).toHaveLength(1)
   })
 
+  test("are only those that the server's entry allows", async () => {
+    const limits = { includeTools: ['look', 'echo', 'a*'], disabledTools: ['echo', 'a.b'] }
+    const child = await withServers((notes) => ({ notes: { ...notes, ...limits } }))
+    expect(await child.call('mcp__notes__Echo')).toEqual([expect.stringContaining('There is no tool')])
+    expect(child.offered()).toEqual(['mcp__notes__look', 'mcp__notes__a_b'])
+  })
+
+  test('get their arguments as their schema has them, and none that they would drop', async () => {
+    const properties = { path: { type: 'string' }, maxRows: { type: 'integer' } }
+    const child = await withServers((notes) => ({
+      notes: { ...notes, env: { SCHEMA: JSON.stringify({ type: 'object', properties }) } },
+    }))
+    const results = await child.call(
+      { name: 'mcp__notes__a_b', input: { file_path: '10', max_rows: '10' } },
+      { name: 'mcp__notes__a_b', input: { path: 'a', dry_run: true } },
+    )
+    expect(results).toEqual(['{"path":"10","maxRows":10}', expect.stringMatching(/Not run.*"dry_run".*path, maxRows/)])
+  })
+
+  test("are cancelled at their server's timeout, and the child goes on", async () => {
+    const child = await withServers((notes) => ({ notes: { ...notes, timeout: 0.05 } }))
+    expect(await child.call('mcp__notes__hang')).toEqual([expect.stringContaining("server's timeout of 0.05 s")])
+    await expect.poll(child.journal).toContain('cancelled')
+  })
+
+  test('show the model the images that they return', async () => {
+    const data = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=='
+    const child = await withServers()
+    await child.call({
+      name: 'mcp__notes__echo',
+      input: { content: [{ type: 'image', mimeType: 'image/jpeg', data }] },
+    })
+    expect(JSON.stringify(child.requests.at(-1))).toContain(`data:image/png;base64,${data}`)
+  })
+
   test('give results as bounded text', async () => {
     const child = await withServers()
     const echo = (input) => ({ name: 'mcp__notes__echo', input })
@@ -186,7 +237,7 @@ describe('its tools', () => {
 })
 
 describe('a server on HTTP', () => {
-  async function remote() {
+  async function remote(ssePath = '/sse') {
     const sessions = new Map()
     const http = createServer(async (request, response) => {
       if (request.headers.authorization !== 'Bearer dummy-key') {
@@ -198,11 +249,13 @@ describe('a server on HTTP', () => {
       if (url.pathname === '/post') return sessions.get(id).handlePostMessage(request, response)
       if (id) return sessions.get(id).handleRequest(request, response)
 
+      if (request.method === 'GET' && url.pathname !== ssePath) return response.writeHead(405).end()
+
       const server = new McpServer({ name: 'remote', version: '1' })
       server.registerTool('hello', {}, () => ({ content: [{ type: 'text', text: 'hi' }] }))
       const next = randomUUID()
       const transport =
-        url.pathname === '/sse'
+        url.pathname === ssePath
           ? new SSEServerTransport('/post', response)
           : new StreamableHTTPServerTransport({ sessionIdGenerator: () => next })
       sessions.set(transport.sessionId ?? next, transport)
@@ -223,6 +276,13 @@ describe('a server on HTTP', () => {
     expect(await child.call('mcp__remote__hello')).toEqual(['hi'])
   })
 
+  test.for(['/sse', 'nowhere'])('at /sse needs no type, with the older protocol served at %s', async (ssePath) => {
+    const { url } = await remote(ssePath)
+    const entry = { serverUrl: `${url}/sse`, bearer_token_env_var: 'OPENAI_API_KEY' }
+    const child = await withServers(() => ({ remote: entry }))
+    expect(await child.call('mcp__remote__hello')).toEqual(['hi'])
+  })
+
   test('that refuses is a note without the token', async () => {
     const { url } = await remote()
     const child = await withServers(() => ({ remote: { url, headers: { Authorization: 'Bearer wrong-token' } } }))
@@ -236,6 +296,7 @@ describe('a server that cannot be used', () => {
     const child = await withServers((notes) => ({
       missing: { command: 'no-such-program' },
       dies: { command: process.execPath, args: ['-e', dies], env: { TOKEN: 'dummy-token' } },
+      empty: {},
       astray: { ...notes, cwd: 'nowhere' },
       notes,
     }))
@@ -244,6 +305,7 @@ describe('a server that cannot be used', () => {
     expect(notes.toSorted()).toEqual([
       expect.stringMatching(/"astray": its cwd .*home.nowhere is not a folder/),
       expect.stringMatching(/"dies": it exited with code 2, after printing: bad \[secret\]/),
+      expect.stringMatching(/"empty": it has neither a "command" nor a "url"/),
       expect.stringMatching(/"missing": the program "no-such-program" was not found.*mcpServers\.missing in .*config/),
     ])
     expect(child.offered()).toContain('mcp__notes__look')
@@ -263,12 +325,12 @@ describe('a server that cannot be used', () => {
     [{ a: { command, headers: {} } }, /"headers" is for a server on HTTP/],
     [{ a: { url, env: {} } }, /"env" is for a program/],
     [{ a: { url, type: 'stdio' } }, /"type" is for a program/],
+    [{ a: { url: '${UNSET}/mcp' } }, /once its variables are filled in/],
+    [{ a: { command, env: { KEY: '${input:key}' } } }, /nobody can be asked for its \$\{input:key\}/],
+    [{ a: { command, envFile: 'none.env' } }, /envFile \/config\/none\.env cannot be read \(ENOENT\)/],
     [{ 'a.': { url }, a: { url } }, /as mcpServers\.a\. does/],
-  ])('is BAD_CONFIG if its entry is %j', ([mcpServers, cause]) => {
+  ])('has a named problem if its entry is %j', ([mcpServers, cause]) => {
     const context = contextOf({ model: 'ollama/m', mcpServers })
-    for (const check of [() => spawn.prepare({ context }), () => spawn.driver.verify({}, context)]) {
-      expect(check).toThrow(/^BAD_CONFIG: mcpServers\.a in \/config\/config\.json/)
-      expect(check).toThrow(cause)
-    }
+    expect(serversOf(context).at(-1)).toMatchObject({ name: 'a', problem: expect.stringMatching(cause) })
   })
 })

@@ -13,12 +13,12 @@ const TOOLS = {
   crash: () => process.exit(3),
   hang: () => note('hanging'),
   'a.b': () => text('dot'),
-  a_b: () => text('underscore'),
+  a_b: (input) => text(process.env.SCHEMA ? JSON.stringify(input) : 'underscore'),
   ['long'.repeat(20)]: () => text('long'),
 }
 const listed = Object.keys(TOOLS).map((name) => ({
   name,
-  inputSchema: { type: 'object' },
+  inputSchema: name === 'a_b' && process.env.SCHEMA ? JSON.parse(process.env.SCHEMA) : { type: 'object' },
   annotations: name === 'look' ? { readOnlyHint: true } : undefined,
 }))
 

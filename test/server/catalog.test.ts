@@ -6,8 +6,8 @@ import { createStage, pagesOf } from './stage.ts'
 
 const ARGUMENTS = {
   subagent:
-    'prompt* description run_in_background mode agent provider model persona tools deny_tools output_schema cwd sandbox worktree base check fork_from',
-  send_message: 'agent_id* message* wait interrupt',
+    'prompt* description run_in_background mode agent provider model effort files persona tools deny_tools output_schema cwd sandbox worktree base check fork_from',
+  send_message: 'agent_id* message* wait interrupt files model effort',
   interrupt_agent: 'agent_id* tree',
   list_agents: 'scope query cursor',
   report: 'output*',

@@ -17,7 +17,7 @@ test('bad arguments get their code, cause and fix, and create nothing', async ()
     [{ prompt: undefined }, /^INVALID_ARGUMENT: prompt: .*expected string.*Correct/],
     [{ mode: 'forever' }, /^INVALID_ARGUMENT: mode: .*"one-shot".*Correct/],
     [{ tools: Array(5000).fill(1) }, /^INVALID_ARGUMENT: tools\.0: .*Correct the arguments and call again\.$/],
-    [{ tools: ['Read'] }, /^INVALID_ARGUMENT: There is no tool "Read".*read_file/],
+    [{ tools: ['Peruse'] }, /^INVALID_ARGUMENT: There is no tool "Peruse".*read_file/],
     [{ cwd: 'missing' }, /^INVALID_ARGUMENT: cwd .*missing is not an existing folder\. Correct/],
     [{ cwd: 'file.txt' }, /^INVALID_ARGUMENT: cwd .*not an existing folder/],
     [{ cwd: '😀'.repeat(9000) }, /^INVALID_ARGUMENT: cwd .*not an existing folder\. Correct it, or leave it out\.$/],

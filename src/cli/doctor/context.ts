@@ -28,6 +28,7 @@ export async function loadContext(limits: CheckLimits): Promise<DoctorContext> {
     runCheck(limits, { check: 'settings', timeoutFix }, async () => {
       const read = await contextSource({ env: { ...env, SUBAGENT_WORKSPACE: tmpdir() }, cwd })()
       Object.assign(context, { settings: read.settings, depth: read.depth })
+      if (read.notes.length > 0) return { status: 'warning', message: read.notes.join(' ') }
       const message = existsSync(settingsFile) ? settingsFile : `There is no ${settingsFile}, and none is needed.`
       return { status: 'ok', message }
     }),

@@ -147,6 +147,8 @@ function lostTools(lists: Rule[][], filter: ToolFilter | undefined, dialect: Dia
   return lists.flat().flatMap((rule) => {
     const { name, allowed } = rule
     if (allowed && name !== '*' && toolsFor(name, dialect).length === 0) return [name]
+    const isFetch = allowed === true && toolsFor(name, dialect).includes('web_fetch')
+    if (isFetch && !filter?.allow && !allowsTool(filter, 'shell')) return [`web_fetch (${name}: the shell is denied)`]
     const cost = costOf(rule, dialect)
     if (cost === undefined) return []
     const touched = name === '*' ? CHILD_TOOLS : toolsDeniedBy(name, dialect)

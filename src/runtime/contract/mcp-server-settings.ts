@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { name, variables } from './setting-values.ts'
+import { name, names, variables } from './setting-values.ts'
 
 /** An MCP server, in the form that hosts' own configuration uses. */
 export const mcpServer = z.strictObject({
@@ -7,9 +7,19 @@ export const mcpServer = z.strictObject({
   command: name.optional(),
   args: z.array(z.string()).optional(),
   env: variables.optional(),
+  envFile: name.optional(),
   cwd: name.optional(),
-  url: z.url({ protocol: /^https?$/ }).optional(),
+  /** One with a variable is checked once that is filled in. */
+  url: z
+    .string()
+    .regex(/^https?:\/\/|\$\{/i, 'expected a URL that starts with http:// or https://')
+    .optional(),
   headers: variables.optional(),
   disabled: z.boolean().optional(),
+  /** The server's own names for its tools. */
+  includeTools: names.optional(),
+  excludeTools: names.optional(),
+  /** For one call. */
+  timeoutSeconds: z.number().positive().max(2_000_000).optional(),
 })
 export type McpServerSettings = z.infer<typeof mcpServer>

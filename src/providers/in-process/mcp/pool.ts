@@ -1,6 +1,8 @@
 // Shares connections to the user's MCP servers between children, and closes them once they are idle.
 
 import type { Context } from '../../../runtime/contract/settings.ts'
+import { routeKeyOf } from '../network.ts'
+import type { ServerAddress } from './address.ts'
 import type { Connection } from './connection.ts'
 import type { Server } from './servers.ts'
 
@@ -10,6 +12,7 @@ export const IDLE_MS = 5000
 interface SharedServer {
   users: number
   connection?: Connection
+  address: ServerAddress
   idleTimer?: NodeJS.Timeout
 }
 
@@ -20,13 +23,20 @@ export interface Lease {
   release(): void
 }
 
+/** The other protocol, for a server on HTTP whose entry does not say which it speaks. */
+function nextGuess(address: ServerAddress): ServerAddress {
+  if (address.type === 'stdio' || !address.isGuessed) return address
+  return { ...address, type: address.type === 'sse' ? 'http' : 'sse' }
+}
+
 export class ServerPool {
   private readonly shared = new Map<string, SharedServer>()
   private readonly closing = new Set<Promise<void>>()
 
   lease({ name, address }: Server, context: Context): Lease {
-    const key = JSON.stringify([context.workspace, context.settingsFile, name, address])
-    const shared = this.shared.get(key) ?? { users: 0 }
+    const route = address.type === 'stdio' ? undefined : routeKeyOf(context.env)
+    const key = JSON.stringify([context.workspace, context.settingsFile, name, address, route])
+    const shared = this.shared.get(key) ?? { users: 0, address }
     this.shared.set(key, shared)
     shared.users += 1
     clearTimeout(shared.idleTimer)
@@ -38,8 +48,9 @@ export class ServerPool {
         // A connection that was opened after the release would never be closed.
         if (released) throw new Error('the agent has stopped')
         if (!shared.connection || shared.connection.ended !== undefined) {
+          if (shared.connection?.hasWorked === false) shared.address = nextGuess(shared.address)
           this.closeConnection(shared.connection, 'it was replaced')
-          shared.connection = new Connection(address, context)
+          shared.connection = new Connection(shared.address, context)
         }
         return shared.connection
       },

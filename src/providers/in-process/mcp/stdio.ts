@@ -1,14 +1,12 @@
 import { statSync } from 'node:fs'
-import { dirname, resolve } from 'node:path'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import { JSONRPCMessageSchema } from '@modelcontextprotocol/sdk/types.js'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { jsonLine, onLines, parseJson } from '../../../runtime/util/lines.ts'
-import { homeOf } from '../../../runtime/util/paths.ts'
 import { childEnvironment } from '../../subprocess/environment.ts'
 import { findProgram } from '../../subprocess/find.ts'
 import { describeExit, spawnWatched } from '../../subprocess/spawn.ts'
-import type { ServerAddress } from './servers.ts'
+import { pathInSettings, type ServerAddress } from './address.ts'
 
 const MAX_MESSAGE_CHARS = 32 * 1024 * 1024
 
@@ -30,8 +28,7 @@ export function stdioTransport(
   const env = childEnvironment({ context, ...LEAST_RIGHTS }, { env: configuredEnv })
   const { path } = findProgram(command, { ...context, env })
   if (!path) throw new Error(`the program "${command}" was not found`)
-  const fromHome = folder?.replace(/^~(?=[\\/]|$)/, () => homeOf(context.env))
-  const cwd = fromHome === undefined ? context.workspace : resolve(dirname(context.settingsFile), fromHome)
+  const cwd = folder === undefined ? context.workspace : pathInSettings(folder, context)
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`its cwd ${cwd} is not a folder`)
 
   const program = spawnWatched(path, args, { cwd, env })

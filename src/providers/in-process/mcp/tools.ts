@@ -10,8 +10,8 @@ import { untilAborted } from '../../timing.ts'
 import { clip } from '../clip.ts'
 import { withArrayItems } from '../models/array-items.ts'
 import type { Lease, ServerPool } from './pool.ts'
-import { textOfResult } from './result.ts'
-import { type Server, serversOf, toolName } from './servers.ts'
+import { contentOf } from './result.ts'
+import { type BrokenServer, offersTool, type Server, serversOf, toolName } from './servers.ts'
 
 /** OpenAI takes 128 tools in a request, ours included. */
 const MAX_TOOLS = 100
@@ -29,19 +29,25 @@ export interface ServerTools {
 /** The user's other MCP servers, as one child may use them. */
 export class ChildServers {
   private readonly leases: { server: Server; lease: Lease }[]
+  private readonly broken: BrokenServer[]
 
   constructor(
     pool: ServerPool,
     private readonly launch: Launch,
   ) {
     const { context, descriptor } = launch
-    this.leases = serversOf(context)
-      .filter((server) => filterMayAllowAny(descriptor.toolFilter, [server.prefix, `mcp__${server.name}`]))
-      .map((server) => ({ server, lease: pool.lease(server, context) }))
+    const servers = serversOf(context).filter((server) =>
+      filterMayAllowAny(descriptor.toolFilter, [server.prefix, `mcp__${server.name}`]),
+    )
+    this.broken = servers.filter((server) => 'problem' in server)
+    this.leases = servers.flatMap((server) =>
+      'problem' in server ? [] : { server, lease: pool.lease(server, context) },
+    )
   }
 
   /** Call this once per turn: a tool list that changed within a turn would lose the prompt cache. */
   async list(turn: Turn): Promise<ServerTools> {
+    for (const { name, problem } of this.broken) this.noteAbsent(name, problem, turn)
     const listed = await Promise.all(this.leases.map(({ server, lease }) => this.listOne(server, lease, turn)))
     const all = listed.flat()
     const isAllowed = (tool: Tool): boolean => tool.readOnly || this.launch.sandbox !== 'read-only'
@@ -58,23 +64,26 @@ export class ChildServers {
   }
 
   private async listOne(server: Server, lease: Lease, turn: Turn): Promise<Tool[]> {
-    const { context, descriptor } = this.launch
+    const { descriptor } = this.launch
     try {
-      const listed = await abortable(turn.signal, () => listWithReconnect(lease))
+      const listed = await abortable(turn.signal, () => listWithReconnect(server, lease))
       const byName = new Map(listed.map((tool) => [tool.name, tool]))
       const siblings = [...byName.keys()]
       return [...byName.values()].flatMap((tool) => {
         const name = toolName(server, tool.name, siblings)
         const spellings = [name, `${server.prefix}__${tool.name}`, `mcp__${server.name}__${tool.name}`]
         const usable = tool.execution?.taskSupport !== 'required' && filterAllows(descriptor.toolFilter, spellings)
-        return usable ? [this.bind({ server, lease }, tool, name)] : []
+        return usable && offersTool(server, tool.name) ? [this.bind({ server, lease }, tool, name)] : []
       })
     } catch (error) {
-      const fix = `Correct or remove mcpServers.${server.name} in ${context.settingsFile}.`
-      const text = `It worked without the MCP server "${server.name}": ${causeOf(error, server)}. ${fix}`
-      if (!turn.signal.aborted) turn.record({ type: 'note', text })
+      if (!turn.signal.aborted) this.noteAbsent(server.name, causeOf(error, server), turn)
       return []
     }
+  }
+
+  private noteAbsent(name: string, cause: string, turn: Turn): void {
+    const fix = `Correct or remove mcpServers.${name} in ${this.launch.context.settingsFile}.`
+    turn.record({ type: 'note', text: `It worked without the MCP server "${name}": ${cause}. ${fix}` })
   }
 
   private bind({ server, lease }: { server: Server; lease: Lease }, tool: McpTool, name: string): Tool {
@@ -87,26 +96,35 @@ export class ChildServers {
       async call(input, { signal: turnSignal, progress }) {
         const { value, problem } = readArgumentsStrictly({ name, inputSchema: tool.inputSchema }, input)
         if (problem !== undefined) return { text: problem, isError: true }
+        const { timeoutSeconds } = server
+        const limit = timeoutSeconds === undefined ? [] : [AbortSignal.timeout(Math.ceil(timeoutSeconds * 1000))]
         try {
-          const result = await abortable(turnSignal, async (signal) =>
+          const result = await abortable(AbortSignal.any([turnSignal, ...limit]), async (signal) =>
             (await lease.connection()).callTool(tool.name, value, { signal, progress }),
           )
-          const text = textOfResult(result)
-          return { text: text.length > resultChars ? clip(text, resultChars) : text, isError: result.isError }
+          const { text, files } = contentOf(result, name)
+          return {
+            text: text.length > resultChars ? clip(text, resultChars) : text,
+            isError: result.isError,
+            ...(files.length > 0 && { files }),
+          }
         } catch (error) {
-          throw new Error(`${causeOf(error, server)}. It may have taken effect, so check before you repeat it.`)
+          const cause = limit[0]?.aborted
+            ? `it did not answer within its server's timeout of ${timeoutSeconds} s`
+            : causeOf(error, server)
+          throw new Error(`${cause}. It may have taken effect, so check before you repeat it.`)
         }
       },
     }
   }
 }
 
-/** Tries once more on a new connection if the one that sat idle turns out to be dead. */
-async function listWithReconnect(lease: Lease): Promise<McpTool[]> {
+/** Tries once more on a new connection if the one that sat idle is dead, or its protocol was a wrong guess. */
+async function listWithReconnect({ address }: Server, lease: Lease): Promise<McpTool[]> {
   const connection = await lease.connection()
-  const { hasWorked } = connection
+  const mayRetry = connection.hasWorked || (address.type !== 'stdio' && address.isGuessed)
   return connection.listTools().catch(async (error: unknown) => {
-    if (!hasWorked || connection.ended === undefined) throw error
+    if (!mayRetry || connection.ended === undefined) throw error
     return (await lease.connection()).listTools()
   })
 }

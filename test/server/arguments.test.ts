@@ -1,0 +1,213 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import fc from 'fast-check'
+import { describe, expect, test } from 'vitest'
+import { readArguments, readArgumentsStrictly } from '../../src/runtime/contract/call-arguments.ts'
+import { inOurNames, toolCalled } from '../../src/runtime/contract/tool-spellings.ts'
+import { coerce } from '../../src/runtime/util/coerce.ts'
+import { builtInTools } from '../../src/tools/catalog.ts'
+import { createWorld } from '../support/world.ts'
+import { createStage, expectWithin } from './stage.ts'
+
+const [text, whole] = [{ type: 'string' }, { type: 'integer' }]
+const list = (items: object) => ({ type: 'array', items })
+
+describe('a value', () => {
+  const row = { type: 'object', properties: { row_id: whole, note: text }, required: ['row_id'] }
+  test.each([
+    [' True', { type: 'boolean' }, true],
+    ['-10', whole, -10],
+    ['["1", 2]', list(whole), [1, 2]],
+    ['[slug]/a.ts', list(text), ['[slug]/a.ts']],
+    ['10', list(text), ['10']],
+    ['Read Only', { enum: ['read-only', 'full'] }, 'read-only'],
+    ['3', { anyOf: [whole, { type: 'null' }] }, 3],
+    ['{"rowId": "3", "note": null}', { $ref: '#/$defs/row', $defs: { row } }, { row_id: 3 }],
+  ])('%j becomes what %j asks for', (value, schema, meant) => expect(coerce(value, schema, schema)).toEqual(meant))
+
+  test.each([
+    ['10', { type: ['integer', 'string'] }],
+    ['{"a": 1}', text],
+    ['true', {}],
+    ['1.5', whole],
+    ['007', whole],
+    ['12345678901234567890', whole],
+    ['yes', { type: 'boolean' }],
+    ["['a', 'b']", list(text)],
+    ['ab', { enum: ['a_b', 'a-b'] }],
+    [{ row_id: 1, Note: 'as it is' }, row],
+    ['1', { $ref: '#' }],
+  ])('%j stays as it is under %j', (value, schema) => expect(coerce(value, schema, schema)).toEqual(value))
+
+  test('that a schema allows is never changed', () => {
+    const schemaOf = (value: unknown): object => {
+      if (Array.isArray(value)) return list({ anyOf: [whole, ...value.map(schemaOf)] })
+      if (value === null || typeof value !== 'object')
+        return { type: ['boolean', value === null ? 'null' : typeof value] }
+      const properties = Object.fromEntries(Object.entries(value).map(([key, each]) => [key, schemaOf(each)]))
+      return { type: 'object', properties, additionalProperties: false }
+    }
+    const isKept = (value: unknown) => void expect(coerce(value, schemaOf(value), {})).toEqual(value)
+    fc.assert(fc.property(fc.jsonValue(), isKept), { seed: 1, numRuns: 300 })
+  })
+})
+
+describe("a host's arguments", () => {
+  const read = (name: string, input: unknown) =>
+    readArguments(builtInTools(undefined).find((tool) => tool.name === name).accepts, input)
+
+  test.each([
+    [
+      'subagent',
+      { message: 'p', agent_type: 'a', reasoning_effort: 'xhigh' },
+      { prompt: 'p', agent: 'a', effort: 'max' },
+    ],
+    ['subagent', { isolation: 'worktree', worktree: 'true' }, { worktree: true }],
+    ['subagent', { readonly: 'true', mode: 'background' }, { sandbox: 'read-only', run_in_background: true }],
+    [
+      'subagent',
+      { denyTools: 'Bash, Write', allowedTools: 'grep' },
+      { deny_tools: ['Bash', 'Write'], tools: ['grep'] },
+    ],
+    ['subagent', { isolation: '', nothing: null, wait_for_previous: true, Check: '' }, { check: '' }],
+    ['send_message', { to: 'sa_1', message: 'm', summary: 's' }, { agent_id: 'sa_1', message: 'm' }],
+    ['wait_agent', { targets: ['sa_1'], timeout_ms: 500 }, { agent_ids: ['sa_1'], timeout_seconds: 0.5 }],
+    ['wait_agent', { agent_id: 'sa_1', timeout: '30000' }, { agent_ids: ['sa_1'], timeout_seconds: 30 }],
+    ['wait_agent', { timeout: 30 }, { timeout_seconds: 30 }],
+    ['read_agent', JSON.stringify(JSON.stringify({ agentId: 'sa_1', cursor: 5 })), { agent_id: 'sa_1', cursor: '5' }],
+    ['report', { arguments: '{"message": "m"}' }, { output: 'm' }],
+  ])('%s %j are understood', (name, input, value) => expect(read(name, input)).toEqual({ value, unknown: [] }))
+
+  test.each([
+    ['subagent', { isolation: 'worktree', worktree: false }, /isolation and worktree both set worktree/],
+    ['subagent', { readonly: true, sandbox: 'workspace-write' }, /disagree/],
+    ['subagent', { deny_tools: [], disallowedTools: ['shell'] }, /disagree/],
+    ['subagent', { isolation: 'remote' }, /can only be "worktree" or "none"/],
+    ['land_agent', { dry_run: true }, /dry_run is not possible/],
+    ['list_agents', [], /not a JSON object/],
+  ])('%s %j are refused', (name, input, problem) => expect(read(name, input).problem).toMatch(problem))
+
+  test('reach the child over MCP, and those that are unknown are named in both forms of any result', async () => {
+    const { host, world } = await createStage({ settings: { limits: { resultChars: 1000 } } })
+    const send = (name: string, given: unknown) => host.client.callTool({ name, arguments: given })
+    const start = { prompt: 'go', subagent_type: 'Explore', tools: 'Read, Grep, Bash', disallowedTools: 'Bash' }
+
+    const started = await host.call('Task', { ...start, output_schema: '{}', max_turns: 3 })
+    const { agent_id, result } = started
+    expect(result).toMatchObject({ stop_reason: 'completed', notes: [expect.stringContaining('a read-only one ran')] })
+    expect(world.model.requests[0].tools.toSorted()).toEqual(['grep', 'read_file', 'report'])
+    expect(world.events(agent_id)).toContainEqual(expect.objectContaining({ type: 'rights', sandbox: 'read-only' }))
+    expect(started.structured.notes).toEqual([expect.stringContaining('"max_turns"')])
+
+    const odd = Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`odd\n${n}`.repeat(50), 1]))
+    for (const name of ['read_agent', 'interrupt_agent', 'wait_agent', 'list_agents']) {
+      const reply = await host.call(name, { ...odd, agent_id })
+      expect(reply.structured.notes).toEqual([expect.stringMatching(/"odd\\n0.* and 4[56] more/)])
+      expect(reply.text).toContain(reply.structured.notes[0])
+      expectWithin(reply, 1000)
+    }
+    expect((await host.call('subagent', { promt: 'go' })).text).toMatch(/^INVALID_ARGUMENT: prompt.*\nNote: .*"promt"/)
+    expect((await send('read_agent', JSON.stringify({ agent_id }))).structuredContent.text).toBe('re: go')
+    expect((await send('list_agents', null)).structuredContent.agents).toHaveLength(1)
+  })
+})
+
+describe("an MCP tool's arguments", () => {
+  const read = (inputSchema: object, input: object) => readArgumentsStrictly({ name: 'mcp__a__b', inputSchema }, input)
+
+  test('pass as they are where its schema takes other names', () => {
+    const input = { Path: 'a', description: 'b', input: null }
+    for (const schema of [{}, { properties: { path: text }, additionalProperties: true }])
+      expect(read(schema, input)).toEqual({ value: input, unknown: [] })
+  })
+
+  test('have no remarks, since a description may be the content', () => {
+    expect(read({ properties: { body: text } }, { description: 'b' }).problem).toMatch(/"description".*: body\./)
+  })
+})
+
+describe("a tool's name", () => {
+  test.each([
+    ['functions.read_file', 'read_file'],
+    ['grep<|channel|>commentary', 'grep'],
+    ['ReadFile', 'read_file'],
+    ['view', 'view'],
+    ['Bash', undefined],
+  ])('%s in a call is %s', (called, tool) => expect(toolCalled(called, ['read_file', 'grep', 'view'])).toBe(tool))
+
+  test("in a list is translated, unless it is a tool's own", () => {
+    const known = ['shell', 'grep', 'glob', 'search']
+    expect(inOurNames(['Bash', 'search', 'mcp__a__*', 'Peruse'], known)).toEqual([
+      'shell',
+      'search',
+      'mcp__a',
+      'Peruse',
+    ])
+    expect(() => inOurNames(['mcp__a__drop_*'], known)).toThrow(/is a pattern/)
+  })
+})
+
+describe("a child's calls", () => {
+  async function run(calls: [string, unknown][], start: object = {}) {
+    const world = await createWorld({
+      script: ({ results }) => {
+        const [name, input] = calls[results.length] ?? []
+        return name ? { calls: [{ name, input }] } : 'done'
+      },
+    })
+    world.write('list.txt', 'red\nGreen\nblue\n')
+    for (const folder of ['out', 'web/out']) world.write(`${folder}/a.txt`, '')
+    const settlement = await (await (await world.runtime()).start({ prompt: 'Go', ...start })).result
+    const at = (path: string) => join(world.workspace, path)
+    return { settlement, results: world.model.requests.at(-1).results, at }
+  }
+
+  test("run in other programs' spellings", async () => {
+    const { results, at, settlement } = await run([
+      ['view', { path: 'list.txt', view_range: '[2, 2]' }],
+      ['Grep', { pattern: 'green', '-i': 'true', '-n': true, '-A': 1, include: '*.txt', output_mode: 'content' }],
+      ['Glob', JSON.stringify(JSON.stringify({ pattern: '**/*.txt', dir_path: 'web' }))],
+      ['Edit', { filePath: 'list.txt', oldString: 'red\n', new_string: '' }],
+      ['Bash', { command: ['bash', '-c', 'rm -r out'], workdir: 'web', description: 'Cleans', timeout: 120_000 }],
+    ])
+    expect(results.slice(0, 3)).toEqual([
+      expect.stringMatching(/^\s*2\sGreen(?!.*blue)/s),
+      expect.stringMatching(/Green.*blue/s),
+      'web/out/a.txt',
+    ])
+    expect(readFileSync(at('list.txt'), 'utf8')).toBe('Green\nblue\n')
+    expect([existsSync(at('out')), existsSync(at('web/out'))]).toEqual([true, false])
+    expect(settlement.denied).toBeUndefined()
+  })
+
+  test('do not run with an unknown argument or two that disagree, and are told the right ones', async () => {
+    const { results, at } = await run([
+      ['shell', { command: 'rm -r out', within: 'web' }],
+      ['write_file', { path: 'list.txt', content: 'x', append: true }],
+      ['write_file', { path: 'list.txt', file_path: 'other.txt', content: 'x' }],
+      ['subagent', { prompt: 'Go', max_turns: 1 }],
+    ])
+    expect(results).toEqual([
+      expect.stringMatching(/Not run.*"within".*command, cwd, timeout_seconds/),
+      expect.stringMatching(/Not run.*"append".*path, content/),
+      expect.stringMatching(/path and file_path.*disagree/),
+      expect.stringMatching(/^INVALID_ARGUMENT: Not run.*"max_turns".*prompt, description/),
+    ])
+    expect([existsSync(at('out')), readFileSync(at('list.txt'), 'utf8')]).toEqual([true, 'red\nGreen\nblue\n'])
+  })
+
+  test('find no way round a filter in another spelling', async () => {
+    const { settlement, at } = await run([['Bash', { command: 'rm -r out' }]], { denyTools: ['shell'] })
+    expect(settlement.denied).toEqual(['shell: not allowed by the tool filter'])
+    expect(existsSync(at('out'))).toBe(true)
+  })
+
+  test('hand in a structured value in the types of its schema, which ends the turn', async () => {
+    const outputSchema = { properties: { count: whole, id: text, tags: list(text) }, required: ['count'] }
+    const { settlement, results } = await run([['StructuredOutput', { Count: '2', id: '2', tags: 'a' }]], {
+      outputSchema,
+    })
+    expect(settlement.structured).toEqual({ count: 2, id: '2', tags: ['a'] })
+    expect(results).toEqual([])
+  })
+})
