@@ -141,13 +141,21 @@ function readEntry(given: unknown): { entry: McpServerSettings; unused: string[]
   return problem ?? (parsed.success ? { entry: parsed.data, unused } : describeIssues(parsed.error))
 }
 
+/** A whole file may have been pasted as the block, and VS Code's settings nest theirs under `mcp`. */
+function unwrapped(given: Entry): Entry {
+  const { mcpServers, servers, inputs: _, ...others } = given
+  const [inner, second] = [mcpServers, servers].filter((each) => each !== undefined)
+  const isBlock = isRecord(inner) && !isEmpty(inner) && Object.values(inner).every(isRecord)
+  return isBlock && second === undefined && isEmpty(others) && !('transport' in inner) ? inner : given
+}
+
 /** An entry that cannot be read costs that server alone. `note` is told of it, and of the keys that are not used. */
 export function readMcpServers(
   given: Entry,
   note: (server: string, text: string) => void,
 ): Record<string, McpServerSettings> {
   const short = (text: string, chars = 40): string => ellipsize(oneLine(text), chars)
-  const entries = Object.entries(given).flatMap(([name, each]) => {
+  const entries = Object.entries(unwrapped(given)).flatMap(([name, each]) => {
     const read = readEntry(each)
     const shown = `mcpServers.${short(name)}`
     if (typeof read === 'string') {

@@ -1,7 +1,7 @@
 import { Refusal } from '../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
 import { normalizeWord } from '../runtime/util/spelling.ts'
-import { ellipsize, listed } from '../runtime/util/text.ts'
+import { ellipsize } from '../runtime/util/text.ts'
 
 // Agent files are looked for only when a call names an agent or lists them, so they do not slow the server's start.
 
@@ -13,19 +13,6 @@ const HOSTS_AGENTS = new Map([
   ...['generalpurpose', 'general', 'generalist', 'default', 'worker', 'task'].map((name) => [name, GENERAL] as const),
   ...['explore', 'explorer', 'plan', 'codebaseinvestigator'].map((name) => [name, READER] as const),
 ])
-
-/** Adds a note for the agent's MCP tools whose server the settings do not have. */
-function withMissingServers(definition: AgentDefinition, { settings }: Context): AgentDefinition {
-  const letters = (name: string): string => name.replace(/[^A-Za-z0-9]/g, '')
-  const servers = Object.entries(settings.mcpServers).flatMap(([name, { disabled }]) => (disabled ? [] : letters(name)))
-  const missing = (definition.tools ?? []).filter((tool) => {
-    const [start, server] = tool.split('__')
-    return start === 'mcp' && server !== undefined && !servers.includes(letters(server))
-  })
-  if (missing.length === 0) return definition
-  const note = `It runs without these tools, whose servers are not in "mcpServers": ${ellipsize(listed(missing, 100), 4000)}.`
-  return { ...definition, notes: [...(definition.notes ?? []), note] }
-}
 
 export async function namedAgents(context: Context): Promise<ReadonlyMap<string, AgentDefinition>> {
   const { loadAgents } = await import('./agent-files/load.ts')
@@ -39,7 +26,7 @@ export async function namedAgent(context: Context, asked: string): Promise<Agent
   const matches = (name: string): boolean => normalize(name) === normalize(asked)
   // The settings may hold two names that differ only in letter case.
   const found = agents.find(({ name }) => name === asked) ?? agents.find(({ name }) => matches(name))
-  if (found) return withMissingServers(found.definition, context)
+  if (found) return found.definition
   const quoted = JSON.stringify(ellipsize(asked, 100))
   const leftOut = problems.find(({ names }) => names?.some(matches))
   if (leftOut)

@@ -49,6 +49,7 @@ test.each([
   ['claude', 'tools: Bash(*), Edit', ['edit_file', 'shell']],
   ['claude', 'disallowedTools: Write, Edit, Bash(rm:*)', ['read_file', 'glob', 'grep']],
   ['claude', 'tools: Read, Write\ndisallowed-tools: Write', ['read_file']],
+  ['claude', 'tools: Read, Write\ndeny_tools: Write', ['read_file']],
   ['claude', 'tools:\n  Read: true', ['read_file']],
   ['claude', 'tools: codebase, edit/editFiles', ['read_file', 'write_file', 'edit_file', 'glob', 'grep']],
   ['copilot', "tools: ['read', 'edit', 'github/*']", ['read_file', 'write_file', 'edit_file']],
@@ -101,9 +102,22 @@ test.each([
   ['opencode', 'tools:\n  my_hub_list_repos: false\n  other_*: false', true],
   ['claude', 'tools: mcp__my_hub__*', true],
   ['claude', 'tools: mcp__my_hub__list_*', false],
+  ['claude', 'tools: mcp__my_hub__delete_*', true],
+  ['claude', 'disallowedTools: mcp__my_hub__list_*', true],
+  ['claude', 'disallowedTools: mcp__my_hub__del?te_*', false],
+  ['claude', 'disallowedTools: mcp__*__delete_*', false],
 ])('%s %j decides on an MCP tool as it says', (dialect, header, allowed) => {
   const { tools, denyTools } = parseAgentFile(file(header), dialect, 'a').definition
   expect(allowsTool({ allow: tools, deny: denyTools }, 'mcp__my_hub__delete_repo')).toBe(allowed)
+})
+
+test.each([
+  ['copilot', 'tools: [my_hub, other]', { tools: ['mcp__my_hub'] }],
+  ['gemini', 'tools: [mcp_my_hub_list_repos, read_file]', { tools: ['mcp__my_hub__list_repos', 'read_file'] }],
+  ['opencode', 'tools:\n  my_hub_delete_*: false', { denyTools: ['mcp__my_hub__delete_*'], notes: [] }],
+  ['claude', 'tools: my_hub', { tools: [] }],
+])("%s %j finds the user's servers as its own program does", (dialect, header, expected) => {
+  expect(parseAgentFile(file(header), dialect, 'a', ['my_hub', 'read']).definition).toMatchObject(expected)
 })
 
 test.each([
@@ -129,7 +143,9 @@ test.each([
   ['opencode', 'tools:\n  bash: false\n  webfetch: true', /web_fetch \(webfetch: the shell is denied/],
   ['claude', 'disallowedTools: Bash(rm:*)', /shell \(Bash: some uses are denied/],
   ['claude', 'tools: Bash(git log:*), TodoWrite', /shell \(Bash: limited to some uses\), TodoWrite/],
-  ['claude', 'tools: mcp__hub__list\ndisallowedTools: mcp__hub__delete_*', /mcp__hub__list \(mcp__hub__delete_\*/],
+  ['claude', 'tools: mcp__hub__list\ndisallowedTools: mcp__hub__delete_?', /mcp__hub__list \(mcp__hub__delete_\?/],
+  ['claude', 'tools: mcp__hub__list\ndisallowedTools: mcp__hub__delete_*', /^$/],
+  ['opencode', 'tools:\n  hub_*: false\n  hub/list: true', /mcp__hub__list \(a wider rule/],
   ['claude', 'tools: Bash, Bash(git log:*)', /^$/],
   ['claude', 'tools: Read\ndisallowedTools: Bash(rm:*)', /^$/],
   ['opencode', 'tools:\n  edit: false\n  patch: false\npermission:\n  bash:\n    "*": deny', /^$/],
@@ -250,6 +266,40 @@ test('an agent file runs with its persona and limits, and the result says what w
   })
   expect(settlement).toMatchObject({ stop_reason: 'limit', model: 'compatible/scripted' })
   expect(settlement.notes.join()).toMatch(/WebSearch.*hooks.*mcp__hub__list.*"sonnet".*default model/)
+})
+
+test("an agent file's effort reaches the model, unless the call gives its own", async () => {
+  const world = await createWorld()
+  world.write('.claude/agents/thinker.md', file('effort: high'))
+  const runtime = await world.runtime()
+
+  for (const effort of [undefined, 'low'])
+    await (await runtime.start({ agent: 'thinker', prompt: 'Go', effort })).result
+
+  expect(world.model.requests.map(({ body }) => body.reasoning_effort)).toEqual(['high', 'low'])
+})
+
+test("an agent of the settings takes other programs' names, and the result names those that do nothing", async () => {
+  const agents = { a: { tools: ['Read', 'Bash', 'Grep', 'Peruse'], denyTools: ['Bash', 'Edit(*.md)'] } }
+  const world = await createWorld({ settings: { agents } })
+
+  const { notes } = await (await (await world.runtime()).start({ agent: 'a', prompt: 'Go' })).result
+
+  expect(world.model.requests[0].tools).toEqual(['read_file', 'grep'])
+  expect(notes).toEqual([
+    expect.stringMatching(/provider does not have: Peruse/),
+    expect.stringMatching(/nothing: Edit/),
+  ])
+})
+
+test('a tool that an agent loses because its parent lacks it is named', async () => {
+  const delegate = { calls: [{ name: 'subagent', input: { agent: 'builder', prompt: 'Build' } }] }
+  const world = await createWorld({ script: ({ task, results }) => results[0] ?? (task === 'Go' ? delegate : 'built') })
+  world.write('.claude/agents/builder.md', file('tools: Read, Bash'))
+
+  const { output } = await (await (await world.runtime()).start({ prompt: 'Go', denyTools: ['shell'] })).result
+
+  expect(output).toMatch(/its parent does not have: shell\./)
 })
 
 test('a changed agent file applies to the next start, and hundreds of files do not grow the tool list', async () => {

@@ -69,8 +69,13 @@ test.each([
   })
 })
 
-test("VS Code's and opencode's names for the block are taken", () => {
-  for (const file of [{ servers: { a: { url } }, inputs: [] }, { mcp: { a: { type: 'remote', url } } }])
+test("VS Code's and opencode's names for the block are taken, and so is a block inside it", () => {
+  for (const file of [
+    { mcpServers: { mcpServers: { a: { url } } } },
+    { mcp: { servers: { a: { url } }, inputs: [] } },
+    { servers: { a: { url } }, inputs: [] },
+    { mcp: { a: { type: 'remote', url } } },
+  ])
     expect(read(file).mcpServers).toEqual({ a: { url } })
 })
 

@@ -20,6 +20,7 @@ const COMPLETED = { stopReason: 'completed' }
 
 /** The prompt is the calls to make, one step each. */
 function obey({ input, results }) {
+  if (input.startsWith('Your tools returned')) return 'done'
   const call = JSON.parse(input)[results.length]
   return call ? { calls: [typeof call === 'string' ? { name: call } : call] } : 'done'
 }
@@ -172,6 +173,10 @@ describe('its tools', () => {
     expect(child.offered()).toEqual(['mcp__notes__look'])
     await child.another({ tools: ['mcp__notes'], denyTools: ['mcp__notes__a.b'] })
     expect(child.offered()).toHaveLength(6)
+    await child.another({ tools: ['mcp__notes__l*k', 'mcp__notes__ech*'], denyTools: ['mcp__notes__e*'] })
+    expect(child.offered()).toEqual(['mcp__notes__look'])
+    await child.another({ denyTools: ['mcp__*'] })
+    expect(child.offered()).toEqual([])
     const { denied } = await child.another({ prompt: '["mcp__notes__crash"]', tools: ['mcp__notes__look'] })
     expect(denied).toEqual([expect.stringContaining('mcp__notes__crash')])
     await expect(child.another({ tools: ['mcp__other'] })).rejects.toThrow(/INVALID_ARGUMENT.*mcp__notes/)

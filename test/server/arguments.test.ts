@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { readArguments, readArgumentsStrictly } from '../../src/runtime/contract/call-arguments.ts'
+import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../../src/runtime/contract/tool-filter.ts'
 import { inOurNames, toolCalled } from '../../src/runtime/contract/tool-spellings.ts'
 import { coerce } from '../../src/runtime/util/coerce.ts'
 import { builtInTools } from '../../src/tools/catalog.ts'
@@ -47,7 +48,7 @@ describe('a value', () => {
       const properties = Object.fromEntries(Object.entries(value).map(([key, each]) => [key, schemaOf(each)]))
       return { type: 'object', properties, additionalProperties: false }
     }
-    const isKept = (value: unknown) => void expect(coerce(value, schemaOf(value), {})).toEqual(value)
+    const isKept = (value: unknown) => expect(coerce(value, schemaOf(value), {})).toEqual(value)
     fc.assert(fc.property(fc.jsonValue(), isKept), { seed: 1, numRuns: 300 })
   })
 })
@@ -75,11 +76,36 @@ describe("a host's arguments", () => {
     ['wait_agent', { agent_id: 'sa_1', timeout: '30000' }, { agent_ids: ['sa_1'], timeout_seconds: 30 }],
     ['wait_agent', { timeout: 30 }, { timeout_seconds: 30 }],
     ['read_agent', JSON.stringify(JSON.stringify({ agentId: 'sa_1', cursor: 5 })), { agent_id: 'sa_1', cursor: '5' }],
+    [
+      'subagent',
+      { attachments: 'a.png', model_id: 'a/b', thinkingLevel: 'HIGH' },
+      { files: ['a.png'], model: 'a/b', effort: 'high' },
+    ],
+    ['subagent', { files: '["a.png"]', model: 'inherit', effort: 'auto' }, { files: ['a.png'] }],
+    [
+      'send_message',
+      { filePaths: ['a'], modelName: 'a/b', Effort: 'Low' },
+      { files: ['a'], model: 'a/b', effort: 'low' },
+    ],
+    ['wait_agent', { timeout: 1800 }, { timeout_seconds: 1800 }],
     ['report', { arguments: '{"message": "m"}' }, { output: 'm' }],
   ])('%s %j are understood', (name, input, value) => expect(read(name, input)).toEqual({ value, unknown: [] }))
 
   test.each([
-    ['subagent', { isolation: 'worktree', worktree: false }, /isolation and worktree both set worktree/],
+    ['subagent', { task: 'A label', prompt: 'p' }, { prompt: 'p' }, 'task'],
+    ['subagent', { name: 'a', title: 'b' }, { description: 'a' }, 'title'],
+    ['subagent', { schema: 'v1' }, {}, 'schema'],
+    ['subagent', { attachments: [{ uri: 'a' }] }, {}, 'attachments'],
+    ['subagent', { reasoning_effort: 'deep' }, {}, 'reasoning_effort'],
+    ['send_message', { id: 'call_1', agent_id: 'sa_1' }, { agent_id: 'sa_1' }, 'id'],
+    ['wait_agent', { timeout: 60_000, timeout_seconds: 5 }, { timeout_seconds: 5 }, 'timeout'],
+    ['list_agents', { filter: { status: 'ready' } }, {}, 'filter'],
+  ])('%s %j, which the first release ran, still run, and the odd one is named', (name, input, value, odd) =>
+    expect(read(name, input)).toEqual({ value, unknown: [odd] }),
+  )
+
+  test.each([
+    ['subagent', { isolation: 'worktree', worktree: false }, /worktree and isolation both set worktree/],
     ['subagent', { readonly: true, sandbox: 'workspace-write' }, /disagree/],
     ['subagent', { deny_tools: [], disallowedTools: ['shell'] }, /disagree/],
     ['subagent', { isolation: 'remote' }, /can only be "worktree" or "none"/],
@@ -143,7 +169,22 @@ describe("a tool's name", () => {
       'mcp__a',
       'Peruse',
     ])
-    expect(() => inOurNames(['mcp__a__drop_*'], known)).toThrow(/is a pattern/)
+  })
+})
+
+test('filters with patterns combine into none that allows more than one of them', () => {
+  const nameOf = (...parts: string[]) =>
+    fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 4 }).map((each) => `mcp__s__${each.join('')}`)
+  const entries = fc.array(fc.oneof(nameOf('a', 'b', '*'), fc.constant('mcp__s')), { maxLength: 3 })
+  const filter = fc.record({ allow: entries, deny: entries }, { requiredKeys: [] })
+  const holds = (filters: ToolFilter[], pattern: string, tool: string) => {
+    expect(namesTool(pattern, tool)).toBe(new RegExp(`^${pattern.replaceAll('*', '.*')}$`).test(tool))
+    const allowing = filters.filter((each) => allowsTool(each, tool))
+    expect(allowsTool(combineFilters(...filters), tool) && allowing.length < filters.length).toBe(false)
+  }
+  fc.assert(fc.property(fc.array(filter, { maxLength: 3 }), nameOf('a', 'b', '*'), nameOf('a', 'b'), holds), {
+    seed: 1,
+    numRuns: 1000,
   })
 })
 
@@ -190,7 +231,7 @@ describe("a child's calls", () => {
     expect(results).toEqual([
       expect.stringMatching(/Not run.*"within".*command, cwd, timeout_seconds/),
       expect.stringMatching(/Not run.*"append".*path, content/),
-      expect.stringMatching(/path and file_path.*disagree/),
+      expect.stringMatching(/Not run.*"file_path".*path, content/),
       expect.stringMatching(/^INVALID_ARGUMENT: Not run.*"max_turns".*prompt, description/),
     ])
     expect([existsSync(at('out')), readFileSync(at('list.txt'), 'utf8')]).toEqual([true, 'red\nGreen\nblue\n'])
@@ -200,6 +241,19 @@ describe("a child's calls", () => {
     const { settlement, at } = await run([['Bash', { command: 'rm -r out' }]], { denyTools: ['shell'] })
     expect(settlement.denied).toEqual(['shell: not allowed by the tool filter'])
     expect(existsSync(at('out'))).toBe(true)
+  })
+
+  test.each([
+    [{ denyTools: ['Read'] }, { attachments: 'list.txt' }, /^UNAUTHORIZED: .*no read_file tool/],
+    [{ denyTools: ['Bash'] }, { allowedTools: 'Grep, run_shell_command' }, /^UNAUTHORIZED: tools names "shell"/],
+    [{ denyTools: ['Bash'] }, { Check: 'true' }, /^UNAUTHORIZED: .*no shell tool/],
+    [{ sandbox: 'read-only' }, { sandbox_mode: 'workspace_write' }, /^UNAUTHORIZED: .*wider/],
+    [{ cwd: 'web' }, { workdir: '../out' }, /^UNAUTHORIZED: cwd .*outside/],
+    [{}, { model_id: 'openai/m' }, /^UNAUTHORIZED: .*not enabled/],
+    [{ denyTools: ['Task'] }, {}, /"subagent" is not allowed for you/],
+  ])('under %j cannot start a child with %j', async (start, more, refusal) => {
+    const { results } = await run([['Task', { message: 'Go on', ...more }]], start)
+    expect(results).toEqual([expect.stringMatching(refusal)])
   })
 
   test('hand in a structured value in the types of its schema, which ends the turn', async () => {

@@ -1,7 +1,7 @@
 // Turns another program's agent file into one of our agent definitions.
 
 import * as z from 'zod'
-import { effortFor } from '../../runtime/contract/argument-spellings.ts'
+import { effortFor, isDefaultEffort } from '../../runtime/contract/argument-spellings.ts'
 import type { AgentDefinition, Sandbox } from '../../runtime/contract/settings.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
@@ -64,7 +64,7 @@ function effortLevelOf(fields: Fields): string | undefined {
     /[[,]\s*(?:effort|reasoning)=(\w+)/.exec(textAt(fields, 'model'))?.[1],
   ]
     .map((level) => (typeof level === 'string' ? level : JSON.stringify(level ?? undefined)))
-    .filter((level) => level && !['inherit', 'default', 'auto'].includes(normalizeWord(level)))
+    .filter((level) => level && !isDefaultEffort(level))
   return levels.find(effortFor) ?? levels[0]
 }
 
@@ -75,16 +75,17 @@ function checkEnabled(fields: Fields): void {
     throw new AgentFileError('It describes a remote agent, and only local ones can be run.')
 }
 
-/** `fileName` is the agent's name where the file gives none. Throws `AgentFileError`. */
+/** `fileName` is the agent's name where the file gives none, and `servers` are the user's. Throws `AgentFileError`. */
 export function parseAgentFile(
   text: string,
   dialect: Dialect,
   fileName: string,
+  servers: readonly string[] = [],
 ): { name: string; definition: AgentDefinition } {
   const { fields, body } = dialect === 'codex' ? { fields: readToml(text), body: '' } : readMarkdown(text)
   if (fields.size === 0) throw new AgentFileError('Its header is empty. Give it a name and a description.')
   checkEnabled(fields)
-  const { filter, withheld } = toolLimitsOf(fields, dialect)
+  const { filter, withheld } = toolLimitsOf(fields, dialect, servers)
   // Copilot's `name` is for display, and opencode has none.
   const own = dialect === 'copilot' || dialect === 'opencode' ? '' : textAt(fields, 'name')
   const [model = ''] = textAt(fields, 'model').split('|')

@@ -19,12 +19,12 @@ type SkippedFile = FileProblem & { names?: string[] }
 
 const cache = new Map<string, { stamp: string; parsed: FoundAgent | SkippedFile }>()
 
-async function read({ file, stats, dialect, name }: AgentFile): Promise<FoundAgent | SkippedFile> {
+async function read({ file, stats, dialect, name }: AgentFile, servers: string[]): Promise<FoundAgent | SkippedFile> {
   let text = ''
   try {
     if (stats.size > MAX_BYTES) throw new AgentFileError('LIMIT_EXCEEDED: It is over 1 MB. Shorten it.')
     text = decode(await readFile(file))
-    return { file, ...parseAgentFile(text, dialect, name) }
+    return { file, ...parseAgentFile(text, dialect, name, servers) }
   } catch (error) {
     return {
       file,
@@ -35,12 +35,12 @@ async function read({ file, stats, dialect, name }: AgentFile): Promise<FoundAge
   }
 }
 
-async function readIfChanged(found: AgentFile): Promise<FoundAgent | SkippedFile> {
+async function readIfChanged(found: AgentFile, servers: string[]): Promise<FoundAgent | SkippedFile> {
   const { ino, size, mtimeMs, ctimeMs } = found.stats
-  const stamp = [ino, size, mtimeMs, ctimeMs].join()
+  const stamp = [ino, size, mtimeMs, ctimeMs, ...servers].join()
   const known = cache.get(found.file)
   if (known?.stamp === stamp) return known.parsed
-  const parsed = await read(found)
+  const parsed = await read(found, servers)
   cache.set(found.file, { stamp, parsed })
   return parsed
 }
@@ -56,7 +56,7 @@ export async function loadAgents(context: Context): Promise<{ agents: FoundAgent
   const taken = new Map(agents.map(({ name, file }) => [name.toLowerCase(), file]))
   const { files, problems } = findAgentFiles(context)
   for (const found of files) {
-    const parsed = await readIfChanged(found)
+    const parsed = await readIfChanged(found, Object.keys(settings.mcpServers))
     if ('message' in parsed) {
       problems.push(parsed)
       continue

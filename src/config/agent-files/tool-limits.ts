@@ -4,7 +4,7 @@ import * as z from 'zod'
 import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { AgentFileError, type Fields } from '../../runtime/util/front-matter.ts'
-import { CHILD_TOOLS, type Dialect, toolsAllowedBy, toolsDeniedBy, toolsFor } from './tool-names.ts'
+import { CHILD_TOOLS, type Dialect, toolsAllowedBy, toolsDeniedBy, toolsFor, withServer } from './tool-names.ts'
 
 /** What a file says of one tool, or with `*` of all the others. */
 interface Rule {
@@ -107,6 +107,8 @@ const READERS: Record<string, (given: unknown, dialect: Dialect) => Rule[] | und
   tool: toolRules,
   allowedtools: toolRules,
   disallowedtools: denyRules,
+  denytools: denyRules,
+  excludetools: denyRules,
   permission: permissionRules,
   permissions: permissionRules,
 }
@@ -144,7 +146,14 @@ function lostTools(lists: Rule[][], filter: ToolFilter | undefined, dialect: Dia
   }
   const meant = combineFilters(...lists.map((rules) => filterOf(rules.flatMap(lenient), dialect)))
   const isLost = (tool: string): boolean => allowsTool(meant, tool) && !allowsTool(filter, tool)
-  return lists.flat().flatMap((rule) => {
+  const overruled = lists.flatMap((rules) => {
+    const { deny } = filterOf(rules, dialect)
+    const allowed = rules.flatMap(({ name, allowed }) => (allowed === true ? toolsFor(name, dialect) : []))
+    return allowed.flatMap((tool) =>
+      allowsTool({ allow: [tool], deny }, tool) ? [] : `${tool} (a wider rule denies it)`,
+    )
+  })
+  const costs = lists.flat().flatMap((rule) => {
     const { name, allowed } = rule
     if (allowed && name !== '*' && toolsFor(name, dialect).length === 0) return [name]
     const isFetch = allowed === true && toolsFor(name, dialect).includes('web_fetch')
@@ -156,16 +165,21 @@ function lostTools(lists: Rule[][], filter: ToolFilter | undefined, dialect: Dia
     const lost = [...new Set([...touched, ...below])].filter(isLost)
     return lost.length > 0 ? [`${lost.join(', ')} (${name}: ${cost})`] : []
   })
+  return [...costs, ...overruled]
 }
 
 /** The filter never allows more than the file does. `withheld` lists the tools that the file allows and we cannot give. */
-export function toolLimitsOf(fields: Fields, dialect: Dialect): { filter?: ToolFilter; withheld: string[] } {
+export function toolLimitsOf(
+  fields: Fields,
+  dialect: Dialect,
+  servers: readonly string[],
+): { filter?: ToolFilter; withheld: string[] } {
   const lists = Object.entries(READERS).flatMap(([key, read]) => {
     if (!fields.has(key)) return []
     const rules = read(fields.get(key), dialect)
     if (rules && rules.length > MAX_RULES)
       throw new AgentFileError(`Its "${key}" names over ${MAX_RULES} tools. Shorten it.`)
-    if (rules) return [rules]
+    if (rules) return [rules.map((rule) => ({ ...rule, name: withServer(rule.name, dialect, servers) }))]
     throw new AgentFileError(
       `Its "${key}" has a shape that is not understood, so its limits are unknown. Write it as a list of tool names.`,
     )

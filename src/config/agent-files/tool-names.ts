@@ -20,10 +20,13 @@ export const CHILD_TOOLS: readonly string[] = [
 /** Copilot's own tool sets. Any other name before a slash is an MCP server's. */
 const TOOL_SETS = ['read', 'edit', 'search', 'execute', 'agent', 'web', 'vscode', 'todo', 'runcommands']
 
+/** A filter takes only `*`, and only after the server's name. */
+const UNCLEAR_PATTERN = /\?|^mcp__((?!__).)*\*/
+
 /** Our tools that another program's tool name stands for. There may be none. */
 export function toolsFor(name: string, dialect: Dialect): string[] {
   if (/^mcp_+\*$/i.test(name)) return ['mcp']
-  if (name.startsWith('mcp__')) return [name.replace(/__\*$/, '')].filter((ours) => !ours.includes('*'))
+  if (name.startsWith('mcp__')) return [name.replace(/__\*$/, '')].filter((ours) => !UNCLEAR_PATTERN.test(ours))
   const [set = '', member] = name.split('/')
   if (member !== undefined && !TOOL_SETS.includes(normalizeWord(set)))
     return toolsFor(`mcp__${set}__${member}`, dialect)
@@ -32,6 +35,19 @@ export function toolsFor(name: string, dialect: Dialect): string[] {
   const key = normalizeWord(member === undefined || member === '*' ? set : member)
   if (key === 'edit' && (dialect === 'copilot' || dialect === 'opencode')) return ['edit_file', 'write_file']
   return [...(TOOLS_BY_NAME.get(key) ?? [])]
+}
+
+/**
+ * Writes out the server in a name that only the user's `servers` can explain: Copilot's bare `playwright`, and Gemini
+ * CLI's and opencode's `mcp_github_list_issues` and `github_list_*`.
+ */
+export function withServer(name: string, dialect: Dialect, servers: readonly string[]): string {
+  if (name.startsWith('mcp__') || TOOLS_BY_NAME.has(normalizeWord(name))) return name
+  if (dialect === 'copilot') return servers.includes(name) ? `mcp__${name}` : name
+  if (dialect !== 'gemini' && dialect !== 'opencode') return name
+  const joined = dialect === 'gemini' ? name.replace(/^mcp_/, '') : name
+  const [server, other] = servers.filter((each) => joined.startsWith(`${each}_`))
+  return server === undefined || other !== undefined ? name : `mcp__${server}__${joined.slice(server.length + 1)}`
 }
 
 const FILE_TOOLS = ['grep', 'glob', 'edit_file', 'write_file']
@@ -59,7 +75,8 @@ export function toolsDeniedBy(name: string, dialect: Dialect): string[] {
     return [...joined.matchAll(/_/g)].map(({ index }) => `mcp__${joined.slice(0, index)}__${joined.slice(index + 1)}`)
   }
   const server = /^mcp__(.+?)__|^([^/]+)\//.exec(start)?.slice(1).join('')
-  if (server !== undefined && !TOOL_SETS.includes(normalizeWord(server))) return [`mcp__${server}`]
+  if (server !== undefined && !TOOL_SETS.includes(normalizeWord(server)))
+    return exact.length > 0 ? exact : [`mcp__${server}`]
   const own = [...TOOLS_BY_NAME.keys()].filter((theirs) => theirs.startsWith(normalizeWord(start)))
   const isOneServer = /^(mcp_)?[^_*?]+_\*$/.test(name)
   return [...exact, ...own.flatMap((theirs) => toolsFor(theirs, dialect)), ...(isOneServer ? [] : ['mcp'])]

@@ -9,16 +9,9 @@ import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
 import { ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { grantTools } from '../engine/grant-tools.ts'
 import { acceptSchema } from '../engine/output-schema.ts'
-import {
-  checkToolNames,
-  grantCheck,
-  grantCwd,
-  grantDepth,
-  grantSandbox,
-  grantTools,
-  sandboxOf,
-} from '../engine/rights.ts'
+import { grantCheck, grantCwd, grantDepth, grantSandbox, sandboxOf } from '../engine/rights.ts'
 import { planWorktree } from '../git/plan.ts'
 import { finishedHistoryOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
@@ -174,11 +167,10 @@ export async function planStart(
   const outputSchema = askedSchema && (await acceptSchema(askedSchema))
 
   const provider = chooseProvider(core, caller, { provider: providerName, forkFrom, model: askedModel })
-  if (provider.capabilities.toolFilter) {
-    const known = [...core.ports.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
-    checkToolNames([...(tools ?? []), ...(denyTools ?? [])], known)
-  }
-  const toolFilter = grantTools(caller, named, { tools, denyTools })
+  const known = provider.capabilities.toolFilter
+    ? [...core.ports.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
+    : undefined
+  const { toolFilter, notes: toolNotes } = grantTools(caller, { named, asked: { tools, denyTools }, known })
   const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
   checkCapabilities(provider, [
     ['outputSchema', 'output_schema', outputSchema],
@@ -215,6 +207,7 @@ export async function planStart(
   const notes = [
     parent ? [] : context.notes,
     named?.notes,
+    toolNotes,
     modelNotes,
 
     prepared.notes,

@@ -43,8 +43,8 @@ function timeout(toSeconds: (amount: number) => number): Translate {
 
 const TIMEOUT = {
   timeout_ms: timeout((ms) => ms / 1000),
-  // Most programs count it in milliseconds and a few in seconds. Nobody asks for less than a second.
-  timeout: timeout((amount) => (amount < 1000 ? amount : amount / 1000)),
+  // Most programs count milliseconds and a few seconds. 1800 is half an hour, as nobody asks for 1.8 s.
+  timeout: timeout((amount) => (amount < 1000 || (amount < 10_000 && amount % 500 !== 0) ? amount : amount / 1000)),
   'timeout_sec timeout_secs': 'timeout_seconds',
 }
 
@@ -65,6 +65,10 @@ const EFFORTS: Record<Effort, string[]> = {
 /** The nearest of our efforts to another program's level. */
 export function effortFor(level: string): Effort | undefined {
   return effort.options.find((ours) => EFFORTS[ours].includes(normalizeWord(level)))
+}
+
+export function isDefaultEffort(level: string): boolean {
+  return ['inherit', 'default', 'auto'].includes(normalizeWord(level))
 }
 
 /** The lines from `first` to `last`, where -1 is the end of the file. */
@@ -88,8 +92,11 @@ const CURSOR = {
   'cursor next_cursor': (value: unknown) => ({ cursor: Number.isInteger(value) ? String(value) : value }),
 }
 const MESSAGE = {
-  'effort reasoning_effort model_reasoning_effort': (value: unknown) => ({ effort: effortFor(String(value)) ?? value }),
-  'attachments file_paths': 'files',
+  'effort reasoning_effort model_reasoning_effort thinking_level': (value: unknown) => ({
+    effort: isDefaultEffort(String(value)) ? null : (effortFor(String(value)) ?? value),
+  }),
+  'model model_name model_id': (value: unknown) => ({ model: value === 'inherit' ? null : value }),
+  'attachments file_paths images image_paths': 'files',
 }
 
 const SPELLINGS: Record<string, Spellings> = {
@@ -109,7 +116,10 @@ const SPELLINGS: Record<string, Spellings> = {
     'sandbox sandbox_mode': (value) => ({ sandbox: value === 'danger-full-access' ? 'full-access' : value }),
     read_only: byWord({ true: READ_ONLY, false: {} }, 'is neither true nor false'),
     permission_mode: byWord({ plan: READ_ONLY, default: {} }),
-    isolation: byWord({ worktree: { worktree: true }, none: { worktree: false } }, 'can only be "worktree" or "none"'),
+    isolation: byWord(
+      { worktree: { worktree: true }, none: { worktree: false }, false: {} },
+      'can only be "worktree" or "none"',
+    ),
     'base_branch base_ref': 'base',
     fork_context: unlessOff,
     fork_turns: byWord({ none: {} }),
@@ -193,6 +203,9 @@ const SPELLINGS: Record<string, Spellings> = {
   web_fetch: { ...REMARKS, 'prompt query': remark, uri: 'url', format: byWord({ markdown: {}, text: {} }) },
   skill: { 'skill skill_name command': 'name' },
 }
+
+/** The call must not go on if one of these is unclear: they bound a child, or say whose work is meant and its fate. */
+export const VITAL = ['tools', 'deny_tools', 'sandbox', 'worktree', 'base', 'cwd', 'check', 'how', 'subagent_id']
 
 /** Names that mean the same in any tool, such as one of an MCP server. */
 export const SYNONYMS = [

@@ -1,10 +1,10 @@
 // Reads a tool call's arguments as models and hosts write them, by the tool's JSON Schema. The tool validates the result.
 
 import { isDeepStrictEqual } from 'node:util'
-import { coerce, isBlank, isLeftOut, objectIn, propertiesOf, requiredOf } from '../util/coerce.ts'
+import { coerce, hasRightType, isBlank, isLeftOut, objectIn, propertiesOf, requiredOf } from '../util/coerce.ts'
 import { wordLike } from '../util/spelling.ts'
 import { ellipsize, listed } from '../util/text.ts'
-import { argumentKey, CLIENT_ARGUMENT, SYNONYMS, translatorOf, WRAPPERS } from './argument-spellings.ts'
+import { argumentKey, CLIENT_ARGUMENT, SYNONYMS, translatorOf, VITAL, WRAPPERS } from './argument-spellings.ts'
 import type { JsonObject } from './events.ts'
 
 export interface CalledTool {
@@ -17,7 +17,7 @@ export interface CalledTool {
 export interface CallArguments {
   /** In the schema's names and types. */
   value: JsonObject
-  /** The names that mean nothing to this tool. They are not in `value`, so the caller must be told. */
+  /** The names that mean nothing to this tool as they were given. They are not in `value`, so the caller must be told. */
   unknown: string[]
   /** Why the call must not run, with the fix. */
   problem?: string
@@ -73,19 +73,30 @@ export function readArguments(tool: CalledTool, input: unknown): CallArguments {
   const unknown: string[] = []
   const refused = (problem: string): CallArguments => ({ value: {}, unknown, problem })
   const saysNothing = (value: unknown): boolean => value === null || (ignoresBlanks === true && isBlank(value))
+  const isOwn = (typed: string): boolean => properties.has(typed)
+  const ownFirst = Object.keys(given).toSorted((a, b) => Number(isOwn(b)) - Number(isOwn(a)))
 
-  for (const typed of Object.keys(given)) {
+  for (const typed of ownFirst) {
     const meaning = meaningOf(tool, typed, given)
     if (typeof meaning === 'string') return refused(`${typed} ${meaning}. Correct it, or leave it out.`)
     if (!meaning) unknown.push(typed)
     for (const [name, raw] of Object.entries(meaning ?? {})) {
+      const property = properties.get(name)
+      const isRequired = requiredOf(schema).includes(name)
       // A required one stays, so that the tool can say what is wrong with it.
-      if (!requiredOf(schema).includes(name) && isLeftOut(raw, properties.get(name), schema)) continue
-      const value = coerce(raw, properties.get(name), schema)
+      if (!isRequired && isLeftOut(raw, property, schema)) continue
+      const value = coerce(raw, property, schema)
       const earlier = read.get(name)
-      if (!earlier || saysNothing(earlier.value)) read.set(name, { typed, value })
-      else if (!saysNothing(value) && !isDeepStrictEqual(earlier.value, value))
-        return refused(`${earlier.typed} and ${typed} both set ${name}, and they disagree. Give only ${name}.`)
+      // A name that is not ours may have another meaning to its caller, so it gives way where it does not fit.
+      const mayPassOver = !isOwn(typed) && !VITAL.includes(name) && !VITAL.includes(typed)
+      if (!earlier || saysNothing(earlier.value)) {
+        if (mayPassOver && !isRequired && !hasRightType(value, property, schema)) unknown.push(typed)
+        else read.set(name, { typed, value })
+      } else if (!saysNothing(value) && !isDeepStrictEqual(earlier.value, value)) {
+        if (!mayPassOver)
+          return refused(`${earlier.typed} and ${typed} both set ${name}, and they disagree. Give only ${name}.`)
+        unknown.push(typed)
+      }
     }
   }
   return { value: Object.fromEntries([...read].map(([name, { value }]) => [name, value])), unknown }

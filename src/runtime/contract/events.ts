@@ -273,6 +273,8 @@ function hasFiles(each: Event | Entry): boolean {
 
 /** The oldest format in which a release handles this event rightly. */
 export function formatOf(each: Event): Header['format'] {
+  // Release 0.1.0 would deny nothing by a pattern.
+  if (each.type === 'descriptor' && each.toolFilter?.deny?.some((name) => name.includes('*'))) return 2
   // Release 0.1.0 would overlook each of these fields, and take a clone for a linked worktree.
   if (each.type === 'descriptor') return (each.check ?? each.worktree?.checkout ?? each.effort) === undefined ? 1 : 2
   if (each.type === 'message') return (each.files ?? each.model ?? each.effort) === undefined ? 1 : 2

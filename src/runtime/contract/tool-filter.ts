@@ -1,4 +1,5 @@
 import * as z from 'zod'
+import { matchesWildcards } from '../util/spelling.ts'
 
 export const toolFilter = z.object({
   /** Absent: every tool. Empty: none. */
@@ -7,9 +8,9 @@ export const toolFilter = z.object({
 })
 export type ToolFilter = z.infer<typeof toolFilter>
 
-/** `mcp__files` names every `mcp__files__*` tool. */
+/** `mcp__files` names every `mcp__files__*` tool. Only an MCP tool's name may be a pattern. */
 export function namesTool(entry: string, tool: string): boolean {
-  return tool === entry || tool.startsWith(`${entry}__`)
+  return tool === entry || tool.startsWith(`${entry}__`) || (entry.startsWith('mcp__') && matchesWildcards(entry, tool))
 }
 
 export function allowsTool(filter: ToolFilter | undefined, tool: string): boolean {

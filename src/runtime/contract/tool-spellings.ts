@@ -1,7 +1,6 @@
 // What other agent programs call our tools.
 
 import { normalizeWord, wordLike } from '../util/spelling.ts'
-import { Refusal } from './errors.ts'
 
 export const DELEGATION_TOOLS: readonly string[] = [
   'subagent',
@@ -64,20 +63,10 @@ export function toolCalled(called: string, tools: readonly string[]): string | u
 /** A list of tools to allow or deny, in the names of `known`. A name that stands for none of them stays as it is. */
 export function inOurNames(names: readonly string[], known: readonly string[]): string[] {
   const translated = names.flatMap((name) => {
-    if (name.startsWith('mcp__')) return withoutWildcard(name)
+    if (name.startsWith('mcp__')) return name.replace(/__\*$/, '')
     const ours = wordLike(name, known)
     const others = TOOLS_BY_NAME.get(normalizeWord(name))?.filter((tool) => known.includes(tool)) ?? []
     return ours ?? (others.length > 0 ? others : name)
   })
   return [...new Set(translated)]
-}
-
-/** A server's tools are known only once it runs, so a pattern would pass for a name, and deny nothing. */
-function withoutWildcard(name: string): string {
-  const plain = name.replace(/__\*$/, '')
-  if (!plain.includes('*')) return plain
-  throw new Refusal(
-    'INVALID_ARGUMENT',
-    `The tool name "${name}" is a pattern. Name each tool in full, or a whole server as mcp__<server>.`,
-  )
 }

@@ -1,9 +1,8 @@
 import { realpathSync, statSync } from 'node:fs'
 import { resolve } from 'node:path'
-import type { StartOptions } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { type Context, isWider, type NamedAgent, narrower, type Sandbox } from '../contract/settings.ts'
-import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../contract/tool-filter.ts'
+import { allowsTool } from '../contract/tool-filter.ts'
 import { isWithin } from '../util/paths.ts'
 import { describeLimit } from './budget.ts'
 import type { Caller } from './caller.ts'
@@ -42,23 +41,6 @@ export function grantDepth(
   throw new Refusal('DEPTH_EXCEEDED', `A new agent would be at depth ${depth}, past ${source}. Do the work yourself.`)
 }
 
-export function grantTools(
-  { activation }: Caller,
-  named: NamedAgent | undefined,
-  { tools, denyTools }: Pick<StartOptions, 'tools' | 'denyTools'>,
-): ToolFilter | undefined {
-  const bound = combineFilters(
-    activation?.agent.session.descriptor.toolFilter,
-    named && { allow: named.tools, deny: named.denyTools },
-  )
-  const wider = tools?.find((tool) => tool !== 'report' && !allowsTool(bound, tool))
-  if (wider === undefined) return combineFilters(bound, { allow: tools, deny: denyTools })
-  throw new Refusal(
-    'UNAUTHORIZED',
-    `tools names "${wider}", which you or the named agent do not have. A call can only narrow tools: leave it out.`,
-  )
-}
-
 /** `problem` says why no command could run for the child. */
 export function grantCheck({ activation }: Caller, check: string, problem: string | undefined): void {
   if (check.trim() === '' || check.includes('\0') || check.length > MAX_CHECK_CHARS) {
@@ -92,19 +74,6 @@ export function grantLanding(caller: Caller): string | undefined {
       'You have no tool that writes, so you may neither land nor discard a branch. Name it to your parent.',
     )
   return sandbox === 'full-access' ? undefined : descriptor?.cwd
-}
-
-export function checkToolNames(names: readonly string[], known: readonly string[]): void {
-  // A server's tools are known only once it runs, so any name under its prefix passes.
-  const isKnown = (name: string): boolean =>
-    known.some((tool) => (tool.startsWith('mcp__') ? namesTool(tool, name) : tool === name))
-  const unknown = names.find((name) => !isKnown(name))
-  if (unknown !== undefined) {
-    throw new Refusal(
-      'INVALID_ARGUMENT',
-      `There is no tool "${unknown}" to allow or deny. Use these names: ${known.join(', ')}.`,
-    )
-  }
 }
 
 function realFolder(path: string): string | undefined {

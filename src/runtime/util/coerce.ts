@@ -1,5 +1,6 @@
 // Gives a value the type that its JSON Schema asks for, where it can mean nothing else. It validates nothing.
 
+import { isDeepStrictEqual } from 'node:util'
 import { isRecord } from './is-record.ts'
 import { parseJson } from './lines.ts'
 import { wordLike } from './spelling.ts'
@@ -60,11 +61,18 @@ function wordsOf(schema: Schema): unknown[] | undefined {
 function allows(schema: Schema, value: unknown): boolean {
   if (value === null && schema.nullable === true) return true
   if (value === '' && Number(schema.minLength) > 0) return false
-  const isPlain = typeof value !== 'object' || value === null
-  if (isPlain && wordsOf(schema)?.includes(value) === false) return false
+  if (wordsOf(schema)?.some((word) => isDeepStrictEqual(word, value)) === false) return false
   const type = value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value
   const types = [schema.type ?? type].flat()
   return types.includes(type) || (Number.isInteger(value) && types.includes('integer'))
+}
+
+/** Whether `value` has a type that the schema takes, and so have its items if it is a list. */
+export function hasRightType(value: unknown, schema: unknown, root: Schema): boolean {
+  const takes = (part: unknown, each: unknown): boolean => alternativesOf(part, root).some((one) => allows(one, each))
+  return alternativesOf(schema, root).some(
+    (one) => allows(one, value) && (!Array.isArray(value) || value.every((item) => takes(one.items, item))),
+  )
 }
 
 /** Whether `value` is a null or a blank that the schema does not take: a model's way to leave something out. */

@@ -11,7 +11,7 @@ export type Fields = ReadonlyMap<string, unknown>
 
 /** Misreading one of these could give an agent more than its file allows. */
 const LIMIT_KEYS = new Set(
-  'tools tool allowedtools disallowedtools permission permissions permissionmode readonly sandboxmode disable disabled disablemodelinvocation'.split(
+  'tools tool allowedtools disallowedtools denytools excludetools permission permissions permissionmode readonly sandboxmode disable disabled disablemodelinvocation'.split(
     ' ',
   ),
 )

@@ -10,6 +10,7 @@ import {
 } from '../../../runtime/contract/secrets.ts'
 import type { McpServerSettings } from '../../../runtime/contract/mcp-server-settings.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
+import { matchesWildcards } from '../../../runtime/util/spelling.ts'
 import { addressOf, type ServerAddress } from './address.ts'
 
 export type { ServerAddress }
@@ -96,7 +97,6 @@ export function serversOf(context: Context): (Server | BrokenServer)[] {
 
 /** Whether the server's entry lets children have this tool. A name in its lists may hold `*`. */
 export function offersTool({ includeTools, excludeTools }: Server, tool: string): boolean {
-  const matches = (pattern: string): boolean =>
-    new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`).test(tool)
+  const matches = (pattern: string): boolean => matchesWildcards(pattern, tool)
   return (includeTools?.some(matches) ?? true) && !excludeTools?.some(matches)
 }
