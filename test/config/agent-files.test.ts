@@ -292,6 +292,18 @@ test("an agent of the settings takes other programs' names, and the result names
   ])
 })
 
+test('a server that the settings have is not said to be missing, however its name is written', async () => {
+  const world = await createWorld({ settings: { mcpServers: { 'team.docs': {} } } })
+  world.write('.github/agents/a.agent.md', file("tools: ['team.docs', 'absent/*']"))
+
+  const { notes } = await (await (await world.runtime()).start({ agent: 'a', prompt: 'Go' })).result
+
+  expect(notes).toEqual([
+    expect.stringMatching(/not in "mcpServers".*: mcp__absent\.$/),
+    expect.stringMatching(/"team.docs": it has neither/),
+  ])
+})
+
 test('a tool that an agent loses because its parent lacks it is named', async () => {
   const delegate = { calls: [{ name: 'subagent', input: { agent: 'builder', prompt: 'Build' } }] }
   const world = await createWorld({ script: ({ task, results }) => results[0] ?? (task === 'Go' ? delegate : 'built') })

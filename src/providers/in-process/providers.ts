@@ -28,7 +28,6 @@ function modelLoop(pool: ServerPool): Driver {
     inProcess: true,
     verify(descriptor, context) {
       chooseModel(context, { stored: descriptor.model })
-      serversOf(context)
     },
     switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),
@@ -54,7 +53,7 @@ export function inProcessProviders(): Provider[] {
       ...WORKSPACE_TOOL_NAMES,
       SHELL,
       SKILL,
-      ...serversOf(context).map(({ prefix }) => prefix),
+      ...new Set(serversOf(context).flatMap(({ prefix, name }) => [prefix, `mcp__${name}`])),
     ],
     knowsModel,
     handshake: async (context: Context, signal: AbortSignal) =>

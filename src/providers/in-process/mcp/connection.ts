@@ -18,7 +18,7 @@ import { VERSION } from '../../../runtime/util/version.ts'
 import { withTimeout } from '../../timing.ts'
 import { networkCause } from '../network-error.ts'
 import { fetchFor } from '../network.ts'
-import type { ServerAddress } from './servers.ts'
+import type { ServerAddress } from './address.ts'
 import { stdioTransport } from './stdio.ts'
 
 const OUR_NAME = 'subagent-mcp'

@@ -13,8 +13,6 @@ import type { Context } from '../../../runtime/contract/settings.ts'
 import { matchesWildcards } from '../../../runtime/util/spelling.ts'
 import { addressOf, type ServerAddress } from './address.ts'
 
-export type { ServerAddress }
-
 /** The longest name of a tool that every model API takes. */
 const NAME_CHARS = 64
 const SERVER_CHARS = 32
