@@ -48,7 +48,9 @@ describe('a value', () => {
       const properties = Object.fromEntries(Object.entries(value).map(([key, each]) => [key, schemaOf(each)]))
       return { type: 'object', properties, additionalProperties: false }
     }
-    const isKept = (value: unknown) => expect(coerce(value, schemaOf(value), {})).toEqual(value)
+    const isKept = (value: unknown) => {
+      expect(coerce(value, schemaOf(value), {})).toEqual(value)
+    }
     fc.assert(fc.property(fc.jsonValue(), isKept), { seed: 1, numRuns: 300 })
   })
 })
