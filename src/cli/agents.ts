@@ -4,13 +4,15 @@ import { CHILD_TOOLS } from '../config/agent-files/tool-names.ts'
 import { contextSource } from '../config/context.ts'
 import type { AgentDefinition } from '../runtime/contract/settings.ts'
 import { allowsTool } from '../runtime/contract/tool-filter.ts'
+import { inOurNames } from '../runtime/contract/tool-spellings.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print } from './output.ts'
 
 function toolsOf({ tools, denyTools }: AgentDefinition): string[] | null {
   if (!tools && !denyTools?.length) return null
-  return (tools ?? CHILD_TOOLS).filter((tool) => allowsTool({ deny: denyTools }, tool))
+  const deny = inOurNames(denyTools ?? [], CHILD_TOOLS)
+  return inOurNames(tools ?? CHILD_TOOLS, CHILD_TOOLS).filter((tool) => allowsTool({ deny }, tool))
 }
 
 function render({ name, definition, file }: FoundAgent): string {

@@ -92,7 +92,7 @@ export class Runtime implements LibraryBackend {
     this.lifecycle = new Lifecycle(ports.warn)
     this.registry = new Registry(this.lifecycle)
     this.setups = new Setups(ports.warn)
-    setMaxListeners(0, this.closing.signal)
+    setMaxListeners(Infinity, this.closing.signal)
     const { lifecycle, registry, setups } = this
     const closing = this.closing.signal
     const agents = new Agents(store)

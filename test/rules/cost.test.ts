@@ -128,6 +128,14 @@ describe('maxCostPerDay', () => {
     expect(await s.run('task')).toMatchObject({ stop_reason: 'completed', usage: { cost_usd: 0 } })
   })
 
+  test('refuses a fallback with no known price before it is needed', async () => {
+    const s = await stage({ script: () => 'ok' })
+    const endpoints = { compatible: { prices }, spare: { baseUrl: s.world.model.url } }
+    s.setSettings({ ...priced(5), endpoints, fallbackModels: ['spare/other'] })
+
+    await expect(s.begin('task')).rejects.toMatchObject(refusal('BAD_CONFIG', 'endpoints.spare.prices'))
+  })
+
   test("stops another program's turn before its next request, but not a finished answer", async () => {
     const s = await stage({ settings: { limits: { maxCostPerDay: 1 }, providers: { puppet: { prices } } } })
     const [working, finishing] = [await s.hold('a'), await s.hold('b')]

@@ -132,8 +132,8 @@ describe('a tool filter', () => {
 
   test('with an unknown name is refused before anything exists', async () => {
     const s = await stage({ script: () => 'ok' })
-    for (const filter of [{ tools: ['grep', 'Bash'] }, { denyTools: ['Bash'] }]) {
-      await expect(s.begin('x', filter)).rejects.toMatchObject(refusal('INVALID_ARGUMENT', '"Bash"', 'read_file'))
+    for (const filter of [{ tools: ['grep', 'Peruse'] }, { denyTools: ['Peruse'] }]) {
+      await expect(s.begin('x', filter)).rejects.toMatchObject(refusal('INVALID_ARGUMENT', '"Peruse"', 'read_file'))
     }
     s.expectNothingCreated()
   })

@@ -99,7 +99,10 @@ export class Spending {
     const spent = this.of(context).whyNoMore(context)
     if (spent !== undefined) throw new Refusal('LIMIT_EXCEEDED', spent)
     if (descriptor.model === undefined || driver.reportsCost) return
-    const unpriced = (await Pricing.of(driver, descriptor, context)).whyNoCap(descriptor.model)
+    const pricing = await Pricing.of(driver, descriptor, context)
+    // Otherwise a fallback's want of a price would come to light only in an outage.
+    const fallbacks = driver.inProcess && !descriptor.isModelFixed ? context.settings.fallbackModels : []
+    const unpriced = [descriptor.model, ...fallbacks].map((model) => pricing.whyNoCap(model)).find(Boolean)
     if (unpriced !== undefined) throw new Refusal('BAD_CONFIG', unpriced)
   }
 }

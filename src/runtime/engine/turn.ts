@@ -73,7 +73,8 @@ export class RunningTurn implements Turn {
     this.prefaceChars = input?.prefaceChars
     this.files = input?.files
     this.model = agent.session.descriptor.model
-    setMaxListeners(0, this.signal)
+    // Not 0, which Node 20 cannot read back, so that a fetch with this signal fails.
+    setMaxListeners(Infinity, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
   }
 
