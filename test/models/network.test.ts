@@ -4,7 +4,14 @@ import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
 import { createServer, request } from 'node:http'
-import { type AddressInfo, connect, type LookupFunction, type Server, type Socket } from 'node:net'
+import {
+  type AddressInfo,
+  connect,
+  createServer as createTcpServer,
+  type LookupFunction,
+  type Server,
+  type Socket,
+} from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { json } from 'node:stream/consumers'
@@ -173,6 +180,21 @@ test.for([
   expect(seen.length > 0).toBe(isProxied)
 })
 
+test('a SOCKS proxy is given the name to resolve', async () => {
+  const { tlsPort } = await front(await site())
+  let asked = ''
+  const socks = createTcpServer(async (socket) => {
+    await once(socket, 'data')
+    socket.write(Buffer.of(5, 0))
+    asked = String(await once(socket, 'data'))
+    socket.write(Buffer.of(5, 0, 0, 1, 0, 0, 0, 0, 0, 0))
+    splice(socket, tlsPort)
+  })
+  const env = { HTTPS_PROXY: `socks5h://127.0.0.1:${await listen(socks)}`, SSL_CERT_FILE: CA }
+  expect(await (await fetchFor(env)('https://model.test/')).json()).toBe('hello')
+  expect(asked).toContain('model.test')
+})
+
 test('NO_PROXY takes a range of addresses', () => {
   const env = { HTTP_PROXY: 'http://127.0.0.1:1', NO_PROXY: '192.0.2.0/25' }
   const isDirect = (host: string) => isDefaultRoute(new URL(`http://${host}`), env)
@@ -182,6 +204,7 @@ test('NO_PROXY takes a range of addresses', () => {
 test.for([
   ['wants a login', { login: 'a:b' }, '', /wants a login \(HTTP 407\).*HTTPS_PROXY/, false],
   ['refuses the login', { login: 'a:b' }, 'a:hunter22@', /refused the login \(HTTP 407\)/, false],
+  ['says 401 for that', { refusal: 401 }, 'a:hunter22@', /refused the login \(HTTP 401\)/, false],
   ['forbids the host', { refusal: 403 }, '', /did not connect to model\.test \(HTTP 403\).*NO_PROXY/, false],
   ['cannot reach the host', { refusal: 502 }, '', /HTTP 502/, true],
 ] as const)('a proxy that %s is named as the cause', async ([, options, login, cause, transient]) => {
@@ -221,7 +244,7 @@ test('a child whose proxy refuses its login fails at once, and says so', async (
   const { proxy } = await front(portOf(world.model.url), { login: 'a:b' })
   const env = { HTTPS_PROXY: `http://a:hunter22@${proxy}`, SUBAGENT_BASE_URL: 'https://model.test' }
   const { result } = await (await world.runtime({ env })).start({ prompt: 'go' })
-  expect((await result).diagnostic).toMatch(/refused the login \(HTTP 407\)/)
+  expect((await result).diagnostic).toMatch(/refused the login \(HTTP 407\).*user:password@/)
 })
 
 test("a proxy's password is redacted in each form that it travels in", () => {

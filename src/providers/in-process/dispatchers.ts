@@ -53,7 +53,8 @@ function newDispatcher({ proxy, noProxy, trust, keepAliveMs }: Route, lookup?: L
     // Most proxies allow a tunnel only to port 443, so plain HTTP goes without one.
     proxyTunnel: false,
     connect: { ...socket, ...(lookup && { lookup }) },
-    proxyTls: socket,
+    // With any such options, the library would speak TLS to a SOCKS proxy.
+    proxyTls: proxy?.url.protocol === 'socks5:' ? undefined : socket,
     factory: (origin: string | URL, options: object) => new Pool(origin, { ...options, ...NO_TIMEOUTS }),
   })
 }

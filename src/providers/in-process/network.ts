@@ -22,6 +22,8 @@ export class RouteError extends Error {
 
 const LOOPBACK = /^((.+\.)?localhost\.?|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])$/
 const DEFAULT_PORTS: Record<string, string> = { 'http:': '80', 'https:': '443', 'socks5:': '1080' }
+/** No example URL, since a diagnostic would have its login redacted. */
+const LOGIN_FORM = 'put user:password@ before the host, percent-encoded'
 const UNKNOWN_AUTHORITY = /SELF_SIGNED|UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)/
 
 /** How long a socket is silent before TCP checks that its peer is still there. */
@@ -86,7 +88,7 @@ function proxyFor(target: URL, env: Env): Proxy | undefined {
   if (url && /^(https?|socks5):$/.test(url.protocol) && !/%(?![\da-f]{2})|@.*@/i.test(url.href))
     return { variable, url }
   throw new RouteError(
-    `${variable} is not the URL of a proxy. Write it as http://host:port, or http://user:password@host:port with the password percent-encoded`,
+    `${variable} is not the URL of a proxy. Write it as http://host:port. For a login, ${LOGIN_FORM}`,
   )
 }
 
@@ -116,9 +118,10 @@ function faultOf(route: Route, target: URL, error: unknown): RouteError | undefi
 function proxyFault({ variable, url }: Proxy, target: URL, error: Error): RouteError | undefined {
   const proxy = `the proxy ${url.host} of ${variable}`
   const status = Number(/^Proxy .*\((\d{3})\)/.exec(error.message)?.[1])
-  if (status === 407) {
+  // Tinyproxy answers a wrong login with 401.
+  if (status === 407 || status === 401) {
     const problem = url.username ? 'refused the login' : 'wants a login'
-    return new RouteError(`${proxy} ${problem} (HTTP 407). Set ${variable} to http://user:password@${url.host}`)
+    return new RouteError(`${proxy} ${problem} (HTTP ${status}). In ${variable}, ${LOGIN_FORM}`)
   }
   if (status) {
     const fix = `Have it allow that host, or add ${target.hostname} to NO_PROXY`

@@ -56,11 +56,14 @@ const ADAPTERS: Record<Api, Adapter> = {
       const { createAnthropic } = await import('@ai-sdk/anthropic')
       return createAnthropic({ ...access, fetch: endpoint.isVertex ? viaVertex(access, id) : access.fetch })(id)
     },
-    adjust: ({ prompt, maxOutputTokens }, { endpoint, internal, sharedChars, reasoning: { level, budget } = {} }) => ({
+    adjust: (
+      { prompt, maxOutputTokens },
+      { id, endpoint, internal, sharedChars, reasoning: { level, budget } = {} },
+    ) => ({
       // Writing to the cache costs extra, and no later request shares a prefix with an internal one.
       prompt: internal ? prompt : withCacheMarkers(splitSystem(prompt, sharedChars)),
       // The SDK adds the budget to this limit.
-      maxOutputTokens: maxOutputTokens && maxOutputTokens - (budget ?? 0),
+      maxOutputTokens: maxOutputTokens ? maxOutputTokens - (budget ?? 0) : level && roomToThink(id),
       providerOptions: {
         anthropic: {
           // It puts `eager_input_streaming` on each tool, for which many gateways refuse the whole request.
@@ -171,6 +174,11 @@ export async function loadModel(choice: ModelChoice): Promise<Model> {
       })
     },
   }
+}
+
+/** The SDK gives a model that it does not know 4,096 tokens, which thinking alone would use up. */
+function roomToThink(id: string): number | undefined {
+  return id.includes('claude') ? undefined : 32_000
 }
 
 /** Vertex AI takes Claude's id in the path, and the API's version in the body. */
