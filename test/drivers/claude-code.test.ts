@@ -15,6 +15,7 @@ const PACKAGE = 'node_modules/@anthropic-ai/claude-agent-sdk'
 /** Stands in for the SDK: it starts the program, and yields the lines of JSON that it prints. It loses an early interrupt. */
 const FAKE_SDK = `
 import { createInterface } from 'node:readline'
+export const resolveSettings = async () => ({ sources: [] })
 export function query({ prompt, options }) {
   const child = options.spawnClaudeCodeProcess({ args: [options.resume ? 'resume' : 'new'], env: options.env })
   ;(async () => {
@@ -74,8 +75,8 @@ test('refuses a missing program, naming what installs it', async () => {
 })
 
 test.for([
-  ['program', { version: '2.1.185' }, /is version 2\.1\.185, and 2\.1\.358 or later/],
-  ['SDK', { sdk: '0.3.99' }, /is version 0\.3\.99, and 0\.3\.358 or later.*npm install --prefix/],
+  ['program', { version: '2.1.185' }, /is version 2\.1\.185, and 2\.1\.327 or later/],
+  ['SDK', { sdk: '0.3.99' }, /is version 0\.3\.99, and 0\.3\.345 or later.*npm install --prefix/],
 ] as const)('refuses an old %s', async ([, versions, message]) => {
   const { start } = await fake(PONG, versions)
   await expect(start()).rejects.toThrow(message)

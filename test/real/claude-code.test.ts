@@ -3,12 +3,12 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, symlinkSync }
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { describe, expect, test } from 'vitest'
-import { type Call, calling, cue, type Step, stage, wordsOf } from '../contract/back-end.ts'
+import { type Call, calling, cue, stage, wordsOf } from '../contract/back-end.ts'
 import { contractSuite, runtimePid } from '../contract/suite.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
 import type { World } from '../support/world.ts'
-import { claudeCode, claudeProgram, KEY } from './claude-code.ts'
+import { acting, claudeCode, claudeProgram, KEY } from './claude-code.ts'
 import { codex } from './codex.ts'
 
 const { shell, writeFile, ourTool } = claudeCode
@@ -18,24 +18,6 @@ const byName = (a: string, b: string) => a.localeCompare(b)
 const ownTools = (tools: string[]) => tools.filter((name) => !/^mcp__subagent__|Placeholder$/.test(name))
 
 contractSuite(claudeCode)
-
-/** `act` starts a child that makes the calls one by one, and gives what its model was told of each. */
-async function acting(extra?: Parameters<typeof stage>[2]) {
-  let calls: Call[] = []
-  let results: string[] = []
-  const next: Step = (seen) => {
-    results = seen
-    return seen.length < calls.length ? calling(calls[seen.length]) : 'done'
-  }
-  const staged = await stage(claudeCode, { act: [next] }, extra)
-  async function act(given: Call[], options: object = {}) {
-    calls = given
-    const reply = await staged.start('act', options)
-    expect(reply.result, reply.text).toMatchObject({ stop_reason: 'completed', output: 'done' })
-    return { ...reply, results }
-  }
-  return { ...staged, act }
-}
 
 function commitAll({ workspace, env }: World) {
   const script = 'git init -q && git add -A && git -c user.name=A -c user.email=a@example.com commit -qm first'
@@ -60,7 +42,7 @@ describe("Claude Code's tools", () => {
     expect(existsSync(join(world.root, 'ran'))).toBe(false)
   })
 
-  test("come with the project's instructions, once, and without the files that those import", async () => {
+  test("come with the project's instructions, once, and with the files that those import", async () => {
     const { world, start, send, requestsFor } = await acting()
     world.write('CLAUDE.md', 'Always feed the heron. @more.md')
     world.write('more.md', 'an imported file')
@@ -68,7 +50,10 @@ describe("Claude Code's tools", () => {
     await send((await start('one')).agent_id, 'two')
 
     for (const part of ['one', 'two'])
-      expect(wordsOf(requestsFor(part)[0]).match(/feed the heron|an imported file/g)).toEqual(['feed the heron'])
+      expect(wordsOf(requestsFor(part)[0]).match(/feed the heron|an imported file/g)).toEqual([
+        'feed the heron',
+        'an imported file',
+      ])
   })
 
   test('are filtered by our names, and report survives', async () => {

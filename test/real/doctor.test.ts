@@ -48,12 +48,14 @@ test('tells whether Claude Code is logged in as a child would be', async () => {
   const { world, look } = await machineWith(claudeCode)
   expect(await look()).toMatch(/^ok: The SDK loads, and Claude Code \d.*is logged in \(api_key\)/)
 
-  // Neither the key in the environment nor the one of its settings reaches a child.
+  // The key in the environment does not reach a child, but the login in Claude Code's own settings does.
   world.setSettings({ providers: { 'claude-code': { command: claudeProgram() } } })
-  world.write(join(world.home, '.claude/settings.json'), JSON.stringify({ apiKeyHelper: 'echo dummy-helper-key' }))
   expect(await look()).toMatch(/^failure: .*not logged in.*claude auth login.*passEnv/)
 
   expect(await look({ CLAUDE_CODE_OAUTH_TOKEN: 'dummy-token' })).toMatch(/^ok: .*oauth_token/)
+
+  world.write(join(world.home, '.claude/settings.json'), JSON.stringify({ apiKeyHelper: 'echo dummy-helper-key' }))
+  expect(await look()).toMatch(/^ok: .*api_key_helper/)
 })
 
 test.for([codex, claudeCode])('--spend gets an answer from $provider, or the fix for its key', async (backEnd) => {

@@ -7,10 +7,13 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { type Policy, policyOf, type Scope, type Verdict } from '../policy.ts'
+import { matchesDomainPatternWithPort } from '../sandbox-runtime.ts'
+import type { TurnGuidance } from './guidance.ts'
 import type { Placeholders } from './placeholders.ts'
 import type { TurnRecorder } from './recorder.ts'
+import type { DenyRules } from './rules.ts'
 import { deniedByRule } from './sandbox.ts'
-import { isOurTool } from './tools.ts'
+import { isOurTool, withoutPrefix } from './tools.ts'
 
 const hookInput = z.object({
   tool_name: z.string(),
@@ -26,20 +29,38 @@ type Decision = { behavior: 'allow'; updatedInput: JsonObject } | { behavior: 'd
 
 const fileInput = z.object({ file_path: z.string() })
 const searchInput = z.object({ path: z.string().nullish(), pattern: z.string() })
+const fetchInput = z.object({ url: z.string() })
+/** What a prompt says of its cause. */
+const byRule = z.union([
+  z.object({ decisionReasonType: z.literal('rule') }),
+  z.object({ matchedAskRule: z.object({}) }),
+])
+
+/** A child cannot answer without these, so no rule takes them away. */
+const ALWAYS_ALLOWED = ['report', 'structured_output']
+
+interface GuardInputs {
+  tools: readonly string[]
+  rules: DenyRules
+  guidance: TurnGuidance
+  recorder: TurnRecorder
+  placeholders?: Placeholders
+}
 
 /** The SDK options that send every tool call through our policy, and answer every permission prompt at once. */
-export function guardOptions(
-  scope: Scope,
-  tools: readonly string[],
-  recorder: TurnRecorder,
-  placeholders?: Placeholders,
-): JsonObject {
-  function decide(call: GuardedCall, prompted: boolean): Decision {
+export function guardOptions(scope: Scope, inputs: GuardInputs): JsonObject {
+  const { tools, rules, guidance, recorder, placeholders } = inputs
+
+  function decide(call: GuardedCall, prompt?: object): Decision {
     try {
       const { tool_name: tool } = call
       if (!isOurTool(tool) && !tools.includes(tool)) throw new Error(`${tool} is not allowed for you.`)
+      const why = ALWAYS_ALLOWED.includes(withoutPrefix(tool)) ? undefined : rules.whyNoTool(tool)
+      if (why !== undefined) throw new Error(why)
+      if (byRule.safeParse(prompt).success) throw new Error('A rule asks for approval, which nobody can give.')
+      if (tool === 'WebFetch') requireReachable(new URL(fetchInput.parse(call.tool_input).url), scope)
       // Claude Code prompts for a sandboxed command only if it looks dangerous, such as an attack on configuration.
-      if (prompted && tool === 'Bash' && scope.sandbox !== 'full-access')
+      if (prompt && tool === 'Bash' && scope.sandbox !== 'full-access')
         throw new Error('This command needs approval, which nobody can give.')
       return { behavior: 'allow', updatedInput: { ...call.tool_input, ...permit(call, policyOf(scope), recorder) } }
     } catch (error) {
@@ -50,7 +71,7 @@ export function guardOptions(
 
   async function beforeCall(input: unknown): Promise<JsonObject> {
     const call = hookInput.parse(input)
-    const decision = decide(call, false)
+    const decision = decide(call)
     if (decision.behavior === 'allow' && call.tool_name === 'Bash') await placeholders?.hold(call.tool_use_id)
     const detail =
       decision.behavior === 'allow'
@@ -59,14 +80,22 @@ export function guardOptions(
     return { hookSpecificOutput: { hookEventName: 'PreToolUse', permissionDecision: decision.behavior, ...detail } }
   }
 
+  async function afterFileCall(input: unknown): Promise<JsonObject> {
+    const additionalContext = await guidance.forFile(fileInput.parse(hookInput.parse(input).tool_input).file_path)
+    return additionalContext ? { hookSpecificOutput: { hookEventName: 'PostToolUse', additionalContext } } : {}
+  }
+
   return {
     // Claude Code does not let the root user bypass permissions, so full access uses this mode too, and allows
     // everything.
     permissionMode: 'default',
-    // A read in the working directory never prompts, so only this hook sees every call.
-    hooks: { PreToolUse: [{ hooks: [beforeCall], onFailure: 'block' }] },
-    canUseTool: async (tool_name: string, tool_input: JsonObject, { toolUseID }: { toolUseID: string }) =>
-      decide({ tool_name, tool_input, tool_use_id: toolUseID, cwd: scope.cwd }, true),
+    hooks: {
+      // A read in the working directory never prompts, so only this hook sees every call.
+      PreToolUse: [{ hooks: [beforeCall], onFailure: 'block' }],
+      PostToolUse: [{ matcher: 'Read|Write|Edit', hooks: [afterFileCall] }],
+    },
+    canUseTool: async (tool_name: string, tool_input: JsonObject, prompt: { toolUseID: string }) =>
+      decide({ tool_name, tool_input, tool_use_id: prompt.toolUseID, cwd: scope.cwd }, prompt),
   }
 }
 
@@ -92,6 +121,15 @@ function permit(call: GuardedCall, policy: Policy, recorder: TurnRecorder): Json
   const start = tool === 'Glob' ? /^[^*?[{]*[\\/]/.exec(pattern)?.[0] : undefined
   if (start !== undefined) requireSearchable(start.startsWith('~') ? start : resolve(root, start), call, policy)
   return { path: root }
+}
+
+/** WebFetch runs outside the sandbox. It always uses HTTPS, and follows no redirect to another site. */
+function requireReachable({ hostname, port }: URL, { sandbox, context }: Scope): void {
+  const isListed = (domain: string): boolean => matchesDomainPatternWithPort(hostname, Number(port || 443), domain)
+  if (sandbox === 'full-access' || context.settings.allowedDomains.some(isListed)) return
+  throw new Error(
+    `You may not reach ${hostname}. The user can add a host to allowedDomains in ${context.settingsFile}.`,
+  )
 }
 
 function requireAllowed(access: 'read' | 'write', { path, why }: Verdict): string {

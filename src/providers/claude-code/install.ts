@@ -1,13 +1,18 @@
 // Finds the Claude Agent SDK, which the user installs separately because of its licence.
 
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import * as z from 'zod'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { orElse } from '../or-else.ts'
 
 export const SDK = '@anthropic-ai/claude-agent-sdk'
-export const SDK_VERSION = '0.3.358'
+/** The one that we install. */
+const SDK_VERSION = '0.3.358'
+/** An older one drops `settingsDelivery`, and puts the user's login commands on a command line that others can read. */
+const MIN_SDK_VERSION = '0.3.345'
 
 function prefixOf(dataDir: string): string {
   return join(dataDir, 'claude-sdk')
@@ -40,6 +45,18 @@ export function findSdk(dataDir: string): string | undefined {
   return [join(prefixOf(dataDir), 'node_modules'), ...beside]
     .map((folder) => join(folder, SDK, 'package.json'))
     .find((manifest) => existsSync(manifest))
+}
+
+/** Throws if the manifest cannot be read. */
+export function whyTooOld(manifest: string): string | undefined {
+  const { version } = z.object({ version: z.string() }).parse(JSON.parse(readFileSync(manifest, 'utf8')))
+  if (version.localeCompare(MIN_SDK_VERSION, 'en', { numeric: true }) >= 0) return undefined
+  return `it is version ${version}, and ${MIN_SDK_VERSION} or later is needed`
+}
+
+export function hasUsableSdk(dataDir: string): boolean {
+  const manifest = findSdk(dataDir)
+  return manifest !== undefined && orElse(false, () => whyTooOld(manifest) === undefined)
 }
 
 export function sdkMissing(dataDir: string): string {

@@ -29,6 +29,10 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: NAME,
     verify: (descriptor, context) => checkInstallation(storedProgram(descriptor, context), context),
+    reportsCost: true,
+    // Only Claude Code knows which models the account has.
+    switchModel: ({ model }) => model,
+    whyNoFile: () => undefined,
     async open(launch) {
       const { openClaude } = await import('./worker.ts')
       return openClaude(launch, toolServer)
@@ -55,9 +59,16 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
         name,
         description: settings.description ?? "Claude Code, on the user's own login.",
         driver,
-        capabilities: { outputSchema: true, depthLimit: true, toolFilter: true, persona: true, model: true },
+        capabilities: {
+          outputSchema: true,
+          depthLimit: true,
+          toolFilter: true,
+          persona: true,
+          model: true,
+          effort: true,
+        },
         toolNames: () => [...TOOL_NAMES],
-        knowsModel: (model) => /^(claude-[\w.-]+|opus|sonnet|haiku)(\[1m\])?$/.test(model),
+        knowsModel: (model) => /^(claude-[\w.-]+|fable|opus|sonnet|haiku)(\[1m\])?$/.test(model),
         problem: (context, options) =>
           sandboxSettingProblem(context) ??
           programProblem(name, settings, CLAUDE, context, options) ??

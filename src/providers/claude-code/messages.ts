@@ -12,6 +12,20 @@ const tokens = z.object({
 })
 export type Tokens = z.infer<typeof tokens>
 
+/** A process's running totals, by model. */
+export const totals = z.record(
+  z.string(),
+  z.object({
+    inputTokens: z.number(),
+    outputTokens: z.number(),
+    cacheReadInputTokens: z.number(),
+    cacheCreationInputTokens: z.number(),
+    costUSD: z.number(),
+    costBasis: z.string().optional(),
+  }),
+)
+export type Totals = z.infer<typeof totals>
+
 /** Drops the items of a kind that we do not know. */
 function listOf<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
   return z.array(z.unknown()).transform((all) => all.flatMap((each) => item.safeParse(each).data ?? []))
@@ -36,7 +50,7 @@ const toolResult = z.object({
 export type ToolResult = z.infer<typeof toolResult>
 
 const streamEvent = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('message_start'), message: z.object({ usage: tokens }) }),
+  z.object({ type: z.literal('message_start'), message: z.object({ model: z.string().optional(), usage: tokens }) }),
   z.object({ type: z.literal('content_block_delta'), delta: z.object({ text: z.string() }) }),
   z.object({ type: z.literal('message_delta'), usage: tokens }),
   z.object({ type: z.literal('message_stop') }),
@@ -53,18 +67,39 @@ const result = z.object({
   stop_reason: z.string().catch(''),
   terminal_reason: z.string().optional().catch(undefined),
   usage: tokens.catch({}),
+  modelUsage: totals.optional().catch(undefined),
   permission_denials: listOf(z.object({ tool_use_id: z.string(), tool_name: z.string(), tool_input: input })).catch([]),
 })
 export type Result = z.infer<typeof result>
+
+const retry = z.object({
+  type: z.literal('system'),
+  subtype: z.literal('api_retry'),
+  attempt: z.number(),
+  retry_delay_ms: z.number(),
+  /** Null if there was no response. */
+  error_status: z.number().nullable(),
+  error: z.string(),
+  usage_limit: z.object({ resets_at: z.number() }).optional(),
+})
+export type Retry = z.infer<typeof retry>
 
 export const message = z.discriminatedUnion('type', [
   z.discriminatedUnion('subtype', [
     z.object({
       type: z.literal('system'),
       subtype: z.literal('init'),
+      model: z.string().optional().catch(undefined),
       mcp_servers: listOf(z.object({ name: z.string(), status: z.string() })).catch([]),
     }),
     z.object({ type: z.literal('system'), subtype: z.literal('status'), status: z.literal('requesting') }),
+    z.object({
+      type: z.literal('system'),
+      subtype: z.literal('informational'),
+      tag: z.literal('settings_not_in_effect'),
+      content: z.string(),
+    }),
+    retry,
   ]),
   z.object({ type: z.literal('stream_event'), event: streamEvent }),
   z.object({

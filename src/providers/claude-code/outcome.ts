@@ -22,15 +22,21 @@ export function outcomeOf(result: Result, apiError: string | undefined, launch: 
 
   const reported = [is_error ? result.result : '', ...result.errors].filter(Boolean).join(' ')
   const cause = reported || `it ended the turn as ${subtype}, ${terminal_reason}`
-  const diagnostic = lacksConversation(result)
-    ? `NOT_RESUMABLE: Claude Code no longer has this conversation (${cause}). Start a new agent, or restore the CLAUDE_CONFIG_DIR that it ran with.`
-    : `Claude Code failed. ${fixOf(apiError, terminal_reason, launch)} The cause: ${cause}`
-  return { stopReason: 'error', diagnostic }
+  if (lacksConversation(result)) {
+    const diagnostic = `NOT_RESUMABLE: Claude Code no longer has this conversation (${cause}). Start a new agent, or restore the CLAUDE_CONFIG_DIR that it ran with.`
+    return { stopReason: 'error', diagnostic }
+  }
+  return failure(cause, CONTEXT_FULL.includes(terminal_reason) ? 'context_full' : apiError, launch)
 }
 
-function fixOf(apiError: string | undefined, reason: string, { descriptor, context }: Launch): string {
-  if (CONTEXT_FULL.includes(reason)) return 'Its context is full: start a new agent with a shorter task.'
+export function failure(cause: string, apiError: string | undefined, launch: Launch): Outcome {
+  return { stopReason: 'error', diagnostic: `Claude Code failed. ${fixOf(apiError, launch)} The cause: ${cause}` }
+}
+
+function fixOf(apiError: string | undefined, { descriptor, context }: Launch): string {
   switch (apiError) {
+    case 'context_full':
+      return 'Its context is full: start a new agent with a shorter task.'
     case 'authentication_failed':
     case 'oauth_org_not_allowed':
       return `Log in with "claude auth login", or to spend an API key add "passEnv": ["ANTHROPIC_API_KEY"] to providers.${descriptor.provider} in ${context.settingsFile}. Then send a message to go on.`
@@ -42,7 +48,7 @@ function fixOf(apiError: string | undefined, reason: string, { descriptor, conte
     case 'rate_limit':
       return 'Check the plan or credit of its account, or wait. Then send a message to go on.'
     case 'model_not_found':
-      return 'Start a new agent with a model that its account has, such as "sonnet".'
+      return 'Send a message with a model that its account has, such as "sonnet".'
     // The codes are an open set, which grows with Claude Code's releases.
     case undefined:
     default:

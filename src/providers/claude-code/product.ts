@@ -2,8 +2,8 @@ import type { Product } from '../subprocess/program.ts'
 
 export const CLAUDE: Product = {
   install: 'run: npm install -g @anthropic-ai/claude-code',
-  loginVariables: ['CLAUDE_CODE_OAUTH_TOKEN'],
+  loginVariables: ['CLAUDE_CODE_OAUTH_TOKEN', 'ANTHROPIC_CUSTOM_HEADERS'],
 }
 
-/** An older version silently ignores the sandbox settings that it does not know. */
-export const MIN_VERSION = '2.1.358'
+/** An older version cannot take our rules and sandbox on stdin, and exits at its start. */
+export const MIN_VERSION = '2.1.327'

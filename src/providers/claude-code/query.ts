@@ -8,6 +8,7 @@ import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command } from '../subprocess/program.ts'
 import { describeExit, spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
 import { withTimeout } from '../timing.ts'
+import { type Inquiry, inquiryOf } from './inquiry.ts'
 import { type Message, message, type Result } from './messages.ts'
 import type { Sdk, Spawn } from './sdk.ts'
 
@@ -21,11 +22,16 @@ export interface QueryRun {
   cwd: string
   options: JsonObject
   turn: Turn
-  handle: (message: Message) => void
+  /** Interrupts it. */
+  signal: AbortSignal
+  /** Is awaited before the message is sent. */
+  begin: (inquiry: Inquiry) => Promise<void>
+  handle: (message: Message, inquiry: Inquiry) => Promise<void>
 }
 
 /** Returns once the process has exited: with its result, or with none after an abort. */
-export async function runQuery({ sdk, command, cwd, options, turn, handle }: QueryRun): Promise<Result | undefined> {
+export async function runQuery(run: QueryRun): Promise<Result | undefined> {
+  const { sdk, command, cwd, options, turn, signal, begin, handle } = run
   let program: WatchedProcess | undefined
   let firstOutput = ''
   const spawnClaudeCodeProcess: Spawn = ({ args, env }) => {
@@ -36,17 +42,20 @@ export async function runQuery({ sdk, command, cwd, options, turn, handle }: Que
   const begun = deferred<true>()
   const aborted = deferred()
   const finished = deferred()
+  const prepared = deferred()
 
   async function* prompt(): AsyncGenerator<JsonObject> {
-    yield { type: 'user', message: { role: 'user', content: turn.input }, parent_tool_use_id: null }
+    await prepared.promise
+    yield { type: 'user', message: { role: 'user', content: contentOf(turn) }, parent_tool_use_id: null }
     // Keep the input open: it also carries our answers to permission requests and hooks.
     await finished.promise
   }
 
-  turn.signal.throwIfAborted()
+  signal.throwIfAborted()
   // The path is never used, but without one the SDK looks for its own copy of the program.
   const spawning = { pathToClaudeCodeExecutable: 'claude', spawnClaudeCodeProcess }
   const query = sdk.query({ prompt: prompt(), options: { ...options, ...spawning } })
+  const inquiry = inquiryOf(query)
   // Not `for await`: leaving that loop would stop the program before the watcher has a snapshot of its process tree.
   const messages = query[Symbol.asyncIterator]()
 
@@ -58,13 +67,15 @@ export async function runQuery({ sdk, command, cwd, options, turn, handle }: Que
   }
 
   async function read(): Promise<Result> {
+    await begin(inquiry)
+    prepared.resolve()
     for (;;) {
       const next = await messages.next().catch(throwFailure)
       if (next.done) return throwFailure('its output ended without a result')
       turn.progress()
       const parsed = message.safeParse(next.value).data
-      if (parsed) handle(parsed)
-      if (parsed?.type === 'system') begun.resolve(true)
+      if (parsed?.type === 'system' && parsed.subtype !== 'informational') begun.resolve(true)
+      if (parsed) await handle(parsed, inquiry)
       if (parsed?.type === 'result') return parsed
     }
   }
@@ -75,7 +86,7 @@ export async function runQuery({ sdk, command, cwd, options, turn, handle }: Que
   }
 
   const abort = (): void => aborted.resolve()
-  turn.signal.addEventListener('abort', abort)
+  signal.addEventListener('abort', abort)
   const result = requireStart(read())
   const interrupted = aborted.promise.then(() => {
     // Claude Code acknowledges and then ignores an interrupt that comes before the turn has begun.
@@ -85,8 +96,21 @@ export async function runQuery({ sdk, command, cwd, options, turn, handle }: Que
   try {
     return await Promise.race([result, interrupted])
   } finally {
-    turn.signal.removeEventListener('abort', abort)
+    signal.removeEventListener('abort', abort)
     await program?.close(finished.resolve)
     query.close()
   }
+}
+
+/** Claude Code itself shrinks an image that is too large for the model. */
+function contentOf({ input, files = [] }: Turn): unknown {
+  if (files.length === 0) return input
+  const attached = files.flatMap(({ path, mediaType, data }) => [
+    { type: 'text', text: `Attached: ${JSON.stringify(path)}` },
+    {
+      type: mediaType === 'application/pdf' ? 'document' : 'image',
+      source: { type: 'base64', media_type: mediaType, data },
+    },
+  ])
+  return [...attached, { type: 'text', text: input }]
 }

@@ -2,6 +2,7 @@
 
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
+import type { DenyRules } from './rules.ts'
 
 /** The name under which Claude Code knows our MCP server. */
 export const TOOL_SERVER_NAME = 'subagent'
@@ -16,12 +17,10 @@ const OUR_NAMES = new Map([
   ['Glob', 'glob'],
   ['Grep', 'grep'],
   ['Bash', 'shell'],
+  ['WebFetch', 'web_fetch'],
 ])
 
-/** These reach the network from outside the sandbox, and a tool filter has no name for them. */
-const WEB_TOOLS = ['WebFetch', 'WebSearch']
-
-export const TOOL_NAMES: readonly string[] = [...OUR_NAMES.values()]
+export const TOOL_NAMES: readonly string[] = [...OUR_NAMES.values(), 'skill']
 
 export function isOurTool(tool: string): boolean {
   return tool.startsWith(PREFIX)
@@ -39,7 +38,10 @@ export function ourNameOf(tool: string): string {
  * The built-in tools that the child gets. Listing them leaves out Claude Code's subagents and schedulers, and whatever
  * a new release adds.
  */
-export function builtInTools({ descriptor: { toolFilter }, sandbox }: Launch): string[] {
+export function builtInTools({ descriptor: { toolFilter }, sandbox, context }: Launch, rules: DenyRules): string[] {
+  const hasNetwork = sandbox === 'full-access' || context.settings.allowedDomains.length > 0
   const named = [...OUR_NAMES.keys()].filter((tool) => allowsTool(toolFilter, ourNameOf(tool)))
-  return sandbox === 'full-access' && !toolFilter ? [...named, ...WEB_TOOLS] : named
+  // No list of domains bounds a search, and a tool filter has no name for it.
+  const searches = sandbox === 'full-access' && !toolFilter ? ['WebSearch'] : []
+  return [...named, ...searches].filter((tool) => (hasNetwork || tool !== 'WebFetch') && !rules.whyNoTool(tool))
 }

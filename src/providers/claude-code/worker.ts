@@ -3,19 +3,24 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
-import { LentShell } from '../subprocess/lent-shell.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { type Commands, prepareCommands } from './commands.ts'
+import { hideFromGit } from './hide-from-git.ts'
+import type { Inquiry } from './inquiry.ts'
+import { keptSettings, readRules } from './kept.ts'
 import type { Message, Result } from './messages.ts'
 import { turnOptions } from './options.ts'
 import { lacksConversation, outcomeOf } from './outcome.ts'
+import { withLogin } from './preferences.ts'
 import { CLAUDE, MIN_VERSION } from './product.ts'
 import { runQuery } from './query.ts'
 import { TurnRecorder } from './recorder.ts'
+import { RuledShell } from './ruled-shell.ts'
+import { heldToRules } from './ruled-tools.ts'
 import { loadSdk } from './sdk.ts'
 
 /**
@@ -31,16 +36,15 @@ type State = z.infer<typeof savedState>
 export async function openClaude(launch: Launch, toolServer: ChildToolServer): Promise<Worker> {
   const { descriptor, context } = launch
   const program = storedProgram(descriptor, context)
-  const command = commandOf(program, CLAUDE, launch)
+  const command = commandOf(withLogin(program, context), CLAUDE, launch)
   await checkVersion(command, CLAUDE, MIN_VERSION)
   const sdk = await loadSdk(context.dataDir)
-  const shell = new LentShell(launch)
+  const shell = new RuledShell(launch, await readRules(launch, sdk))
   let commands: Commands | undefined
   const config = {
     launch,
     command,
     passEnv: program.passEnv,
-    hasOurShell: shell.tools.length > 0,
     commands: () => (commands ??= prepareCommands(launch)),
   }
   let state = savedState.safeParse(launch.state).data
@@ -49,13 +53,15 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
 
   async function resumeOrStart(turn: Turn, recorder: TurnRecorder, options: object): Promise<Result | undefined> {
     const save = (next: State): void => turn.record({ type: 'state', state: (state = next) })
-    const handle = (message: Message): void => {
+    const begin = (inquiry: Inquiry): Promise<void> => recorder.begin(inquiry)
+    const handle = (message: Message, inquiry: Inquiry): Promise<void> => {
       if (state?.asked === false && message.type === 'system' && message.subtype === 'status')
         save({ ...state, asked: true })
-      recorder.handle(message)
+      return recorder.handle(message, inquiry)
     }
+    const query = { sdk, command, cwd: descriptor.cwd, turn, signal: recorder.signal, begin, handle }
     const send = (sessionOptions: object): Promise<Result | undefined> =>
-      runQuery({ sdk, command, cwd: descriptor.cwd, options: { ...options, ...sessionOptions }, turn, handle })
+      runQuery({ ...query, options: { ...options, ...sessionOptions } })
 
     if (state) {
       const result = await send({ resume: state.session })
@@ -68,25 +74,34 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   }
 
   async function run(turn: Turn): Promise<Outcome> {
-    const tools = new ChildTools(launch, toolServer, shell.tools)
+    const kept = await keptSettings(launch, sdk, turn)
+    if (!state) await hideFromGit(launch, kept.withheld)
+    const ruled = (all: Tool[]): Tool[] => heldToRules(all, kept.rules, launch, turn)
+    const lent = ruled(shell.toolsFor(turn, kept.rules))
+    const tools = new ChildTools({ ...launch, tools: () => ruled(launch.tools()) }, toolServer, [
+      ...lent,
+      ...kept.guidance.tools,
+    ])
     tools.beginTurn(turn)
     const address = await tools.serve()
-    const recorder = new TurnRecorder(turn, launch)
+    const recorder = new TurnRecorder(turn, launch, kept.rules)
     try {
       const result = await withLaunchFiles(context, async (write) => {
-        const { options, protection } = await turnOptions(config, { turn, recorder, toolServer: address, write })
+        const inputs = { turn, kept, hasOurShell: lent.length > 0, recorder, toolServer: address, write }
+        const { options, protection } = await turnOptions(config, inputs)
         return resumeOrStart(turn, recorder, options).finally(async () => {
           await protection?.placeholders.releaseAll()
           if (recorder.ranCommand) await protection?.report(turn)
         })
       })
-      recorder.flush()
-      const { answer: output, apiError } = recorder
+      await recorder.flush()
+      const { answer: output, apiError, gaveUp } = recorder
+      if (gaveUp) return { ...gaveUp, output }
       if (!result) return { stopReason: 'aborted', output }
       return { ...tools.endTurn(outcomeOf(result, apiError, launch), output), output }
     } finally {
       await tools.close()
-      recorder.flush()
+      await recorder.flush()
     }
   }
 

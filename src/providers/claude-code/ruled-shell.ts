@@ -1,0 +1,40 @@
+// The shell that we lend, without the paths and hosts that the user's Claude Code rules deny.
+
+import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
+import type { Withheld } from '../policy.ts'
+import { LentShell } from '../subprocess/lent-shell.ts'
+import type { DenyRules } from './rules.ts'
+import { textPattern } from './wildcard.ts'
+import { withheldBy } from './withheld.ts'
+
+export class RuledShell extends LentShell {
+  private readonly withheld: Withheld
+
+  /** Its network is set up once, so the domains are those of `rules`. */
+  constructor(launch: Launch, rules: DenyRules) {
+    const { context } = launch
+    const allowedDomains = context.settings.allowedDomains.filter((allowed) =>
+      rules.domains.every((denied) => !overlap(allowed, denied)),
+    )
+    const withheld = { unreadable: [], unwritable: [] }
+    super({ ...launch, context: { ...context, settings: { ...context.settings, allowedDomains } } }, withheld)
+    this.withheld = withheld
+  }
+
+  toolsFor(turn: Turn, rules: DenyRules): Tool[] {
+    if (rules.whyNoTool('Bash')) return []
+    return this.tools.map((tool) => ({
+      ...tool,
+      call: async (input, call) => {
+        Object.assign(this.withheld, await withheldBy(rules, turn.signal))
+        return tool.call(input, call)
+      },
+    }))
+  }
+}
+
+/** Our proxy has no list of exceptions, so an allowed pattern goes whole if it covers a denied host. */
+function overlap(...patterns: [string, string]): boolean {
+  const [a = '', b = ''] = patterns.map((each) => each.toLowerCase().replace(/\.?(:\d+)?$/, ''))
+  return textPattern(a).test(b) || textPattern(b).test(a)
+}
