@@ -63,6 +63,7 @@ export function addSetupCommand(program: Command, entryPoint: string): void {
     .option('--hook', 'Claude Code: wake an idle conversation when a child settles')
     .option('--no-hook', 'remove that hook')
     .option('--install-sdk', 'install the Claude Agent SDK, without its binary, for children on Claude Code')
+    .option('--no-install-sdk', 'do not install it, even if children would run on Claude Code')
     .action(async (words: string[], _: unknown, command: Command) => {
       const { json, write = false, yes, folder: folders, ...rest } = command.optsWithGlobals<Options>()
       const { env, execPath: node } = process

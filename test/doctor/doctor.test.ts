@@ -4,7 +4,8 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test } from 'vitest'
-import { openScratchRuntime } from '../../src/cli/doctor/plugins.ts'
+import { openScratchRuntime, type ScratchRuntime } from '../../src/cli/doctor/plugins.ts'
+import { checkProviders } from '../../src/cli/doctor/providers.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { SERVER } from '../support/mcp-host.ts'
@@ -125,6 +126,26 @@ test('gives each fault its own fix, spends nothing, hides secrets, and leaves a 
   expect(world.model.requests).toEqual([])
   expect(alive([Number(readFileSync(journal, 'utf8'))])).toEqual([])
   expect(await runtimeStatus(world.dataDir)).toMatchObject({ pid: process.pid })
+})
+
+test("warns when a Claude Code user's children would run on Codex for want of the SDK", async () => {
+  const world = await machine()
+  const context = await contextSource({ env: { ...world.env, SUBAGENT_MODEL: '' }, cwd: world.workspace })()
+  const providers = () => [
+    { provider: { name: 'claude-code', driver: {}, problem: () => 'No SDK.' } },
+    { provider: { name: 'codex', driver: {}, handshake: async () => 'Logged in.' } },
+  ]
+  const check = async (provider?: string) => {
+    const scratch = { context: { ...context, settings: { ...context.settings, provider } }, providers }
+    const limits = { seconds: 60, signal: new AbortController().signal }
+    return (await checkProviders(limits, scratch as unknown as ScratchRuntime)).defaultFinding
+  }
+
+  expect(await check()).toMatchObject({
+    status: 'warning',
+    message: expect.stringMatching(/^codex, although Claude Code is installed.*npm install --prefix/),
+  })
+  expect(await check('codex')).toMatchObject({ status: 'ok', message: 'codex' })
 })
 
 test('checks what it can when the settings are broken', async () => {

@@ -5,7 +5,7 @@ import { askQuestions } from '../../src/cli/setup/questions.ts'
 import { ACP_PRESETS } from '../../src/cli/setup/subagent-settings.ts'
 import { readSettings } from '../../src/config/settings-file.ts'
 import { acpKind } from '../../src/providers/acp/kind.ts'
-import { sdkInstall } from '../../src/providers/claude-code/install.ts'
+import { SDK, sdkInstall } from '../../src/providers/claude-code/install.ts'
 import { startServer } from '../support/mcp-host.ts'
 import { createWorld } from '../support/world.ts'
 import { SERVER_COMMAND, machine } from './machine.ts'
@@ -128,6 +128,17 @@ test('the timeout and the forwarded names follow the settings', () => {
   expect(Object.keys(entry().env)).toEqual(['LAB_KEY', 'CODEX_KEY', 'NOTES_TOKEN', 'NOTES_KEY'])
 })
 
+test('forwards what a gateway and the fallback models need', () => {
+  const set = { ANTHROPIC_AUTH_TOKEN: 'x', ANTHROPIC_DEFAULT_HAIKU_MODEL: 'x', NODE_EXTRA_CA_CERTS: 'x' }
+  const { put, write, entry, settingsFile } = machine('gemini', () => set)
+  const lab = { api: 'openai-chat', baseUrl: 'http://127.0.0.1:1', headers: { 'x-team': '${TEAM}' } }
+  put(JSON.stringify({ model: 'anthropic/x', fallbackModels: ['openai/x'], endpoints: { lab } }), settingsFile)
+
+  write()
+
+  expect(Object.keys(entry().env).sort()).toEqual([...Object.keys(set), 'OPENAI_API_KEY', 'TEAM'].sort())
+})
+
 test("a host's server uses the folders that the command line uses, although the host withholds what moved them", () => {
   const moved = (home) => ({ XDG_DATA_HOME: join(home, 'd'), XDG_CONFIG_HOME: join(home, 'c') })
   const { write, entry, dataDir, settingsFile, home } = machine('codex', moved)
@@ -203,12 +214,32 @@ test("the hook and the permission are added once, follow a move, and leave witho
   expect(read(file)).toBe(before)
 })
 
-test('the SDK is offered where Claude Code is, and installed only when asked and with --write', () => {
+test('--write installs the SDK where children would run on Claude Code, unless told not to', () => {
+  const { put, show, write, read, files, home, dataDir } = machine('cursor')
+  put('', join(home, 'bin/claude'), 0o755)
+  const npm = put('#!/bin/sh\necho "$@" >> "$HOME/asked"', join(home, 'bin/npm'), 0o755)
+  const sdkOf = (version: string) =>
+    put(JSON.stringify({ version }), join(dataDir, 'claude-sdk/node_modules', SDK, 'package.json'))
+
+  expect(show().notes.join()).toContain(sdkInstall(dataDir).line)
+  write({ installSdk: false })
+  expect(files()).not.toContain('asked')
+  expect(write().notes.join()).toContain('SDK is installed')
+  sdkOf('0.3.358')
+  write()
+  expect(read(join(home, 'asked')).trim()).toBe(sdkInstall(dataDir).args.join(' '))
+
+  sdkOf('0.3.99')
+  put('#!/bin/sh\nexit 1', npm)
+  expect(write().notes.join()).toMatch(/no child can run on Claude Code.* run: npm install/)
+})
+
+test('with a model set, the SDK is offered, and installed only when asked and with --write', () => {
   const { put, show, write, read, files, home, dataDir } = machine('cursor')
   put('', join(home, 'bin/claude'), 0o755)
   const npm = put('#!/bin/sh\necho "$@" > "$HOME/asked"', join(home, 'bin/npm'), 0o755)
 
-  expect(write().notes.join()).toContain('--install-sdk')
+  expect(write({ model: 'ollama/x' }).notes.join()).toContain('--install-sdk')
   expect(show({ installSdk: true }).notes.join()).toContain(sdkInstall(dataDir).line)
   expect(files()).not.toContain('asked')
   write({ installSdk: true })

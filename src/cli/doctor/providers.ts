@@ -1,9 +1,11 @@
+import { sdkInstall } from '../../providers/claude-code/install.ts'
 import { defaultProvider } from '../../providers/external.ts'
 import { resolveEndpoint } from '../../providers/in-process/models/endpoints.ts'
 import { handshake } from '../../providers/in-process/models/handshake.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { defaultsToClaude, needsSdk } from '../setup/claude-sdk.ts'
 import {
   type CheckLimits,
   type CheckResult,
@@ -63,10 +65,17 @@ function chooseDefault(context: Context, offered: Provider[]): string | CheckRes
   }
 }
 
-function checkDefault(name: string | CheckResult, checked: CheckedProvider[], { settingsFile }: Context): CheckResult {
+function checkDefault(name: string | CheckResult, checked: CheckedProvider[], context: Context): CheckResult {
+  const { settingsFile, dataDir } = context
   if (typeof name !== 'string') return name
   const chosen = checked.find(({ provider }) => provider.name === name)?.finding
-  if (chosen && isUsable(chosen)) return { status: chosen.status, message: name }
+  if (chosen && isUsable(chosen)) {
+    if (!defaultsToClaude(context) || !needsSdk(context)) return { status: chosen.status, message: name }
+    return {
+      status: 'warning',
+      message: `${name}, although Claude Code is installed: it lacks the Claude Agent SDK. To use it, run: ${sdkInstall(dataDir).line}. To keep ${name}, set "provider" in ${settingsFile}.`,
+    }
+  }
   const usable = checked.filter(({ finding }) => isUsable(finding)).map(({ provider }) => provider.name)
   const cause = chosen ? `"${name}" cannot be used. Mend it, or set` : `A host can start no provider "${name}". Set`
   const other = usable.length > 0 ? `one of: ${usable.join(', ')}` : 'another'

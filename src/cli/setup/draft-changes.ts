@@ -1,8 +1,6 @@
 import { locationsOf } from '../../config/locations.ts'
 import { normalizeWord } from '../../config/spelling.ts'
-import { findSdk } from '../../providers/claude-code/install.ts'
 import { chooseModel } from '../../providers/in-process/models/choice.ts'
-import { findProgram } from '../../providers/subprocess/find.ts'
 import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
@@ -27,13 +25,9 @@ export interface Choices {
 
 export interface DraftedChanges {
   drafts: Draft[]
-  dataDir: string
+  /** As it will be once the drafts are saved. */
+  context: Context
   notes: string[]
-}
-
-export function needsSdk(context: Context): boolean {
-  const command = context.settings.providers['claude-code']?.command ?? 'claude'
-  return findProgram(command, context).path !== undefined && !findSdk(context.dataDir)
 }
 
 function presetNamed(typed: string): string {
@@ -127,11 +121,9 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
     else if (hook === false) removeHook(claudeDraft, serverCommand)
     else notes.push('--hook adds a Stop hook that wakes an idle conversation when one of its children settles.')
   }
-  if (choices.installSdk === undefined && needsSdk(context))
-    notes.push('Children on Claude Code need the Claude Agent SDK. --install-sdk installs it, without its binary.')
 
   const drafts = [settingsDraft, hostDraft, claudeDraft ?? []]
     .flat()
     .filter((draft) => draft.isChanged || draft.preview !== '')
-  return { drafts, dataDir: context.dataDir, notes }
+  return { drafts, context, notes }
 }

@@ -1,7 +1,7 @@
 // Checks the user's choices and merges them into subagent-mcp's own settings file.
 
 import { statSync } from 'node:fs'
-import { isRecord } from '../../config/is-record.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
 import { parseJsonc } from '../../config/jsonc.ts'
 import { readLayer } from '../../config/layer.ts'
 import { normalizeWord } from '../../config/spelling.ts'

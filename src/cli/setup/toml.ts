@@ -1,7 +1,7 @@
 // Edits TOML in place. The library can only rewrite a whole file, which would drop the user's comments.
 
 import { parse, stringify, TomlError } from 'smol-toml'
-import { isRecord } from '../../config/is-record.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { type Change, type Format, nestUnder, type ValuePath, valueAt } from './value-paths.ts'
 

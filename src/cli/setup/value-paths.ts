@@ -1,7 +1,7 @@
 // Reads and changes values in parsed JSON or TOML by their path.
 
 import { isDeepStrictEqual } from 'node:util'
-import { isRecord } from '../../config/is-record.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
 
 export type ValuePath = readonly (string | number)[]
 

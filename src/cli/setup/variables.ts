@@ -1,6 +1,10 @@
 import { CLAUDE } from '../../providers/claude-code/product.ts'
 import { CODEX } from '../../providers/codex/product.ts'
+import { ALIAS_VARIABLES } from '../../providers/in-process/models/aliases.ts'
+import { enabledEndpoints } from '../../providers/in-process/models/choice.ts'
 import { BUILT_IN } from '../../providers/in-process/models/endpoints.ts'
+import { TRUST_VARIABLES } from '../../providers/in-process/trust.ts'
+import { headerVariables } from '../../runtime/contract/endpoint-settings.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
 
@@ -8,26 +12,29 @@ import { variable } from '../../runtime/util/environment.ts'
 const FORWARDED_IF_SET = [
   ...['MODEL', 'PROVIDER', 'SANDBOX', 'RUNTIME'].map((name) => `SUBAGENT_${name}`),
   ...['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
-  'NODE_EXTRA_CA_CERTS',
+  ...TRUST_VARIABLES,
+  ...ALIAS_VARIABLES,
   'NODE_USE_ENV_PROXY',
   ...[CLAUDE, CODEX].flatMap((product) => product.loginVariables ?? []),
 ]
 
 /** What a host must pass to the server. A key is included only if the settings enable its endpoint or pass it on. */
-export function neededVariables({ env, settings }: Context): string[] {
+export function neededVariables(context: Context): string[] {
+  const { env, settings } = context
   const isSet = (name: string): boolean => variable(env, name) !== undefined
   const defaultEndpoint = settings.model?.split('/', 1) ?? []
-  const endpoints = [...defaultEndpoint, ...Object.keys(settings.endpoints)]
-  const endpointVariables = endpoints.flatMap((name) => {
-    const { prefixes = [], keyless, baseUrl } = BUILT_IN.get(name) ?? {}
+  const endpointVariables = [...enabledEndpoints(context)].flatMap((name) => {
+    const { prefixes = [], keyless, baseUrl, tokenVariable, headersVariable } = BUILT_IN.get(name) ?? {}
     const own = settings.endpoints[name]
     const pick = (suffix: string, isRequired: boolean): string[] => {
       const names = prefixes.map((prefix) => `${prefix}_${suffix}`)
       return names.some(isSet) ? names.filter(isSet) : names.slice(0, isRequired ? 1 : 0)
     }
-    const endpointKeys = own?.apiKeyEnv ? [own.apiKeyEnv] : pick('API_KEY', !keyless)
+    const token = [tokenVariable ?? []].flat().filter(isSet)
+    const endpointKeys = own?.apiKeyEnv ? [own.apiKeyEnv] : pick('API_KEY', !keyless && token.length === 0)
+    const headers = [...[headersVariable ?? []].flat().filter(isSet), ...headerVariables(own ?? {})]
     const keys = defaultEndpoint.includes(name) && isSet('SUBAGENT_MODEL_KEY') ? ['SUBAGENT_MODEL_KEY'] : endpointKeys
-    return [...keys, ...pick('BASE_URL', (own?.baseUrl ?? baseUrl) === undefined)]
+    return [...keys, ...token, ...headers, ...pick('BASE_URL', (own?.baseUrl ?? baseUrl) === undefined)]
   })
   const passed = Object.values(settings.providers).flatMap(({ passEnv = [] }) => passEnv)
   const servers = JSON.stringify(settings.mcpServers).match(/(?<=\$\{(?:env:)?)(?!env:)\w+/g) ?? []

@@ -1,1 +1,0 @@
-export { isRecord } from '../runtime/util/is-record.ts'
