@@ -26,7 +26,7 @@ function install(from) {
 }
 
 /** Installs the CPU build of a program from conda-forge. Without it, only the tests that need it fail. */
-export function installFromConda(name, version) {
+function installFromConda([name, version]) {
   const to = join(programs, name)
   const records = join(to, 'conda-meta')
   if (existsSync(records) && readdirSync(records).some((file) => file.startsWith(`${name}-${version}-`))) return
@@ -60,11 +60,15 @@ function onLoopback(command, { node = process.execPath, variables }) {
   }
 }
 
-/** Installs the programs pinned in these folders, then runs `command` where they can find no login and reach no vendor. */
-export function runIsolated(manifests, command, options = {}) {
+/**
+ * Installs the programs pinned in these folders, and those of `fromConda` by name and version. Then it runs `command`
+ * where they can find no login and reach no vendor.
+ */
+export function runIsolated(manifests, command, { fromConda = {}, ...options } = {}) {
   if (process.platform !== 'linux') {
     console.error('This cuts off the network with a Linux namespace. Run it on Linux, or in a container.')
     process.exit(1)
   }
+  Object.entries(fromConda).forEach(installFromConda)
   process.exitCode = manifests.every(install) && onLoopback(command, options) ? 0 : 1
 }

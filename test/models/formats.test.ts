@@ -221,3 +221,140 @@ test('the example model gets its full output limit, and no sampling, thinking or
   expect(body.max_tokens).toBe(128_000)
   expect(Object.keys(body).sort()).toEqual(['max_tokens', 'messages', 'model', 'stream', 'system', 'tools'])
 })
+
+describe('a blank text between two signed thinking blocks', () => {
+  const call = { type: 'tool_use', id: 'c', name: 'glob', input: {} }
+  const thinking = (text) => ({ type: 'thinking', thinking: text, signature: signatureOf(text) })
+  /** Refuses what Anthropic is reported to: a blank text, and thinking blocks that are no longer where they were. */
+  const strict = (script) => (request) => {
+    const blocks = request.body.messages.flatMap(({ content }) => content)
+    if (blocks.some(({ text }) => text?.trim() === '')) return { status: 400, error: 'text blocks must be non-empty' }
+    if (!/thinking,thinking/.test(blocks.map(({ type }) => type).join())) return script(request)
+    const error = '`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified'
+    return { status: 400, error }
+  }
+
+  test('keeps its place, in the turn and in a follow-up', async () => {
+    const frames = [thinking('one'), { type: 'text', text: '' }, thinking('two'), call].flatMap((block, index) => [
+      {
+        type: 'content_block_start',
+        index,
+        content_block: block.signature ? { type: 'thinking', thinking: '' } : block,
+      },
+      ...(block.signature
+        ? [
+            { type: 'thinking_delta', thinking: block.thinking },
+            { type: 'signature_delta', signature: block.signature },
+          ].map((delta) => ({ type: 'content_block_delta', index, delta }))
+        : []),
+      { type: 'content_block_stop', index },
+    ])
+    const script = strict(({ messages }) => (messages.length > 1 ? 'ok' : { frames }))
+    const child = await startChild(script, { model: ANTHROPIC })
+    for (const input of ['go', 'more']) expect(await child.run(input)).toEqual({ stopReason: 'completed' })
+    expect(child.requests).toHaveLength(3)
+    expect(child.requests[2].body.messages[1].content).toMatchObject([
+      thinking('one'),
+      { type: 'text' },
+      thinking('two'),
+      call,
+    ])
+  })
+
+  test('that the log lacks costs the reasoning, and not the child', async () => {
+    const reasoning = (text) => ({ type: 'reasoning', text, metadata: { anthropic: { signature: signatureOf(text) } } })
+    const parts = [reasoning('one'), reasoning('two'), { type: 'tool-call', id: 'c', name: 'glob', input: '{}' }]
+    const crashed = [
+      { type: 'input', text: 'go' },
+      { type: 'assistant', model: ANTHROPIC, parts },
+      { type: 'tool-result', id: 'c', name: 'glob', text: 'a.txt' },
+    ]
+    const child = await startChild(
+      strict(() => 'ok'),
+      { model: ANTHROPIC, crashed },
+    )
+    for (const input of [undefined, 'more']) expect(await child.run(input)).toEqual({ stopReason: 'completed' })
+    expect(child.requests.at(-1).messages[2]).toMatchObject({ role: 'tool', text: 'a.txt' })
+  })
+})
+
+function openAiMessage(output_index, phase, delta, type = 'output_text') {
+  const item = { type: 'message', id: `msg_${output_index}`, role: 'assistant', phase }
+  return [
+    { type: 'response.output_item.added', output_index, item },
+    { type: `response.${type}.delta`, item_id: item.id, output_index, content_index: 0, delta },
+    { type: 'response.output_item.done', output_index, item },
+  ]
+}
+
+test("OpenAI's commentary is no part of the answer, and goes back as it came", async () => {
+  const frames = [...openAiMessage(0, 'commentary', 'Let me count.'), ...openAiMessage(1, 'final_answer', '42')]
+  const child = await startChild(() => ({ frames }), { model: OPENAI })
+  await child.send('go')
+  expect(await child.settled()).toMatchObject({ stop_reason: 'completed', output: '42' })
+  await child.run('more')
+  expect(child.requests[1].body.input.filter(({ role }) => role === 'assistant')).toMatchObject([
+    { phase: 'commentary', content: [{ text: 'Let me count.' }] },
+    { phase: 'final_answer', content: [{ text: '42' }] },
+  ])
+})
+
+const WHY = 'It asks for a recipe'
+const stop_details = { type: 'refusal', category: 'bio', explanation: WHY }
+
+test.for([
+  [
+    ANTHROPIC,
+    {
+      frames: [
+        { type: 'message_delta', delta: { stop_reason: 'refusal', stop_details }, usage: { output_tokens: 1 } },
+        { type: 'message_stop' },
+      ],
+      after: 'stop',
+    },
+  ],
+  [OPENAI, { frames: openAiMessage(0, undefined, WHY, 'refusal') }],
+  [GOOGLE, { frames: [{ candidates: [{ finishReason: 'SAFETY', finishMessage: WHY }] }], after: 'stop' }],
+  [GOOGLE, { frames: [{ promptFeedback: { blockReason: 'OTHER', blockReasonMessage: WHY } }], after: 'stop' }],
+  [COMPATIBLE, { frames: [{ choices: [{ delta: { refusal: WHY } }] }] }],
+])("a refusal's explanation is given: %s (%#)", async ([model, reply]) => {
+  const child = await startChild(() => reply, { model })
+  expect(await child.run('go')).toEqual({ stopReason: 'refusal', diagnostic: expect.stringContaining(WHY) })
+})
+
+describe('usage', () => {
+  test('tells what Anthropic wrote to its cache, also of a response that broke off', async () => {
+    const usage = { input_tokens: 10, cache_creation_input_tokens: 300, cache_read_input_tokens: 50, output_tokens: 1 }
+    const frames = [
+      { type: 'message_start', message: { id: 'm', usage } },
+      { type: 'content_block_start', index: 0, content_block: { type: 'text', text: '' } },
+      { type: 'content_block_delta', index: 0, delta: { type: 'text_delta', text: 'ok' } },
+    ]
+    const endings = ['stop']
+    const child = await startChild(() => ({ frames, after: endings.shift() }), { model: ANTHROPIC })
+    await child.run('go')
+    const used = { cacheWriteTokens: 300, usage: { input_tokens: 360, cached_input_tokens: 50 } }
+    expect(child.facts('usage')).toMatchObject([used, used])
+  })
+
+  test.for([
+    [{ cost: 0.25 }, 0.25],
+    [{ cost: 0.25, is_byok: true, cost_details: { upstream_inference_cost: 2 } }, 2.25],
+    [{ cost: 0.25, is_byok: true }, undefined],
+  ])('takes the cost that a gateway reports: %j', async ([reported, dollars]) => {
+    const usage = {
+      prompt_tokens: 90,
+      completion_tokens: 5,
+      prompt_tokens_details: { cache_write_tokens: 40 },
+      ...reported,
+    }
+    const frames = [
+      { choices: [{ delta: { content: 'ok' } }] },
+      { choices: [{ delta: {}, finish_reason: 'stop' }], usage },
+    ]
+    const child = await startChild(() => ({ frames, after: 'stop' }), { model: 'openrouter/lab/unlisted' })
+    await child.send('go')
+    expect((await child.settled()).usage.cost_usd).toBe(dollars)
+    expect(child.facts('usage')).toMatchObject([{ cacheWriteTokens: 40 }])
+  })
+})

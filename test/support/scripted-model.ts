@@ -42,6 +42,8 @@ export interface FullReply {
   after?: 'hang' | 'break' | 'stop'
   /** Events in the API's own format, sent in place of the content. */
   frames?: Frame[]
+  /** The whole body, for a request that asks for no stream. */
+  json?: object
 }
 
 export type Reply = string | FullReply
@@ -110,6 +112,7 @@ async function serve(model: ScriptedModel, incoming: IncomingMessage, response: 
   const scripted = await model.script(request)
   const reply = typeof scripted === 'string' ? { text: scripted } : scripted
   if (reply.status) return fail(response, reply)
+  if (reply.json) return void response.end(JSON.stringify(reply.json))
   const { content, end } = format.write(answerOf(reply, request))
   const stream = [...(reply.frames ?? content), ...(reply.after ? [] : end)].map(encode).join('')
   response.writeHead(200, { 'content-type': 'text/event-stream', ...reply.headers })

@@ -6,6 +6,7 @@ import { writeLine } from '../output.ts'
 import { checkAgentFiles, checkNamedProviders } from './agents.ts'
 import { type CheckLimits, type CheckResult, type Finding, failureOf, isUsable, runCheck, skipped } from './check.ts'
 import { type DoctorContext, loadContext } from './context.ts'
+import { checkFallbackModels } from './fallbacks.ts'
 import { checkLocalModels } from './local-models.ts'
 import { checkDataDirectory, checkGit, checkSandbox } from './machine.ts'
 import { checkMcpServers } from './mcp-servers.ts'
@@ -79,6 +80,7 @@ export async function runChecks(options: DoctorOptions): Promise<Finding[]> {
     hasWorkspace ? checkAgentFiles(options, context) : skipped('agent files', 'the workspace'),
     broken ? skipped('mcpServers', broken) : checkMcpServers(options, context),
     checkEndpoints(options, context),
+    checkFallbackModels(options, context),
     checkLocalModels(options, context),
     checkPluginsAndProviders(options, loaded),
   ])

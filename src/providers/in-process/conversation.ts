@@ -86,9 +86,9 @@ export class Conversation {
     return true
   }
 
-  /** The paths of the files that `dropFiles` has left out. */
-  get leftOut(): string[] {
-    return [...new Set([...this.#refused].map(({ path }) => path))]
+  /** The paths of the files that `dropFiles` has left out, for a note. */
+  get leftOut(): string {
+    return [...new Set([...this.#refused].map(({ path }) => JSON.stringify(path)))].join(', ')
   }
 
   /** The entry's images and PDFs, less those that the API refused. */
@@ -221,7 +221,7 @@ function reasoningTokensOf(entry: Entry): number {
   return parts.reduce((sum, part) => sum + (part.type === 'reasoning' ? FRAMING_TOKENS + tokensOf(part.text) : 0), 0)
 }
 
-function textsOf(entry: Entry): string[] {
+export function textsOf(entry: Entry): string[] {
   if (entry.type === 'assistant') return entry.parts.map((part) => (part.type === 'tool-call' ? part.input : part.text))
   return [entry.type === 'compacted' ? entry.summary : entry.text]
 }

@@ -88,6 +88,7 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   for (const call of resumed?.calls ?? []) if (!resumed?.results.has(call.id)) log(outcomeUnknown(call))
 
   let ranOutOfContext = false
+  let fileRefusal: string | undefined
   for (;;) {
     if (conversation.step && gaveOutput(conversation.step)) return { stopReason: 'completed' }
     const toolbox = loop.toolbox(conversation)
@@ -117,9 +118,12 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     }
     if (rejection === 'stale-reasoning' && conversation.dropReasoning()) continue
     if (rejection === 'files' && conversation.dropFiles()) {
-      turn.record({ type: 'note', text: `Its images and PDFs were left out from here on. ${result.cause}.` })
+      fileRefusal ??= result.cause
       continue
     }
+    if (fileRefusal !== undefined && stopped?.stopReason !== 'error')
+      turn.record({ type: 'note', text: `It went on without ${conversation.leftOut}. ${fileRefusal}.` })
+    fileRefusal = undefined
     if (stopped) {
       if (textOf(parts) !== '') log({ type: 'assistant', parts: [unfinished(parts)], model: model.name })
       return stopped

@@ -15,7 +15,7 @@ export interface Server {
   url: string
   /** All that it has printed. */
   log(): string
-  stop(): Promise<void>
+  stop: () => Promise<void>
 }
 
 export const MODEL = 'scripted'

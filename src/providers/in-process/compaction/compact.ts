@@ -5,6 +5,7 @@ import type { Conversation } from '../conversation.ts'
 import type { Model } from '../models/apis.ts'
 import type { Ask } from '../models/ask.ts'
 import { HOW_TO_CONTINUE } from '../models/failure.ts'
+import { forgetLocalServer } from '../models/local-server.ts'
 import { type KeptFiles, keptFiles } from './kept-files.ts'
 import { needsSummary, replacementFor, shareOut, summaryRequest } from './texts.ts'
 import type { ContextWindow } from './window.ts'
@@ -58,6 +59,8 @@ export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'c
       diagnostic: `The context is full and could not be summarised; the history is kept. ${cause}`,
     }
   }
+  // The user may now restart its server with a larger context.
+  forgetLocalServer(model)
   return { stopReason: 'limit', diagnostic: noRoom(full) }
 }
 

@@ -1,5 +1,8 @@
 // Notices from a server's own count that it shortened a prompt, as Ollama and LM Studio do without a word.
 
+import { type Conversation, textsOf } from '../conversation.ts'
+import { tokensOfFile } from '../models/file-size.ts'
+
 /** One request, in tokens. */
 export interface Measure {
   /** By the server. */
@@ -39,4 +42,23 @@ export function cutTo(now: Measure, before: Measure | undefined): number | undef
   const least = before.counted + added * FEWEST - before.loose * 2
   const isShort = counted < least && counted <= context && counted !== before.counted
   return added > 0 && wasCredible && couldOverflow && isShort ? context : undefined
+}
+
+/** Tokenizers seldom make more tokens of a text than it has of these. */
+const PIECE = /[A-Z]?[a-z]{1,4}|\s{2,}|[^ ]/gu
+const FRAMING_TOKENS = 20
+
+/**
+ * Whether a server of this context may have dropped the first messages, which need not show in its count. It does so only
+ * if they all overflow, and stops once the rest fits.
+ */
+export function mayHaveDropped(conversation: Conversation, { counted, fixed }: Measure, context: number): boolean {
+  const sizes = conversation.entries.map(
+    (entry) =>
+      FRAMING_TOKENS +
+      (textsOf(entry).join('\n').match(PIECE)?.length ?? 0) +
+      conversation.shownIn(entry).reduce((sum, file) => sum + tokensOfFile(file), 0),
+  )
+  const most = sizes.reduce((sum, size) => sum + size, fixed * 1.2)
+  return most > context && sizes.slice(0, -1).some((size) => counted + size > context)
 }

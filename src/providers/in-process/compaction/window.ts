@@ -2,9 +2,9 @@ import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Conversation } from '../conversation.ts'
 import type { ModelChoice } from '../models/choice.ts'
 import { type ContextSize, learnSize } from '../models/context-size.ts'
-import { forgetLocalServer, type LocalServer } from '../models/local-server.ts'
+import { forgetLocalServer, type LocalServer, lastLocalServer } from '../models/local-server.ts'
 import { suspectLocal } from '../models/local-signs.ts'
-import { cutTo, type Measure } from './silent-cut.ts'
+import { cutTo, type Measure, mayHaveDropped } from './silent-cut.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */
 const FULL_AT = 0.8
@@ -45,23 +45,27 @@ export class ContextWindow {
     this.learned = size
   }
 
-  /** Whether the server's count shows that it cut the prompt. If so, the conversation is now too long for the window. */
-  wasCut(fixedTokens: number, { tokens, looseTokens }: Conversation, usage: Usage): boolean {
+  /** Whether the server may have cut the prompt, so that the response must not be used. */
+  wasCut(fixedTokens: number, conversation: Conversation, usage: Usage): boolean {
     const { input_tokens: counted, cached_input_tokens: cached = 0 } = usage
-    const { server, learned, model } = this
+    // This very request may have revealed the server.
+    const { model, learned, server = lastLocalServer(model) } = this
+    const { tokens, looseTokens } = conversation
     // Some gateways leave the cached tokens out of their count.
     if (!model.endpoint.mayBeLocal || (server && !server.cutsSilently) || cached > counted) return false
     const request = { counted, fixed: fixedTokens, firm: fixedTokens + tokens - looseTokens, loose: looseTokens }
     const context = cutTo(request, this.lastRequest)
     this.lastRequest = request
     const chosen = server?.ollama?.isNative ? this.contextTokens : 0
-    const isAtKnownSize = Math.abs(counted - (chosen || (server?.contextTokens ?? Infinity))) < 8
+    const known = chosen || (server?.contextTokens ?? Infinity)
+    const isAtKnownSize = Math.abs(counted - known) < 8
+    const isNearIt = !chosen && known < Infinity && mayHaveDropped(conversation, request, known)
     // Where we choose the context, nothing is cut to a much smaller one.
-    if (!isAtKnownSize && (context ?? 0) <= chosen / 2) return false
+    if (!isAtKnownSize && !isNearIt && (context ?? 0) <= chosen / 2) return false
     if (context !== undefined && !learned) this.learned = { tokens: context, howToEnlarge: ENLARGE_ANY_SERVER }
     // Ollama may have loaded the model again for this request, with another size.
     suspectLocal(model.endpoint)
-    forgetLocalServer(model)
+    if (!server?.isMeasured) forgetLocalServer(model)
     if (!this.isFull(fixedTokens + tokens)) this.shrinkAfterOverflow(fixedTokens + tokens, fixedTokens)
     return true
   }

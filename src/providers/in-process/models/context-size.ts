@@ -2,7 +2,7 @@
 
 import type { ModelChoice } from './choice.ts'
 import { forgetLocalServer, type LocalServer, localServerOf } from './local-server.ts'
-import { affordableTokens, wantedTokens } from './ollama-size.ts'
+import { affordableTokens, LOAD_MS, wantedTokens } from './ollama-size.ts'
 import { requestFrom } from './request.ts'
 
 export interface ContextSize {
@@ -38,8 +38,9 @@ export async function learnSize(
 ): Promise<{ server?: LocalServer; size?: ContextSize }> {
   let server = await localServerOf(choice, signal)
   if (signal && server?.ollama && !sizeOn(server, choice)) {
+    const loading = AbortSignal.any([signal, AbortSignal.timeout(LOAD_MS)])
     // If this fails, so will the request that follows, and that one says why.
-    await requestFrom(choice.endpoint, '../api/generate', { json: { model: choice.id }, signal })
+    await requestFrom(choice.endpoint, '../api/generate', { json: { model: choice.id }, signal: loading })
       .then((response) => response.text())
       .catch(() => {})
     forgetLocalServer(choice)

@@ -12,6 +12,8 @@ import { callsFromText, withToolsAsText } from './text-tools.ts'
 
 export interface FittedRequest {
   request: ModelRequest
+  /** It was fitted to a local server that has said what it takes. */
+  isLocal?: boolean
   /** Reads the parts of its response, where the fitting changed their form. */
   read?: (parts: readonly Part[]) => Part[]
 }
@@ -37,8 +39,8 @@ export async function fitRequest(
   const { mayBeLocal, api } = choice.endpoint
   if (!server && !(mayBeLocal && api === 'openai-chat')) return { request: { ...given, messages } }
   const request = { ...given, messages: messages.map(withShortCallIds), tools: given.tools.map(withPlainSchema) }
-  if (server?.takesTools !== false) return { request }
-  return { request: withToolsAsText(request), read: given.tools.length > 0 ? callsFromText : undefined }
+  if (server?.takesTools !== false) return { request, isLocal: server !== undefined }
+  return { request: withToolsAsText(request), isLocal: true, read: given.tools.length > 0 ? callsFromText : undefined }
 }
 
 function withPlainSchema(tool: Tool): Tool {

@@ -3,6 +3,9 @@
 import type { ModelChoice } from './choice.ts'
 import type { LocalServer } from './local-server.ts'
 
+/** Ollama itself gives up on loading a model after this long. */
+export const LOAD_MS = 300_000
+
 /** Ollama's own default on a large GPU. */
 const DEFAULT_TOKENS = 32_768
 /** A Modelfile's `num_ctx` under this is taken for a default from the days of small contexts, and not for a choice. */

@@ -62,7 +62,8 @@ export function viaOllama(choice: ModelChoice, send: typeof fetch): typeof fetch
     const request = chatRequest.parse(JSON.parse(init.body as string))
     for (;;) {
       // Ollama loads a model again for each new size, so a larger one that it has loaded is left alone.
-      const wanted = Math.max(sizeOn(server, choice)?.tokens ?? 0, server.contextTokens ?? 0)
+      const loaded = choice.endpoint.isContextSet ? 0 : (server.contextTokens ?? 0)
+      const wanted = Math.max(sizeOn(server, choice)?.tokens ?? 0, loaded)
       const tokens = Math.min(wanted, affordableTokens(choice))
       const response = await requestFrom(choice.endpoint, '../api/chat', { json: toNative(request, tokens), signal })
       const { ok, status, headers, body } = response

@@ -14,8 +14,8 @@ import { MESSAGE_FIELDS } from './chat-reasoning.ts'
 import { setCommentaryApart } from './commentary.ts'
 import { explanationOf } from './explanation.ts'
 import { type FittedRequest, fitRequest } from './fit-request.ts'
-import { findLocalServer } from './local-server.ts'
-import { seemsLocal, showsLocalServer } from './local-signs.ts'
+import { revealsLocalServer } from './local-server.ts'
+import { signAt } from './local-signs.ts'
 import { type Counted, finalUsage, runningUsage } from './usage.ts'
 
 /** As much of one response as arrived. */
@@ -67,9 +67,9 @@ export async function readResponse(
     }
   }
 
-  const isUnasked = model.endpoint.mayBeLocal && !seemsLocal(model.endpoint)
-  const findsLocalServer = async (given: Record<string, string> | undefined, body = ''): Promise<boolean> =>
-    isUnasked && showsLocalServer(given, body) && (await findLocalServer(model, turn.signal)) !== undefined
+  const mayReveal = model.endpoint.mayBeLocal && signAt(model.endpoint) === undefined
+  const reveals = (given: typeof headers, body: string | undefined): boolean =>
+    mayReveal && !fitted?.isLocal && revealsLocalServer(model, given, body)
   const onHeaders = (given: Record<string, string>): void => {
     headers = given
     request.onHeaders?.(given)
@@ -81,7 +81,7 @@ export async function readResponse(
     for await (const event of await model.stream(fitted.request, AbortSignal.any([turn.signal, abandon.signal]))) {
       switch (event.type) {
         case 'raw':
-          if (firstChunk === undefined && (await findsLocalServer(headers, JSON.stringify(event.rawValue)))) {
+          if (firstChunk === undefined && reveals(headers, JSON.stringify(event.rawValue))) {
             abandon.abort()
             return readResponse(model, request, turn)
           }
@@ -141,7 +141,7 @@ export async function readResponse(
     if (!finish) response.error ??= error
     // An SDK that throws on a stream's first event leaves the response open.
     abandon.abort()
-    if (APICallError.isInstance(error) && (await findsLocalServer(error.responseHeaders, error.responseBody)))
+    if (APICallError.isInstance(error) && reveals(error.responseHeaders, error.responseBody))
       return readResponse(model, request, turn)
   }
 
