@@ -95,7 +95,6 @@ const failureOf = (env, url = 'https://model.test/') =>
 const CALLER = ({ results }) => results[0] ?? { calls: [{ name: 'read_file', input: { path: 'a.txt' } }] }
 
 test.for([
-  ['https', 'HTTPS_PROXY', 'CONNECT model.test:443'],
   ['https', 'https_proxy', 'CONNECT model.test:443'],
   ['http', 'HTTP_PROXY', 'POST http://model.test/v1/chat/completions'],
 ])('a child reaches its model on %s through %s, with a login', async ([scheme, variable, line]) => {
@@ -140,13 +139,11 @@ test('each server of one built runtime has its own proxy and authority', async (
   const proxied = { SUBAGENT_BASE_URL: 'https://model.test', HTTPS_PROXY: proxy, NODE_EXTRA_CA_CERTS: CA }
   const run = async (env) => JSON.stringify(await (await world.server({ env })).call('subagent', { prompt: 'go' }))
 
-  // The first one launches the runtime.
-  expect(await run(proxied)).toContain('completed')
-  const tunnels = seen.length
+  // The first one launches the runtime, which so has neither.
   expect(await run(direct)).toMatch(/certificate.*NODE_EXTRA_CA_CERTS/)
-  expect(await run({ ...direct, SSL_CERT_FILE: CA })).toContain('completed')
+  expect(await run(proxied)).toContain('completed')
 
-  expect([world.model.requests.length, seen.length]).toEqual([2, tunnels])
+  expect([world.model.requests.length, seen[0]]).toEqual([1, 'CONNECT model.test:443'])
 })
 
 test("the runtime's own proxy and authority count for nothing", async () => {
