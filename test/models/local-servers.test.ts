@@ -1,7 +1,7 @@
 // The servers here are stand-ins. test/real/local-models.test.ts runs real ones.
 
 import { randomUUID } from 'node:crypto'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { checkLocalModels } from '../../src/cli/doctor/local-models.ts'
 import { cutTo } from '../../src/providers/in-process/compaction/silent-cut.ts'
 import { plainSchema } from '../../src/providers/in-process/models/plain-schema.ts'
@@ -102,6 +102,17 @@ describe('Ollama', () => {
     const child = await childOn(routes)
     for (const input of ['one', 'two']) expect(await child.run(input)).toEqual({ stopReason: 'completed' })
     expect(sizes()).toEqual([32_768, 16_384, 16_384])
+  })
+
+  test('is still asked through its own API while it is too busy to say what it is', async () => {
+    const { routes, sizes } = ollama({ chat })
+    const child = await childOn(routes)
+    await child.run('one')
+    routes['/api/ps'] = () => ({ status: 503, body: {} })
+    vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 60_000)
+    await child.run('two')
+    expect(child.world.model.otherPaths.filter((path) => path.endsWith('/api/ps')).length).toBeGreaterThan(1)
+    expect(sizes()).toEqual([32_768, 32_768])
   })
 
   test('gives its own words for an error', async () => {

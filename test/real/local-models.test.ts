@@ -96,7 +96,7 @@ async function proxyTo(url: string, routes: RegExp): Promise<string> {
     )
   })
   await once(proxy.listen(0, '127.0.0.1'), 'listening')
-  onTestFinished(() => void proxy.close().closeAllConnections())
+  onTestFinished(() => proxy.close().closeAllConnections())
   return `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`
 }
 

@@ -20,7 +20,7 @@ export function sizeOn(server: LocalServer | undefined, choice: ModelChoice): Co
   const byModel = { tokens: ollama?.maxTokens ?? Infinity, howToEnlarge: 'use a model with a larger context' }
   if (ollama?.isNative) {
     const byMemory = { tokens: affordableTokens(choice), howToEnlarge: 'free some memory, or use a smaller model' }
-    return smallest(byModel, { ...bySetting, tokens: wantedTokens(choice, server) }, byMemory)
+    return smallest(byModel, { ...bySetting, tokens: wantedTokens(choice, ollama.ownTokens) }, byMemory)
   }
   if (tokens === undefined) return undefined
   const own = ollama?.ownTokens === tokens ? "raise num_ctx in the model's Modelfile" : howToEnlarge

@@ -21,7 +21,7 @@ const known = new Map<string, Lookup>()
 
 const keyOf = ({ id, endpoint: { api, baseUrl, apiKey } }: ModelChoice): string => [api, baseUrl, apiKey, id].join(' ')
 
-/** Undefined for any other server, for one that is down, and once `signal` aborts. Never rejects. */
+/** Undefined for any other server, for one that has never answered, and once `signal` aborts. Never rejects. */
 export async function localServerOf(choice: ModelChoice, signal?: AbortSignal): Promise<LocalServer | undefined> {
   if (!seemsLocal(choice.endpoint) || signal?.aborted) return undefined
   const key = keyOf(choice)
@@ -32,8 +32,12 @@ export async function localServerOf(choice: ModelChoice, signal?: AbortSignal): 
       fresh.found = server
       return server
     }
-    const down = (): undefined => void known.delete(key)
-    const fresh: Lookup = { server: identify(choice).then(answered, down), until: Infinity }
+    // A busy Ollama may be slow to answer, and taking it for another server would have it cut the prompt.
+    const down = (): LocalServer | undefined => {
+      fresh.until = 0
+      return fresh.found
+    }
+    const fresh: Lookup = { server: identify(choice).then(answered, down), found: entry?.found, until: Infinity }
     known.set(key, (entry = fresh))
   }
   const { server } = entry
@@ -66,5 +70,6 @@ export function revealsLocalServer(choice: ModelChoice, headers?: Record<string,
 
 /** Has the next lookup ask again. */
 export function forgetLocalServer(choice: ModelChoice): void {
-  known.delete(keyOf(choice))
+  const entry = known.get(keyOf(choice))
+  if (entry) entry.until = 0
 }

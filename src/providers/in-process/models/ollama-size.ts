@@ -1,7 +1,6 @@
 // The context that we ask Ollama for. Left to itself, it gives 4,096 tokens on most machines.
 
 import type { ModelChoice } from './choice.ts'
-import type { LocalServer } from './local-server.ts'
 
 /** Ollama itself gives up on loading a model after this long. */
 export const LOAD_MS = 300_000
@@ -17,9 +16,9 @@ const ceilings = new Map<string, { tokens: number; until: number }>()
 
 const keyOf = ({ id, endpoint }: ModelChoice): string => `${endpoint.baseUrl} ${id}`
 
-export function wantedTokens({ endpoint }: ModelChoice, { ollama }: LocalServer): number {
+/** `own` is the `num_ctx` of the model's Modelfile. */
+export function wantedTokens({ endpoint }: ModelChoice, own = 0): number {
   if (endpoint.isContextSet) return endpoint.contextTokens
-  const own = ollama?.ownTokens ?? 0
   return own >= MIN_OWN_TOKENS ? own : DEFAULT_TOKENS
 }
 
