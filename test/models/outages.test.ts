@@ -1,4 +1,6 @@
+import { once } from 'node:events'
 import { readdirSync, utimesSync } from 'node:fs'
+import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { APICallError } from '@ai-sdk/provider'
 import { describe, expect, test, vi } from 'vitest'
@@ -102,6 +104,16 @@ describe('a server that cannot be reached', () => {
     expect(waits).toEqual([])
   })
 
+  test('is a wrong URL if it only ever hangs up, and no fallback hides that', async ({ onTestFinished }) => {
+    const server = createServer((socket) => socket.once('data', () => socket.end()))
+    await once(server.listen(0, '127.0.0.1'), 'listening')
+    onTestFinished(() => void server.close())
+    const env = (url) => ({ ...envFor(url), SUBAGENT_BASE_URL: `http://127.0.0.1:${server.address().port}` })
+    const child = await startChild(() => 'ok', { env, settings: { fallbackModels: [ANTHROPIC] } })
+    expect(await child.run('go')).toEqual(error(/hang up.*4 attempts.*http or https/))
+    expect(clock.now()).toBeLessThan(2000)
+  })
+
   test('is waited for if it answered lately, which a new runtime knows too', async () => {
     const child = await startChild(() => 'ok', limits({ maxOutageSeconds: 2 }))
     const { dataDir, model } = child.world
@@ -121,7 +133,8 @@ describe('a server that cannot be reached', () => {
     ['EAI_AGAIN', Infinity, 'lasting'],
     ['ENOTFOUND', DAY, 'outage'],
     ['ENETUNREACH', DAY, 'outage'],
-    ['ECONNRESET', Infinity, 'broken'],
+    ['ECONNRESET', Infinity, 'hung-up'],
+    ['ECONNRESET', DAY, 'outage'],
     ['CERT_HAS_EXPIRED', 0, 'lasting'],
     ['UNABLE_TO_VERIFY_LEAF_SIGNATURE', 0, 'lasting'],
     ['EPROTO', 0, 'lasting'],
@@ -329,6 +342,14 @@ describe('fallbackModels', () => {
       notes: noting(/^compatible\/gone.*could not be used.*404/, /^compatible\/locked.*could not be used.*401/),
     })
     expect(asked(child)).toEqual(['m', 'gone', 'locked', 'm'])
+  })
+
+  test('may be aliases, and the settlement has the full name', async () => {
+    const child = await withFallbacks(['haiku'], failing({ m: SPENT }), { endpoints: () => ({ anthropic: {} }) })
+    expect(await settled(child)).toMatchObject({
+      stop_reason: 'completed',
+      model: expect.stringMatching(/^anthropic\/claude-haiku/),
+    })
   })
 
   test('that are down too are tried by turns, until one is back or the time is up', async () => {

@@ -1,7 +1,8 @@
+import { setTimeout } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { Ruts } from '../../src/providers/in-process/ruts.ts'
 import { isWrittenCall } from '../../src/providers/in-process/written-call.ts'
-import { startChild } from './child.ts'
+import { startChild, tool } from './child.ts'
 
 const JSON_CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
 const HERMES = `<tool_call>\n${JSON_CALL}\n</tool_call>`
@@ -86,6 +87,14 @@ describe('the same call with the same result', () => {
     expect(child.facts('nudge')).toHaveLength(1)
     expect(await child.run('again')).toEqual(stopped)
     expect(child.requests).toHaveLength(20)
+  })
+
+  test('goes on if the call really waits', async () => {
+    const tools = [tool('wait_for_build', () => setTimeout(60, { text: 'Still running.' }))]
+    const script = ({ results }) => (results.length < 11 ? { calls: [{ name: 'wait_for_build' }] } : 'done')
+    const child = await startChild(script, { tools })
+    expect(await child.run('go')).toEqual({ stopReason: 'completed' })
+    expect(child.facts('nudge')).toEqual([])
   })
 
   test('is still counted after a crash', async () => {

@@ -75,7 +75,7 @@ export class Ruts {
     }
     if (this.#isWarned) return undefined
     const advice =
-      'Use what you have, try something else, or answer with what stops you. If you are waiting for something, make a call that waits for it.'
+      'Use what you have, try something else, or answer with what stops you. If you are waiting for something, make a call that waits for it, with a timeout or a sleep.'
     return { type: 'nudge', text: `You have made ${what}. ${advice} At ${STOP_AT_ROUNDS} times you will be stopped.` }
   }
 

@@ -24,6 +24,8 @@ export type FailureKind =
   | 'outage'
   /** HTTP 500 or an empty stream: an outage, or a fault that this request sets off every time. */
   | 'server-error'
+  /** An address that has never answered closed the connection: by chance, or as a TLS port does on plain HTTP. */
+  | 'hung-up'
   /** The response began and did not end. */
   | 'broken'
   /** The response made no sense, which is more likely to repeat. */
@@ -117,11 +119,11 @@ function judgeConnection(
     const fix = `Check ${endpoint.urlSetting}. For a private certificate authority, name its file in NODE_EXTRA_CA_CERTS`
     return { kind: 'lasting', fix }
   }
-  if (has(WRONG_PROTOCOL))
-    return { kind: 'lasting', fix: `Check the port in ${endpoint.urlSetting}, and whether it takes http or https` }
+  const checkPort = `Check the port in ${endpoint.urlSetting}, and whether it takes http or https`
+  if (has(WRONG_PROTOCOL)) return { kind: 'lasting', fix: checkPort }
+  if (has(HUNG_UP) && !isKnown) return { kind: 'hung-up', fix: checkPort }
   const fix = `Check that the server is up and that ${endpoint.urlSetting} is right, then ${HOW_TO_CONTINUE}`
-  if (isKnown) return { kind: 'outage', fix }
-  return { kind: has(HUNG_UP) ? 'broken' : 'lasting', fix }
+  return { kind: isKnown ? 'outage' : 'lasting', fix }
 }
 
 function judgeStream(

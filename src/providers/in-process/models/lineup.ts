@@ -65,7 +65,8 @@ export class Lineup {
     const { trouble, memory } = this.current
     failed.diagnostic = trouble.add(failure, memory.pace.servedAt)
     // A fallback would hide a wrong key or URL, and spend money elsewhere for as long as nobody looked.
-    if (failed === this.#own && failure.kind === 'lasting') return this.#giveUp()
+    const isMisconfigured = failure.kind === 'lasting' || failure.kind === 'hung-up'
+    if (failed === this.#own && failed.diagnostic !== undefined && isMisconfigured) return this.#giveUp()
     if (failed.diagnostic === undefined && trouble.retryAt < (trouble.began ?? 0) + GRACE_MS) return undefined
     if (failed.diagnostic !== undefined && failed !== this.#own) this.#noteUnusable(failed)
 
@@ -93,6 +94,9 @@ export class Lineup {
     try {
       if (descriptor.isModelFixed) throw new Error('The named agent fixes its model.')
       const model = await loadModel(chooseModel(context, { stored: candidate.name, effort: descriptor.effort }))
+      // The settings may give an alias.
+      candidate.name = model.name
+      if (model.name === this.#own.name) throw new Error('It is the model that failed.')
       return { model, memory: memoryOf(context.dataDir, model) }
     } catch (error) {
       candidate.diagnostic = error instanceof Refusal ? error.detail : messageOf(error)

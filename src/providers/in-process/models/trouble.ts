@@ -8,7 +8,7 @@ const FIRST_WAIT_MS = 250
 const LONGEST_WAIT_MS = 20_000
 
 /** These cost tokens each time, or are likely to repeat, so they are bounded by number as well as by time. */
-const MAX_TRIES: Partial<Record<FailureKind, number>> = { broken: 10, 'server-error': 10, garbled: 5 }
+const MAX_TRIES: Partial<Record<FailureKind, number>> = { broken: 10, 'server-error': 10, garbled: 5, 'hung-up': 4 }
 /** The next request is left to `maxSilentSeconds`. */
 const MAX_STALLS = 3
 
