@@ -87,7 +87,8 @@ export const long = () =>
       rig.model.script = () => {
         const step = arrivals.push(performance.now())
         if (step === 100 || step === 1000) sizes.set(step, logBytes() / 1024 / step)
-        return step > 1020 ? ANSWER : { calls: [{ name: 'read_file', input: { path: file } }] }
+        // The calls differ, or the child would be stopped for repeating itself.
+        return step > 1020 ? ANSWER : { calls: [{ name: 'read_file', input: { path: file, limit: 100 + step } }] }
       }
       await (await rig.ours()).delegate()
       const around = (step: number) =>

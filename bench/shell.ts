@@ -4,10 +4,13 @@ import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { deferred } from '../src/runtime/util/deferred.ts'
+import type { Reply } from '../test/support/scripted-model.ts'
 import { type Figure, inTurns, timed } from './figures.ts'
 import { ANSWER, type Rig, type Subject, withRig } from './rig.ts'
 
-const TRUE = { calls: [{ name: 'shell', input: { command: 'true' } }] }
+let commands = 0
+/** Each differs, or the child would be stopped for repeating itself. */
+const runTrue = () => ({ calls: [{ name: 'shell', input: { command: `true ${++commands}` } }] })
 
 /** Each is a repository with these folders, and so many files in each. */
 const LAYOUTS = {
@@ -30,11 +33,11 @@ function makeRepository(rig: Rig, name: keyof typeof LAYOUTS): string {
 
 /** Children whose model waits to be told what to answer. */
 function steeredChildren(rig: Rig, server: Subject) {
-  const waiting = new Map<string, (results: string[]) => Promise<typeof TRUE | string>>()
+  const waiting = new Map<string, (results: string[]) => Promise<Reply>>()
   rig.model.script = ({ task, results }) => waiting.get(task)!(results)
   return async (cwd: string) => {
     let asked = deferred<string[]>()
-    let answer = deferred<typeof TRUE | string>()
+    let answer = deferred<Reply>()
     const prompt = `Child ${waiting.size}`
     waiting.set(prompt, (results) => {
       answer = deferred()
@@ -49,7 +52,7 @@ function steeredChildren(rig: Rig, server: Subject) {
       /** From the model's call to its next request, so with all that the runtime does around the command. */
       run: async () => {
         asked = deferred()
-        answer.resolve(TRUE)
+        answer.resolve(runTrue())
         const result = (await asked.promise).at(-1)
         if (result !== '[No output.]') throw new Error(`The command failed: ${result}`)
       },

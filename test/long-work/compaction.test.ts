@@ -14,6 +14,8 @@ const TOO_LONG = { status: 400, error: "This model's maximum context length is e
 const isSummary = ({ system }) => system.startsWith('You summarise')
 const sizeOf = ({ body }) => Math.ceil(bytesOf(JSON.stringify(body)) / 4)
 const work = (text = 'x'.repeat(2000)) => tool('work', async () => ({ text }))
+/** A child that repeats one call is stopped. */
+const workOn = (step) => ({ calls: [{ name: 'work', input: { step } }] })
 
 /** A model that refuses what does not fit `real` tokens, with settings that say `told`. */
 async function smallContext(script, { real = 4000, told = real, model = 'compatible/m', summary, ...options } = {}) {
@@ -38,7 +40,7 @@ async function smallContext(script, { real = 4000, told = real, model = 'compati
 /** Works for `steps` steps, then answers, and begins again with the next turn. */
 function working(steps) {
   let step = 0
-  return () => (++step % (steps + 1) === 0 ? 'done' : WORK)
+  return () => (++step % (steps + 1) === 0 ? 'done' : workOn(step % (steps + 1)))
 }
 
 describe('a long child', () => {
@@ -46,7 +48,7 @@ describe('a long child', () => {
     let steps = 0
     const script = ({ task, system }) => {
       if (!task.includes(TASK) || !system.includes('Be a tortoise.')) return 'I forgot.'
-      return ++steps > 500 ? 'pomegranate' : WORK
+      return ++steps > 500 ? 'pomegranate' : workOn(steps)
     }
     const child = await smallContext(script, {
       tools: [work('x'.repeat(400))],
@@ -355,7 +357,8 @@ describe('the request for a summary', () => {
     [{ text: 'No.', finish: 'refusal' }, /declined/],
   ])('that fails (%j) ends the turn, loses nothing and is tried again by the next', async ([failure, cause]) => {
     const failures = [failure]
-    const child = await smallContext(working(8), { summary: () => failures.shift() })
+    const settings = { limits: { maxOutageSeconds: 0 } }
+    const child = await smallContext(working(8), { summary: () => failures.shift(), settings })
     await child.send(TASK)
     const { stop_reason, diagnostic, output } = await child.settled()
     expect([stop_reason, output]).toEqual(['error', ''])
@@ -363,6 +366,14 @@ describe('the request for a summary', () => {
     expect(diagnostic).toMatch(cause)
     expect(child.facts('compacted')).toEqual([])
     expect(await child.run('Go on.')).toEqual(COMPLETED)
+  })
+
+  test('that breaks off is sent again, and its half is not kept', async () => {
+    const failures = [{ text: 'half a summ', after: 'break' }]
+    const child = await smallContext(working(8), { summary: () => failures.shift() })
+    expect(await child.run(TASK)).toEqual(COMPLETED)
+    expect(child.last().task).toContain('Summary 1.')
+    expect(child.last().task).not.toContain('half a summ')
   })
 
   test('takes a slot, and ends on an interrupt', async () => {

@@ -43,7 +43,10 @@ test('with no model set the demo says so, answers from the real files and leaves
 })
 
 test("the demo uses the user's model, and fails when that does", async () => {
-  const world = await createWorld({ script: () => ({ text: 'Half\u001b[2J', after: 'break' }) })
+  const world = await createWorld({
+    script: () => ({ text: 'Half\u001b[2J', after: 'break' }),
+    settings: { limits: { maxOutageSeconds: 0 } },
+  })
 
   const { code, stdout, stderr } = await demo(world.env)
 

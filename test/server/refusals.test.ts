@@ -107,11 +107,12 @@ test('broken or incomplete settings still list the tools, and a mended file appl
 test('a 401, a 429 and a broken stream are errors in the form of any result, and the child goes on', async () => {
   const failures = {
     unauthorized: [{ status: 401, error: 'Bad key dummy-key-for-tests' }, '', /HTTP 401.*SUBAGENT_API_KEY/],
-    limited: [{ status: 429, headers: { 'retry-after': '0' } }, '', /HTTP 429.*5 attempts.*rate limit/],
+    limited: [{ status: 429, headers: { 'retry-after': '0' } }, '', /HTTP 429.*maxOutageSeconds.*rate limit/],
     broken: [{ text: 'Half of it', after: 'break' }, 'Half of it', /broke off.*send the agent a message/],
   } as const
   const { host } = await createStage({
     script: ({ input }) => failures[input as keyof typeof failures]?.[0] ?? 'mended',
+    settings: { limits: { maxOutageSeconds: 0 } },
   })
 
   for (const [prompt, [, output, diagnostic]] of Object.entries(failures)) {
