@@ -1,8 +1,7 @@
 // A real proxy, and a TLS server with a private authority, on loopback. Only the proxy knows the name model.test.
 
-import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { createServer, request } from 'node:http'
 import {
   type AddressInfo,
@@ -22,6 +21,7 @@ import { chooseModel } from '../../src/providers/in-process/models/choice.ts'
 import { handshake } from '../../src/providers/in-process/models/handshake.ts'
 import { fetchFor, isDefaultRoute } from '../../src/providers/in-process/network.ts'
 import { safeDiagnostic } from '../../src/runtime/engine/diagnostic.ts'
+import { privateAuthority } from '../support/certificates.ts'
 import { createWorld } from '../support/world.ts'
 import { contextOf } from './child.ts'
 
@@ -29,17 +29,11 @@ const folder = mkdtempSync(join(tmpdir(), 'sa-ca-'))
 afterAll(() => rmSync(folder, { recursive: true }))
 afterEach(() => void vi.unstubAllEnvs())
 
-function certify(name: string, more: string) {
-  const key = '-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes'
-  const args = `req -x509 ${key} -subj /CN=${name} -keyout ${name}.key -out ${name}.pem ${more}`
-  execFileSync('openssl', args.split(' '), { cwd: folder, stdio: 'pipe' })
-  return join(folder, `${name}.pem`)
-}
-const CA = certify('authority', '-days 2')
-const cert = readFileSync(
-  certify('server', '-CA authority.pem -CAkey authority.key -addext subjectAltName=DNS:model.test,IP:127.0.0.1'),
-)
+const { ca, cert, key } = privateAuthority('model.test')
+const CA = join(folder, 'authority.pem')
 const KEY_FILE = join(folder, 'server.key')
+writeFileSync(CA, ca)
+writeFileSync(KEY_FILE, key)
 
 async function listen(server: Server) {
   const sockets = new Set<Socket>()
@@ -60,7 +54,7 @@ function splice(near: Socket, port: number) {
 
 /** Puts TLS and a proxy in front of the plain server on `port`. */
 async function front(port: number, { login = '', refusal = 0 } = {}) {
-  const tlsPort = await listen(createTlsServer({ cert, key: readFileSync(KEY_FILE) }, (socket) => splice(socket, port)))
+  const tlsPort = await listen(createTlsServer({ cert, key }, (socket) => splice(socket, port)))
   const seen: string[] = []
   const statusFor = ({ method, url, headers }) => {
     seen.push(`${method} ${url}`)

@@ -130,7 +130,7 @@ describe('maxCostPerDay', () => {
 
   test('refuses a fallback with no known price before it is needed', async () => {
     const s = await stage({ script: () => 'ok' })
-    const endpoints = { compatible: { prices }, spare: { baseUrl: s.world.model.url } }
+    const endpoints = { compatible: { prices }, spare: { api: 'openai-chat', baseUrl: s.world.model.url } }
     s.setSettings({ ...priced(5), endpoints, fallbackModels: ['spare/other'] })
 
     await expect(s.begin('task')).rejects.toMatchObject(refusal('BAD_CONFIG', 'endpoints.spare.prices'))
