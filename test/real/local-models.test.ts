@@ -139,8 +139,13 @@ describe('Ollama with its default context of 4,096 tokens', () => {
     await expect(run('Look.', { files: ['shot.png'] })).rejects.toThrow(/shot\.png.*takes only text/)
   })
 
-  test('passes doctor', async () => {
-    const { found } = await doctor(await createWorld(), onOllama(ollama.url))
+  test('passes doctor, and holds a longer task of the built program', async () => {
+    const [world, env] = [await createWorld(), onOllama(ollama.url)]
+    expect(await world.cli(['run', `${TASK} ${words(2000)}`], { env })).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining(KEPT),
+    })
+    const { found } = await doctor(world, env)
     expect(found[`context of ollama/${MODEL}`]).toMatch(/^ok: 32768 tokens/)
   })
 
