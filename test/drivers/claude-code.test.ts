@@ -100,6 +100,40 @@ test('gives an install command that a shell reads as its arguments', () => {
   expect(args).toEqual(expect.arrayContaining(["/data/it's $HOME/claude-sdk", '--omit=optional']))
 })
 
+const retry = (fields: object) => ({
+  type: 'system',
+  subtype: 'api_retry',
+  attempt: 1,
+  retry_delay_ms: 1,
+  error_status: null,
+  error: 'unknown',
+  ...fields,
+})
+const STOPPED = `read -r _; ${say(result({ subtype: 'error_during_execution', is_error: true }))}`
+
+test('gives up on an address that has never answered, and waits for one that has', async () => {
+  const unreachable = retry({ attempt: 11 })
+  const never = await fake(`${say(INIT, REQUESTING, unreachable)}; ${STOPPED}`)
+  const before = await fake(say(INIT, assistant('so far'), REQUESTING, unreachable, assistant('pong'), result()))
+
+  expect(await never.run()).toMatchObject({ diagnostic: expect.stringContaining('Check ANTHROPIC_BASE_URL') })
+  expect(await before.run()).toMatchObject({ stop_reason: 'completed', output: 'pong' })
+})
+
+test('says when a usage limit resets, if that is too long to wait for', async () => {
+  const usage_limit = { resets_at: Date.parse('2200-01-01T00:00Z') / 1000 }
+  const { run } = await fake(`${say(INIT, retry({ error_status: 429, error: 'rate_limit', usage_limit }))}; ${STOPPED}`)
+  expect((await run()).diagnostic).toMatch(/maxOutageSeconds.*resets at 2200-01-01/)
+})
+
+test('runs nothing while a settings file that may hold deny rules cannot be read', async () => {
+  const { world, run } = await fake(`touch ran; ${PONG}`)
+  world.write('.claude/settings.json', '{\n"permissions": {"deny": ["Read(a)" "Read(b)"]}}')
+
+  expect((await run()).diagnostic).toMatch(/settings\.json cannot be read \(line 2/)
+  expect(existsSync(join(world.workspace, 'ran'))).toBe(false)
+})
+
 test('refuses a provider-managed sandbox, which it would not honour', async () => {
   const { start } = await fake(PONG, { provider: { sandbox: 'provider-managed' } })
   await expect(start()).rejects.toThrow(/^BAD_CONFIG: .*Remove providers\.claude-code\.sandbox/)

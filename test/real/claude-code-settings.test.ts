@@ -135,6 +135,23 @@ describe("the user's rules", () => {
     expect(requestsFor('act')[0].tools).not.toContain('Glob')
   })
 
+  test('close a host that allowedDomains opens, and no tool reaches one that it does not', async () => {
+    const { world, act, settings } = await acting()
+    const { port } = new URL(world.model.url)
+    world.setSettings({ ...settings, allowedDomains: ['127.0.0.1'] })
+    const curl = `curl -s --noproxy '' ${world.model.url}/probe`
+    const fetching = (host: string) => ({ name: 'WebFetch', input: { url: `https://${host}:${port}`, prompt: 'x' } })
+
+    const open = await act([shell(curl), lent(curl), fetching('localhost')])
+    setUsers(world, { skipWebFetchPreflight: true, ...denying('WebFetch(domain:127.0.0.1)') })
+    const closed = await act([shell(curl), lent(curl), fetching('127.0.0.1')])
+
+    const expected = ['No API at /probe', 'No API at /probe', 'You may not reach localhost']
+    expect(open.results).toEqual(expected.map((text) => expect.stringContaining(text)))
+    expect(closed.results.join('\n')).not.toContain('No API at')
+    expect(closed.result.denied).toContain(`web_fetch https://127.0.0.1:${port}`)
+  })
+
   test('hold with full access', async () => {
     const { world, act } = await acting({ settings: { sandbox: 'full-access' } })
     setUsers(world, denying('Read(./secret.txt)'))

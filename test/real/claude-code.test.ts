@@ -67,7 +67,7 @@ describe("Claude Code's tools", () => {
     expect(offered('none')).toEqual(['mcp__subagent__report'])
     expect(result.denied).toEqual(['shell: not allowed by the tool filter'])
     expect(existsSync(join(world.workspace, 'made'))).toBe(false)
-    expect((await start('any', { tools: ['Bash'] })).text).toMatch(/^INVALID_ARGUMENT: .*shell/)
+    expect((await start('any', { tools: ['Telescope'] })).text).toMatch(/^INVALID_ARGUMENT: .*shell/)
   })
 
   test('obey a filter that is inherited from a parent on another provider', async () => {
@@ -380,6 +380,7 @@ describe('a Claude Code child', () => {
       'CLAUDE_AGENT_SDK_VERSION',
       'CLAUDE_CODE_DISABLE_BACKGROUND_TASKS',
       'CLAUDE_CODE_ENTRYPOINT',
+      'CLAUDE_CODE_RETRY_WATCHDOG',
       'CLAUDE_CODE_SDK_READS_SESSION_STATE',
       'CLAUDE_ENV_FILE',
     ])

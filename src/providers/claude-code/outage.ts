@@ -1,7 +1,6 @@
 // Claude Code retries a failed request itself. This stops our clocks for its pauses, and bounds how long it goes on.
 
-import type { Turn } from '../../runtime/contract/provider.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
 import type { Retry } from './messages.ts'
@@ -11,6 +10,8 @@ export const KEEP_RETRYING = { CLAUDE_CODE_RETRY_WATCHDOG: '1' }
 
 /** Its first retries renew the login. It would go on for minutes with one that stays wrong. */
 const LOGIN_RETRIES = 2
+/** An address that has never answered is more likely wrong than down, so it gets only Claude Code's usual number. */
+const ADDRESS_RETRIES = 10
 
 export class Outage {
   private began?: number
@@ -18,7 +19,7 @@ export class Outage {
 
   constructor(
     private readonly turn: Turn,
-    private readonly context: Context,
+    private readonly launch: Launch,
   ) {}
 
   /** Returns why the turn should end instead. */
@@ -26,8 +27,10 @@ export class Outage {
     const { attempt, error, error_status: status, retry_delay_ms: delay, usage_limit: usageLimit } = retry
     const what = status === null ? 'could not be reached' : `answered HTTP ${status} (${error})`
     if (error === 'authentication_failed' && attempt > LOGIN_RETRIES) return `its model's service ${what}.`
+    if (status === null && attempt > ADDRESS_RETRIES && !this.launch.history().some(({ type }) => type === 'assistant'))
+      return `its model's service ${what}. Check ANTHROPIC_BASE_URL, the proxy and the network.`
 
-    const { settings, settingsFile } = this.context
+    const { settings, settingsFile } = this.launch.context
     const { maxOutageSeconds } = settings.limits
     this.began ??= Date.now()
     const next = Math.max(Date.now() + delay, (usageLimit?.resets_at ?? 0) * 1000)

@@ -57,7 +57,7 @@ export class TurnRecorder {
     private readonly rules: DenyRules,
   ) {
     this.usage = new UsageRecorder(turn)
-    this.outage = new Outage(turn, launch.context)
+    this.outage = new Outage(turn, launch)
     this.signal = AbortSignal.any([turn.signal, this.givingUp.signal])
   }
 
