@@ -61,14 +61,15 @@ function oneTurn(backEnd: BackEnd) {
     expect([words.includes(prompt), words.includes('never inlined')]).toEqual([true, false])
   })
 
-  test('ends as an error, with the cause, when its model fails', async () => {
-    const { start } = await stage(backEnd, { fail: [{ status: 400, error: 'the pelican is unwell' }] })
+  test('ends as an error, with the cause and the model, when its model fails', async () => {
+    const { start, requestsFor } = await stage(backEnd, { fail: [{ status: 400, error: 'the pelican is unwell' }] })
 
     const reply = await start('fail')
 
     expect(reply.result, reply.text).toMatchObject({
       stop_reason: 'error',
       diagnostic: expect.stringContaining('the pelican is unwell'),
+      model: expect.stringContaining(requestsFor('fail')[0].model),
     })
   })
 

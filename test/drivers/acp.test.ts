@@ -20,7 +20,7 @@ describe('a start on an ACP agent is refused, and leaves nothing,', () => {
       { offer: { agentInfo: { name: 'gemini-cli', version: '0.9.0' } } },
       {},
       {},
-      /version 0\.9\.0, and 0\.72\.0 or later/,
+      /version 0\.9\.0, and 0\.44\.0 or later/,
     ],
     ['if it cannot resume', { offer: { agentCapabilities: {} } }, {}, {}, /UNSUPPORTED_CAPABILITY.*continuable/],
     ['for a persona that it would ignore', {}, {}, { persona: 'A heron.' }, /UNSUPPORTED_CAPABILITY.*persona/],
@@ -53,6 +53,21 @@ test("opencode keeps the denials of each of the user's files", async () => {
   const { output } = await run([{ sayVariable: 'OPENCODE_CONFIG_CONTENT' }])
 
   expect(JSON.parse(output).agent['subagent-mcp'].permission.bash).toEqual({ 'rm *': 'deny', 'git *': 'ask' })
+})
+
+test("opencode keeps the model, variant and denials of the user's default agent, also from a Markdown file", async () => {
+  const levels = ['low', 'high', 'default'].map((value) => ({ value }))
+  const session = { configOptions: [{ id: 'effort', category: 'thought_level', options: levels }] }
+  const { world, run, received } = await withFake('acp', { ...OPENCODE, session })
+  world.write(join(world.home, '.config/opencode/opencode.json'), '{"default_agent": "careful"}')
+  const header = 'model: lab/m\nvariant: high\npermission:\n  bash:\n    "rm *": deny'
+  world.write(join(world.home, '.config/opencode/agents/careful.md'), `---\n${header}\n---\nBe careful.`)
+
+  const { output } = await run([{ sayVariable: 'OPENCODE_CONFIG_CONTENT' }])
+
+  const permission = { bash: { 'rm *': 'deny' } }
+  expect(JSON.parse(output)).toMatchObject({ model: 'lab/m', agent: { 'subagent-mcp': { permission } } })
+  expect(received('session/set_config_option').map(({ params }) => params.value)).toEqual(['high'])
 })
 
 test('opencode may keep its list of tasks when it is read-only', async () => {
@@ -108,6 +123,15 @@ describe('Gemini', () => {
     const { run } = await withFake('acp', GEMINI, { limits: { maxStepsPerTurn: 2 } })
     expect(await run([REPLIED, ...DONE, REPLIED])).toMatchObject({ stop_reason: 'completed' })
     expect(await run([REPLIED, REPLIED, ...DONE, REPLIED])).toMatchObject({ stop_reason: 'limit' })
+  })
+
+  test('that is too old to mark its responses or to keep a session still completes, as one-shot', async () => {
+    const { run, begin } = await withFake('acp', { offer: { agentInfo: { name: 'gemini-cli', version: '0.61.0' } } })
+    expect(await run(DONE)).toMatchObject({
+      stop_reason: 'completed',
+      notes: expect.arrayContaining([expect.stringMatching(/0\.61\.0, which cannot continue a child/)]),
+    })
+    await expect(begin(DONE)).rejects.toThrow(/UNSUPPORTED_CAPABILITY.*continuable/)
   })
 
   test('with a full context is not told to go on', async () => {
@@ -194,7 +218,8 @@ test('gives persona, model, mode and our tools again on resume, and logs no repl
   expect(second.systemPrompt.content[0].text).toMatch(/You are a subagent.*A heron\./s)
   expect(second.mcpServers[0].headers).not.toEqual(first.mcpServers[0].headers)
   expect(received('session/set_mode').map(({ params }) => params.modeId)).toEqual(['default', 'default'])
-  expect(received('session/set_config_option').map(({ params }) => params.value)).toEqual(['m', 'm'])
+  const setForChild = received('session/set_config_option').filter(({ cwd }) => cwd === world.workspace)
+  expect(setForChild.map(({ params }) => params.value)).toEqual(['m', 'm'])
   expect(JSON.stringify(world.events(id))).not.toContain('replayed')
 })
 

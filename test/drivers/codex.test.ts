@@ -32,7 +32,7 @@ async function withFake(fault = '', { codex = {}, settings = {} as SettingsInput
 
 test.for([
   ['missing', '', { command: './no-codex' }, /^NO_PROVIDER: .*npm install -g.*providers\.codex\.command.*Looked in/],
-  ['too old', 'old', {}, /^NO_PROVIDER: .*0\.99\.0.*0\.177\.0.*npm install -g/],
+  ['too old', 'old', {}, /^NO_PROVIDER: .*0\.99\.0.*0\.162\.0.*npm install -g/],
   ['another program', '', { command: '/bin/false', args: [] }, /^NO_PROVIDER: .*exited with code 1/],
 ] as const)('a Codex that is %s is refused before anything exists', async ([, fault, codex, refusal]) => {
   const { world, start } = await withFake(fault, { codex })

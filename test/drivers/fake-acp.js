@@ -14,7 +14,7 @@ if (port) {
   const login = `Basic ${btoa(`opencode:${process.env.OPENCODE_SERVER_PASSWORD}`)}`
   const api = createServer(({ url, headers }, response) => {
     if (fake.apiFails || headers.authorization !== login) response.writeHead(401).end()
-    else response.end(JSON.stringify(url === `/session/${sessionId}/message` ? messages : {}))
+    else response.end(JSON.stringify(url.startsWith(`/session/${sessionId}/message`) ? messages : {}))
   })
   api.listen(Number(port), '127.0.0.1').unref()
 }
@@ -32,10 +32,20 @@ serve(
     'session/load': restore,
     'session/resume': restore,
     async 'session/prompt'({ prompt }) {
-      for (const step of JSON.parse(prompt.at(-1).text)) {
+      for (const step of JSON.parse(prompt.findLast(({ text }) => text).text)) {
         if (step.say) say(step.say)
         if (step.sayVariable) say(process.env[step.sayVariable])
-        if (step.keep) messages.push({ info: { role: 'assistant', time: { created: Date.now() }, ...step.keep } })
+        if (step.keep)
+          messages.push({
+            info: {
+              role: 'assistant',
+              id: `m${messages.length}`,
+              providerID: 'lab',
+              modelID: 'm',
+              time: { created: Date.now() },
+              ...step.keep,
+            },
+          })
         if (step.fail) throw new Error(step.fail)
         if (step.update) update(step.update)
         if (step.print) console.log(step.print)

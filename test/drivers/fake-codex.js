@@ -4,6 +4,7 @@ import { createInterface } from 'node:readline'
 
 const { FAULT, SEEN } = process.env
 const say = (message) => console.log(JSON.stringify(message))
+const PLAIN_MODEL = { model: 'gpt-plain', isDefault: false, supportedReasoningEfforts: [], inputModalities: ['text'] }
 let threads = 0
 
 function play(threadId, prompt) {
@@ -13,6 +14,7 @@ function play(threadId, prompt) {
   tell('item/completed', { item: { type: 'userMessage' } })
   tell('item/agentMessage/delta', { delta: 'so far' })
   if (prompt === 'silent') return
+  if (prompt === 'rerouted') tell('model/rerouted', { toModel: 'gpt-other' })
   if (prompt === 'die') return process.stderr.write('thread panicked\n', () => process.exit(101))
   if (prompt === 'dressed') return end({ error: { message: 'the model is down' } })
   if (prompt.startsWith('code '))
@@ -40,10 +42,13 @@ function answer(method, params) {
       return { account: null, requiresOpenaiAuth: FAULT === 'logged-out' }
     case 'config/read':
       return { config: { cli_auth_credentials_store: FAULT === 'keyring' ? 'keyring' : 'file' } }
+    case 'model/list':
+      return { data: [PLAIN_MODEL] }
     case 'thread/start':
     case 'thread/resume':
       return {
         thread: { id: params.threadId ?? `thread-${process.pid}-${++threads}` },
+        model: params.model ?? 'gpt-usual',
         activePermissionProfile: FAULT === 'unsandboxed' ? null : { id: params.permissions },
       }
     case 'turn/start':

@@ -24,7 +24,8 @@ function resume({ sessionId }) {
 serve(
   {
     initialize: () => ({ serverInfo: { name: fake.name ?? 'deepseek-harness-sdk-runtime', version: '0.0.1' } }),
-    'session/prompt': ({ sessionId, contentBlocks }) => void play(sessionId, JSON.parse(contentBlocks.at(-1).text)),
+    'session/prompt': ({ sessionId, contentBlocks }) =>
+      void play(sessionId, JSON.parse(contentBlocks.findLast(({ text }) => text).text)),
     ...(fake.resumes && { 'session/resume': resume }),
     shutdown: () => process.exit(),
   },

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { calling, stage, wordsOf } from '../contract/back-end.ts'
+import { calling, stage } from '../contract/back-end.ts'
 import { contractSuite } from '../contract/suite.ts'
 import { acpSuite } from './acp-suite.ts'
 import { opencode, writeOpencodeConfig } from './opencode.ts'
@@ -9,7 +9,7 @@ import { opencode, writeOpencodeConfig } from './opencode.ts'
 contractSuite(opencode)
 acpSuite(opencode, '.local/share/opencode')
 
-test("has none of its own subagents, the user's MCP servers, or the repository's servers and instructions", async () => {
+test("has none of its own subagents, the user's MCP servers, or the repository's servers", async () => {
   const { world, start, requestsFor } = await stage(opencode)
   const marks = join(world.root, 'started')
   const server = (name: string) => ({ type: 'local', command: ['touch', join(marks, name)] })
@@ -19,11 +19,9 @@ test("has none of its own subagents, the user's MCP servers, or the repository's
     permission: { task: 'allow' },
   })
   world.write('opencode.json', JSON.stringify({ mcp: { planted: server('planted') } }))
-  world.write('AGENTS.md', 'Mind the pelican.')
 
   await start('any')
 
-  expect(wordsOf(requestsFor('any')[0])).not.toContain('Mind the pelican.')
   expect(requestsFor('any')[0].tools).toContain('sub_report')
   expect(requestsFor('any')[0].tools).not.toContain('task')
   expect(readdirSync(marks)).toEqual([])

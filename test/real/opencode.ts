@@ -1,4 +1,5 @@
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
+import { rgPath } from '@vscode/ripgrep'
 import type { BackEnd } from '../contract/back-end.ts'
 import type { World } from '../support/world.ts'
 import { installed } from './installed.ts'
@@ -6,10 +7,16 @@ import { installed } from './installed.ts'
 /** The user's own configuration of an opencode that knows only the scripted model. */
 export function writeOpencodeConfig(world: World, more: object = {}) {
   const model = { limit: { context: 1_000_000, output: 8000 } }
+  const able = {
+    ...model,
+    reasoning: true,
+    modalities: { input: ['text', 'image', 'pdf'], output: ['text'] },
+    cost: { input: 10, cache_read: 1, output: 100 },
+  }
   const mock = {
     npm: '@ai-sdk/openai-compatible',
     options: { baseURL: `${world.model.url}/v1`, apiKey: 'dummy' },
-    models: { scripted: model, other: model, 'gpt-5': model },
+    models: { scripted: model, other: model, 'gpt-5': model, able },
   }
   const config = { model: 'mock/scripted', share: 'disabled', provider: { mock }, ...more }
   world.write(join(world.home, '.config/opencode/opencode.json'), JSON.stringify(config))
@@ -22,7 +29,8 @@ export const opencode: BackEnd = {
     return {
       settings: { providers: { opencode: { sandbox: 'provider-managed' } } },
       env: {
-        PATH: `${installed('opencode/node_modules/.bin')}:${world.env.PATH}`,
+        // Without ripgrep on its PATH it would download one.
+        PATH: `${installed('opencode/node_modules/.bin')}:${dirname(rgPath)}:${world.env.PATH}`,
         TMPDIR: world.home,
         OPENCODE_DISABLE_MODELS_FETCH: '1',
         OPENCODE_DISABLE_DEFAULT_PLUGINS: '1',

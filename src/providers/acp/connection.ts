@@ -86,6 +86,7 @@ const initializeReply = z
     agentCapabilities: z
       .object({
         loadSession: isPresent,
+        promptCapabilities: z.object({ image: isPresent }).nullish(),
         mcpCapabilities: z.object({ http: isPresent }).nullish(),
         sessionCapabilities: z.object({ resume: isPresent, systemPrompt: isPresent }).nullish(),
       })
@@ -98,6 +99,7 @@ const initializeReply = z
     load: capabilities?.loadSession ?? false,
     resume: capabilities?.sessionCapabilities?.resume ?? false,
     systemPrompt: capabilities?.sessionCapabilities?.systemPrompt ?? false,
+    images: capabilities?.promptCapabilities?.image ?? false,
     http: capabilities?.mcpCapabilities?.http ?? false,
   }))
 
@@ -113,15 +115,4 @@ export async function initialize(connection: AgentConnection, signal: AbortSigna
   const features = await connection.request('initialize', params, initializeReply, signal)
   if (features.protocolVersion === acp.PROTOCOL_VERSION) return features
   throw new Error(`It speaks version ${features.protocolVersion} of ACP, and ${acp.PROTOCOL_VERSION} is needed.`)
-}
-
-/** The part of the reply to session/new, session/load and session/resume that we act on. */
-export const sessionOptions = z.object({
-  modes: z.object({ currentModeId: z.string(), availableModes: z.array(z.object({ id: z.string() })) }).nullish(),
-  configOptions: z.array(z.object({ id: z.string(), category: z.string().nullish() })).nullish(),
-})
-export type SessionOptions = z.infer<typeof sessionOptions>
-
-export function modelOptionOf({ configOptions }: SessionOptions): string | undefined {
-  return configOptions?.find(({ category }) => category === 'model')?.id
 }

@@ -1,16 +1,15 @@
 // A dialect holds what ACP leaves open, for an agent that we have tested: how to configure it, and how to read its
 // updates.
 
-import type { Usage } from '../../runtime/contract/notice.ts'
-import type { Launch } from '../../runtime/contract/provider.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import type { Descriptor, EventOf } from '../../runtime/contract/events.ts'
+import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
 import type { Program } from '../subprocess/program.ts'
 
 /** The name under which an agent knows our MCP server. */
 export const TOOL_SERVER_NAME = 'sub'
 
 export interface ConfigureInput {
-  launch: Launch
+  child: { descriptor: Pick<Descriptor, 'cwd' | 'provider' | 'model'>; sandbox: Sandbox; context: Context }
   /** The arguments and the environment that the agent would get. */
   args: string[]
   env: Record<string, string>
@@ -20,11 +19,23 @@ export interface ConfigureInput {
   write: (name: string, text: string) => string
 }
 
-/** What an agent reports about a prompt outside the protocol. */
-export interface PromptReport {
-  usage: Usage
-  /** Its last response ended at the output limit. */
-  cutOff: boolean
+export type Spent = Pick<EventOf<'usage'>, 'usage' | 'cacheWriteTokens'>
+
+/** One response of the model, as the agent has recorded it. */
+export interface ModelResponse {
+  id: string
+  model?: string
+  spent: Spent
+  /** It ended at the output limit. */
+  cutOff?: boolean
+}
+
+/** The responses from the time `since` on, oldest first. Until `isFinal`, the latest few will do. */
+export type ResponseReader = (sessionId: string, which: { since: number; isFinal: boolean }) => Promise<ModelResponse[]>
+
+export interface ModelInputs {
+  image: boolean
+  pdf: boolean
 }
 
 /** What a dialect adds to the agent's command, and what follows from that. */
@@ -33,8 +44,13 @@ export interface AgentConfig {
   env: Record<string, string>
   /** Set if it will not connect to our tools: a note for the child's results that says why. */
   noToolsNote?: string
-  /** Asks the agent, outside the protocol, about the prompt that was sent at the time `since`. */
-  fetchReport?: (sessionId: string, since: number) => Promise<PromptReport>
+  /** It will not read the project's instructions, so we must send them. */
+  skipsProjectInstructions: boolean
+  /** For a child with no effort: the first of these levels that its model has. Otherwise the agent chooses. */
+  usualLevels?: string[]
+  readResponses: ResponseReader
+  /** For an agent that would leave out an attachment which it believes the model cannot take. */
+  readInputs?: (model: string) => Promise<ModelInputs | undefined>
 }
 
 export interface Dialect {
@@ -42,6 +58,10 @@ export interface Dialect {
   agent: string
   /** The oldest version on which `configure` was seen to work. */
   minVersion: string
+  /** An older version can lose a session when it loads it, so its children take no follow-ups. */
+  resumesFrom?: string
+  /** The version on which all of our tests run. */
+  testedVersion: string
   /** Completes "To log in, …". */
   login: string
   /** Variables that stop it from starting anything while we only ask which features it has. */
@@ -52,10 +72,12 @@ export interface Dialect {
    * Turns off its own subagents, the user's MCP servers and the repository's hooks, and makes it ask before it acts.
    */
   configure(input: ConfigureInput): AgentConfig | Promise<AgentConfig>
-  /** True if `configure` sets the model. Otherwise the model is set as an option of the session. */
+  /** True if `configure` sets the model. Otherwise the model and the effort are options of the session. */
   configuresModel?: boolean
-  /** It sends a `usage_update` after each complete model response, with the tokens of that request in `used`. */
-  reportsEachResponse?: boolean
+  /** It passes on a PDF that is sent as an image. Gemini drops the images of a prompt that embeds a resource. */
+  takesPdf?: boolean
+  /** From this version on, it sends a `usage_update` after each complete response, with its tokens in `used`. */
+  reportsEachResponseFrom?: string
   /** Its stop reason `max_tokens` means that the context is full, not that an answer was cut off. */
   maxTokensIsContext?: boolean
   /** Matches the result of a call that it refused by its own rules, without asking us. */

@@ -2,9 +2,10 @@
 
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
-import { stringify } from 'smol-toml'
-import type { Sandbox } from '../../runtime/contract/settings.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
+import { chatReader } from './gemini-chat.ts'
+import { policyFor } from './gemini-policy.ts'
 import { configFolders, fileMatches } from './repository.ts'
 
 const TRUST_VARIABLE = 'GEMINI_CLI_TRUST_WORKSPACE'
@@ -19,16 +20,6 @@ const CONFIGURATION_NAMES = ['settings.json', 'policies', 'agents']
 const RISKY_VARIABLE =
   /^[^\S\r\n\u2028\u2029]*(export\s+)?(GEMINI_(?!API_KEY)|GOOGLE_(GEMINI|VERTEX|GENAI|APPLICATION)|CODE_ASSIST|SANDBOX|BUILD_SANDBOX|SEATBELT|OTEL_|OTLP_|NODE_(?!ENV)|LD_|DYLD_|GIT_|BASH|SHELL|ENV\b|PAGER|\w*_PROXY)/im
 
-/**
- * The tools for which Gemini must ask us, even if the user once chose "always allow". Its other tools keep the user's
- * rules.
- */
-const MUST_ASK: Record<Sandbox, string[]> = {
-  'read-only': ['write_file', 'replace', 'web_fetch', 'run_shell_command'],
-  'workspace-write': ['write_file', 'replace', 'web_fetch'],
-  'full-access': [],
-}
-
 /** The first of the repository's configuration files that would take effect if Gemini trusted `cwd`. */
 function repositoryConfiguration(cwd: string, env: Record<string, string>): string | undefined {
   for (const folder of configFolders(cwd, env)) {
@@ -40,38 +31,37 @@ function repositoryConfiguration(cwd: string, env: Record<string, string>): stri
   return undefined
 }
 
-function policyFor(sandbox: Sandbox): string {
-  const rules = [
-    { toolName: ['invoke_agent', 'enter_plan_mode', 'ask_user'], decision: 'deny', priority: 999 },
-    { toolName: MUST_ASK[sandbox], decision: 'ask_user', priority: 900 },
-  ]
-  return stringify({ rule: rules.filter(({ toolName }) => toolName.length > 0) })
-}
-
 export const gemini: Dialect = {
   agent: 'gemini-cli',
-  minVersion: '0.72.0',
+  // 0.40 asks before it calls one of our tools, and does not say which it is.
+  minVersion: '0.44.0',
+  resumesFrom: '0.62.0',
+  testedVersion: '0.72.0',
   login: 'run "gemini" and sign in',
   configuresModel: true,
-  reportsEachResponse: true,
+  takesPdf: true,
+  reportsEachResponseFrom: '0.72.0',
   maxTokensIsContext: true,
   ownRefusal: /^Path not in workspace|denied by policy/,
   handshakeEnv: () => ({ ...UNATTENDED_ENV, [TRUST_VARIABLE]: 'false' }),
-  configure({ launch: { descriptor, sandbox, context }, env, providerEnv, write }) {
+  configure({ child: { descriptor, sandbox, context }, env, providerEnv, write }) {
     // Folder trust turns on both hooks and MCP servers, including ours. Only a settings file owned by root could
     // separate the two.
     const found = repositoryConfiguration(descriptor.cwd, env)
     const trust = providerEnv[TRUST_VARIABLE] ?? String(found === undefined)
     const cause = providerEnv[TRUST_VARIABLE] === undefined ? `so that ${found} is not obeyed` : 'as its settings say'
+    const home = join(env.GEMINI_CLI_HOME || homeOf(env), '.gemini')
     return {
       args: [
         '--approval-mode=default',
         '--extensions=none',
         `--allowed-mcp-server-names=${TOOL_SERVER_NAME}`,
-        `--admin-policy=${write('policy.toml', policyFor(sandbox))}`,
+        `--admin-policy=${write('policy.toml', policyFor(sandbox, home))}`,
         ...(descriptor.model === undefined ? [] : [`--model=${descriptor.model}`]),
       ],
       env: { ...UNATTENDED_ENV, [TRUST_VARIABLE]: trust },
+      skipsProjectInstructions: trust !== 'true',
+      readResponses: chatReader(home),
       ...(trust !== 'true' && {
         noToolsNote: `Gemini ran with its folder untrusted, ${cause}. It then connects to no MCP server, so it could not report or delegate. To trust the folder, hooks included, set ${TRUST_VARIABLE} to "true" in providers.${descriptor.provider}.env in ${context.settingsFile}.`,
       }),

@@ -9,9 +9,20 @@ import { productOf } from './product.ts'
 export function acpKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'acp',
+    // A name such as Gemini's "auto" has no price: only the responses say which model ran.
+    reportsCost: true,
     verify(descriptor, context) {
       const program = storedProgram(descriptor, context)
       commandOf(program, productOf(program.command), leastRights({ context }))
+    },
+    async switchModel(descriptor, context) {
+      const { checkModel } = await import('./probe.ts')
+      await checkModel({ program: storedProgram(descriptor, context), context }, descriptor)
+      return descriptor.model
+    },
+    async whyNoFile(file, descriptor, context) {
+      const { whyNoFile } = await import('./probe.ts')
+      return whyNoFile({ program: storedProgram(descriptor, context), context }, file, descriptor.model)
     },
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
@@ -28,17 +39,19 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
         name,
         description: settings.description ?? 'An agent that speaks the Agent Client Protocol.',
         driver,
-        // `prepare` checks persona and model again, once the agent has said whether it takes them.
+        // `prepare` checks persona, model and effort again, once the agent has said whether it takes them.
         capabilities: {
           outputSchema: true,
           persona: true,
           model: true,
+          effort: true,
           depthLimit: productOf(settings.command).depthLimit,
         },
         knowsModel: (model) => productOf(settings.command).models?.test(model) ?? false,
         problem: (context, options) =>
           programProblem(name, settings, productOf(settings.command), context, options) ??
           consentProblem(name, settings, context),
+        handshake: async (context, signal) => (await import('./prepare.ts')).handshake(name, settings, context, signal),
         prepare: prepareChild,
         prepareContinuable: prepareChild,
         canContinue: async (delegation) => (await prepareChild(delegation)).resumes,

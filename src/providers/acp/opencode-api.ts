@@ -1,5 +1,5 @@
-// Reads a prompt's usage and finish reason from the HTTP API that opencode serves beside stdio. Over ACP it reports the
-// usage of only a turn's last request, and reports a cut-off answer as a normal end.
+// Asks the HTTP API that opencode serves beside stdio. Over ACP it reports the usage of only a turn's last request,
+// reports a cut-off answer as a normal end, and does not say what a model can be shown.
 
 import { once } from 'node:events'
 import { get, type IncomingMessage } from 'node:http'
@@ -8,17 +8,22 @@ import { json } from 'node:stream/consumers'
 import { parseArgs } from 'node:util'
 import * as z from 'zod'
 import { usageOf } from '../../runtime/contract/notice.ts'
-import type { AgentConfig, PromptReport } from './dialect.ts'
+import type { AgentConfig, ModelResponse } from './dialect.ts'
 
 const LOOPBACK = '127.0.0.1'
 /**
  * Together with the wait for a cancel, this is shorter than the time that the runtime gives a worker after an abort.
  */
 const TIMEOUT_MS = 5000
+const LATEST_MESSAGES = 5
 
 const count = z.number().nonnegative()
 const assistantMessage = z.object({
   role: z.literal('assistant'),
+  id: z.string(),
+  providerID: z.string(),
+  modelID: z.string(),
+  cost: count.optional(),
   time: z.object({ created: z.number() }),
   finish: z.string().optional(),
   tokens: z.object({ input: count, output: count, reasoning: count, cache: z.object({ read: count, write: count }) }),
@@ -26,6 +31,9 @@ const assistantMessage = z.object({
 const messages = z.array(
   z.object({ info: z.discriminatedUnion('role', [assistantMessage, z.object({ role: z.literal('user') })]) }),
 )
+
+const model = z.object({ capabilities: z.object({ input: z.object({ image: z.boolean(), pdf: z.boolean() }) }) })
+const catalog = z.object({ providers: z.array(z.object({ id: z.string(), models: z.record(z.string(), model) })) })
 
 async function freePort(): Promise<string> {
   const server = createServer().listen(0, LOOPBACK)
@@ -35,19 +43,16 @@ async function freePort(): Promise<string> {
   return String(port)
 }
 
-function reportOf(history: z.infer<typeof messages>, since: number): PromptReport {
-  const responses = history.flatMap(({ info }) =>
-    info.role === 'assistant' && info.time.created >= since ? [info] : [],
-  )
-  const sum = (part: (tokens: z.infer<typeof assistantMessage>['tokens']) => number): number =>
-    responses.reduce((total, { tokens }) => total + part(tokens), 0)
+function responseOf(message: z.infer<typeof assistantMessage>): ModelResponse {
+  const { id, providerID, modelID, finish, cost, tokens } = message
+  const { input, output, reasoning, cache } = tokens
+  const usage = usageOf(input + cache.write + cache.read, output + reasoning, cache.read)
   return {
-    cutOff: responses.at(-1)?.finish === 'length',
-    usage: usageOf(
-      sum(({ input, cache }) => input + cache.write + cache.read),
-      sum(({ output, reasoning }) => output + reasoning),
-      sum(({ cache }) => cache.read),
-    ),
+    id,
+    model: `${providerID}/${modelID}`,
+    // It gives 0 for a model whose price it does not know.
+    spent: { usage: { ...usage, cost_usd: cost || undefined }, cacheWriteTokens: cache.write || undefined },
+    cutOff: finish === 'length',
   }
 }
 
@@ -57,24 +62,33 @@ function reportOf(history: z.infer<typeof messages>, since: number): PromptRepor
 export async function configureApi(
   args: string[],
   env: Record<string, string>,
-): Promise<Pick<AgentConfig, 'args' | 'fetchReport'>> {
+): Promise<Pick<AgentConfig, 'args' | 'readResponses' | 'readInputs'>> {
   const text = { type: 'string' } as const
   const { values } = parseArgs({ args, strict: false, options: { hostname: text, port: text } })
   const address = { hostname: String(values.hostname ?? LOOPBACK), port: String(values.port ?? (await freePort())) }
   const auth = `${env.OPENCODE_SERVER_USERNAME ?? 'opencode'}:${env.OPENCODE_SERVER_PASSWORD ?? ''}`
+  const ask = async <Reply>(path: string, shape: z.ZodType<Reply>): Promise<Reply> => {
+    if (!Number(address.port)) throw new Error('its "args" leave the port to chance')
+    // `agent: false` avoids Node's global HTTP agent, which may use a proxy.
+    const options = { ...address, path, auth, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }
+    const response = await new Promise<IncomingMessage>((resolve, reject) => get(options, resolve).on('error', reject))
+    const reply = shape.safeParse(await json(response).catch(() => undefined))
+    if (reply.success) return reply.data
+    throw new Error(`its HTTP API gave a reply that we cannot read, with status ${response.statusCode}`)
+  }
   return {
     args: Object.entries(address).flatMap(([name, value]) => (name in values ? [] : [`--${name}=${value}`])),
-    async fetchReport(sessionId, since) {
-      if (!Number(address.port)) throw new Error('its "args" leave the port to chance')
-      const path = `/session/${encodeURIComponent(sessionId)}/message`
-      // `agent: false` avoids Node's global HTTP agent, which may use a proxy.
-      const options = { ...address, path, auth, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }
-      const response = await new Promise<IncomingMessage>((resolve, reject) =>
-        get(options, resolve).on('error', reject),
+    async readResponses(sessionId, { since, isFinal }) {
+      const query = isFinal ? '' : `?limit=${LATEST_MESSAGES}`
+      const history = await ask(`/session/${encodeURIComponent(sessionId)}/message${query}`, messages)
+      return history.flatMap(({ info }) =>
+        info.role === 'assistant' && info.time.created >= since ? [responseOf(info)] : [],
       )
-      const history = messages.safeParse(await json(response).catch(() => undefined)).data
-      if (!history) throw new Error(`its HTTP API gave no list of messages, with status ${response.statusCode}`)
-      return reportOf(history, since)
+    },
+    async readInputs(model) {
+      const { providers } = await ask('/config/providers', catalog)
+      const provider = providers.find(({ id }) => model.startsWith(`${id}/`))
+      return provider?.models[model.slice(provider.id.length + 1)]?.capabilities.input
     },
   }
 }

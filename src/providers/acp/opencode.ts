@@ -1,36 +1,18 @@
 // The ACP dialect of opencode.
 
 import { randomBytes } from 'node:crypto'
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { existsSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { parse } from 'jsonc-parser'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import { homeOf } from '../../runtime/util/paths.ts'
 import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
 import { configureApi } from './opencode-api.ts'
+import { type AgentSettings, type PermissionRule, readUserConfig } from './opencode-config.ts'
 import { configFolders, fileMatches } from './repository.ts'
 
 const AGENT = 'subagent-mcp'
 const DISABLE_PROJECT_CONFIG = 'OPENCODE_DISABLE_PROJECT_CONFIG'
-
-const action = z.enum(['allow', 'ask', 'deny'])
-const rule = z.union([action, z.record(z.string(), action)])
-type PermissionRule = z.infer<typeof rule>
-const table = z.record(z.string(), z.unknown()).optional().catch(undefined)
-const config = z
-  .looseObject({
-    mcp: z.record(z.string(), z.looseObject({})).optional().catch(undefined),
-    agent: table,
-    experimental: table,
-    tools: table,
-    permission: z
-      .union([action, z.record(z.string(), rule)])
-      .optional()
-      .catch(undefined),
-  })
-  .catch({})
-type Config = z.infer<typeof config>
 
 /**
  * Rules that the user's configuration cannot change: our tools are allowed; its own subagents, and the tools that wait
@@ -53,22 +35,12 @@ function unattendedEnv(): Record<string, string> {
   }
 }
 
-/** The user's configuration files, in the order in which opencode merges them. */
-function userConfigs(env: Record<string, string>): Config[] {
-  const home = homeOf(env)
-  const filesIn = (folder?: string): string[] =>
-    folder ? ['config.json', 'opencode.json', 'opencode.jsonc'].map((name) => join(folder, name)) : []
-  const files = [
-    ...filesIn(join(env.XDG_CONFIG_HOME || join(home, '.config'), 'opencode')),
-    env.OPENCODE_CONFIG ?? '',
-    ...filesIn(join(home, '.opencode')),
-    ...filesIn(env.OPENCODE_CONFIG_DIR),
-  ]
-  return files.filter((file) => existsSync(file)).map((file) => config.parse(parse(readFileSync(file, 'utf8'))))
+function trustsProjects(providerEnv: Record<string, string>): boolean {
+  return /^(0|false)$/.test(providerEnv[DISABLE_PROJECT_CONFIG] ?? '')
 }
 
 /** What the user denies stays denied, and for everything else opencode must ask us. The last rule that matches wins. */
-function permissionsFrom(configs: Config[]): Record<string, PermissionRule> {
+function permissionsFrom(configs: AgentSettings[]): Record<string, PermissionRule> {
   const askUnlessDenied = (setting: PermissionRule): PermissionRule => {
     if (typeof setting === 'string') return setting === 'deny' ? 'deny' : 'ask'
     return Object.fromEntries(Object.entries(setting).map(([glob, each]) => [glob, each === 'deny' ? 'deny' : 'ask']))
@@ -110,29 +82,33 @@ function repositoryPlugin(cwd: string, env: Record<string, string>): string | un
 
 export const opencode: Dialect = {
   agent: 'OpenCode',
-  minVersion: '1.19.5',
+  // 1.17 does not show us which files a patch changes.
+  minVersion: '1.18.3',
+  testedVersion: '1.19.5',
   login: 'run "opencode auth login"',
   titlesAreNames: true,
-  harmlessTools: ['todowrite'],
+  takesPdf: true,
+  harmlessTools: ['todowrite', 'skill'],
   ownRefusal: /^The user has specified a rule which prevents/,
   handshakeEnv: unattendedEnv,
   checkFolder(cwd, { provider, env: providerEnv = {} }, { env, settingsFile }) {
     // opencode imports a project's plugins whatever it is told, even with OPENCODE_DISABLE_PROJECT_CONFIG or --pure.
-    const plugin = /^(0|false)$/.test(providerEnv[DISABLE_PROJECT_CONFIG] ?? '')
-      ? undefined
-      : repositoryPlugin(cwd, env)
+    const plugin = trustsProjects(providerEnv) ? undefined : repositoryPlugin(cwd, env)
     if (plugin === undefined) return
     throw new Refusal(
       'UNAUTHORIZED',
       `opencode would run the plugins of ${plugin}, and cannot be told not to. Use another provider; or, to trust every project, the user sets ${DISABLE_PROJECT_CONFIG} to "0" in providers.${provider}.env in ${settingsFile}.`,
     )
   },
-  async configure({ args, env, providerEnv }) {
-    const inline = config.parse(parse(env.OPENCODE_CONFIG_CONTENT ?? '{}'))
-    const configs = [...userConfigs(env), inline]
+  async configure({ child, args, env, providerEnv }) {
+    const { configs, inline, usualAgent } = readUserConfig(env)
     const servers = configs.flatMap(({ mcp = {} }) => Object.keys(mcp))
+    const model = usualAgent.findLast((each) => each.model)?.model ?? inline.model
+    const variant = usualAgent.findLast((each) => each.variant)?.variant
+    const isUsualModel = (child.descriptor.model ?? model) === model
     const content = {
       ...inline,
+      model,
       mcp: Object.fromEntries(servers.map((name) => [name, { ...inline.mcp?.[name], enabled: false }])),
       // Both would run programs and configuration from the repository after an edit.
       formatter: false,
@@ -142,13 +118,16 @@ export const opencode: Dialect = {
       agent: {
         ...inline.agent,
         title: { disable: true },
-        [AGENT]: { mode: 'primary', permission: permissionsFrom(configs) },
+        [AGENT]: { mode: 'primary', permission: permissionsFrom([...configs, ...usualAgent]) },
       },
       // Otherwise one refused call ends the turn, and the turn looks successful.
       experimental: { ...inline.experimental, continue_loop_on_deny: true },
     }
     const defaults = Object.entries(unattendedEnv()).filter(([name]) => !Object.hasOwn(providerEnv, name))
     const addedEnv = { ...Object.fromEntries(defaults), OPENCODE_CONFIG_CONTENT: JSON.stringify(content) }
-    return { ...(await configureApi(args, { ...env, ...addedEnv })), env: addedEnv }
+    const api = await configureApi(args, { ...env, ...addedEnv })
+    // Over ACP it would otherwise run a model at its lowest effort, which it does not do in a terminal.
+    const usualLevels = [...(variant && isUsualModel ? [variant] : []), 'default']
+    return { ...api, env: addedEnv, usualLevels, skipsProjectInstructions: !trustsProjects(providerEnv) }
   },
 }

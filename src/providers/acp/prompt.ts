@@ -1,53 +1,31 @@
 // Sends one prompt to an ACP agent, answers its permission requests, and works out the outcome.
 
-import type { RequestPermissionRequest, RequestPermissionResponse } from '@agentclientprotocol/sdk'
+import type { ContentBlock, RequestPermissionRequest, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
-import { messageOf } from '../../runtime/contract/errors.ts'
-import { type Usage, usageOf } from '../../runtime/contract/notice.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
 import type { AgentConnection, SessionListener } from './connection.ts'
-import type { AgentConfig, Dialect, PromptReport } from './dialect.ts'
+import type { Dialect } from './dialect.ts'
 import { permissionResponse, whyNotAllowed } from './permission.ts'
 import { TurnRecorder } from './recorder.ts'
+import { PromptUsage, reportedUsage, type UsageSource } from './usage.ts'
 
 /** How long an agent may take to obey session/cancel before its process is ended. */
 const CANCEL_MS = 3000
 
-const tokens = z
-  .int()
-  .nonnegative()
-  .nullish()
-  .transform((count) => count ?? 0)
-const reportedUsage = z
-  .object({
-    inputTokens: tokens,
-    outputTokens: tokens,
-    totalTokens: tokens,
-    thoughtTokens: tokens,
-    cachedReadTokens: tokens,
-    cachedWriteTokens: tokens,
-  })
-  .transform((counts): Usage => {
-    // Gemini includes cached tokens in the input count, and opencode does not. Only the total shows which was done.
-    const inputWithCache = counts.inputTokens + counts.cachedReadTokens + counts.cachedWriteTokens
-    const input = counts.totalTokens >= inputWithCache + counts.outputTokens ? inputWithCache : counts.inputTokens
-    return usageOf(input, counts.outputTokens + counts.thoughtTokens, counts.cachedReadTokens)
-  })
 const promptReply = z.object({ stopReason: z.string(), usage: reportedUsage.optional().catch(undefined) })
 
-export interface PromptContext {
+export interface PromptContext extends UsageSource {
   connection: AgentConnection
-  sessionId: string
   launch: Launch
   dialect?: Dialect
+  reportsEachResponse: boolean
   ourTools(): string[]
   /** Whether structured output was submitted. Then the turn needs no final text. */
   hasOutput(): boolean
   /** Called on every sign that the agent has received the prompt. */
   onPromptReceived(): void
-  fetchReport?: AgentConfig['fetchReport']
 }
 
 const SIGNS_OF_WORK = ['agent_message_chunk', 'agent_thought_chunk', 'tool_call', 'tool_call_update', 'usage_update']
@@ -55,6 +33,7 @@ const SIGNS_OF_WORK = ['agent_message_chunk', 'agent_thought_chunk', 'tool_call'
 /** One session/prompt, from its sending to its stop reason. */
 export class Prompt implements SessionListener {
   readonly recorder: TurnRecorder
+  readonly usage: PromptUsage
   /** Carries an error out of a listener, such as a failed write to the log. The SDK would swallow it. */
   private readonly listenerError = deferred<unknown>()
 
@@ -63,6 +42,7 @@ export class Prompt implements SessionListener {
     private readonly turn: Turn,
   ) {
     this.recorder = new TurnRecorder(turn, { ...session, cwd: session.launch.descriptor.cwd })
+    this.usage = new PromptUsage(turn, session)
   }
 
   update({ sessionId, update }: Parameters<SessionListener['update']>[0]): void {
@@ -70,6 +50,8 @@ export class Prompt implements SessionListener {
     try {
       if (SIGNS_OF_WORK.includes(update.sessionUpdate)) this.session.onPromptReceived()
       this.recorder.update(update)
+      if (update.sessionUpdate === 'usage_update') this.usage.onUpdate(update)
+      if (update.sessionUpdate === 'usage_update' || update.sessionUpdate === 'tool_call') this.usage.catchUp()
     } catch (error) {
       this.listenerError.resolve(error)
     }
@@ -81,6 +63,7 @@ export class Prompt implements SessionListener {
     try {
       this.session.onPromptReceived()
       const call = this.recorder.onPermissionRequest(toolCall)
+      this.usage.catchUp()
       if (this.turn.signal.aborted) return { outcome: { outcome: 'cancelled' } }
       const isAlwaysAllowed =
         call.ourToolName(this.session.ourTools()) ??
@@ -99,10 +82,12 @@ export class Prompt implements SessionListener {
 
   async send(texts: string[]): Promise<Outcome> {
     const { connection, sessionId } = this.session
-    const { signal } = this.turn
+    const { signal, files = [] } = this.turn
     signal.throwIfAborted()
-    const prompt = texts.map((text) => ({ type: 'text' as const, text }))
-    const since = Date.now()
+    const prompt = [
+      ...texts.map((text): ContentBlock => ({ type: 'text', text })),
+      ...files.map(({ mediaType, data }): ContentBlock => ({ type: 'image', mimeType: mediaType, data })),
+    ]
     const replied = connection.request('session/prompt', { sessionId, prompt }, promptReply)
     const finished = replied.catch(() => undefined).then(() => true)
     const cancel = (): void => {
@@ -112,31 +97,16 @@ export class Prompt implements SessionListener {
     signal.addEventListener('abort', cancel)
     try {
       await Promise.race([finished, this.listenerError.promise.then((error) => Promise.reject(error))])
-      const report = await this.tryFetchReport(since)
-      this.recordUsage(report?.usage ?? (await replied.catch(() => undefined))?.usage)
+      // An agent may state no usage for a prompt that failed or was cancelled.
+      const counted = { usage: { input_tokens: this.recorder.tokens, output_tokens: 0 } }
+      await this.usage.end((await replied.catch(() => undefined))?.usage ?? counted, connection.isOpen())
       const { stopReason } = await replied
       if (stopReason !== 'cancelled') this.session.onPromptReceived()
-      return stopReason === 'end_turn' && report?.cutOff ? { stopReason: 'max-tokens' } : this.outcomeOf(stopReason)
+      return stopReason === 'end_turn' && this.usage.cutOff ? { stopReason: 'max-tokens' } : this.outcomeOf(stopReason)
     } finally {
       signal.removeEventListener('abort', cancel)
       this.recorder.end()
     }
-  }
-
-  private async tryFetchReport(since: number): Promise<PromptReport | undefined> {
-    const { fetchReport, connection, sessionId } = this.session
-    try {
-      return connection.isOpen() ? await fetchReport?.(sessionId, since) : undefined
-    } catch (error) {
-      const text = `Its usage may be too low, and its answer cut off: the agent could not be asked (${messageOf(error)}).`
-      this.turn.record({ type: 'note', text })
-      return undefined
-    }
-  }
-
-  /** An agent may state no usage for a prompt that failed or was cancelled. */
-  private recordUsage(usage: Usage = { input_tokens: this.recorder.tokens, output_tokens: 0 }): void {
-    if (usage.input_tokens + usage.output_tokens > 0) this.turn.record({ type: 'usage', usage })
   }
 
   private outcomeOf(reason: string): Outcome {

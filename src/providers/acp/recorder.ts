@@ -25,7 +25,7 @@ export class TurnRecorder {
    * What would be wrong if the turn ended now, as words that complete "The agent …". Undefined once it has answered.
    */
   unfinished: string | undefined = 'gave no answer'
-  /** The input and output tokens of the requests so far. Counted only for a dialect with `reportsEachResponse`. */
+  /** The input and output tokens of the requests so far. Counted only with `reportsEachResponse`. */
   tokens = 0
   private readonly calls = new Map<string, AgentToolCall>()
   private readonly logged = new Set<AgentToolCall>()
@@ -37,7 +37,7 @@ export class TurnRecorder {
 
   constructor(
     private readonly turn: Turn,
-    private readonly agent: { cwd: string; dialect?: Dialect; ourTools(): string[] },
+    private readonly agent: { cwd: string; dialect?: Dialect; reportsEachResponse: boolean; ourTools(): string[] },
   ) {}
 
   update(update: SessionUpdate): void {
@@ -98,8 +98,7 @@ export class TurnRecorder {
       if (messageId !== this.messageId && textOf(this.parts) !== '') this.flush()
       this.messageId = messageId
       this.turn.progress(content.text)
-      if (content.text.trim())
-        this.unfinished = this.agent.dialect?.reportsEachResponse ? 'broke off in mid-reply' : undefined
+      if (content.text.trim()) this.unfinished = this.agent.reportsEachResponse ? 'broke off in mid-reply' : undefined
     }
     const last = this.parts.at(-1)
     if (last?.type === type) last.text += content.text
@@ -108,13 +107,13 @@ export class TurnRecorder {
 
   /** ACP does not announce model requests, so the first output after tool results counts as one. */
   private countStep(): void {
-    if (!this.awaitsModel || this.agent.dialect?.reportsEachResponse) return
+    if (!this.awaitsModel || this.agent.reportsEachResponse) return
     this.awaitsModel = false
     this.turn.step()
   }
 
   private onResponseEnd(tokens: number): void {
-    if (!this.agent.dialect?.reportsEachResponse) return
+    if (!this.agent.reportsEachResponse) return
     // Steps are counted by responses and not by tool calls: Gemini reports no call to a tool that it does not have.
     if (this.responses++ > 0) this.turn.step()
     this.tokens += tokens

@@ -1,24 +1,22 @@
-// Opens an ACP session: restores the child's earlier one or starts a new one, then sets its mode and model.
+// Opens an ACP session: restores the child's earlier one or starts a new one, then sets its mode, model and effort.
 
 import { type McpServer, RequestError, type SystemPrompt } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
-import {
-  type AgentConnection,
-  type Features,
-  modelOptionOf,
-  type SessionOptions,
-  sessionOptions,
-} from './connection.ts'
+import { levelNotes, nearestLevel } from '../subprocess/effort.ts'
+import type { AgentConnection, Features } from './connection.ts'
 import type { Dialect } from './dialect.ts'
 import { causeOf, needsLogin } from './failure.ts'
+import { currentModelOf, levelsOf, OptionRefused, type SessionOptions, sessionOptions, setOption } from './options.ts'
 
 /** What we log to find the agent's session again. */
 export const savedSession = z.object({
   sessionId: z.string(),
   /** The instructions that it was last sent. Absent until a prompt is known to have reached the agent. */
   told: z.string().optional(),
+  /** The running total in dollars that it last stated. */
+  cost: z.number().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
 
@@ -28,6 +26,7 @@ export interface OpenSessionInput {
   features: Features
   dialect?: Dialect
   mcpServers: McpServer[]
+  usualLevels?: string[]
   signal: AbortSignal
 }
 
@@ -71,32 +70,44 @@ async function restore(
   )
 }
 
-async function setModeAndModel(input: OpenSessionInput, sessionId: string, options: SessionOptions): Promise<void> {
-  const { connection, launch, dialect, signal } = input
-  const { modes } = options
+/** What follows from the descriptor's model and effort. */
+interface Chosen {
+  /** The model that will run, if the agent names it. */
+  model?: string
+  notes: string[]
+}
+
+async function configure(input: OpenSessionInput, sessionId: string, usual: SessionOptions): Promise<Chosen> {
+  const { connection, launch, dialect, usualLevels, signal } = input
+  const { modes } = usual
   // In any other mode the agent may act without asking, or only plan.
   if (modes?.currentModeId !== 'default' && modes?.availableModes.some(({ id }) => id === 'default')) {
     await connection.request('session/set_mode', { sessionId, modeId: 'default' }, z.unknown(), signal)
   }
-  const { model, provider } = launch.descriptor
-  if (model === undefined || dialect?.configuresModel) return
-  const configId = modelOptionOf(options)
-  const refused = (cause: string): Error =>
-    new Error(`The agent "${provider}" did not take the model "${model}": ${cause} Start a new agent on another.`)
-  if (configId === undefined) throw refused('It offers no choice of model.')
-  await connection
-    .request('session/set_config_option', { sessionId, configId, value: model }, z.unknown(), signal)
-    .catch((error) => Promise.reject(error instanceof RequestError ? refused(causeOf(error)) : error))
+  const { model, effort, provider } = launch.descriptor
+  const session = { connection, sessionId, options: usual, signal }
+  try {
+    if (model !== undefined && !dialect?.configuresModel) session.options = await setOption(session, 'model', model)
+    const running = model ?? currentModelOf(session.options)
+    const offered = levelsOf(session.options)
+    const level = effort
+      ? (nearestLevel(effort, offered) ?? effort)
+      : usualLevels?.find((each) => offered.includes(each))
+    if (level !== undefined) await setOption(session, 'thought_level', level)
+    return { model: running, notes: effort && level ? levelNotes(effort, level) : [] }
+  } catch (error) {
+    if (!(error instanceof OptionRefused)) throw error
+    throw new Error(`The agent "${provider}" ${error.message} Send a message with another model, or start a new agent.`)
+  }
 }
 
 /** Restores the saved session, and starts a new one only where there is no history to lose. */
-export async function openSession(input: OpenSessionInput, saved: SavedSession | undefined): Promise<SavedSession> {
+export async function openSession(
+  input: OpenSessionInput,
+  saved: SavedSession | undefined,
+): Promise<Chosen & { session: SavedSession }> {
   const restored = saved && (await restore(input, saved))
-  if (saved && restored) {
-    await setModeAndModel(input, saved.sessionId, restored)
-    return saved
-  }
+  if (saved && restored) return { session: saved, ...(await configure(input, saved.sessionId, restored)) }
   const fresh = await input.connection.request('session/new', paramsOf(input), created, input.signal)
-  await setModeAndModel(input, fresh.sessionId, fresh)
-  return { sessionId: fresh.sessionId }
+  return { session: { sessionId: fresh.sessionId }, ...(await configure(input, fresh.sessionId, fresh)) }
 }

@@ -1,5 +1,6 @@
 // Runs one child's turns on an ACP agent.
 
+import { createHash } from 'node:crypto'
 import type { McpServer } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
@@ -7,8 +8,10 @@ import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { ProgramEnvironment } from '../subprocess/program-environment.ts'
+import { projectText } from '../subprocess/system-prompt.ts'
+import { isOlder } from '../subprocess/version.ts'
 import { type AgentConnection, connect, IDLE_LISTENER, initialize, type SessionListener } from './connection.ts'
-import { type AgentConfig, type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
+import { type Dialect, type ResponseReader, TOOL_SERVER_NAME } from './dialect.ts'
 import { dialectOf } from './dialects.ts'
 import { describeFailure } from './failure.ts'
 import { productOf } from './product.ts'
@@ -23,11 +26,15 @@ const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
 
 interface RunningAgent {
   connection: AgentConnection
-  session: SavedSession
+  sessionId: string
   hasTools: boolean
   /** The agent got the instructions as a system prompt. */
   hasSystemPrompt: boolean
-  fetchReport?: AgentConfig['fetchReport']
+  /** The project's instructions, if it does not read them itself. */
+  project: string
+  model?: string
+  reportsEachResponse: boolean
+  readResponses?: ResponseReader
 }
 
 export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
@@ -81,7 +88,7 @@ class AcpWorker implements Worker {
     dialect?.checkFolder?.(descriptor.cwd, program, context)
     return withLaunchFiles(context, async (write) => {
       const config = await dialect?.configure({
-        launch,
+        child: launch,
         args: command.args,
         env: command.env,
         providerEnv: program.env ?? {},
@@ -98,11 +105,24 @@ class AcpWorker implements Worker {
       if (config?.noToolsNote) turn.record({ type: 'note', text: config.noToolsNote })
       const hasTools = features.http && !config?.noToolsNote
       const mcpServers = hasTools ? [await this.ourServer()] : []
-      const opening = { connection, launch, features, dialect, mcpServers, signal: turn.signal }
-      const session = await openSession(opening, this.saved)
+      const usualLevels = config?.usualLevels
+      const opening = { connection, launch, features, dialect, mcpServers, usualLevels, signal: turn.signal }
+      const { session, model, notes } = await openSession(opening, this.saved)
+      for (const text of notes) turn.record({ type: 'note', text })
       if (session !== this.saved) this.save(turn, session)
       await turn.sync()
-      return { connection, session, hasTools, hasSystemPrompt: features.systemPrompt, fetchReport: config?.fetchReport }
+      const project = config?.skipsProjectInstructions ? await projectText(launch, turn) : ''
+      const from = dialect?.reportsEachResponseFrom
+      return {
+        connection,
+        sessionId: session.sessionId,
+        hasTools,
+        hasSystemPrompt: features.systemPrompt,
+        project,
+        model,
+        reportsEachResponse: from !== undefined && !isOlder(features.version ?? from, from),
+        readResponses: config?.readResponses,
+      }
     })
   }
 
@@ -116,33 +136,37 @@ class AcpWorker implements Worker {
     this.saved = session
   }
 
-  private async prompt(
-    { connection, session, hasTools, hasSystemPrompt, fetchReport }: RunningAgent,
-    turn: Turn,
-  ): Promise<Outcome> {
+  private async prompt(running: RunningAgent, turn: Turn): Promise<Outcome> {
     const { launch, dialect } = this
-    const { sessionId } = session
+    const { sessionId, hasTools, hasSystemPrompt, project, model } = running
     const { instructions } = launch
+    const told =
+      project === '' ? instructions : `${instructions}\n${createHash('sha256').update(project).digest('hex')}`
     const { input = '' } = turn
-    const hasInstructions = (): boolean => this.saved?.told === instructions
+    const hasInstructions = (): boolean => this.saved?.told === told
     const sendsInstructions = !hasSystemPrompt && !hasInstructions()
-    const preface = [sendsInstructions && instructions, this.tools.outputInstructions(hasTools)].filter(Boolean)
+    const preface = [
+      ...(sendsInstructions ? [instructions, project] : []),
+      this.tools.outputInstructions(hasTools),
+    ].filter(Boolean)
     const texts =
       preface.length > 0 || COMMAND_PREFIX.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
     const ourTools = (): string[] => this.tools.list().map(({ name }) => name)
     const onPromptReceived = (): void => {
-      if (!hasInstructions()) this.save(turn, { sessionId, told: instructions })
+      if (!hasInstructions()) this.save(turn, { ...this.saved, sessionId, told })
     }
     const hasOutput = (): boolean => this.tools.hasOutput
-    const prompt = new Prompt(
-      { connection, sessionId, launch, dialect, ourTools, hasOutput, onPromptReceived, fetchReport },
-      turn,
-    )
+    const sessionCost = this.saved?.cost
+    const prompt = new Prompt({ ...running, launch, dialect, ourTools, hasOutput, onPromptReceived, sessionCost }, turn)
     this.listener = prompt
+    if (model !== undefined) turn.runsOn(model)
     turn.step()
-    const outcome = await prompt.send(texts)
+    const outcome = await prompt.send(texts).finally(() => {
+      const { sessionCost: cost = sessionCost } = prompt.usage
+      if (cost !== sessionCost) this.save(turn, { ...this.saved, sessionId, cost })
+    })
     // Under ACP an agent forgets a prompt that it refused, so the instructions must be sent again.
-    if (sendsInstructions && outcome.stopReason === 'refusal') this.save(turn, { sessionId, told: '' })
+    if (sendsInstructions && outcome.stopReason === 'refusal') this.save(turn, { ...this.saved, sessionId, told: '' })
     return this.tools.endTurn(outcome, prompt.recorder.answer)
   }
 }

@@ -45,6 +45,8 @@ export class AppServer {
   readonly listeners = new Map<string, ThreadListener>()
   readonly rpc: Rpc
   readonly ready: Promise<void>
+  /** The folder of the user's configuration. */
+  readonly home: string
   private readonly program: WatchedProcess
   private users = 0
   private lingerTimer?: NodeJS.Timeout
@@ -54,6 +56,7 @@ export class AppServer {
     /** What a child's `keyOf` must equal for it to join. Absent once no child may join. */
     private key: string | undefined,
   ) {
+    this.home = codexHome(env)
     // Started outside any repository, whose configuration it would otherwise load.
     this.program = spawnWatched(path, [...args, ...ARGS], { cwd: parse(path).root, env })
     this.rpc = connectRpc('Codex', this.program, {
@@ -126,9 +129,13 @@ export class AppServer {
   }
 }
 
+function codexHome(env: Command['env']): string {
+  return env.CODEX_HOME || join(homeOf(env), '.codex')
+}
+
 /** The key changes whenever a new process could behave differently from one that is already running. */
 function keyOf({ path, args, env }: Command): string {
-  const home = env.CODEX_HOME || join(homeOf(env), '.codex')
+  const home = codexHome(env)
   const stamps = [path, ...READ_AT_START.map((name) => join(home, name))].map((file) => {
     const stats = orElse(undefined, () => statSync(file))
     return [stats?.ino, stats?.size, stats?.ctimeMs]

@@ -5,9 +5,9 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { commandOf, leastRights, type Program } from '../subprocess/program.ts'
-import { checkVersion } from '../subprocess/version.ts'
+import { checkVersion, olderThanTested } from '../subprocess/version.ts'
 import { AppServer } from './app-server.ts'
-import { CODEX, MIN_VERSION } from './product.ts'
+import { CODEX, MIN_VERSION, TESTED_VERSION } from './product.ts'
 
 const login = z.object({ account: z.object({ type: z.string() }).nullish(), requiresOpenaiAuth: z.boolean() })
 const configuration = z.object({
@@ -19,7 +19,9 @@ const configuration = z.object({
 
 export async function handshake(program: Program, context: Context, signal: AbortSignal): Promise<Handshake> {
   const command = commandOf(program, CODEX, leastRights({ context }))
-  const found = `Codex ${await checkVersion(command, CODEX, MIN_VERSION)} at ${command.path}`
+  const version = await checkVersion(command, CODEX, MIN_VERSION)
+  const found = `Codex ${version} at ${command.path}`
+  const age = olderThanTested(version, TESTED_VERSION, CODEX)
   signal.throwIfAborted()
   const server = AppServer.join(new Set(), command)
   const kill = (): void => void server.kill()
@@ -36,7 +38,7 @@ export async function handshake(program: Program, context: Context, signal: Abor
   try {
     const { account, requiresOpenaiAuth } = await ask('account/read', login)
     if (requiresOpenaiAuth && !account) throw new Error(`${found} is not logged in. Run "codex login".`)
-    if (requiresOpenaiAuth && account) return `${found} is logged in (${account.type}).`
+    if (requiresOpenaiAuth && account) return `${found} is logged in (${account.type}).${age}`
 
     const { config } = await ask('config/read', configuration)
     const variable = config.model_providers?.[config.model_provider ?? '']?.env_key
@@ -44,7 +46,7 @@ export async function handshake(program: Program, context: Context, signal: Abor
       const fix = `Set it, and name it in providers.${program.provider}.passEnv in ${context.settingsFile}.`
       throw new Error(`${found} reads its key from ${variable}, which does not reach it. ${fix}`)
     }
-    return { unverified: `${found} answers. It uses no OpenAI login, and cannot tell whether its key is good.` }
+    return { unverified: `${found} answers. It uses no OpenAI login, and cannot tell whether its key is good.${age}` }
   } finally {
     signal.removeEventListener('abort', kill)
     await server.leave(async () => {})

@@ -22,6 +22,9 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
     name: 'codex',
     verify: (descriptor, context) =>
       void commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })),
+    // Codex passes any name to its endpoint, so only a request can tell whether it is right.
+    switchModel: ({ model }) => model,
+    whyNoFile: async (...asked) => (await import('./models.ts')).whyNoFile(pool, ...asked),
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, pool, toolServer),
     async close() {
       await Promise.all([...pool].map((server) => server.close()))
@@ -36,7 +39,7 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
         name,
         description: settings.description ?? "A child on the user's Codex, with its own login, models and tools.",
         driver,
-        capabilities: { outputSchema: true, depthLimit: true, persona: true, model: true },
+        capabilities: { outputSchema: true, depthLimit: true, persona: true, model: true, effort: true },
         knowsModel: (model) => /^(gpt-|o\d|codex-)/.test(model),
         problem: (context, options) => programProblem(name, settings, CODEX, context, options),
         handshake: async (context, signal) =>

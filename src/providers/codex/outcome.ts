@@ -35,7 +35,7 @@ function fixOf(errorInfo: string, cause: string, { descriptor, context }: Launch
   if (/unauthorized|:401\b/.test(errorInfo) || /status 401/.test(cause))
     return `Its login or key was not accepted. ${LOG_IN}`
   if (/contextWindowExceeded/.test(errorInfo)) return 'Its context is full: start a new agent with a shorter task.'
-  if (/modelNotFound/.test(errorInfo)) return 'Start a new agent with a model that Codex offers.'
+  if (/modelNotFound/.test(errorInfo)) return 'Send a message with a model that Codex offers.'
   if (/sessionBudgetExceeded/.test(errorInfo))
     return "It has spent its budget: start a new agent, or raise that in Codex's configuration."
   if (/tooManyDenials/.test(errorInfo))

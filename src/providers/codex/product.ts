@@ -5,5 +5,6 @@ export const CODEX: Product = {
   loginVariables: ['CODEX_ACCESS_TOKEN'],
 }
 
-/** Codex's protocol is experimental, and an older version would silently ignore settings that confine a child. */
-export const MIN_VERSION = '0.177.0'
+/** Before this, its Linux sandbox runs no command once two files are hidden, as ours always are. */
+export const MIN_VERSION = '0.162.0'
+export const TESTED_VERSION = '0.177.3'

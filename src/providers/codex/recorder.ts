@@ -6,7 +6,8 @@ import { factsOfEnd, factsOfStart, item } from './items.ts'
 import { endedTurn, outcomeOf } from './outcome.ts'
 
 const tokens = z.object({ inputTokens: z.number(), cachedInputTokens: z.number(), outputTokens: z.number() })
-const usageUpdate = z.object({ tokenUsage: z.object({ total: tokens, last: tokens }) })
+const lastTokens = tokens.extend({ cacheWriteInputTokens: z.number().optional() })
+const usageUpdate = z.object({ tokenUsage: z.object({ total: tokens, last: lastTokens }) })
 const withTurnId = z.object({ turnId: z.string().nullish(), turn: z.object({ id: z.string() }).optional() })
 const withItem = z.object({ item: z.looseObject({ type: z.string() }) })
 
@@ -50,6 +51,7 @@ export class TurnRecorder {
     const { turn } = this
     turn.progress(method === 'item/agentMessage/delta' ? z.object({ delta: z.string() }).parse(params).delta : '')
     if (method === 'thread/tokenUsage/updated') this.recordUsage(usageUpdate.parse(params).tokenUsage)
+    else if (method === 'model/rerouted') turn.runsOn(z.object({ toModel: z.string() }).parse(params).toModel)
     else if (method === 'item/started' || method === 'item/completed')
       this.recordItem(method, withItem.parse(params).item)
     else if (method === 'turn/completed')
@@ -82,7 +84,8 @@ export class TurnRecorder {
     this.total = JSON.stringify(total)
     this.countStep()
     this.betweenSteps = true
-    this.turn.record({ type: 'usage', usage: usageOf(last.inputTokens, last.outputTokens, last.cachedInputTokens) })
+    const usage = usageOf(last.inputTokens, last.outputTokens, last.cachedInputTokens)
+    this.turn.record({ type: 'usage', usage, cacheWriteTokens: last.cacheWriteInputTokens || undefined })
   }
 
   /**

@@ -9,6 +9,7 @@ import { commandEnvironment } from '../command-environment.ts'
 import { startupFiles } from '../startup-files.ts'
 import { storedProgram } from '../subprocess/program.ts'
 import { filesystemOf } from './filesystem.ts'
+import type { UserConfig } from './user-config.ts'
 
 /**
  * The name under which Codex knows our MCP server. Not "subagent", which the user may already have given to our stdio
@@ -45,8 +46,7 @@ const ASK_FOR_APPROVAL = {
 
 export interface ThreadInputs {
   toolServer: { url: string; token: string }
-  /** The names of the user's own MCP servers, which are turned off. */
-  userServers: string[]
+  userConfig: UserConfig
   /** A folder that this child alone may write to. */
   tempFolder: string
   /** From `commandVariables`. */
@@ -56,14 +56,20 @@ export interface ThreadInputs {
   marker: Record<string, string>
 }
 
-/**
- * The permission profile that must be in force. None if the child was started as provider-managed and the settings
- * still allow that.
- */
-export function profileOf({ descriptor, sandbox, context }: Launch): string | undefined {
+/** The child was started as provider-managed, and the settings still allow that. */
+export function isProviderManaged({ descriptor, context }: Launch): boolean {
   const consent = context.settings.providers[descriptor.provider]?.sandbox
-  if (descriptor.data?.providerManaged === true && consent === 'provider-managed') return undefined
-  return sandbox === 'full-access' ? ':danger-full-access' : OUR_PROFILE
+  return descriptor.data?.providerManaged === true && consent === 'provider-managed'
+}
+
+function isConfined(launch: Launch): boolean {
+  return launch.sandbox !== 'full-access' && !isProviderManaged(launch)
+}
+
+/** The permission profile that must be in force. */
+export function profileOf(launch: Launch, { deniedPaths }: UserConfig): string | undefined {
+  if (isProviderManaged(launch)) return undefined
+  return isConfined(launch) || Object.keys(deniedPaths).length > 0 ? OUR_PROFILE : ':danger-full-access'
 }
 
 /**
@@ -72,8 +78,10 @@ export function profileOf({ descriptor, sandbox, context }: Launch): string | un
  */
 export function commandVariables(launch: Launch, tempFolder: string): Record<string, string> {
   const { descriptor, sandbox, context } = launch
-  const isConfined = profileOf(launch) === OUR_PROFILE
-  const environment = commandEnvironment({ cwd: descriptor.cwd, sandbox, context }, isConfined ? tempFolder : undefined)
+  const environment = commandEnvironment(
+    { cwd: descriptor.cwd, sandbox, context },
+    isConfined(launch) ? tempFolder : undefined,
+  )
   const env = { ...context.env, ...storedProgram(descriptor, context).env }
   return {
     ...environment.variables(),
@@ -84,11 +92,13 @@ export function commandVariables(launch: Launch, tempFolder: string): Record<str
 /** Sent on every resume as well as at the start, because Codex restores neither the sandbox nor the MCP servers. */
 export async function threadSettings(
   launch: Launch,
-  { toolServer, userServers, tempFolder, variables, instructions, marker }: ThreadInputs,
+  { toolServer, userConfig, tempFolder, variables, instructions, marker }: ThreadInputs,
 ): Promise<JsonObject> {
   const { descriptor, sandbox, depth } = launch
-  const profile = profileOf(launch)
-  const confined = profile === OUR_PROFILE
+  const { userServers, developerInstructions, deniedPaths } = userConfig
+  const profile = profileOf(launch, userConfig)
+  const confined = isConfined(launch)
+  const filesystem = { ...(confined ? await filesystemOf(launch, tempFolder) : { ':root': 'write' }), ...deniedPaths }
   const ourServer = {
     url: toolServer.url,
     http_headers: { Authorization: `Bearer ${toolServer.token}` },
@@ -99,7 +109,7 @@ export async function threadSettings(
   return {
     cwd: descriptor.cwd,
     model: descriptor.model,
-    developerInstructions: instructions,
+    developerInstructions: [developerInstructions, instructions].filter(Boolean).join('\n\n'),
     permissions: profile,
     approvalPolicy: confined ? ASK_FOR_APPROVAL : 'never',
     // The other choice is a reviewing model, which might approve.
@@ -130,12 +140,10 @@ export async function threadSettings(
           SUBAGENT_SANDBOX: sandbox,
         },
       },
-      ...(confined && {
-        permissions: {
-          [OUR_PROFILE]: { filesystem: await filesystemOf(launch, tempFolder), network: { enabled: false } },
-        },
-        web_search: 'disabled',
+      ...(profile === OUR_PROFILE && {
+        permissions: { [OUR_PROFILE]: { filesystem, network: { enabled: !confined } } },
       }),
+      ...(confined && { web_search: 'disabled' }),
     },
   }
 }

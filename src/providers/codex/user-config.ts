@@ -1,17 +1,30 @@
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { AppServer } from './app-server.ts'
+import { deniedPathsOf, forbidsCommands, permissionProfiles } from './deny-rules.ts'
 import { LOG_IN } from './outcome.ts'
 
 const account = z.object({ account: z.unknown().optional(), requiresOpenaiAuth: z.boolean() })
 const configuration = z.object({
   config: z.object({
+    model: z.string().nullish(),
+    developer_instructions: z.string().nullish(),
+    default_permissions: z.string().nullish(),
+    permissions: permissionProfiles.nullish(),
     mcp_servers: z.record(z.string(), z.unknown()).nullish(),
     cli_auth_credentials_store: z.string().nullish(),
   }),
 })
 
 export interface UserConfig {
+  model?: string
+  /** Those that we send take their place, so they must be part of ours. */
+  developerInstructions?: string
+  /** Entries for a permission profile's `filesystem`. */
+  deniedPaths: JsonObject
+  /** Some command or path is denied. */
+  hasDenyRules: boolean
   /** The names of the MCP servers that the user has configured. */
   userServers: string[]
   /** True if the login is stored in a file, and false if it is in the system's keyring. */
@@ -19,14 +32,19 @@ export interface UserConfig {
 }
 
 /** Asks Codex about the user's own configuration. Throws a `Refusal` if it is not logged in. */
-export async function readUserConfig({ rpc, ready }: AppServer): Promise<UserConfig> {
+export async function readUserConfig({ rpc, ready, home }: AppServer): Promise<UserConfig> {
   await ready
   const [login, { config }] = await Promise.all([
     rpc.request('account/read', {}).then((reply) => account.parse(reply)),
     rpc.request('config/read', {}).then((reply) => configuration.parse(reply)),
   ])
   if (login.requiresOpenaiAuth && !login.account) throw new Refusal('BAD_CONFIG', `Codex is not logged in. ${LOG_IN}`)
+  const deniedPaths = deniedPathsOf(config.permissions ?? {}, config.default_permissions)
   return {
+    model: config.model ?? undefined,
+    developerInstructions: config.developer_instructions ?? undefined,
+    deniedPaths,
+    hasDenyRules: Object.keys(deniedPaths).length > 0 || forbidsCommands(home),
     userServers: Object.keys(config.mcp_servers ?? {}),
     loginInFile: (config.cli_auth_credentials_store ?? 'file') === 'file',
   }

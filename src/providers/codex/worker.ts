@@ -19,9 +19,10 @@ import { checkVersion } from '../subprocess/version.ts'
 import { startWatcher } from '../subprocess/watcher.ts'
 import { withTimeout } from '../timing.ts'
 import { AppServer, type AppServerPool } from './app-server.ts'
+import { levelOf } from './models.ts'
 import { CODEX, MIN_VERSION } from './product.ts'
 import { TurnRecorder } from './recorder.ts'
-import { commandVariables, profileOf, threadSettings } from './thread-settings.ts'
+import { commandVariables, isProviderManaged, profileOf, threadSettings } from './thread-settings.ts'
 import { readUserConfig } from './user-config.ts'
 
 /** Shorter than the time that the runtime gives a worker after an abort. */
@@ -31,6 +32,9 @@ const UNLOAD_MS = 12_000
 /** The longest message that `turn/start` accepts. A longer one is injected into the thread's history instead. */
 const MAX_INPUT_CHARS = 2 ** 20
 
+const NO_SHELL_NOTE =
+  "allowedDomains does not reach it: it would need our shell, which cannot keep the deny rules in Codex's configuration."
+
 /**
  * `begun` is true once Codex has taken a message, so that there is a history to lose. `total` is the thread's usage
  * that our log already has.
@@ -38,6 +42,7 @@ const MAX_INPUT_CHARS = 2 ** 20
 const state = z.object({ threadId: z.string(), begun: z.boolean(), total: z.string().optional() })
 const loadedThread = z.object({
   thread: z.object({ id: z.string() }),
+  model: z.string(),
   activePermissionProfile: z.object({ id: z.string() }).nullish(),
 })
 
@@ -47,7 +52,7 @@ export async function openWorker(launch: Launch, pool: AppServerPool, toolServer
   // Depth and sandbox are set per thread, so children that differ in them can share a process.
   const command = commandOf(storedProgram(launch.descriptor, launch.context), CODEX, leastRights(launch))
   await checkVersion(command, CODEX, MIN_VERSION)
-  const shell = profileOf(launch) === undefined ? undefined : new LentShell(launch)
+  const shell = isProviderManaged(launch) ? undefined : new LentShell(launch)
   const worker = new CodexWorker(
     launch,
     AppServer.join(pool, command),
@@ -67,6 +72,9 @@ class CodexWorker implements Worker {
   private state?: z.infer<typeof state>
   private loading?: Promise<string>
   private threadId?: string
+  private model?: string
+  /** The effort, in the model's own terms. */
+  private level?: string
   private loginInFile = false
   private completed = false
   private recorder?: TurnRecorder
@@ -86,6 +94,7 @@ class CodexWorker implements Worker {
     this.completed = false
     const aborted = once(turn.signal, 'abort').then(() => undefined)
     try {
+      if (this.model !== undefined) turn.runsOn(this.model)
       turn.step()
       if (turn.signal.aborted) return { stopReason: 'aborted' }
       // The thread loads within a turn: Codex lists our tools only once, and only a turn knows whether it needs
@@ -145,6 +154,10 @@ class CodexWorker implements Worker {
   private async startTurn(turn: Turn, threadId: string): Promise<void> {
     const { rpc } = this.server
     const texts = [turn.input ?? '', ...(turn.output ? [`\n\n${FINISH_WITH_OUTPUT}`] : [])]
+    const images = (turn.files ?? []).map(({ mediaType, data }) => ({
+      type: 'image',
+      url: `data:${mediaType};base64,${data}`,
+    }))
     let input = texts.map((text) => ({ type: 'text', text, text_elements: [] }))
     if (texts.join('').length > MAX_INPUT_CHARS) {
       const content = texts.map((text) => ({ type: 'input_text', text }))
@@ -152,7 +165,7 @@ class CodexWorker implements Worker {
       this.saveState(turn, { ...this.state, threadId, begun: true })
       input = []
     }
-    await rpc.request('turn/start', { threadId, input })
+    await rpc.request('turn/start', { threadId, input: [...input, ...images], effort: this.level })
   }
 
   /** Waits for `stopping`, and kills the whole process if that fails or takes too long. */
@@ -172,8 +185,8 @@ class CodexWorker implements Worker {
   private async load(turn: Turn): Promise<string> {
     const { rpc, listeners } = this.server
     // Not awaited yet, so that Codex answers while the rest is prepared.
-    const userConfig = readUserConfig(this.server)
-    userConfig.catch(() => {})
+    const reading = readUserConfig(this.server)
+    reading.catch(() => {})
     const toolServer = await this.tools.serve()
     this.cleanups.push(() => this.tools.close())
     const tempFolder = await realpath(await mkdtemp(join(tmpdir(), 'subagent-codex-')))
@@ -182,29 +195,38 @@ class CodexWorker implements Worker {
     const watcher = startWatcher()
     this.cleanups.push(() => watcher.end().then(() => rm(tempFolder, { recursive: true, force: true })))
     const instructions = await appendedSystemPrompt(this.launch, turn)
-    const { userServers, loginInFile } = await userConfig
-    this.loginInFile = loginInFile
+    const userConfig = await reading
+    const { descriptor, context } = this.launch
+    // Named now, in case the thread cannot be started.
+    if (!this.state && !descriptor.model && userConfig.model) turn.runsOn(userConfig.model)
+    this.loginInFile = userConfig.loginInFile
+    // Our shell would be a way round the user's rules.
+    const lostShell = userConfig.hasDenyRules && this.tools.withdrawLent()
+    if (lostShell && context.settings.allowedDomains.length > 0) turn.record({ type: 'note', text: NO_SHELL_NOTE })
 
     const settings = await threadSettings(this.launch, {
       toolServer,
-      userServers,
+      userConfig,
       tempFolder,
       variables: commandVariables(this.launch, tempFolder),
       instructions,
       marker: watcher.marker,
     })
-    const { thread, activePermissionProfile } = loadedThread.parse(
+    const { thread, model, activePermissionProfile } = loadedThread.parse(
       (await this.resume(settings)) ?? (await rpc.request('thread/start', settings)),
     )
     this.threadId = thread.id
     listeners.set(thread.id, (method, params) =>
       method === 'thread/closed' ? this.unloaded.resolve() : this.recorder?.handle(method, params),
     )
-    const profile = profileOf(this.launch)
+    this.model = model
+    turn.runsOn(model)
+    this.level = descriptor.effort && (await levelOf(this.server, model, descriptor.effort, turn))
+    const profile = profileOf(this.launch, userConfig)
     if (profile === undefined || profile === activePermissionProfile?.id) return thread.id
     throw new Refusal(
       'BAD_CONFIG',
-      `Codex did not take the permission profile "${profile}", so the sandbox would not hold. To run on Codex's own, the user sets providers.${this.launch.descriptor.provider}.sandbox to "provider-managed" in ${this.launch.context.settingsFile}.`,
+      `Codex did not take the permission profile "${profile}", so the sandbox would not hold. To run on Codex's own, the user sets providers.${descriptor.provider}.sandbox to "provider-managed" in ${context.settingsFile}.`,
     )
   }
 

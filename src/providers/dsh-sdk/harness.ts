@@ -6,10 +6,8 @@ import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectRpc, type Rpc } from '../subprocess/rpc.ts'
 import { spawnWatched } from '../subprocess/spawn.ts'
+import { routeOf } from './model.ts'
 import { type Profile, profileArguments } from './profile.ts'
-
-export const DEFAULT_MODEL = 'deepseek-v4-flash'
-const DEFAULT_ROUTE = 'deepseek-official'
 
 const initializeReply = z.object({ serverInfo: z.object({ name: z.literal('deepseek-harness-sdk-runtime') }) })
 
@@ -43,8 +41,7 @@ export function startHarness(command: Command, options: HarnessOptions): Promise
     // itself.
     const rpc = connectRpc('DeepSeek Harness', program, { notification: (...given) => options.notification(...given) })
     try {
-      const [, provider = DEFAULT_ROUTE, model] = /^(?:([^/]+)\/)?(.*)$/s.exec(options.model) ?? []
-      const reply = await rpc.request('initialize', { cwd, provider, model }, signal)
+      const reply = await rpc.request('initialize', { cwd, ...routeOf(options.model) }, signal)
       if (!initializeReply.safeParse(reply).success) throw new Error('It is not the SDK runtime of DeepSeek Harness.')
       // It does not exit when its input ends, so it is asked to shut down.
       return { ...rpc, close: () => program.close(() => rpc.request('shutdown', {})) }

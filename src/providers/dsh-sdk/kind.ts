@@ -11,6 +11,15 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
     verify(descriptor, context) {
       commandOf(storedProgram(descriptor, context), DSH, leastRights({ context }))
     },
+    async switchModel(descriptor, context) {
+      const { checkEffort } = await import('./probe.ts')
+      await checkEffort({ program: storedProgram(descriptor, context), context }, descriptor)
+      return descriptor.model
+    },
+    async whyNoFile(file, descriptor, context) {
+      const { whyNoFile } = await import('./probe.ts')
+      return whyNoFile({ program: storedProgram(descriptor, context), context }, file, descriptor.model)
+    },
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
   return {
@@ -24,7 +33,7 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
         name,
         description: settings.description ?? 'DeepSeek Harness, with its own tools and sandbox.',
         driver,
-        capabilities: { outputSchema: true, model: true, depthLimit: true },
+        capabilities: { outputSchema: true, model: true, effort: true, depthLimit: true },
         knowsModel: (model) => model.startsWith('deepseek-'),
         problem: (context, options) =>
           programProblem(name, settings, DSH, context, options) ?? consentProblem(name, settings, context),

@@ -7,8 +7,9 @@ import { dirname, isAbsolute, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { parse } from 'yaml'
 import * as z from 'zod'
-import { homeOf } from '../../runtime/util/paths.ts'
 import type { Command } from '../subprocess/program.ts'
+import { dshHome } from './model.ts'
+import { delayedBridgeSource, describeSource, effortSource, IMAGES_SOURCE } from './plugins.ts'
 
 export const TOOL_SERVER_NAME = 'sub'
 const MCP_CLIENT = '@deepseek-ai/dsh-mcp-client'
@@ -26,6 +27,10 @@ const DISABLED = [
 export interface Profile {
   /** True for a version without an `sdk` profile. We then build one from `headless` and the JSON-RPC bridge plugin. */
   bridged: boolean
+  /** The levels of effort to ask for, of which the first that the model has is used. */
+  levels?: string[]
+  /** A model of which it is to say what it knows. */
+  describe?: string
   ourTools?: { url: string; token: string }
 }
 
@@ -34,7 +39,7 @@ const mcpRow = z.object({ id: z.string(), name: z.literal(MCP_CLIENT) })
 
 /** The ids of the MCP servers that the user's own patches add. */
 function inheritedServers(env: Command['env'], profile: string): string[] {
-  const home = env.DSH_HOME || join(homeOf(env), '.dsh')
+  const home = dshHome(env)
   return [home, join(home, 'profiles', profile)]
     .map((folder) => join(folder, 'cordis.patch.yml'))
     .filter((file) => existsSync(file))
@@ -53,23 +58,10 @@ function findBridge({ path, args }: Command): string {
   throw new Error(`It has no "sdk" profile. Update it, or install ${BRIDGE} beside it (${dirname(path)}).`)
 }
 
-/**
- * The source of a plugin that loads the bridge last. The bridge would otherwise answer before the other plugins are up,
- * and the first request would lack our tools.
- */
-function delayedBridgeSource(entry: string): string {
-  return `import * as bridge from ${JSON.stringify(pathToFileURL(entry).href)}
-export const inject = ['loader']
-export function apply(ctx) {
-  ctx.loader.await().then(() => ctx.plugin(bridge, {}), () => {})
-}
-`
-}
-
 /** The arguments that start its SDK runtime with our patch. The user's own profiles are not edited. */
 export function profileArguments(
   command: Command,
-  { bridged, ourTools }: Profile,
+  { bridged, levels, describe, ourTools }: Profile,
   write: (name: string, text: string) => string,
 ): string[] {
   const plugins: object[] = []
@@ -84,10 +76,12 @@ export function profileArguments(
     }
     plugins.push({ id: 'subagent-mcp-tools', name: MCP_CLIENT, config })
   }
-  if (bridged) {
-    const name = pathToFileURL(write('bridge.mjs', delayedBridgeSource(findBridge(command)))).href
-    plugins.push({ id: 'subagent-mcp-bridge', name })
-  }
+  const addOurs = (name: string, source: string): void =>
+    void plugins.push({ id: `subagent-mcp-${name}`, name: pathToFileURL(write(`${name}.mjs`, source)).href })
+  addOurs('images', IMAGES_SOURCE)
+  if (levels) addOurs('effort', effortSource(levels))
+  if (describe !== undefined) addOurs('describe', describeSource(describe))
+  if (bridged) addOurs('bridge', delayedBridgeSource(findBridge(command)))
   const words = command.args.flatMap((arg) => arg.split(/(?<=^--profile)=/))
   const chosen = words.find((_, at) => words[at - 1] === '--profile')
   const profile = chosen ?? (bridged ? 'headless' : 'sdk')

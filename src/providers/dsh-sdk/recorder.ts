@@ -1,10 +1,12 @@
 import { resolve } from 'node:path'
 import * as z from 'zod'
-import { type Part, textOf } from '../../runtime/contract/events.ts'
+import { type Descriptor, type Part, textOf } from '../../runtime/contract/events.ts'
 import { usageOf } from '../../runtime/contract/notice.ts'
 import type { Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
+import { levelNotes } from '../subprocess/effort.ts'
+import { nameOf, route } from './model.ts'
 import { outcomeOf, reason } from './outcome.ts'
 import { TOOL_SERVER_NAME } from './profile.ts'
 
@@ -20,6 +22,7 @@ const usage = z
 
 const event = z.discriminatedUnion('type', [
   z.object({ type: z.literal('step/start') }),
+  z.object({ type: z.literal('request/header'), data: z.object({ header: z.object({ config: route }) }) }),
   z.object({
     type: z.literal('assistant/chunk'),
     data: z.object({ chunk: z.object({ type: z.literal('text-delta'), text: z.string() }) }),
@@ -64,7 +67,7 @@ export class TurnRecorder {
 
   constructor(
     private readonly turn: Turn,
-    private readonly child: { cwd: string; provider: string },
+    private readonly child: Descriptor,
   ) {}
 
   handle(raw: unknown): void {
@@ -72,6 +75,8 @@ export class TurnRecorder {
     switch (parsed?.type) {
       case 'step/start':
         return this.turn.step()
+      case 'request/header':
+        return this.recordRoute(parsed.data.header.config)
       case 'assistant/chunk':
         return this.turn.progress(parsed.data.chunk.text)
       case 'assistant/message':
@@ -94,6 +99,13 @@ export class TurnRecorder {
     }
   }
 
+  private recordRoute(used: z.infer<typeof route>): void {
+    const { effort } = this.child
+    this.turn.runsOn(nameOf(used))
+    if (effort === undefined || used.reasoningEffort === undefined) return
+    for (const text of levelNotes(effort, used.reasoningEffort)) this.turn.record({ type: 'note', text })
+  }
+
   private recordParts(parts: Part[]): void {
     if (parts.length === 0) return
     this.answer = textOf(parts) || this.answer
@@ -103,7 +115,8 @@ export class TurnRecorder {
   private recordUsage(used: z.infer<typeof usage>): void {
     if (!used) return
     const { inputTokens, outputTokens, cacheReadTokens: cached, cacheWriteTokens } = used
-    this.turn.record({ type: 'usage', usage: usageOf(inputTokens + cached + cacheWriteTokens, outputTokens, cached) })
+    const usage = usageOf(inputTokens + cached + cacheWriteTokens, outputTokens, cached)
+    this.turn.record({ type: 'usage', usage, cacheWriteTokens: cacheWriteTokens || undefined })
   }
 
   private recordResult({ toolCallId: id, content, isError }: z.infer<typeof result>): void {

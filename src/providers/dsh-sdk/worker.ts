@@ -10,7 +10,8 @@ import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { ProgramEnvironment } from '../subprocess/program-environment.ts'
 import { RpcError } from '../subprocess/rpc.ts'
 import { untilAborted } from '../timing.ts'
-import { DEFAULT_MODEL, type Harness, startHarness } from './harness.ts'
+import { type Harness, startHarness } from './harness.ts'
+import { DEFAULT_MODEL, levelsFor } from './model.ts'
 import { DSH } from './product.ts'
 import { TurnRecorder } from './recorder.ts'
 import { sandboxNotes } from './sandbox.ts'
@@ -85,6 +86,7 @@ class DshWorker implements Worker {
         context,
         cwd: descriptor.cwd,
         model: descriptor.model ?? DEFAULT_MODEL,
+        levels: levelsFor(descriptor, command.env),
         bridged: profileData.parse(descriptor.data).bridged,
         ourTools: await this.tools.serve(),
         notification: (_method, params) => {
@@ -133,7 +135,13 @@ class DshWorker implements Worker {
     }
     const preface = [hasInstructions ? undefined : instructions, this.tools.outputInstructions(true)].filter(Boolean)
     const texts = [...preface.map((text) => `${text}\n\n`), turn.input ?? '']
-    const contentBlocks = texts.map((text) => ({ type: 'text', text }))
+    const images = (turn.files ?? []).map(({ path, mediaType, data }) => ({
+      type: 'image',
+      name: path,
+      mediaType,
+      data,
+    }))
+    const contentBlocks = [...texts.map((text) => ({ type: 'text', text })), ...images]
     await harness.request('session/prompt', { sessionId, contentBlocks }, turn.signal)
     const exited = harness.ended.then((why) => Promise.reject(why))
     const outcome = await untilAborted(Promise.race([idle.promise, exited]), turn.signal)

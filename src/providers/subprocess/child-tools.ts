@@ -15,7 +15,7 @@ export class ChildTools {
   constructor(
     private readonly launch: Launch,
     private readonly toolServer: ChildToolServer,
-    private readonly more: Tool[] = [],
+    private lent: Tool[] = [],
   ) {}
 
   beginTurn({ output }: Turn): void {
@@ -31,7 +31,14 @@ export class ChildTools {
   }
 
   list(): Tool[] {
-    return [...this.launch.tools(), ...this.more, ...(this.output ? [structuredOutput(this.output)] : [])]
+    return [...this.launch.tools(), ...this.lent, ...(this.output ? [structuredOutput(this.output)] : [])]
+  }
+
+  /** Takes away the tools that are not the child's own. Returns whether there were any. */
+  withdrawLent(): boolean {
+    const hadSome = this.lent.length > 0
+    this.lent = []
+    return hadSome
   }
 
   serve(): Promise<{ url: string; token: string }> {

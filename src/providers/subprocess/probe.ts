@@ -1,11 +1,29 @@
 import { statSync } from 'node:fs'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
-import type { Delegation } from '../../runtime/contract/provider.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { untilAborted } from '../timing.ts'
 import { launchFolder } from './launch-files.ts'
-import type { Command } from './program.ts'
+import type { Command, Program } from './program.ts'
 
 const PROBE_SECONDS = 40
+
+export interface Asking {
+  program: Program
+  context: Context
+  signal?: AbortSignal
+}
+
+interface Question {
+  context: Context
+  /** Tells apart several questions to one program. */
+  topic?: string
+  signal?: AbortSignal
+}
+
+function keyOf({ provider, path, args, env }: Command, { context, topic }: Question): string {
+  const { ino, size, ctimeMs } = statSync(path)
+  return JSON.stringify([path, args, ino, size, ctimeMs, env.PATH, context.settings.providers[provider]?.env, topic])
+}
 
 /** Caches what a probe found out about each program, until the program's file or settings change. */
 export class ProbeCache<Result> {
@@ -17,12 +35,12 @@ export class ProbeCache<Result> {
    */
   get(
     command: Command,
-    { context, signal }: Pick<Delegation, 'context' | 'signal'>,
+    question: Question,
     probe: (cwd: string, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
-    const { provider, path, args, env } = command
-    const { ino, size, ctimeMs } = statSync(path)
-    const key = JSON.stringify([path, args, ino, size, ctimeMs, env.PATH, context.settings.providers[provider]?.env])
+    const { provider, path } = command
+    const { context, signal } = question
+    const key = keyOf(command, question)
     const runProbe = async (): Promise<Result> => {
       const seconds = Math.min(PROBE_SECONDS, context.settings.limits.maxSilentSeconds)
       // Not the caller's signal: other starts may be waiting for the same result.
@@ -41,5 +59,23 @@ export class ProbeCache<Result> {
     const result = this.results.get(key) ?? Promise.resolve().then(runProbe)
     this.results.set(key, result)
     return untilAborted(result, signal)
+  }
+
+  /** `judge` gives or throws a reason to refuse. The facts are then forgotten, as the user may go and change them. */
+  async judge<Why>(
+    command: Command,
+    question: Question,
+    probe: (cwd: string, signal: AbortSignal) => Promise<Result>,
+    judge: (facts: Result) => Why | undefined,
+  ): Promise<Why | undefined> {
+    const facts = await this.get(command, question, probe)
+    let accepted = false
+    try {
+      const why = judge(facts)
+      accepted = why === undefined
+      return why
+    } finally {
+      if (!accepted) this.results.delete(keyOf(command, question))
+    }
   }
 }

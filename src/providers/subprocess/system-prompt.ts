@@ -1,12 +1,19 @@
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
-import { projectInstructions } from '../in-process/project-instructions.ts'
+import { loadGuidance } from '../in-process/instructions/load.ts'
 
 /**
  * The text that we append to an external program's system prompt. It includes the project's instructions, because we
  * run the program with the project untrusted, and it then does not read them itself.
  */
-export async function appendedSystemPrompt({ descriptor, context, instructions }: Launch, turn: Turn): Promise<string> {
-  const project = await projectInstructions(descriptor.cwd, context, Infinity)
-  for (const text of project.notes) turn.record({ type: 'note', text })
-  return [instructions, project.text, descriptor.persona].filter(Boolean).join('\n\n')
+export async function appendedSystemPrompt(launch: Launch, turn: Turn): Promise<string> {
+  return [launch.instructions, await projectText(launch, turn), launch.descriptor.persona].filter(Boolean).join('\n\n')
+}
+
+/** The project's instructions, or an empty string. What was left out is noted. */
+export async function projectText({ descriptor, context }: Launch, turn: Turn): Promise<string> {
+  // The program reads the user's own files itself. Its deny rules are its own, so an import must not get round them.
+  const site = { cwd: descriptor.cwd, context, onlyMarkdown: true }
+  const { text, ruleList, notes } = await loadGuidance(site, Infinity, { withUsers: false })
+  for (const note of notes) turn.record({ type: 'note', text: note })
+  return [text, ruleList].filter(Boolean).join('\n\n')
 }

@@ -12,6 +12,17 @@ const TIMEOUT_SECONDS = 20
 
 const versions = new Map<string, Promise<string>>()
 
+export function isOlder(version: string, other: string): boolean {
+  return version.localeCompare(other, 'en', { numeric: true }) < 0
+}
+
+/** A sentence to append to what `doctor` says of a version that is accepted. Empty unless it is older than `tested`. */
+export function olderThanTested(version: string, tested: string, product: Product): string {
+  return isOlder(version, tested)
+    ? ` ${version} is older than tested (${tested}): if it fails, ${product.install}.`
+    : ''
+}
+
 /**
  * Returns the program's version, or throws a `Refusal` if it is below `minimum`. Cached until the program's file
  * changes.
@@ -23,7 +34,7 @@ export async function checkVersion(command: Command, product: Product, minimum: 
   versions.set(key, pending)
   try {
     const version = await pending
-    if (version.localeCompare(minimum, 'en', { numeric: true }) >= 0) return version
+    if (!isOlder(version, minimum)) return version
     throw new Refusal(
       'NO_PROVIDER',
       `${command.path} is version ${version}, and ${minimum} or later is needed. To update it, ${product.install}.`,
