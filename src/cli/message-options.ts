@@ -13,7 +13,8 @@ export function filesOption(): Option {
   return new Option('-f, --files <path>', 'attach an image, a PDF or a text file (repeat it for more)').argParser(
     (typed: string, earlier: string[] | undefined) => {
       if (typed.trim() === '') throw new InvalidArgumentError('The path is blank. Name a file, or leave the flag out.')
-      return [...(earlier ?? []), absolutePath(typed, process.cwd(), homeOf(process.env))]
+      const path = typed.startsWith('file://') ? typed : absolutePath(typed, process.cwd(), homeOf(process.env))
+      return [...(earlier ?? []), path]
     },
   )
 }

@@ -91,6 +91,7 @@ describe('a file that the model cannot take', () => {
     [ANTHROPIC, 'x.png', png('x', 9000), 'a side of over 8000 pixels'],
     [ANTHROPIC, 'x.png', Buffer.concat([png('x')], 4_000_000), 'of over 3.75 MB'],
     [COMPATIBLE, 'x.pdf', pdf(100), 'too many for the context'],
+    [COMPATIBLE, 'x.log', 'a line\n'.repeat(100_000), 'too many for the context'],
   ] as const)('is refused by name, and starts nothing (%#)', async ([model, name, bytes, why]) => {
     const child = await childWithFiles(() => 'ok', { model })
     child.world.write(name, bytes)

@@ -1,5 +1,6 @@
 import { rmSync, symlinkSync, truncateSync } from 'node:fs'
 import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { describe, expect, test } from 'vitest'
 import { gate } from '../support/gate.ts'
 import { refusal, type Stage, stage } from './stage.ts'
@@ -43,6 +44,17 @@ describe('files', () => {
     expect(label).toBe('Read these')
   })
 
+  test('are found by a name that was pasted, or typed as it looks', async () => {
+    const s = await stage()
+    const path = s.world.write(join(s.world.home, 'Desktop', 'Shot (2) 9.41\u202fAM.txt'), 'pelican')
+    const typed = path.replace('\u202f', ' ')
+    const files = [typed, `"${typed}"`, `'${path}' `, path.replace(/[ ()]/g, '\\$&'), pathToFileURL(path).href]
+
+    await s.run('Read these', { files })
+
+    expect(s.puppet.inputs[0].split(`${JSON.stringify(path)}]\npelican`)).toHaveLength(files.length + 1)
+  })
+
   test('that are missing, hidden, unreadable to the model or too large are refused by name', async () => {
     const s = await stage()
     const { write, home, workspace } = s.world
@@ -51,9 +63,14 @@ describe('files', () => {
     write('a.zip', Buffer.from('PK\x03\x04\0\0'))
     write('latin.txt', Buffer.from('Köln', 'latin1'))
     truncateSync(write('huge.png', PNG), 20 * 2 ** 20 + 1)
+    write('long.log', 'x'.repeat(4 * 2 ** 20))
     const refusals = {
       'gone.png': refusal('INVALID_ARGUMENT', 'gone.png', 'there is no'),
       '~/.ssh/id_ed25519': refusal('UNAUTHORIZED', 'id_ed25519'),
+      '"~/.ssh/id_ed25519"': refusal('UNAUTHORIZED', 'id_ed25519'),
+      '~/.SSH/id_ed25519': refusal('UNAUTHORIZED', 'id_ed25519'),
+      'https://site.test/a.png': refusal('INVALID_ARGUMENT', 'a.png', 'not a path'),
+      'long.log': refusal('LIMIT_EXCEEDED', 'long.log', '4 MB'),
       link: refusal('UNAUTHORIZED', '"link"'),
       folder: refusal('INVALID_ARGUMENT', '"folder"', 'is a folder'),
       'folder/a.png': refusal('UNSUPPORTED_CAPABILITY', 'a.png', 'takes only text'),

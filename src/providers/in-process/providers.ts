@@ -7,7 +7,7 @@ import { openLoop } from './loop.ts'
 import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { loadModel, type Model } from './models/apis.ts'
-import { whyNoFile } from './models/attachments.ts'
+import { whyNoFile, whyTooLong } from './models/attachments.ts'
 import { chooseFallback, chooseModel, knowsModel } from './models/choice.ts'
 import { priceSource } from './models/price-source.ts'
 import { SHELL } from './shell/shell.ts'
@@ -31,6 +31,7 @@ function modelLoop(pool: ServerPool): Driver {
     },
     switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),
+    whyTooLong: (text, { model }, context) => whyTooLong(text, chooseModel(context, { stored: model })),
     open: async (launch, signal) => openLoop(launch, await modelFor(launch), pool, signal),
     priceSource,
     close: () => pool.close(),

@@ -3,6 +3,7 @@
 import { type Attachment, MAX_ATTACHMENT_BYTES, mediaTypeOf } from '../contract/attachment.ts'
 import { type ErrorCode, messageOf, Refusal } from '../contract/errors.ts'
 import type { Descriptor, EventOf } from '../contract/events.ts'
+import { MAX_TEXT_BYTES } from '../contract/input-limits.ts'
 import type { Driver } from '../contract/provider.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -11,6 +12,7 @@ import { decode } from '../util/decode.ts'
 import { ellipsize } from '../util/text.ts'
 
 const MAX_FILES = 20
+const READ_IT_INSTEAD = 'Attach a part of it, or name a copy in the workspace in your text, for the agent to search.'
 
 export type Content = Pick<EventOf<'message'>, 'text' | 'files'>
 
@@ -34,7 +36,7 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
   const scope = { cwd, sandbox: sandboxOf(caller), context }
   // The user's screenshot may lie anywhere. A child attaches only what it may read.
   const anywhere = !activation && context.depth === 0
-  const texts = [text]
+  let whole = text
   const files: Attachment[] = []
   let room = MAX_ATTACHMENT_BYTES
 
@@ -58,7 +60,12 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
           'INVALID_ARGUMENT',
           'it is not UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image. Convert it to one.',
         )
-      texts.push(`[Attached file ${JSON.stringify(path)}]\n${content}\n[End of the file]`)
+      whole += `\n\n[Attached file ${JSON.stringify(path)}]\n${content}\n[End of the file]`
+      const why =
+        Buffer.byteLength(whole) > MAX_TEXT_BYTES
+          ? 'with it, the text of the message is over 4 MB'
+          : await driver.whyTooLong?.(whole, descriptor, context)
+      if (why !== undefined) throw refusal('LIMIT_EXCEEDED', `${why}. ${READ_IT_INSTEAD}`)
       continue
     }
     const file = { path, mediaType, data: bytes.toString('base64') }
@@ -68,5 +75,5 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
     if (why !== undefined) throw refusal('UNSUPPORTED_CAPABILITY', `${why}. Leave it out, or use another model.`)
     files.push(file)
   }
-  return { text: texts.join('\n\n'), ...(files.length > 0 && { files }) }
+  return { text: whole, ...(files.length > 0 && { files }) }
 }

@@ -1,6 +1,6 @@
 import { Refusal } from './errors.ts'
 
-const MAX_TEXT_BYTES = 4 * 1024 * 1024
+export const MAX_TEXT_BYTES = 4 * 1024 * 1024
 export const MAX_INBOX = 1000
 export const MAX_REPORTS_PER_TURN = 100
 

@@ -108,6 +108,8 @@ export interface Driver {
     descriptor: Descriptor,
     context: Context,
   ): string | undefined | Promise<string | undefined>
+  /** Why this child could not read all of a message to which text files were attached, as a clause. */
+  whyTooLong?(text: string, descriptor: Descriptor, context: Context): string | undefined | Promise<string | undefined>
   /**
    * Called within the first turn of an activation, and again after a turn that ended in `error` or for one that changes
    * the model or the effort.

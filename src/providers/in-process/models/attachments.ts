@@ -1,6 +1,7 @@
 // Which images and PDFs a model can be shown.
 
 import type { Attachment } from '../../../runtime/contract/attachment.ts'
+import { tokensOf } from '../clip.ts'
 import type { ModelChoice } from './choice.ts'
 import { contextTokensOf } from './context-size.ts'
 import type { Api } from './endpoints.ts'
@@ -43,10 +44,18 @@ export function notShown(path: string, why: string): string {
 /** Why this model cannot be shown this image or PDF, as a clause. */
 export async function whyNoFile(file: Attachment, choice: ModelChoice): Promise<string | undefined> {
   const why = whyNotShown(file, choice, await findLocalServer(choice))
-  if (why !== undefined) return why
-  const [tokens, contextTokens] = [tokensOfFile(file), await contextTokensOf(choice)]
+  return why ?? whyNoRoom('it', tokensOfFile(file), choice)
+}
+
+/** Why this model would lose the middle of a message with its text files, as a clause. */
+export function whyTooLong(text: string, choice: ModelChoice): Promise<string | undefined> {
+  return whyNoRoom('with it, the message', tokensOf(text), choice)
+}
+
+async function whyNoRoom(what: string, tokens: number, choice: ModelChoice): Promise<string | undefined> {
+  const contextTokens = await contextTokensOf(choice)
   if (tokens <= contextTokens * CONTEXT_SHARE) return undefined
-  return `it takes about ${tokens} tokens, too many for the context of ${choice.name} (${contextTokens})`
+  return `${what} takes about ${tokens} tokens, too many for the context of ${choice.name} (${contextTokens})`
 }
 
 /** A model that nothing is known of is sent the file. If its API refuses that, the loop goes on without it. */

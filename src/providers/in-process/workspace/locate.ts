@@ -1,11 +1,10 @@
-// Finds the file that a model means by a name that only looks like the one on disk.
+// Turns the path in a call into the real one that is meant, if the policy allows it.
 
-import { lstatSync, readdirSync } from 'node:fs'
-import { basename, dirname, join } from 'node:path'
-import { ellipsize, listed } from '../../../runtime/util/text.ts'
-import { orElse } from '../../or-else.ts'
+import { dirname } from 'node:path'
+import { ellipsize } from '../../../runtime/util/text.ts'
 import type { ToolContext } from './define.ts'
-import { fold, spelled } from './look-alikes.ts'
+import { spelled } from './look-alikes.ts'
+import { byLook, byLookInAnyCase, exists, meantPath, onlyTwin, readableTwins, type Seeker } from './meant-path.ts'
 
 export interface Located {
   /** A real path that the policy allows. */
@@ -14,17 +13,16 @@ export interface Located {
   notes: string[]
 }
 
-type Key = (name: string) => string
+function seekerOf(call: ToolContext): Seeker {
+  return { read: (path) => call.policy.read(path), nameOf: (path) => ellipsize(spelled(call.show(path)), 200) }
+}
 
-const byLook: Key = (name) => fold(name).trim()
-const byLookInAnyCase: Key = (name) => byLook(name).toLowerCase()
-
-/** For a file or folder that should exist. The name as it was given always wins. */
+/** For a file or folder that should exist. */
 export function locate(call: ToolContext, access: 'read' | 'write', asked: string): Located {
-  const { path } = call.policy.read(asked)
-  const twin = exists(path) ? undefined : onlyTwin(call, path, byLookInAnyCase)
-  if (twin === undefined) return { path: call.permit(access, asked), notes: [] }
-  return { path: call.permit(access, twin), notes: [`[The name on disk is ${nameOf(call, twin)}.]`] }
+  const seeker = seekerOf(call)
+  const meant = meantPath(seeker, asked)
+  const path = call.permit(access, meant)
+  return { path, notes: meant !== asked && exists(path) ? [`[The name on disk is ${seeker.nameOf(meant)}.]`] : [] }
 }
 
 /**
@@ -32,55 +30,17 @@ export function locate(call: ToolContext, access: 'read' | 'write', asked: strin
  * model sees that difference, and may be about to delete the old one.
  */
 export function locateForWriting(call: ToolContext, asked: string): Located {
+  const seeker = seekerOf(call)
   const { path } = call.policy.read(asked)
   const notes: string[] = []
   for (let start = path; !exists(start) && dirname(start) !== start; start = dirname(start)) {
-    const twin = onlyTwin(call, start, byLook)
+    const twin = onlyTwin(seeker, start, byLook)
     if (twin !== undefined) {
-      const note = `[The name on disk is ${nameOf(call, twin)}. To use a name as given, set exact.]`
+      const note = `[The name on disk is ${seeker.nameOf(twin)}. To use a name as given, set exact.]`
       return { path: call.permit('write', twin + path.slice(start.length)), notes: [note] }
     }
-    const [other] = readableTwins(call, start, byLookInAnyCase)
-    if (other && notes.length === 0) notes.push(`[${nameOf(call, other)} also exists, in other letter case.]`)
+    const [other] = readableTwins(seeker, start, byLookInAnyCase)
+    if (other && notes.length === 0) notes.push(`[${seeker.nameOf(other)} also exists, in other letter case.]`)
   }
   return { path: call.permit('write', asked), notes }
-}
-
-function onlyTwin(call: ToolContext, path: string, key: Key): string | undefined {
-  const twins = readableTwins(call, path, key)
-  if (twins.length > 1) {
-    const names = listed(twins.map((twin) => nameOf(call, twin)))
-    throw new Error(`Nothing has exactly that name, and several look like it: ${names}. Give one of these.`)
-  }
-  const [twin] = twins
-  // Node lists such a name with U+FFFD for its bad bytes, and then cannot open it.
-  if (twin !== undefined && twin.includes('\ufffd') && !exists(twin))
-    throw new Error('That name is not UTF-8 on disk, so only a command can open or rename it, by a wildcard.')
-  return twin
-}
-
-/** One that the child may not read is left out, so that it cannot learn what a hidden folder holds. */
-function readableTwins(call: ToolContext, path: string, key: Key): string[] {
-  return twinsOf(path, key).filter((twin) => orElse(false, () => call.policy.read(twin).why === undefined))
-}
-
-function twinsOf(path: string, key: Key): string[] {
-  if (exists(path) || dirname(path) === path) return [path]
-  const name = basename(path)
-  const wanted = key(name)
-  return twinsOf(dirname(path), key).flatMap((folder) => {
-    const names = orElse([], () => readdirSync(folder))
-    return (names.includes(name) ? [name] : names.filter((each) => key(each) === wanted)).map((each) =>
-      join(folder, each),
-    )
-  })
-}
-
-/** Also true of a path that cannot be examined, since using it gives the better error. */
-function exists(path: string): boolean {
-  return orElse(true, () => lstatSync(path, { throwIfNoEntry: false }) !== undefined)
-}
-
-function nameOf(call: ToolContext, path: string): string {
-  return ellipsize(spelled(call.show(path)), 200)
 }
