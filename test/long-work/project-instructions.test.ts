@@ -5,7 +5,7 @@ import { splitHeader } from '../../src/providers/in-process/instructions/header.
 import { importsIn } from '../../src/providers/in-process/instructions/imports.ts'
 import { loadGuidance } from '../../src/providers/in-process/instructions/load.ts'
 import { type Matcher, scopeOf } from '../../src/providers/in-process/instructions/rule-paths.ts'
-import { projectInstructions } from '../../src/providers/in-process/project-instructions.ts'
+import { appendedSystemPrompt } from '../../src/providers/subprocess/system-prompt.ts'
 import { createRepository } from '../support/repository.ts'
 import { makeChild } from '../workspace/child.ts'
 import { guided, reading, rulesIn } from './guided.ts'
@@ -247,12 +247,16 @@ describe("a folder's instructions and a file's rules", () => {
   })
 })
 
-test("another program is told where the rules for paths are, and not given the user's instructions twice", async () => {
+test("another program is told where the rules for paths are, and given neither the user's instructions nor data", async () => {
   const { put, scope } = makeChild()
   put('../moved/AGENTS.md', 'Rule 9')
-  put('CLAUDE.md', 'Rule 1')
+  put('CLAUDE.md', 'Rule 1 @denied.txt')
+  put('denied.txt', 'Rule 7')
   put('.claude/rules/ts.md', '---\npaths: "*.ts"\n---\nRule 8')
-  const { text } = await projectInstructions(scope.cwd, scope.context, Infinity)
+  const notes: unknown[] = []
+  const launch = { descriptor: { cwd: scope.cwd }, context: scope.context }
+  const text = await appendedSystemPrompt(launch as never, { record: (note) => notes.push(note) } as never)
+  expect(notes).toMatchObject([{ text: expect.stringMatching(/denied\.txt: it is not Markdown/) }])
   expect(rulesIn(text)).toBe('1')
   expect(text).toContain('\n- .claude/rules/ts.md: *.ts')
 })
