@@ -47,6 +47,12 @@ describe.for(MODELS)('%s', (model) => {
     expect(said(child)).toEqual(['ok'])
     expect(child.facts('tool-result')).toEqual([])
     expect(child.requests[2].body).toEqual(child.requests[0].body)
+    // Each was paid for, whether or not its API had said so yet.
+    expect(child.facts('usage').map(({ usage }) => usage.input_tokens > 0 && usage.output_tokens > 2)).toEqual([
+      true,
+      true,
+      true,
+    ])
   })
 
   test('a stream that fails before any answer is retried', async () => {
@@ -215,6 +221,12 @@ describe('a diagnostic', () => {
   test('says why each address of a host failed', () => {
     const cause = new AggregateError([new Error('ECONNREFUSED ::1'), new Error('ETIMEDOUT 127.0.0.1')])
     expect(causeOf({ message: 'Cannot connect', cause })).toMatch(/ECONNREFUSED ::1, ETIMEDOUT 127\.0\.0\.1$/)
+  })
+
+  test('blames no image for an error that only points to the documentation', () => {
+    const answer = { statusCode: 500, responseHeaders: {}, responseBody: 'Internal error. See the documentation.' }
+    const failure = describeFailure(new APICallError({ url: '', message: '', ...answer }), choice, { hasFiles: true })
+    expect([failure.kind, failure.rejection]).toEqual(['server-error', undefined])
   })
 
   test('blames the schema, not the server, where the SDK cannot send it', () => {

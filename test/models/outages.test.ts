@@ -7,13 +7,15 @@ import { describe, expect, test, vi } from 'vitest'
 import { resetMs } from '../../src/providers/in-process/models/asked-wait.ts'
 import { chooseModel } from '../../src/providers/in-process/models/choice.ts'
 import { clock } from '../../src/providers/in-process/models/clock.ts'
-import { EndpointMemory } from '../../src/providers/in-process/models/endpoint-memory.ts'
+import { EndpointMemory, memoryOf } from '../../src/providers/in-process/models/endpoint-memory.ts'
 import { describeFailure } from '../../src/providers/in-process/models/failure.ts'
 import { Pace } from '../../src/providers/in-process/models/pace.ts'
 import { silenceLimits } from '../../src/providers/in-process/models/silence.ts'
 import { Trouble } from '../../src/providers/in-process/models/trouble.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
 import { gate } from '../support/gate.ts'
+import { startScriptedModel } from '../support/scripted-model.ts'
+import { createWorld } from '../support/world.ts'
 import { contextOf, envFor, MODELS, startChild, useRealClock, waits } from './child.ts'
 
 const [ANTHROPIC] = MODELS
@@ -65,8 +67,8 @@ describe('an outage', () => {
     expect(waits).toEqual([])
   })
 
-  test('that begins in mid-answer is tried ten times, and the text is kept once', async () => {
-    const frames = [{ choices: [{ delta: { content: 'half' } }] }, { error: { message: 'Overloaded', code: 529 } }]
+  test.for([529, 429])('that begins in mid-answer (%i) is tried ten times, and the text is kept once', async (code) => {
+    const frames = [{ choices: [{ delta: { content: 'half' } }] }, { error: { message: 'Overloaded', code } }]
     const child = await startChild(() => ({ frames }))
     await child.send('go')
     expect(await child.settled()).toMatchObject({
@@ -125,6 +127,39 @@ describe('a server that cannot be reached', () => {
     const folder = join(dataDir, 'answered')
     for (const name of readdirSync(folder)) utimesSync(join(folder, name), 1000, 1000)
     expect((await child.run('a long time later')).diagnostic).not.toContain('maxOutageSeconds')
+  })
+
+  test('is waited for to the end if it goes away during an outage', async () => {
+    const child = await startChild(() => ({ status: 503, error: 'Loading model' }), limits({ maxOutageSeconds: 2 }))
+    vi.mocked(clock.sleep).mockImplementation((ms) => child.world.model.close().then(() => void waits.push(ms)))
+    expect(await child.run('go')).toEqual(error(/ECONNREFUSED.*maxOutageSeconds/))
+  })
+
+  test('gives way to a fallback at once if it worked long ago', async () => {
+    const env = (url) => ({ ...envFor(url), SUBAGENT_BASE_URL: gone.url })
+    const gone = await startScriptedModel()
+    const child = await startChild(() => 'spare', { env, settings: { fallbackModels: [ANTHROPIC] } })
+    await child.run('one')
+    await gone.close()
+    const folder = join(child.world.dataDir, 'answered')
+    for (const name of readdirSync(folder)) utimesSync(join(folder, name), 1000, 1000)
+    waits.length = 0
+
+    await child.send('two')
+    expect(await child.settled()).toMatchObject({ output: 'spare', model: ANTHROPIC })
+    expect(waits).toEqual([])
+  })
+
+  test('is not known through a proxy that has never worked', async () => {
+    const { dataDir } = await createWorld()
+    const through = (env) =>
+      memoryOf(
+        dataDir,
+        chooseModel(contextOf({ model: 'compatible/m' }, { ...envFor('https://model.test'), ...env }), {}),
+      )
+    through({}).answered()
+    expect(through({ NO_PROXY: 'other' }).answeredAgoMs).toBeLessThan(Infinity)
+    expect(through({ HTTPS_PROXY: 'http://typo.test' }).answeredAgoMs).toBe(Infinity)
   })
 
   const DAY = 86_400_000

@@ -116,6 +116,7 @@ describe('the same call with the same result', () => {
     ['the same test after each edit', times(30, (n) => [...step('edit_file', { n }), ...step('shell')]), undefined],
     ['waits for agents', times(30, () => step('wait_agent')), undefined],
     ['waits for a job', times(30, () => step('shell', { job: 1, timeout_seconds: 60 })), undefined],
+    ['a job of null', times(5, () => step('shell', { command: 'make', job: null })), 'nudge'],
     ['polls with a sleep', times(30, () => [...step('shell', { command: 'sleep 9' }), ...step('grep')]), undefined],
   ])('with %s', ([, entries, verdict]) => expect(verdictOn(entries)).toBe(verdict))
 

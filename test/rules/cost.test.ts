@@ -88,6 +88,28 @@ describe('maxCostPerDay', () => {
     expect(s.world.model.requests).toHaveLength(5)
   })
 
+  test.for([
+    ['break off before their usage', { after: 'break' }, undefined],
+    ['report no usage', { usage: { input: 0, output: 0 } }, [expect.stringContaining('estimated')]],
+  ] as const)('counts responses that %s', async ([, reply, notes]) => {
+    const s = await stage({
+      settings: { endpoints: { compatible: { prices: { input: 0, output: 1000 } } }, limits: { maxCostPerDay: 1.5 } },
+      script: () => ({ ...reply, text: 'word'.repeat(1000), ...calling('glob', { pattern: '*' }) }),
+    })
+
+    const settled = await s.run('work')
+
+    expect([settled.stop_reason, settled.notes, s.world.model.requests.length]).toEqual(['limit', notes, 2])
+    expect(settled.usage?.cost_usd).toBeCloseTo(2, 1)
+    expect(settled.usage?.input_tokens).toBeGreaterThan(1000)
+  })
+
+  test('does not count a request that was refused', async () => {
+    const s = await stage({ settings: priced(5), script: () => ({ status: 401 }) })
+
+    expect(await s.run('work')).not.toHaveProperty('usage')
+  })
+
   test('lets requests overlap while the cap is far', async () => {
     const together = gate()
     const s = await stage({ settings: priced(1000), script: () => together.pass().then(() => 'ok') })

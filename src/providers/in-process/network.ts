@@ -58,6 +58,12 @@ export function isDefaultRoute(url: URL, env: Env): boolean {
   return proxyVariable(url, env) === undefined && !hasOwnTrust(url, env)
 }
 
+/** The proxy for this address, as it is written. It may hold a password. */
+export function proxySetting(url: URL, env: Env): string | undefined {
+  const variable = proxyVariable(url, env)
+  return variable && env[variable]?.trim()
+}
+
 function proxyVariable({ hostname, protocol }: URL, env: Env): string | undefined {
   if (LOOPBACK.test(hostname) || isInRange(hostname, noProxyOf(env))) return undefined
   const names = [...(protocol === 'https:' ? ['https_proxy', 'HTTPS_PROXY'] : []), 'http_proxy', 'HTTP_PROXY']

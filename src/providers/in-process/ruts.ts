@@ -119,5 +119,5 @@ export class Ruts {
 /** Whether it asks to wait: for agents, for a job, or in a command. To poll that way is no rut. */
 function waits({ name, input }: CallPart): boolean {
   const { command, job } = parseInput(input).value ?? {}
-  return WAITING_TOOL.test(name) || job !== undefined || (typeof command === 'string' && WAITING_COMMAND.test(command))
+  return WAITING_TOOL.test(name) || Boolean(job) || (typeof command === 'string' && WAITING_COMMAND.test(command))
 }

@@ -51,7 +51,7 @@ export function openSteps(launch: Launch, own: Model): (turn: Turn, offer: Offer
     } else if (turn.input !== undefined) {
       view.conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars, files: turn.files })
     }
-    const asking: Ask = (request) => ask(lineup, request, turn)
+    const asking: Ask = (request, tokens) => ask(lineup, request, tokens, turn)
     const shared = { ...offer, ask: asking, ruts: new Ruts(history), children: () => launch.children() }
     for (;;) {
       try {
@@ -107,7 +107,7 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     }
 
     const request = { system, sharedChars, messages: conversation.messages(), tools }
-    const result = await loop.ask(request)
+    const result = await loop.ask(request, fixedTokens + conversation.tokens)
     const { parts, stopped, rejection, usage } = result
     if (usage && window.wasCut(fixedTokens, conversation, usage)) continue
     // Not twice in a row: a model that runs on without end fills any context.

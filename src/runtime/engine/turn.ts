@@ -258,7 +258,7 @@ export class RunningTurn implements Turn {
 
   private checkCost(): void {
     const why = this.meter?.whyNoMore(this.model)
-    if (why !== undefined) this.stop('limit', `${why} Its work so far is kept: then send a message to go on.`)
+    if (why !== undefined) this.stop('limit', `${why} Its work so far is kept, and a message continues it.`)
   }
 
   private exceed(limit: keyof Limits): void {

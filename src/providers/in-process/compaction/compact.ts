@@ -41,9 +41,9 @@ export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'c
     }
     if (!needsSummary(conversation)) return replacement('')
     const request = summaryRequest(conversation, { limit: Math.min(window.limit, summaryLimit), room })
-    const { parts, stopped, rejection } = await full.ask(request)
+    const estimate = tokensOf(JSON.stringify(request))
+    const { parts, stopped, rejection } = await full.ask(request, estimate)
     if (rejection === 'too-long') {
-      const estimate = tokensOf(JSON.stringify(request))
       // Where the size is known, this shows only that the transcript takes more tokens than its bytes suggest.
       if (window.learned) summaryLimit = Math.min(summaryLimit, estimate) * 0.6
       else window.shrinkAfterOverflow(estimate)

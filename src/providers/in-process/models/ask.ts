@@ -4,10 +4,12 @@ import { type Part, textOf } from '../../../runtime/contract/events.ts'
 import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Outcome, Turn } from '../../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
+import { BYTES_PER_TOKEN } from '../clip.ts'
 import type { ModelRequest } from './apis.ts'
 import { attempt } from './attempt.ts'
 import { HOW_TO_CONTINUE, type Rejection } from './failure.ts'
 import type { Lineup } from './lineup.ts'
+import type { ModelResponse } from './response.ts'
 
 /** An empty response is usually a one-off, but a model that has nothing to add gives one every time. */
 const MAX_EMPTY_ATTEMPTS = 2
@@ -20,13 +22,14 @@ export interface AskResult {
   rejection?: Rejection
   /** Set along with `rejection`: what the API said. */
   cause?: string
+  /** Only what the API reported. */
   usage?: Usage
 }
 
-/** Asks the model that the turn runs on. Throws `ModelChanged` if another takes over. */
-export type Ask = (request: ModelRequest) => Promise<AskResult>
+/** Asks the model that the turn runs on. `tokens` is the request's estimated size. Throws `ModelChanged` if another takes over. */
+export type Ask = (request: ModelRequest, tokens: number) => Promise<AskResult>
 
-export async function ask(lineup: Lineup, request: ModelRequest, turn: Turn): Promise<AskResult> {
+export async function ask(lineup: Lineup, request: ModelRequest, tokens: number, turn: Turn): Promise<AskResult> {
   const { model, trouble } = lineup.current
   /** Of the last try that had any text. */
   let partial: Part[] = []
@@ -45,7 +48,9 @@ export async function ask(lineup: Lineup, request: ModelRequest, turn: Turn): Pr
     if (!sent) break
     const { response, failure } = sent
     const { parts, usage, cacheWriteTokens, end } = response
-    if (usage) turn.record({ type: 'usage', usage, cacheWriteTokens })
+    const billed = billedUsage(response, tokens)
+    if (billed) turn.record({ type: 'usage', usage: billed, cacheWriteTokens })
+    if (!usage && end === 'complete') lineup.noteOnce(`${model.name} reported no usage, so its tokens are estimated.`)
     if (end !== 'failed' || failure?.rejection) lineup.answered()
     if (end === 'complete' && isEmpty(parts) && ++emptyResponses < MAX_EMPTY_ATTEMPTS) continue
     if (end === 'complete') return { parts, usage }
@@ -69,6 +74,17 @@ export async function ask(lineup: Lineup, request: ModelRequest, turn: Turn): Pr
     if (diagnostic !== undefined) return stop('error', diagnostic)
   }
   return stop('aborted')
+}
+
+/**
+ * Most APIs report usage only at a response's end, and some servers never. The request is paid for all the same, and
+ * uncounted it would pass every budget.
+ */
+function billedUsage({ usage, end, parts, hasOutput, writtenBytes }: ModelResponse, tokens: number): Usage | undefined {
+  const written = Math.ceil(writtenBytes / BYTES_PER_TOKEN)
+  if (usage) return end === 'failed' ? { ...usage, output_tokens: Math.max(usage.output_tokens, written) } : usage
+  const hasRun = end !== 'failed' || hasOutput || parts.length > 0
+  return hasRun ? { input_tokens: tokens, output_tokens: written } : undefined
 }
 
 function isEmpty(parts: readonly Part[]): boolean {

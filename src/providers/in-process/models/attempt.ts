@@ -96,7 +96,8 @@ async function send(lineup: Lineup, ticket: Ticket, request: ModelRequest, turn:
   }
 
   const failure = describeFailure(response.error, model, {
-    answeredAgoMs: memory.answeredAgoMs,
+    // An outage does not turn into a server that was never started by lasting long.
+    answeredAgoMs: trouble.count('outage') > 0 ? 0 : memory.answeredAgoMs,
     hasFiles: hasFiles(request),
     emptyStream: headers && events === 0 ? (headers['content-type'] ?? 'no content type') : undefined,
   })
@@ -108,6 +109,8 @@ async function send(lineup: Lineup, ticket: Ticket, request: ModelRequest, turn:
   }
   // Each try of these is paid for, so they must not go on for as long as an outage may.
   if (response.hasOutput && (failure.kind === 'outage' || failure.kind === 'server-error')) failure.kind = 'broken'
+  // Its own beginning made the line move, so it would never reach `maxOutageSeconds`.
+  if (isServed && failure.kind === 'rate-limit') failure.kind = 'broken'
   return { response, failure }
 }
 

@@ -3,6 +3,7 @@
 import { createHash } from 'node:crypto'
 import { mkdirSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { proxySetting } from '../network.ts'
 import type { ModelChoice } from './choice.ts'
 import { clock } from './clock.ts'
 import { Pace } from './pace.ts'
@@ -17,8 +18,8 @@ export class EndpointMemory {
   readonly #mark: string
   #markedAt = -Infinity
 
-  constructor(dataDir: string, baseUrl: string) {
-    this.#mark = join(dataDir, 'answered', hashOf(baseUrl))
+  constructor(dataDir: string, route: string) {
+    this.#mark = join(dataDir, 'answered', hashOf(route))
   }
 
   /** How long ago its address last answered, or Infinity. This tells a server that is down from a wrong URL. */
@@ -40,9 +41,11 @@ export class EndpointMemory {
 }
 
 /** Vendors count their limits by key and by model. */
-export function memoryOf(dataDir: string, { id, endpoint: { baseUrl, apiKey } }: ModelChoice): EndpointMemory {
-  const key = hashOf(JSON.stringify([dataDir, baseUrl, apiKey, id]))
-  const memory = memories.get(key) ?? new EndpointMemory(dataDir, baseUrl)
+export function memoryOf(dataDir: string, { id, endpoint: { baseUrl, apiKey, env } }: ModelChoice): EndpointMemory {
+  // A proxy that has never worked is a wrong URL too, however often the address has answered without it.
+  const route = baseUrl + (proxySetting(new URL(baseUrl), env) ?? '')
+  const key = hashOf(JSON.stringify([dataDir, route, apiKey, id]))
+  const memory = memories.get(key) ?? new EndpointMemory(dataDir, route)
   memories.set(key, memory)
   return memory
 }

@@ -32,7 +32,7 @@ export const STALE_REASONING = anyOf(
 )
 
 /** Only a request that holds an image or a PDF is judged by these. */
-export const ABOUT_FILES = /image|\bpdf|document|multi-?modal|media.?type|mime.?type|file.?data|inline.?data/i
+export const ABOUT_FILES = /image|\bpdf|document(?!ation)|multi-?modal|media.?type|mime.?type|file.?data|inline.?data/i
 
 export const DECLINED = anyOf(
   /blocked by content filtering policy/, // Anthropic

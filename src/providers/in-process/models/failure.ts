@@ -16,6 +16,8 @@ export type FailureKind =
   | 'lasting'
   /** The account's credit or quota is used up. */
   | 'spent'
+  /** A server that has worked before is not running, and nobody is restarting it. */
+  | 'stopped'
   /** A content filter blocked the request. */
   | 'declined'
   | 'rate-limit'
@@ -123,7 +125,8 @@ function judgeConnection(
   if (has(WRONG_PROTOCOL)) return { kind: 'lasting', fix: checkPort }
   if (has(HUNG_UP) && !isKnown) return { kind: 'hung-up', fix: checkPort }
   const fix = `Check that the server is up and that ${endpoint.urlSetting} is right, then ${HOW_TO_CONTINUE}`
-  return { kind: isKnown ? 'outage' : 'lasting', fix }
+  if (isKnown) return { kind: 'outage', fix }
+  return { kind: answeredAgoMs < Infinity ? 'stopped' : 'lasting', fix }
 }
 
 function judgeStream(

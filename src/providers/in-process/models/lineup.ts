@@ -30,6 +30,7 @@ export class Lineup {
   current: Current
   readonly #own: Candidate
   readonly #candidates: Candidate[]
+  readonly #noted = new Set<string>()
   #chosen: Candidate
   #lastAnswered: string
 
@@ -76,13 +77,20 @@ export class Lineup {
       const isNew = next.loaded === undefined
       const loaded = (next.loaded ??= await this.#load(next))
       if (!loaded) continue
-      if (isNew) this.#note(`${next.name} took over from ${failed.name}, as "fallbackModels" allows. ${failure.cause}.`)
+      if (isNew)
+        this.noteOnce(`${next.name} took over from ${failed.name}, as "fallbackModels" allows. ${failure.cause}.`)
       this.#chosen = next
       this.current = { ...loaded, trouble: next.trouble }
       this.turn.runsOn(next.name)
       throw new ModelChanged()
     }
     return this.#giveUp()
+  }
+
+  /** Once for this turn. */
+  noteOnce(text: string): void {
+    if (!this.#noted.has(text)) this.turn.record({ type: 'note', text })
+    this.#noted.add(text)
   }
 
   #left(): Candidate[] {
@@ -112,10 +120,6 @@ export class Lineup {
   }
 
   #noteUnusable({ name, diagnostic }: Candidate): void {
-    this.#note(`${name}, of "fallbackModels" in ${this.context.settingsFile}, could not be used. ${diagnostic}`)
-  }
-
-  #note(text: string): void {
-    this.turn.record({ type: 'note', text })
+    this.noteOnce(`${name}, of "fallbackModels" in ${this.context.settingsFile}, could not be used. ${diagnostic}`)
   }
 }

@@ -8,6 +8,7 @@ import {
 } from '@ai-sdk/provider'
 import type { Part } from '../../../runtime/contract/events.ts'
 import type { Turn } from '../../../runtime/contract/provider.ts'
+import { bytesOf } from '../clip.ts'
 import { IncompleteResponse } from './api-error.ts'
 import type { Model, ModelRequest } from './apis.ts'
 import { MESSAGE_FIELDS } from './chat-reasoning.ts'
@@ -21,8 +22,10 @@ import { type Counted, finalUsage, runningUsage } from './usage.ts'
 /** As much of one response as arrived. */
 export interface ModelResponse extends Counted {
   parts: Part[]
-  /** The model had started to stream its answer or a tool call, so the request must not be retried. */
+  /** The model had started to stream its answer or a tool call. */
   hasOutput: boolean
+  /** Of all that it streamed: text, reasoning and the arguments of calls. */
+  writtenBytes: number
   end: 'complete' | 'max-tokens' | 'refusal' | 'failed'
   /** What the model or its API said about a refusal, or about another early end. */
   explanation?: string
@@ -45,7 +48,7 @@ export async function readResponse(
   request: ModelRequest,
   turn: Pick<Turn, 'signal' | 'progress' | 'record'>,
 ): Promise<ModelResponse> {
-  const response: ModelResponse = { parts: [], hasOutput: false, end: 'failed' }
+  const response: ModelResponse = { parts: [], hasOutput: false, writtenBytes: 0, end: 'failed' }
   const blocks = new Map<string, StreamedBlock>()
   let finish: LanguageModelV3FinishReason | undefined
   let firstChunk: unknown
@@ -79,6 +82,7 @@ export async function readResponse(
   try {
     fitted = await fitRequest(model, { ...request, onHeaders }, turn)
     for await (const event of await model.stream(fitted.request, AbortSignal.any([turn.signal, abandon.signal]))) {
+      if ('delta' in event) response.writtenBytes += bytesOf(event.delta)
       switch (event.type) {
         case 'raw':
           if (firstChunk === undefined && reveals(headers, JSON.stringify(event.rawValue))) {

@@ -58,7 +58,7 @@ export class Trouble {
   /** Sets `retryAt`, or returns the diagnostic with which to give up. `servedAt` is the endpoint's last answer. */
   add(failure: Failure, servedAt: number): string | undefined {
     const { kind, cause, fix, waitMs = 0 } = failure
-    if (kind === 'lasting' || kind === 'spent') return `${cause}. ${fix}.`
+    if (kind === 'lasting' || kind === 'spent' || kind === 'stopped') return `${cause}. ${fix}.`
     const now = clock.now()
     const isInLine = kind === 'rate-limit' || kind === 'crowded'
     this.inLine(isInLine ? servedAt : -Infinity)
