@@ -90,6 +90,7 @@ describe("a host's arguments", () => {
       { files: ['a'], model: 'a/b', effort: 'low' },
     ],
     ['wait_agent', { timeout: 1800 }, { timeout_seconds: 1800 }],
+    ['wait_agent', { timeout: 5000 }, { timeout_seconds: 5 }],
     ['report', { arguments: '{"message": "m"}' }, { output: 'm' }],
   ])('%s %j are understood', (name, input, value) => expect(read(name, input)).toEqual({ value, unknown: [] }))
 
@@ -101,6 +102,7 @@ describe("a host's arguments", () => {
     ['subagent', { reasoning_effort: 'deep' }, {}, 'reasoning_effort'],
     ['send_message', { id: 'call_1', agent_id: 'sa_1' }, { agent_id: 'sa_1' }, 'id'],
     ['wait_agent', { timeout: 60_000, timeout_seconds: 5 }, { timeout_seconds: 5 }, 'timeout'],
+    ['wait_agent', { timeout: 3000 }, {}, 'timeout'],
     ['list_agents', { filter: { status: 'ready' } }, {}, 'filter'],
   ])('%s %j, which the first release ran, still run, and the odd one is named', (name, input, value, odd) =>
     expect(read(name, input)).toEqual({ value, unknown: [odd] }),
@@ -160,8 +162,11 @@ describe("a tool's name", () => {
     ['grep<|channel|>commentary', 'grep'],
     ['ReadFile', 'read_file'],
     ['view', 'view'],
+    ['MultiEdit', 'edit_file'],
     ['Bash', undefined],
-  ])('%s in a call is %s', (called, tool) => expect(toolCalled(called, ['read_file', 'grep', 'view'])).toBe(tool))
+  ])('%s in a call is %s', (called, tool) =>
+    expect(toolCalled(called, ['read_file', 'edit_file', 'grep', 'view'])).toBe(tool),
+  )
 
   test("in a list is translated, unless it is a tool's own", () => {
     const known = ['shell', 'grep', 'glob', 'search']

@@ -193,6 +193,7 @@ describe('edit_file', () => {
     ['a', 'z', 'b', /not in the file/],
     ['a', '', 'b', /write_file/],
     ['a', 'a', 'a', /the same/],
+    ['a\rb\r', 'a\nb', 'c', /lone CR/],
     ['a\0', 'a', 'b', /binary/],
     ['a\xe9', 'a', 'é', /not UTF-8/],
   ])('leaves %j alone when asked to turn %j into %j', async (before, old_text, new_text, why) => {
@@ -201,6 +202,23 @@ describe('edit_file', () => {
     expect(await call('edit_file', { path: 'a', old_text, new_text })).toEqual(failure(why))
     expect(readFileSync(at('a'), 'latin1')).toBe(before)
     expect(facts).toEqual([])
+  })
+
+  it("makes several edits in order, in other programs' spellings, and all or none", async () => {
+    const { call, put, at } = makeChild()
+    put('a', 'red\r\nblue blue\r\n')
+    const edits = [
+      { old_string: 'red', new_string: 'green' },
+      { oldText: 'blue', newText: 'grey', replaceAll: 'true' },
+      { old_text: 'green\ngrey', new_text: 'pink\n' },
+    ]
+    const edit = (input) => call('edit_file', { file_path: 'a', ...input })
+    expect(await edit({ edits: [edits[0], edits[0]] })).toEqual(failure(/^Edit 2 of 2 failed, so none was made/))
+    expect(await edit({ edits: [{ ...edits[0], line: 1 }] })).toEqual(failure(/"line"/))
+    expect(await edit({ edits, old_text: 'red' })).toEqual(failure(/in its items/))
+    expect(await edit({ old_text: 'red' })).toEqual(failure(/new_text/))
+    expect(await edit({ edits: JSON.stringify(edits) })).toEqual({ text: 'Edited a in 4 places.' })
+    expect(readFileSync(at('a'), 'utf8')).toBe('pink\r\n grey\r\n')
   })
 
   it('refuses a huge file, and an edit that would make one', async () => {

@@ -69,7 +69,7 @@ it('grep ignores case, shows context, and leaves out files, on request', async (
     'a.ts-1-1 a.ts:2:Needle a.ts-3-3 -- a.ts-5-5 a.ts:6:needle'.split(' '),
   )
   expect(await grep({ files_only: true, context: 1 })).toEqual(['a.ts', 'b.md'])
-  for (const glob of ['*.ts,*.md', 'absent/*'])
+  for (const glob of ['*.py', 'absent/*'])
     expect(await grep({ glob })).toEqual([expect.stringMatching(/nothing was searched/)])
 })
 
@@ -94,6 +94,18 @@ it('grep names the files in which it cannot match letters outside ASCII', async 
   put('wide', Buffer.from('\ufeffKöln\n', 'utf16le'))
   expect((await call('grep', { pattern: 'Köln' })).text).toMatch(/^new:1:Köln\nwide:1:Köln\n.*not UTF-8: old\.\]$/)
   expect((await call('grep', { pattern: 'ln', path: 'old' })).text).toMatch(/^old:1:K\ufffdln\n.*not UTF-8/)
+})
+
+it("grep takes other programs' type, limit and lists of endings", async () => {
+  const { call, put } = makeRepository()
+  put('src/g.py', 'needle\n'.repeat(3))
+  const grep = async (input) => (await call('grep', { pattern: 'needle', path: 'src', ...input })).text
+  expect(await grep({ type: 'ts', head_limit: 0 })).toBe('src/b.ts:1:needle\nsrc/é/c.tsx:1:needle')
+  expect(await grep({ type: 'py', head_limit: '2' })).toMatch(/^src.g.py:1:needle\nsrc.g.py:2:needle\n\[More lines/)
+  expect(await grep({ type: 'py', glob: '*.ts' })).toMatch(/^src.b.ts:1:needle\n\[type was not used/)
+  expect(await grep({ type: 'nonesuch' })).toMatch(/no such type/)
+  expect(await grep({ pattern: 'a\\nb' })).toMatch(/cannot span lines/)
+  expect(await grep({ glob: '*.ts, *.py', files_only: true })).toBe('src/b.ts\nsrc/g.py')
 })
 
 it('takes no match for an answer, and a bad pattern for an error', async () => {

@@ -2,7 +2,7 @@
 
 import * as z from 'zod'
 import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
-import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
+import { isSameTool } from '../../runtime/contract/tool-spellings.ts'
 import { AgentFileError, type Fields } from '../../runtime/util/front-matter.ts'
 import { CHILD_TOOLS, type Dialect, toolsAllowedBy, toolsDeniedBy, toolsFor, withServer } from './tool-names.ts'
 
@@ -129,12 +129,11 @@ function costOf({ name, allowed, overreach }: Rule, dialect: Dialect): string | 
   if (allowed === 'partly') return 'limited to some uses'
   if (allowed || overreach || name === '*') return overreach
   const denied = toolsDeniedBy(name, dialect)
-  const [only] = denied
+  const [only = ''] = denied
   if (/[*?]/.test(name))
     return denied.length > toolsFor(name, dialect).length ? 'a pattern cannot be denied exactly' : undefined
   // Such as `patch`, which is one of several tools for editing there, and our only one here.
-  const isPart =
-    denied.length === 1 && CHILD_TOOLS.includes(only ?? '') && !toolCalled(name.split('/').at(-1) ?? '', denied)
+  const isPart = denied.length === 1 && CHILD_TOOLS.includes(only) && !isSameTool(name.split('/').at(-1) ?? '', only)
   return isPart ? 'it is denied, and the two are one tool here' : undefined
 }
 

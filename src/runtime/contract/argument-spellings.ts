@@ -1,7 +1,8 @@
 // What other agent programs call the arguments of our tools, and how they write the values.
 
 import { coerce } from '../util/coerce.ts'
-import { normalizeWord } from '../util/spelling.ts'
+import { isRecord } from '../util/is-record.ts'
+import { normalizeWord, wordLike } from '../util/spelling.ts'
 import { shellQuote } from '../util/text.ts'
 import type { JsonObject } from './events.ts'
 import { type Effort, effort } from './settings.ts'
@@ -34,17 +35,29 @@ const remark: Translate = () => ({})
 const REMARKS = { 'description explanation justification reason instruction goal': remark }
 const unlessOff = byWord({ false: {} })
 
-function timeout(toSeconds: (amount: number) => number): Translate {
+function timeout(toSeconds: (amount: number) => number | undefined): Translate {
   return (value) => {
     const amount = numberIn(value)
-    return { timeout_seconds: amount === undefined ? value : toSeconds(amount) }
+    const seconds = amount === undefined ? value : toSeconds(amount)
+    return seconds === undefined ? undefined : { timeout_seconds: seconds }
   }
+}
+
+/**
+ * Some programs count milliseconds and some seconds. Where the size does not tell, the rounding may: 1800 is half an
+ * hour, and 5000 five seconds. 3000 could be either, and the wrong one would kill a build or sit out a hang.
+ */
+function secondsIn(amount: number): number | undefined {
+  if (amount < 1000) return amount
+  if (amount >= 10_000) return amount / 1000
+  const isMinutes = amount % 60 === 0
+  if (isMinutes === (amount % 500 === 0)) return undefined
+  return isMinutes ? amount : amount / 1000
 }
 
 const TIMEOUT = {
   timeout_ms: timeout((ms) => ms / 1000),
-  // Most programs count milliseconds and a few seconds. 1800 is half an hour, as nobody asks for 1.8 s.
-  timeout: timeout((amount) => (amount < 1000 || (amount < 10_000 && amount % 500 !== 0) ? amount : amount / 1000)),
+  timeout: timeout(secondsIn),
   'timeout_sec timeout_secs': 'timeout_seconds',
 }
 
@@ -82,6 +95,24 @@ function lines(first: unknown, last: unknown): JsonObject | undefined {
 const contextLines: Translate = (value, other) => {
   const amounts = ['-A', '-B', '-C', 'before', 'after', 'context'].map((name) => numberIn(other(name)) ?? 0)
   return { context: numberIn(value) === undefined ? value : Math.max(...amounts) }
+}
+
+/** Several endings, in a list or as "*.ts, *.js", are one pattern with braces. */
+const globs: Translate = (value) => {
+  const parts: unknown[] = typeof value === 'string' ? value.split(/[\s,]+/) : [value].flat()
+  const areEndings = parts.length > 1 && parts.every((part) => typeof part === 'string' && /^\*\.[\w.]+$/.test(part))
+  return { glob: areEndings ? `{${parts.join(',')}}` : parts.length === 1 ? parts[0] : value }
+}
+
+/** Each of several edits has the spellings of a single one. */
+const edits: Translate = (value) => {
+  const items = as('array', value)
+  const renamed = (item: JsonObject): JsonObject => {
+    const ours = (name: string): string => SYNONYMS.find((group) => wordLike(name, group))?.[0] ?? name
+    const result = Object.fromEntries(Object.entries(item).map(([name, field]) => [ours(name), field]))
+    return Object.keys(result).length === Object.keys(item).length ? result : item
+  }
+  return { edits: Array.isArray(items) ? items.map((item) => (isRecord(item) ? renamed(item) : item)) : value }
 }
 
 const READ_ONLY = { sandbox: 'read-only' }
@@ -164,6 +195,7 @@ const SPELLINGS: Record<string, Spellings> = {
     ...FILE,
     'old_string old_str': 'old_text',
     'new_string new_str': 'new_text',
+    edits,
     allow_multiple: 'replace_all',
     expected_replacements: byWord({ 1: { replace_all: false } }),
   },
@@ -173,7 +205,9 @@ const SPELLINGS: Record<string, Spellings> = {
     ...FILE,
     'query regex': 'pattern',
     [FOLDER]: 'path',
-    'include include_pattern file_pattern': 'glob',
+    'glob include include_pattern file_pattern': globs,
+    // In other programs, 0 means all.
+    'limit head_limit max_results': (value) => ({ limit: numberIn(value) === 0 ? null : value }),
     '-i case_insensitive': 'ignore_case',
     case_sensitive: opposite('ignore_case'),
     '-A -B -C before after context': contextLines,
@@ -200,7 +234,13 @@ const SPELLINGS: Record<string, Spellings> = {
     sandbox_permissions: byWord({ use_default: {} }),
   },
   // The model reads the page itself, so what it wants to know of it is a remark.
-  web_fetch: { ...REMARKS, 'prompt query': remark, uri: 'url', format: byWord({ markdown: {}, text: {} }) },
+  web_fetch: {
+    ...REMARKS,
+    'prompt query': remark,
+    uri: 'url',
+    start_index: 'offset',
+    format: byWord({ markdown: {}, text: {} }),
+  },
   skill: { 'skill skill_name command': 'name' },
 }
 

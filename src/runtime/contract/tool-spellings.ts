@@ -38,6 +38,9 @@ const TOOL_GROUPS: [ours: readonly string[], theirs: string][] = [
   [DELEGATION_TOOLS, 'task agent customagent spawnagent invokeagent runsubagent'],
 ]
 
+/** Tools whose calls ours takes, although they are only one way to do its job. */
+const PARTS = new Map([['multiedit', 'edit_file']])
+
 const BY_CALL = new Map(
   Object.entries(SAME_TOOLS).flatMap(([ours, theirs]) =>
     [normalizeWord(ours), ...theirs.split(' ')].map((name) => [name, ours] as const),
@@ -57,7 +60,14 @@ const FRAMING = /^(functions|default_api)[.:]|<\|.*/gs
 /** The one of `tools` that a call of `called` is for. */
 export function toolCalled(called: string, tools: readonly string[]): string | undefined {
   const bare = called.replace(FRAMING, '')
-  return wordLike(bare, tools) ?? tools.find((tool) => tool === BY_CALL.get(normalizeWord(bare)))
+  const name = normalizeWord(bare)
+  return wordLike(bare, tools) ?? tools.find((tool) => tool === (BY_CALL.get(name) ?? PARTS.get(name)))
+}
+
+/** Whether another program's tool does all that ours does. */
+export function isSameTool(theirs: string, ours: string): boolean {
+  const name = normalizeWord(theirs)
+  return name === normalizeWord(ours) || BY_CALL.get(name) === ours
 }
 
 /** A list of tools to allow or deny, in the names of `known`. A name that stands for none of them stays as it is. */

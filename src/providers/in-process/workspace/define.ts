@@ -39,6 +39,8 @@ interface ToolDefinition<Input> {
   name: string
   description: string
   input: z.ZodType<Input>
+  /** The arguments that the model is shown, where `input` also takes some of other programs'. */
+  advertised?: z.ZodType
   readOnly: boolean
   /** Throws an error whose message tells the model what to do. */
   run(input: Input, call: ToolContext): Promise<string | Pick<ToolResult, 'text' | 'files'>>
@@ -75,6 +77,8 @@ const ADVICE_BY_ERRNO: Record<string, string> = {
 const schemas = new WeakMap<z.ZodType, JsonObject>()
 
 function schemaOf(input: z.ZodType): JsonObject {
+  const cached = schemas.get(input)
+  if (cached) return cached
   const { $schema: _, ...inputSchema }: JsonObject = z.toJSONSchema(input, {
     io: 'input',
     override: ({ jsonSchema }) => {
@@ -86,8 +90,8 @@ function schemaOf(input: z.ZodType): JsonObject {
 }
 
 export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceTool {
-  const { name, description, input, readOnly } = definition
-  const inputSchema = schemas.get(input) ?? schemaOf(input)
+  const { name, description, input, advertised = input, readOnly } = definition
+  const inputSchema = schemaOf(advertised)
   const bind = (workspace: Workspace): Tool => ({
     name,
     description,
@@ -95,7 +99,7 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
     readOnly,
     async call(args, toolCall) {
       const { signal } = toolCall
-      const { value, problem } = readArgumentsStrictly({ name, inputSchema }, args)
+      const { value, problem } = readArgumentsStrictly({ name, inputSchema: schemaOf(input) }, args)
       if (problem !== undefined) return { text: problem, isError: true }
       const parsed = input.safeParse(value)
       if (!parsed.success) {

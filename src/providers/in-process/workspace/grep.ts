@@ -22,29 +22,32 @@ const NOT_UTF8 = String.raw`(?-u)(^|[\x00-\x7F])[\x80-\xBF]|[\xC0-\xFF]($|[^\x80
 const TOKEN =
   /(\\[pPxu]\{.*?\}|\\b\{.*?\}|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\{[\d, ]*\}|\(\?[^:)>]*)|[ \t]+|\P{M}\p{M}*/gsu
 
+const advertised = z.object({
+  pattern: argumentText,
+  path: optionalText.describe('A file or folder'),
+  glob: optionalText.describe('Only such files, e.g. *.{ts,tsx}'),
+  ignore_case: z.boolean().optional(),
+  context: z.int().nonnegative().optional().describe('Lines to show around a match'),
+  files_only: z.boolean().optional(),
+})
+
 export const grep = defineTool({
   name: 'grep',
   description:
     'Search files for a regular expression (ripgrep syntax). Shows path:line:text. ' +
     'Skips binary files, links, and what git ignores unless path names it.',
-  input: z.object({
-    pattern: argumentText,
-    path: optionalText.describe('A file or folder'),
-    glob: optionalText.describe('Only such files, e.g. *.{ts,tsx}'),
-    ignore_case: z.boolean().optional(),
-    context: z.int().nonnegative().optional().describe('Lines to show around a match'),
-    files_only: z.boolean().optional(),
-  }),
+  advertised,
+  input: advertised.extend({ type: argumentText.optional(), limit: z.int().positive().optional() }),
   readOnly: true,
-  async run({ pattern, path, glob, ignore_case, context = 0, files_only: filesOnly = false }, call) {
-    const { notes, ...where } = await select(call, path || '.', glob)
+  async run({ pattern, path, glob, type, limit, ignore_case, context = 0, files_only: filesOnly = false }, call) {
+    const { notes, ...where } = withType(await select(call, path || '.', glob), type)
     const noFile = `No file matches glob, so nothing was searched. Give one pattern, such as *.{ts,tsx}.`
     if (!isFolder(call, where.folder) && where.file === undefined) return [noFile, ...notes].join('\n')
     const around = filesOnly ? 0 : context
     const search = (regexp: string, flags: string[], only = filesOnly): Promise<Found> => {
       const maxChars = call.maxChars - notes.join('\n').length
       const all = [...where.flags, ...flags, `--regexp=${regexp}`]
-      return matchingLines({ ...where, flags: all, filesOnly: only, maxChars }, call)
+      return matchingLines({ ...where, flags: all, filesOnly: only, maxChars, limit }, call)
     }
 
     if (/\P{ASCII}/u.test(pattern)) {
@@ -82,6 +85,15 @@ async function select(call: ToolContext, asked: string, glob: string | undefined
   if (glob.startsWith('!')) return { folder: path, flags: [`--glob=!${globOf(glob.slice(1))}`], notes }
   const files = parsePattern(call, glob, path)
   return { folder: files.folder, flags: flagsFor(files.rest), notes: [...notes, ...files.notes] }
+}
+
+/** `type` is one of ripgrep's, which heeds it only for files that are not named otherwise. */
+function withType(selection: Selection, type: string | undefined): Selection {
+  if (type === undefined) return selection
+  const { file, flags, notes } = selection
+  if (file === undefined && !flags.some((flag) => flag.startsWith('--glob=/')))
+    return { ...selection, flags: [...flags, `--type=${type}`] }
+  return { ...selection, notes: [...notes, '[type was not used, since path or glob names the files.]'] }
 }
 
 async function hasFiles({ folder, flags }: Omit<Selection, 'notes'>, call: ToolContext): Promise<boolean> {

@@ -23,6 +23,8 @@ export interface LineSearch extends Pick<RipgrepSearch, 'folder' | 'file' | 'fla
   /** One row for each file, with only its name. */
   filesOnly: boolean
   maxChars: number
+  /** The most matches, if fewer than usual. */
+  limit?: number
 }
 
 interface Line {
@@ -72,7 +74,7 @@ export async function matchingLines(search: LineSearch, call: ToolContext): Prom
 async function collect(
   output: AsyncIterable<string>,
   fileOf: (name: string) => string,
-  { filesOnly, maxChars }: LineSearch,
+  { filesOnly, maxChars, limit = MAX_MATCHES }: LineSearch,
   call: ToolContext,
 ): Promise<Found> {
   const lines: Line[] = []
@@ -92,7 +94,7 @@ async function collect(
     const row = call.show(file) + (filesOnly ? '' : detail)
     // With room for a separator.
     charsLeft -= row.length + 4
-    isTruncated = charsLeft < 0 || (mark === ':' && ++matches > MAX_MATCHES)
+    isTruncated = charsLeft < 0 || (mark === ':' && ++matches > Math.min(limit, MAX_MATCHES))
     if (isTruncated) break
     lines.push({ file, number: Number(number), row })
   }

@@ -12,6 +12,9 @@ export function whyNoMatch(text: string, folded: FoldedText, { from, to }: { fro
   if (unnumbered !== from && folded.find(unnumbered, 1).length > 0)
     return 'old_text has line numbers, which are not part of the file. Leave them out of old_text and new_text.'
 
+  if (from.includes('\n') && text.includes('\r') && !text.includes('\n'))
+    return "The file's lines end in a lone CR. Write \\r for each line end in old_text and new_text."
+
   // Lower case can change a text's length, so the place is known by its line.
   const lower = text.toLowerCase()
   const [otherCase] = new FoldedText(lower).find(from.toLowerCase(), 1)

@@ -18,8 +18,14 @@ interface Change extends Span {
   to: string
 }
 
+export interface Replaced {
+  bytes: Buffer
+  count: number
+  isExact: boolean
+}
+
 /** Changes no byte outside the matches. LF and CRLF match each other. */
-export function replaceText(bytes: Buffer, edit: Edit): { bytes: Buffer; count: number; isExact: boolean } {
+export function replaceText(bytes: Buffer, edit: Edit): Replaced {
   const file = textFileOf(bytes)
   if (isBinary(bytes)) throw new Error(`That is a binary file${BINARY}. It cannot be edited.`)
   if (file.encoding === 'unknown' && file.text.includes('\0'))

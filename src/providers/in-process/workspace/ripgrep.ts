@@ -57,12 +57,19 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
     if (child.signalCode) throw new Error(`The search was ended by ${child.signalCode}. Try a smaller folder.`)
     // Status 1 means no match. Status 2 with nothing on stderr means only that some file could not be opened.
     if (child.exitCode !== 0 && child.exitCode !== 1 && errorText) {
-      throw new Error(`The search failed. Check the pattern; a backslash makes a symbol literal.\n${errorText.trim()}`)
+      throw new Error(`The search failed. ${adviceOn(errorText)}`)
     }
   } finally {
     child.kill()
     await closed
   }
+}
+
+function adviceOn(errorText: string): string {
+  if (errorText.includes('unrecognized file type')) return 'There is no such type. Use glob instead, as in *.tsx.'
+  // Ripgrep's own advice is a flag that the model cannot pass.
+  if (errorText.includes('--multiline')) return 'A pattern cannot span lines. Search for one of them, with context.'
+  return `Check the pattern; a backslash makes a symbol literal.\n${errorText.trim()}`
 }
 
 function escapeGlob(path: string): string {
