@@ -1,4 +1,5 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { pathToFileURL } from 'node:url'
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { replaceText } from '../../src/providers/in-process/workspace/replace.ts'
@@ -110,6 +111,15 @@ describe('a name that only looks like the one on disk', () => {
     const { call, home, at } = makeChild({ workspace: 'Ann’s project' })
     await call('write_file', { path: `${home}/Ann's project/new/a`, content: 'x' })
     expect(readFileSync(at('new/a'), 'utf8')).toBe('x')
+  })
+
+  it('is read and written where it was pasted as a URL, in quotes or escaped', async () => {
+    const { call, at } = makeChild()
+    for (const path of [pathToFileURL(at('a b')).href, '"a b"', 'a\\ b']) {
+      await call('write_file', { path, content: path })
+      expect((await call('read_file', { path })).text).toContain(`1\t${path}`)
+    }
+    expect(readdirSync(at('.'))).toEqual(['a b'])
   })
 
   it('is never guessed between two', async () => {

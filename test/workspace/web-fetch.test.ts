@@ -79,6 +79,11 @@ describe('what web_fetch shows', () => {
     expect((await get()).text.split('\n').slice(1)).toEqual([`> ${text}`])
   })
 
+  it("has links that start from the page's own base", async () => {
+    const { get, url } = await reaching(sending('text/html', '<base href="/v2/"><a href="api">API</a>'))
+    expect((await get()).text).toContain(`${url}v2/api`)
+  })
+
   it('comes in pages that lose nothing', async () => {
     const text = `${'😀\n'.repeat(9000)}${'😀'.repeat(20_000)}`
     const { get } = await reaching(sending('text/plain', text))

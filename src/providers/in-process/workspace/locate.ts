@@ -4,7 +4,16 @@ import { dirname } from 'node:path'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import type { ToolContext } from './define.ts'
 import { spelled } from './look-alikes.ts'
-import { byLook, byLookInAnyCase, exists, meantPath, onlyTwin, readableTwins, type Seeker } from './meant-path.ts'
+import {
+  byLook,
+  byLookInAnyCase,
+  exists,
+  meantPath,
+  onlyTwin,
+  readableTwins,
+  type Seeker,
+  unpasted,
+} from './meant-path.ts'
 
 export interface Located {
   /** A real path that the policy allows. */
@@ -29,8 +38,9 @@ export function locate(call: ToolContext, access: 'read' | 'write', asked: strin
  * For a file to write, which need not exist, nor its folders. A name in other letter case is another file here: the
  * model sees that difference, and may be about to delete the old one.
  */
-export function locateForWriting(call: ToolContext, asked: string): Located {
+export function locateForWriting(call: ToolContext, given: string): Located {
   const seeker = seekerOf(call)
+  const asked = exists(call.policy.read(given).path) ? given : unpasted(given)
   const { path } = call.policy.read(asked)
   const notes: string[] = []
   for (let start = path; !exists(start) && dirname(start) !== start; start = dirname(start)) {

@@ -31,7 +31,7 @@ export function meantPath(seeker: Seeker, asked: string): string {
 }
 
 /** A file manager copies a path in quotes or as a URL, and a terminal escapes one that is dropped on it. */
-function unpasted(asked: string): string {
+export function unpasted(asked: string): string {
   const bare = /^(["'])(.+)\1$/s.exec(asked.trim())?.[2]
   const path = bare ?? asked
   if (/^file:\/\//i.test(path)) return orElse(path, () => fileURLToPath(path))

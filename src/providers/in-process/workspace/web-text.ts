@@ -10,6 +10,7 @@ const CONVERSION_MS = 3000
 
 const IN_HEADER = /charset\s*=\s*"?([\w.:-]+)/i
 const IN_DOCUMENT = /<meta\b[^>]*charset\s*=\s*["']?([\w.:-]+)|^<\?xml[^>]*encoding=["']([\w.:-]+)/i
+const BASE = /<base\s[^<>]*href\s*=\s*["']?([^"'\s>]+)/i
 
 /** Nothing if it is not text. */
 export function textOf({ url, contentType, bytes }: Download): string | undefined {
@@ -22,7 +23,9 @@ export function textOf({ url, contentType, bytes }: Download): string | undefine
   const labels = [IN_HEADER.exec(contentType)?.[1], inDocument?.replace(/^utf-16.*/i, 'utf-8')]
   const text = legacyHookDecode(bytes, labels.find((label) => label && normalizeEncoding(label)) ?? 'utf-8')
   if (text.includes('\0')) return undefined
-  return isHtml ? readable(text, url) : text
+  if (!isHtml) return text
+  const base = BASE.exec(start)?.[1] ?? ''
+  return readable(text, URL.canParse(base, url.href) ? new URL(base, url) : url)
 }
 
 function readable(html: string, base: URL): string {
