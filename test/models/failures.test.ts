@@ -223,6 +223,12 @@ describe('a diagnostic', () => {
     expect(causeOf({ message: 'Cannot connect', cause })).toMatch(/ECONNREFUSED ::1, ETIMEDOUT 127\.0\.0\.1$/)
   })
 
+  test("is not garbled by a local server's made-up key", () => {
+    const local = { ...choice, endpoint: { ...choice.endpoint, apiKey: 'ollama' } }
+    const missing = new APICallError({ url: '', message: 'run ollama pull', statusCode: 404, responseHeaders: {} })
+    expect(describeFailure(missing, local).cause).toContain('run ollama pull')
+  })
+
   test('blames no image for an error that only points to the documentation', () => {
     const answer = { statusCode: 500, responseHeaders: {}, responseBody: 'Internal error. See the documentation.' }
     const failure = describeFailure(new APICallError({ url: '', message: '', ...answer }), choice, { hasFiles: true })

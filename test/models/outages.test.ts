@@ -379,6 +379,14 @@ describe('fallbackModels', () => {
     expect(asked(child)).toEqual(['m', 'gone', 'locked', 'm'])
   })
 
+  test('leave no key in the notes, although an API echoes it, nor half of one where its words are cut', async () => {
+    const echo = { status: 402, error: `No credit for dummy-key or other-secret. ${'.'.repeat(950)} dummy-key, sorry` }
+    const env = (url) => ({ ...envFor(url), OTHER_TOKEN: 'other-secret' })
+    const child = await withFallbacks(['compatible/spare'], failing({ m: echo }), { env })
+    expect((await settled(child)).notes).toEqual(noting(/No credit for \[secret] or \[secret]/))
+    expect(JSON.stringify(child.log())).not.toContain('dumm')
+  })
+
   test('may be aliases, and the settlement has the full name', async () => {
     const child = await withFallbacks(['haiku'], failing({ m: SPENT }), { endpoints: () => ({ anthropic: {} }) })
     expect(await settled(child)).toMatchObject({

@@ -176,7 +176,7 @@ describe('output', () => {
 
 test('a diagnostic stands apart from the output, within 4,096 bytes and without secrets', async () => {
   const mcpServers = {
-    docs: { url: 'http://127.0.0.1:1/', headers: { Authorization: 'Bearer dummy-header' }, disabled: true },
+    docs: { url: 'http://127.0.0.1:1/', headers: { Authorization: 'Bearer dummy-header' } },
   }
   const s = await stage({ settings: { mcpServers } })
   const child = await s.hold('x')

@@ -11,7 +11,7 @@ import { DamagedLog } from '../store/format.ts'
 import { deferred } from '../util/deferred.ts'
 import { describeLimit, type Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
-import { safeDiagnostic } from './diagnostic.ts'
+import { safeDiagnostic, withoutSecrets } from './diagnostic.ts'
 import { Meter } from './meter.ts'
 import { compileSchema } from './output-schema.ts'
 import type { Slot, Slots } from './slots.ts'
@@ -129,6 +129,8 @@ export class RunningTurn implements Turn {
     if (this.ended) return
     // A plugin's driver is not ours to trust with the format of the log.
     const parsed = fact.parse(given)
+    // A note may quote an API's error, as a diagnostic does.
+    if (parsed.type === 'note') parsed.text = withoutSecrets(parsed.text, this.budget.context)
     const checked = parsed.type === 'usage' && this.meter ? this.meter.charge(parsed, this.model) : parsed
     this.agent.append(checked)
     this.clocks.signOfLife()

@@ -1,12 +1,12 @@
 // Classifies a failed model request: its cause, its fix, and whether a retry can help.
 
 import { APICallError, InvalidResponseDataError, UnsupportedFunctionalityError } from '@ai-sdk/provider'
-import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { RouteError } from '../network.ts'
 import { networkCodes } from '../network-error.ts'
 import { type ApiError, IncompleteResponse, toApiError } from './api-error.ts'
 import type { ModelChoice } from './choice.ts'
 import * as words from './error-words.ts'
+import { quoteFrom } from './quote.ts'
 
 /** Why an API rejected the conversation, where the loop can repair it and ask again. */
 export type Rejection = 'too-long' | 'stale-reasoning' | 'files'
@@ -68,7 +68,7 @@ export function describeFailure(error: unknown, choice: ModelChoice, known: Circ
   const { name, endpoint } = choice
   const apiError = toApiError(error)
   const { status, raw, waitMs } = apiError
-  const message = ellipsize(oneLine(apiError.message), 1000).replace(/\.$/, '')
+  const message = quoteFrom(endpoint, apiError.message, 1000).replace(/\.$/, '')
   if (APICallError.isInstance(error) && error.responseHeaders === undefined) {
     const cause = `Could not reach ${endpoint.baseUrl} for ${name}: ${message}`
     return { cause, ...judgeConnection(error.cause, choice, known) }
