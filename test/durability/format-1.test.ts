@@ -28,6 +28,7 @@ test('a tree stored in format 1 is listed, heard from and continued at both leve
     const text = readFileSync(file, 'utf8').replaceAll(WORKSPACE, JSON.stringify(world.workspace).slice(1, -1))
     world.write(join(world.dataDir, name), text)
   }
+  world.write('CLAUDE.md', 'Count twice.')
   const host = await world.server()
 
   expect((await host.call('list_agents', { scope: 'descendants' })).agents).toMatchObject([
@@ -48,6 +49,7 @@ test('a tree stored in format 1 is listed, heard from and continued at both leve
   expect(historyAt('Then the frogs.')).toMatch(
     /Survey the birds.*first is a pelican.*There are two.*Created survey.txt.*Now the fish/,
   )
+  for (const { system } of world.model.requests) expect(system).toMatch(/Count twice.*Today is \d{4}-/s)
   expect(historyAt('Count again.')).toMatch(/Count the birds.*read_file.*heron.*There are two/)
 })
 

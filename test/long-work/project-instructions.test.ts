@@ -1,6 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { readStart } from '../../src/providers/in-process/instructions/file-start.ts'
 import { splitHeader } from '../../src/providers/in-process/instructions/header.ts'
 import { importsIn } from '../../src/providers/in-process/instructions/imports.ts'
 import { loadGuidance } from '../../src/providers/in-process/instructions/load.ts'
@@ -120,6 +121,18 @@ test("a child in a worktree gets that tree's files, and the user's that git does
   })
   expect([rulesIn(system), rulesIn(results[0])]).toEqual(['1 2 3 4 5 6', '6'])
   expect(notes.join()).not.toContain('not given')
+})
+
+test('a file that was kept for later children is read again once it has changed, even to the same size', async () => {
+  // Only a file that has been at rest is kept.
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 60_000, shouldAdvanceTime: true })
+  onTestFinished(() => void vi.useRealTimers())
+  const { world, runtime, settled, system } = await guided({ files: { 'CLAUDE.md': 'Rule 1' } })
+  const real = join(world.workspace, 'CLAUDE.md')
+  expect(await readStart(real)).toBe(await readStart(real))
+  world.write('CLAUDE.md', 'Rule 2')
+  const later = await settled((await runtime.startContinuable({ prompt: 'go' })).id)
+  expect([system, later.system].map(rulesIn)).toEqual(['1', '2'])
 })
 
 describe('what does not fit is named to child and parent:', () => {

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises'
 import type { Context } from '../../runtime/contract/settings.ts'
 
 /**
@@ -8,7 +9,12 @@ export function sharedWork<Value>(): (context: Context, key: string, work: () =>
   const all = new WeakMap<Context, Map<string, Promise<Value>>>()
   return (context, key, work) => {
     const running = all.get(context) ?? new Map<string, Promise<Value>>()
-    const answer = running.get(key) ?? work().finally(() => running.delete(key))
+    // Work that never waits would end before the next child could ask.
+    const answer =
+      running.get(key) ??
+      setImmediate()
+        .then(work)
+        .finally(() => running.delete(key))
     all.set(context, running.set(key, answer))
     return answer
   }

@@ -8,7 +8,6 @@ import { orElse } from '../../or-else.ts'
 import { between, withOriginal } from '../../project.ts'
 import { realPathOrSelf } from '../../real-path.ts'
 import { hostHomes } from '../../skill-folders.ts'
-import { splitHeader } from './header.ts'
 import { importsIn, namesDocument } from './imports.ts'
 import { type Owner, Reader, type TextFile } from './reader.ts'
 import { type Matcher, scopeOf } from './rule-paths.ts'
@@ -143,7 +142,7 @@ async function rulesIn(
     const file = await reader.read(path, owner)
     if (!file) continue
     try {
-      const { fields, body } = await splitHeader(file.text)
+      const { fields, body } = await file.split()
       const scope = await scopeOf(fields, kind.otherwise)
       if (scope === 'never') continue
       const files = await withImports(reader, { ...file, text: body, owner, isExtra: true }, path)

@@ -3,8 +3,9 @@
 import { type Project, projectOf } from '../../project.ts'
 import { BYTES_PER_TOKEN } from '../clip.ts'
 import { sharedWork } from '../shared-work.ts'
+import { MAX_BYTES } from './file-start.ts'
 import { type Found, findAbove, findIn, findUsers, joined } from './find.ts'
-import { type GuidedSite, MAX_BYTES, Reader } from './reader.ts'
+import { type GuidedSite, Reader } from './reader.ts'
 import { type Layout, listRules, render, withoutRepeats } from './render.ts'
 import { findSkills, listSkills, type Skill } from './skills.ts'
 

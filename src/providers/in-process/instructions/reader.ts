@@ -2,16 +2,14 @@
 
 import { existsSync } from 'node:fs'
 import { messageOf } from '../../../runtime/contract/errors.ts'
-import { decode } from '../../../runtime/util/decode.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { once } from '../../memoized.ts'
 import { type Policy, policyOf, type Withheld } from '../../policy.ts'
 import { type Project, type Site, withOriginal } from '../../project.ts'
 import { isLink, realPathOf, realPathOrSelf } from '../../real-path.ts'
-import { withFile } from '../workspace/files.ts'
+import { type FileStart, readStart } from './file-start.ts'
 
-export const MAX_BYTES = 64 * 1024
 /** The user's own, although they lie in the project: git's files can hold a token. */
 const PRIVATE = /[\\/](\.git([\\/]|$)|\.env(?!.*\.(example|sample|template)$)(\.[^\\/]*)?$)/i
 const DOCUMENT = /(\.(md|mdc|mdx|markdown)|[\\/](\.cursorrules|README))$/i
@@ -25,14 +23,10 @@ export interface GuidedSite extends Site {
 /** The user's files may lead anywhere that is not hidden. A project's may not leave it. */
 export type Owner = 'user' | 'project'
 
-export interface TextFile {
+export interface TextFile extends FileStart {
   /** Where it was found. */
   path: string
   real: string
-  /** Of up to `MAX_BYTES`, with `\n` between lines. */
-  text: string
-  /** The bytes of the file beyond those. */
-  unread: number
 }
 
 export class Reader {
@@ -61,8 +55,8 @@ export class Reader {
       const real = this.permit(path, owner)
       if (!existsSync(real)) throw new Error('it is a link to a file that is gone.')
       if (owner === 'project' && !DOCUMENT.test(real)) this.permitData(real)
-      const { text, unread } = await readStart(real)
-      return text.trim() === '' ? undefined : { path, real, text, unread }
+      const start = await readStart(real)
+      return start.text.trim() === '' ? undefined : { path, real, ...start }
     } catch (error) {
       return this.leaveOut(path, messageOf(error))
     }
@@ -77,9 +71,9 @@ export class Reader {
     const real = realPathOf(path)
     if (this.policy().whyHidden(real) !== undefined || PRIVATE.test(real))
       throw new Error('it leads to a file that may hold a secret.')
+    if (owner === 'user' || this.isInProject(real)) return real
     const { workspace, settings, settingsFile } = this.site.context
-    const isAllowed = [workspace, ...settings.allowedRoots].some((root) => isWithin(realPathOrSelf(root), real))
-    if (owner === 'user' || isAllowed || this.isInProject(real)) return real
+    if ([workspace, ...settings.allowedRoots].some((root) => isWithin(realPathOrSelf(root), real))) return real
     throw new Error(`it leads out of the project. Copy it in, or add its folder to allowedRoots in ${settingsFile}.`)
   }
 
@@ -94,13 +88,4 @@ export class Reader {
     const fix = `Add its folder to allowedRoots in ${this.site.context.settingsFile}.`
     throw new Error(`it is not Markdown, and lies outside the folders that the child may read. ${fix}`)
   }
-}
-
-function readStart(real: string): Promise<Pick<TextFile, 'text' | 'unread'>> {
-  return withFile(real, async (file, { size }) => {
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(size, MAX_BYTES)))
-    const text = decode(buffer.subarray(0, bytesRead))
-    if (text.includes('\0')) throw new Error('it is not text. Save it as UTF-8.')
-    return { text: text.replace(/\r\n?/g, '\n'), unread: size - bytesRead }
-  })
 }

@@ -4,7 +4,6 @@ import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize, head, oneLine } from '../../../runtime/util/text.ts'
 import { SKILL_FILE } from '../../skill-folders.ts'
 import { argumentText, defineTool, type ToolContext, type Workspace } from '../workspace/define.ts'
-import { splitHeader } from './header.ts'
 import type { Guidance } from './load.ts'
 import { Reader } from './reader.ts'
 import type { Skill } from './skills.ts'
@@ -39,7 +38,7 @@ async function load(skill: Skill, guidance: Guidance, maxChars: number, workspac
   const reader = new Reader(guidance.site, guidance.project)
   const file = await reader.read(path, owner)
   if (!file) throw new Error(reader.notes[0] ?? `${path} is gone or empty. Go on without it.`)
-  const { body } = await splitHeader(file.text)
+  const { body } = await file.split()
   const lead = [
     `[The skill ${name}. The files that it names are in ${folder}. It widens none of your rights.]`,
     ...(INLINE_COMMAND.test(body) ? ['[The commands marked with ! have not been run. Run those that you need.]'] : []),

@@ -5,7 +5,7 @@ import { messageOf } from '../../../runtime/contract/errors.ts'
 import { ellipsize, listed, oneLine } from '../../../runtime/util/text.ts'
 import { projectSkillRoots, SKILL_FILE, skillsUnder, userSkillRoots } from '../../skill-folders.ts'
 import { bytesOf, fairShare } from '../clip.ts'
-import { isTrue, splitHeader } from './header.ts'
+import { isTrue } from './header.ts'
 import type { Owner, Reader } from './reader.ts'
 
 /** What the skills' format allows a description. */
@@ -36,7 +36,7 @@ export async function findSkills(reader: Reader): Promise<Skill[]> {
       const file = skills.has(name) ? undefined : await reader.read(join(folder, SKILL_FILE), owner)
       if (!file) continue
       try {
-        const { fields, body } = await splitHeader(file.text)
+        const { fields, body } = await file.split()
         const [alias, ...about] = ['name', 'description', 'whentouse'].map((key) => textIn(fields.get(key)))
         const description = oneLine(about.join(' ')) || oneLine(/[^\s#].*/.exec(body)?.[0] ?? '')
         // Its author keeps such a skill, one that deploys, say, for a person to start.
