@@ -130,8 +130,17 @@ describe('a file that the API refuses', () => {
     }
     expect(await child.ask('Look.', ['bad.png'])).toMatchObject(leftOut)
     expect(child.requests[1].input).toMatch(/You cannot see ".*bad\.png"/)
-    expect(await child.ask('Then this.', ['a.png'])).toMatchObject(leftOut)
-    expect(shownIn(child.requests.at(-1))).toEqual(['a.png'])
+    expect(await child.ask('Then this.', ['a.png'])).toMatchObject({ stop_reason: 'completed' })
+    expect(child.requests.map(shownIn)).toEqual([['bad.png'], [], ['a.png']])
+  })
+
+  test('is not sent again by a fork, but is once it is attached again or the model changes', async () => {
+    const child = await childWithFiles(refusingBad(), { model: ANTHROPIC, endpoints: () => ({ openai: {} }) })
+    await child.ask('Look.', ['bad.png'])
+    child.world.model.script = () => 'ok'
+    for (const more of [{}, { files: ['bad.png'] }, { model: OPENAI }])
+      await (await child.runtime.start({ prompt: 'Again.', forkFrom: child.id, ...more })).result
+    expect(child.requests.slice(2).map(shownIn)).toEqual([[], ['bad.png'], ['bad.png']])
   })
 
   test('does not take an earlier one with it', async () => {
@@ -194,14 +203,18 @@ test("a request holds at most 20 files, and a tool's make way before a message's
   expect(bodies[2]).toContain(png(shots[0]).toString('base64'))
 })
 
-test("a PDF's pages are counted in its compressed streams too", () => {
-  const packed = Buffer.concat([
-    pdf(1),
-    Buffer.from('<< /Type /ObjStm >>\nstream\n'),
-    deflateSync(pdf(4)),
-    Buffer.from('\nendstream'),
-  ])
-  const tokensOf = (bytes: Buffer) =>
-    tokensOfFile({ path: 'x', mediaType: 'application/pdf', data: bytes.toString('base64') })
-  expect(tokensOf(packed)).toBe(5 * tokensOf(pdf(1)))
+describe("a PDF's pages", () => {
+  const packed = (objects: Buffer) =>
+    Buffer.concat([Buffer.from('<< /Type /ObjStm >>\nstream\n'), deflateSync(objects), Buffer.from('\nendstream')])
+  const tokensOf = (...parts: Buffer[]) =>
+    tokensOfFile({ path: 'x', mediaType: 'application/pdf', data: Buffer.concat(parts).toString('base64') })
+
+  test('are counted in its compressed streams too', () => {
+    expect(tokensOf(pdf(1), packed(pdf(4)))).toBe(5 * tokensOf(pdf(1)))
+  })
+
+  test('are not looked for in gigabytes of them', () => {
+    const padding = Array(1000).fill(packed(Buffer.alloc(4_000_000)))
+    expect(tokensOf(pdf(1), ...padding, packed(pdf(4)))).toBe(tokensOf(pdf(1)))
+  })
 })

@@ -269,6 +269,14 @@ describe('reasoning that the API no longer accepts', () => {
     expect(child.requests.map(isSigned)).toEqual([false, true, false])
   })
 
+  test('stays dropped in a follow-up, while later reasoning is kept', async () => {
+    const replies = [{ reasoning: 'old', text: 'first' }, STALE, { reasoning: 'new', text: 'second' }]
+    const child = await startChild(inTurn(...replies), { model: ANTHROPIC })
+    for (const input of ['one', 'two', 'three']) await child.run(input)
+    const signed = ({ body }) => ['old', 'new'].filter((text) => JSON.stringify(body).includes(signatureOf(text)))
+    expect(child.requests.map(signed)).toEqual([[], ['old'], [], ['new']])
+  })
+
   test('is an error once there is none left to drop', async () => {
     const child = await startChild(inTurn('first', STALE, STALE, STALE), { model: ANTHROPIC })
     await child.run('one')

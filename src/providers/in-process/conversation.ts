@@ -1,6 +1,6 @@
 import type { LanguageModelV3Message, LanguageModelV3ToolResultPart, SharedV3ProviderOptions } from '@ai-sdk/provider'
 import type { Attachment } from '../../runtime/contract/attachment.ts'
-import type { Entry, EventOf, Part } from '../../runtime/contract/events.ts'
+import type { Entry, EventOf, Part, Refused } from '../../runtime/contract/events.ts'
 import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
@@ -53,6 +53,8 @@ export class Conversation {
   #refused = new Set<Attachment>()
   /** The choices of files to leave out that are yet to be tried for this request. */
   #guesses: Attachment[][] | undefined
+  /** Whether reasoning was dropped since the last response. */
+  #droppedReasoning = false
 
   constructor(model: string, entries: readonly Entry[]) {
     this.#model = model
@@ -62,8 +64,19 @@ export class Conversation {
   add(entry: Entry): void {
     if (entry.type === 'input') this.essentials.add(entry)
     if (entry.type === 'compacted') this.#clear()
+    if (entry.type === 'assistant') {
+      if (entry.refused && entry.model === this.#model) this.#leaveOut(entry.refused)
+      this.#droppedReasoning = false
+    }
     this.#guesses = undefined
     this.#append(entry)
+  }
+
+  /** The entry for the response to `messages()`. It says what those left out, so that a resumed child does the same. */
+  responseOf(parts: Part[]): Assistant {
+    const files = this.entries.flatMap(filesOf).flatMap((file, index) => (this.#refused.has(file) ? [index] : []))
+    const refused = { ...(this.#guesses && { files }), ...(this.#droppedReasoning && { reasoning: true }) }
+    return { type: 'assistant', parts, model: this.#model, ...(Object.keys(refused).length > 0 && { refused }) }
   }
 
   /** Stops sending earlier reasoning, by treating past responses as another model's. False if there were none. */
@@ -71,6 +84,7 @@ export class Conversation {
     const { entries } = this
     if (!entries.some((entry) => entry.type === 'assistant' && entry.model === this.#model)) return false
     this.#rebuild(entries.map((entry) => (entry.type === 'assistant' ? { ...entry, model: undefined } : entry)))
+    this.#droppedReasoning = true
     return true
   }
 
@@ -101,7 +115,14 @@ export class Conversation {
     return this.#messages
   }
 
-  /** The earlier files come first: the log does not say that one was refused before, and the latest matter most. */
+  #leaveOut({ files = [], reasoning }: Refused): void {
+    for (const [index, file] of this.entries.flatMap(filesOf).entries())
+      if (files.includes(index)) this.#refused.add(file)
+    this.#rebuild(this.entries)
+    if (reasoning) this.dropReasoning()
+  }
+
+  /** The earlier files come first: an API may refuse only their number or size, and the latest matter most. */
   #guessRefused(): Attachment[][] {
     const { entries } = this
     const start = entries.findLastIndex(({ type }) => type === 'assistant') + 1
@@ -121,6 +142,7 @@ export class Conversation {
     this.looseTokens = 0
     this.#messages = []
     this.#open = new Map()
+    this.#renamed = 0
   }
 
   #append(entry: Entry): void {

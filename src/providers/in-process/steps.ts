@@ -125,10 +125,10 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
       turn.record({ type: 'note', text: `It went on without ${conversation.leftOut}. ${fileRefusal}.` })
     fileRefusal = undefined
     if (stopped) {
-      if (textOf(parts) !== '') log({ type: 'assistant', parts: [unfinished(parts)], model: model.name })
+      if (textOf(parts) !== '') log(conversation.responseOf([unfinished(parts)]))
       return stopped
     }
-    log({ type: 'assistant', parts, model: model.name })
+    log(conversation.responseOf(parts))
     if (usage) window.recordUsage(fixedTokens + conversation.tokens, usage)
     await runCalls(conversation.step?.calls ?? [], { toolbox, turn, log })
   }

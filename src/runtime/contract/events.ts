@@ -112,7 +112,21 @@ const part = z.discriminatedUnion('type', [
 ])
 export type Part = z.infer<typeof part>
 
-const assistant = z.object({ type: z.literal('assistant'), parts: z.array(part), model: z.string().optional() })
+/** What `model` refused before it gave a response, and so is not sent again. */
+const refused = z.object({
+  /** Positions among the images and PDFs since the last compaction, that one's included. */
+  files: z.array(z.int()).optional(),
+  /** That of all earlier responses. */
+  reasoning: z.boolean().optional(),
+})
+export type Refused = z.infer<typeof refused>
+
+const assistant = z.object({
+  type: z.literal('assistant'),
+  parts: z.array(part),
+  model: z.string().optional(),
+  refused: refused.optional(),
+})
 
 const toolResult = z.object({
   type: z.literal('tool-result'),

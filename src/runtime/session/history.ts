@@ -23,7 +23,7 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'turn-started':
         return [inputOf(event.preface, messages.get(event.messageId))]
       case 'assistant':
-        return [{ type: event.type, parts: event.parts, model: event.model }]
+        return [{ type: event.type, parts: event.parts, model: event.model, refused: event.refused }]
       case 'tool-result': {
         const { type, id, name, text, isError, files } = event
         return [{ type, id, name, text, isError, files }]
