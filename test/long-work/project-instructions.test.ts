@@ -267,9 +267,10 @@ test("another program is told where the rules for paths are, and given neither t
   put('denied.txt', 'Rule 7')
   put('.claude/rules/ts.md', '---\npaths: "*.ts"\n---\nRule 8')
   const notes: unknown[] = []
-  const launch = { descriptor: { cwd: scope.cwd }, context: scope.context }
+  put('.agents/skills/own/SKILL.md', 'Rule 2')
+  const launch = { descriptor: { cwd: scope.cwd, skills: ['own'] }, context: scope.context }
   const text = await appendedSystemPrompt(launch as never, { record: (note) => notes.push(note) } as never)
   expect(notes).toMatchObject([{ text: expect.stringMatching(/denied\.txt: it is not Markdown/) }])
-  expect(rulesIn(text)).toBe('1')
+  expect(rulesIn(text)).toBe('1 2')
   expect(text).toContain('\n- .claude/rules/ts.md: *.ts')
 })

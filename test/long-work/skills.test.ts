@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { parseAgentFile } from '../../src/config/agent-files/definition.ts'
 import { listSkills } from '../../src/providers/in-process/instructions/skills.ts'
-import { guided, reading } from './guided.ts'
+import { guided, reading, rulesIn } from './guided.ts'
 
 const skill = (description: string, body = 'Steps', more = '') =>
   `---\ndescription: ${description}\n${more}---\n${body}`
@@ -81,6 +82,35 @@ test("a user's agent whose tool is named skill keeps the name", async () => {
   expect(body.tools.filter((tool) => tool.function.name === 'skill')).toMatchObject([
     { function: { description: expect.stringContaining('My own') } },
   ])
+})
+
+test('an agent starts with the skills that its file names, even without the tool, and the rest are noted', async () => {
+  const { system, tools, notes, runtime, id, settled } = await guided({
+    files: {
+      '.claude/agents/fixer.md': '---\ntools: Read\nskills: style, Long, deploy, gone\n---\nYou fix.',
+      '.claude/skills/style/SKILL.md': skill('Style', 'Rule 1'),
+      '.claude/skills/other/SKILL.md': skill('Other', 'Rule 2'),
+      '.claude/skills/deploy/SKILL.md': skill('Deploys', 'Rule 3', 'disable-model-invocation: true\n'),
+      '~/.claude/skills/long/SKILL.md': skill('Long', `Rule 4\n${'More.\n'.repeat(5000)}`),
+    },
+    contextTokens: 16_000,
+    start: { agent: 'fixer' },
+  })
+  expect([rulesIn(system), tools.includes('skill')]).toEqual(['1 4', false])
+  expect(system).toMatch(/Read on in SKILL\.md.*\n\nYou fix\.$/)
+  expect(notes).toEqual([expect.stringMatching(/: deploy, gone\.$/), expect.stringMatching(/start of .*long/)])
+  await runtime.followup(id, 'again')
+  expect((await settled()).system).toBe(system)
+})
+
+test.for([
+  ['skills:\n  - a-b\n  - plugin:c', ['a-b', 'plugin:c'], []],
+  ['description: Use: it\nskills: [a, "b"]', ['a', 'b'], []],
+  ['skills:', undefined, []],
+  ['skills:\n  config: off', undefined, [expect.stringMatching(/not applied: its skills/)]],
+] as const)('the skills of an agent file are read from %j', ([header, skills, notes]) => {
+  const { definition } = parseAgentFile(`---\n${header}\n---\n`, 'claude', 'a')
+  expect([definition.skills, definition.notes]).toEqual([skills, notes])
 })
 
 test('a long skill is cut, and says at which line the rest begins', async () => {

@@ -14,12 +14,12 @@ import type { Dialect } from './tool-names.ts'
 const NAME_CHARS = 100
 const NOTE_CHARS = 4000
 const MAX_TOOLS_NAMED = 100
+const MAX_SKILLS = 50
 
 /** Keys that are ignored with a note: commands, which a repository may not supply, and features that we lack. */
 const NOT_APPLIED = {
   hooks: 'hooks',
   mcpservers: 'MCP servers',
-  skills: 'skills',
   memory: 'memory',
   timeoutmins: 'time limit',
 }
@@ -68,6 +68,13 @@ function effortLevelOf(fields: Fields): string | undefined {
   return levels.find(effortFor) ?? levels[0]
 }
 
+/** Codex's `skills` is a table of switches instead. */
+const skillNames = z
+  .union([z.string(), z.array(z.string())])
+  .nullish()
+  .transform((given) => [given ?? []].flat().flatMap((text) => text.match(/[^\s,[\]"'-][^\s,[\]"']*/g) ?? []))
+  .refine(({ length }) => length <= MAX_SKILLS)
+
 function checkEnabled(fields: Fields): void {
   const off = ['disable', 'disabled', 'disable-model-invocation'].find((key) => isSet(fields, key))
   if (off) throw new AgentFileError(`It is disabled by "${off}" in its header. Remove that line to use it.`)
@@ -90,6 +97,8 @@ export function parseAgentFile(
   const own = dialect === 'copilot' || dialect === 'opencode' ? '' : textAt(fields, 'name')
   const [model = ''] = textAt(fields, 'model').split('|')
   const skipped = Object.entries(NOT_APPLIED).flatMap(([key, what]) => (fields.has(key) ? [what] : []))
+  const skills = skillNames.safeParse(fields.get('skills')).data
+  if (!skills) skipped.push(`its skills, which are not a list of up to ${MAX_SKILLS} names`)
   const steps = stepLimitOf(fields, dialect)
   const maxSteps = z.int().positive().safeParse(Number(steps)).data
   if (steps && !maxSteps) skipped.push('its limit on turns, which is not a whole number above 0')
@@ -112,6 +121,7 @@ export function parseAgentFile(
         ? undefined
         : ellipsize(oneLine(model), NAME_CHARS),
       effort,
+      skills: skills?.length ? skills : undefined,
       maxSteps,
       worktree: normalizeWord(textAt(fields, 'isolation')) === 'worktree' || undefined,
       notes: notes.flatMap((note) => (note ? [ellipsize(oneLine(note), NOTE_CHARS)] : [])),

@@ -3,15 +3,14 @@
 
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
-import { loadGuidance } from '../in-process/instructions/load.ts'
+import { loadGuidance, MAX_SKILL_LIST_BYTES } from '../in-process/instructions/load.ts'
 import { NearbyInstructions } from '../in-process/instructions/nearby.ts'
 import { render } from '../in-process/instructions/render.ts'
+import { preloadSkills } from '../in-process/instructions/skill-text.ts'
 import { SKILL, skillTool } from '../in-process/instructions/skill-tool.ts'
 import { listSkills } from '../in-process/instructions/skills.ts'
 import type { Withheld } from '../policy.ts'
 import type { DenyRules } from './rules.ts'
-
-const MAX_SKILL_LIST_BYTES = 16 * 1024
 
 export interface TurnGuidance {
   /** For the system prompt. */
@@ -22,7 +21,7 @@ export interface TurnGuidance {
 }
 
 export async function guidanceFor(
-  { descriptor: { cwd, toolFilter }, sandbox, context }: Launch,
+  { descriptor: { cwd, toolFilter, skills: named }, sandbox, context }: Launch,
   { rules, withheld }: { rules: DenyRules; withheld: Withheld },
   turn: Turn,
 ): Promise<TurnGuidance> {
@@ -30,13 +29,15 @@ export async function guidanceFor(
   const note = (notes: readonly string[]): void => notes.forEach((text) => record({ type: 'note', text }))
   const all = await loadGuidance({ cwd, context, withheld }, Infinity)
   const hasSkills = allowsTool(toolFilter, SKILL)
-  const skills = hasSkills ? all.skills.filter(({ name }) => !rules.whyNoSkill(name)) : []
-  note([...all.notes, ...(hasSkills ? all.skillNotes : [])])
+  const allowed = all.skills.filter(({ name }) => !rules.whyNoSkill(name))
+  const skills = hasSkills ? allowed : []
+  const preloaded = await preloadSkills({ ...all, skills: allowed }, named)
+  note([...all.notes, ...(hasSkills ? all.skillNotes : []), ...preloaded.notes])
 
   const nearby = new NearbyInstructions(all, record)
   const given = new Set<string>()
   return {
-    text: [all.text, listSkills(skills, MAX_SKILL_LIST_BYTES).text].filter(Boolean).join('\n\n'),
+    text: [all.text, listSkills(skills, MAX_SKILL_LIST_BYTES).text, preloaded.text].filter(Boolean).join('\n\n'),
     tools: skills.length > 0 ? [skillTool({ ...all, skills }, { cwd, sandbox, context, record, withheld })] : [],
     async forFile(path) {
       const files = (await nearby.filesFor([path])).filter((file) => !given.has(file.path))

@@ -66,6 +66,7 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
           persona: true,
           model: true,
           effort: true,
+          skills: true,
         },
         toolNames: () => [...TOOL_NAMES],
         knowsModel: (model) => /^(claude-[\w.-]+|fable|opus|sonnet|haiku)(\[1m\])?$/.test(model),

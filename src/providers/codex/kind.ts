@@ -39,7 +39,7 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
         name,
         description: settings.description ?? "A child on the user's Codex, with its own login, models and tools.",
         driver,
-        capabilities: { outputSchema: true, depthLimit: true, persona: true, model: true, effort: true },
+        capabilities: { outputSchema: true, depthLimit: true, persona: true, model: true, effort: true, skills: true },
         knowsModel: (model) => /^(gpt-|o\d|codex-)/.test(model),
         problem: (context, options) => programProblem(name, settings, CODEX, context, options),
         handshake: async (context, signal) =>

@@ -4,6 +4,7 @@ import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import type { Toolbox } from './calls.ts'
 import { loadGuidance } from './instructions/load.ts'
 import { NearbyInstructions } from './instructions/nearby.ts'
+import { preloadSkills } from './instructions/skill-text.ts'
 import { SKILL, skillTool } from './instructions/skill-tool.ts'
 import type { ServerPool } from './mcp/pool.ts'
 import { ChildServers } from './mcp/tools.ts'
@@ -25,6 +26,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
   const contextTokens = await contextTokensOf(model, signal)
   const onlyMarkdown = !allowsTool(filter, 'read_file')
   const guidance = await loadGuidance({ cwd: descriptor.cwd, context, onlyMarkdown }, contextTokens)
+  const preloaded = await preloadSkills(guidance, descriptor.skills)
   const isBrief = contextTokens < SMALL_CONTEXT_TOKENS
   // A caller that listed its tools has chosen them.
   const delegation = !isBrief || filter?.allow !== undefined
@@ -36,7 +38,8 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
   /** What the next turn records first: notes on its start, and what background commands report between two turns. */
   const waiting: Fact[] = []
   const record: Turn['record'] = (fact) => (current ? current.record(fact) : void waiting.push(fact))
-  for (const text of [...guidance.notes, ...(offersSkills ? guidance.skillNotes : [])]) record({ type: 'note', text })
+  const notes = [...guidance.notes, ...(offersSkills ? guidance.skillNotes : []), ...preloaded.notes]
+  for (const text of notes) record({ type: 'note', text })
   if (launch.tools({ delegation }).length < launch.tools().length) {
     const text = `It had no tools to delegate with: they would crowd a context of ${contextTokens} tokens. They come with ${SMALL_CONTEXT_TOKENS}, or if "tools" names them.`
     record({ type: 'note', text })
@@ -66,7 +69,10 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
         const ordered = [...nearby.addTo(onFiles, seen), ...served]
         return { tools: [...launch.tools({ delegation }), ...ordered, ...skill, ...output], ordered, withheld, filter }
       }
-      const prompt = systemPrompt({ launch, guidance, situation, offersSkills, isBrief }, turn)
+      const prompt = systemPrompt(
+        { launch, guidance, situation, offersSkills, ownSkills: preloaded.text, isBrief },
+        turn,
+      )
       try {
         return await runSteps(turn, { ...prompt, toolbox })
       } finally {

@@ -49,7 +49,15 @@ function prepare({ context, model, inheritedModel }: Delegation): Prepared {
 export function inProcessProviders(): Provider[] {
   const shared = {
     driver: modelLoop(new ServerPool()),
-    capabilities: { outputSchema: true, depthLimit: true, toolFilter: true, persona: true, model: true, effort: true },
+    capabilities: {
+      outputSchema: true,
+      depthLimit: true,
+      toolFilter: true,
+      persona: true,
+      model: true,
+      effort: true,
+      skills: true,
+    },
     toolNames: (context: Context) => [
       ...WORKSPACE_TOOL_NAMES,
       SHELL,

@@ -31,6 +31,8 @@ export interface PromptParts {
   guidance: Guidance
   situation: Situation
   offersSkills: boolean
+  /** The text of those that its agent file names. */
+  ownSkills: string
   /** For a model with a small context. */
   isBrief: boolean
 }
@@ -40,10 +42,16 @@ export interface PromptParts {
  * the agent, so that a resumed child and a fork share all of it.
  */
 export function systemPrompt(parts: PromptParts, turn: Turn): { system: string; sharedChars: number } {
-  const { launch, guidance, offersSkills, isBrief } = parts
+  const { launch, guidance, offersSkills, ownSkills, isBrief } = parts
   const advice = isBrief ? [IN_BRIEF] : [HOW_TO_WORK, launch.sandbox !== 'read-only' && HOW_TO_CHANGE, HOW_TO_ANSWER]
   const shared = paragraphs([...advice, guidance.text, offersSkills && guidance.skillList])
-  const own = [whereItIs(parts), launch.instructions, launch.descriptor.persona, turn.output && FINISH_WITH_OUTPUT]
+  const own = [
+    whereItIs(parts),
+    launch.instructions,
+    ownSkills,
+    launch.descriptor.persona,
+    turn.output && FINISH_WITH_OUTPUT,
+  ]
   return { system: paragraphs([shared, ...own]), sharedChars: shared.length }
 }
 

@@ -127,6 +127,13 @@ function chooseModel(
   }
 }
 
+function chooseSkills(provider: Provider, skills: string[] | undefined): { skills?: string[]; notes: string[] } {
+  if (skills === undefined || provider.capabilities.skills) return { skills, notes: [] }
+  return {
+    notes: [`It does not start with the skills of its agent file, since "${provider.name}" cannot be given any.`],
+  }
+}
+
 /** Checks a start from end to end and creates nothing. */
 export async function planStart(
   core: Core<'agents' | 'registry' | 'spending' | 'ports'>,
@@ -172,6 +179,7 @@ export async function planStart(
     : undefined
   const { toolFilter, notes: toolNotes } = grantTools(caller, { named, asked: { tools, denyTools }, known })
   const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
+  const { skills, notes: skillNotes } = chooseSkills(provider, named?.skills)
   checkCapabilities(provider, [
     ['outputSchema', 'output_schema', outputSchema],
     ['depthLimit', 'a numeric maxDepth', askedDepth ?? namedCap],
@@ -209,7 +217,7 @@ export async function planStart(
     named?.notes,
     toolNotes,
     modelNotes,
-
+    skillNotes,
     prepared.notes,
     isolated?.notes,
   ].flatMap((some) => some ?? [])
@@ -225,6 +233,7 @@ export async function planStart(
     ...(named?.model !== undefined && { isModelFixed: true }),
     effort: prepared.effort,
     persona,
+    skills,
     toolFilter,
     cwd: isolated?.cwd ?? cwd,
     worktree: isolated?.worktree,

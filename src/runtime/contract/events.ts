@@ -77,6 +77,8 @@ const descriptor = z.object({
   isModelFixed: z.boolean().optional(),
   effort: effort.optional(),
   persona: z.string().optional(),
+  /** Those that its agent file has it start with. */
+  skills: z.array(z.string()).optional(),
   toolFilter: toolFilter.optional(),
   /** A real path. */
   cwd: z.string(),

@@ -16,6 +16,8 @@ export interface Capabilities {
   persona?: boolean
   model?: boolean
   effort?: boolean
+  /** It gives a child the descriptor's `skills`. Only agent files name any, so a lack of this is noted, not refused. */
+  skills?: boolean
 }
 
 export interface Delegation {

@@ -59,6 +59,7 @@ export type NamedAgent = z.infer<typeof namedAgent>
 export interface AgentDefinition extends NamedAgent {
   /** A file's model, written for another program: used only where the provider knows it. */
   preferredModel?: string
+  skills?: string[]
   maxSteps?: number
   worktree?: boolean
   /** What its results must say, such as the parts of its file that are not run. */

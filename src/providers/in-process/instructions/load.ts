@@ -11,7 +11,7 @@ import { findSkills, listSkills, type Skill } from './skills.ts'
 
 /** The first two are sent with every request, and compaction never shortens them. */
 const SHARE_OF_CONTEXT = { instructions: 1 / 8, skillList: 1 / 32, skill: 1 / 4 }
-const MAX_SKILL_LIST_BYTES = 16 * 1024
+export const MAX_SKILL_LIST_BYTES = 16 * 1024
 const MAX_NOTES = 10
 
 const PREAMBLE =
