@@ -93,8 +93,7 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
     persona,
     tools,
     denyTools: deny_tools,
-    // Models that must fill in every argument send {} for none.
-    outputSchema: Object.keys(output_schema ?? {}).length > 0 ? output_schema : undefined,
+    outputSchema: output_schema,
     cwd,
     sandbox,
     worktree,

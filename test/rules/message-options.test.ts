@@ -57,7 +57,8 @@ describe('files', () => {
 
   test('that are missing, hidden, unreadable to the model or too large are refused by name', async () => {
     const s = await stage()
-    const { write, home, workspace } = s.world
+    const { home, workspace } = s.world
+    const write = (path: string, content: string | Buffer) => s.world.write(path, content)
     symlinkSync(write(join(home, '.ssh', 'id_ed25519'), 'key'), join(workspace, 'link'))
     write('folder/a.png', PNG)
     write('a.zip', Buffer.from('PK\x03\x04\0\0'))

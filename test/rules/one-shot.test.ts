@@ -216,6 +216,17 @@ describe('an output schema', () => {
     expect(await s.run('retry')).not.toHaveProperty('structured')
   })
 
+  test('that is empty allows a value and asks for none, of any provider', async () => {
+    const s = await stage({ script: plays({ value: [give({ n: 2 })], text: ['two'] }) })
+    s.puppet.provider.capabilities.outputSchema = false
+    const empty = { outputSchema: {} }
+
+    expect(await s.run('value', empty)).toMatchObject({ stop_reason: 'completed', structured: { n: 2 } })
+    expect(await s.run('text', empty)).toMatchObject({ stop_reason: 'completed', output: 'two' })
+    expect((await s.run('echo', { ...empty, provider: 'puppet' })).stop_reason).toBe('completed')
+    expect(JSON.stringify(s.world.model.requests[0]?.body)).not.toMatch(/counts as a failure|must call it/)
+  })
+
   const pair = (list: object) => ({ properties: { v: { type: 'array', ...list } } })
   const tuple = [{ type: 'string' }, { type: 'number' }]
   test('of any common draft is enforced, on an external driver too', async () => {

@@ -10,7 +10,7 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'acp',
     // A name such as Gemini's "auto" has no price: only the responses say which model ran.
-    reportsCost: true,
+    pricedByUsage: true,
     verify(descriptor, context) {
       const program = storedProgram(descriptor, context)
       commandOf(program, productOf(program.command), leastRights({ context }))

@@ -29,7 +29,7 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: NAME,
     verify: (descriptor, context) => checkInstallation(storedProgram(descriptor, context), context),
-    reportsCost: true,
+    pricedByUsage: true,
     // Only Claude Code knows which models the account has.
     switchModel: ({ model }) => model,
     whyNoFile: () => undefined,

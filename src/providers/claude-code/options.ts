@@ -3,7 +3,7 @@
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { MAX_NESTED } from '../guarded-entries.ts'
-import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
+import { finishingRule } from '../in-process/structured-output.ts'
 import { policyOf } from '../policy.ts'
 import type { Command } from '../subprocess/program.ts'
 import type { Commands } from './commands.ts'
@@ -59,9 +59,7 @@ export async function turnOptions(
   const protection = isTooLarge && hasOurShell ? undefined : found
   const tools = wanted.filter((tool) => tool !== 'Bash' || protection)
   recorder.onResult = (id) => void protection?.placeholders.release(id)
-  const append = [launch.instructions, guidance.text, persona, turn.output && FINISH_WITH_OUTPUT]
-    .filter(Boolean)
-    .join('\n\n')
+  const append = [launch.instructions, guidance.text, persona, finishingRule(turn.output)].filter(Boolean).join('\n\n')
 
   const options = {
     cwd,

@@ -9,7 +9,7 @@ import { describeIssues, messageOf, Refusal } from '../../runtime/contract/error
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
-import { FINISH_WITH_OUTPUT } from '../in-process/structured-output.ts'
+import { finishingRule } from '../in-process/structured-output.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
 import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
@@ -153,7 +153,8 @@ class CodexWorker implements Worker {
 
   private async startTurn(turn: Turn, threadId: string): Promise<void> {
     const { rpc } = this.server
-    const texts = [turn.input ?? '', ...(turn.output ? [`\n\n${FINISH_WITH_OUTPUT}`] : [])]
+    const rule = finishingRule(turn.output)
+    const texts = [turn.input ?? '', ...(rule === undefined ? [] : [`\n\n${rule}`])]
     const images = (turn.files ?? []).map(({ mediaType, data }) => ({
       type: 'image',
       url: `data:${mediaType};base64,${data}`,

@@ -8,12 +8,18 @@ import { withArrayItems } from './models/array-items.ts'
 
 const NAME = 'structured_output'
 
-export const FINISH_WITH_OUTPUT = `Finish this task by calling ${NAME} with your result. An answer in plain text counts as a failure.`
+/** What the model must be told besides the tool's description. */
+export function finishingRule(output: Turn['output']): string | undefined {
+  if (!output || output.isOptional) return undefined
+  return `Finish this task by calling ${NAME} with your result. An answer in plain text counts as a failure.`
+}
 
 export function structuredOutput(output: NonNullable<Turn['output']>): Tool {
   return {
     name: NAME,
-    description: 'Hands in your result and ends your turn. You must call it, once all other work is done.',
+    description: output.isOptional
+      ? 'Hands in your result and ends your turn. Call it only if your task asks for JSON. Otherwise answer in text.'
+      : 'Hands in your result and ends your turn. You must call it, once all other work is done.',
     inputSchema: withArrayItems(output.schema),
     readOnly: true,
     async call(value) {

@@ -3,7 +3,7 @@ import { quote } from '../../runtime/util/text.ts'
 import type { GitState } from './git-state.ts'
 import type { Guidance } from './instructions/load.ts'
 import type { Situation } from './situation.ts'
-import { FINISH_WITH_OUTPUT } from './structured-output.ts'
+import { finishingRule } from './structured-output.ts'
 
 const HOW_TO_WORK = `You are a coding agent that has been handed a task. Work on it with your tools until it is done or you cannot go on.
 - Look things up instead of guessing. If a search finds nothing, try other names and places before you conclude that there is nothing.
@@ -45,13 +45,7 @@ export function systemPrompt(parts: PromptParts, turn: Turn): { system: string; 
   const { launch, guidance, offersSkills, ownSkills, isBrief } = parts
   const advice = isBrief ? [IN_BRIEF] : [HOW_TO_WORK, launch.sandbox !== 'read-only' && HOW_TO_CHANGE, HOW_TO_ANSWER]
   const shared = paragraphs([...advice, guidance.text, offersSkills && guidance.skillList])
-  const own = [
-    whereItIs(parts),
-    launch.instructions,
-    ownSkills,
-    launch.descriptor.persona,
-    turn.output && FINISH_WITH_OUTPUT,
-  ]
+  const own = [whereItIs(parts), launch.instructions, ownSkills, launch.descriptor.persona, finishingRule(turn.output)]
   return { system: paragraphs([shared, ...own]), sharedChars: shared.length }
 }
 

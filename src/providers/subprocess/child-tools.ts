@@ -1,6 +1,6 @@
 import type { ChildToolServer, Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
-import { FINISH_WITH_OUTPUT, structuredOutput } from '../in-process/structured-output.ts'
+import { finishingRule, structuredOutput } from '../in-process/structured-output.ts'
 
 /**
  * The tools that we serve to one external program: the child's own, plus `structured_output` in a turn that has an
@@ -21,7 +21,7 @@ export class ChildTools {
   beginTurn({ output }: Turn): void {
     this.hasOutput = false
     this.output = output && {
-      schema: output.schema,
+      ...output,
       submit: (value) => {
         const problem = output.submit(value)
         this.hasOutput ||= problem === undefined
@@ -47,8 +47,7 @@ export class ChildTools {
 
   /** Tells the model how to deliver its structured output, if the turn needs any. */
   outputInstructions(hasTools: boolean): string | undefined {
-    if (!this.output) return undefined
-    if (hasTools) return FINISH_WITH_OUTPUT
+    if (hasTools || !this.output || this.output.isOptional) return finishingRule(this.output)
     return `Your last message must be nothing but one JSON value that fits this schema: ${JSON.stringify(this.output.schema)}`
   }
 
@@ -60,7 +59,7 @@ export class ChildTools {
     if (!this.output || this.hasOutput || outcome.stopReason !== 'completed') return outcome
     const value = parseJson(answer.trim().replace(/^```(?:json)?|```$/g, ''))
     const problem = value === undefined ? undefined : this.output.submit(value)
-    if (problem === undefined) return outcome
+    if (problem === undefined || this.output.isOptional) return outcome
     return { stopReason: 'error', diagnostic: `Its answer does not fit output_schema: ${problem}. Start it again.` }
   }
 

@@ -1,7 +1,14 @@
 import { existsSync } from 'node:fs'
 import type { StartOptions } from '../contract/api.ts'
 import { asRefusal, Refusal } from '../contract/errors.ts'
-import { DESCRIPTOR_VERSION, type Descriptor, type EventOf, type JsonObject, type Rights } from '../contract/events.ts'
+import {
+  asksForValue,
+  DESCRIPTOR_VERSION,
+  type Descriptor,
+  type EventOf,
+  type JsonObject,
+  type Rights,
+} from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
 import type { Capabilities, Provider } from '../contract/provider.ts'
@@ -181,7 +188,7 @@ export async function planStart(
   const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
   const { skills, notes: skillNotes } = chooseSkills(provider, named?.skills)
   checkCapabilities(provider, [
-    ['outputSchema', 'output_schema', outputSchema],
+    ['outputSchema', 'output_schema', asksForValue(outputSchema) ? outputSchema : undefined],
     ['depthLimit', 'a numeric maxDepth', askedDepth ?? namedCap],
     ['toolFilter', 'tools or deny_tools, whether asked for or inherited', toolFilter],
     ['persona', 'persona', persona],

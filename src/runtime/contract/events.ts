@@ -298,6 +298,11 @@ export function formatOf(each: Event): Header['format'] {
   return hasFiles(each) || /^(nudge|checked|committed|landing-)/.test(each.type) ? 2 : 1
 }
 
+/** `{}` allows a value and asks for none, since models that must fill in every argument send it for no schema. */
+export function asksForValue(schema: JsonObject | undefined): boolean {
+  return Object.keys(schema ?? {}).length > 0
+}
+
 export function textOf(parts: readonly Part[]): string {
   return parts.map((each) => (each.type === 'text' ? each.text : '')).join('')
 }

@@ -93,8 +93,8 @@ export interface Driver {
    * model request with `Turn.queued`. Any other driver holds one `maxExternal` slot for the whole turn.
    */
   inProcess?: boolean
-  /** Its `usage` facts carry `cost_usd`, so it may run a model that the price list lacks under a cap on cost. */
-  reportsCost?: boolean
+  /** Its `usage` facts carry the cost or the true model, so a cap on cost waits for one before it refuses a model. */
+  pricedByUsage?: boolean
   /** Default: the model's id in the price list, and the `prices` of its provider's settings. */
   priceSource?(model: string, context: Context): PriceSource
   /** Throws a `Refusal` if this connection could not run a follow-up, for want of a key, say. */
@@ -159,9 +159,11 @@ export interface Turn {
   files?: Attachment[]
   /** Aborts on an interrupt or a limit. The runtime then gives the stop reason. */
   signal: AbortSignal
-  /** Present when the turn must end with a value. */
+  /** Present when the turn is to end with a value. */
   output?: {
     schema: JsonObject
+    /** An answer in text will do as well. */
+    isOptional?: boolean
     /** Keeps a valid value. Otherwise returns what is wrong with it. */
     submit(value: unknown): string | undefined
   }

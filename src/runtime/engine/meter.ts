@@ -50,7 +50,7 @@ export class Meter {
   whyNoMore(running: string | undefined): string | undefined {
     if (this.cap === null) return undefined
     const { account, context } = this.budget
-    const model = this.unpriced ?? (this.driver.reportsCost ? undefined : running)
+    const model = this.unpriced ?? (this.driver.pricedByUsage ? undefined : running)
     return account.whyNoMore(context) ?? (model === undefined ? undefined : this.pricing.whyNoCap(model))
   }
 

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm'
 import type { Ajv, ValidateFunction } from 'ajv'
 import { messageOf, Refusal } from '../contract/errors.ts'
-import type { JsonObject } from '../contract/events.ts'
+import { asksForValue, type JsonObject } from '../contract/events.ts'
 
 const MAX_BYTES = 64 * 1024
 const MAX_LEVELS = 32
@@ -30,8 +30,9 @@ function isDeeper(value: unknown, levels: number): boolean {
   return levels === 0 || Object.values(value).some((inner) => isDeeper(inner, levels - 1))
 }
 
-/** The schema as a tool's input schema, or a refusal. */
+/** The schema as it is logged, or a refusal. */
 export async function acceptSchema(schema: JsonObject): Promise<JsonObject> {
+  if (!asksForValue(schema)) return schema
   if (isDeeper(schema, MAX_LEVELS)) {
     throw new Refusal('LIMIT_EXCEEDED', `output_schema is nested deeper than ${MAX_LEVELS} levels. Flatten it.`)
   }

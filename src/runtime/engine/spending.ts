@@ -98,7 +98,7 @@ export class Spending {
     if (context.settings.limits.maxCostPerDay === null) return
     const spent = this.of(context).whyNoMore(context)
     if (spent !== undefined) throw new Refusal('LIMIT_EXCEEDED', spent)
-    if (descriptor.model === undefined || driver.reportsCost) return
+    if (descriptor.model === undefined || driver.pricedByUsage) return
     const pricing = await Pricing.of(driver, descriptor, context)
     // Otherwise a fallback's want of a price would come to light only in an outage.
     const fallbacks = driver.inProcess && !descriptor.isModelFixed ? context.settings.fallbackModels : []

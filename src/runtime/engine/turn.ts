@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events'
 import * as z from 'zod'
 import type { Attachment } from '../contract/attachment.ts'
 import { messageOf } from '../contract/errors.ts'
-import { type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
+import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
 import type { Outcome, Turn } from '../contract/provider.ts'
 import type { Context, Limits } from '../contract/settings.ts'
@@ -208,10 +208,15 @@ export class RunningTurn implements Turn {
       await this.agent.sync()
       await this.takeExternalSlot()
     }
-    const schema = this.agent.session.turn?.task.outputSchema
-    if (schema) {
+    const asked = this.agent.session.turn?.task.outputSchema
+    if (asked) {
+      const schema = { type: 'object', ...asked }
       const check = await compileSchema(schema)
-      this.output = { schema, submit: (value) => check(value) ?? this.logValue(value) }
+      this.output = {
+        schema,
+        isOptional: !asksForValue(asked),
+        submit: (value) => check(value) ?? this.logValue(value),
+      }
     }
     const meter = await Meter.open(this.agent, driver, this.budget)
     this.meter = meter
@@ -234,8 +239,10 @@ export class RunningTurn implements Turn {
 
   /** Keeps text that the model wrote before a tool call from passing for its final answer. */
   private lacksAnswer({ output }: Outcome): boolean {
+    const { outputSchema, structured } = this.agent.session.turn?.task ?? {}
+    const owesOnlyValue = asksForValue(outputSchema) || structured !== undefined
     // A resumed turn may have answered before the crash.
-    if (this.answered || this.output || (this.input === undefined && this.steps === 0)) return false
+    if (this.answered || owesOnlyValue || (this.input === undefined && this.steps === 0)) return false
     const logged = this.agent.session.turn?.output ?? ''
     return (output?.trim() ? output : logged || this.streamed) === logged
   }

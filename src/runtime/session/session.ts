@@ -1,4 +1,4 @@
-import { type Descriptor, type EventOf, type Logged, textOf } from '../contract/events.ts'
+import { asksForValue, type Descriptor, type EventOf, type Logged, textOf } from '../contract/events.ts'
 import { isSettlement, type Usage } from '../contract/notice.ts'
 import { roundDollars } from '../util/dollars.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
@@ -203,7 +203,7 @@ function outcomeOf({ task, output }: OpenTurn, ended: EventOf<'turn-ended'>): Ta
     output: ended.output ?? output,
     ...(task.structured !== undefined && { structured: task.structured }),
     ...(ended.diagnostic !== undefined && { diagnostic: ended.diagnostic }),
-    needsValue: task.outputSchema !== undefined && task.structured === undefined,
+    needsValue: asksForValue(task.outputSchema) && task.structured === undefined,
   }
 }
 
