@@ -125,7 +125,7 @@ describe("a host's arguments", () => {
     const started = await host.call('Task', { ...start, output_schema: '{}', max_turns: 3 })
     const { agent_id, result } = started
     expect(result).toMatchObject({ stop_reason: 'completed', notes: [expect.stringContaining('a read-only one ran')] })
-    expect(world.model.requests[0].tools.toSorted()).toEqual(['grep', 'read_file', 'report'])
+    expect(world.model.requests[0].tools.toSorted()).toEqual(['grep', 'read_file', 'report', 'structured_output'])
     expect(world.events(agent_id)).toContainEqual(expect.objectContaining({ type: 'rights', sandbox: 'read-only' }))
     expect(started.structured.notes).toEqual([expect.stringContaining('"max_turns"')])
 
