@@ -99,10 +99,15 @@ describe('a file that the model cannot take', () => {
     expect(child.world.logs()).toEqual([])
   })
 
-  test('is named to the child that read it, in place of its bytes', async () => {
-    const child = await childWithFiles(({ results }) => results[0] ?? read('a.png'), { model: DEEPSEEK })
-    expect((await child.ask('Look.')).output).toMatch(/You cannot see ".*a\.png": .* takes only text/)
-    expect(shownIn(child.requests[1])).toEqual([])
+  test.for([
+    [DEEPSEEK, 'takes only text'],
+    [ANTHROPIC, 'too many for the context'],
+  ])('is named to the child that read it, and costs it no compaction (%s)', async ([model, why]) => {
+    const child = await childWithFiles(({ results }) => results[0] ?? read('long.pdf'), { model })
+    child.world.write('long.pdf', pdf(1000))
+    expect((await child.ask('Look.')).output).toMatch(new RegExp(`You cannot see ".*long\\.pdf": .*${why}`))
+    expect(child.requests.map(({ body }) => JSON.stringify(body).includes(btoa('%PDF-1')))).toEqual([false, false])
+    expect(child.facts('compacted')).toEqual([])
   })
 
   test('is named to the parent when the child moves to that model', async () => {
@@ -179,12 +184,12 @@ describe('compaction', () => {
   })
 
   test('tells the child not to read again a PDF that can never fit', async () => {
-    const replies = [read('long.pdf')]
+    const replies = [{ ...read('long.pdf'), usage: { input: 29_000, output: 5 } }]
     const child = await childWithFiles(
       (request) => (isSummary(request) ? 'notes' : (replies.shift() ?? request.input)),
       { model: ANTHROPIC, endpoints },
     )
-    child.world.write('long.pdf', pdf(40))
+    child.world.write('long.pdf', pdf(11))
     const { output } = await child.ask('Read it.')
     expect(output).toMatch(/too large for you to see.*\n\["[^"]*long\.pdf"\]/)
     expect(output).not.toContain('Read one again')

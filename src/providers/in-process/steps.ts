@@ -7,6 +7,7 @@ import { ContextWindow } from './compaction/window.ts'
 import { Conversation, outcomeUnknown, type Step } from './conversation.ts'
 import type { Model } from './models/apis.ts'
 import { type Ask, type AskResult, ask } from './models/ask.ts'
+import { withShownFiles } from './models/attachments.ts'
 import { HOW_TO_CONTINUE } from './models/failure.ts'
 import { Lineup, ModelChanged } from './models/lineup.ts'
 import { Ruts } from './ruts.ts'
@@ -130,7 +131,11 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     }
     log(conversation.responseOf(parts))
     if (usage) window.recordUsage(fixedTokens + conversation.tokens, usage)
-    await runCalls(conversation.step?.calls ?? [], { toolbox, turn, log })
+    await runCalls(conversation.step?.calls ?? [], {
+      toolbox,
+      turn,
+      log: (each) => log(withShownFiles(each, model, window)),
+    })
   }
 }
 

@@ -15,7 +15,7 @@ const ENLARGE_ANY_SERVER = "give the model's server a larger context (for Ollama
 export class ContextWindow {
   /** The real size, where the server has told or shown it. */
   learned: ContextSize | undefined
-  private server: LocalServer | undefined
+  server: LocalServer | undefined
   /** The most that our estimate of a request may be, after one was too long. */
   private ceiling = Infinity
   /** By how much the API's last count exceeded our estimate. Never less than 0: some servers cut a prompt silently. */

@@ -1,6 +1,7 @@
 // Which images and PDFs a model can be shown.
 
 import type { Attachment } from '../../../runtime/contract/attachment.ts'
+import type { EventOf } from '../../../runtime/contract/events.ts'
 import { tokensOf } from '../clip.ts'
 import type { ModelChoice } from './choice.ts'
 import { contextTokensOf } from './context-size.ts'
@@ -44,16 +45,31 @@ export function notShown(path: string, why: string): string {
 /** Why this model cannot be shown this image or PDF, as a clause. */
 export async function whyNoFile(file: Attachment, choice: ModelChoice): Promise<string | undefined> {
   const why = whyNotShown(file, choice, await findLocalServer(choice))
-  return why ?? whyNoRoom('it', tokensOfFile(file), choice)
+  return why ?? whyNoRoom('it', tokensOfFile(file), choice, await contextTokensOf(choice))
 }
 
 /** Why this model would lose the middle of a message with its text files, as a clause. */
-export function whyTooLong(text: string, choice: ModelChoice): Promise<string | undefined> {
-  return whyNoRoom('with it, the message', tokensOf(text), choice)
+export async function whyTooLong(text: string, choice: ModelChoice): Promise<string | undefined> {
+  return whyNoRoom('with it, the message', tokensOf(text), choice, await contextTokensOf(choice))
 }
 
-async function whyNoRoom(what: string, tokens: number, choice: ModelChoice): Promise<string | undefined> {
-  const contextTokens = await contextTokensOf(choice)
+/** Puts a line in place of each file that the model cannot be shown, which would still count towards a compaction. */
+export function withShownFiles(
+  result: EventOf<'tool-result'>,
+  choice: ModelChoice,
+  { server, contextTokens }: { server: LocalServer | undefined; contextTokens: number },
+): EventOf<'tool-result'> {
+  const lines = [result.text]
+  const files: Attachment[] = []
+  for (const file of result.files ?? []) {
+    const why = whyNotShown(file, choice, server) ?? whyNoRoom('it', tokensOfFile(file), choice, contextTokens)
+    if (why === undefined) files.push(file)
+    else lines.push(notShown(file.path, why))
+  }
+  return { ...result, text: lines.join('\n'), files: files.length > 0 ? files : undefined }
+}
+
+function whyNoRoom(what: string, tokens: number, choice: ModelChoice, contextTokens: number): string | undefined {
   if (tokens <= contextTokens * CONTEXT_SHARE) return undefined
   return `${what} takes about ${tokens} tokens, too many for the context of ${choice.name} (${contextTokens})`
 }
