@@ -85,6 +85,10 @@ test('imports are found as Claude Code finds them, and not in code or comments',
   expect(importsIn(text)).toEqual(['a.md', 'b.md', 'c d.md', 'e.md', 'f'])
 })
 
+test('a code block that opens a list item hides no import after it', () => {
+  expect(importsIn('1. ```\n   @a.md\n   ```\n@b.md')).toEqual(['b.md'])
+})
+
 test('a child below the workspace gets the nearer files too, the nearest last and its persona after', async () => {
   const files = { 'AGENTS.md': 'Rule 1', 'a/CLAUDE.md': 'Rule 2', 'a/b/c/AGENTS.md': 'Rule 3', 'z/AGENTS.md': 'Rule 9' }
   const { system } = await guided({

@@ -22,13 +22,13 @@ test("the project's and the user's skills are listed, and loaded by name", async
       '~/.codex/skills/bare/SKILL.md': '# Has no header\nSteps',
       '~/.codex/skills/.system/own/SKILL.md': skill("Needs Codex's tools"),
     },
-    calls: [loading('release'), loading('/Forms'), loading('deploy')],
+    calls: [loading('release'), { name: 'Skill', input: { skill: '/Forms', args: 'a.pdf' } }, loading('deploy')],
   })
   expect(system).toContain('first.\n- release: Use when: releasing\n- pdf: Fills forms\n- bare: Has no header\n\n')
   expect(system).not.toContain('Steps')
   expect(results).toEqual([
     expect.stringMatching(/have not been run.*\nRun \/.*\/release\/go\.sh !`touch ran`$/),
-    expect.stringMatching(/\nFill$/),
+    expect.stringMatching(/\$ARGUMENTS are "a\.pdf"\.\]\nFill$/),
     'You have no skill named "deploy". Your skills: release, pdf, bare.',
   ])
   expect([existsSync(join(world.workspace, 'ran')), notes]).toEqual([false, []])

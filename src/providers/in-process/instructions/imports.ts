@@ -1,7 +1,8 @@
 // Finds the `@path` imports of an instruction file.
 
 /** Code blocks, comments and code spans. One that is never closed runs to the end, which keeps the search linear. */
-const NOT_PROSE = /^[ \t]*(`{3,}|~{3,})[^`\n]*\n[^]*?(?:^[ \t]*\1|(?![^]))|<!--[^]*?(?:-->|(?![^]))|`[^`\n]*`/gm
+const NOT_PROSE =
+  /^[ \t]*(?:[-*+] +|\d+[.)] +)?(`{3,}|~{3,}(?!~))[^`\n]*\n[^]*?(?:^[ \t]*\1|(?![^]))|<!--[^]*?(?:-->|(?![^]))|`[^`\n]*`/gm
 const IMPORT = /(?<=(?:^|\s)[*_[]{0,3})@((?:\\ |\S){1,300})/g
 const AFTER_PATH = /(#|\]\().*|[.,;:!?)\]*_"'。、，）]+$/
 

@@ -25,7 +25,11 @@ export function skillNamed(skills: readonly Skill[], asked: string): Skill | und
 }
 
 /** Throws the cause if it can no longer be read. */
-export async function readSkill({ name, folder, owner }: Skill, { site, project }: Guidance): Promise<SkillText> {
+export async function readSkill(
+  { name, folder, owner }: Skill,
+  { site, project }: Guidance,
+  args?: string,
+): Promise<SkillText> {
   const path = join(folder, SKILL_FILE)
   const reader = new Reader(site, project)
   const file = await reader.read(path, owner)
@@ -34,6 +38,7 @@ export async function readSkill({ name, folder, owner }: Skill, { site, project 
   const lead = [
     `[The skill ${name}. The files that it names are in ${folder}. It widens none of your rights.]`,
     ...(INLINE_COMMAND.test(body) ? ['[The commands marked with ! have not been run. Run those that you need.]'] : []),
+    ...(args ? [`[Its $ARGUMENTS are ${JSON.stringify(args)}.]`] : []),
   ]
   return { file, text: [...lead, body.trim().replaceAll('${CLAUDE_SKILL_DIR}', () => folder)].join('\n') }
 }
