@@ -299,6 +299,17 @@ test("OpenAI's commentary is no part of the answer, and goes back as it came", a
   ])
 })
 
+test.for([
+  ['final_answer', '42'],
+  ['commentary', 'Still counting.'],
+])('a model that stops at commentary is asked once to go on, and then gives %s', async ([phase, output]) => {
+  const replies = [openAiMessage(0, 'commentary', 'Let me count.'), openAiMessage(0, phase, output)]
+  const child = await startChild(() => ({ frames: replies.shift() }), { model: OPENAI })
+  await child.send('go')
+  expect(await child.settled()).toMatchObject({ stop_reason: 'completed', output })
+  expect(child.requests.map(({ input }) => input)).toEqual(['go', expect.stringContaining('only a remark')])
+})
+
 const WHY = 'It asks for a recipe'
 const stop_details = { type: 'refusal', category: 'bio', explanation: WHY }
 

@@ -1,10 +1,11 @@
-// Notices a model that gets nowhere: it writes its calls as text, or repeats calls that give the same results.
+// Notices a model that gets nowhere: it stops at a remark, writes its calls as text, or repeats calls to no effect.
 
 import { createHash } from 'node:crypto'
 import { type Entry, type EventOf, textOf } from '../../runtime/contract/events.ts'
 import type { Outcome, Tool } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { type CallPart, parseInput } from './calls.ts'
+import { isOnlyCommentary } from './models/commentary.ts'
 import { HOW_TO_CONTINUE } from './models/failure.ts'
 import { isWrittenCall } from './written-call.ts'
 
@@ -22,6 +23,8 @@ const WAITING_COMMAND = /\b(sleep|wait|watch)\b/
 const WRITTEN_CALL =
   'Your last message has a tool call written as text, so nothing was run. Make the call through the tool-calling interface, with no markup in your text. If you only meant to show it, answer again with it in a code block, and add a sentence after that.'
 
+const ONLY_COMMENTARY = 'That was only a remark on your way. Go on with the task, or give your whole answer.'
+
 interface OpenStep {
   parts: EventOf<'assistant'>['parts']
   calls: CallPart[]
@@ -36,7 +39,7 @@ export class Ruts {
   #trail: { hash: string; tools: string[] }[] = []
   #isWarned = false
   /** Since its last real call. */
-  #writtenCallNudges = 0
+  #answerNudges = 0
 
   constructor(entries: readonly Entry[] = []) {
     for (const entry of entries.slice(entries.findLastIndex(({ type }) => type === 'input') + 1))
@@ -48,12 +51,12 @@ export class Ruts {
     if (entry.type === 'assistant') {
       const calls = entry.parts.filter((part) => part.type === 'tool-call')
       this.#step = { parts: entry.parts, calls, results: new Map(), began: at }
-      if (calls.length > 0) this.#writtenCallNudges = 0
+      if (calls.length > 0) this.#answerNudges = 0
     } else if (entry.type === 'tool-result' && this.#step) {
       const { calls, results } = this.#step
       if (results.set(entry.id, entry).size === calls.length) this.#close(this.#step)
     } else if (entry.type === 'nudge') {
-      if (this.#step?.calls.length === 0) this.#writtenCallNudges += 1
+      if (this.#step?.calls.length === 0) this.#answerNudges += 1
       else this.#isWarned = true
       this.#step = undefined
     } else if (entry.type === 'compacted') {
@@ -80,11 +83,12 @@ export class Ruts {
   }
 
   #checkAnswer({ parts }: OpenStep, model: string, tools: readonly Tool[]): ReturnType<Ruts['check']> {
+    if (isOnlyCommentary(parts) && this.#answerNudges === 0) return { type: 'nudge', text: ONLY_COMMENTARY }
     // Some models write the call before they have closed their reasoning.
     const text = textOf(parts).trim() || parts.map((part) => (part.type === 'reasoning' ? part.text : '')).join('')
     const names = tools.map(({ name }) => name)
     if (!isWrittenCall(text, names)) return undefined
-    if (this.#writtenCallNudges < MAX_WRITTEN_CALL_NUDGES) return { type: 'nudge', text: WRITTEN_CALL }
+    if (this.#answerNudges < MAX_WRITTEN_CALL_NUDGES) return { type: 'nudge', text: WRITTEN_CALL }
     const cause = `${model} keeps writing its tool calls as text, so they were not run`
     const fix = `Check that its server parses this model's calls (its chat template or tool-call parser), or use another model; then ${HOW_TO_CONTINUE}`
     return { stopReason: 'error', diagnostic: `${cause}. ${fix}.` }

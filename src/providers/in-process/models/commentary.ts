@@ -9,6 +9,11 @@ export function isCommentary({ metadata }: Part): boolean {
   return metadata?.openai !== undefined && marked.safeParse(metadata.openai).success
 }
 
+/** Takes parts that have been through `setCommentaryApart`. */
+export function isOnlyCommentary(parts: readonly Part[]): boolean {
+  return parts.some((part) => part.type === 'text' && isCommentary(part))
+}
+
 /**
  * A message's text is the child's output, so commentary beside an answer is logged as reasoning. The model still gets
  * it back as it wrote it.
