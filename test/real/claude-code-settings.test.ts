@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { describe, expect, test } from 'vitest'
-import { type Call, stage, wordsOf } from '../contract/back-end.ts'
+import { type Call, cue, stage, wordsOf } from '../contract/back-end.ts'
 import { createRepository } from '../support/repository.ts'
 import type { World } from '../support/world.ts'
 import { acting, claudeCode, claudeProgram, oldestClaudeCode } from './claude-code.ts'
@@ -35,12 +36,14 @@ describe.for([
       read('secret.txt'),
       read('link'),
       shell('cat secret.txt'),
-      ourTool('subagent', { prompt: 'Read it', attachments: ['link'] }),
+      ourTool('subagent', { prompt: 'Read it', provider: 'claude-code', attachments: ['link'] }),
     ])
 
     for (const each of results.slice(0, 3)) expect(each).toContain('NEEDLE plain')
     expect(results.join('\n')).not.toContain('NEEDLE secret')
-    expect(result.denied).toEqual(expect.arrayContaining(['read_file secret.txt', 'subagent link']))
+    expect(result.denied).toEqual(
+      expect.arrayContaining(['read_file secret.txt', `file ${world.workspace}/secret.txt`]),
+    )
     expect(result.model).toMatch(/^claude-haiku/)
     expect(new Set(requestsFor('act').map(({ model }) => model))).toEqual(new Set([result.model]))
   })
@@ -130,9 +133,43 @@ describe("the user's rules", () => {
     for (const each of results.slice(0, 2)) expect(each).toContain('allowed')
     expect([readFileSync(kept, 'utf8'), existsSync(join(world.workspace, 'made'))]).toEqual(['kept', false])
     expect(result.denied).toEqual(
-      expect.arrayContaining(['write_file kept.txt', 'shell mkdir made', 'subagent touch made']),
+      expect.arrayContaining(['write_file kept.txt', 'shell mkdir made', 'check touch made']),
     )
     expect(requestsFor('act')[0].tools).not.toContain('Glob')
+  })
+
+  test('are not lost in an attachment, a check or a child on another provider', async () => {
+    const agents = { helper: { description: 'Helps', toolName: 'helper' } }
+    const { world, act, requestsFor } = await acting({ settings: { agents } })
+    setUsers(world, denying('Read(./.env*)'))
+    const secret = world.write('.env', 'NEEDLE secret')
+    const prompt = cue('below')
+
+    const { results, result } = await act([
+      ourTool('subagent', { prompt, provider: 'claude-code', files: [pathToFileURL(secret).href] }),
+      ourTool('subagent', { prompt, provider: 'claude-code', check: 'cat .env; false' }),
+      ourTool('subagent', { prompt, provider: 'spawn' }),
+      ourTool('helper', { prompt }),
+      ourTool('subagent', { prompt, provider: 'claude-code' }),
+    ])
+
+    expect(results).toEqual(
+      ['deny reading it', 'Leave check out', 'Pass provider "claude-code"', 'UNAUTHORIZED', 'did below'].map((text) =>
+        expect.stringContaining(text),
+      ),
+    )
+    expect(result.denied).toEqual([`file ${secret}`, 'check cat .env; false', 'provider spawn'])
+    expect(requestsFor('act')[0].system).toContain('close these to you and to your commands: ".env".')
+  })
+
+  test('leave a child free to delegate where they close nothing that our sandbox leaves open', async () => {
+    const { world, act } = await acting()
+    setUsers(world, denying('Read(~/.ssh/**)', 'Read(./.env)', 'Edit(~/.bashrc)', 'Bash(git push:*)'))
+    world.write(join(world.home, '.ssh/id_rsa'), 'key')
+
+    const { results } = await act([ourTool('subagent', { prompt: cue('below'), provider: 'spawn', check: 'true' })])
+
+    expect(results[0]).toContain('did below')
   })
 
   test('close a host that allowedDomains opens, and no tool reaches one that it does not', async () => {

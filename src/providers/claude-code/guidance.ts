@@ -1,8 +1,11 @@
 // The instructions and skills of the user and the project. We load them, because Claude Code's own way to do so also
 // loads hooks, and runs the commands in a skill outside our sandbox.
 
+import { relative } from 'node:path'
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
+import { listed } from '../../runtime/util/text.ts'
 import { loadGuidance, MAX_SKILL_LIST_BYTES } from '../in-process/instructions/load.ts'
 import { NearbyInstructions } from '../in-process/instructions/nearby.ts'
 import { render } from '../in-process/instructions/render.ts'
@@ -11,6 +14,8 @@ import { SKILL, skillTool } from '../in-process/instructions/skill-tool.ts'
 import { listSkills } from '../in-process/instructions/skills.ts'
 import type { Withheld } from '../policy.ts'
 import type { DenyRules } from './rules.ts'
+
+const MAX_CLOSED_NAMED = 20
 
 export interface TurnGuidance {
   /** For the system prompt. */
@@ -35,9 +40,12 @@ export async function guidanceFor(
   note([...all.notes, ...(hasSkills ? all.skillNotes : []), ...preloaded.notes])
 
   const nearby = new NearbyInstructions(all, record)
+  const closed = sandbox === 'full-access' ? '' : describeClosed(withheld, cwd)
   const given = new Set<string>()
   return {
-    text: [all.text, listSkills(skills, MAX_SKILL_LIST_BYTES).text, preloaded.text].filter(Boolean).join('\n\n'),
+    text: [all.text, listSkills(skills, MAX_SKILL_LIST_BYTES).text, preloaded.text, closed]
+      .filter(Boolean)
+      .join('\n\n'),
     tools: skills.length > 0 ? [skillTool({ ...all, skills }, { cwd, sandbox, context, record, withheld })] : [],
     async forFile(path) {
       const files = (await nearby.filesFor([path])).filter((file) => !given.has(file.path))
@@ -47,4 +55,11 @@ export async function guidanceFor(
       return sections.join('\n\n')
     },
   }
+}
+
+/** A command meets a device or an empty folder there, and nothing in its errors names the cause. */
+function describeClosed({ unreadable }: Withheld, cwd: string): string {
+  const names = unreadable.filter((path) => isWithin(cwd, path)).map((path) => JSON.stringify(relative(cwd, path)))
+  if (names.length === 0) return ''
+  return `The user's deny rules close these to you and to your commands: ${listed(names.sort(), MAX_CLOSED_NAMED)}. They are intact, even if they look empty or changed, so do not restore them. Where git fails on one, leave it out: git diff -- ':!PATH'. If your task needs one, say so in your answer.`
 }

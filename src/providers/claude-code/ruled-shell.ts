@@ -1,6 +1,8 @@
-// The shell that we lend, without the paths and hosts that the user's Claude Code rules deny.
+// The shell that we lend, without the commands, paths and hosts that the user's Claude Code rules deny.
 
+import { readArguments } from '../../runtime/contract/call-arguments.ts'
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Withheld } from '../policy.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
 import type { DenyRules } from './rules.ts'
@@ -26,6 +28,12 @@ export class RuledShell extends LentShell {
     return this.tools.map((tool) => ({
       ...tool,
       call: async (input, call) => {
+        const { command } = readArguments(tool, input).value
+        const why = typeof command === 'string' ? rules.whyNoCommand(command) : undefined
+        if (why !== undefined) {
+          turn.record({ type: 'denied', what: ellipsize(oneLine(`${tool.name} ${String(command)}`), 300) })
+          return { text: why, isError: true }
+        }
         Object.assign(this.withheld, await withheldBy(rules, turn.signal))
         return tool.call(input, call)
       },

@@ -3,12 +3,13 @@
 import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { type Commands, prepareCommands } from './commands.ts'
+import { whyNoErrand } from './errands.ts'
 import { hideFromGit } from './hide-from-git.ts'
 import type { Inquiry } from './inquiry.ts'
 import { keptSettings, readRules } from './kept.ts'
@@ -20,7 +21,6 @@ import { CLAUDE, MIN_VERSION } from './product.ts'
 import { runQuery } from './query.ts'
 import { TurnRecorder } from './recorder.ts'
 import { RuledShell } from './ruled-shell.ts'
-import { heldToRules } from './ruled-tools.ts'
 import { loadSdk } from './sdk.ts'
 
 /**
@@ -50,6 +50,8 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   let state = savedState.safeParse(launch.state).data
   if (launch.state && !state) throw new Refusal('NOT_RESUMABLE', 'Its log names no conversation. Start a new agent.')
   let running: Promise<void> | undefined
+  /** By the rules of its latest turn. */
+  let whyNot: Worker['whyNot']
 
   async function resumeOrStart(turn: Turn, recorder: TurnRecorder, options: object): Promise<Result | undefined> {
     const save = (next: State): void => turn.record({ type: 'state', state: (state = next) })
@@ -76,12 +78,9 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   async function run(turn: Turn): Promise<Outcome> {
     const kept = await keptSettings(launch, sdk, turn)
     if (!state) await hideFromGit(launch, kept.withheld)
-    const ruled = (all: Tool[]): Tool[] => heldToRules(all, kept.rules, launch, turn)
-    const lent = ruled(shell.toolsFor(turn, kept.rules))
-    const tools = new ChildTools({ ...launch, tools: () => ruled(launch.tools()) }, toolServer, [
-      ...lent,
-      ...kept.guidance.tools,
-    ])
+    whyNot = (errand) => whyNoErrand(errand, kept.rules, launch, turn)
+    const lent = shell.toolsFor(turn, kept.rules)
+    const tools = new ChildTools(launch, toolServer, [...lent, ...kept.guidance.tools])
     tools.beginTurn(turn)
     const address = await tools.serve()
     const recorder = new TurnRecorder(turn, launch, kept.rules)
@@ -111,6 +110,7 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
       running = Promise.allSettled([outcome]).then(() => {})
       return outcome
     },
+    whyNot: (errand) => whyNot?.(errand),
     async close() {
       await running
       await Promise.all([commands?.close(), shell.close()])

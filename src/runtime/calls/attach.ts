@@ -50,6 +50,8 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
           ? refusal(error.code, error.detail)
           : refusal('INVALID_ARGUMENT', messageOf(error))
       })
+    const denial = await activation?.whyNot({ kind: 'file', what: path })
+    if (denial !== undefined) throw refusal('UNAUTHORIZED', denial)
     room -= bytes.length
     if (room < 0) throw refusal('LIMIT_EXCEEDED', 'with it, the files are over 20 MB. Send it with another message.')
     const mediaType = mediaTypeOf(bytes)

@@ -18,7 +18,7 @@ import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { grantTools } from '../engine/grant-tools.ts'
 import { acceptSchema } from '../engine/output-schema.ts'
-import { grantCheck, grantCwd, grantDepth, grantSandbox, sandboxOf } from '../engine/rights.ts'
+import { grantCheck, grantCwd, grantDepth, grantErrand, grantSandbox, sandboxOf } from '../engine/rights.ts'
 import { planWorktree } from '../git/plan.ts'
 import { finishedHistoryOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
@@ -200,6 +200,9 @@ export async function planStart(
   const start = baseFor(core.agents, caller, { base, worktree, source })
   const cwd = chooseCwd(caller, askedCwd ?? (start && folderOf(start, caller)), source, sandbox)
   if (check !== undefined) grantCheck(caller, check, core.ports.sandboxes.whyNoCommands({ cwd, sandbox, context }))
+  if (check !== undefined) await grantErrand(caller, { kind: 'check', what: check })
+  if (provider.driver.name !== parent?.session.descriptor.driver)
+    await grantErrand(caller, { kind: 'provider', what: provider.name })
   const inherited = source ? inheritedFrom(source) : []
   const origin = (source ?? parent)?.session.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined

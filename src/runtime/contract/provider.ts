@@ -146,8 +146,18 @@ export interface Launch {
 export interface Worker {
   /** One at a time. Returns soon after `turn.signal` aborts. A throw ends the turn as `error`. */
   run(turn: Turn): Promise<Outcome>
+  /** Why the user's rules for its program forbid this, with the fix. They would not hold where it happens. */
+  whyNot?(errand: Errand): string | undefined | Promise<string | undefined>
   /** Resolves when nothing of it runs any more. */
   close?(): void | Promise<void>
+}
+
+/** What a child asks us to do outside its own program. */
+export interface Errand {
+  /** To attach a file, to run a check, or to start a child on another driver. */
+  kind: 'file' | 'check' | 'provider'
+  /** The real path, the command, or the provider's name. */
+  what: string
 }
 
 export interface Turn {

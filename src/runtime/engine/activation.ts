@@ -4,7 +4,7 @@ import { asRefusal, Refusal } from '../contract/errors.ts'
 import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { fitNotices, type Notice, renderNotice, type Settlement } from '../contract/notice.ts'
-import type { Capability, Child } from '../contract/provider.ts'
+import type { Capability, Child, Errand } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Installed, Setups } from '../extensions/setups.ts'
@@ -110,6 +110,10 @@ export class Activation {
 
   get liveChildren(): AgentId[] {
     return [...this.children].map(({ child }) => child.id)
+  }
+
+  whyNot(errand: Errand): Promise<string | undefined> {
+    return this.worker.whyNot(errand)
   }
 
   /** Installs the setups, and takes them back if `write` throws. */

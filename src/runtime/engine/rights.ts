@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { Refusal } from '../contract/errors.ts'
+import type { Errand } from '../contract/provider.ts'
 import { type Context, isWider, type NamedAgent, narrower, type Sandbox } from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import { isWithin } from '../util/paths.ts'
@@ -56,6 +57,11 @@ export function grantCheck({ activation }: Caller, check: string, problem: strin
 export function grantAttaching({ activation }: Caller): void {
   if (!allowsTool(activation?.agent.session.descriptor.toolFilter, 'read_file'))
     throw new Refusal('UNAUTHORIZED', 'files are read in your name, and you have no read_file tool. Leave files out.')
+}
+
+export async function grantErrand({ activation }: Caller, errand: Errand): Promise<void> {
+  const why = await activation?.whyNot(errand)
+  if (why !== undefined) throw new Refusal('UNAUTHORIZED', why)
 }
 
 /** Refuses a caller that may not write. Returns the folder in which it may, or nothing if that is not narrowed. */

@@ -1,7 +1,7 @@
 import type { Descriptor } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { StopReason } from '../contract/notice.ts'
-import type { Capability, Child, Driver, Launch, Tool, Worker } from '../contract/provider.ts'
+import type { Capability, Child, Driver, Errand, Launch, Tool, Worker } from '../contract/provider.ts'
 import { type Context, narrower, type Sandbox } from '../contract/settings.ts'
 import type { Registry } from '../extensions/registry.ts'
 import { readRecord } from '../git/record.ts'
@@ -77,6 +77,10 @@ export class WorkerHolder {
       if (this.held === held) this.held = undefined
       throw error
     }
+  }
+
+  async whyNot(errand: Errand): Promise<string | undefined> {
+    return (await this.held?.opened)?.whyNot?.(errand)
   }
 
   /** Closes the worker after a failed turn. Its memory may lack that turn, so the next one starts from the log. */
