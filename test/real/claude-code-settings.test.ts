@@ -250,6 +250,19 @@ test("a child has the user's instructions and skills, and a folder's when it rea
   expect(existsSync(join(world.root, 'ran'))).toBe(false)
 })
 
+test('an agent starts with the skills that its file names, less those that the user denies', async () => {
+  const { world, start, requestsFor } = await stage(claudeCode)
+  world.write('.claude/skills/lint/SKILL.md', 'Title\nLint twice.')
+  world.write('.claude/skills/deploy/SKILL.md', 'Title\nShip it.')
+  world.write('.claude/agents/fixer.md', '---\nskills: lint, deploy\n---\nYou fix.')
+  setUsers(world, denying('Skill(deploy)'))
+
+  const { result } = await start('go', { agent: 'fixer' })
+
+  expect(JSON.stringify(requestsFor('go')[0]?.body).match(/Lint twice|Ship it/g)).toEqual(['Lint twice'])
+  expect(result.notes).toEqual([expect.stringMatching(/without these skills.*: deploy\.$/)])
+})
+
 test("a project's model wins over the user's, a call's over both, and a change holds from the next turn", async () => {
   const { world, start, send, requestsFor } = await stage(claudeCode)
   setUsers(world, { model: 'haiku' })
