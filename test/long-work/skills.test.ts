@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { parseAgentFile } from '../../src/config/agent-files/definition.ts'
-import { listSkills } from '../../src/providers/in-process/instructions/skills.ts'
+import { listSkills } from '../../src/providers/instructions/skills.ts'
 import { guided, reading, rulesIn } from './guided.ts'
 
 const skill = (description: string, body = 'Steps', more = '') =>

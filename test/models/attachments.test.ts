@@ -1,6 +1,6 @@
 import { deflateSync } from 'node:zlib'
 import { describe, expect, test } from 'vitest'
-import { tokensOfFile } from '../../src/providers/in-process/models/file-size.ts'
+import { tokensOfFile } from '../../src/providers/in-process/models/files/file-size.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { envFor, MODELS, startChild } from './child.ts'
 

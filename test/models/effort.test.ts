@@ -2,8 +2,8 @@
 
 import { describe, expect, test } from 'vitest'
 import { checkFallbackModels } from '../../src/cli/doctor/fallbacks.ts'
-import { loadModel } from '../../src/providers/in-process/models/apis.ts'
-import { chooseModel } from '../../src/providers/in-process/models/choice.ts'
+import { loadModel } from '../../src/providers/in-process/models/wire/apis.ts'
+import { chooseModel } from '../../src/providers/in-process/models/endpoint/choice.ts'
 import { EXAMPLE_MODEL, MODEL_ALIASES } from '../../src/runtime/contract/example-model.ts'
 import { signatureOf } from '../support/scripted-model.ts'
 import { createWorld } from '../support/world.ts'

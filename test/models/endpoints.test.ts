@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest'
-import { resolveEndpoint } from '../../src/providers/in-process/models/endpoints.ts'
+import { resolveEndpoint } from '../../src/providers/in-process/models/endpoint/endpoints.ts'
 import { contextOf, fork, MODELS, spawn, startChild } from './child.ts'
 
 const KEYS = { ANTHROPIC_API_KEY: 'dummy', OPENAI_API_KEY: 'dummy' }

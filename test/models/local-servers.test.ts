@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { describe, expect, test, vi } from 'vitest'
 import { checkLocalModels } from '../../src/cli/doctor/local-models.ts'
 import { cutTo } from '../../src/providers/in-process/compaction/silent-cut.ts'
-import { plainSchema } from '../../src/providers/in-process/models/plain-schema.ts'
+import { plainSchema } from '../../src/providers/in-process/models/local/plain-schema.ts'
 import type { Script, ScriptedModel } from '../support/scripted-model.ts'
 import { contextOf, startChild } from './child.ts'
 

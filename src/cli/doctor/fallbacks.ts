@@ -1,5 +1,5 @@
-import { chooseFallback } from '../../providers/in-process/models/choice.ts'
-import { handshake } from '../../providers/in-process/models/handshake.ts'
+import { chooseFallback } from '../../providers/in-process/models/endpoint/choice.ts'
+import { handshake } from '../../providers/in-process/models/endpoint/handshake.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { type CheckLimits, type Finding, resultOfHandshake, runCheck } from './check.ts'
 

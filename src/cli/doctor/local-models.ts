@@ -1,8 +1,8 @@
 // Checks the context that a local server gives each model that the settings name.
 
-import { chooseModel, type ModelChoice } from '../../providers/in-process/models/choice.ts'
-import { sizeOn } from '../../providers/in-process/models/context-size.ts'
-import { findLocalServer, type LocalServer } from '../../providers/in-process/models/local-server.ts'
+import { chooseModel, type ModelChoice } from '../../providers/in-process/models/endpoint/choice.ts'
+import { sizeOn } from '../../providers/in-process/models/local/context-size.ts'
+import { findLocalServer, type LocalServer } from '../../providers/in-process/models/local/local-server.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { type CheckLimits, type CheckResult, type Finding, withTimeout } from './check.ts'
 

@@ -1,6 +1,6 @@
 import { locationsOf } from '../../config/locations.ts'
 import { normalizeWord } from '../../config/spelling.ts'
-import { chooseModel } from '../../providers/in-process/models/choice.ts'
+import { chooseModel } from '../../providers/in-process/models/endpoint/choice.ts'
 import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'

@@ -4,9 +4,9 @@ import type { Entry, EventOf, Part, Refused } from '../../runtime/contract/event
 import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
-import { notShown } from './models/attachments.ts'
-import { isCommentary } from './models/commentary.ts'
-import { tokensOfFile } from './models/file-size.ts'
+import { notShown } from './models/files/attachments.ts'
+import { isCommentary } from './models/wire/commentary.ts'
+import { tokensOfFile } from './models/files/file-size.ts'
 
 type Assistant = EventOf<'assistant'>
 type Result = EventOf<'tool-result'>

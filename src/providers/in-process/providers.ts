@@ -2,14 +2,14 @@
 
 import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { SKILL } from './instructions/skill-tool.ts'
+import { SKILL } from '../instructions/skill-tool.ts'
 import { openLoop } from './loop.ts'
 import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
-import { loadModel, type Model } from './models/apis.ts'
-import { whyNoFile, whyTooLong } from './models/attachments.ts'
-import { chooseFallback, chooseModel, knowsModel } from './models/choice.ts'
-import { priceSource } from './models/price-source.ts'
+import { loadModel, type Model } from './models/wire/apis.ts'
+import { whyNoFile, whyTooLong } from './models/files/attachments.ts'
+import { chooseFallback, chooseModel, knowsModel } from './models/endpoint/choice.ts'
+import { priceSource } from './models/endpoint/price-source.ts'
 import { SHELL } from './shell/shell.ts'
 import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
 
@@ -66,7 +66,7 @@ export function inProcessProviders(): Provider[] {
     ],
     knowsModel,
     handshake: async (context: Context, signal: AbortSignal) =>
-      (await import('./models/handshake.ts')).handshake(chooseModel(context, {}), signal),
+      (await import('./models/endpoint/handshake.ts')).handshake(chooseModel(context, {}), signal),
     prepare,
     prepareContinuable: prepare,
   }

@@ -4,7 +4,7 @@ import type { Tool, Turn } from '../../runtime/contract/provider.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { coerce } from '../../runtime/util/coerce.ts'
 import type { Step } from './conversation.ts'
-import { withArrayItems } from './models/array-items.ts'
+import { withArrayItems } from './models/wire/array-items.ts'
 
 const NAME = 'structured_output'
 

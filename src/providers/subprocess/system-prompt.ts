@@ -1,6 +1,6 @@
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
-import { loadGuidance } from '../in-process/instructions/load.ts'
-import { preloadSkills } from '../in-process/instructions/skill-text.ts'
+import { loadGuidance } from '../instructions/load.ts'
+import { preloadSkills } from '../instructions/skill-text.ts'
 
 /**
  * The text that we append to an external program's system prompt. It includes the project's instructions, because we

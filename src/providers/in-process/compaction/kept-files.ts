@@ -2,7 +2,7 @@
 
 import type { Attachment } from '../../../runtime/contract/attachment.ts'
 import { type Conversation, filesOf } from '../conversation.ts'
-import { tokensOfFile } from '../models/file-size.ts'
+import { tokensOfFile } from '../models/files/file-size.ts'
 
 /** Of the room. A message's files are part of the task, but a tool's can be read again. */
 const MESSAGES_SHARE = 0.75

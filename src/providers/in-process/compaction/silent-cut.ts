@@ -1,7 +1,7 @@
 // Notices from a server's own count that it shortened a prompt, as Ollama and LM Studio do without a word.
 
 import { type Conversation, textsOf } from '../conversation.ts'
-import { tokensOfFile } from '../models/file-size.ts'
+import { tokensOfFile } from '../models/files/file-size.ts'
 
 /** One request, in tokens. */
 export interface Measure {

@@ -2,7 +2,7 @@ import type { Entry, EventOf, Part } from '../../../runtime/contract/events.ts'
 import { quote } from '../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
-import type { ModelRequest } from '../models/apis.ts'
+import type { ModelRequest } from '../models/wire/apis.ts'
 import type { KeptText } from './essentials.ts'
 import type { KeptFiles } from './kept-files.ts'
 

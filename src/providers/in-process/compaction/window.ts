@@ -1,9 +1,9 @@
 import type { Usage } from '../../../runtime/contract/notice.ts'
 import type { Conversation } from '../conversation.ts'
-import type { ModelChoice } from '../models/choice.ts'
-import { type ContextSize, learnSize } from '../models/context-size.ts'
-import { forgetLocalServer, type LocalServer, lastLocalServer } from '../models/local-server.ts'
-import { suspectLocal } from '../models/local-signs.ts'
+import type { ModelChoice } from '../models/endpoint/choice.ts'
+import { type ContextSize, learnSize } from '../models/local/context-size.ts'
+import { forgetLocalServer, type LocalServer, lastLocalServer } from '../models/local/local-server.ts'
+import { suspectLocal } from '../models/local/local-signs.ts'
 import { cutTo, type Measure, mayHaveDropped } from './silent-cut.ts'
 
 /** The rest is left for the response, and for the error of our estimates. */

@@ -8,7 +8,7 @@ import { allowsTool, namesTool, type ToolFilter } from '../../../runtime/contrac
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { untilAborted } from '../../timing.ts'
 import { clip } from '../clip.ts'
-import { withArrayItems } from '../models/array-items.ts'
+import { withArrayItems } from '../models/wire/array-items.ts'
 import type { Lease, ServerPool } from './pool.ts'
 import { contentOf } from './result.ts'
 import { type BrokenServer, offersTool, type Server, serversOf, toolName } from './servers.ts'
