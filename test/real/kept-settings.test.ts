@@ -3,7 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { calling, stage, wordsOf } from '../contract/back-end.ts'
+import { calling, cue, stage, wordsOf } from '../contract/back-end.ts'
 import type { World } from '../support/world.ts'
 import { CATALOG_MODEL, codex, configure, shell } from './codex.ts'
 import { dsh } from './dsh.ts'
@@ -73,6 +73,23 @@ describe('Codex', () => {
       expect(requestsFor('look')[0].tools).not.toContain('mcp__subagent_runtime.shell')
     },
   )
+
+  test('gets no denied file by an attachment, a check or a child on another provider', async () => {
+    const asking = (more: object) =>
+      calling(codex.ourTool('subagent', { prompt: cue('below'), provider: 'codex', ...more }))
+    const tries = [{ files: ['secret.txt'] }, { check: 'cat secret.txt' }, { provider: 'spawn' }, {}]
+    const { world, start, requestsFor } = await stage(codex, { ask: [...tries.map(asking), 'done'] })
+    const secret = world.write('secret.txt', 'pelican')
+    configure(world, {
+      top: 'default_permissions = "mine"',
+      tables: `[permissions.mine.filesystem]\n":root" = "read"\n"${secret}" = "deny"`,
+    })
+
+    const { result, text } = await start('ask')
+
+    expect(result.denied, text).toEqual([`file ${secret}`, 'check cat secret.txt', 'provider spawn'])
+    expect(requestsFor('below')).toHaveLength(1)
+  })
 })
 
 test("Gemini CLI keeps the user's model, instructions, skills, and deny rules with their exceptions", async () => {

@@ -123,7 +123,7 @@ export async function checkModel(
     if (effort === undefined || nearestLevel(effort, levels) !== undefined) return undefined
     return new Refusal(
       'UNSUPPORTED_CAPABILITY',
-      `${agent} cannot set effort for ${name ?? 'its model'}. Leave effort out, or use another model. An agent that has an effort keeps it, so then start a new one.`,
+      `${agent} cannot set effort for ${name ?? 'its model'}. Leave effort out, or use another model. If an earlier message set the effort, start a new agent.`,
     )
   })
   if (refusal) throw refusal

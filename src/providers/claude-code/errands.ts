@@ -2,9 +2,8 @@
 
 import type { Errand, Launch, Turn } from '../../runtime/contract/provider.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
-import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { policyOf } from '../policy.ts'
-import { whyRulesWouldBeLost } from '../subprocess/lost-rules.ts'
+import { recordDenied, whyRulesWouldBeLost } from '../subprocess/lost-rules.ts'
 import type { DenyRules } from './rules.ts'
 import { withheldBy } from './withheld.ts'
 
@@ -15,7 +14,7 @@ export async function whyNoErrand(
   turn: Turn,
 ): Promise<string | undefined> {
   const why = await causeOf(errand, rules, launch, turn.signal)
-  if (why) turn.record({ type: 'denied', what: ellipsize(oneLine(`${errand.kind} ${errand.what}`), 300) })
+  if (why) recordDenied(turn, errand)
   return why
 }
 

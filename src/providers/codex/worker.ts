@@ -7,11 +7,12 @@ import { join } from 'node:path'
 import * as z from 'zod'
 import { describeIssues, messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
-import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Errand, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { finishingRule } from '../in-process/structured-output.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
+import { recordDenied, whyRulesWouldBeLost } from '../subprocess/lost-rules.ts'
 import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
 import { RpcError } from '../subprocess/rpc.ts'
 import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
@@ -23,7 +24,7 @@ import { levelOf } from './models.ts'
 import { CODEX, MIN_VERSION } from './product.ts'
 import { TurnRecorder } from './recorder.ts'
 import { commandVariables, isProviderManaged, profileOf, threadSettings } from './thread-settings.ts'
-import { readUserConfig } from './user-config.ts'
+import { readUserConfig, type UserConfig } from './user-config.ts'
 
 /** Shorter than the time that the runtime gives a worker after an abort. */
 const INTERRUPT_MS = 7000
@@ -61,6 +62,7 @@ export async function openWorker(launch: Launch, pool: AppServerPool, toolServer
   if (!shell) return worker
   return {
     run: (turn) => shell.during(turn, () => worker.run(turn)),
+    whyNot: (errand) => worker.whyNot(errand),
     async close() {
       await Promise.all([worker.close(), shell.close()])
     },
@@ -75,7 +77,8 @@ class CodexWorker implements Worker {
   private model?: string
   /** The effort, in the model's own terms. */
   private level?: string
-  private loginInFile = false
+  private userConfig?: UserConfig
+  private turn?: Turn
   private completed = false
   private recorder?: TurnRecorder
   private readonly unloaded = deferred()
@@ -90,6 +93,7 @@ class CodexWorker implements Worker {
   }
 
   async run(turn: Turn): Promise<Outcome> {
+    this.turn = turn
     this.tools.beginTurn(turn)
     this.completed = false
     const aborted = once(turn.signal, 'abort').then(() => undefined)
@@ -117,10 +121,24 @@ class CodexWorker implements Worker {
     }
   }
 
+  /** Only Codex can tell which files its patterns cover, so any denied path refuses them all. */
+  whyNot(errand: Errand): string | undefined {
+    const { userConfig, turn } = this
+    if (!userConfig || !turn) return undefined
+    const deniesPaths = Object.keys(userConfig.deniedPaths).length > 0
+    if (!(errand.kind === 'check' ? userConfig.hasDenyRules : deniesPaths)) return undefined
+    recordDenied(turn, errand)
+    const rule = `The user's Codex configuration denies some ${deniesPaths ? 'paths' : 'commands'}`
+    return whyRulesWouldBeLost(errand, rule, this.launch.descriptor)
+  }
+
   async close(): Promise<void> {
     // Keep the process for the next child only if its last turn worked, and if its login is in a file, where we would
     // notice a change.
-    await this.server.leave(() => this.stopOrKill(UNLOAD_MS, this.unload()), this.completed && this.loginInFile)
+    await this.server.leave(
+      () => this.stopOrKill(UNLOAD_MS, this.unload()),
+      this.completed && this.userConfig?.loginInFile === true,
+    )
     // The process or the thread is gone by now, so this does not wait long.
     await this.loading?.catch(() => {})
     await Promise.all(this.cleanups.map((cleanup) => cleanup()))
@@ -200,7 +218,7 @@ class CodexWorker implements Worker {
     const { descriptor, context } = this.launch
     // Named now, in case the thread cannot be started.
     if (!this.state && !descriptor.model && userConfig.model) turn.runsOn(userConfig.model)
-    this.loginInFile = userConfig.loginInFile
+    this.userConfig = userConfig
     // Our shell would be a way round the user's rules.
     const lostShell = userConfig.hasDenyRules && this.tools.withdrawLent()
     if (lostShell && context.settings.allowedDomains.length > 0) turn.record({ type: 'note', text: NO_SHELL_NOTE })

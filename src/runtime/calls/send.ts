@@ -20,7 +20,10 @@ function continuableChild(agents: Agents, caller: Caller, id: string): Agent {
   const agent = ownChild(agents, caller, id)
   agent.intactLog()
   if (agent.session.descriptor.mode === 'continuable') return agent
-  throw new Refusal('NOT_RESUMABLE', `${agent.id} was one-shot. Start a new agent, or pass it as fork_from.`)
+  throw new Refusal(
+    'NOT_RESUMABLE',
+    `${agent.id} was one-shot. Start a new agent. If it ran on spawn or fork, you can pass it as fork_from.`,
+  )
 }
 
 /** Checks the model and effort that a follow-up asks for, and returns them as they are logged. */
