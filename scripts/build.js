@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs'
 import { basename, resolve } from 'node:path'
 import { build } from 'esbuild'
-import { leaveOutUnused, writeLicences } from './bundle.js'
+import { EXTERNAL, leaveOutUnused, writeLicences } from './bundle.js'
 
 // Old chunks would be packed. The types are tsc's.
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {
@@ -18,8 +18,7 @@ const forNode = {
   target: 'node20.19',
   // The default entry of jsonc-parser loads its parts at run time, which a bundle cannot follow.
   mainFields: ['module', 'main'],
-  // They find their binaries relative to themselves.
-  external: ['@vscode/ripgrep', '@anthropic-ai/sandbox-runtime'],
+  external: EXTERNAL,
   minifyWhitespace: true,
   minifySyntax: true,
   // Node prints the line on which an uncaught error was thrown.

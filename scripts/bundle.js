@@ -1,6 +1,16 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 
+/** Packages that stay outside the bundle. */
+export const EXTERNAL = [
+  // They find their binaries relative to themselves.
+  '@vscode/ripgrep',
+  '@anthropic-ai/sandbox-runtime',
+  // They are large and no start waits for them, so a copy beside the one that npm installs would gain nothing.
+  '@pydantic/genai-prices',
+  'undici',
+]
+
 const MCP_SERVER = /@modelcontextprotocol[\\/]server[\\/]/
 const UNUSED = '() { throw new Error("This part of a dependency was left out of the bundle: see scripts/bundle.js") }'
 

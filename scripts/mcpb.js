@@ -4,9 +4,7 @@ import { cpSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync 
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
-
-/** What the build leaves out of the bundle. */
-const EXTERNAL = ['@vscode/ripgrep', '@anthropic-ai/sandbox-runtime']
+import { EXTERNAL } from './bundle.js'
 
 const { name, version, description, license, engines } = JSON.parse(readFileSync('package.json', 'utf8'))
 const manifest = {
@@ -55,7 +53,7 @@ const manifest = {
   compatibility: { platforms: [process.platform], runtimes: { node: engines.node } },
 }
 
-const selector = EXTERNAL.map((each) => `[name=${each}], [name=${each}] *`).join(', ')
+const selector = EXTERNAL.map((each) => `:root > [name=${each}], :root > [name=${each}] *`).join(', ')
 const project = join(realpathSync('node_modules'), '..')
 const packages = JSON.parse(execSync(`npm query "${selector}"`, { cwd: project, encoding: 'utf8' }))
 

@@ -66,7 +66,7 @@ test('an argument that its tool does not use fails the type checker', async () =
 })
 
 test('an argument that its call does not use fails the type checker', async () => {
-  const request = /^(export const (start|land)Options =|  \w+:) z\.object\(\{/gm
+  const request = /^(export const (start|send|land)Options =|  \w+:) z\.object\(\{/gm
 
   const rejected = await rejectedAfter(['runtime/contract/api.ts'], request, 'novel: z.string().optional(),')
 

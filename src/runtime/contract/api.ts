@@ -38,9 +38,10 @@ export const startOptions = z.object({
 })
 export type StartOptions = z.infer<typeof startOptions>
 
-export const sendOptions = startOptions
-  .pick({ model: true, effort: true, files: true })
-  .extend({ interrupt: z.boolean().optional() })
+export const sendOptions = z.object({
+  ...startOptions.pick({ model: true, effort: true, files: true }).shape,
+  interrupt: z.boolean().optional(),
+})
 export type SendOptions = z.infer<typeof sendOptions>
 
 export const landOptions = z.object({
