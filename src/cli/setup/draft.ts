@@ -1,9 +1,9 @@
 import { accessSync, constants, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { isRecord } from '../../runtime/util/is-record.ts'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { decode } from '../../runtime/util/decode.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
 import { PRIVATE_AND_FLUSHED, replaceFile } from './replace-file.ts'
 import { type Change, type Format, missingFrom, nestUnder, type ValuePath, valueAt, withChange } from './value-paths.ts'
 

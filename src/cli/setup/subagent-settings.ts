@@ -1,7 +1,6 @@
 // Checks the user's choices and merges them into subagent-mcp's own settings file.
 
 import { statSync } from 'node:fs'
-import { isRecord } from '../../runtime/util/is-record.ts'
 import { parseJsonc } from '../../config/jsonc.ts'
 import { readLayer } from '../../config/layer.ts'
 import { normalizeWord } from '../../config/spelling.ts'
@@ -10,6 +9,7 @@ import { BUILT_IN } from '../../providers/in-process/models/endpoint/endpoints.t
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { type Context, type Settings, settings } from '../../runtime/contract/settings.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
 import type { Draft } from './draft.ts'
 import type { ValuePath } from './value-paths.ts'

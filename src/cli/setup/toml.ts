@@ -1,8 +1,8 @@
 // Edits TOML in place. The library can only rewrite a whole file, which would drop the user's comments.
 
 import { parse, stringify, TomlError } from 'smol-toml'
-import { isRecord } from '../../runtime/util/is-record.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { isRecord } from '../../runtime/util/is-record.ts'
 import { type Change, type Format, nestUnder, type ValuePath, valueAt } from './value-paths.ts'
 
 /** Strings, comments, brackets, equals signs and line ends: enough to split valid TOML into statements. */

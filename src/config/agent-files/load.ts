@@ -2,9 +2,9 @@ import { readFile } from 'node:fs/promises'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../../runtime/contract/settings.ts'
 import { decode } from '../../runtime/util/decode.ts'
+import { AgentFileError } from '../../runtime/util/front-matter.ts'
 import { parseAgentFile } from './definition.ts'
 import { type AgentFile, type FileProblem, findAgentFiles } from './folders.ts'
-import { AgentFileError } from '../../runtime/util/front-matter.ts'
 
 const MAX_BYTES = 1024 * 1024
 

@@ -5,8 +5,8 @@ import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
 import { notShown } from './models/files/attachments.ts'
-import { isCommentary } from './models/wire/commentary.ts'
 import { tokensOfFile } from './models/files/file-size.ts'
+import { isCommentary } from './models/wire/commentary.ts'
 
 type Assistant = EventOf<'assistant'>
 type Result = EventOf<'tool-result'>

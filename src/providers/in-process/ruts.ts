@@ -5,8 +5,8 @@ import { type Entry, type EventOf, textOf } from '../../runtime/contract/events.
 import type { Outcome, Tool } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { type CallPart, parseInput } from './calls.ts'
-import { isOnlyCommentary } from './models/wire/commentary.ts'
 import { HOW_TO_CONTINUE } from './models/retry/failure.ts'
+import { isOnlyCommentary } from './models/wire/commentary.ts'
 import { isWrittenCall } from './written-call.ts'
 
 const MAX_WRITTEN_CALL_NUDGES = 2

@@ -5,6 +5,7 @@ import { arch, release, type } from 'node:os'
 import * as z from 'zod'
 import type { Entry } from '../../runtime/contract/events.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
+import { dayOf } from '../../runtime/util/day.ts'
 import type { Project } from '../project.ts'
 import { untilAborted } from '../timing.ts'
 import { gitState, readGitState } from './git-state.ts'
@@ -32,7 +33,7 @@ export async function situationFor(
   project: Project,
   known: Situation | undefined,
 ): Promise<Situation> {
-  const date = today()
+  const date = dayOf(new Date())
   // The input of a turn that resumes after a crash has been sent as it is.
   if (known && (turn.input === undefined || date === (known.days.at(-1) ?? known).date)) return known
   const state: Situation = known
@@ -63,10 +64,4 @@ export function withDates(entries: readonly Entry[], { days }: Situation): Entry
 
 function isInput({ type: kind }: Entry): boolean {
   return kind === 'input'
-}
-
-/** In the local time zone. */
-function today(): string {
-  const now = new Date()
-  return new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10)
 }

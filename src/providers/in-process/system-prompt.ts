@@ -1,7 +1,7 @@
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { quote } from '../../runtime/util/text.ts'
-import type { GitState } from './git-state.ts'
 import type { Guidance } from '../instructions/load.ts'
+import type { GitState } from './git-state.ts'
 import type { Situation } from './situation.ts'
 import { finishingRule } from './structured-output.ts'
 

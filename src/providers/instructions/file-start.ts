@@ -2,8 +2,8 @@
 
 import { lstatSync, type Stats } from 'node:fs'
 import { decode } from '../../runtime/util/decode.ts'
-import { once } from '../memoized.ts'
 import { withFile } from '../in-process/workspace/files.ts'
+import { once } from '../memoized.ts'
 import { splitHeader } from './header.ts'
 
 export const MAX_BYTES = 64 * 1024

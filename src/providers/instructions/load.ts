@@ -1,8 +1,8 @@
 // Gathers what the user and the project have written for agents: instructions, rules and skills.
 
-import { type Project, projectOf } from '../project.ts'
 import { BYTES_PER_TOKEN } from '../in-process/clip.ts'
 import { sharedWork } from '../in-process/shared-work.ts'
+import { type Project, projectOf } from '../project.ts'
 import { MAX_BYTES } from './file-start.ts'
 import { type Found, findAbove, findIn, findUsers, joined } from './find.ts'
 import { type GuidedSite, Reader } from './reader.ts'

@@ -2,8 +2,8 @@
 
 import { join } from 'node:path'
 import { ellipsize, head, listed, oneLine } from '../../runtime/util/text.ts'
-import { SKILL_FILE } from '../skill-folders.ts'
 import { fairShare } from '../in-process/clip.ts'
+import { SKILL_FILE } from '../skill-folders.ts'
 import type { Guidance } from './load.ts'
 import { Reader, type TextFile } from './reader.ts'
 import type { Skill } from './skills.ts'

@@ -3,8 +3,8 @@
 import { basename, join } from 'node:path'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
-import { projectSkillRoots, SKILL_FILE, skillsUnder, userSkillRoots } from '../skill-folders.ts'
 import { bytesOf, fairShare } from '../in-process/clip.ts'
+import { projectSkillRoots, SKILL_FILE, skillsUnder, userSkillRoots } from '../skill-folders.ts'
 import { isTrue } from './header.ts'
 import type { Owner, Reader } from './reader.ts'
 

@@ -9,11 +9,6 @@ import { PRIVATE_DIRECTORY, PRIVATE_FILE } from './durable.ts'
 const charge = z.object({ tree: z.string(), model: z.string(), usage })
 export type Charge = z.infer<typeof charge>
 
-/** The local date, as 2026-01-31. */
-export function dayOf(date: Date): string {
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 10)
-}
-
 /** What a workspace has spent, in one file a day. It is kept apart from the logs, so that removing agents frees no money. */
 export class Ledger {
   constructor(private readonly folder: string) {}

@@ -2,13 +2,13 @@
 
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { shortHash } from '../../../runtime/contract/ids.ts'
+import type { McpServerSettings } from '../../../runtime/contract/mcp-server-settings.ts'
 import {
   endpointKeyNames,
   isPlainValue,
   secretsInCommand,
   secretsInVariables,
 } from '../../../runtime/contract/secrets.ts'
-import type { McpServerSettings } from '../../../runtime/contract/mcp-server-settings.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { matchesWildcards } from '../../../runtime/util/spelling.ts'
 import { addressOf, type ServerAddress } from './address.ts'

@@ -1,7 +1,7 @@
 // The built-in model endpoints, and how the settings and the environment combine into an address and a key.
 
-import { Refusal } from '../../../../runtime/contract/errors.ts'
 import type { Api, EndpointSettings } from '../../../../runtime/contract/endpoint-settings.ts'
+import { Refusal } from '../../../../runtime/contract/errors.ts'
 import { headerLines, isSecretName } from '../../../../runtime/contract/secrets.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
 import { type Address, addressOf } from './address.ts'

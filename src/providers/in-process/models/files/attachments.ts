@@ -4,10 +4,10 @@ import type { Attachment } from '../../../../runtime/contract/attachment.ts'
 import type { EventOf } from '../../../../runtime/contract/events.ts'
 import { tokensOf } from '../../clip.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
-import { contextTokensOf } from '../local/context-size.ts'
 import type { Api } from '../endpoint/endpoints.ts'
-import { isPdf, tokensOfFile } from './file-size.ts'
+import { contextTokensOf } from '../local/context-size.ts'
 import { findLocalServer, type LocalServer } from '../local/local-server.ts'
+import { isPdf, tokensOfFile } from './file-size.ts'
 
 export type FileData = { mediaType: string; data: string }
 

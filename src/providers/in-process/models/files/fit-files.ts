@@ -8,10 +8,10 @@ import type {
   LanguageModelV3TextPart,
   LanguageModelV3ToolResultPart,
 } from '@ai-sdk/provider'
-import { FILE_LIMITS, type FileData, notShown, whyNotShown } from './attachments.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
-import { isPdf } from './file-size.ts'
 import type { LocalServer } from '../local/local-server.ts'
+import { FILE_LIMITS, type FileData, notShown, whyNotShown } from './attachments.ts'
+import { isPdf } from './file-size.ts'
 
 /** With more than this in a request, Anthropic refuses images of an ordinary screenshot's size. */
 const MAX_FILES = 20

@@ -1,9 +1,9 @@
 // How many tokens a request to a model and its response may hold together.
 
 import type { ModelChoice } from '../endpoint/choice.ts'
+import { requestFrom } from '../endpoint/request.ts'
 import { forgetLocalServer, type LocalServer, localServerOf } from './local-server.ts'
 import { affordableTokens, LOAD_MS, wantedTokens } from './ollama-size.ts'
-import { requestFrom } from '../endpoint/request.ts'
 
 export interface ContextSize {
   tokens: number

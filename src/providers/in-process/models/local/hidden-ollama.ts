@@ -3,8 +3,8 @@
 import * as z from 'zod'
 import { parseJson } from '../../../../runtime/util/lines.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
-import { LOAD_MS } from './ollama-size.ts'
 import { requestFrom } from '../endpoint/request.ts'
+import { LOAD_MS } from './ollama-size.ts'
 
 const DEFAULT_TOKENS = 4096
 /** Every tokenizer gives each of these words a token at least. */

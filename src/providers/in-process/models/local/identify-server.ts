@@ -4,9 +4,9 @@ import * as z from 'zod'
 import type { JsonObject } from '../../../../runtime/contract/events.ts'
 import { parseJson } from '../../../../runtime/util/lines.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
+import { requestFrom } from '../endpoint/request.ts'
 import { measureContext } from './hidden-ollama.ts'
 import { signAt } from './local-signs.ts'
-import { requestFrom } from '../endpoint/request.ts'
 
 export interface LocalServer {
   /** Absent while it does not say, as before the model is loaded. */

@@ -6,10 +6,10 @@ import * as z from 'zod'
 import type { JsonObject } from '../../../../runtime/contract/events.ts'
 import { parseJson } from '../../../../runtime/util/lines.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
+import { requestFrom } from '../endpoint/request.ts'
 import { sizeOn } from './context-size.ts'
 import { localServerOf } from './local-server.ts'
 import { affordableTokens, askForLess } from './ollama-size.ts'
-import { requestFrom } from '../endpoint/request.ts'
 
 const OUT_OF_MEMORY = /requires more system memory|out of memory|unable to allocate/i
 

@@ -6,10 +6,10 @@ import type { Outcome, Turn } from '../../../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN } from '../../clip.ts'
 import type { ModelRequest } from '../wire/apis.ts'
+import type { ModelResponse } from '../wire/response.ts'
 import { attempt } from './attempt.ts'
 import { HOW_TO_CONTINUE, type Rejection } from './failure.ts'
 import type { Lineup } from './lineup.ts'
-import type { ModelResponse } from '../wire/response.ts'
 
 /** An empty response is usually a one-off, but a model that has nothing to add gives one every time. */
 const MAX_EMPTY_ATTEMPTS = 2

@@ -2,12 +2,12 @@
 
 import type { Turn } from '../../../../runtime/contract/provider.ts'
 import type { ModelRequest } from '../wire/apis.ts'
+import { type ModelResponse, readResponse } from '../wire/response.ts'
 import { resetMs } from './asked-wait.ts'
 import { clock } from './clock.ts'
 import { describeFailure, type Failure, HOW_TO_CONTINUE } from './failure.ts'
 import type { Lineup } from './lineup.ts'
 import type { Ticket } from './pace.ts'
-import { type ModelResponse, readResponse } from '../wire/response.ts'
 import { SilenceWatch, silenceLimits } from './silence.ts'
 
 /** A stream that only carries an error has fewer events. */

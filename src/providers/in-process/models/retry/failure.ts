@@ -3,10 +3,10 @@
 import { APICallError, InvalidResponseDataError, UnsupportedFunctionalityError } from '@ai-sdk/provider'
 import { RouteError } from '../../network.ts'
 import { networkCodes } from '../../network-error.ts'
-import { type ApiError, IncompleteResponse, toApiError } from './api-error.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
-import * as words from './error-words.ts'
 import { quoteFrom } from '../endpoint/quote.ts'
+import { type ApiError, IncompleteResponse, toApiError } from './api-error.ts'
+import * as words from './error-words.ts'
 
 /** Why an API rejected the conversation, where the loop can repair it and ask again. */
 export type Rejection = 'too-long' | 'stale-reasoning' | 'files'

@@ -3,12 +3,12 @@
 import type { LanguageModelV3Message } from '@ai-sdk/provider'
 import type { JsonObject, Part } from '../../../../runtime/contract/events.ts'
 import type { Tool, Turn } from '../../../../runtime/contract/provider.ts'
-import type { ModelRequest } from './apis.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import { fitFiles } from '../files/fit-files.ts'
 import { localServerOf } from '../local/local-server.ts'
 import { plainSchema } from '../local/plain-schema.ts'
 import { callsFromText, withToolsAsText } from '../local/text-tools.ts'
+import type { ModelRequest } from './apis.ts'
 
 export interface FittedRequest {
   request: ModelRequest

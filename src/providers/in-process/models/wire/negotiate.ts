@@ -4,8 +4,8 @@
 import { APICallError, type LanguageModelV3StreamPart } from '@ai-sdk/provider'
 import type { Turn } from '../../../../runtime/contract/provider.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
-import { isOpenAiReasoner, mayIgnoreEffort, mayReason, type Reasoning, waysToReason } from './effort.ts'
 import { quoteFrom } from '../endpoint/quote.ts'
+import { isOpenAiReasoner, mayIgnoreEffort, mayReason, type Reasoning, waysToReason } from './effort.ts'
 import type { StandIn } from './stand-ins.ts'
 
 type Stream = ReadableStream<LanguageModelV3StreamPart>

@@ -9,14 +9,14 @@ import {
 import type { Part } from '../../../../runtime/contract/events.ts'
 import type { Turn } from '../../../../runtime/contract/provider.ts'
 import { bytesOf } from '../../clip.ts'
+import { revealsLocalServer } from '../local/local-server.ts'
+import { signAt } from '../local/local-signs.ts'
 import { IncompleteResponse } from '../retry/api-error.ts'
 import type { Model, ModelRequest } from './apis.ts'
 import { MESSAGE_FIELDS } from './chat-reasoning.ts'
 import { setCommentaryApart } from './commentary.ts'
 import { explanationOf } from './explanation.ts'
 import { type FittedRequest, fitRequest } from './fit-request.ts'
-import { revealsLocalServer } from '../local/local-server.ts'
-import { signAt } from '../local/local-signs.ts'
 import { type Counted, finalUsage, runningUsage } from './usage.ts'
 
 /** As much of one response as arrived. */
