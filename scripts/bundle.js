@@ -6,6 +6,7 @@ export const EXTERNAL = [
   // They find their binaries relative to themselves.
   '@vscode/ripgrep',
   '@anthropic-ai/sandbox-runtime',
+  '@silvia-odwyer/photon-node',
   // They are large and no start waits for them, so a copy beside the one that npm installs would gain nothing.
   '@pydantic/genai-prices',
   'undici',

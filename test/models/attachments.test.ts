@@ -1,4 +1,5 @@
 import { deflateSync } from 'node:zlib'
+import { PhotonImage } from '@silvia-odwyer/photon-node'
 import { describe, expect, test } from 'vitest'
 import { tokensOfFile } from '../../src/providers/in-process/models/files/file-size.ts'
 import type { Script } from '../support/scripted-model.ts'
@@ -82,6 +83,29 @@ describe.for([
     expect(child.requests).toHaveLength(3)
     expect(shownIn(child.requests[2])).toEqual(['a.png', 'b.png', 'doc.pdf'])
   })
+})
+
+test('an image that is too long or has too many bytes is scaled down, attached or read, and the model is told', async () => {
+  const grey = (width: number, height: number) =>
+    Buffer.from(new PhotonImage(new Uint8Array(width * height * 4).fill(128), width, height).get_bytes())
+  const child = await childWithFiles(({ results }) => (results.length > 0 ? 'seen' : read('heavy.png')), {
+    model: ANTHROPIC,
+  })
+  child.world.write('long.png', grey(20, 10_000))
+  child.world.write('heavy.png', Buffer.concat([grey(30, 20)], 4_000_000))
+
+  expect((await child.ask('Look.', ['long.png'])).output).toBe('seen')
+
+  const sent = JSON.stringify(child.world.model.requests.at(-1)?.body)
+  const sizes = [...sent.matchAll(/"image\/jpeg","data":"([^"]+)"/g)].map(([, data = '']) => {
+    const image = PhotonImage.new_from_byteslice(Buffer.from(data, 'base64'))
+    return [image.get_width(), image.get_height()]
+  })
+  expect(sizes).toEqual([
+    [16, 8000],
+    [30, 20],
+  ])
+  expect(sent).toMatch(/has 20x10000 pixels, and is shown as a JPEG of 16x8000.*has 30x20 pixels/)
 })
 
 describe('a file that the model cannot take', () => {

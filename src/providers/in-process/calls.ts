@@ -1,5 +1,6 @@
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { EventOf, JsonObject, Part } from '../../runtime/contract/events.ts'
+import { scaledDown } from '../../runtime/contract/large-images.ts'
 import type { Tool, ToolResult, Turn } from '../../runtime/contract/provider.ts'
 import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
@@ -53,7 +54,7 @@ export async function runCalls(
   if (calls.some((call) => find(call)?.readOnly === false)) await turn.sync()
 
   const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {
-    const result = tool ? await runCall(call, tool, turn) : refuse(call, toolbox, turn)
+    const result = tool ? await withScaledImages(await runCall(call, tool, turn)) : refuse(call, toolbox, turn)
     const { text, isError, files, notices } = result
     let logged = false
     try {
@@ -98,6 +99,13 @@ async function runCall(call: CallPart, tool: Tool, turn: Turn): Promise<ToolResu
         : `${tool.name} failed: ${messageOf(error)}`,
     )
   }
+}
+
+async function withScaledImages(result: ToolResult): Promise<ToolResult> {
+  if (!result.files) return result
+  const scaled = await Promise.all(result.files.map(scaledDown))
+  const text = [result.text, ...scaled.flatMap(({ remark }) => remark ?? [])].join('\n')
+  return { ...result, text, files: scaled.map(({ file }) => file) }
 }
 
 function refuse(call: CallPart, { tools, withheld, filter }: Toolbox, turn: Turn): ToolResult {

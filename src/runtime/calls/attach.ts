@@ -4,6 +4,7 @@ import { type Attachment, MAX_ATTACHMENT_BYTES, mediaTypeOf } from '../contract/
 import { type ErrorCode, messageOf, Refusal } from '../contract/errors.ts'
 import type { Descriptor, EventOf } from '../contract/events.ts'
 import { MAX_TEXT_BYTES } from '../contract/input-limits.ts'
+import { scaledDown } from '../contract/large-images.ts'
 import type { Driver } from '../contract/provider.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
 import type { Caller } from '../engine/caller.ts'
@@ -70,7 +71,8 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
       if (why !== undefined) throw refusal('LIMIT_EXCEEDED', `${why}. ${READ_IT_INSTEAD}`)
       continue
     }
-    const file = { path, mediaType, data: bytes.toString('base64') }
+    const { file, remark } = await scaledDown({ path, mediaType, data: bytes.toString('base64') })
+    if (remark !== undefined) whole += `\n\n${remark}`
     const why = driver.whyNoFile
       ? await driver.whyNoFile(file, descriptor, context)
       : `the provider "${descriptor.provider}" takes only text`

@@ -2,6 +2,7 @@
 
 import type { Attachment } from '../../../../runtime/contract/attachment.ts'
 import type { EventOf } from '../../../../runtime/contract/events.ts'
+import { longestSideOf, MAX_IMAGE } from '../../../../runtime/contract/large-images.ts'
 import { tokensOf } from '../../clip.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import type { Api } from '../endpoint/endpoints.ts'
@@ -27,7 +28,7 @@ interface Limits {
 const MB = 1024 * 1024
 
 export const FILE_LIMITS: Record<Api, Limits> = {
-  anthropic: { requestBytes: 28 * MB, imageBytes: 5 * MB, imagePixels: 8000, inResults: true },
+  anthropic: { requestBytes: 28 * MB, imageBytes: MAX_IMAGE.chars, imagePixels: MAX_IMAGE.side, inResults: true },
   'openai-responses': { requestBytes: 44 * MB, inResults: true },
   'openai-chat': { requestBytes: 28 * MB },
   google: { requestBytes: 28 * MB, refuses: 'image/gif', inResults: true },
@@ -89,12 +90,4 @@ export function whyNotShown(
   if (imagePixels !== undefined && longestSideOf(file) > imagePixels)
     return `${name} takes no image with a side of over ${imagePixels} pixels`
   return undefined
-}
-
-/** Only of a PNG. An image that is very long and yet few bytes is nearly always a screenshot. */
-function longestSideOf({ mediaType, data }: FileData): number {
-  const header = Buffer.from(data.slice(0, 32), 'base64')
-  return mediaType === 'image/png' && header.length === 24
-    ? Math.max(header.readUInt32BE(16), header.readUInt32BE(20))
-    : 0
 }
