@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } f
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gitDirectoryOf } from '../../src/runtime/git/layout.ts'
+import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
 import { repository, runs, writes } from './repository.ts'
 import { calling, plays, refusal } from '../rules/stage.ts'
 
@@ -420,6 +421,14 @@ test("what the user's git ignores in this folder, and what a check leaves, is no
   )
 
   expect(changed_files).toEqual(['fixtures/node_modules/b'])
+})
+
+test('the temporary file of a write that a crash cut off is not committed', async () => {
+  const s = await repository({ 'a.txt': '' })
+
+  const { changed_files } = await s.apart({ 'work/b.txt': '', [temporaryFileFor('work/c.txt')]: 'half' })
+
+  expect(changed_files).toEqual(['work/b.txt'])
 })
 
 test('no file of a repository passes for the record of one of our clones', async () => {

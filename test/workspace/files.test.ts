@@ -4,6 +4,7 @@ import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { replaceText } from '../../src/providers/in-process/workspace/replace.ts'
 import { WORKSPACE_TOOL_NAMES, workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
+import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
 import { aimedAt, makeChild } from './child.ts'
 
 const failure = (pattern) => ({ isError: true, text: expect.stringMatching(pattern) })
@@ -115,6 +116,18 @@ describe('read_file', () => {
 })
 
 describe('write_file', () => {
+  it('clears the temporary file that a crash left, without writing through a link in its place', async () => {
+    const { call, put, link, at } = makeChild()
+    put('other.txt', 'kept')
+    put(temporaryFileFor('a.txt'), 'half')
+    link(temporaryFileFor('b.txt'), 'other.txt')
+
+    for (const path of ['a.txt', 'b.txt']) await call('write_file', { path, content: 'new' })
+
+    expect(readdirSync(at('.'))).toEqual(['a.txt', 'b.txt', 'other.txt'])
+    expect(readFileSync(at('other.txt'), 'utf8')).toBe('kept')
+  })
+
   it('creates folders, writes through a link, and records the real path', async () => {
     const { call, link, at, facts } = makeChild()
     link('alias', 'new/deep/é.txt')

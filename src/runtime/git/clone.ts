@@ -3,6 +3,7 @@
 import { appendFileSync, cpSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
+import { TEMPORARY_FILES } from '../util/temporary-file.ts'
 import { missingIdentity, type Override, valueOf } from './config.ts'
 import { type Environment, fieldsOf, type Git, gitIn, gitInRepository } from './git.ts'
 import { gitDirectoryOf } from './layout.ts'
@@ -101,7 +102,7 @@ export async function initClone(clone: CloneSpecification, env: Environment): Pr
   for (const name of COPIED_FILES) copy(repository, name)
   // Each of the user's linked worktrees may have its own.
   for (const name of ['info/sparse-checkout', 'git-crypt']) copy(sourceDirectory, name)
-  appendFileSync(inside('info/exclude'), '\n')
+  appendFileSync(inside('info/exclude'), `\n${TEMPORARY_FILES}\n`)
   appendFileSync(inside('config'), configText(configOf(clone, await gitIn(path, env))))
   writeFileSync(inside('objects/info/alternates'), `${join(repository, 'objects')}\n`)
   // This file would send git to another configuration. It exists so that the sandbox can keep it from being written.

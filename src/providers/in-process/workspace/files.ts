@@ -1,11 +1,10 @@
 // Opens and replaces files safely while commands and other children change the same folders.
 
-import { randomUUID } from 'node:crypto'
 import { constants, type Stats } from 'node:fs'
 import { access, type FileHandle, lstat, open, rename, rm } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
 import PQueue from 'p-queue'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
+import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'
 import { pinned, SWAPPED_FOR_LINK } from './pinned.ts'
 
 const queues = new Map<string, PQueue>()
@@ -63,7 +62,8 @@ async function replaceAt(path: string, bytes: Uint8Array): Promise<'created' | '
     assertRegular(old)
     await access(path, constants.W_OK)
   }
-  const temporary = join(dirname(path), `.${randomUUID()}.tmp`)
+  const temporary = temporaryFileFor(path)
+  await rm(temporary, { force: true })
   const file = await open(temporary, 'wx', old ? 0o600 : 0o666)
   try {
     await writeContents(file, bytes, old).finally(() => file.close())
