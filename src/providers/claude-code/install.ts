@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url'
 import * as z from 'zod'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { orElse } from '../or-else.ts'
+import { isOlder } from '../subprocess/version.ts'
 
 export const SDK = '@anthropic-ai/claude-agent-sdk'
 /** The one that we install. */
@@ -50,7 +51,7 @@ export function findSdk(dataDir: string): string | undefined {
 /** Throws if the manifest cannot be read. */
 export function whyTooOld(manifest: string): string | undefined {
   const { version } = z.object({ version: z.string() }).parse(JSON.parse(readFileSync(manifest, 'utf8')))
-  if (version.localeCompare(MIN_SDK_VERSION, 'en', { numeric: true }) >= 0) return undefined
+  if (!isOlder(version, MIN_SDK_VERSION)) return undefined
   return `it is version ${version}, and ${MIN_SDK_VERSION} or later is needed`
 }
 

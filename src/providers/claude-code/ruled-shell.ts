@@ -2,11 +2,11 @@
 
 import { readArguments } from '../../runtime/contract/call-arguments.ts'
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
+import { matchesWildcards } from '../../runtime/util/spelling.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Withheld } from '../policy.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
 import type { DenyRules } from './rules.ts'
-import { textPattern } from './wildcard.ts'
 import { withheldBy } from './withheld.ts'
 
 export class RuledShell extends LentShell {
@@ -44,5 +44,5 @@ export class RuledShell extends LentShell {
 /** Our proxy has no list of exceptions, so an allowed pattern goes whole if it covers a denied host. */
 function overlap(...patterns: [string, string]): boolean {
   const [a = '', b = ''] = patterns.map((each) => each.toLowerCase().replace(/\.?(:\d+)?$/, ''))
-  return textPattern(a).test(b) || textPattern(b).test(a)
+  return matchesWildcards(a, b) || matchesWildcards(b, a)
 }

@@ -3,9 +3,9 @@
 import { existsSync } from 'node:fs'
 import { join, parse, sep } from 'node:path'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { matchesWildcards } from '../../runtime/util/spelling.ts'
 import type { Withheld } from '../policy.ts'
 import type { Settings, SettingsFile } from './settings-files.ts'
-import { textPattern } from './wildcard.ts'
 
 export interface PathRule {
   access: 'read' | 'write'
@@ -75,7 +75,7 @@ export class DenyRules {
   /** `tool` is Claude Code's name for it. */
   whyNoTool(tool: string): string | undefined {
     const names = [tool, ...(tool === 'Write' ? ['Edit'] : []), ...(/^mcp__.+?(?=__)/.exec(tool) ?? [])]
-    const covers = (rule: Rule): boolean => names.some((name) => textPattern(rule.tool).test(name))
+    const covers = (rule: Rule): boolean => names.some((name) => matchesWildcards(rule.tool, name))
     return refusalBy(this.rules.find((rule) => rule.argument === undefined && covers(rule)))
   }
 
@@ -85,14 +85,14 @@ export class DenyRules {
     const texts = [words, words.map((word) => word.slice(word.lastIndexOf('/') + 1))].map((all) => ` ${all.join(' ')} `)
     const covers = (argument: string): boolean => {
       const prefix = argument.replace(/[: ]\*$/, '')
-      const pattern = textPattern(`* ${wordsOf(prefix).join(' ')} ${prefix === argument ? '; ' : ''}*`)
-      return texts.some((text) => pattern.test(text))
+      const pattern = `* ${wordsOf(prefix).join(' ')} ${prefix === argument ? '; ' : ''}*`
+      return texts.some((text) => matchesWildcards(pattern, text))
     }
     return this.whyNoTool('Bash') ?? refusalBy(this.argumentsFor('Bash').find(({ argument }) => covers(argument)))
   }
 
   whyNoSkill(name: string): string | undefined {
-    const covers = (argument: string): boolean => textPattern(argument.replace(/^\/|[: ]\*$/g, '')).test(name)
+    const covers = (argument: string): boolean => matchesWildcards(argument.replace(/^\/|[: ]\*$/g, ''), name)
     return this.whyNoTool('Skill') ?? refusalBy(this.argumentsFor('Skill').find(({ argument }) => covers(argument)))
   }
 

@@ -14,6 +14,7 @@ import { decode } from '../../runtime/util/decode.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { withAncestors } from '../ancestors.ts'
 import { cloneAround } from '../clone.ts'
+import { between } from '../project.ts'
 import { realPathOrSelf } from '../real-path.ts'
 import type { Sdk } from './sdk.ts'
 
@@ -91,8 +92,7 @@ function projectFolders({ cwd, worktree }: Place, { workspace, dataDir }: Contex
     return top ? checkouts.map((each) => join(each, relative(top, folder))) : [folder]
   }
   const top = own ?? (isWithin(workspace, cwd) ? workspace : (checkoutAround(cwd) ?? cwd))
-  const down = withAncestors(cwd).filter((folder) => isWithin(top, folder))
-  const groups = [workspaceTop, workspace, ...down.reverse()].map(copiesOf)
+  const groups = [workspaceTop, workspace, ...between(top, cwd)].map(copiesOf)
   return [...new Map(groups.map((copies) => [copies[0], copies])).values()]
 }
 

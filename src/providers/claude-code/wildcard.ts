@@ -1,17 +1,12 @@
-// Matches the patterns in Claude Code's rules. A repository can supply one, so none may take long.
+// Matches the file names in Claude Code's rules. A repository can supply one, so none may take long.
 
 const escapeText = (text: string): string => text.replace(/[^\w ]/g, (mark) => (mark < '\x80' ? `\\${mark}` : mark))
 
 /** Takes the first place where each piece fits and never goes back, which is enough between two stars. */
-function joinPieces([first, ...rest]: string[], flags: string): RegExp {
+function joinPieces([first, ...rest]: string[]): RegExp {
   const last = rest.pop()
   const middle = rest.map((piece, at) => `(?=(?<p${at}>.*?${piece}))\\k<p${at}>`).join('')
-  return new RegExp(`^${first}${middle}${last === undefined ? '' : `.*${last}`}$`, flags)
-}
-
-/** `*` is any text. */
-export function textPattern(pattern: string): RegExp {
-  return joinPieces(pattern.split(/\*+/).map(escapeText), 's')
+  return new RegExp(`^${first}${middle}${last === undefined ? '' : `.*${last}`}$`, 'si')
 }
 
 /** One name of a path, as in a .gitignore. Claude Code ignores case. */
@@ -21,7 +16,7 @@ export function namePattern(pattern: string): RegExp {
     if (token.startsWith('*')) pieces.push('')
     else pieces.push(pieces.pop() + sourceOf(token))
   }
-  return joinPieces(pieces, 'si')
+  return joinPieces(pieces)
 }
 
 function sourceOf(token: string): string {

@@ -40,7 +40,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
   const record: Turn['record'] = (fact) => (current ? current.record(fact) : void waiting.push(fact))
   const notes = [...guidance.notes, ...(offersSkills ? guidance.skillNotes : []), ...preloaded.notes]
   for (const text of notes) record({ type: 'note', text })
-  if (launch.tools({ delegation }).length < launch.tools().length) {
+  if (!delegation && launch.tools({ delegation }).length < launch.tools().length) {
     const text = `It had no tools to delegate with: they would crowd a context of ${contextTokens} tokens. They come with ${SMALL_CONTEXT_TOKENS}, or if "tools" names them.`
     record({ type: 'note', text })
   }

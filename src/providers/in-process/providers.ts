@@ -39,7 +39,6 @@ function modelLoop(pool: ServerPool): Driver {
 }
 
 function prepare({ context, model, inheritedModel }: Delegation): Prepared {
-  serversOf(context)
   const { name } = chooseModel(context, { asked: model, stored: inheritedModel })
   // A bad one would otherwise show only during an outage.
   for (const fallback of context.settings.fallbackModels) chooseFallback(fallback, context)

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import { name, names, variables } from './setting-values.ts'
+import { name, names, seconds, variables } from './setting-values.ts'
 
 /** An MCP server, in the form that hosts' own configuration uses. */
 export const mcpServer = z.strictObject({
@@ -20,6 +20,6 @@ export const mcpServer = z.strictObject({
   includeTools: names.optional(),
   excludeTools: names.optional(),
   /** For one call. */
-  timeoutSeconds: z.number().positive().max(2_000_000).optional(),
+  timeoutSeconds: seconds.optional(),
 })
 export type McpServerSettings = z.infer<typeof mcpServer>

@@ -10,3 +10,7 @@ export const variableName = z
   .string()
   .regex(/^\w+$/, 'give the name of a variable alone, such as LAB_KEY, and keep its value in the environment')
 export const count = z.int().positive()
+
+// Timers overflow after 24 days.
+export const MAX_SECONDS = 2_000_000
+export const seconds = z.number().positive().max(MAX_SECONDS)

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { prices } from './cost.ts'
 import { endpoint } from './endpoint-settings.ts'
 import { mcpServer } from './mcp-server-settings.ts'
-import { count, name, names, variableName, variables } from './setting-values.ts'
+import { count, MAX_SECONDS, name, names, seconds, variableName, variables } from './setting-values.ts'
 
 /** From the narrowest to the widest. */
 export const sandbox = z.enum(['read-only', 'workspace-write', 'full-access'])
@@ -14,10 +14,6 @@ export type Mode = z.infer<typeof mode>
 /** How hard a model reasons. */
 export const effort = z.enum(['low', 'medium', 'high', 'max'])
 export type Effort = z.infer<typeof effort>
-
-// Timers overflow after 24 days.
-const MAX_SECONDS = 2_000_000
-const seconds = z.number().positive().max(MAX_SECONDS)
 
 const limits = z.strictObject({
   maxDepth: z.int().nonnegative().default(3),

@@ -1,6 +1,6 @@
 // Remembers which local server serves a model, so that children share one lookup.
 
-import { addAbortListener } from 'node:events'
+import { untilAborted } from '../../../timing.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import { identify, type LocalServer } from './identify-server.ts'
 import { seemsLocal, signAt, signIn, suspectLocal } from './local-signs.ts'
@@ -40,12 +40,8 @@ export async function localServerOf(choice: ModelChoice, signal?: AbortSignal): 
     const fresh: Lookup = { server: identify(choice).then(answered, down), found: entry?.found, until: Infinity }
     known.set(key, (entry = fresh))
   }
-  const { server } = entry
   // Children share the lookup, so one that is stopped only ceases to wait for it.
-  return new Promise((resolve) => {
-    const listener = signal && addAbortListener(signal, () => resolve(undefined))
-    void server.then(resolve).finally(() => listener?.[Symbol.dispose]())
-  })
+  return untilAborted(entry.server, signal).catch(() => undefined)
 }
 
 /** Like `localServerOf`, but it also asks an address that has shown no sign of being one. */
