@@ -1,7 +1,7 @@
 // Package managers in the sandbox: they work, and change nothing in the user's home.
 
 import { execFile } from 'node:child_process'
-import { mkdirSync, symlinkSync } from 'node:fs'
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { describe, expect, test } from 'vitest'
@@ -30,7 +30,10 @@ async function project(program: keyof typeof PROGRAMS, backEnd: BackEnd = ownLoo
   for (const name of ['heron', 'ibis', 'stork']) registry.publish(name)
   const bin = join(world.root, 'bin')
   mkdirSync(bin)
-  symlinkSync(join(folderOf(program), PROGRAMS[program]), join(bin, program.replace(/\d+$/, '')))
+  const [script, command] = [join(folderOf(program), PROGRAMS[program]), join(bin, program.replace(/\d+$/, ''))]
+  // Yarn 1 run by root takes /usr/local/share for its home, unless it believes that the root is a fake one.
+  if (program === 'yarn1') writeFileSync(command, `#!/bin/sh\nFAKEROOTKEY=1 exec '${script}' "$@"\n`, { mode: 0o755 })
+  else symlinkSync(script, command)
   symlinkSync(process.execPath, join(bin, 'node'))
   const { url } = registry
   Object.assign(world.env, { PATH: `${bin}:${world.env.PATH}`, COREPACK_NPM_REGISTRY: url, npm_config_registry: url })
@@ -51,6 +54,7 @@ async function project(program: keyof typeof PROGRAMS, backEnd: BackEnd = ownLoo
     ...staged,
     registry,
     manifest,
+    caches,
     /** Not `asUser`, which would keep the registry from answering. */
     user: async (script: string) =>
       (await promisify(execFile)('bash', ['-ec', script], { cwd: world.workspace, env: world.env })).stdout,
@@ -127,8 +131,9 @@ test('npm installs, and runs a program of the registry', async () => {
 })
 
 test.for(['yarn1', 'yarn4'] as const)('%s adds a package, which stays usable when the child is gone', async (yarn) => {
-  const { child, user } = await project(yarn)
+  const { child, user, caches } = await project(yarn)
   await user('yarn install')
+  expect(caches()).toContain('heron')
 
   expect(await child(['yarn install && yarn test'])).toMatch(/^heron$/m)
   expect(await child(['yarn add ibis && yarn test'], { online: true })).toMatch(/^heron\+ibis$/m)
