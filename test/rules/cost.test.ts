@@ -65,6 +65,24 @@ describe('a settlement', () => {
 
     expect(await s.settled(id)).toMatchObject({ model: 'claude-haiku-4-5', usage: { cost_usd: 0.125 + 0.125 } })
   })
+
+  test("takes the user's price for a model that it names, and the list's for the others", async () => {
+    const models = { newest: { ...prices, cacheWrite: 4000 }, 'openai/newer': prices }
+    const s = await stage({ settings: { providers: { puppet: { prices: { models } } } } })
+    const { id, turn, finish } = await s.hold('a')
+    turn.record({ ...used(2000), cacheWriteTokens: 1000, model: 'anthropic/newest' })
+    turn.record({ ...used(10_000), model: 'openai/newer' })
+    turn.record({ ...used(100_000), model: 'openai/gpt-5' })
+    finish()
+
+    expect(await s.settled(id)).toMatchObject({ usage: { cost_usd: 1 + 4 + 10 + 0.125 } })
+  })
+
+  test.for([{}, { input: 3 }, { cachedInput: 1, models: {} }])('has no price by %j, which is refused', async (half) => {
+    const s = await stage()
+    s.setSettings({ endpoints: { compatible: { prices: half } } })
+    await expect(s.begin('task')).rejects.toMatchObject(refusal('BAD_CONFIG', 'needs both "input" and "output"'))
+  })
 })
 
 describe('maxCostPerDay', () => {

@@ -3,11 +3,22 @@ import type { Usage } from './notice.ts'
 
 const dollarsPerMillionTokens = z.number().nonnegative()
 
-export const prices = z.strictObject({
+const rates = z.strictObject({
   input: dollarsPerMillionTokens,
   output: dollarsPerMillionTokens,
   cachedInput: dollarsPerMillionTokens.optional(),
+  cacheWrite: dollarsPerMillionTokens.optional(),
 })
+export type Rates = z.infer<typeof rates>
+
+/** The rates of the models that it names, and those of all others. */
+export const prices = rates
+  .partial()
+  .extend({ models: z.record(z.string(), rates).optional() })
+  .refine(
+    ({ models, ...others }) => rates.safeParse(others).success || (models && Object.keys(others).length === 0),
+    'needs both "input" and "output", or only "models"',
+  )
 export type Prices = z.infer<typeof prices>
 
 /** Where to look for the price of a model. */

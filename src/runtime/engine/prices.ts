@@ -1,6 +1,6 @@
 // What a model request costs: by the user's own prices, or else by a price list that ships with us.
 
-import type { PriceSource, Prices } from '../contract/cost.ts'
+import type { PriceSource, Prices, Rates } from '../contract/cost.ts'
 import type { Descriptor, EventOf } from '../contract/events.ts'
 import type { Driver } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
@@ -13,7 +13,7 @@ export type Used = Pick<EventOf<'usage'>, 'usage' | 'cacheWriteTokens'>
 export class Pricing {
   private constructor(
     private readonly list: PriceList,
-    private readonly sourceOf: (model: string) => PriceSource,
+    private readonly sourceOf: (model: string) => PriceSource & { rates?: Rates },
   ) {}
 
   static async of(driver: Driver, { provider }: Descriptor, context: Context): Promise<Pricing> {
@@ -27,36 +27,31 @@ export class Pricing {
     const list = await import('@pydantic/genai-prices')
     return new Pricing(list, (model) => {
       const source = driver.priceSource?.(model, context) ?? fromProvider(model)
-      return { ...source, prices: source.prices ?? prices }
+      const names = [source.id, model]
+      return { ...source, rates: ratesFor(names, source.prices) ?? ratesFor(names, prices) }
     })
   }
 
   /** In dollars: by the user's prices, else as the driver reports it, else by the list. Undefined if none knows. */
   costOf(model: string, used: Used): number | undefined {
     const source = this.sourceOf(model)
-    const cost = source.prices ? byOwnPrices(source.prices, used) : (used.usage.cost_usd ?? this.byList(source, used))
+    const cost = source.rates ? byOwnRates(source.rates, used) : (used.usage.cost_usd ?? this.byList(source, used))
     return cost === undefined ? undefined : roundDollars(cost)
   }
 
   /** Why a cap on cost cannot hold for this model, and the fix. */
   whyNoCap(model: string): string | undefined {
     if (this.costOf(model, { usage: { input_tokens: 1, output_tokens: 1 } }) !== undefined) return undefined
-    return `The price of ${JSON.stringify(model)} is not known, so limits.maxCostPerDay could not bound it. Set ${this.sourceOf(model).setting} to {"input": …, "output": …}, in dollars per million tokens (0 for a free model), or choose another model.`
+    const { id, setting } = this.sourceOf(model)
+    return `The price of ${JSON.stringify(model)} is not known, so limits.maxCostPerDay could not bound it. Set ${setting} to {"models": {${JSON.stringify(id)}: {"input": …, "output": …}}}, in dollars per million tokens (0 for a free model), or choose another model.`
   }
 
-  private byList({ id, url, vendor }: PriceSource, { usage, cacheWriteTokens = 0 }: Used): number | undefined {
+  private byList({ id, url, vendor }: PriceSource, used: Used): number | undefined {
     const { calcPrice, findProvider } = this.list
     const providerId = (url && findProvider({ providerApiUrl: url })?.id) ?? vendor
     // A server that the list does not know may charge anything for a well-known model, or nothing.
     if (url !== undefined && providerId === undefined) return undefined
-    // The list throws on parts that exceed their whole, which some servers report.
-    const cached = Math.min(usage.cached_input_tokens ?? 0, usage.input_tokens)
-    const tokens = {
-      input_tokens: usage.input_tokens,
-      output_tokens: usage.output_tokens,
-      cache_read_tokens: cached,
-      cache_write_tokens: Math.min(cacheWriteTokens, usage.input_tokens - cached),
-    }
+    const tokens = tokensOf(used)
     if (Object.values(tokens).some((count) => count < 0)) return undefined
     const found = calcPrice(tokens, id, { providerId })
     // The list has entries with no price at all, which it counts as free.
@@ -64,7 +59,24 @@ export class Pricing {
   }
 }
 
-function byOwnPrices({ input, output, cachedInput = input }: Prices, { usage }: Used): number {
-  const cached = Math.min(usage.cached_input_tokens ?? 0, usage.input_tokens)
-  return ((usage.input_tokens - cached) * input + cached * cachedInput + usage.output_tokens * output) / 1e6
+/** `names` are those of one model. */
+function ratesFor(names: readonly string[], { models = {}, input, output, ...cache }: Prices = {}): Rates | undefined {
+  const [, own] = Object.entries(models).find(([name]) => names.includes(name)) ?? []
+  return own ?? (input === undefined || output === undefined ? undefined : { input, output, ...cache })
+}
+
+type Tokens = Record<`${'input' | 'output' | 'cache_read' | 'cache_write'}_tokens`, number>
+
+/** Some servers report parts that exceed their whole, on which the list would throw. */
+function tokensOf({ usage, cacheWriteTokens = 0 }: Used): Tokens {
+  const { input_tokens, output_tokens, cached_input_tokens = 0 } = usage
+  const cache_read_tokens = Math.min(cached_input_tokens, input_tokens)
+  const cache_write_tokens = Math.min(cacheWriteTokens, input_tokens - cache_read_tokens)
+  return { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens }
+}
+
+function byOwnRates({ input, output, cachedInput = input, cacheWrite = input }: Rates, used: Used): number {
+  const { input_tokens, output_tokens, cache_read_tokens: read, cache_write_tokens: written } = tokensOf(used)
+  const prompt = (input_tokens - read - written) * input + read * cachedInput + written * cacheWrite
+  return (prompt + output_tokens * output) / 1e6
 }
