@@ -299,6 +299,15 @@ describe('when the API says that the context is full', () => {
     expect(child.last().task).toContain(TASK)
   })
 
+  test('a limit on tokens per minute that no request fits is named as the cause', async () => {
+    const words = 'Request too large for model `m` on tokens per minute (TPM): Limit 600'
+    const child = await startChild(() => refusal(words, 413))
+    const { stopReason, diagnostic } = await child.run(TASK)
+    expect(stopReason).toBe('limit')
+    expect(diagnostic).toContain(`${words}. Raise the account's limit`)
+    expect(diagnostic).not.toContain('contextTokens')
+  })
+
   test('a rate limit that asks for shorter messages compacts nothing', async () => {
     const limited = { ...refusal('Please reduce the length of the messages', 429), headers: { 'retry-after': '0' } }
     const replies = [WORK, limited, 'done']

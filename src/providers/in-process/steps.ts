@@ -114,6 +114,7 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     // Not twice in a row: a model that runs on without end fills any context.
     ranOutOfContext = !ranOutOfContext && filledContext(result, window)
     if (rejection === 'too-long' || ranOutOfContext) {
+      if (rejection) window.refusal = stopped?.diagnostic
       window.shrinkAfterOverflow(fixedTokens + conversation.tokens)
       continue
     }

@@ -4,7 +4,7 @@ import { tokensOf } from '../clip.ts'
 import type { Conversation } from '../conversation.ts'
 import { forgetLocalServer } from '../models/local/local-server.ts'
 import type { Ask } from '../models/retry/ask.ts'
-import { HOW_TO_CONTINUE } from '../models/retry/failure.ts'
+import { HOW_TO_CONTINUE, howToCheckContext } from '../models/retry/failure.ts'
 import type { Model } from '../models/wire/apis.ts'
 import { type KeptFiles, keptFiles } from './kept-files.ts'
 import { needsSummary, replacementFor, shareOut, summaryRequest } from './texts.ts'
@@ -44,6 +44,7 @@ export async function compact(turn: Turn, full: FullContext): Promise<EventOf<'c
     const estimate = tokensOf(JSON.stringify(request))
     const { parts, stopped, rejection } = await full.ask(request, estimate)
     if (rejection === 'too-long') {
+      window.refusal = stopped?.diagnostic
       // Where the size is known, this shows only that the transcript takes more tokens than its bytes suggest.
       if (window.learned) summaryLimit = Math.min(summaryLimit, estimate) * 0.6
       else window.shrinkAfterOverflow(estimate)
@@ -71,13 +72,13 @@ function notesOn({ model, window }: FullContext, isCut: boolean, { droppedFromMe
   return [...(isCut ? [cut] : []), ...(paths.length > 0 ? [dropped] : [])]
 }
 
-function noRoom({ model: { name, endpoint }, window, fixedTokens }: FullContext): string {
-  const { learned } = window
+function noRoom({ model, window, fixedTokens }: FullContext): string {
+  const { name } = model
+  const { learned, refusal = `${howToCheckContext(model)}.` } = window
   if (learned) {
     const cause = `${name} has a context of ${learned.tokens} tokens. The system prompt and the tools take about ${fixedTokens}, which leaves too few for the task.`
     return `${cause} To go on, ${learned.howToEnlarge}, then send a message; or start a new agent with a shorter task or fewer tools.`
   }
   const cause = `The system prompt and the tools take about ${fixedTokens} of the ${Math.floor(window.limit)} tokens that a request to ${name} can hold, which leaves too few for the conversation.`
-  const fix = `Check ${endpoint.contextSetting} (${endpoint.contextTokens}) and the context size of the model's server, then send a message to go on`
-  return `${cause} ${fix}; or start a new agent with fewer tools or a shorter persona.`
+  return `${cause} ${refusal} Or start a new agent with fewer tools or a shorter persona.`
 }

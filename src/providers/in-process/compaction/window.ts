@@ -16,6 +16,8 @@ export class ContextWindow {
   /** The real size, where the server has told or shown it. */
   learned: ContextSize | undefined
   server: LocalServer | undefined
+  /** The API's last refusal of a request as too long, with its fix. The cause may be another limit than the context. */
+  refusal: string | undefined
   /** The most that our estimate of a request may be, after one was too long. */
   private ceiling = Infinity
   /** By how much the API's last count exceeded our estimate. Never less than 0: some servers cut a prompt silently. */

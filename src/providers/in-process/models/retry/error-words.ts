@@ -20,7 +20,7 @@ export const TOO_LONG = anyOf(
 /** llama.cpp's slots share one context, so this may be the fault of the other requests in flight. */
 export const CROWDED = /context size has been exceeded/i
 
-/** OpenAI's error for a single request that exceeds the account's tokens per minute. Waiting does not help. */
+/** OpenAI's and Groq's error for a single request that exceeds the account's tokens per minute. Waiting does not help. */
 export const EXCEEDS_TOKENS_PER_MINUTE = /request too large for/i
 
 /** The API no longer accepts the signed or encrypted reasoning that we sent back. */

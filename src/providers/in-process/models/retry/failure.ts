@@ -85,6 +85,7 @@ export function describeFailure(error: unknown, choice: ModelChoice, known: Circ
       : { cause: `${name} answered HTTP ${status}: ${message}`, ...judgeStatus(status, apiError, choice, known) }),
   }
   const rejection = rejectionOf(apiError, known) ?? failure.rejection
+  if (rejection === 'too-long') return { ...failure, kind: 'lasting', rejection, fix: howToFitMore(apiError, choice) }
   if (rejection) return { ...failure, kind: 'lasting', rejection }
   if (words.CROWDED.test(raw))
     return { ...failure, kind: 'crowded', fix: `Give the server a larger context, then ${HOW_TO_CONTINUE}` }
@@ -106,6 +107,16 @@ function rejectionOf({ status, raw }: ApiError, { hasFiles }: Circumstances): Re
   // A gateway's error page is HTML, which may well speak of images.
   const isAboutFiles = hasFiles && (status ?? 400) <= 500 && !raw.includes('</') && words.ABOUT_FILES.test(raw)
   return isAboutFiles ? 'files' : undefined
+}
+
+function howToFitMore({ raw }: ApiError, choice: ModelChoice): string {
+  return words.EXCEEDS_TOKENS_PER_MINUTE.test(raw)
+    ? "Raise the account's limit on tokens per minute, then send a message to go on; or send one with another model"
+    : howToCheckContext(choice)
+}
+
+export function howToCheckContext({ endpoint }: ModelChoice): string {
+  return `Check ${endpoint.contextSetting} (${endpoint.contextTokens}) and the context size of the model's server, then send a message to go on`
 }
 
 function judgeConnection(
