@@ -316,10 +316,12 @@ describe('the end of a stream', () => {
 
 describe('a response that makes no sense', () => {
   const candidate = (finishReason) => ({ candidates: [{ content: {}, finishReason }] })
+  const lostCall = { choices: [{ delta: { content: 'Let me read it.' }, finish_reason: 'tool_calls' }] }
 
   test.for([
     [GOOGLE, stream(candidate('MALFORMED_FUNCTION_CALL')), /MALFORMED_FUNCTION_CALL.*5 attempts.*wrote a call/],
     [COMPATIBLE, { status: 500, error: 'error parsing tool call: raw=...' }, /5 attempts.*wrote a call/],
+    [COMPATIBLE, stream(lostCall), /tool_calls, and held no call.*5 attempts/],
     [COMPATIBLE, stream('{"choices":[{"del'), /could not be read, as an event is not JSON: \{"choices".*5 attempts/],
     [COMPATIBLE, stream({ choices: 7 }), /^[^[]*an unknown form: \{"choices":7\}[^[]*openai-chat format/],
     [ANTHROPIC, stream({ choices: 7 }), /^[^[]*an unknown form: \{"choices":7\}[^[]*anthropic format/],

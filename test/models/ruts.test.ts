@@ -4,6 +4,7 @@ import { Ruts } from '../../src/providers/in-process/ruts.ts'
 import { isWrittenCall } from '../../src/providers/in-process/written-call.ts'
 import { startChild, tool } from './child.ts'
 
+const TOOLS = ['read_file', 'shell', 'report']
 const JSON_CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
 const HERMES = `<tool_call>\n${JSON_CALL}\n</tool_call>`
 const fenced = (code) => `\`\`\`json\n${code}\n\`\`\``
@@ -38,7 +39,14 @@ describe('a call written as text', () => {
     `<|python_tag|>${JSON_CALL}`,
     '[TOOL_CALLS]read_file[ARGS]{"path": "a"}',
     '<|start|>assistant<|channel|>commentary to=functions.read_file <|constrain|>json<|message|>{"path":"a"}<|call|>',
-  ])('is found in %j', (text) => expect(isWrittenCall(text, ['read_file'])).toBe(true))
+    '{"name": "Read", "arguments": {"file_path": "a"}}',
+    fenced('{"name": "functions.bash", "arguments": {"command": "ls"}}'),
+    'I will read it.\n\n<read_file>\n<path>a</path>\n</read_file>',
+    '<shell><command>ls</command></shell>',
+    '[read_file(path="a"), read_file(path="b")]',
+    '```tool_code\nprint(default_api.read_file(path="a"))\n```',
+    'Next:\nread_file({"path": "a"})',
+  ])('is found in %j', (text) => expect(isWrittenCall(text, TOOLS)).toBe(true))
 
   test.for([
     'The parser looks for `<tool_call>` and `<function=read_file>`',
@@ -54,7 +62,13 @@ describe('a call written as text', () => {
     '{"name": "read_file", "description": "Reads.", "parameters": {}}',
     '{"name": "read_file", "calls": 3}',
     '[]',
-  ])('is not found in %j', (text) => expect(isWrittenCall(text, ['read_file'])).toBe(false))
+    '<report>\n<title>All pass</title>\n</report>',
+    '<test_results>\n<passed>3</passed>\n</test_results>',
+    '```js\nread_file(name)\n```',
+    '```python\nconnect(port=80)\n```',
+    'The script now reads:\n\n```python\nread_file(path="a")\n```',
+    'read_file(path="a") is what fails (see above)',
+  ])('is not found in %j', (text) => expect(isWrittenCall(text, TOOLS)).toBe(false))
 
   test('gets a nudge, after which the turn goes on', async () => {
     const replies = [HERMES, { calls: [{ name: 'glob', input: { pattern: '*' } }] }, HERMES, HERMES, 'done']
@@ -62,6 +76,14 @@ describe('a call written as text', () => {
     await child.send('go')
     expect(await child.settled()).toMatchObject({ stop_reason: 'completed', output: 'done' })
     expect(child.requests[1].input).toMatch(/written as text, so nothing was run/)
+  })
+
+  test('gets a nudge too where the server said that it had made a call', async () => {
+    const frames = [{ choices: [{ delta: { content: HERMES }, finish_reason: 'tool_calls' }] }]
+    const replies = [{ frames }, 'done']
+    const child = await startChild(() => replies.shift())
+    expect(await child.run('go')).toEqual({ stopReason: 'completed' })
+    expect(child.facts('nudge')).toHaveLength(1)
   })
 
   test('is an error after two nudges in a row, with a crash in between', async () => {
@@ -76,6 +98,8 @@ describe('the same call with the same result', () => {
     const verdict = new Ruts([INPUT, ...entries]).check('m', [])
     return verdict?.type ?? verdict?.stopReason
   }
+  const testOutput = (n) =>
+    `✖ adds (1.${n}ms)\nduration_ms: 4${n}.5\nStart at 13:44:0${n}\nTime: 0.${n} s\n1 failed in ${n}.02 seconds`
   const COMPACTED = { type: 'compacted', summary: 'So far.' }
 
   test('gets one warning and then a stop, and the next turn starts afresh', async () => {
@@ -113,6 +137,10 @@ describe('the same call with the same result', () => {
     ['a second rut', [...times(5, () => step('grep')), NUDGE, ...times(5, () => step('glob'))], 'nudge'],
     ['an earlier turn', [...times(9, () => step('grep')), INPUT, ...step('grep')], undefined],
     ['results that change', times(30, (n) => step('grep', {}, `${n}`)), undefined],
+    ['results that differ in their times', times(10, (n) => step('shell', {}, testOutput(n))), 'limit'],
+    ['fewer failures each time', times(30, (n) => step('shell', {}, `${30 - n} specs failed in 2s`)), undefined],
+    ['--watch=false', times(5, () => step('shell', { command: 'ng test --watch=false' })), 'nudge'],
+    ['--no-watch', times(5, () => step('shell', { command: 'vitest --no-watch' })), 'nudge'],
     ['the same test after each edit', times(30, (n) => [...step('edit_file', { n }), ...step('shell')]), undefined],
     ['waits for agents', times(30, () => step('wait_agent')), undefined],
     ['waits for a job', times(30, () => step('shell', { job: 1, timeout_seconds: 60 })), undefined],

@@ -1,13 +1,13 @@
 // Notices a model that gets nowhere: it stops at a remark, writes its calls as text, or repeats calls to no effect.
 
 import { createHash } from 'node:crypto'
-import { type Entry, type EventOf, textOf } from '../../runtime/contract/events.ts'
+import type { Entry, EventOf } from '../../runtime/contract/events.ts'
 import type { Outcome, Tool } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { type CallPart, parseInput } from './calls.ts'
 import { HOW_TO_CONTINUE } from './models/retry/failure.ts'
 import { isOnlyCommentary } from './models/wire/commentary.ts'
-import { isWrittenCall } from './written-call.ts'
+import { hasWrittenCall } from './written-call.ts'
 
 const MAX_WRITTEN_CALL_NUDGES = 2
 const WARN_AT_ROUNDS = 5
@@ -18,7 +18,11 @@ const LONGEST_CYCLE = 4
 const SHORTEST_WAIT_MS = 50
 
 const WAITING_TOOL = /wait|sleep|poll|watch/i
-const WAITING_COMMAND = /\b(sleep|wait|watch)\b/
+/** Not a flag that turns waiting off. */
+const WAITING_COMMAND = /(?<!no-)\b(sleep|wait|watch)\b(?![= ]false)/
+
+/** Durations and times of day, in which two runs of the same tests differ. */
+const TIMES = /(?<![\w.])\d+(?:\.\d+)? ?(?:[mµun]?s|sec(?:ond)?s?)\b|duration_ms:? [\d.]+|\d\d:\d\d[:.]\d+(?:\.\d+)?/g
 
 const WRITTEN_CALL =
   'Your last message has a tool call written as text, so nothing was run. Make the call through the tool-calling interface, with no markup in your text. If you only meant to show it, answer again with it in a code block, and add a sentence after that.'
@@ -78,16 +82,13 @@ export class Ruts {
     }
     if (this.#isWarned) return undefined
     const advice =
-      'Use what you have, try something else, or answer with what stops you. If you are waiting for something, make a call that waits for it, with a timeout or a sleep.'
+      'Use what you have, try something else, or answer with what stops you. If you are waiting for something, make a call that waits for it, with a timeout or a sleep. To repeat a command on purpose, loop within one call.'
     return { type: 'nudge', text: `You have made ${what}. ${advice} At ${STOP_AT_ROUNDS} times you will be stopped.` }
   }
 
   #checkAnswer({ parts }: OpenStep, model: string, tools: readonly Tool[]): ReturnType<Ruts['check']> {
     if (isOnlyCommentary(parts) && this.#answerNudges === 0) return { type: 'nudge', text: ONLY_COMMENTARY }
-    // Some models write the call before they have closed their reasoning.
-    const text = textOf(parts).trim() || parts.map((part) => (part.type === 'reasoning' ? part.text : '')).join('')
-    const names = tools.map(({ name }) => name)
-    if (!isWrittenCall(text, names)) return undefined
+    if (!hasWrittenCall(parts, tools)) return undefined
     if (this.#answerNudges < MAX_WRITTEN_CALL_NUDGES) return { type: 'nudge', text: WRITTEN_CALL }
     const cause = `${model} keeps writing its tool calls as text, so they were not run`
     const fix = `Check that its server parses this model's calls (its chat template or tool-call parser), or use another model; then ${HOW_TO_CONTINUE}`
@@ -99,7 +100,8 @@ export class Ruts {
     for (const { id, name, input } of calls) {
       const { text = '', files = [] } = results.get(id) ?? {}
       const fields = Object.entries(parseInput(input).value ?? { input }).sort(([a], [b]) => a.localeCompare(b))
-      for (const piece of [JSON.stringify([name, fields]), text, ...files.map(({ data }) => data)]) hash.update(piece)
+      const result = [text.replace(TIMES, ''), ...files.map(({ data }) => data)]
+      for (const piece of [JSON.stringify([name, fields]), ...result]) hash.update(piece)
     }
     const step = { hash: hash.digest('base64'), tools: calls.map(({ name }) => name) }
     const hasWaited = performance.now() - began >= SHORTEST_WAIT_MS && calls.some(waits)

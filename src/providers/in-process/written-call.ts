@@ -1,6 +1,9 @@
 // Notices a tool call that a model wrote into its answer, where no server took it for one.
 
 import * as z from 'zod'
+import { type Part, textOf } from '../../runtime/contract/events.ts'
+import type { Tool } from '../../runtime/contract/provider.ts'
+import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 
 /** How the chat templates of open models begin a call. */
@@ -17,6 +20,12 @@ const OPENING = new RegExp(
     .join('|'),
 )
 const ENDS_AS_A_CALL = /(?:[}\]>]|\w\(.*\))$/
+
+/** Llama's and Gemini's form. Its arguments have names, unlike those of most code that an answer would end with. */
+const FUNCTION_CALL = /^\[?(?:print\()?([\w.-]+)\(\s*(?:\w+=|\{\s*")[\s\S]*(?:["'\d\s})\]]|True|False)\)\]?$/
+/** Cline's form. An answer in XML may well be a <report> or a <task>, so a one-word name needs a telling argument. */
+const ELEMENT_CALL = /^<(\w+_\w+|\w+(?=>\s*<(?:command|pattern)>))>\s*<\w+>[\s\S]*<\/\1>$/
+const UNMARKED_START = /^(?:[{[]|<\w+>|[\w.-]+\()/gm
 
 /** The words before a call that is meant, and before one that is only shown. */
 const INTENT = /\b(?:I(?:['’]ll| will| need to| am going to|['’]m going to)|let(?: me|['’]s)|now|next|first|calling)\b/i
@@ -40,6 +49,13 @@ const withArguments = z
   .refine((call) => !('description' in call) && ['arguments', 'parameters', 'input', 'args'].some((key) => key in call))
   .pipe(named)
 
+export function hasWrittenCall(parts: readonly Part[], tools: readonly Pick<Tool, 'name'>[]): boolean {
+  // Some models write the call before they have closed their reasoning.
+  const text = textOf(parts).trim() || parts.map((part) => (part.type === 'reasoning' ? part.text : '')).join('')
+  const names = tools.map(({ name }) => name)
+  return isWrittenCall(text, names)
+}
+
 /** Whether `text` is an attempt to call a tool, and not an answer that quotes one. `tools` are those on offer. */
 export function isWrittenCall(text: string, tools: readonly string[]): boolean {
   const answer = text.trim()
@@ -47,13 +63,13 @@ export function isWrittenCall(text: string, tools: readonly string[]): boolean {
   if (fence && fence.index + fence[0].length === answer.length) {
     const lead = lastLineOf(answer.slice(0, fence.index))
     const code = (fence[2] ?? '').trim()
-    const isCall = isJsonCall(code, tools) || (OPENING.exec(code)?.index === 0 && namesTool(code, tools))
+    const isCall = isUnmarkedCall(code, tools) || (OPENING.exec(code)?.index === 0 && namesTool(code, tools))
     if (isCall && (lead === '' || (INTENT.test(lead) && !SHOWING.test(lead)))) return true
   }
   // Blanked and not removed, so that positions stay.
   const blank = (quoted: string): string => quoted.replace(/[^\n]/g, '_')
   const prose = answer.replace(CODE_FENCE, blank).replace(QUOTED, blank)
-  return hasMarkedCall(answer, prose, tools) || endsWithJsonCall(answer, prose, tools)
+  return hasMarkedCall(answer, prose, tools) || endsWithUnmarkedCall(answer, prose, tools)
 }
 
 function hasMarkedCall(answer: string, prose: string, tools: readonly string[]): boolean {
@@ -68,21 +84,26 @@ function hasMarkedCall(answer: string, prose: string, tools: readonly string[]):
   return namesTool(call.slice(0, 300), tools) ? startsLine || endsAnswer : startsLine && endsAnswer
 }
 
-function endsWithJsonCall(answer: string, prose: string, tools: readonly string[]): boolean {
-  if (!/[}\]]$/.test(answer)) return false
-  const starts = [...prose.matchAll(/^[{[]/gm)].map(({ index }) => index)
-  const at = [...starts.slice(0, 1), ...starts.slice(-1)].find((index) => isJsonCall(answer.slice(index), tools))
+function endsWithUnmarkedCall(answer: string, prose: string, tools: readonly string[]): boolean {
+  if (!/[}\])>]$/.test(answer)) return false
+  const starts = [...prose.matchAll(UNMARKED_START)].map(({ index }) => index)
+  const at = [...starts.slice(0, 3), ...starts.slice(-1)].find((index) => isUnmarkedCall(answer.slice(index), tools))
   if (at === undefined) return false
   const lead = lastLineOf(answer.slice(0, at))
   return !SHOWING.test(lead) || INTENT.test(lead)
 }
 
-function isJsonCall(json: string, tools: readonly string[]): boolean {
+/** Whether all of `text` is a call that has none of a chat template's marks. */
+function isUnmarkedCall(text: string, tools: readonly string[]): boolean {
+  const name = (FUNCTION_CALL.exec(text) ?? ELEMENT_CALL.exec(text))?.[1] ?? nameInJsonCall(text)
+  return name !== undefined && toolCalled(name, tools) !== undefined
+}
+
+function nameInJsonCall(json: string): string | undefined {
   let value = parseJson(json)
   for (let inner = wrapped.safeParse(value); inner.success; inner = wrapped.safeParse(value)) value = inner.data
   const call = withArguments.safeParse(value).data
-  const name = call?.name ?? call?.tool ?? call?.function
-  return name !== undefined && tools.includes(name.replace(/^functions\./, ''))
+  return call?.name ?? call?.tool ?? call?.function
 }
 
 function namesTool(call: string, tools: readonly string[]): boolean {

@@ -1,6 +1,6 @@
 // Reads the many shapes in which model APIs and their SDKs report an error into one.
 
-import { APICallError, JSONParseError, TypeValidationError } from '@ai-sdk/provider'
+import { APICallError, JSONParseError, type LanguageModelV3FinishReason, TypeValidationError } from '@ai-sdk/provider'
 import * as z from 'zod'
 import { messageOf } from '../../../../runtime/contract/errors.ts'
 import { parseJson } from '../../../../runtime/util/lines.ts'
@@ -25,8 +25,12 @@ export interface ApiError {
 
 /** A stream that ended without an error, but with no finish reason or with one that does not mean success. */
 export class IncompleteResponse extends Error {
-  constructor(readonly finishReason: string | undefined) {
-    super(finishReason ? `it stopped with the finish reason ${finishReason}` : 'it ended without a finish reason')
+  readonly finishReason: string | undefined
+
+  constructor(finish: LanguageModelV3FinishReason | undefined) {
+    const lost = finish?.unified === 'tool-calls' ? ', and held no call' : ''
+    super(finish?.raw ? `it stopped with the finish reason ${finish.raw}${lost}` : 'it ended without a finish reason')
+    this.finishReason = finish?.raw
   }
 }
 

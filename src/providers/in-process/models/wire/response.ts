@@ -9,6 +9,7 @@ import {
 import type { Part } from '../../../../runtime/contract/events.ts'
 import type { Turn } from '../../../../runtime/contract/provider.ts'
 import { bytesOf } from '../../clip.ts'
+import { hasWrittenCall } from '../../written-call.ts'
 import { revealsLocalServer } from '../local/local-server.ts'
 import { signAt } from '../local/local-signs.ts'
 import { IncompleteResponse } from '../retry/api-error.ts'
@@ -151,20 +152,27 @@ export async function readResponse(
 
   if (!response.usage) Object.assign(response, runningUsage(lastChunk) ?? runningUsage(firstChunk))
   response.parts = setCommentaryApart(fitted?.read?.(response.parts) ?? response.parts)
-  if (response.error === undefined && finish) response.end = endOf(finish, response.parts)
-  if (response.end === 'failed') response.error ??= new IncompleteResponse(finish?.raw)
+  if (response.error === undefined && finish) response.end = endOf(finish, response.parts, request)
+  if (response.end === 'failed') response.error ??= new IncompleteResponse(finish)
   return response
 }
 
-function endOf({ unified, raw }: LanguageModelV3FinishReason, parts: readonly Part[]): ModelResponse['end'] {
-  if (unified === 'stop' || unified === 'tool-calls') return 'complete'
+function endOf(
+  { unified, raw }: LanguageModelV3FinishReason,
+  parts: readonly Part[],
+  { tools }: ModelRequest,
+): ModelResponse['end'] {
+  if (unified === 'stop') return 'complete'
+  const hasCall = parts.some(({ type }) => type === 'tool-call')
+  // A server's parser can lose a call. One that it left in the text gets a nudge instead of a retry.
+  if (unified === 'tool-calls') return hasCall || hasWrittenCall(parts, tools) ? 'complete' : 'failed'
   // The SDK reports a full context as "length", like the output limit.
   if (raw === 'model_context_window_exceeded') return 'failed'
   if (unified === 'length') return 'max-tokens'
   if (unified === 'content-filter') return 'refusal'
   if (unified === 'error' || raw === undefined || raw === 'error') return 'failed'
   // Gemini can end a response that holds good calls with a reason that the SDK does not know.
-  return STOP_SYNONYMS.test(raw) || parts.some(({ type }) => type === 'tool-call') ? 'complete' : 'failed'
+  return STOP_SYNONYMS.test(raw) || hasCall ? 'complete' : 'failed'
 }
 
 /** Some local servers give every call of a response the same id, or an empty one. */
