@@ -4,7 +4,7 @@ import { Ruts } from '../../src/providers/in-process/ruts.ts'
 import { isWrittenCall } from '../../src/providers/in-process/written-call.ts'
 import { startChild, tool } from './child.ts'
 
-const TOOLS = ['read_file', 'shell', 'report']
+const TOOLS = ['read_file', 'write_file', 'glob', 'shell', 'web_fetch', 'subagent', 'report']
 const JSON_CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
 const HERMES = `<tool_call>\n${JSON_CALL}\n</tool_call>`
 const fenced = (code) => `\`\`\`json\n${code}\n\`\`\``
@@ -46,6 +46,9 @@ describe('a call written as text', () => {
     '[read_file(path="a"), read_file(path="b")]',
     '```tool_code\nprint(default_api.read_file(path="a"))\n```',
     'Next:\nread_file({"path": "a"})',
+    'shell(command="echo \\"all done\\" (twice)", description=\'Say it twice\')',
+    'Bash(command="ls")',
+    `\`\`\`\nA block that is never closed.\n${HERMES}`,
   ])('is found in %j', (text) => expect(isWrittenCall(text, TOOLS)).toBe(true))
 
   test.for([
@@ -68,7 +71,24 @@ describe('a call written as text', () => {
     '```python\nconnect(port=80)\n```',
     'The script now reads:\n\n```python\nread_file(path="a")\n```',
     'read_file(path="a") is what fails (see above)',
+    'read_file(path="a") failed on empty files.\n\nThe tests pass (12 of 12)',
+    '```python\nTask(name="build", retries=3)\n```',
+    '```js\nfetch({"url": "/a"})\n```',
+    'The failing line is:\nwrite(data="x")',
+    'Line 12 is now:\n\n```python\nglob(pathname="*.py", recursive=True)\n```',
+    '<report>\n<command>npm test</command>\n<result>ok</result>\n</report>',
   ])('is not found in %j', (text) => expect(isWrittenCall(text, TOOLS)).toBe(false))
+
+  test.for([
+    ['<', 'a_', '>'],
+    ['', '```a\n', ''],
+    ['', '`', ''],
+    ['shell(command="', '\\"', ')'],
+  ])('is ruled out quickly in a megabyte of %j, %j', ([start, piece, end]) => {
+    const began = performance.now()
+    isWrittenCall(start + piece.repeat(1e6 / piece.length) + end, TOOLS)
+    expect(performance.now() - began).toBeLessThan(2000)
+  })
 
   test('gets a nudge, after which the turn goes on', async () => {
     const replies = [HERMES, { calls: [{ name: 'glob', input: { pattern: '*' } }] }, HERMES, HERMES, 'done']

@@ -24,15 +24,20 @@ const ENDS_AS_A_CALL = /(?:[}\]>]|\w\(.*\))$/
 /** Llama's and Gemini's form. Its arguments have names, unlike those of most code that an answer would end with. */
 const FUNCTION_CALL = /^\[?(?:print\()?([\w.-]+)\(\s*(?:\w+=|\{\s*")[\s\S]*(?:["'\d\s})\]]|True|False)\)\]?$/
 /** Cline's form. An answer in XML may well be a <report> or a <task>, so a one-word name needs a telling argument. */
-const ELEMENT_CALL = /^<(\w+_\w+|\w+(?=>\s*<(?:command|pattern)>))>\s*<\w+>[\s\S]*<\/\1>$/
+const ELEMENT_CALL = /^<([a-z\d]+_\w+|(?:shell|bash|grep|glob)(?=>\s*<(?:command|pattern)>))>\s*<\w+>[\s\S]*<\/\1>$/i
+/** Other programs' names for tools that ordinary code has no use for, as it has for `fetch`, `write` and `Task`. */
+const TELLING_NAME = /[_.]|^bash$/i
+const STRING = /"(?:[^"\\]|\\.)*"?|(?<!\w)'(?:[^'\\]|\\.)*'?/gs
 const UNMARKED_START = /^(?:[{[]|<\w+>|[\w.-]+\()/gm
 
 /** The words before a call that is meant, and before one that is only shown. */
-const INTENT = /\b(?:I(?:['’]ll| will| need to| am going to|['’]m going to)|let(?: me|['’]s)|now|next|first|calling)\b/i
+const INTENT =
+  /\b(?:I(?:['’]ll| will| need to| am going to|['’]m going to)|let(?: me|['’]s)|(?<!\bis |\bare )now|next|first|calling)\b/i
 const SHOWING =
   /\b(?:example|e\.g|like|such as|format|syntax|template|would|contains?|writes|emits|prints|says|reads)\b/i
 
-const CODE_FENCE = /^ {0,3}(`{3,}|~{3,}).*\n([\s\S]*?)^ {0,3}\1[ \t\r]*$/gm
+/** One that is never closed matches to the end, so that the text is not searched again from each later line. */
+const CODE_FENCE = /^ {0,3}(`{3,}(?!`)|~{3,}(?!~)).*\n(?:([\s\S]*?)^ {0,3}\1[ \t\r]*$|[\s\S]*)/gm
 const QUOTED = /`[^`\n]+`|^ {0,3}>.*/gm
 
 const named = z.object({ name: z.string().optional(), tool: z.string().optional(), function: z.string().optional() })
@@ -60,15 +65,17 @@ export function hasWrittenCall(parts: readonly Part[], tools: readonly Pick<Tool
 export function isWrittenCall(text: string, tools: readonly string[]): boolean {
   const answer = text.trim()
   const fence = [...answer.matchAll(CODE_FENCE)].at(-1)
-  if (fence && fence.index + fence[0].length === answer.length) {
+  if (fence?.[2] !== undefined && fence.index + fence[0].length === answer.length) {
     const lead = lastLineOf(answer.slice(0, fence.index))
-    const code = (fence[2] ?? '').trim()
+    const code = fence[2].trim()
     const isCall = isUnmarkedCall(code, tools) || (OPENING.exec(code)?.index === 0 && namesTool(code, tools))
     if (isCall && (lead === '' || (INTENT.test(lead) && !SHOWING.test(lead)))) return true
   }
   // Blanked and not removed, so that positions stay.
   const blank = (quoted: string): string => quoted.replace(/[^\n]/g, '_')
-  const prose = answer.replace(CODE_FENCE, blank).replace(QUOTED, blank)
+  const blankIfClosed = (block: string, _mark: string, code?: string): string =>
+    code === undefined ? block : blank(block)
+  const prose = answer.replace(CODE_FENCE, blankIfClosed).replace(QUOTED, blank)
   return hasMarkedCall(answer, prose, tools) || endsWithUnmarkedCall(answer, prose, tools)
 }
 
@@ -95,8 +102,16 @@ function endsWithUnmarkedCall(answer: string, prose: string, tools: readonly str
 
 /** Whether all of `text` is a call that has none of a chat template's marks. */
 function isUnmarkedCall(text: string, tools: readonly string[]): boolean {
-  const name = (FUNCTION_CALL.exec(text) ?? ELEMENT_CALL.exec(text))?.[1] ?? nameInJsonCall(text)
+  const name = nameInFunctionCall(text, tools) ?? ELEMENT_CALL.exec(text)?.[1] ?? nameInJsonCall(text)
   return name !== undefined && toolCalled(name, tools) !== undefined
+}
+
+function nameInFunctionCall(text: string, tools: readonly string[]): string | undefined {
+  const name = FUNCTION_CALL.exec(text)?.[1]
+  if (name === undefined || !(tools.includes(name) || TELLING_NAME.test(name))) return undefined
+  // Prose can begin with a call and end with a bracket.
+  const hasProse = /\w \w/.test(text.replace(STRING, '""'))
+  return hasProse ? undefined : name
 }
 
 function nameInJsonCall(json: string): string | undefined {
