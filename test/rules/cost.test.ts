@@ -78,6 +78,16 @@ describe('a settlement', () => {
     expect(await s.settled(id)).toMatchObject({ usage: { cost_usd: 1 + 4 + 10 + 0.125 } })
   })
 
+  test("takes the price for a model's full name before that for its id", async () => {
+    const models = { newer: { input: 0, output: 0 }, 'openai/newer': prices }
+    const s = await stage({ settings: { providers: { puppet: { prices: { models } } } } })
+    const { id, turn, finish } = await s.hold('a')
+    turn.record({ ...used(10_000), model: 'openai/newer' })
+    finish()
+
+    expect(await s.settled(id)).toMatchObject({ usage: { cost_usd: 10 } })
+  })
+
   test.for([{}, { input: 3 }, { cachedInput: 1, models: {} }])('has no price by %j, which is refused', async (half) => {
     const s = await stage()
     s.setSettings({ endpoints: { compatible: { prices: half } } })

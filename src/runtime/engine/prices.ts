@@ -27,7 +27,7 @@ export class Pricing {
     const list = await import('@pydantic/genai-prices')
     return new Pricing(list, (model) => {
       const source = driver.priceSource?.(model, context) ?? fromProvider(model)
-      const names = [source.id, model]
+      const names = [model, source.id]
       return { ...source, rates: ratesFor(names, source.prices) ?? ratesFor(names, prices) }
     })
   }
@@ -59,9 +59,9 @@ export class Pricing {
   }
 }
 
-/** `names` are those of one model. */
+/** `names` are those of one model, the most exact first. */
 function ratesFor(names: readonly string[], { models = {}, input, output, ...cache }: Prices = {}): Rates | undefined {
-  const [, own] = Object.entries(models).find(([name]) => names.includes(name)) ?? []
+  const own = names.map((name) => new Map(Object.entries(models)).get(name)).find(Boolean)
   return own ?? (input === undefined || output === undefined ? undefined : { input, output, ...cache })
 }
 
