@@ -4,6 +4,7 @@ import { dirname, join, resolve } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
 import { type Sandbox, settings } from '../../src/runtime/contract/settings.ts'
+import { isWithin } from '../../src/runtime/util/paths.ts'
 
 /** A child's file tools in a new home. The paths in the options are relative to that home. */
 export function makeChild({
@@ -18,8 +19,10 @@ export function makeChild({
   plugins = [] as string[],
   programs = [] as string[],
 } = {}) {
-  const home = realpathSync(mkdtempSync(join(tmpdir(), 'subagent-files-')))
-  onTestFinished(() => rmSync(home, { recursive: true, force: true }))
+  const root = realpathSync(mkdtempSync(join(tmpdir(), 'subagent-files-')))
+  onTestFinished(() => rmSync(root, { recursive: true, force: true }))
+  // One level down, so that a test may put a file above it.
+  const home = join(root, 'home')
   const inHome = (path) => join(home, path)
   const context = {
     server: 'test',
@@ -41,6 +44,7 @@ export function makeChild({
   const facts: unknown[] = []
   const at = (path) => resolve(scope.cwd, path)
   const prepare = (path) => {
+    if (!isWithin(root, at(path))) throw new Error(`${at(path)} would outlast the test, and be seen by others`)
     mkdirSync(dirname(at(path)), { recursive: true })
     return at(path)
   }
