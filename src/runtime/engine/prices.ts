@@ -51,7 +51,7 @@ export class Pricing {
     const providerId = (url && findProvider({ providerApiUrl: url })?.id) ?? vendor
     // A server that the list does not know may charge anything for a well-known model, or nothing.
     if (url !== undefined && providerId === undefined) return undefined
-    const tokens = tokensOf(used)
+    const tokens = billedTokens(used)
     if (Object.values(tokens).some((count) => count < 0)) return undefined
     const found = calcPrice(tokens, id, { providerId })
     // The list has entries with no price at all, which it counts as free.
@@ -61,14 +61,15 @@ export class Pricing {
 
 /** `names` are those of one model, the most exact first. */
 function ratesFor(names: readonly string[], { models = {}, input, output, ...cache }: Prices = {}): Rates | undefined {
-  const own = names.map((name) => new Map(Object.entries(models)).get(name)).find(Boolean)
+  const named = new Map(Object.entries(models))
+  const own = names.map((name) => named.get(name)).find(Boolean)
   return own ?? (input === undefined || output === undefined ? undefined : { input, output, ...cache })
 }
 
 type Tokens = Record<`${'input' | 'output' | 'cache_read' | 'cache_write'}_tokens`, number>
 
 /** Some servers report parts that exceed their whole, on which the list would throw. */
-function tokensOf({ usage, cacheWriteTokens = 0 }: Used): Tokens {
+function billedTokens({ usage, cacheWriteTokens = 0 }: Used): Tokens {
   const { input_tokens, output_tokens, cached_input_tokens = 0 } = usage
   const cache_read_tokens = Math.min(cached_input_tokens, input_tokens)
   const cache_write_tokens = Math.min(cacheWriteTokens, input_tokens - cache_read_tokens)
@@ -76,7 +77,7 @@ function tokensOf({ usage, cacheWriteTokens = 0 }: Used): Tokens {
 }
 
 function byOwnRates({ input, output, cachedInput = input, cacheWrite = input }: Rates, used: Used): number {
-  const { input_tokens, output_tokens, cache_read_tokens: read, cache_write_tokens: written } = tokensOf(used)
+  const { input_tokens, output_tokens, cache_read_tokens: read, cache_write_tokens: written } = billedTokens(used)
   const prompt = (input_tokens - read - written) * input + read * cachedInput + written * cacheWrite
   return (prompt + output_tokens * output) / 1e6
 }
