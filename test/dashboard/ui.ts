@@ -7,7 +7,7 @@ import { SERVER } from '../support/mcp-host.ts'
 import type { World } from '../support/world.ts'
 
 /** The built `ui` command, called as its page calls it. It ends with the test. */
-export async function startUi(world: World, args: string[] = [], entry = SERVER) {
+export async function startUi(world: Pick<World, 'workspace' | 'env'>, args: string[] = [], entry = SERVER) {
   const child = spawn(process.execPath, [entry, 'ui', '--json', ...args], {
     cwd: world.workspace,
     env: world.env,
@@ -26,5 +26,5 @@ export async function startUi(world: World, args: string[] = [], entry = SERVER)
     const response = await fetch(`${origin}/api/${name}`, { method: 'POST', headers, body: JSON.stringify(input) })
     return (await response.json()) as RouteOutputs[Name] & { error?: { code: string; message: string } }
   }
-  return { url, workspace, origin, port, token, call, stop }
+  return { url, workspace, origin, port, token, call, stop, process: child }
 }

@@ -1,49 +1,13 @@
 import { execFileSync } from 'node:child_process'
 import { appendFileSync, readFileSync, writeFileSync } from 'node:fs'
-import { type Browser, chromium, type Page } from 'playwright-core'
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
-import which from 'which'
+import { expect, test } from 'vitest'
 import { startUi } from '../dashboard/ui.ts'
 import { reporting } from '../server/stage.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository, writing } from '../support/repository.ts'
-import type { Script } from '../support/scripted-model.ts'
-import { createWorld } from '../support/world.ts'
+import { press, useBrowser } from './browser.ts'
 
-let browser: Browser
-beforeAll(async () => {
-  const offline = ['--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync']
-  const args = ['--disable-gpu', '--no-first-run', ...offline]
-  browser = await chromium.launch({ executablePath: await which('chromium'), args })
-})
-afterAll(() => browser?.close())
-
-async function open(script: Script = ({ input }) => `re: ${input}`, settings = {}) {
-  const world = await createWorld({ script, settings })
-  const runtime = await world.runtime()
-  const ui = await startUi(world)
-  const page = await browser.newPage()
-  const faults: string[] = []
-  page.on('pageerror', (error) => faults.push(error.message))
-  page.on('console', (line) => /Content.Security|Trusted/i.test(line.text()) && faults.push(line.text()))
-  page.on('request', (sent) => new URL(sent.url()).origin === ui.origin || faults.push(sent.url()))
-  onTestFinished(async () => {
-    await page.close()
-    expect(faults).toEqual([])
-  })
-  await page.goto(ui.url)
-  const start = async (prompt: string, more: object = {}) =>
-    (await runtime.startContinuable({ prompt, label: prompt, ...more })).id
-  const texts = (selector: string) => expect.poll(() => page.locator(selector).allTextContents())
-  return { world, runtime, ui, page, start, texts }
-}
-
-async function press(page: Page, ...keys: string[]) {
-  for (const key of keys) {
-    await page.keyboard.press(key)
-    await page.evaluate(() => new Promise(requestAnimationFrame))
-  }
-}
+const { open } = useBrowser()
 
 test('says how to begin, keeps its token to itself, and says when it is cut off', async () => {
   const { world, ui, page, texts } = await open()
