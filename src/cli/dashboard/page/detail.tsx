@@ -1,21 +1,16 @@
 import type { VNode } from 'preact'
-import { useMemo, useState } from 'preact/hooks'
 import type { Damage } from '../../../runtime/contract/api.ts'
-import type { Item } from '../items.ts'
 import { type Agent, type State, tokensWithDescendants } from './agent-tree.ts'
 import { AgentLink, type LinkProps } from './blocks.tsx'
-import { asRequestError, call, usePoll } from './client.ts'
 import { MessageForm, Stop } from './controls.tsx'
 import { Diff } from './diff.tsx'
 import { describeUsage, formatCount, formatDuration, formatExact, formatTime } from './format.ts'
+import { useLog } from './log.ts'
 import { spansOf } from './timeline.tsx'
 import { Transcript } from './transcript.tsx'
 
 const TABS = ['Transcript', 'Diff'] as const
 export type Tab = (typeof TABS)[number]
-
-/** So that holding an arrow key does not load the log of every agent that it passes. */
-const LOAD_DELAY_MS = 60
 
 const DAMAGE_ADVICE: Partial<Record<State, string>> = {
   corrupt: 'Its log is damaged. What can be read of it is below. Restore the file from a backup, or start a new agent.',
@@ -60,21 +55,8 @@ function AgentFacts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VN
   )
 }
 
-/** Follows one agent's log for as long as it is mounted. */
 function Log({ agent, tab, ...links }: Omit<Props, 'now' | 'setTab'>): VNode {
-  const [items, setItems] = useState<Item[]>([])
-  const cursor = useMemo(() => ({ offset: 0 }), [])
-  const failure = usePoll(async () => {
-    const from = cursor.offset
-    const read = await call('transcript', { agentId: agent.id, offset: from }).catch((error: unknown) => {
-      // The offset is past the end: the log was replaced by a shorter one.
-      if (asRequestError(error).code === 'INVALID_ARGUMENT') cursor.offset = 0
-      throw error
-    })
-    cursor.offset = read.offset
-    if (read.offset > from) setItems((before) => (from === 0 ? read.items : [...before, ...read.items]))
-    return read.offset > from
-  }, LOAD_DELAY_MS)
+  const { items, failure } = useLog(agent.id)
   // An error without one of the runtime's codes affects the whole page, and the top banner shows it.
   const problem = DAMAGE_ADVICE[agent.state] ?? (typeof failure?.code === 'string' && failure.message)
   return (
