@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { basename, delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import { credentialStores } from '../runtime/contract/credential-stores.ts'
-import type { Scope } from '../runtime/contract/sandbox.ts'
+import { REQUEST_ACCESS, type Scope } from '../runtime/contract/sandbox.ts'
 import type { Sandbox } from '../runtime/contract/settings.ts'
 import { GUARDED_IN_CLONE, gitDirectoryOf, worktreePath } from '../runtime/git/layout.ts'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
@@ -44,8 +44,8 @@ export interface Verdict {
 /** What a child may touch. It describes the disk as it was when it was made, so make one for each use. */
 export interface Policy {
   /**
-   * Where its commands may write: its directory or its whole worktree, `writableRoots`, and `gitDirectory`. One that
-   * lies in a hidden or protected folder is left out. Absent: anywhere.
+   * Where its commands may write: its directory or its whole worktree, `writableRoots`, granted folders and
+   * `gitDirectory`. One that lies in a hidden or protected folder is left out. Absent: anywhere.
    */
   readonly writeRoots?: string[]
   /** The one of `writeRoots` that is its worktree's git directory. `write` refuses it, and no name is protected in it. */
@@ -76,7 +76,8 @@ interface GuardedPath {
   asked?: string
 }
 
-export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld?: Withheld }): Policy {
+export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
+  const { cwd, sandbox, context, withheld, mayAsk } = scope
   const home = homeOf(context.env)
   const absolute = (path: string): string =>
     under(
@@ -103,10 +104,12 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
   const data = guarded(context.dataDir, "subagent-mcp's data directory")
   const allowedRoots = settings.allowedRoots.map(realPathOrSelf)
   const writableRoots = sandbox === 'read-only' ? [] : settings.writableRoots.map(realPathOrSelf)
+  const granted = grantedFolders(scope)
+  const opened = [...writableRoots, ...granted]
   const clone = cloneAround(cwd, data.path)
   // A merge or a rebase changes files all over the worktree.
   const ownFolder = clone && !clone.isNarrowed ? clone.worktree : cwd
-  const withKeys = keyFiles([...new Set([cwd, workspace, ...allowedRoots, ...writableRoots])], context)
+  const withKeys = keyFiles([...new Set([cwd, workspace, ...allowedRoots, ...opened])], context)
   const secrets = [
     data,
     guarded(settingsFile, "subagent-mcp's settings file"),
@@ -126,7 +129,7 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
       ...gitDirectories.filter((folder) => isOurRepository(folder, data.path)),
     ]),
   ]
-  const readRoots = [...new Set([cwd, ...exempt, workspace, ...allowedRoots, ...writableRoots, ...gitDirectories])]
+  const readRoots = [...new Set([cwd, ...exempt, workspace, ...allowedRoots, ...opened, ...gitDirectories])]
   const isExempt = (path: string): boolean => exempt.some((folder) => isWithin(folder, path))
 
   const secretsAround = once(() => coveringIn(secrets))
@@ -149,7 +152,7 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
     [...new Set(folders)].flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)))
 
   /** The folders in which a protected name is guarded even if it does not exist yet. */
-  const namedFolders = (): string[] => [ownFolder, cwd, workspace, ...writableRoots, realPathOrSelf(home)]
+  const namedFolders = (): string[] => [ownFolder, cwd, workspace, ...opened, realPathOrSelf(home)]
 
   /** Protected paths that have no protected name: plugins, programs, and the targets of links to configuration. */
   const protectedTargets = once((): GuardedPath[] => {
@@ -163,7 +166,9 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
     const sandboxLookups = (process.env.PATH ?? '')
       .split(delimiter)
       .map((folder) => guarded(resolve(folder, 'which'), 'the programs that start the sandbox'))
-    const gitTargets = [...new Set([cwd, workspace])]
+    // A granted folder may be a part of another project, whose hooks or configuration lead into it.
+    const aroundGranted = granted.flatMap(withAncestors)
+    const gitTargets = [...new Set([cwd, workspace, ...aroundGranted])]
       .flatMap(reachedByGit)
       .map((path) => guarded(path, "the hooks or the configuration that the repository's .git points to"))
     return [
@@ -173,7 +178,7 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
       // A PATH folder or git target that contains the workspace is skipped, or nothing would be writable.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
       ...(clone?.lenders ?? []).map((path) => ({ path, what: 'the repository that your worktree was made from' })),
-      ...protectedNamesIn(namedFolders()).flatMap((link) => {
+      ...protectedNamesIn([...namedFolders(), ...aroundGranted]).flatMap((link) => {
         const target = guarded(link, `the configuration that ${link} links to`)
         return target.path === link ? [] : [target]
       }),
@@ -182,19 +187,39 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
 
   const targetsAround = once(() => coveringIn(protectedTargets()))
 
-  function whyNotWrite(path: string, asked: string, exists?: (path: string) => boolean): string | undefined {
+  const ownRoots = sandbox === 'read-only' ? [] : [ownFolder]
+
+  function isInRoots(path: string): boolean {
+    // A root that holds the data directory opens none of it.
+    const others = isWithin(data.path, path) ? granted.filter(isExempt) : opened
+    return [...ownRoots, ...others].some((root) => isWithin(root, path))
+  }
+
+  function whyOutside(): string {
+    const grants = granted.length > 0 ? ` what you were granted (${granted.join(', ')})` : ''
+    const ask = mayAsk && `If the task needs it, ask for its folder with ${REQUEST_ACCESS}.`
     if (sandbox === 'read-only') {
-      return `your sandbox is read-only, so describe the change in your answer. ${howToAllow('workspace-write')}`
+      const cause = `your sandbox is read-only${grants && ` but for${grants}`}`
+      return ask
+        ? `${cause}. ${ask}`
+        : `${cause}, so describe the change in your answer. ${howToAllow('workspace-write')}`
     }
+    const others = writableRoots.length > 0 ? `, and writableRoots (${writableRoots.join(', ')})` : ''
+    const fix = ask || `Write there instead. The user can add a folder to writableRoots in ${settingsFile}.`
+    return `it is outside your directory, ${ownFolder}${others}${grants && `, and${grants}`}. ${fix}`
+  }
+
+  function whyNotWrite(path: string, asked: string, exists?: (path: string) => boolean): string | undefined {
+    const isInClone = sandbox !== 'read-only' && clone !== undefined && isWithin(clone.gitDirectory, path)
+    if (isInRoots(path) || isInClone) return whyProtected(path, asked, exists)
+    // Nobody should be sent to ask for what no grant opens.
+    return (mayAsk ? whyProtected(path, asked, exists) : undefined) ?? whyOutside()
+  }
+
+  function whyProtected(path: string, asked: string, exists?: (path: string) => boolean): string | undefined {
     if (clone && isWithin(clone.gitDirectory, path)) {
       if (clone.isNarrowed) return `you were given only ${cwd} of this worktree, so its own agent commits your work.`
       return `it belongs to your git directory, in which git may change all but its hooks and configuration. ${needsFullAccess}`
-    }
-    // A writable root that holds the data directory opens none of it.
-    const roots = isWithin(data.path, path) ? [ownFolder] : [ownFolder, ...writableRoots]
-    if (!roots.some((root) => isWithin(root, path))) {
-      const others = writableRoots.length > 0 ? `, and writableRoots (${writableRoots.join(', ')})` : ''
-      return `it is outside your directory, ${ownFolder}${others}. Write there instead. The user can add a folder to writableRoots in ${settingsFile}.`
     }
     const name = [...new Set([path, asked])]
       .map((each) => protectedNameIn(isExempt(each) ? relative(data.path, each) : each))
@@ -212,7 +237,7 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
     const path = join(folder, randomUUID())
     return (whyHidden(path) ?? whyNotWrite(path, path)) === undefined
   }
-  const openFolders = once(() => [...new Set([ownFolder, ...writableRoots])].filter(isOpen))
+  const openFolders = once(() => [...new Set([...ownRoots, ...opened])].filter(isOpen))
   // A narrowed child could otherwise commit changes to any file.
   const gitDirectory = sandbox === 'read-only' || clone?.isNarrowed ? undefined : clone?.gitDirectory
   return {
@@ -249,6 +274,11 @@ export function policyOf({ cwd, sandbox, context, withheld }: Scope & { withheld
       return undefined
     },
   }
+}
+
+/** A grant is for the path that the person saw, so it does not follow a link that has since been put in its way. */
+function grantedFolders({ grants }: Scope): string[] {
+  return (grants?.write ?? []).filter((folder) => realPathOrSelf(folder) === folder)
 }
 
 /**

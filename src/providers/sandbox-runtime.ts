@@ -5,12 +5,17 @@
 // bracket in it, and leaves a socat running after `kill -9`. Nor does its command line for bubblewrap: that gives each
 // command a new network, and refuses a folder with a thousand protected entries.
 
-export { matchesDomainPatternWithPort } from '@anthropic-ai/sandbox-runtime/dist/sandbox/domain-pattern.js'
+export {
+  matchesDomainPatternWithPort,
+  splitDomainPatternPort,
+} from '@anthropic-ai/sandbox-runtime/dist/sandbox/domain-pattern.js'
 export {
   canonicalizeHost,
   isValidHost,
   resolveParentProxy,
 } from '@anthropic-ai/sandbox-runtime/dist/sandbox/parent-proxy.js'
+
+export { createResolvedAddressGuard } from '@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'
 
 /** The large modules, which only a sandboxed command needs. An ACP agent's worker needs just the exports above. */
 export const loadSandboxModule = {

@@ -1,6 +1,7 @@
 // Lends the path policy and the model loop's shell to the runtime.
 
 import type { Sandboxes } from '../runtime/contract/sandbox.ts'
+import { grantable } from './grantable.ts'
 import { findPrograms } from './in-process/shell/programs.ts'
 import { runOnce } from './in-process/shell/run-once.ts'
 import { policyOf } from './policy.ts'
@@ -14,4 +15,5 @@ export const sandboxes: Sandboxes = {
   run: runOnce,
   read: readAttachment,
   firstUnwritable: (scope, paths) => policyOf(scope).firstUnwritable(paths),
+  grantable,
 }

@@ -1,11 +1,25 @@
 import type { Context, Sandbox } from './settings.ts'
 
+export const REQUEST_ACCESS = 'request_access'
+
+/** What a child asks a person for: to write in one folder, or to reach one host. */
+export type Access = { write: string } | { domain: string }
+
+/** What a person has opened for one child, in the form that `Sandboxes.grantable` gave. */
+export interface Grants {
+  write: string[]
+  domains: string[]
+}
+
 /** Where a child works, and with what rights. */
 export interface Scope {
   /** A real path. */
   cwd: string
   sandbox: Sandbox
   context: Context
+  grants?: Grants
+  /** It has `request_access`, so a refusal that a grant would lift points there. */
+  mayAsk?: boolean
 }
 
 export interface CommandRequest extends Scope {
@@ -40,4 +54,9 @@ export interface Sandboxes {
   read(request: ReadRequest): Promise<{ path: string; bytes: Buffer }>
   /** The first of these absolute paths that may not be written, if any. */
   firstUnwritable(scope: Scope, paths: readonly string[]): { path: string; why: string } | undefined
+  /**
+   * What a person would be granting: the real path, or the host's normal name. Nothing if the child has it already.
+   * Throws a `Refusal` for what no grant opens.
+   */
+  grantable(scope: Scope, access: Access): Access | undefined
 }

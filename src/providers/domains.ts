@@ -1,0 +1,22 @@
+// Which hosts a sandboxed child may reach.
+
+import { REQUEST_ACCESS, type Scope } from '../runtime/contract/sandbox.ts'
+import { canonicalizeHost, isValidHost, matchesDomainPatternWithPort } from './sandbox-runtime.ts'
+
+/** The user's `allowedDomains`, and those that this child was granted. */
+export function domainsOf({ context, grants }: Scope): string[] {
+  return [...context.settings.allowedDomains, ...(grants?.domains ?? [])]
+}
+
+export function mayReach(scope: Scope, hostname: string, port: number): boolean {
+  if (scope.sandbox === 'full-access') return true
+  const name = isValidHost(hostname) ? canonicalizeHost(hostname) : undefined
+  return name !== undefined && domainsOf(scope).some((pattern) => matchesDomainPatternWithPort(name, port, pattern))
+}
+
+/** The sentence that ends a refusal of a host. */
+export function howToReach({ context, mayAsk }: Scope, what: string): string {
+  return mayAsk
+    ? `If the task needs it, ask for ${what} with ${REQUEST_ACCESS}.`
+    : `The user can add ${what} to allowedDomains in ${context.settingsFile}.`
+}
