@@ -1,16 +1,10 @@
 import { styleText } from 'node:util'
-import { spellOut } from '../runtime/util/text.ts'
+import { escapeControls } from './escape-controls.ts'
 
-/** Control characters, and the marks that reorder or hide text. */
-const UNSAFE = /(?![\n\t])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu
+export { escapeControls }
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan'
 export type Text = string | (string | [Style, string])[]
-
-/** Shows escape codes instead of letting a terminal obey them. Valid inside a JSON string too. */
-export function escapeControls(text: string): string {
-  return spellOut(text.replaceAll('\r\n', '\n'), UNSAFE)
-}
 
 /** All that the commands print goes through here or `writeText`, so no child's text reaches a terminal raw. */
 export function writeLine(stream: NodeJS.WriteStream, text: Text): void {

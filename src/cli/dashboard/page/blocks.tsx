@@ -8,9 +8,8 @@ import { ellipsize, head, oneLine } from '../../../runtime/util/text.ts'
 import { type AgentTree, toneOf } from './agent-tree.ts'
 import type { Block, ItemOf } from './arrange.ts'
 import { describeUsage, formatCount, formatDuration, formatExact, formatTime } from './format.ts'
+import { Text } from './text.tsx'
 
-/** Laying out megabytes of text takes seconds, so the rest is shown on request. */
-const TEXT_CHARS = 6000
 const SUMMARY_CHARS = 160
 
 export interface LinkProps {
@@ -29,20 +28,6 @@ export function AgentLink({ id, agentTree, select }: LinkProps & { id: string })
     <button type="button" class="link" onClick={follow}>
       <bdi>{ellipsize(agent.label, 60)}</bdi>
     </button>
-  )
-}
-
-function Text({ text, className = '' }: { text: string; className?: string }): VNode {
-  const [chars, setChars] = useState(TEXT_CHARS)
-  return (
-    <div class={`text ${className}`}>
-      {head(text, chars)}
-      {text.length > chars && (
-        <button type="button" class="link more" onClick={() => setChars(chars * 8)}>
-          Show more ({formatExact(text.length - chars)} characters left)
-        </button>
-      )}
-    </div>
   )
 }
 
@@ -170,7 +155,7 @@ function SettlementCard({ block: { notice, own, at }, ...links }: LinkProps & { 
   return (
     <Card className={`settlement ${tone}`} title={title} at={at}>
       {/* Its own answer is just above. */}
-      {!own && !notice.repeated && notice.output !== '' && <Text text={notice.output} className="quoted" />}
+      {!own && !notice.repeated && notice.output !== '' && <Text text={notice.output} className="quoted" markdown />}
       {!own && !notice.repeated && notice.structured !== undefined && (
         <Text text={JSON.stringify(notice.structured, null, 2)} className="quoted code" />
       )}
@@ -196,7 +181,7 @@ export function BlockView({ block, ...links }: LinkProps & { block: Block }): VN
         </Card>
       )
     case 'words':
-      return <Text text={block.text} className="words" />
+      return <Text text={block.text} className="words" markdown />
     case 'reasoning':
     case 'denied':
     case 'structured':
@@ -206,7 +191,11 @@ export function BlockView({ block, ...links }: LinkProps & { block: Block }): VN
           open={block.kind === 'structured'}
           summary={<SummaryLine name={block.kind} text={block.text} />}
         >
-          <Text text={block.text} className={block.kind === 'reasoning' ? '' : 'code'} />
+          {block.kind === 'reasoning' ? (
+            <Text text={block.text} markdown />
+          ) : (
+            <Text text={block.text} className="code" />
+          )}
         </Collapsible>
       )
     case 'call':
@@ -219,7 +208,7 @@ export function BlockView({ block, ...links }: LinkProps & { block: Block }): VN
       )
       return (
         <Card className="report" title={block.own ? 'Report to its parent' : from} at={block.at}>
-          <Text text={block.notice.output} />
+          <Text text={block.notice.output} markdown />
         </Card>
       )
     }

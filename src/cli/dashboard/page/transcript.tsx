@@ -36,6 +36,12 @@ export function Transcript({ agent, items, ...links }: LinkProps & { agent: Agen
     setPinnedFirst((before) => (scrollHeight - scrollTop - clientHeight < FOLLOW_PX ? undefined : (before ?? first)))
   }
 
+  function showEarlier(): void {
+    setPinnedFirst(Math.max(0, first - PAGE_BLOCKS))
+    // The button is about to disappear.
+    if (first <= PAGE_BLOCKS) container.current?.focus()
+  }
+
   return (
     <div
       id="panel"
@@ -48,7 +54,7 @@ export function Transcript({ agent, items, ...links }: LinkProps & { agent: Agen
       onClick={() => requestAnimationFrame(trackScroll)}
     >
       {first > 0 && (
-        <button type="button" class="link" onClick={() => setPinnedFirst(Math.max(0, first - PAGE_BLOCKS))}>
+        <button type="button" class="link" onClick={showEarlier}>
           Show earlier entries ({formatExact(first)})
         </button>
       )}
