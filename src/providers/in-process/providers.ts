@@ -8,6 +8,7 @@ import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { chooseFallback, chooseModel, knowsModel } from './models/endpoint/choice.ts'
 import { priceSource } from './models/endpoint/price-source.ts'
+import { checkSender } from './models/endpoint/sender.ts'
 import { whyNoFile, whyTooLong } from './models/files/attachments.ts'
 import { loadModel, type Model } from './models/wire/apis.ts'
 import { SHELL } from './shell/shell.ts'
@@ -26,9 +27,7 @@ function modelLoop(pool: ServerPool): Driver {
   return {
     name: 'model-loop',
     inProcess: true,
-    verify(descriptor, context) {
-      chooseModel(context, { stored: descriptor.model })
-    },
+    verify: ({ model }, context) => checkSender(model, context),
     switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),
     whyTooLong: (text, { model }, context) => whyTooLong(text, chooseModel(context, { stored: model })),

@@ -127,7 +127,7 @@ function partsOf(name: string, context: Context): NameParts | undefined {
   return undefined
 }
 
-function parseModelName(name: string): NameParts | undefined {
+export function parseModelName(name: string): NameParts | undefined {
   const [, endpoint, id] = /^([^/\s]+)\/(\S.*)$/.exec(name) ?? []
   // Google's API takes the id in its URL, where these characters would send the API key to another route.
   return endpoint && id && !/[?#%\p{Cc}]|\.\./u.test(id) ? { endpoint, id } : undefined

@@ -106,20 +106,39 @@ export const BUILT_IN = new Map<string, BuiltIn>([
   ['compatible', { api: 'openai-chat', prefixes: ['SUBAGENT'], keyless: true }],
 ])
 
+/** The variables that may hold an endpoint's address and its key. Of each, the first that is set wins. */
+export function variablesOf(name: string, { env, settings }: Context): { urls: string[]; keys: string[] } {
+  const builtIn = BUILT_IN.get(name)
+  const own = settings.endpoints[name]?.apiKeyEnv
+  const endingIn = (suffix: string): string[] => builtIn?.prefixes.map((prefix) => `${prefix}_${suffix}`) ?? []
+  const keys = own ? [own] : endingIn('API_KEY').concat(builtIn?.tokenVariable ?? [])
+  // A host's settings form has a single field for the key, and cannot know which variable the endpoint reads.
+  if (settings.model?.startsWith(`${name}/`) && env.SUBAGENT_MODEL_KEY?.trim()) keys.unshift('SUBAGENT_MODEL_KEY')
+  return { urls: endingIn('BASE_URL'), keys }
+}
+
+/** Whether the endpoint is of no use without a key, given the names of the user's own headers. */
+export function needsKey(name: string, { settings }: Context, headerNames: string[]): boolean {
+  const builtIn = BUILT_IN.get(name)
+  if (settings.endpoints[name]?.apiKeyEnv) return true
+  return builtIn !== undefined && !builtIn.keyless && !headerNames.some(isSecretName)
+}
+
 /** Reads only the connection's environment: the runtime's own comes from whichever server happened to start it. */
-export function resolveEndpoint(name: string, { env, settings, settingsFile }: Context): Endpoint {
+export function resolveEndpoint(name: string, context: Context): Endpoint {
+  const { env, settings, settingsFile } = context
   const builtIn = BUILT_IN.get(name)
   const configured: EndpointSettings = settings.endpoints[name] ?? {}
   const setting = (field: keyof EndpointSettings): string => `"endpoints.${name}.${field}" in ${settingsFile}`
-  const variables = (suffix: string): string[] => builtIn?.prefixes.map((prefix) => `${prefix}_${suffix}`) ?? []
+  const { urls, keys } = variablesOf(name, context)
   const read = (variable: string | undefined): string => (variable && env[variable]?.trim()) || ''
   const refuse = (problem: string): Refusal => new Refusal('BAD_CONFIG', `The endpoint "${name}" ${problem}.`)
 
   const api = configured.api ?? builtIn?.api
   if (!api) throw refuse(`has no API format. Set ${setting('api')}, to "openai-chat" for example`)
 
-  const urlVariable = variables('BASE_URL').find(read)
-  const urlSetting = urlVariable ?? [...variables('BASE_URL').slice(0, 1), setting('baseUrl')].join(' or ')
+  const urlVariable = urls.find(read)
+  const urlSetting = urlVariable ?? [...urls.slice(0, 1), setting('baseUrl')].join(' or ')
   const written = read(urlVariable) || (configured.baseUrl ?? builtIn?.baseUrl)
   if (!written) throw refuse(`has no base URL. Set ${urlSetting}`)
   const address = addressOf(written, api, builtIn?.hasNativeApi)
@@ -136,19 +155,15 @@ export function resolveEndpoint(name: string, { env, settings, settingsFile }: C
     ...expandHeaders(configured.headers ?? {}, env, refuseHeaders(setting('headers'))),
   }
 
-  const keyVariables = configured.apiKeyEnv ? [configured.apiKeyEnv] : variables('API_KEY').concat(tokenVariable ?? [])
-  // A host's settings form has a single field for the key, and cannot know which variable the endpoint reads.
-  if (settings.model?.startsWith(`${name}/`) && read('SUBAGENT_MODEL_KEY')) keyVariables.unshift('SUBAGENT_MODEL_KEY')
-  const keyVariable = keyVariables.find(read) ?? keyVariables[0]
-  const keySetting = keyVariable ? `${keyVariable} in the server's environment` : setting('apiKeyEnv')
+  const keyVariable = keys.find(read) ?? keys[0]
+  const keySetting = keyVariable ? `${keyVariable} in the environment of the server or command` : setting('apiKeyEnv')
   const apiKey = read(keyVariable)
-  const needsKey = builtIn && !builtIn.keyless && !Object.keys(ownHeaders).some(isSecretName)
-  if (!apiKey && (configured.apiKeyEnv || needsKey)) {
+  if (!apiKey && needsKey(name, context, Object.keys(ownHeaders))) {
     throw refuse(`has no API key. Set ${keySetting}, or name another variable with ${setting('apiKeyEnv')}`)
   }
   // With both set, a gateway is sent both, as Anthropic's own clients do.
   const isTokenSent =
-    keyVariable === tokenVariable || (urlVariable !== undefined && keyVariable === variables('API_KEY')[0])
+    keyVariable === tokenVariable || (urlVariable !== undefined && keyVariable === `${builtIn?.prefixes[0]}_API_KEY`)
   const token = isTokenSent ? read(tokenVariable) : ''
   if (/[^ -~]/.test(apiKey)) throw refuse(`has an API key with a character that HTTP forbids. Correct ${keySetting}`)
   if (/[^ -~]/.test(token)) throw refuse(`has a token with a character that HTTP forbids. Correct ${tokenVariable}`)

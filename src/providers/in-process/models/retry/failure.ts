@@ -189,7 +189,9 @@ function judgeStatus(
     return { kind: status === 500 ? 'server-error' : 'outage', fix: `Wait for it to recover, then ${HOW_TO_CONTINUE}` }
   // Google answers a bad key with 400.
   if (status === 401 || status === 403 || raw.includes('API_KEY_INVALID'))
-    return lasting(`Check ${endpoint.keySetting}, and that the key may use this model`)
+    return lasting(
+      `A message runs on its sender's key. Check ${endpoint.keySetting}, and that the key may use this model`,
+    )
   if (status === 407) return lasting("Check the login in the proxy's URL, in HTTPS_PROXY or HTTP_PROXY")
   if (status < 400) return lasting(`No redirect is followed, so set ${address} to where it leads`)
   if (status === 404 || words.UNKNOWN_MODEL.test(raw)) return lasting(`Check the model id "${id}", and ${address}`)
