@@ -142,6 +142,7 @@ it('reads nothing else, by path, link or search, and names the setting', async (
 it('hides our data, our settings and credential stores even inside the workspace', async () => {
   const child = makeChild({ workspace: '.', dataDir: 'da[t]a {1}' })
   const secrets = ['da[t]a {1}/a.jsonl', 'settings.json', '.ssh/made-up', '.aws/credentials', 'moved/auth.json']
+  secrets.push('.config/chromium/Default/History', '.mozilla/firefox/made-up/places.sqlite')
   for (const path of [...secrets, 'open']) child.put(path)
   for (const path of secrets) {
     for (const tool of ['read_file', 'grep', 'write_file', 'edit_file']) {
