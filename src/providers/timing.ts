@@ -2,6 +2,9 @@
 
 import { deferred } from '../runtime/util/deferred.ts'
 
+/** The longest that a timer can wait, some 24 days. It stands for no timeout. */
+export const MAX_TIMER_MS = 2 ** 31 - 1
+
 /** The result of `work`. Rejects with the reason of `signal` if that aborts first. */
 export async function untilAborted<Result>(work: PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {
   const aborted = deferred()

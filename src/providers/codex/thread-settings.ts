@@ -8,6 +8,7 @@ import { withAncestors } from '../ancestors.ts'
 import { commandEnvironment } from '../command-environment.ts'
 import { startupFiles } from '../startup-files.ts'
 import { storedProgram } from '../subprocess/program.ts'
+import { MAX_TIMER_MS } from '../timing.ts'
 import { filesystemOf } from './filesystem.ts'
 import type { UserConfig } from './user-config.ts'
 
@@ -104,7 +105,8 @@ export async function threadSettings(
     http_headers: { Authorization: `Bearer ${toolServer.token}` },
     required: true,
     default_tools_approval_mode: 'approve',
-    tool_timeout_sec: 3600,
+    // A question or a request for access waits for as long as its answer takes.
+    tool_timeout_sec: Math.floor(MAX_TIMER_MS / 1000),
   }
   return {
     cwd: descriptor.cwd,

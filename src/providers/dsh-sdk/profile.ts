@@ -8,6 +8,7 @@ import { pathToFileURL } from 'node:url'
 import { parse } from 'yaml'
 import * as z from 'zod'
 import type { Command } from '../subprocess/program.ts'
+import { MAX_TIMER_MS } from '../timing.ts'
 import { dshHome } from './model.ts'
 import { delayedBridgeSource, describeSource, effortSource, IMAGES_SOURCE } from './plugins.ts'
 
@@ -71,7 +72,8 @@ export function profileArguments(
     const config = {
       serverName: TOOL_SERVER_NAME,
       ...connection,
-      toolCallTimeoutMs: 3_600_000,
+      // A question waits for as long as the parent takes.
+      toolCallTimeoutMs: MAX_TIMER_MS,
       failOnStartupError: true,
     }
     plugins.push({ id: 'subagent-mcp-tools', name: MCP_CLIENT, config })

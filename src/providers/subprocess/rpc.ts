@@ -25,7 +25,7 @@ const frame = z.union([
 export interface RpcHandlers {
   /** Called in order of arrival. It can run before the caller has seen a reply that arrived just ahead of it. */
   notification(method: string, params: unknown): void
-  /** Returns the result synchronously, or undefined if there is no such method. */
+  /** Returns the result or a promise of it, or undefined if there is no such method. */
   request?(method: string, params: unknown): unknown
 }
 
@@ -86,9 +86,13 @@ export function connectRpc(name: string, program: WatchedProcess, handlers: RpcH
   function receive(message: z.infer<typeof frame>): void {
     if (!('method' in message)) return client.receive({ jsonrpc: '2.0', ...message })
     if (message.id === undefined) return handlers.notification(message.method, message.params)
-    const result = handlers.request?.(message.method, message.params)
-    const error = { code: JSONRPCErrorCode.MethodNotFound, message: `${message.method} is not supported` }
-    send({ jsonrpc: '2.0', id: message.id, ...(result === undefined ? { error } : { result }) })
+    const unknown = { code: JSONRPCErrorCode.MethodNotFound, message: `${message.method} is not supported` }
+    void Promise.resolve(handlers.request?.(message.method, message.params))
+      .then(
+        (result) => (result === undefined ? { error: unknown } : { result }),
+        (error) => ({ error: { code: JSONRPCErrorCode.InternalError, message: messageOf(error) } }),
+      )
+      .then((reply) => send({ jsonrpc: '2.0', id: message.id, ...reply }))
   }
 
   void ended.then((why) => {
