@@ -1,5 +1,5 @@
 // Connects a server or a command to the runtime, as the parent of its workspace's agents.
-import { contextSource, settingsSource } from '../config/context.ts'
+import { contextSource } from '../config/context.ts'
 import { releaseOf } from '../daemon/entry.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import type { Context, Settings } from '../runtime/contract/settings.ts'
@@ -17,10 +17,9 @@ export interface RootConnection {
 /** Nothing is read or started until the first call. */
 export function connectAsRoot(entry: string, roots?: () => Promise<string[]>): RootConnection {
   const context = contextSource({ env: process.env, cwd: process.cwd(), roots })
-  const read = settingsSource({ env: process.env, cwd: process.cwd() })
   const settings = (): Settings | undefined => {
     try {
-      return read()
+      return context.peek().settings
     } catch {
       return undefined
     }

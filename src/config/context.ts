@@ -3,11 +3,12 @@ import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
-import type { Context, Settings, SettingsInput } from '../runtime/contract/settings.ts'
+import { endpointKeyNames, isSecretName } from '../runtime/contract/secrets.ts'
+import { type Context, type SettingsInput, settings } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { type Locations, locationsOf } from './locations.ts'
-import { readSettings } from './settings-file.ts'
-import { findWorkspace, type Workspace } from './workspace.ts'
+import { type Reading, readingOf } from './settings-file.ts'
+import { findWorkspace, likelyWorkspace, projectOf, type Workspace } from './workspace.ts'
 
 export interface ContextOptions {
   env: Environment
@@ -20,63 +21,68 @@ export interface ContextOptions {
 // File times advance in ticks of several milliseconds, so a stat cannot vouch for a file this fresh.
 const TICK_MS = 50
 
-/**
- * Throws nothing itself, so a server with broken settings still starts. The function that it returns
- * gives the same object until the settings change, and rejects with `BAD_CONFIG` while anything is wrong.
- */
-export function contextSource({ env: given, cwd, roots, overrides }: ContextOptions): () => Promise<Context> {
-  const server = randomUUID()
-  const env = definedIn(given)
-  const currentReading = readingSource({ env, cwd, overrides })
-  let locations: Locations | undefined
-  let found: Promise<Workspace> | undefined
-  let last: { reading: Reading; context: Context } | undefined
+export interface ContextSource {
+  /** Gives the same object until the settings change, and rejects with `BAD_CONFIG` while anything is wrong. */
+  (): Promise<Context>
+  /** The same without asking the host for its folder, so it may be for another workspace than the first call finds. */
+  peek(): Context
+}
 
-  return async () => {
-    locations ??= locationsOf(env, cwd)
-    const { dataDir, settingsFile } = locations
+/** Throws nothing itself, so a server with broken settings still starts. */
+export function contextSource({ env: given, cwd, roots, overrides }: ContextOptions): ContextSource {
+  const [server, hostPid] = [randomUUID(), process.ppid]
+  const env = definedIn(given)
+  let locations: Locations | undefined
+  let finding: Promise<Workspace> | undefined
+  let found: Workspace | undefined
+  let last: { stamp?: string; context: Context } | undefined
+
+  function contextIn({ workspace, notes }: Workspace): Context {
+    const { dataDir, settingsFile } = (locations ??= locationsOf(env, cwd))
+    const fileStamp = stampOf(settingsFile)
+    const stamp = fileStamp && `${fileStamp} ${workspace}`
+    if (last && stamp !== undefined && stamp === last.stamp) return last.context
     const depth = depthOf(env)
-    const reading = currentReading()
-    // Found once: children belong to a workspace, and would be out of reach if it moved.
-    found ??= findWorkspace(env, cwd, roots).catch((error: unknown) => {
-      found = undefined
-      throw error
-    })
-    const { workspace, notes: workspaceNotes } = await found
-    if (last?.reading !== reading) {
-      const { settings } = reading
-      const notes = [...workspaceNotes, ...reading.notes]
-      const context = { server, hostPid: process.ppid, workspace, dataDir, env, settings, settingsFile, depth, notes }
-      last = { reading, context }
+    const reading = readingOf(env, { cwd, overrides, project: projectOf(workspace, dataDir) })
+    const context = {
+      server,
+      hostPid,
+      workspace,
+      dataDir,
+      settingsFile,
+      depth,
+      env: withoutOthersKeys(env, reading),
+      settings: reading.settings,
+      notes: [...notes, ...reading.notes],
     }
+    last = { stamp, context: last && isDeepStrictEqual(context, last.context) ? last.context : context }
     return last.context
   }
-}
 
-/** Reads the settings without looking for a workspace. Gives the same object until they change. */
-export function settingsSource(options: Omit<ContextOptions, 'roots'>): () => Settings {
-  const currentReading = readingSource(options)
-  return () => currentReading().settings
-}
-
-interface Reading {
-  settings: Settings
-  /** The parts of the file that are not used. */
-  notes: string[]
-}
-
-function readingSource({ env, cwd, overrides }: Omit<ContextOptions, 'roots'>): () => Reading {
-  let file: string | undefined
-  let last: { stamp?: string; reading: Reading } | undefined
-  return () => {
-    file ??= locationsOf(env, cwd).settingsFile
-    const stamp = stampOf(file)
-    if (last && stamp !== undefined && stamp === last.stamp) return last.reading
-    const notes: string[] = []
-    const reading = { settings: readSettings(env, { cwd, overrides, note: (text) => notes.push(text) }), notes }
-    last = { stamp, reading: last && isDeepStrictEqual(reading, last.reading) ? last.reading : reading }
-    return last.reading
+  async function source(): Promise<Context> {
+    // Found once: children belong to a workspace, and would be out of reach if it moved.
+    finding ??= findWorkspace(env, cwd, roots).catch((error: unknown) => {
+      finding = undefined
+      throw error
+    })
+    const isFirst = found === undefined
+    found = await finding
+    // What `peek` kept lacks the workspace's notes.
+    if (isFirst && last) last.stamp = undefined
+    return contextIn(found)
   }
+
+  const peek = (): Context => contextIn(found ?? { workspace: likelyWorkspace(env, cwd) ?? cwd, notes: [] })
+  return Object.assign(source, { peek })
+}
+
+/** The runtime withholds from children the keys that its settings name, and it is not sent other projects' settings. */
+function withoutOthersKeys(env: Record<string, string>, { settings: own, entries }: Reading): Record<string, string> {
+  const used = JSON.stringify(own)
+  const others = entries
+    .flatMap(({ layer }) => endpointKeyNames(settings.parse(layer)))
+    .filter((name) => !isSecretName(name) && !new RegExp(`\\b${name}\\b`).test(used))
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !others.includes(name)))
 }
 
 /** A fingerprint of the file. Undefined if it changed too recently to trust its times. */

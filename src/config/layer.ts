@@ -5,7 +5,7 @@ import { isRecord } from '../runtime/util/is-record.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import type { JsoncDocument } from './jsonc.ts'
 import { readMcpServers } from './mcp-servers.ts'
-import { alternativesAt, alternativesOf, canonicalKey, canonicalValue, keysOf } from './spelling.ts'
+import { alternativesAt, alternativesOf, canonicalKey, canonicalValue, keysOf, takesNull } from './spelling.ts'
 
 /** The settings from one source, such as the file or a variable: validated, in the schema's spelling, without defaults. */
 export type Layer = Record<string, unknown>
@@ -19,8 +19,17 @@ const SERVER_KEYS = ['servers', 'mcp']
 /** Keys at the top that are for an editor. VS Code's `inputs` come with its `servers`, and an entry that needs one says so. */
 const EDITOR_KEYS = ['$schema', 'inputs']
 
-/** `note` is told of what is not used. */
-export function readLayer(document: JsoncDocument, schema: z.ZodType, note?: (text: string) => void): Layer {
+/** The top, or an entry of `workspaces`. */
+function isSettings(path: Path): boolean {
+  return path.length === 0 || (path.length === 2 && path[0] === 'workspaces')
+}
+
+/** `note` is told of what is not used, and of the path to the settings that it is in. */
+export function readLayer(
+  document: JsoncDocument,
+  schema: z.ZodType,
+  note?: (text: string, within: Path) => void,
+): Layer {
   const offsets = new Map<string, number>()
   const locate = (path: Path): string => {
     const offset = offsets.get(JSON.stringify(path))
@@ -43,7 +52,7 @@ export function readLayer(document: JsoncDocument, schema: z.ZodType, note?: (te
       const [name, value] = property.children ?? []
       const typed = String(name?.value)
       if (!value || (path.length === 0 && EDITOR_KEYS.includes(typed.trim().toLowerCase()))) continue
-      const key = canonicalKey(path.length === 0 && SERVER_KEYS.includes(typed) ? 'mcpServers' : typed, schemas)
+      const key = canonicalKey(isSettings(path) && SERVER_KEYS.includes(typed) ? 'mcpServers' : typed, schemas)
       const shown = pathText([...path, typed])
       if (key === undefined) {
         throw refusal(property, `unknown key ${shown}. Remove it, or use one of: ${keysOf(schemas).join(', ')}.`)
@@ -56,8 +65,13 @@ export function readLayer(document: JsoncDocument, schema: z.ZodType, note?: (te
         throw refusal(property, `${shown} is given twice (first at ${first}), which is ambiguous. Keep one.`)
       }
       seen.set(key, property)
-      const inner = path.length === 0 && key === 'mcpServers' ? [] : alternativesAt(key, schemas)
-      if (value.type !== 'null') entries.push([key, read(value, inner, [...path, key])])
+      const isServers = isSettings(path) && key === 'mcpServers'
+      // Where null is a value, an entry of `workspaces` needs it to lift a limit.
+      if (value.type === 'null' && !takesNull(key, schemas)) continue
+      const given = read(value, isServers ? [] : alternativesAt(key, schemas), [...path, key])
+      const noteServer = (server: string, text: string): void =>
+        note?.(`${locate([...path, key, server])}: ${text}`, path)
+      entries.push([key, isServers && isRecord(given) ? readMcpServers(given, noteServer) : given])
     }
     return Object.fromEntries(entries)
   }
@@ -65,10 +79,6 @@ export function readLayer(document: JsoncDocument, schema: z.ZodType, note?: (te
   if (!document.root) return {}
   const layer = read(document.root, alternativesOf(schema), [])
   if (!isRecord(layer)) throw refusal(document.root, 'the settings must be one object. Write them inside { }.')
-  if (isRecord(layer.mcpServers))
-    layer.mcpServers = readMcpServers(layer.mcpServers, (name, text) =>
-      note?.(`${locate(['mcpServers', name])}: ${text}`),
-    )
   validate(schema, layer, locate)
   return layer
 }

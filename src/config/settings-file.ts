@@ -1,7 +1,16 @@
 import { readFileSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
-import { type Settings, type SettingsInput, settings } from '../runtime/contract/settings.ts'
+import {
+  defaultSandboxOf,
+  isWider,
+  narrower,
+  type Settings,
+  type SettingsInput,
+  sandbox,
+  settings,
+  writtenSettings,
+} from '../runtime/contract/settings.ts'
 import { decode } from '../runtime/util/decode.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { isRecord } from '../runtime/util/is-record.ts'
@@ -10,6 +19,7 @@ import { parseJsonc } from './jsonc.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
 import { locationsOf } from './locations.ts'
 import { alternativesOf, canonicalValue } from './spelling.ts'
+import { entriesFor, entriesOf, type WorkspaceEntry } from './workspace-entries.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -41,27 +51,106 @@ const BUILT_IN_TOOLS = [
 
 const OVERRIDES = 'the settings passed to the library'
 
-/** The environment overrides the file, and `overrides` overrides both. Each must be valid by itself. */
-export function readSettings(
-  env: Environment,
-  {
-    cwd = process.cwd(),
-    overrides = {},
-    note,
-  }: { cwd?: string; overrides?: SettingsInput; note?: (text: string) => void } = {},
-): Settings {
+export interface ReadOptions {
+  cwd?: string
+  overrides?: SettingsInput
+  /** The real path by which entries of `workspaces` are chosen. Without it none applies. */
+  project?: string
+}
+
+export interface Reading {
+  settings: Settings
+  /** The parts of the file that are not used. */
+  notes: string[]
+  entries: (WorkspaceEntry & { applies: boolean })[]
+}
+
+/** One origin of settings. `base` is where its relative paths start. */
+interface Source {
+  name: string
+  base: string
+  layer: Layer
+  isEntry?: boolean
+}
+
+/**
+ * The file, its entries for the project, the environment and `overrides`, each laid over those before it.
+ * Each must be valid by itself.
+ */
+export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {}, project }: ReadOptions): Reading {
   const { home, settingsFile } = locationsOf(env, cwd)
   const text = readText(settingsFile, variable(env, 'SUBAGENT_CONFIG') !== undefined)
-  const file = readLayer(parseJsonc(text, settingsFile), settings, note)
-  validate(settings, overrides, () => OVERRIDES)
-  const layers = [file, ...variableLayers(env), overrides]
-  const merged = validate(settings, layers.reduce(overlay), () => settingsFile)
-  for (const key of PATH_KEYS) {
-    const base = overrides[key] ? cwd : dirname(settingsFile)
-    merged[key] = merged[key].map((path) => absolutePath(path, base, home))
+  const notes: { text: string; key?: PropertyKey }[] = []
+  const file = readLayer(parseJsonc(text, settingsFile), writtenSettings, (note, [, key]) =>
+    notes.push({ text: note, key }),
+  )
+  validate(writtenSettings, overrides, () => OVERRIDES)
+
+  const entries: Reading['entries'] = []
+  const withEntries = ({ name, base, layer }: Source): Source[] => {
+    const all = entriesOf(layer, home)
+    const applied = project === undefined ? [] : entriesFor(project, all)
+    entries.push(...all.map((entry) => ({ ...entry, applies: applied.some(({ key }) => key === entry.key) })))
+    return [
+      { name, base, layer: { ...layer, workspaces: undefined } },
+      ...applied.map((entry) => ({
+        name: `${name}: workspaces.${entry.key}`,
+        base,
+        layer: entry.layer,
+        isEntry: true,
+      })),
+    ]
   }
-  checkToolNames(merged, (agent) => (overrides.agents?.[agent] ? OVERRIDES : settingsFile))
-  return merged
+  const fromFile = withEntries({ name: settingsFile, base: dirname(settingsFile), layer: file })
+  const sources = [
+    ...fromFile,
+    ...variableLayers(env).map((layer) => ({
+      name: 'the environment',
+      base: cwd,
+      layer: heldToEntries(layer, fromFile),
+    })),
+    ...withEntries({ name: OVERRIDES, base: cwd, layer: overrides }),
+  ]
+
+  const merged = mergedOf(sources)
+  const sourceOf = (gives: (layer: Layer) => unknown): Source | undefined =>
+    sources.findLast(({ layer }) => gives(layer))
+  for (const key of PATH_KEYS)
+    merged[key] = merged[key].map((path) => absolutePath(path, sourceOf((layer) => layer[key])?.base ?? cwd, home))
+  checkToolNames(merged, (agent) => sourceOf(({ agents }) => isRecord(agents) && agents[agent])?.name ?? settingsFile)
+  checkDefaultSandbox(merged, sources)
+  // A default that says nothing is left out, so that a runtime of release 0.1.0 has no cause to hold work up.
+  if (defaultSandboxOf(merged) === merged.sandbox) delete merged.defaultSandbox
+  const isHere = (key: PropertyKey | undefined): boolean =>
+    key === undefined || entries.some((entry) => entry.applies && entry.key === key)
+  return { settings: merged, notes: notes.flatMap(({ text: note, key }) => (isHere(key) ? [note] : [])), entries }
+}
+
+export function readSettings(env: Environment, options: ReadOptions = {}): Settings {
+  return readingOf(env, options).settings
+}
+
+function mergedOf(sources: readonly Source[]): Settings {
+  return settings.parse(sources.reduce((under, { layer }) => overlay(under, layer), {}))
+}
+
+/** A host's SUBAGENT_SANDBOX is for all projects, so it does not undo the ceiling that the user gave to one. */
+function heldToEntries(layer: Layer, sources: readonly Source[]): Layer {
+  const ceiling = sources.findLast((source) => source.isEntry && source.layer.sandbox)?.layer.sandbox
+  if (!layer.sandbox || !ceiling) return layer
+  return { sandbox: narrower(sandbox.parse(layer.sandbox), sandbox.parse(ceiling)) }
+}
+
+/** A ceiling that is lowered later, as by a child's SUBAGENT_SANDBOX, takes the default down with it. */
+function checkDefaultSandbox({ sandbox: ceiling, defaultSandbox }: Settings, sources: readonly Source[]): void {
+  if (defaultSandbox === undefined || !isWider(defaultSandbox, ceiling)) return
+  const upToIt = sources.slice(0, sources.findLastIndex(({ layer }) => layer.defaultSandbox) + 1)
+  const most = mergedOf(upToIt).sandbox
+  if (!isWider(defaultSandbox, most)) return
+  throw new Refusal(
+    'BAD_CONFIG',
+    `${upToIt.at(-1)?.name}: defaultSandbox "${defaultSandbox}" is wider than sandbox "${most}", the most that a child may have. Lower "defaultSandbox", or raise "sandbox".`,
+  )
 }
 
 function readText(file: string, explicit: boolean): string {

@@ -39,6 +39,13 @@ export function alternativesAt(step: string | number, schemas: Schema[]): Schema
   })
 }
 
+export function takesNull(key: string, schemas: Schema[]): boolean {
+  return schemas.some(
+    (schema) =>
+      schema instanceof z.ZodObject && Object.hasOwn(schema.shape, key) && z.safeParse(schema.shape[key], null).success,
+  )
+}
+
 /** The value that `typed` stands for. A string with no rule on it is free text, such as a persona, and stays. */
 export function canonicalValue(typed: string, schemas: Schema[]): unknown {
   const word = schemas.flatMap(literalsOf).find((each) => normalizeWord(String(each)) === normalizeWord(typed))

@@ -1,9 +1,11 @@
 // Chooses the folder that children work in.
-import { mkdir, realpath, stat } from 'node:fs/promises'
-import { dirname, join, resolve } from 'node:path'
+import { mkdir, realpath } from 'node:fs/promises'
+import { dirname, join, relative, resolve } from 'node:path'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { worktreeAround } from '../runtime/git/layout.ts'
+import { readRecord } from '../runtime/git/record.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
-import { homeOf } from '../runtime/util/paths.ts'
+import { homeOf, realFolder } from '../runtime/util/paths.ts'
 import { absolutePath } from './data-dir.ts'
 import { locationsOf } from './locations.ts'
 
@@ -23,7 +25,7 @@ export async function findWorkspace(
   const { home, dataDir } = locationsOf(env, cwd)
   const given = variable(env, 'SUBAGENT_WORKSPACE')
   const path = given === undefined ? cwd : absolutePath(given, cwd, home)
-  const workspace = await realFolder(path)
+  const workspace = realFolder(path)
   if (!workspace) {
     const source = given === undefined ? 'the working directory' : 'SUBAGENT_WORKSPACE'
     throw new Refusal('BAD_CONFIG', `${source} is ${path}, which does not exist or is not a folder. ${FIX}`)
@@ -32,7 +34,7 @@ export async function findWorkspace(
 
   // Some hosts announce roots and then fail the request.
   for (const root of (await roots?.().catch(() => [])) ?? []) {
-    const folder = await realFolder(root)
+    const folder = realFolder(root)
     if (folder) return { workspace: folder, notes: [] }
   }
   const scratch = await makeScratch(join(dataDir, 'scratch'))
@@ -46,15 +48,20 @@ export async function findWorkspace(
  */
 export async function needsRoots(env: Environment, cwd: string): Promise<boolean> {
   if (variable(env, 'SUBAGENT_WORKSPACE') !== undefined) return false
-  const folder = await realFolder(cwd)
-  return (
-    folder !== undefined && (folder === dirname(folder) || folder === (await realFolder(resolve(cwd, homeOf(env)))))
-  )
+  const folder = realFolder(cwd)
+  return folder !== undefined && (folder === dirname(folder) || folder === realFolder(resolve(cwd, homeOf(env))))
 }
 
-async function realFolder(path: string): Promise<string | undefined> {
-  const stats = await stat(path).catch(() => undefined)
-  return stats?.isDirectory() ? realpath(path) : undefined
+/** The workspace as far as it is known without asking the host. */
+export function likelyWorkspace(env: Environment, cwd: string): string | undefined {
+  return realFolder(absolutePath(variable(env, 'SUBAGENT_WORKSPACE') ?? cwd, cwd, locationsOf(env, cwd).home))
+}
+
+/** For a folder in an agent's worktree, the same place in the user's checkout. Any other is its own project. */
+export function projectOf(folder: string, dataDir: string): string {
+  const worktree = worktreeAround(folder, realFolder(dataDir) ?? dataDir)
+  const origin = worktree && readRecord(worktree)?.origin
+  return worktree && origin ? join(origin, relative(worktree, folder)) : folder
 }
 
 async function makeScratch(path: string): Promise<string> {

@@ -1,14 +1,14 @@
 import type { Socket } from 'node:net'
 import { isDeepStrictEqual } from 'node:util'
 import * as z from 'zod'
-import { takesEffect } from '../runtime/contract/api.ts'
+import { type StartOptions, takesEffect } from '../runtime/contract/api.ts'
 import { errorCode, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
-import { type Context, settings } from '../runtime/contract/settings.ts'
+import { type Context, type Sandbox, settings } from '../runtime/contract/settings.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { connectToOwner } from './lock.ts'
-import { fromProtocol1, VOCABULARY_1 } from './protocol-1.ts'
+import { fromProtocol1, VOCABULARY_1, withSandboxNamed } from './protocol-1.ts'
 import { secretOf } from './run-directory.ts'
 import { shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
 import {
@@ -24,6 +24,8 @@ import {
 
 /** Long enough for a recovery of thousands of sessions. */
 const WELCOME_MS = 30_000
+
+const DEFAULT_SANDBOX = 'settings.defaultSandbox'
 
 const addressed = z.object({ id: z.int() })
 
@@ -71,6 +73,8 @@ export class Link {
   private saidBye = false
   private speaksProtocol1 = false
   private unknownSettings: string[] = []
+  /** The user's `defaultSandbox`, if the runtime does not know that setting. */
+  private unknownDefault?: Sandbox
 
   private constructor(private readonly socket: Socket) {
     const closed = deferred<boolean>()
@@ -111,7 +115,8 @@ export class Link {
   /** Settings that the runtime does not know are held back, and so is every call that would start work without them. */
   async configure(context: Context): Promise<void> {
     const { known, unknown } = splitByShape(withoutDefaults(context), this.vocabulary.configure ?? true)
-    this.unknownSettings = unknown
+    this.unknownSettings = unknown.filter((name) => name !== DEFAULT_SANDBOX)
+    this.unknownDefault = unknown.includes(DEFAULT_SANDBOX) ? context.settings.defaultSandbox : undefined
     await this.send('configure', known)
   }
 
@@ -120,7 +125,10 @@ export class Link {
     const shape = shapeAt(this.vocabulary, method)
     const unknown = shape ? splitByShape(request, shape).unknown : [`the call "${method}"`]
     if (takesEffect(request)) unknown.push(...this.unknownSettings)
-    if (unknown.length === 0) return this.send(method, request, signal)
+    const usual = method === 'start' ? this.unknownDefault : undefined
+    const named = usual ? withSandboxNamed(request as StartOptions, usual) : request
+    if (!named) unknown.push(DEFAULT_SANDBOX)
+    if (unknown.length === 0) return this.send(method, named, signal)
     throw new Refusal(
       'UNAVAILABLE',
       `A runtime of an older build (${this.welcome.version}) is still at work, so nothing was done. These must wait for the new one: ${unknown.join(', ')}. Do without them, or call again when its agents have settled; "subagent-mcp runtime stop" ends it now.`,

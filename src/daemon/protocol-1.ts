@@ -1,5 +1,6 @@
-import type { Replies } from '../runtime/contract/api.ts'
+import type { Replies, StartOptions } from '../runtime/contract/api.ts'
 import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
+import { isWider, type Sandbox } from '../runtime/contract/settings.ts'
 import { headlineOf, verdictOf } from '../runtime/contract/verdicts.ts'
 import type { Shape, Vocabulary } from './vocabulary.ts'
 import { type RuntimeFrame, withKnownCode } from './wire.ts'
@@ -62,6 +63,15 @@ export function replyToProtocol1(method: string, reply: unknown): unknown {
 
 export function fromProtocol1(frame: RuntimeFrame): RuntimeFrame {
   return frame.type === 'refusal' ? { ...frame, retry: frame.detail === RETRY_DETAIL } : frame
+}
+
+/**
+ * Its runtimes have no `defaultSandbox`, but a start that names its sandbox needs none, nor do that child's descendants.
+ * Undefined for a start that could give more than the default to an agent which did not ask.
+ */
+export function withSandboxNamed(start: StartOptions, usual: Sandbox): StartOptions | undefined {
+  if (start.sandbox !== undefined) return isWider(start.sandbox, usual) ? undefined : start
+  return start.agent === undefined ? { ...start, sandbox: usual } : undefined
 }
 
 function fields(names: string, others: Vocabulary = {}): Shape {

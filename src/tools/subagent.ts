@@ -36,7 +36,7 @@ const input = z.object({
       'A JSON Schema of type object (at most 64 KB, 32 levels). The validated value comes back as "structured".',
     ),
   cwd: z.string().optional().describe('Its working folder, inside the workspace.'),
-  sandbox: sandboxes.optional().describe('Can only narrow the default.'),
+  sandbox: sandboxes.optional().describe("Usually leave it out. More than the user's settings allow is refused."),
   worktree: z
     .boolean()
     .optional()

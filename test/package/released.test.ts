@@ -188,6 +188,17 @@ describe('a server of this build, beside a released runtime that is at work,', (
     expect(world.logs()).toHaveLength(1)
   })
 
+  test("gives the default sandbox and a project's settings, and holds back only a start that needs more", async () => {
+    const { world } = await busyWorld()
+    world.setSettings({ workspaces: { [world.workspace]: { sandbox: 'full-access', defaultSandbox: 'read-only' } } })
+    const { call } = await world.server()
+
+    const { agent_id } = await call('subagent', { prompt: 'x' })
+
+    expect(world.events(agent_id)).toContainEqual(expect.objectContaining({ type: 'rights', sandbox: 'read-only' }))
+    expect((await call('subagent', { prompt: 'x', sandbox: 'full-access' })).text).toMatch(/wait.*defaultSandbox/)
+  })
+
   test('knows exactly which calls, arguments and settings that runtime takes', async () => {
     const { requests } = await import(join(released, 'src/runtime/api.ts'))
     const { context } = await import(join(released, 'src/runtime/settings.ts'))

@@ -22,6 +22,31 @@ describe('a sandbox', () => {
     expect(s.logged(child.agent_id, 'rights')).toMatchObject([{ source: 'delegation', sandbox: 'read-only' }])
   })
 
+  test('is the default one unless a call or an agent of the settings names another, at every depth', async () => {
+    const agents = { trusted: { sandbox: 'full-access' }, plain: {} } as const
+    const s = await stage({ settings: { sandbox: 'full-access', defaultSandbox: 'read-only', agents } })
+    s.world.write('.codex/agents/greedy.toml', 'name = "greedy"\nsandbox_mode = "danger-full-access"')
+    const parent = await s.hold('parent', { sandbox: 'workspace-write' })
+    const calls = [
+      {},
+      { agent: 'plain' },
+      { agent: 'greedy' },
+      { agent: 'trusted' },
+      { sandbox: 'workspace-write' as const },
+    ]
+    const given = (parent?: string) =>
+      Promise.all(calls.map(async (call) => s.logged(await s.begin('x', { ...call, parent }), 'rights')[0]?.sandbox))
+
+    expect(await given()).toEqual(['read-only', 'read-only', 'read-only', 'full-access', 'workspace-write'])
+    expect(await given(parent.id)).toEqual([
+      'read-only',
+      'read-only',
+      'read-only',
+      'workspace-write',
+      'workspace-write',
+    ])
+  })
+
   test('is replayed on resume, though the ceiling has been raised', async () => {
     const s = await stage({ script: writes, settings: { sandbox: 'read-only' } })
     const { agent_id: id } = await s.run('hello')

@@ -2,8 +2,10 @@ import { existsSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { contextSource } from '../../config/context.ts'
 import { locationsOf } from '../../config/locations.ts'
-import { findWorkspace } from '../../config/workspace.ts'
+import { readingOf } from '../../config/settings-file.ts'
+import { findWorkspace, projectOf } from '../../config/workspace.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { realFolder } from '../../runtime/util/paths.ts'
 import { defaultContext } from '../default-context.ts'
 import { type CheckLimits, type Finding, runCheck } from './check.ts'
 
@@ -26,11 +28,21 @@ export async function loadContext(limits: CheckLimits): Promise<DoctorContext> {
 
   const [settings, workspace] = await Promise.all([
     runCheck(limits, { check: 'settings', timeoutFix }, async () => {
-      const read = await contextSource({ env: { ...env, SUBAGENT_WORKSPACE: tmpdir() }, cwd })()
+      const read = contextSource({ env, cwd }).peek()
       Object.assign(context, { settings: read.settings, depth: read.depth })
-      if (read.notes.length > 0) return { status: 'warning', message: read.notes.join(' ') }
-      const message = existsSync(settingsFile) ? settingsFile : `There is no ${settingsFile}, and none is needed.`
-      return { status: 'ok', message }
+      const { entries } = readingOf(env, { cwd, project: projectOf(read.workspace, dataDir) })
+      const lost = entries.filter(({ path }) => realFolder(path) === undefined)
+      const warnings = [
+        ...read.notes,
+        ...lost.map(({ key }) => `workspaces.${key} in ${settingsFile} names no folder on this machine.`),
+      ]
+      const applied = entries.filter(({ applies }) => applies).map(({ key }) => `workspaces.${key}`)
+      const used = applied.length > 0 ? `${settingsFile}, with ${applied.join(' and ')}` : settingsFile
+      if (warnings.length > 0) return { status: 'warning', message: warnings.join(' ') }
+      return {
+        status: 'ok',
+        message: existsSync(settingsFile) ? used : `There is no ${settingsFile}, and none is needed.`,
+      }
     }),
     runCheck(limits, { check: 'workspace', timeoutFix }, async () => {
       const found = await findWorkspace(env, cwd)

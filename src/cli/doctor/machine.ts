@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { dataDirRefusal, secretOf } from '../../daemon/run-directory.ts'
 import { findPrograms } from '../../providers/in-process/shell/programs.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import { type Context, defaultSandboxOf } from '../../runtime/contract/settings.ts'
 import { gitIn, lineOf } from '../../runtime/git/git.ts'
 import type { CheckResult } from './check.ts'
 import type { DoctorContext } from './context.ts'
@@ -29,7 +29,7 @@ export async function checkDataDirectory({ dataDir }: Context): Promise<CheckRes
 }
 
 export function checkSandbox(context: Context): CheckResult {
-  const { sandbox } = context.settings
+  const [sandbox, most] = [defaultSandboxOf(context.settings), context.settings.sandbox]
   const programs = findPrograms({ cwd: context.workspace, sandbox, context })
   if ('problem' in programs)
     return { status: 'warning', message: `A child has no shell and can have no check, because ${programs.problem}` }
@@ -37,8 +37,9 @@ export function checkSandbox(context: Context): CheckResult {
     const fix = `For one, set SUBAGENT_SANDBOX, or "sandbox" in ${context.settingsFile}, to "workspace-write".`
     return { status: 'warning', message: `Children run with no sandbox (full-access). ${fix}` }
   }
-  if (programs.linux) return { status: 'ok', message: `${sandbox}: ${programs.linux.bwrap} ran a command.` }
-  return { status: 'info', message: `${sandbox}, held by the sandbox of macOS, which was not tried.` }
+  const more = most === sandbox ? '' : ` A call may ask for up to ${most}, with nobody's approval.`
+  if (programs.linux) return { status: 'ok', message: `${sandbox}: ${programs.linux.bwrap} ran a command.${more}` }
+  return { status: 'info', message: `${sandbox}, held by the sandbox of macOS, which was not tried.${more}` }
 }
 
 export async function checkGit({ context, hasWorkspace }: DoctorContext): Promise<CheckResult> {

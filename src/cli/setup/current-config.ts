@@ -1,6 +1,6 @@
 import { locationsOf } from '../../config/locations.ts'
 import { claudeSettingsFile, HOST_FILES } from '../../runtime/contract/config-files.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import type { Context, WrittenSettings } from '../../runtime/contract/settings.ts'
 import { type Environment, variable } from '../../runtime/util/environment.ts'
 import { Draft } from './draft.ts'
 import type { Host } from './hosts.ts'
@@ -25,7 +25,7 @@ export interface CurrentConfig {
   /** The variables that the entry already gives a value. */
   entryVariables: Record<string, string>
   /** The context that the host's server will have, with the changes made to `settingsDraft` so far. */
-  context: () => Context
+  context: () => Context & { settings: WrittenSettings }
 }
 
 function literalVariables(draft: Draft, host: Host): Record<string, string> {
@@ -42,7 +42,7 @@ export function readCurrentConfig({ host, env: shellEnv, cwd }: SetupTarget): Cu
   )
   const { dataDir, settingsFile } = locationsOf(env, cwd)
   const settingsDraft = new Draft(settingsFile, jsonc)
-  const context = (): Context => {
+  const context: CurrentConfig['context'] = () => {
     const own = parseSettings(settingsDraft)
     const settings = { ...own, model: variable(env, 'SUBAGENT_MODEL') ?? own.model }
     return { server: 'setup', workspace: cwd, dataDir, env, settings, settingsFile, depth: 0, notes: [] }

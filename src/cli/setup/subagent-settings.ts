@@ -8,7 +8,7 @@ import { knowsModel } from '../../providers/in-process/models/endpoint/choice.ts
 import { BUILT_IN } from '../../providers/in-process/models/endpoint/endpoints.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
-import { type Context, type Settings, settings } from '../../runtime/contract/settings.ts'
+import { type Context, type WrittenSettings, writtenSettings } from '../../runtime/contract/settings.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
 import type { Draft } from './draft.ts'
@@ -21,8 +21,8 @@ export function providerManagedWarning(name: string): string {
   return `"provider-managed" means that our sandbox does not hold a child on ${name}: that program's own settings decide what it may read, write and run.`
 }
 
-export function parseSettings({ text, file }: Draft): Settings {
-  return settings.parse(readLayer(parseJsonc(text, file), settings))
+export function parseSettings({ text, file }: Draft): WrittenSettings {
+  return writtenSettings.parse(readLayer(parseJsonc(text, file), writtenSettings))
 }
 
 export function checkFolder(path: string): string {

@@ -5,7 +5,7 @@ import { enabledEndpoints } from '../../providers/in-process/models/endpoint/cho
 import { BUILT_IN } from '../../providers/in-process/models/endpoint/endpoints.ts'
 import { TRUST_VARIABLES } from '../../providers/in-process/trust.ts'
 import { headerVariables } from '../../runtime/contract/endpoint-settings.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import type { Context, WrittenSettings } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
 
 /** They change what the server does, so a host should see them as the command line does. */
@@ -18,8 +18,18 @@ const FORWARDED_IF_SET = [
   ...[CLAUDE, CODEX].flatMap((product) => product.loginVariables ?? []),
 ]
 
-/** What a host must pass to the server. A key is included only if the settings enable its endpoint or pass it on. */
-export function neededVariables(context: Context): string[] {
+/** What a host must pass to the server, in whichever project it starts one. */
+export function neededVariables(context: Context & { settings: WrittenSettings }): string[] {
+  const { settings } = context
+  const projects = Object.values(settings.workspaces ?? {}).map((entry) => ({
+    ...entry,
+    endpoints: { ...settings.endpoints, ...entry.endpoints },
+  }))
+  return [...new Set([settings, ...projects].flatMap((each) => variablesFor({ ...context, settings: each })))]
+}
+
+/** A key is included only if the settings enable its endpoint or pass it on. */
+function variablesFor(context: Context): string[] {
   const { env, settings } = context
   const isSet = (name: string): boolean => variable(env, name) !== undefined
   const defaultEndpoint = settings.model?.split('/', 1) ?? []
@@ -38,5 +48,5 @@ export function neededVariables(context: Context): string[] {
   })
   const passed = Object.values(settings.providers).flatMap(({ passEnv = [] }) => passEnv)
   const servers = JSON.stringify(settings.mcpServers).match(/(?<=\$\{(?:env:)?)(?!env:)\w+/g) ?? []
-  return [...new Set([...endpointVariables, ...passed, ...servers, ...FORWARDED_IF_SET.filter(isSet)])]
+  return [...endpointVariables, ...passed, ...servers, ...FORWARDED_IF_SET.filter(isSet)]
 }

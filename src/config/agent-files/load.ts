@@ -50,7 +50,7 @@ export async function loadAgents(context: Context): Promise<{ agents: FoundAgent
   const { settings, settingsFile } = context
   const agents: FoundAgent[] = Object.entries(settings.agents).map(([name, definition]) => ({
     name,
-    definition,
+    definition: { ...definition, defaultSandbox: definition.sandbox },
     file: settingsFile,
   }))
   const taken = new Map(agents.map(({ name, file }) => [name.toLowerCase(), file]))

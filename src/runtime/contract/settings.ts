@@ -55,6 +55,8 @@ export type NamedAgent = z.infer<typeof namedAgent>
 export interface AgentDefinition extends NamedAgent {
   /** A file's model, written for another program: used only where the provider knows it. */
   preferredModel?: string
+  /** Takes the place of the setting. An agent file has none, since a repository may only narrow rights. */
+  defaultSandbox?: Sandbox
   skills?: string[]
   maxSteps?: number
   worktree?: boolean
@@ -89,7 +91,10 @@ export const settings = z.strictObject({
   provider: name.optional(),
   model: name.optional(),
   fallbackModels: names.default([]),
+  /** The most that a child may have. */
   sandbox: sandbox.default('workspace-write'),
+  /** What a call gets that names none, where that is less. */
+  defaultSandbox: sandbox.optional(),
   allowedRoots: names.default([]),
   writableRoots: names.default([]),
   allowedDomains: z
@@ -105,7 +110,16 @@ export const settings = z.strictObject({
   plugins: names.default([]),
 })
 export type Settings = z.infer<typeof settings>
-export type SettingsInput = z.input<typeof settings>
+
+const workspaceFolder = z
+  .string()
+  .regex(/^\s*(~\s*$|(~|[a-z]:)?[\\/])/i, 'give the whole path of a folder, such as ~/code/shop')
+  .refine((path) => !path.includes('*'), 'give a folder with no *: an entry covers everything below it')
+
+/** The settings as the user writes them. `workspaces` is applied before a runtime gets them. */
+export const writtenSettings = settings.extend({ workspaces: z.record(workspaceFolder, settings).optional() })
+export type WrittenSettings = z.infer<typeof writtenSettings>
+export type SettingsInput = z.input<typeof writtenSettings>
 
 /** What a connection brings. The runtime has no workspace, environment or settings of its own. */
 export const context = z.object({
@@ -129,6 +143,10 @@ export type Context = z.infer<typeof context>
 
 export function isWider(a: Sandbox, b: Sandbox): boolean {
   return sandbox.options.indexOf(a) > sandbox.options.indexOf(b)
+}
+
+export function defaultSandboxOf({ sandbox: most, defaultSandbox = most }: Settings): Sandbox {
+  return narrower(most, defaultSandbox)
 }
 
 export function narrower(a: Sandbox, b: Sandbox): Sandbox {

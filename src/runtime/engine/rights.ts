@@ -1,10 +1,18 @@
-import { realpathSync, statSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { Refusal } from '../contract/errors.ts'
 import type { Errand } from '../contract/provider.ts'
-import { type Context, isWider, type NamedAgent, narrower, type Sandbox } from '../contract/settings.ts'
+import {
+  type AgentDefinition,
+  type Context,
+  defaultSandboxOf,
+  isWider,
+  narrower,
+  type Sandbox,
+} from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
-import { isWithin } from '../util/paths.ts'
+import { variable } from '../util/environment.ts'
+import { isWithin, realFolder } from '../util/paths.ts'
+import { normalizeWord } from '../util/spelling.ts'
 import { describeLimit } from './budget.ts'
 import type { Caller } from './caller.ts'
 
@@ -16,12 +24,20 @@ export function sandboxOf({ context, activation }: Caller): Sandbox {
   return narrower(context.settings.sandbox, activation?.agent.session.rights.sandbox ?? 'full-access')
 }
 
-export function grantSandbox(caller: Caller, named: NamedAgent | undefined, asked: Sandbox | undefined): Sandbox {
+function howToRaise({ env, settings, settingsFile }: Context): string {
+  const given = variable(env, 'SUBAGENT_SANDBOX')
+  return given !== undefined && normalizeWord(given) === normalizeWord(settings.sandbox)
+    ? `The user can raise SUBAGENT_SANDBOX, which overrides "sandbox" in ${settingsFile}.`
+    : `The user can raise "sandbox" in ${settingsFile}.`
+}
+
+export function grantSandbox(caller: Caller, named: AgentDefinition | undefined, asked: Sandbox | undefined): Sandbox {
+  const { settings } = caller.context
   const most = narrower(sandboxOf(caller), named?.sandbox ?? 'full-access')
-  if (asked === undefined || !isWider(asked, most)) return asked ?? most
-  const { settings, settingsFile } = caller.context
+  if (asked === undefined) return narrower(most, named?.defaultSandbox ?? defaultSandboxOf(settings))
+  if (!isWider(asked, most)) return asked
   const fix = isWider(asked, settings.sandbox)
-    ? `The user can raise "sandbox" in ${settingsFile}, or SUBAGENT_SANDBOX.`
+    ? howToRaise(caller.context)
     : 'A child gets no more than its parent and its named agent have.'
   throw new Refusal(
     'UNAUTHORIZED',
@@ -69,9 +85,7 @@ export function grantLanding(caller: Caller): string | undefined {
   const descriptor = caller.activation?.agent.session.descriptor
   const sandbox = sandboxOf(caller)
   if (sandbox === 'read-only') {
-    const fix = descriptor
-      ? 'Name the branch to your parent.'
-      : `The user can raise "sandbox" in ${caller.context.settingsFile}, or SUBAGENT_SANDBOX.`
+    const fix = descriptor ? 'Name the branch to your parent.' : howToRaise(caller.context)
     throw new Refusal('UNAUTHORIZED', `Your sandbox is read-only, so you may neither land nor discard a branch. ${fix}`)
   }
   if (!['write_file', 'edit_file', 'shell'].some((tool) => allowsTool(descriptor?.toolFilter, tool)))
@@ -80,14 +94,6 @@ export function grantLanding(caller: Caller): string | undefined {
       'You have no tool that writes, so you may neither land nor discard a branch. Name it to your parent.',
     )
   return sandbox === 'full-access' ? undefined : descriptor?.cwd
-}
-
-function realFolder(path: string): string | undefined {
-  try {
-    return statSync(path).isDirectory() ? realpathSync.native(path) : undefined
-  } catch {
-    return undefined
-  }
 }
 
 export function grantCwd(caller: Caller, asked: string | undefined, sandbox: Sandbox): string {

@@ -1,3 +1,4 @@
+import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { isAbsolute, relative, sep } from 'node:path'
 
@@ -5,6 +6,15 @@ import { isAbsolute, relative, sep } from 'node:path'
 export function isWithin(folder: string, path: string): boolean {
   const route = relative(folder, path)
   return route !== '..' && !route.startsWith(`..${sep}`) && !isAbsolute(route)
+}
+
+/** The real path of a folder. Undefined for anything else. */
+export function realFolder(path: string): string | undefined {
+  try {
+    return statSync(path).isDirectory() ? realpathSync.native(path) : undefined
+  } catch {
+    return undefined
+  }
 }
 
 /** The home of whoever has this environment, which need not be the process's own. */
