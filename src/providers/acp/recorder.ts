@@ -93,7 +93,10 @@ export class TurnRecorder {
     if (content.type !== 'text') return
     this.countStep()
     // Gemini starts a response again from the beginning after a broken stream.
-    if (_meta?.reset === true) this.parts = []
+    if (_meta?.reset === true) {
+      this.parts = []
+      this.turn.live.dropText()
+    }
     if (type === 'text') {
       if (messageId !== this.messageId && textOf(this.parts) !== '') this.flush()
       this.messageId = messageId
@@ -138,6 +141,8 @@ export class TurnRecorder {
     const call = this.callOf(update, false)
     // A pending call may not have its input yet.
     if (update.status === 'in_progress') this.recordCall(call)
+    // An update's content replaces that of the one before.
+    if (update.content) this.turn.live.output(call.id, resultText(update), { isWhole: true })
     if (update.status !== 'completed' && update.status !== 'failed') return
     const failed = update.status === 'failed'
     const text = resultText(update)

@@ -40,7 +40,8 @@ export class Outage {
     }
     await this.endPause()
     const cut = deferred()
-    this.pause = { end: cut.resolve, ended: this.turn.waitForModel(withTimeout(delay, cut.promise)) }
+    const why = { cause: `Its model's service ${what}`, retryAt: Math.round(Date.now() + delay) }
+    this.pause = { end: cut.resolve, ended: this.turn.waitForModel(withTimeout(delay, cut.promise), why) }
     return undefined
   }
 

@@ -9,6 +9,11 @@ const tokens = z.object({ inputTokens: z.number(), cachedInputTokens: z.number()
 const lastTokens = tokens.extend({ cacheWriteInputTokens: z.number().optional() })
 const usageUpdate = z.object({ tokenUsage: z.object({ total: tokens, last: lastTokens }) })
 const withTurnId = z.object({ turnId: z.string().nullish(), turn: z.object({ id: z.string() }).optional() })
+const outputDelta = z.object({ itemId: z.string(), delta: z.string() })
+const retry = z.object({
+  willRetry: z.literal(true),
+  error: z.object({ message: z.string(), additionalDetails: z.string().nullish() }),
+})
 const withItem = z.object({ item: z.looseObject({ type: z.string() }) })
 
 /** Records the notifications of one Codex turn in our log. */
@@ -51,6 +56,8 @@ export class TurnRecorder {
     const { turn } = this
     turn.progress(method === 'item/agentMessage/delta' ? z.object({ delta: z.string() }).parse(params).delta : '')
     if (method === 'thread/tokenUsage/updated') this.recordUsage(usageUpdate.parse(params).tokenUsage)
+    else if (method === 'item/commandExecution/outputDelta') this.showOutput(params)
+    else if (method === 'error') this.showRetry(params)
     else if (method === 'model/rerouted') turn.runsOn(z.object({ toModel: z.string() }).parse(params).toModel)
     else if (method === 'item/started' || method === 'item/completed')
       this.recordItem(method, withItem.parse(params).item)
@@ -59,6 +66,16 @@ export class TurnRecorder {
         ...outcomeOf(z.object({ turn: endedTurn }).parse(params).turn, this.launch),
         output: this.answer,
       })
+  }
+
+  private showOutput(params: unknown): void {
+    const { data } = outputDelta.safeParse(params)
+    if (data) this.turn.live.output(data.itemId, data.delta)
+  }
+
+  private showRetry(params: unknown): void {
+    const error = retry.safeParse(params).data?.error
+    if (error) this.turn.live.retrying([error.message, error.additionalDetails].filter(Boolean).join(': '))
   }
 
   private recordItem(method: string, raw: { type: string }): void {

@@ -91,7 +91,8 @@ async function runCall(call: CallPart, tool: Tool, turn: Turn): Promise<ToolResu
   const { value, problem } = parseInput(call.input)
   if (!value) return failed(`The arguments are ${problem}. Call ${tool.name} again with one JSON object.`)
   try {
-    return await tool.call(value, { signal, progress: () => turn.progress() })
+    const print = (text: string): void => turn.live.output(call.id, text)
+    return await tool.call(value, { signal, progress: () => turn.progress(), print })
   } catch (error) {
     return failed(
       signal.aborted

@@ -33,7 +33,13 @@ export class LentShell {
           call.progress?.(message)
         }
         const signal = AbortSignal.any([call.signal, ...(this.turn ? [this.turn.signal] : [])])
-        return tool.call(input, { ...call, signal, progress })
+        // The program logs this call under an id that it does not pass on.
+        let id: string | undefined
+        const print = (text: string): void => {
+          id ??= this.turn?.live.callWith(input)
+          if (id !== undefined) this.turn?.live.output(id, text)
+        }
+        return tool.call(input, { ...call, signal, progress, print })
       },
     }))
   }

@@ -5,6 +5,7 @@ import { isAgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { nowOf } from '../engine/now.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
 import { allHandled } from '../util/exhaustive.ts'
@@ -32,5 +33,7 @@ export function events(
   const isRootWatching = !caller.activation && isAgentId(agentId) && agents.store.has({ workspaceKey, id: agentId })
   const id = isRootWatching ? agentId : ownDescendant(agents, caller, agentId).id
   const { more, ...read } = tail(agents.store.pathOf({ workspaceKey, id }), offset, REPLY_BYTES)
-  return { ...read, events: read.events.map(withoutBytes), live: more || live.has(id) }
+  const activation = live.get(id)
+  const now = activation && !more && { now: nowOf(activation) }
+  return { ...read, events: read.events.map(withoutBytes), live: more || live.has(id), ...now }
 }

@@ -61,7 +61,9 @@ export async function wait(
     agentIds.length === 0 || (until === 'all' ? agentIds.every(hasEnded) : agentIds.some(hasEnded))
   const watched = [...agentIds, reportsTo(activation?.agent.id ?? workspaceKeyOf(context.workspace))]
   const waiting = topics.until(watched, () => isOver() || hasWakingReport(agents, caller), limit)
-  const ended = await (activation?.whileWaiting(waiting) ?? waiting)
+  const [turn] = activation?.work ?? []
+  const shown = turn?.during({ for: 'children' }, () => waiting) ?? waiting
+  const ended = await (activation?.whileWaiting(shown) ?? waiting)
   // A server may have gone meanwhile, and its child's settlement would be given now and again later.
   if (adopts) adoptOrphans(core, caller, only)
   return { agentIds, timedOut: !ended }

@@ -3,6 +3,7 @@ import type { CostReport } from './cost.ts'
 import type { ChangedFile, Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
+import type { Now } from './now.ts'
 import { type Context, effort, type Mode, mode, sandbox } from './settings.ts'
 
 export type { ChangedFile }
@@ -173,7 +174,8 @@ export interface Replies {
   /** Every descendant in pre-order. `elsewhere` names the other workspaces that have live agents. */
   survey: { workspace: string; agents: (Row & { activity?: Activity })[]; elsewhere: string[] }
   cost: CostReport
-  events: { events: Logged[]; offset: number; live: boolean }
+  /** `now` follows on from the last event, so it comes only with the end of a live agent's log. */
+  events: { events: Logged[]; offset: number; live: boolean; now?: Now }
   remove: { removed: AgentId[] }
   start: Receipt
   send: Receipt

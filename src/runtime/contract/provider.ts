@@ -186,11 +186,26 @@ export interface Turn {
   /** Names the model that runs from here on, for the settlement and for prices. Default: the descriptor's. */
   runsOn(model: string): void
   /** Until `waiting` ends, the clocks stand still and the agent is listed as waiting for its model. */
-  waitForModel<Result>(waiting: Promise<Result>): Promise<Result>
+  waitForModel<Result>(waiting: Promise<Result>, why?: { cause?: string; retryAt?: number }): Promise<Result>
+  live: LiveFeed
   /** Counts one model request, and aborts `signal` if the step or token budget does not allow it. */
   step(): void
   /** Runs a model request in one of the `maxConcurrent` slots. Rejects if `signal` aborts while it queues. */
   queued<Result>(request: () => Promise<Result>): Promise<Result>
+}
+
+/** Shows those who watch what the log does not have yet. The runtime bounds it and removes secrets. */
+export interface LiveFeed {
+  /** Streamed text that is not to be kept if no message follows. `Turn.progress` shows its text too. */
+  text(more: string): void
+  /** The text since the last logged response was that of a try which failed. */
+  dropText(): void
+  /** More of what a logged call has printed, or with `isWhole` all of it so far. */
+  output(callId: string, text: string, options?: { isWhole?: boolean }): void
+  /** The id of a logged call with this input that has no result yet. */
+  callWith(input: unknown): string | undefined
+  /** Its program asks the model again by itself, at a time that it does not tell. Shown until the model answers. */
+  retrying(cause: string): void
 }
 
 export interface Outcome {
@@ -214,6 +229,8 @@ export interface Tool {
 export interface ToolCall {
   signal: AbortSignal
   progress?: (message: string) => void
+  /** Takes what the call prints while it runs, for those who watch. */
+  print?: (text: string) => void
   /** For a call over MCP: the name that the client gives itself. */
   client?: string
 }

@@ -29,6 +29,8 @@ export interface CommandRequest extends Scope {
   depth: number
   seconds: number
   signal: AbortSignal
+  /** Takes its output while it runs. */
+  print?: (text: string) => void
 }
 
 export interface ReadRequest extends Scope {

@@ -17,6 +17,7 @@ import { deferred } from '../util/deferred.ts'
 import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
+import type { LiveWork } from './live-work.ts'
 import type { Spending } from './spending.ts'
 import type { Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
@@ -106,6 +107,10 @@ export class Activation {
 
   get waitingFor(): 'model' | undefined {
     return this.turn?.isWaitingForModel ? 'model' : undefined
+  }
+
+  get work(): [turn: LiveWork | undefined, finishing: LiveWork] {
+    return [this.turn?.live, this.finisher.live]
   }
 
   get liveChildren(): AgentId[] {

@@ -17,13 +17,18 @@ export async function runCheck(
   site: CommandSite,
   slots: Slots,
 ): Promise<CommandOutcome | undefined> {
-  const { sandboxes, context, sandbox, depth, signal } = site
+  const { sandboxes, context, sandbox, depth, signal, live } = site
   const problem = sandboxes.whyNoCommands({ cwd, sandbox, context })
   if (problem !== undefined) return { passed: false, output: `It could not run, because ${problem}` }
   const seconds = context.settings.limits.maxTurnSeconds
+  const run = (): Promise<CommandOutcome> =>
+    live.during({ for: 'check', command }, (print) =>
+      sandboxes.run({ command, cwd, sandbox, context, depth, seconds, signal, print }),
+    )
   try {
-    const { passed, output } = await whileHolding(slots.take('maxExternal', context), signal, () =>
-      sandboxes.run({ command, cwd, sandbox, context, depth, seconds, signal }),
+    const slot = slots.take('maxExternal', context)
+    const { passed, output } = await live.during({ for: 'slot', cause: slot.cause }, () =>
+      whileHolding(slot, signal, run),
     )
     return { passed, output: withoutSecrets(output, context) }
   } catch (error) {

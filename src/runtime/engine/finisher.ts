@@ -8,6 +8,7 @@ import type { Committed } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
 import { checkedEvent, runCheck } from './check.ts'
 import { advanceLanding, type Ending, type LandingJob, recoverLanding } from './landing.ts'
+import { LiveWork } from './live-work.ts'
 import type { Slots } from './slots.ts'
 import { type CommitOutcome, commitWork, enterWorktree, withoutByProducts } from './worktree.ts'
 import type { CommandSite } from './worktree-setup.ts'
@@ -30,6 +31,7 @@ interface ActivationView {
 
 /** What follows an activation's turns, on every driver: its check, the commit of its worktree, and a landing. */
 export class Finisher {
+  readonly live = new LiveWork()
   private outcome?: CommitOutcome
   private running?: { stop: AbortController; isStopped(): boolean }
   /** The start of a landing that a crash had cut off, once that has been looked into. */
@@ -112,7 +114,9 @@ export class Finisher {
     const job = this.landingJob()
     if (!job) return
     const isStopped = (): boolean => job.landing.stopped !== undefined
-    await this.stoppable(isStopped, async (site) => this.log(job, await advanceLanding(job, this.outcome ?? {}, site)))
+    await this.live.during({ for: 'landing' }, () =>
+      this.stoppable(isStopped, async (site) => this.log(job, await advanceLanding(job, this.outcome ?? {}, site))),
+    )
   }
 
   async recoverLanding(): Promise<void> {
@@ -157,6 +161,7 @@ export class Finisher {
         sandbox: narrower(context.settings.sandbox, rights.sandbox),
         depth: header.depth,
         signal,
+        live: this.live,
       }
     )
   }

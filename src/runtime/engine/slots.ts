@@ -6,6 +6,8 @@ export interface Slot {
   /** Resolves when the slot is free to use, or when it is released while still queued. */
   granted: Promise<void>
   release(): void
+  /** Why one may have to queue for it. */
+  cause: string
 }
 
 /** Runs `work` once the slot is granted, and frees it afterwards. Rejects if `signal` aborts while it queues. */
@@ -32,14 +34,14 @@ export class Slots {
   private readonly queues = new Map<string, PQueue>()
 
   take(limit: 'maxConcurrent' | 'maxExternal', { workspace, settings }: Context): Slot {
-    return this.enqueue(`${limit} ${workspace}`, settings.limits[limit])
+    return this.enqueue(`${limit} ${workspace}`, settings.limits[limit], `limits.${limit} is ${settings.limits[limit]}`)
   }
 
   takeLanding(repository: string): Slot {
-    return this.enqueue(`landing ${repository}`, 1)
+    return this.enqueue(`landing ${repository}`, 1, 'Another branch is landing in this repository')
   }
 
-  private enqueue(key: string, concurrency: number): Slot {
+  private enqueue(key: string, concurrency: number, cause: string): Slot {
     const queue = this.queues.get(key) ?? new PQueue()
     this.queues.set(key, queue)
     queue.concurrency = concurrency
@@ -51,6 +53,7 @@ export class Slots {
     })
     return {
       granted: granted.promise,
+      cause,
       release() {
         granted.resolve()
         released.resolve()

@@ -12,6 +12,7 @@ import { deferred } from '../util/deferred.ts'
 import { describeLimit, type Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
 import { safeDiagnostic, withoutSecrets } from './diagnostic.ts'
+import { LiveWork } from './live-work.ts'
 import { Meter } from './meter.ts'
 import { compileSchema } from './output-schema.ts'
 import type { Slot, Slots } from './slots.ts'
@@ -42,6 +43,7 @@ export class RunningTurn implements Turn {
   readonly prefaceChars?: number
   readonly files?: Attachment[]
   output?: Turn['output']
+  readonly live = new LiveWork()
   isWaitingForModel = false
   /** Set if the worker ignored an abort and was left behind. */
   abandoned = false
@@ -133,6 +135,7 @@ export class RunningTurn implements Turn {
     if (parsed.type === 'note') parsed.text = withoutSecrets(parsed.text, this.budget.context)
     const checked = parsed.type === 'usage' && this.meter ? this.meter.charge(parsed, this.model) : parsed
     this.agent.append(checked)
+    this.live.logged(checked)
     this.clocks.signOfLife()
     if (checked.type === 'usage') this.budget.tree.spend(checked.usage)
     if (checked.type === 'assistant') {
@@ -151,6 +154,7 @@ export class RunningTurn implements Turn {
   progress(text = ''): void {
     this.clocks.signOfLife()
     this.streamed += text
+    this.live.text(text)
   }
 
   runsOn(model: string): void {
@@ -159,10 +163,13 @@ export class RunningTurn implements Turn {
     this.checkCost()
   }
 
-  async waitForModel<Result>(waiting: Promise<Result>): Promise<Result> {
+  async waitForModel<Result>(waiting: Promise<Result>, why?: { cause?: string; retryAt?: number }): Promise<Result> {
     this.isWaitingForModel = true
+    this.live.dropText()
     try {
-      return await this.clocks.paused(waiting)
+      return await this.live.during({ for: 'model', cause: why?.cause, retry_at: why?.retryAt }, () =>
+        this.clocks.paused(waiting),
+      )
     } finally {
       this.isWaitingForModel = false
     }
@@ -222,7 +229,7 @@ export class RunningTurn implements Turn {
     this.meter = meter
     this.checkBudgets()
     this.signal.throwIfAborted()
-    const worker = await holder.open(context, this.signal)
+    const worker = await this.live.during({ for: 'start' }, () => holder.open(context, this.signal))
     this.signal.throwIfAborted()
     const given: unknown = await worker.run(this)
     const known = outcome.safeParse(given).data
@@ -257,7 +264,8 @@ export class RunningTurn implements Turn {
   }
 
   private granted(slot: Slot): Promise<unknown> {
-    return this.clocks.paused(Promise.race([slot.granted, this.stopped.promise]))
+    const queuing = this.clocks.paused(Promise.race([slot.granted, this.stopped.promise]))
+    return this.live.during({ for: 'slot', cause: slot.cause }, () => queuing)
   }
 
   private checkBudgets(): void {

@@ -13,6 +13,7 @@ import { checkOutSubmodules } from '../git/submodules.ts'
 import { isCheckedOut, isClone } from '../git/worktree.ts'
 import { provide } from '../ready/provide.ts'
 import { listed, shellQuote } from '../util/text.ts'
+import type { LiveWork } from './live-work.ts'
 
 /** For whom commands run, and what stops them. */
 export interface CommandSite {
@@ -21,10 +22,16 @@ export interface CommandSite {
   sandbox: Sandbox
   depth: number
   signal: AbortSignal
+  live: LiveWork
 }
 
 /** At the top of a worktree, where even a read-only child's setup must write. */
-async function runAtTop(path: string, command: string, site: CommandSite): Promise<CommandOutcome> {
+async function runAtTop(
+  path: string,
+  command: string,
+  site: CommandSite,
+  print?: (text: string) => void,
+): Promise<CommandOutcome> {
   const { sandboxes, context, depth, signal } = site
   const wanted = isWider(site.sandbox, 'workspace-write') ? site.sandbox : 'workspace-write'
   const scope = { cwd: path, sandbox: narrower(context.settings.sandbox, wanted), context }
@@ -32,7 +39,7 @@ async function runAtTop(path: string, command: string, site: CommandSite): Promi
   if (problem !== undefined) return { passed: false, output: `No command can run, because ${problem}` }
   // It counts towards the silence of the turn that waits for it.
   const seconds = context.settings.limits.maxSilentSeconds / 2
-  return sandboxes.run({ ...scope, command, depth, seconds, signal })
+  return sandboxes.run({ ...scope, command, depth, seconds, signal, print })
 }
 
 /** For our own git commands that must not have full access, such as those that run a filter of the repository. */
@@ -61,7 +68,9 @@ async function smudge(git: Git, path: string, site: CommandSite): Promise<string
 async function runSetup(git: Git, path: string, site: CommandSite): Promise<{ provided: string[]; notes: string[] }> {
   const { setup } = site.context.settings.worktree
   if (setup === undefined) return { provided: [], notes: [] }
-  const { passed, output } = await runAtTop(path, setup, site)
+  const { passed, output } = await site.live.during({ for: 'setup', command: setup }, (print) =>
+    runAtTop(path, setup, site, print),
+  )
   tidyClone(path)
   const edited = await editedFiles(git)
   if (edited.length > 0) await git(['read-tree', '--reset', '-u', 'HEAD'])

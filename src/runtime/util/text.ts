@@ -4,6 +4,12 @@ export function head(text: string, length: number): string {
   return text.slice(0, length).replace(/[\ud800-\udbff]$/, '')
 }
 
+/** The last `length` UTF-16 units, less one where that would split a character. */
+export function ending(text: string, length: number): string {
+  if (text.length <= length) return text
+  return text.slice(text.length - length).replace(/^[\udc00-\udfff]/, '')
+}
+
 export function ellipsize(text: string, length: number): string {
   return text.length <= length ? text : `${head(text, length - 1)}…`
 }
@@ -11,7 +17,7 @@ export function ellipsize(text: string, length: number): string {
 /** Cuts the middle, for a text whose end matters as much as its start. */
 export function abridge(text: string, length: number): string {
   if (text.length <= length) return text
-  const end = text.slice(-Math.floor(length / 2)).replace(/^[\udc00-\udfff]/, '')
+  const end = ending(text, Math.floor(length / 2))
   return ellipsize(text, length - end.length) + end
 }
 

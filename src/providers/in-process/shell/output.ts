@@ -7,9 +7,14 @@ export class OutputBuffer {
   private end = ''
   private length = 0
 
-  constructor(private readonly maxChars: number) {}
+  /** `print` is given each addition. */
+  constructor(
+    private readonly maxChars: number,
+    public print?: (text: string) => void,
+  ) {}
 
   add(text: string): void {
+    this.print?.(text)
     this.length += text.length
     if (this.start.length < this.maxChars) this.start += text
     this.end = (this.end + text).slice(-this.maxChars)

@@ -16,7 +16,7 @@ const NOTE_CHARS = 500
 const MAX_SECONDS = 2 ** 31 / 1000 - 1
 
 export async function runOnce(request: CommandRequest): Promise<CommandOutcome> {
-  const output = new OutputBuffer(OUTPUT_CHARS)
+  const output = new OutputBuffer(OUTPUT_CHARS, request.print)
   const notes: string[] = []
   const status = await execute(request, output, (note) => notes.push(note)).catch((error) => ({ error }))
   request.signal.throwIfAborted()

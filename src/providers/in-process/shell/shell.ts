@@ -120,7 +120,7 @@ export class Shell {
 
   private async runToEnd(runner: CommandRunner, command: Asked, call: ToolContext): Promise<string> {
     const { seconds = DEFAULT_SECONDS } = command
-    const output = new OutputBuffer(call.maxChars)
+    const output = new OutputBuffer(call.maxChars, call.print)
     const notes: string[] = []
     const status = await runner.run({ ...command, seconds, output, tell: (note) => notes.push(note) }, call)
     if (status === 'aborted' && output.isEmpty && notes.length === 0) throw new Error(INTERRUPTED)
@@ -147,8 +147,11 @@ export class Shell {
     if (stop) await job.stop()
     // After an interrupt too, the result has the output so far.
     const wait = (event: Promise<void>): Promise<void> => untilAborted(event, call.signal).catch(() => {})
+    if (!job.output.isEmpty) call.print?.(`${job.output.tail(call.maxChars)}\n`)
+    job.output.print = call.print
     await wait(job.started)
     await withTimeout(timeout_seconds * 1000, wait(job.ended))
+    job.output.print = undefined
     await job.review()
     const { outcome } = job
     if (outcome) this.knownEnded.add(job)

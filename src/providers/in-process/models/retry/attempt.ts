@@ -24,13 +24,20 @@ export async function attempt(lineup: Lineup, request: ModelRequest, turn: Turn)
   const { pace } = lineup.current.memory
   for (;;) {
     const isDue = lineup.current.trouble.retryAt <= clock.now()
-    const ticket = (isDue && pace.enterNow()) || (await turn.waitForModel(wait(lineup, turn.signal)))
+    const ticket = (isDue && pace.enterNow()) || (await turn.waitForModel(wait(lineup, turn.signal), whyWait(lineup)))
     try {
       const sent = await turn.queued(async () => pace.begin(ticket) && send(lineup, ticket, request, turn))
       if (sent) return sent
     } finally {
       pace.leave(ticket)
     }
+  }
+}
+
+function whyWait({ current: { model, trouble, memory } }: Lineup): { cause: string; retryAt: number } {
+  return {
+    cause: trouble.cause ?? `${model.name} is at its limit, so requests take turns`,
+    retryAt: Math.round(Date.now() + Math.max(trouble.retryAt - clock.now(), memory.pace.holdMs(), 0)),
   }
 }
 
@@ -70,9 +77,11 @@ async function send(lineup: Lineup, ticket: Ticket, request: ModelRequest, turn:
     turn.progress()
     hangUp.abort()
   })
-  // The runtime gets no text, since it would keep that of a broken try. The loop logs what counts.
+  turn.live.dropText()
+  // The text is only shown, since the runtime would keep that of a broken try. The loop logs what counts.
   const progress = (text?: string): void => {
     turn.progress()
+    if (text) turn.live.text(text)
     silence.heard(text)
     if (text !== undefined || ++events === EVENTS_OF_AN_ANSWER) served()
   }

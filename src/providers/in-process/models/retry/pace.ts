@@ -41,7 +41,7 @@ export class Pace {
 
   /** A ticket, if nobody has to wait. */
   enterNow(): Ticket | undefined {
-    return this.#line.length === 0 && this.#holdMs() <= 0 && this.#hasPlace() ? this.#admit() : undefined
+    return this.#line.length === 0 && this.holdMs() <= 0 && this.#hasPlace() ? this.#admit() : undefined
   }
 
   /**
@@ -57,7 +57,7 @@ export class Pace {
       for (;;) {
         signal.throwIfAborted()
         const patience = this.#askedUntil > deadline() ? 0 : deadline() - clock.now()
-        const hold = this.#line[0] === wake ? Math.min(patience, this.#holdMs()) : patience
+        const hold = this.#line[0] === wake ? Math.min(patience, this.holdMs()) : patience
         if (hold <= 0 && this.#hasPlace()) return this.#admit()
         nap = new AbortController()
         await clock.sleep(hold > 0 ? hold : MEMORY_MS, nap.signal)
@@ -112,6 +112,15 @@ export class Pace {
     this.#line[0]?.()
   }
 
+  /** How long until the first in line may go. */
+  holdMs(): number {
+    const now = clock.now()
+    if (now > Math.max(this.#refusedAt, this.#askedUntil) + MEMORY_MS) this.#refusals = this.#gapMs = 0
+    const pause = this.#refusals > 0 ? Math.min(FIRST_PAUSE_MS * PAUSE_GROWTH ** (this.#refusals - 1), LONGEST_MS) : 0
+    const next = Math.max(this.#startedAt, this.#refusedAt) + Math.max(pause, this.#gapMs)
+    return Math.max(next, this.#askedUntil) - now
+  }
+
   #slowDown(waitMs: number): void {
     this.#slowdowns += 1
     if (waitMs === 0) return
@@ -125,14 +134,6 @@ export class Pace {
 
   #hasPlace(): boolean {
     return this.#tickets.size < this.#places
-  }
-
-  #holdMs(): number {
-    const now = clock.now()
-    if (now > Math.max(this.#refusedAt, this.#askedUntil) + MEMORY_MS) this.#refusals = this.#gapMs = 0
-    const pause = this.#refusals > 0 ? Math.min(FIRST_PAUSE_MS * PAUSE_GROWTH ** (this.#refusals - 1), LONGEST_MS) : 0
-    const next = Math.max(this.#startedAt, this.#refusedAt) + Math.max(pause, this.#gapMs)
-    return Math.max(next, this.#askedUntil) - now
   }
 
   #admit(): Ticket {

@@ -17,6 +17,8 @@ export class Trouble {
   began?: number
   /** The earliest time for the next request. */
   retryAt = -Infinity
+  /** That of the last failure. */
+  cause?: string
   /** When `maxOutageSeconds` began to count. */
   #since?: number
   #failedAt = Infinity
@@ -49,7 +51,7 @@ export class Trouble {
 
   /** The model has answered. */
   end(): void {
-    this.began = this.#since = undefined
+    this.began = this.cause = this.#since = undefined
     this.#failedAt = Infinity
     this.#backOffs = 0
     this.#counts.clear()
@@ -65,6 +67,7 @@ export class Trouble {
     // A 500 is this request's own fault only if others are answered meanwhile.
     if (kind !== 'server-error' || servedAt > this.#failedAt) this.#counts.set(kind, this.count(kind) + 1)
     this.#failedAt = now
+    this.cause = cause
 
     if (this.count(kind) === MAX_TRIES[kind]) return `${cause}. Gave up after ${this.count(kind)} attempts. ${fix}.`
     const { settings, settingsFile } = this.context
