@@ -2,30 +2,12 @@ import { setImmediate } from 'node:timers/promises'
 import type { Replies, Request } from '../contract/api.ts'
 import type { Spent } from '../contract/cost.ts'
 import { isAgentId } from '../contract/ids.ts'
-import { type Usage, usageOf } from '../contract/notice.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { NOTHING, plus } from '../session/spent.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { dayOf } from '../util/day.ts'
-import { roundDollars } from '../util/dollars.ts'
 import { allHandled } from '../util/exhaustive.ts'
-
-const NOTHING: Spent = { requests: 0, unpriced_requests: 0, input_tokens: 0, output_tokens: 0 }
-
-function plus(spent: Spent, { input_tokens, output_tokens, cached_input_tokens = 0, cost_usd }: Usage): Spent {
-  return {
-    ...spent,
-    requests: spent.requests + 1,
-    ...usageOf(
-      spent.input_tokens + input_tokens,
-      spent.output_tokens + output_tokens,
-      (spent.cached_input_tokens ?? 0) + cached_input_tokens,
-    ),
-    ...(cost_usd === undefined
-      ? { unpriced_requests: spent.unpriced_requests + 1 }
-      : { cost_usd: roundDollars((spent.cost_usd ?? 0) + cost_usd) }),
-  }
-}
 
 function dearestFirst(groups: Map<string, Spent>): [string, Spent][] {
   return [...groups].sort(([, a], [, b]) => (b.cost_usd ?? 0) - (a.cost_usd ?? 0) || b.input_tokens - a.input_tokens)

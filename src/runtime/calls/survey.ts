@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
-import type { Activity, Replies, Request } from '../contract/api.ts'
+import type { Replies, Request } from '../contract/api.ts'
 import { isAgentId } from '../contract/ids.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { emptyActivity, foldActivity } from '../session/activity.ts'
+import { type ActivityFold, emptyActivityFold, foldActivity } from '../session/activity.ts'
 import type { Catalog } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
@@ -15,11 +15,10 @@ import { list } from './list.ts'
 const BYTES_BETWEEN_PAUSES = 256 * 1024
 
 /** A log's activity so far, so that a second survey reads only what was appended. */
-interface ReadSoFar {
+interface ReadSoFar extends ActivityFold {
   /** Detects a log that was replaced by another file. */
   identity: string
   offset: number
-  activity: Activity
 }
 
 /** By workspace, the logs of its latest survey and no others. */
@@ -35,13 +34,11 @@ async function readAppended(
     const { ino, birthtimeMs, size } = statSync(path)
     const identity = `${ino}:${birthtimeMs}`
     const seen =
-      before?.identity === identity && before.offset <= size
-        ? before
-        : { identity, offset: 0, activity: emptyActivity() }
+      before?.identity === identity && before.offset <= size ? before : { identity, offset: 0, ...emptyActivityFold() }
     for (let more = seen.offset < size; more; ) {
       const read = tail(path, seen.offset, BYTES_BETWEEN_PAUSES)
       const bytes = read.offset - seen.offset
-      for (const event of read.events) foldActivity(seen.activity, event)
+      for (const event of read.events) foldActivity(seen, event)
       seen.offset = read.offset
       more = read.more
       await pace(bytes)

@@ -1,5 +1,5 @@
 import * as z from 'zod'
-import type { CostReport } from './cost.ts'
+import type { CostReport, Spent } from './cost.ts'
 import type { ChangedFile, Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
@@ -159,15 +159,32 @@ export interface Definition {
   description: string
 }
 
-/** One agent's own work over all its activations, without its descendants'. Times are epoch milliseconds. */
+export interface TurnSpan {
+  started_at: number
+  ended_at?: number
+  /** As its settlement judged it, once there is one. */
+  stop_reason?: StopReason
+}
+
+/**
+ * One agent's own work over all its activations, without its descendants'. Times are epoch milliseconds.
+ * A runtime of release 0.1.0 gives no `mode`, `failures`, `stopped` or `earlier`, and only tokens in `usage`.
+ */
 export interface Activity {
   created_at: number
   updated_at: number
+  mode?: Mode
   model?: string
   branch?: string
-  usage: { input_tokens: number; output_tokens: number; cached_input_tokens: number }
+  usage: Partial<Spent> & { input_tokens: number; output_tokens: number; cached_input_tokens: number }
   /** The latest ones. */
-  turns: { started_at: number; ended_at?: number; stop_reason?: StopReason }[]
+  turns: TurnSpan[]
+  /** All the turns before those. */
+  earlier?: { turns: number; worked_ms: number; started_at: number; ended_at: number }
+  /** How many of all its turns failed. */
+  failures?: number
+  /** It was interrupted, and has neither settled nor had a message since. */
+  stopped?: true
 }
 
 export interface Replies {

@@ -16,14 +16,29 @@ export const formatExact = (count: number): string => whole.format(count)
 export const formatCount = (count: number, noun: string): string =>
   `${formatExact(count)} ${noun}${count === 1 ? '' : 's'}`
 
-export function describeUsage({
-  input_tokens: input,
-  output_tokens: output,
-  cached_input_tokens: cached,
-  cost_usd: cost,
-}: Usage): string {
-  const tokens = `${formatExact(input)} in${cached ? ` (${formatExact(cached)} cached)` : ''}, ${formatExact(output)} out`
-  return cost === undefined ? tokens : `${tokens}, ${formatDollars(cost)}`
+type Counted = Usage & { unpriced_requests?: number }
+
+/** The cost of them all. What has no price is "unknown", never 0. Nothing if nothing was used. */
+export function describeDollars(usages: Counted[]): string | undefined {
+  const known = usages.flatMap(({ cost_usd }) => cost_usd ?? [])
+  const lacksPrice = usages.some(
+    (usage) =>
+      Boolean(usage.unpriced_requests) ||
+      (usage.cost_usd === undefined && usage.input_tokens + usage.output_tokens > 0),
+  )
+  const parts = [known.length > 0 && formatDollars(known.reduce((sum, each) => sum + each)), lacksPrice && 'unknown']
+  return parts.filter(Boolean).join(' + ') || undefined
+}
+
+export function describeTokens({ input_tokens, output_tokens, cached_input_tokens: cached }: Usage): string {
+  return `${formatExact(input_tokens)} in${cached ? ` (${formatExact(cached)} cached)` : ''}, ${formatExact(output_tokens)} out`
+}
+
+export function describeUsage(usage: Counted): string {
+  const cost = describeDollars([usage])
+  return [describeTokens(usage), usage.cost_usd === undefined ? cost && `cost ${cost}` : cost]
+    .filter(Boolean)
+    .join(', ')
 }
 
 /** With the date unless it is today. */

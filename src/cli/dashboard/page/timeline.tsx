@@ -1,6 +1,6 @@
 import type { VNode } from 'preact'
 import { type Agent, type State, toneOf } from './agent-tree.ts'
-import { DAY, formatDuration, formatTime, HOUR, MINUTE, tickLabel } from './format.ts'
+import { DAY, formatCount, formatDuration, formatTime, HOUR, MINUTE, tickLabel } from './format.ts'
 
 export const RANGES = { latest: 'Latest work', hour: 'Last hour', day: 'Last day', all: 'All time' }
 export type Range = keyof typeof RANGES
@@ -20,12 +20,23 @@ export interface Scale {
   now: number
 }
 
-export function spansOf({ activity, live }: Agent, now: number): { from: number; to: number; state: State }[] {
-  return (activity?.turns ?? []).map((turn) => ({
-    from: turn.started_at,
-    to: turn.ended_at ?? (live ? now : (activity?.updated_at ?? now)),
-    state: turn.stop_reason ?? (live ? 'running' : 'aborted'),
-  }))
+interface Span {
+  from: number
+  to: number
+  /** Absent for the span that stands for all the turns before the latest ones. */
+  state?: State
+}
+
+export function spansOf({ activity, live }: Agent, now: number): Span[] {
+  const { earlier, turns = [], updated_at = now } = activity ?? {}
+  const latest = turns.map(
+    (turn): Span => ({
+      from: turn.started_at,
+      to: turn.ended_at ?? (live ? now : updated_at),
+      state: turn.stop_reason ?? (live ? 'running' : 'aborted'),
+    }),
+  )
+  return earlier ? [{ from: earlier.started_at, to: earlier.ended_at }, ...latest] : latest
 }
 
 export function scaleOf(agents: Agent[], range: Range, now: number): Scale {
@@ -35,6 +46,8 @@ export function scaleOf(agents: Agent[], range: Range, now: number): Scale {
   let from = to - 1000
   for (const span of spans) {
     if (range === 'latest' && span.to < from - WORK_GAP) break
+    // It may hide pauses of any length.
+    if (range === 'latest' && !span.state && span.to - span.from > WORK_GAP) continue
     from = Math.min(from, span.from)
   }
   return { from, to, now }
@@ -80,9 +93,9 @@ export function Turns({ agent, scale }: { agent: Agent; scale: Scale }): VNode {
         .filter(({ to }) => to >= scale.from)
         .map(({ from, to, state }) => (
           <span
-            class={`turn ${toneOf(state)}`}
+            class={`turn ${state ? toneOf(state) : 'many'}`}
             style={barStyle(from, to)}
-            title={`${formatTime(from)}, ${formatDuration(to - from)}, ${state}`}
+            title={`${formatTime(from)}, ${formatDuration(to - from)}, ${state ?? formatCount(agent.activity?.earlier?.turns ?? 0, 'earlier turn')}`}
           />
         ))}
     </span>
