@@ -6,6 +6,7 @@ import { worktreeAround } from '../runtime/git/layout.ts'
 import { worktreeVariables } from '../runtime/ready/variables.ts'
 import { cacheVariables } from './caches/variables.ts'
 import { shellQuote } from '../runtime/util/text.ts'
+import { domainsOf } from './domains.ts'
 import { policyOf } from './policy.ts'
 import { realPathOrSelf } from './real-path.ts'
 import { childEnvironment } from './subprocess/environment.ts'
@@ -45,18 +46,22 @@ export interface CommandEnvironment {
 }
 
 /**
- * `temporary` is the child's $TMPDIR, given if its commands are held to our policy. This writes there, so call it once
- * for each such folder, before a command could put a link in the way.
+ * `temporary` is the child's $TMPDIR, given if its commands are held to our policy. This writes to `caches`, by
+ * default a folder in it, so call it once for each such folder, before a command could put a link in the way.
  */
-export function commandEnvironment(scope: Scope, temporary?: string): CommandEnvironment {
+export function commandEnvironment(scope: Scope, temporary?: string, caches?: string): CommandEnvironment {
   const { cwd, context } = scope
   const fixed = { ...UNATTENDED }
   const lines: string[] = []
   if (worktreeAround(cwd, realPathOrSelf(context.dataDir))) lines.push(`unset ${NAMES_A_REPOSITORY}`)
   if (temporary !== undefined && scope.sandbox !== 'full-access') {
     const policy = policyOf(scope)
-    Object.assign(fixed, { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' }, cacheVariables(scope, policy, temporary))
-    if (context.settings.allowedDomains.length > 0) lines.push(YARN_PROXY)
+    Object.assign(
+      fixed,
+      { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' },
+      cacheVariables(scope, policy, caches ?? join(temporary, 'caches')),
+    )
+    if (domainsOf(scope).length > 0) lines.push(YARN_PROXY)
     // To compare a file, Git LFS stores it, by default in the git directory.
     if (policy.gitDirectory === undefined) lines.push(addGitSetting(`lfs.storage=${join(temporary, 'lfs')}`))
   }
@@ -102,16 +107,7 @@ function forBash(folder: string): string {
   return folder.replaceAll('\\', '/').replace(/^(\w):/, (_, drive: string) => `/${drive.toLowerCase()}`)
 }
 
-const ofShell = new WeakMap<Scope, CommandEnvironment>()
-
-/** The script that our own shell runs before each command. `workspace` is one shell's, and has one `temporary`. */
-export function preludeOf(workspace: Scope, temporary: string): string {
-  const environment = ofShell.get(workspace) ?? commandEnvironment(workspace, temporary)
-  ofShell.set(workspace, environment)
-  return environment.script()
-}
-
-/** What our own shell starts with, outside the sandbox. `preludeOf` adds the rest inside. */
+/** What our own shell starts with, outside the sandbox. The `script` of its `commandEnvironment` adds the rest inside. */
 export function environmentOf(workspace: Scope & { depth: number }, temporary: string): Variables {
   const scrubbed = childEnvironment(workspace, {})
   const plain = { TMPDIR: temporary, TERM: 'dumb', NO_COLOR: '1' }

@@ -3,7 +3,8 @@
 import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { isIP } from 'node:net'
-import { dirname, join } from 'node:path'
+import { tmpdir } from 'node:os'
+import { dirname, join, relative } from 'node:path'
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import type { Access, Scope } from '../runtime/contract/sandbox.ts'
 import { isWithin } from '../runtime/util/paths.ts'
@@ -11,6 +12,7 @@ import { ellipsize, spellOut } from '../runtime/util/text.ts'
 import { withAncestors } from './ancestors.ts'
 import { mayReach } from './domains.ts'
 import { policyOf, type Withheld } from './policy.ts'
+import { realPathOrSelf } from './real-path.ts'
 import { canonicalizeHost, createResolvedAddressGuard, isValidHost, splitDomainPatternPort } from './sandbox-runtime.ts'
 
 /** Characters that do not show, or that move or reorder the text around them. */
@@ -19,6 +21,8 @@ const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\ufffd]/gu
 const MAX_PATH_CHARS = 1000
 /** The sandbox has its own of these. */
 const SYSTEM_FOLDERS = ['/dev', '/sys']
+/** Our folders in the system's temporary one. Some hold commands that are about to run with another child's rights. */
+const OUR_TEMPORARY = /^subagent-(shell|codex|index|doctor|mcp)-\w{6}([\\/]|$)/
 /** No entry names this port, so only one that names none matches it. */
 const EVERY_PORT = 0
 
@@ -42,11 +46,21 @@ function grantableFolder(scope: Scope, asked: string): Access | undefined {
     )
   if (dirname(folder) === folder || SYSTEM_FOLDERS.some((each) => isWithin(each, folder)))
     throw invalid(folder, 'belongs to the system, and cannot be granted. Ask for the folder that the task needs.')
+  if (opensOurTemporaries(folder)) {
+    const why = "other agents' private files lie there. Commands have $TMPDIR; or ask for a subfolder of your own."
+    throw new Refusal('UNAUTHORIZED', `No approval can open ${shown(folder)}: ${why}`)
+  }
   const { why } = policyOf({ ...scope, grants: { write: [folder], domains: [] }, mayAsk: false }).write(inside)
   if (why !== undefined) throw new Refusal('UNAUTHORIZED', `No approval can open ${shown(folder)}: ${why}`)
   if (/[*?]/.test(folder) && !statSync(folder, { throwIfNoEntry: false }))
     throw invalid(asked, 'looks like a pattern. Name one folder: a grant covers all that is in it.')
   return { write: folder }
+}
+
+function opensOurTemporaries(folder: string): boolean {
+  return ['/tmp', tmpdir()]
+    .map(realPathOrSelf)
+    .some((shared) => isWithin(folder, shared) || OUR_TEMPORARY.test(relative(shared, folder)))
 }
 
 /** It need not exist, but nothing else may stand in its place. */
@@ -85,7 +99,8 @@ function hostOf(asked: string): { host: string; port?: number } {
   if (authority.includes('@')) throw invalid(authority.replace(/.*@/s, '…@'), 'has a login in it. Name the host alone.')
   const { hostPattern, port } = splitDomainPatternPort(authority)
   const isOneName = !/[\s\\%]/.test(authority) && (isIP(hostPattern) || !hostPattern.includes(':'))
-  const host = isOneName ? canonicalizeHost(hostPattern) : undefined
+  const isRange = /^[\d.]+\/\d+$/.test(asked)
+  const host = isOneName && !isRange ? canonicalizeHost(hostPattern) : undefined
   if (host !== undefined && isValidHost(host) && !host.split('.').includes('')) return { host, port }
   throw invalid(asked, 'is not a host. Name one, such as example.com or localhost:5432.')
 }

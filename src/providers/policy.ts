@@ -11,6 +11,7 @@ import { homeOf, isWithin } from '../runtime/util/paths.ts'
 import { withAncestors } from './ancestors.ts'
 import { cloneAround } from './clone.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
+import { grantedFolders } from './granted-folders.ts'
 import { keyFiles } from './key-files.ts'
 import { memoized, once } from './memoized.ts'
 import { entryResolver, isLink, linksOnTheWay, realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
@@ -274,11 +275,6 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
       return undefined
     },
   }
-}
-
-/** A grant is for the path that the person saw, so it does not follow a link that has since been put in its way. */
-function grantedFolders({ grants }: Scope): string[] {
-  return (grants?.write ?? []).filter((folder) => realPathOrSelf(folder) === folder)
 }
 
 /**

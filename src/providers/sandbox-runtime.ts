@@ -15,12 +15,14 @@ export {
   resolveParentProxy,
 } from '@anthropic-ai/sandbox-runtime/dist/sandbox/parent-proxy.js'
 
-export { createResolvedAddressGuard } from '@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'
+export {
+  createResolvedAddressGuard,
+  isResolvedAddressDenied,
+} from '@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'
 
 /** The large modules, which only a sandboxed command needs. An ACP agent's worker needs just the exports above. */
 export const loadSandboxModule = {
   variables: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/sandbox-utils.js'),
   macOs: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/macos-sandbox-utils.js'),
   httpProxy: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/http-proxy.js'),
-  addressGuard: () => import('@anthropic-ai/sandbox-runtime/dist/sandbox/resolved-address-guard.js'),
 }

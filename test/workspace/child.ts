@@ -18,6 +18,8 @@ export function makeChild({
   allowedDomains = [] as string[],
   plugins = [] as string[],
   programs = [] as string[],
+  granted = [] as string[],
+  mayAsk = false,
 } = {}) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'subagent-files-')))
   onTestFinished(() => rmSync(root, { recursive: true, force: true }))
@@ -39,7 +41,8 @@ export function makeChild({
     depth: 0,
     notes: [],
   }
-  const scope = { cwd: inHome(cwd || workspace), sandbox, context }
+  const grants = { write: granted.map(inHome), domains: [] as string[] }
+  const scope = { cwd: inHome(cwd || workspace), sandbox, context, grants, mayAsk }
   mkdirSync(scope.cwd, { recursive: true })
   const facts: unknown[] = []
   const at = (path) => resolve(scope.cwd, path)

@@ -6,6 +6,7 @@ import { pathToFileURL } from 'node:url'
 import type { Scope } from '../../runtime/contract/sandbox.ts'
 import { homeOf, isWithin } from '../../runtime/util/paths.ts'
 import { withAncestors } from '../ancestors.ts'
+import { domainsOf } from '../domains.ts'
 import { orElse } from '../or-else.ts'
 import type { Policy } from '../policy.ts'
 import { realPathOrSelf } from '../real-path.ts'
@@ -36,15 +37,15 @@ export function emptyCacheVariables(env: Place['env'], temporary: string): Varia
 }
 
 /** A cache that the child may write, as through `writableRoots`, is left in place. */
-export function cacheVariables({ cwd, context }: Scope, policy: Policy, temporary: string): Variables {
-  const { env, workspace, settings } = context
+export function cacheVariables(scope: Scope, policy: Policy, caches: string): Variables {
+  const { env, workspace } = scope.context
   const place: Place = {
     env,
     home: homeOf(env),
-    folders: withAncestors(cwd),
+    folders: withAncestors(scope.cwd),
     workspace,
-    hasNetwork: settings.allowedDomains.length > 0,
-    own: (name) => join(temporary, 'caches', name),
+    hasNetwork: domainsOf(scope).length > 0,
+    own: (name) => join(caches, name),
     isWritable: (path) => (policy.writeRoots ?? []).some((root) => isWithin(root, realPathOrSelf(path))),
   }
   const moved = plainCaches(env).filter(([name, usual]) => !place.isWritable(env[name] || usual))

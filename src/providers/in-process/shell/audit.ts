@@ -1,9 +1,10 @@
 // Looks at what a sandboxed command has done: quarantines what it may not create, and reports what was refused and what
 // changed. A background command is looked at many times, and each thing is reported once.
 
-import { basename } from 'node:path'
+import { basename, join, sep } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
+import { howToReach } from '../../domains.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { changedFiles, refusedWrites } from './changes.ts'
 import { notIgnored } from './git-exclude.ts'
@@ -134,9 +135,7 @@ export class Audit {
     proxy.refused.clear()
     if (listed.length === 0) return
     for (const address of listed) call.denied(`network ${address}`)
-    tell(
-      `You may not reach ${ellipsize(listed.join(', '), 200)}. The user can add a host to allowedDomains in ${workspace.context.settingsFile}.`,
-    )
+    tell(`You may not reach ${ellipsize(listed.join(', '), 200)}. ${howToReach(workspace, 'a host')}`)
   }
 
   private reportAppeared(paths: string[]): void {
@@ -147,15 +146,20 @@ export class Audit {
     workspace.record({ type: 'note', text })
   }
 
-  /** Only in the child's own folder. */
+  /** Only in the child's own folder, and in those that it was granted. */
   private async recordChanges(): Promise<void> {
     const { before, writes, sinceMs, workspace } = this.subject
-    const { cwd, context } = workspace
-    const [root, scan] = [...before].find(([each]) => isWithin(each, cwd)) ?? []
-    const after = this.latest.get(root ?? '')
-    if (workspace.ignoresChanges || !writes || !scan || !after) return
-    const changed = changedFiles(scan, after, writes, sinceMs).filter((path) => root === cwd || isWithin(cwd, path))
-    const files = await notIgnored(this.unreported('changed', changed), cwd, context.env)
+    const { cwd, context, grants } = workspace
+    if (workspace.ignoresChanges || !writes) return
+    const changed = [...before].flatMap(([root, scan]) =>
+      changedFiles(scan, this.latest.get(root) ?? scan, writes, sinceMs),
+    )
+    const files: string[] = []
+    for (const folder of [cwd, ...(grants?.write ?? [])]) {
+      const prefix = join(folder, sep)
+      const inside = [...new Set(changed.filter((path) => path.startsWith(prefix)))]
+      for (const file of await notIgnored(this.unreported('changed', inside), folder, context.env)) files.push(file)
+    }
     if (files.length > 0) workspace.record({ type: 'changed', files: files.slice(0, MAX_CHANGED) })
     if (files.length <= MAX_CHANGED) return
     workspace.record({

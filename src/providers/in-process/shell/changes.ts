@@ -10,11 +10,11 @@ import { isUnderAny, type Writes } from './writes.ts'
 
 /** The writes that the sandbox will have refused. */
 export function refusedWrites({ paths, createdFolders }: Writes, rules: PathRules): string[] {
-  const { roots, temporary, readOnly, hidden, exempt } = rules
+  const { roots, scratch, readOnly, hidden, exempt } = rules
   const isRefused = (path: string): boolean => {
     // `startsWith` is a cheap first test, since a build makes thousands of writes.
     const isIn = (folder: string): boolean => path.startsWith(folder) && isWithin(folder, path)
-    if (isIn(temporary)) return false
+    if (scratch.some(isIn)) return false
     return !roots.some(isIn) || readOnly.some(isIn) || (hidden.some(isIn) && !exempt.some(isIn))
   }
   // `mkdir -p` tries every folder on the way.

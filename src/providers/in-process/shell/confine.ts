@@ -36,8 +36,8 @@ async function confineOnMac(
   script: string,
   { programs, rules, network, opensLoopback }: ConfineOptions,
 ): Promise<CommandLine> {
-  const { roots, temporary, readOnly, hidden, exempt } = rules
-  const globLike = [...roots, temporary, ...readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
+  const { roots, scratch, readOnly, hidden, exempt } = rules
+  const globLike = [...roots, ...scratch, ...readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
   if (globLike)
     throw new Error(`The sandbox of macOS would take ${globLike} for a pattern. Use the file tools instead.`)
   const protectedAtAnyDepth = roots.flatMap((root) => PROTECTED_NAMES.map((name) => join(root, '**', name)))
@@ -55,7 +55,7 @@ async function confineOnMac(
     proxyAuthToken: network.proxy.token,
     readConfig: { denyOnly: hidden, allowWithinDeny: exempt },
     writeConfig: {
-      allowOnly: [...roots, temporary, ...MAC_DEVICES],
+      allowOnly: [...roots, ...scratch, ...MAC_DEVICES],
       denyWithinAllow: [...listed, ...protectedAtAnyDepth],
     },
   })

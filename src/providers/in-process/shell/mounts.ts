@@ -7,9 +7,10 @@ import { withAncestors } from '../../ancestors.ts'
 
 /** What one command may touch. All are real paths. */
 export interface PathRules {
-  /** The folders that it may write to, besides `temporary`. */
+  /** The folders that it may write to, besides `scratch`. */
   roots: string[]
-  temporary: string
+  /** Its private ones, such as $TMPDIR. */
+  scratch: string[]
   /** Paths under `roots` that it may not write to. They need not exist. */
   readOnly: string[]
   /** Paths that it may neither read nor write. */
@@ -38,7 +39,7 @@ export interface MountPlan {
 /** In the sandbox its files seem to have another owner, for which ssh refuses to start. */
 const SSH_INCLUDES = '/etc/ssh/ssh_config.d'
 
-export function planMounts({ roots, temporary, readOnly, hidden, exempt }: PathRules): MountPlan {
+export function planMounts({ roots, scratch, readOnly, hidden, exempt }: PathRules): MountPlan {
   // Of two rules for one path, the later counts.
   const wanted = new Map<string, Mount>()
   const want = (kind: Mount['kind'], paths: string[]): void => {
@@ -50,7 +51,7 @@ export function planMounts({ roots, temporary, readOnly, hidden, exempt }: PathR
     }
   }
   want('exempt', exempt)
-  want('writable', [...roots, temporary])
+  want('writable', [...roots, ...scratch])
   want('read-only', readOnly)
   // The sandbox has a /proc of its own.
   want('hidden', [...hidden.filter((path) => path !== '/proc'), SSH_INCLUDES])

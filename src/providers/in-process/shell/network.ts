@@ -3,7 +3,7 @@
 import { spawn } from 'node:child_process'
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Context } from '../../../runtime/contract/settings.ts'
+import type { Scope } from '../../../runtime/contract/sandbox.ts'
 import { oneLine } from '../../../runtime/util/text.ts'
 import type { LinuxPrograms, ShellPrograms } from './programs.ts'
 import { openProxy, type Proxy } from './proxy.ts'
@@ -34,10 +34,10 @@ read -r pid _ </proc/self/stat; echo $pid
 read -r`
 
 /** `folder` is a private one. */
-export async function openNetwork(context: Context, { bash, linux }: ShellPrograms, folder: string): Promise<Network> {
+export async function openNetwork(scope: Scope, { bash, linux }: ShellPrograms, folder: string): Promise<Network> {
   const socket = join(folder, 'proxy')
   rmSync(socket, { force: true })
-  const proxy = await openProxy(context, linux && socket)
+  const proxy = await openProxy(scope, linux && socket)
   if (!linux) return { proxy, port: proxy.port ?? 0, enter: [], isUp: () => true, close: async () => proxy.close() }
   try {
     return { proxy, port: RELAY_PORT, ...(await holdNamespace(linux, bash, socket, () => proxy.close())) }

@@ -3,14 +3,9 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import type { Socket } from 'node:net'
-import type { Context } from '../../../runtime/contract/settings.ts'
-import {
-  canonicalizeHost,
-  isValidHost,
-  loadSandboxModule,
-  matchesDomainPatternWithPort,
-  resolveParentProxy,
-} from '../../sandbox-runtime.ts'
+import { domainsOf, mayReach } from '../../domains.ts'
+import type { Scope } from '../../policy.ts'
+import { createResolvedAddressGuard, loadSandboxModule, resolveParentProxy } from '../../sandbox-runtime.ts'
 
 export interface Proxy {
   token: string
@@ -24,14 +19,14 @@ export interface Proxy {
 const MAX_REFUSED = 100
 
 /**
- * Opens a proxy for one command, which lets only `allowedDomains` through. It listens on `socket`, or else on loopback.
+ * Opens a proxy for one child, which lets through only the hosts that `scope` has at the time of a request. It listens on
+ * `socket`, or else on loopback.
  */
-export async function openProxy({ env, settings: { allowedDomains } }: Context, socket?: string): Promise<Proxy> {
+export async function openProxy(scope: Scope, socket?: string): Promise<Proxy> {
+  const { env } = scope.context
   const { createHttpProxyServer } = await loadSandboxModule.httpProxy()
-  const { createResolvedAddressGuard } = await loadSandboxModule.addressGuard()
   const token = randomBytes(16).toString('hex')
   const refused = new Set<string>()
-  const guard = createResolvedAddressGuard({ allowedDomains })
   // Never undefined: the library would then fall back to the runtime's own environment.
   const variable = (name: string): string => env[name] ?? env[name.toLowerCase()] ?? ''
   const server = createHttpProxyServer({
@@ -41,10 +36,9 @@ export async function openProxy({ env, settings: { allowedDomains } }: Context, 
       https: variable('HTTPS_PROXY') || variable('HTTP_PROXY'),
       noProxy: variable('NO_PROXY'),
     }),
-    lookupFor: (port) => guard.lookupFor(port),
+    lookupFor: (port) => createResolvedAddressGuard({ allowedDomains: domainsOf(scope) }).lookupFor(port),
     filter(port, hostname) {
-      const name = isValidHost(hostname) ? canonicalizeHost(hostname) : undefined
-      if (name && allowedDomains.some((pattern) => matchesDomainPatternWithPort(name, port, pattern))) return true
+      if (mayReach(scope, hostname, port)) return true
       if (refused.size < MAX_REFUSED) refused.add(`${hostname}:${port}`)
       return false
     },

@@ -3,8 +3,9 @@
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { isWithin } from '../../../runtime/util/paths.ts'
 import { shellQuote } from '../../../runtime/util/text.ts'
-import { environmentOf, preludeOf } from '../../command-environment.ts'
+import { type CommandEnvironment, commandEnvironment, environmentOf } from '../../command-environment.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { makeTempFolder, type TempFolder } from './cleanup.ts'
 import type { OutputBuffer } from './output.ts'
@@ -28,6 +29,7 @@ export class CommandRunner {
   private readonly closing = new AbortController()
   private readonly running = new Set<Promise<unknown>>()
   private tempFolder?: TempFolder
+  private environment?: { grants: string; caches: string; made: CommandEnvironment }
   private sandbox?: Promise<ChildSandbox>
 
   constructor(
@@ -65,7 +67,8 @@ export class CommandRunner {
       const file = join(folder, 'command')
       writeFileSync(file, text)
       const enter = cwd === undefined ? '' : `cd ${shellQuote(cwd)} && `
-      const script = `${preludeOf(workspace, temporary)}; ${enter}eval "$(<${shellQuote(file)})"`
+      const { caches, made } = this.environmentIn(path, temporary)
+      const script = `${made.script()}; ${enter}eval "$(<${shellQuote(file)})"`
       const { bash } = programs
       const variables = { ...environmentOf(workspace, temporary), ...env }
       const runOptions = { bash, cwd: workspace.cwd, env: variables, seconds, output, signal }
@@ -74,10 +77,20 @@ export class CommandRunner {
         return await runCommandLine({ args: [bash, '-c', script] }, runOptions)
       }
       this.sandbox ??= import('./sandboxed.ts').then(({ ChildSandbox }) => new ChildSandbox(workspace, programs, path))
-      const command = { ...rest, script, sinceMs: statSync(file).ctimeMs, folder, temporary, runOptions }
+      const scratch = isWithin(temporary, caches) ? [temporary] : [temporary, caches]
+      const command = { ...rest, script, sinceMs: statSync(file).ctimeMs, folder, scratch, runOptions }
       return await (await this.sandbox).run(command, call)
     } finally {
       rmSync(folder, { recursive: true, force: true })
     }
+  }
+
+  /** A grant changes which caches its package managers need. Those are laid out where no command has put a link yet. */
+  private environmentIn(privateFolder: string, temporary: string): NonNullable<CommandRunner['environment']> {
+    const grants = JSON.stringify(this.workspace.grants ?? {})
+    if (this.environment?.grants === grants) return this.environment
+    const caches = this.environment ? mkdtempSync(join(privateFolder, 'caches-')) : join(temporary, 'caches')
+    this.environment = { grants, caches, made: commandEnvironment(this.workspace, temporary, caches) }
+    return this.environment
   }
 }

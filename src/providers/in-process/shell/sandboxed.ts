@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
+import { grantedFolders, makeGrantedFolders } from '../../granted-folders.ts'
 import type { Policy } from '../../policy.ts'
 import { realPathOrSelf, realPathsOf } from '../../real-path.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
@@ -23,8 +24,8 @@ export interface ShellCommand {
   sinceMs: number
   /** A private folder for this command alone. */
   folder: string
-  /** The child's $TMPDIR, which lasts between commands. */
-  temporary: string
+  /** The child's $TMPDIR, which lasts between commands, and any other folder of its caches. */
+  scratch: string[]
   runOptions: RunOptions
   /** Takes what the model must know besides the output. */
   tell: (note: string) => void
@@ -39,6 +40,7 @@ export class ChildSandbox {
   private network?: Promise<Network>
   /** The last scan of each root, which spares the next one the folders that have not changed. */
   private scans = new Map<string, DirectoryScan>()
+  private readonly cacheScans = new Map<string, DirectoryScan>()
 
   constructor(
     private readonly workspace: Workspace,
@@ -48,12 +50,13 @@ export class ChildSandbox {
 
   async run(command: ShellCommand, call: ToolContext): Promise<ExitStatus> {
     const { workspace, programs } = this
-    const { folder, temporary, runOptions, sinceMs, tell } = command
+    const { folder, scratch, runOptions, sinceMs, tell } = command
     const { cwd, context } = workspace
     if (call.permit('read', '.') !== cwd) throw new Error(`${cwd} has been replaced by a link. Say so in your answer.`)
+    makeGrantedFolders(workspace)
     const [network, { rules, before }] = await Promise.all([
       this.openNetwork(),
-      this.rulesFor(call.policy, temporary, runOptions.signal),
+      this.rulesFor(call.policy, scratch, runOptions.signal),
     ])
     const writesSocket = join(folder, 'writes')
     const observer = programs.linux && (await observeWrites(writesSocket))
@@ -64,6 +67,9 @@ export class ChildSandbox {
       const audit = new Audit({ workspace, call, rules, proxy, before, writes: observer?.writes, sinceMs, tell })
       const opensLoopback = context.settings.allowedDomains.includes('localhost')
       const line = await confine(command.script, { cwd, programs, rules, network, opensLoopback, folder, writesSocket })
+      // The scans take time, and a mount would follow a link that another child has put there meanwhile.
+      const swapped = rules.roots.find((root) => realPathOrSelf(root) !== root)
+      if (swapped !== undefined) throw new Error(`${swapped} has been replaced by a link. Say so in your answer.`)
       command.onStart?.(audit)
       const exitStatus = await runCommandLine(line, runOptions)
       await observer?.finish()
@@ -95,7 +101,7 @@ export class ChildSandbox {
     const reopen = async (last?: Network): Promise<Network> => {
       if (last?.isUp()) return last
       await last?.close()
-      return openNetwork(this.workspace.context, this.programs, this.privateFolder)
+      return openNetwork(this.workspace, this.programs, this.privateFolder)
     }
     this.network = this.network ? this.network.then(reopen, () => reopen()) : reopen()
     return this.network
@@ -103,7 +109,7 @@ export class ChildSandbox {
 
   private async rulesFor(
     policy: Policy,
-    temporary: string,
+    scratch: string[],
     signal: AbortSignal,
   ): Promise<{ rules: PathRules; before: Map<string, DirectoryScan> }> {
     const { unreadable: hidden, exempt, gitDirectory } = policy
@@ -112,8 +118,13 @@ export class ChildSandbox {
     const before = new Map<string, DirectoryScan>()
     for (const root of roots.filter((each) => each !== gitDirectory && !isPackageCache(each)))
       before.set(root, await scanDirectory(root, hidden, signal, this.scans.get(root)))
+    // What is protected in a granted cache stays so. It is not audited, or new packages would be quarantined.
+    for (const root of grantedFolders(this.workspace).filter((each) => roots.includes(each) && isPackageCache(each))) {
+      const scan = await scanDirectory(root, hidden, signal, this.cacheScans.get(root))
+      this.cacheScans.set(root, scan)
+    }
     const isWritable = (path: string): boolean => roots.some((root) => isWithin(root, path))
-    const nested = [...before.values()]
+    const nested = [...before.values(), ...this.cacheScans.values()]
       .flatMap((scan) => [...scan.protectedEntries])
       .flatMap(([path, kind]) => {
         if (!kind.startsWith('link:')) return [path]
@@ -122,6 +133,6 @@ export class ChildSandbox {
       // A name that is not UTF-8 cannot be given to the sandbox.
       .filter((path) => !path.includes('\ufffd') || existsSync(path))
     const readOnly = [...new Set([...realPathsOf(policy.protectedPaths()).filter(isWritable), ...nested])]
-    return { rules: { roots, temporary, readOnly, hidden, exempt }, before }
+    return { rules: { roots, scratch, readOnly, hidden, exempt }, before }
   }
 }

@@ -5,10 +5,11 @@ import { MAX_ATTACHMENT_BYTES } from '../../../runtime/contract/attachment.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { VERSION } from '../../../runtime/util/version.ts'
+import { howToReach, mayReach } from '../../domains.ts'
 import type { Scope } from '../../policy.ts'
 import { fetchFor, isDefaultRoute } from '../network.ts'
 import type { ToolContext } from './define.ts'
-import { guardedLookup, isListed, isPrivateAddress, portOf } from './web-access.ts'
+import { guardedLookup, isPrivateAddress, portOf } from './web-access.ts'
 
 export interface Download {
   /** After redirects. */
@@ -37,14 +38,13 @@ export async function download(asked: string, scope: Scope, call: ToolContext): 
     const refusal = (why: string, what: string): Error => {
       call.denied(host)
       const which = hops > 0 ? ', to which that URL redirects' : ''
-      const fix = `The user can add ${what} to allowedDomains in ${scope.context.settingsFile}.`
-      return new Error(`You may not reach ${host}${which}: ${why}. ${fix}`)
+      return new Error(`You may not reach ${host}${which}: ${why}. ${howToReach(scope, what)}`)
     }
-    if (!isListed(url, scope)) throw refusal('it is not an allowed host', 'it')
+    if (!mayReach(scope, url.hostname, portOf(url))) throw refusal('it is not an allowed host', 'it')
 
-    const answer = await request(url, scope, signal).catch(async (error: unknown) => {
+    const answer = await request(url, scope, signal).catch((error: unknown) => {
       if (timeout.aborted) throw new Error(`${host} did not answer in full within ${TIMEOUT_SECONDS} seconds.`)
-      if (await isPrivateAddress(error)) throw refusal('that name leads to a local or private address', 'the address')
+      if (isPrivateAddress(error)) throw refusal('that name leads to a local or private address', 'the address')
       throw new Error(`The request to ${host} failed: ${ellipsize(oneLine(causeOf(error)), 500)}.`)
     })
     if (!('location' in answer)) return answer
@@ -62,7 +62,7 @@ function parse(address: string, what: string, base?: URL): URL {
 
 async function request(url: URL, scope: Scope, signal: AbortSignal): Promise<Download | { location: string }> {
   const { env } = scope.context
-  const lookup = await guardedLookup(url, scope)
+  const lookup = guardedLookup(url, scope)
   if (lookup && !isDefaultRoute(url, env)) await checkAhead(url, lookup)
   const response = await fetchFor(env, { lookup })(url, { redirect: 'manual', headers: HEADERS, signal })
   const location = response.headers.get('location')
@@ -86,7 +86,7 @@ async function request(url: URL, scope: Scope, signal: AbortSignal): Promise<Dow
 async function checkAhead({ hostname }: URL, lookup: LookupFunction): Promise<void> {
   if (isIP(hostname) || hostname.startsWith('[')) return
   const error = await new Promise((resolve) => lookup(hostname, {}, resolve))
-  if (await isPrivateAddress(error)) throw error
+  if (isPrivateAddress(error)) throw error
 }
 
 /** `fetch` itself says only that it failed. */

@@ -1,5 +1,6 @@
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { allowsTool, type ToolFilter } from '../../../runtime/contract/tool-filter.ts'
+import { domainsOf } from '../../domains.ts'
 import type { Workspace } from './define.ts'
 import { editFile } from './edit-file.ts'
 import { glob } from './glob.ts'
@@ -22,8 +23,8 @@ function webTools(workspace: Workspace, filter: ToolFilter | undefined): Tool[] 
   const { settings, settingsFile } = workspace.context
   // A user's agent keeps its name.
   if (Object.values(settings.agents).some(({ toolName }) => toolName === WEB_FETCH)) return []
-  if (workspace.sandbox === 'full-access' || settings.allowedDomains.length > 0) return [webFetch(workspace)]
-  if (filter?.allow && allowsTool(filter, WEB_FETCH)) {
+  if (workspace.sandbox === 'full-access' || domainsOf(workspace).length > 0) return [webFetch(workspace)]
+  if (!workspace.mayAsk && filter?.allow && allowsTool(filter, WEB_FETCH)) {
     const text = `It had no web_fetch tool, because it may reach no host. The user can list hosts in allowedDomains in ${settingsFile}.`
     workspace.record({ type: 'note', text })
   }

@@ -2,6 +2,7 @@ import * as z from 'zod'
 import { MAX_ATTACHMENT_BYTES, mediaTypeOf } from '../../../runtime/contract/attachment.ts'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize, head, largest, quote } from '../../../runtime/util/text.ts'
+import { domainsOf } from '../../domains.ts'
 import { argumentText, defineTool, type Workspace } from './define.ts'
 import { download } from './download.ts'
 
@@ -17,11 +18,10 @@ const input = z.object({
 })
 
 export function webFetch(workspace: Workspace): Tool {
-  const { sandbox, context } = workspace
-  const hosts = ` Only from: ${ellipsize(context.settings.allowedDomains.join(', '), 300)}`
+  const hosts = ` Only from: ${ellipsize(domainsOf(workspace).join(', '), 300)}`
   return defineTool({
     name: WEB_FETCH,
-    description: `Get a web page as text, or an image or a PDF.${sandbox === 'full-access' ? '' : hosts}`,
+    description: `Get a web page as text, or an image or a PDF.${workspace.sandbox === 'full-access' ? '' : hosts}`,
     input,
     readOnly: true,
     async run({ url, offset = 0 }, call) {

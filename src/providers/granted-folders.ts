@@ -1,0 +1,14 @@
+import { mkdirSync } from 'node:fs'
+import type { Scope } from '../runtime/contract/sandbox.ts'
+import { orElse } from './or-else.ts'
+import { realPathOrSelf } from './real-path.ts'
+
+/** A grant is for the path that the person saw, so it does not follow a link that has since been put in its way. */
+export function grantedFolders({ grants }: Pick<Scope, 'grants'>): string[] {
+  return (grants?.write ?? []).filter((folder) => realPathOrSelf(folder) === folder)
+}
+
+/** A sandbox can open only a folder that exists. Where one cannot be made, a write to it gives the cause. */
+export function makeGrantedFolders(scope: Pick<Scope, 'grants'>): void {
+  for (const folder of grantedFolders(scope)) orElse(undefined, () => mkdirSync(folder, { recursive: true }))
+}

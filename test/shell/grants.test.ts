@@ -1,0 +1,41 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { expect } from 'vitest'
+import { git, makeShell, sandboxTest, startSite } from './child.ts'
+
+sandboxTest("a grant reaches a child's next command, and no other child's", async () => {
+  const child = makeShell({ sandbox: 'read-only', mayAsk: true })
+  const [site, other] = [await startSite('hello'), await startSite('other')]
+  const command = `echo a > ../new/a; echo b > b; curl -s --noproxy '' ${site.host} ${other.host}`
+  expect((await child.run(command)).text).toMatch(/not write.*request_access.*\n.*not reach.*request_access/)
+  const { grants } = child.scope
+  child.scope.grants = { write: [], domains: [] }
+  const sibling = child.another()
+  grants.write.push(child.at('../new'))
+  grants.domains.push(site.host)
+  expect((await child.run(`${command}; touch "$XDG_RUNTIME_DIR/a" && echo cached`)).text).toMatch(/hello.*cached/s)
+  await sibling.run(`echo c > ../new/c; curl -s --noproxy '' ${site.host}`)
+  expect([site.visits, other.visits]).toEqual([1, 0])
+  expect(['b', '../new/a', '../new/c'].filter((path) => existsSync(child.at(path)))).toEqual(['../new/a'])
+  expect(child.changed()).toEqual([child.at('../new/a')])
+})
+
+sandboxTest('what is hidden or protected in a granted home stays closed to commands', async () => {
+  const child = makeShell({ granted: ['.'] })
+  const closed = ['.bashrc', '.ssh/id', 'data/run/secret', 'settings.json', 'repo/.git/hooks/pre-commit']
+  for (const path of [...closed, 'repo/file']) child.put(`../${path}`, 'secret\n')
+  git(child.at('../repo'), 'init')
+  const attempts = [...closed, '.zshrc', '.netrc', 'repo/.mcp.json', 'repo/file'].map((path) => `echo x > ${path}`)
+  const { text } = await child.run(`cd; cat .ssh/id data/run/secret settings.json 2>/dev/null; ${attempts.join('; ')}`)
+  expect(text).not.toMatch(/^secret$/m)
+  for (const path of closed) expect(readFileSync(child.at(`../${path}`), 'utf8')).toBe('secret\n')
+  expect(['.zshrc', '.netrc', 'repo/.mcp.json'].filter((path) => existsSync(child.at(`../${path}`)))).toEqual([])
+  expect(child.changed()).toContain(child.at('../repo/file'))
+})
+
+sandboxTest('a repository in a granted package cache keeps its hooks', async () => {
+  const child = makeShell({ granted: ['.cache'] })
+  child.put('../.cache/tool/repo/.git/hooks/pre-commit', 'mine')
+  await child.run('cd ~/.cache/tool; echo x > repo/.git/hooks/pre-commit; mkdir -p package/.vscode')
+  expect(readFileSync(child.at('../.cache/tool/repo/.git/hooks/pre-commit'), 'utf8')).toBe('mine')
+  expect(existsSync(child.at('../.cache/tool/package/.vscode'))).toBe(true)
+})
