@@ -168,7 +168,7 @@ describe('where web_fetch may go', () => {
   it.each(['10.1.2.3', '172.16.0.1', '192.168.1.1'])('is %s by name only if it is listed', async (address) => {
     const isRefused = async (allowedDomains) => {
       const name = `${address}.example`
-      const lookup = await guardedLookup(new URL(`https://${name}`), makeChild({ allowedDomains }).scope)
+      const lookup = guardedLookup(new URL(`https://${name}`), makeChild({ allowedDomains }).scope)
       return isPrivateAddress(await new Promise((resolve) => lookup!(name, {}, resolve)))
     }
     expect([await isRefused(['*.example']), await isRefused(['*.example', address])]).toEqual([true, false])
