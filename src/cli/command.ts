@@ -1,6 +1,5 @@
 // What the commands share: common options, argument parsers, signals and the connection.
 
-import { text } from 'node:stream/consumers'
 import { type Command, InvalidArgumentError } from 'commander'
 import { absolutePath } from '../config/data-dir.ts'
 import { locationsOf } from '../config/locations.ts'
@@ -61,15 +60,16 @@ export function folderPath(typed: string): string {
   return absolutePath(typed, process.cwd(), homeOf(process.env))
 }
 
-export function textOrStdin(argument: string): Promise<string> | string {
-  return argument === '-' ? text(process.stdin) : argument
+export function idPrefixOf(typed: string): string {
+  const start = `sa_${typed.trim().toLowerCase().replace(/^sa_/, '')}`
+  // An unset shell variable must not name the only agent there is.
+  if (start === 'sa_') throw new Refusal('INVALID_ARGUMENT', 'The id is blank. "subagent-mcp ls" shows the ids.')
+  return start
 }
 
 /** Expands a unique prefix of an agent's id, with or without its `sa_`. */
 export async function resolveId(service: Pick<Service, 'list'>, typed: string): Promise<string> {
-  const start = `sa_${typed.trim().toLowerCase().replace(/^sa_/, '')}`
-  // An unset shell variable must not name the only agent there is.
-  if (start === 'sa_') throw new Refusal('INVALID_ARGUMENT', 'The id is blank. "subagent-mcp ls" shows the ids.')
+  const start = idPrefixOf(typed)
   if (start.length >= 'sa_0123456789'.length) return start
   const { rows } = await service.list({ scope: 'descendants', all: true, query: start })
   const [id, ...others] = rows.map((row) => row.agent_id).filter((each) => each.startsWith(start))

@@ -21,7 +21,7 @@ export function printFailure(error: unknown, args: readonly string[]): void {
   // Ctrl-C, or commander's way to end --help and --version.
   if (process.exitCode === 130 || (error instanceof CommanderError && error.exitCode === 0)) return
   const { code, detail, message } = error instanceof CommanderError ? usageError(error) : asRefusal(error)
-  process.exitCode = 1
+  process.exitCode ||= 1
   const wantsJson = args.find((arg) => arg === '--' || arg === '--json') === '--json'
   if (wantsJson) print({ json: true }, { error: { code, message: detail } }, '')
   writeLine(process.stderr, [['red', message]])

@@ -1,12 +1,13 @@
 import type { Command } from 'commander'
-import { describeStatus, type Replies } from '../runtime/contract/api.ts'
+import { describeStatus } from '../runtime/contract/api.ts'
+import { minuteOf } from '../runtime/util/day.ts'
 import { styleOf } from './activity.ts'
-import { asAdmin } from './admin.ts'
+import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, type JsonOption } from './command.ts'
+import { type AgentRow, addFilters, type Filters, newestFirst, parentOf, passes } from './ls-filters.ts'
 import { print } from './output.ts'
 import { type Cell, compactNumber, tableOf } from './table.ts'
-
-type AgentRow = Replies['survey']['agents'][number]
+import { workspacesAbove } from './workspace-above.ts'
 
 function ago(time: number): string {
   const minutes = Math.floor((Date.now() - time) / 60_000)
@@ -14,14 +15,14 @@ function ago(time: number): string {
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)}h ago` : `${Math.floor(minutes / 1440)}d ago`
 }
 
-/** The lines that join each agent to its parent. The agents are in pre-order. */
+/** The lines that join each agent to its parent, where that is shown. The agents are in pre-order. */
 function treePrefixes(agents: readonly AgentRow[]): string[] {
-  const parentOf = (row: AgentRow): string | undefined => ('parent_id' in row ? row.parent_id : undefined)
+  const shown = new Set(agents.map((row) => row.agent_id))
   const lastChild = new Map(agents.map((row) => [parentOf(row), row]))
   const indents = new Map<string, string>()
   return agents.map((row) => {
     const parent = parentOf(row)
-    if (parent === undefined) return ''
+    if (parent === undefined || !shown.has(parent)) return ''
     const [indent, isLast] = [indents.get(parent) ?? '', lastChild.get(parent) === row]
     indents.set(row.agent_id, indent + (isLast ? '   ' : '│  '))
     return indent + (isLast ? '└─ ' : '├─ ')
@@ -30,29 +31,46 @@ function treePrefixes(agents: readonly AgentRow[]): string[] {
 
 function cellsOf(row: AgentRow, prefix: string): Cell[] {
   const id = prefix + row.agent_id
-  if ('diagnostic' in row) return [id, ['red', row.diagnostic], '', '', '', '']
+  if ('diagnostic' in row) return [id, ['red', row.diagnostic], '', '', '', '', '']
   const { activity, stop_reason: reason } = row
   const tokens = activity ? compactNumber.format(activity.usage.input_tokens + activity.usage.output_tokens) : ''
   const label = activity?.branch === undefined ? row.label : `${row.label} [${activity.branch}]`
-  const status: Cell = [reason ? styleOf(reason) : 'cyan', describeStatus(row)]
-  return [id, status, row.provider, tokens, activity ? ago(activity.updated_at) : '', label]
+  const status: Cell = [reason ? styleOf(reason) : row.waiting_for ? 'yellow' : 'cyan', describeStatus(row)]
+  const times = activity ? [minuteOf(new Date(activity.created_at)), ago(activity.updated_at)] : ['', '']
+  return [id, status, row.provider, tokens, ...times, label]
 }
 
 function agentTable(agents: readonly AgentRow[]): Cell[] {
   const prefixes = treePrefixes(agents)
   const rows = agents.map((row, index) => cellsOf(row, prefixes[index] ?? ''))
-  return tableOf(['AGENT', 'STATUS', 'PROVIDER', 'TOKENS', 'ACTIVE', 'LABEL'], rows)
+  return tableOf(['AGENT', 'STATUS', 'PROVIDER', 'TOKENS', 'STARTED', 'ACTIVE', 'LABEL'], rows)
+}
+
+async function chosenBy(service: AdminService, agents: AgentRow[], filters: Filters): Promise<AgentRow[]> {
+  const { query, order } = filters
+  const found = query === undefined ? agents : (await service.list({ scope: 'descendants', all: true, query })).rows
+  const ids = new Set(found.map((row) => row.agent_id))
+  const kept = agents.filter((row) => ids.has(row.agent_id) && passes(row, filters))
+  return order === 'newest' ? newestFirst(kept) : kept
 }
 
 export function addLsCommand(program: Command, entryPoint: string): void {
-  addCommand(program, 'ls', "show the workspace's agents as a tree, with their tokens").action((options: JsonOption) =>
+  const command = addCommand(program, 'ls', "show the workspace's agents as a tree, with their tokens and dates")
+  addFilters(command).action((options: JsonOption & Filters) =>
     asAdmin(entryPoint, async (service) => {
       const listing = await service.survey({})
-      const table = listing.agents.length > 0 ? agentTable(listing.agents) : [`No agents in ${listing.workspace}.`]
-      const elsewhere = listing.elsewhere.map(
-        (workspace) => `\nAgents are running in ${workspace}: add --workspace to see them.`,
-      )
-      print(options, listing, [...table, ...elsewhere])
+      const { workspace, agents: all, elsewhere } = listing
+      const chosen = await chosenBy(service, all, options)
+      const agents = chosen.slice(0, options.limit)
+      const none =
+        all.length > 0 ? `None of the ${all.length} agent(s) in ${workspace} matches.` : `No agents in ${workspace}.`
+      const above = workspacesAbove(workspace).filter((other) => !elsewhere.includes(other))
+      print(options, { ...listing, agents }, [
+        ...(agents.length > 0 ? agentTable(agents) : [none]),
+        chosen.length > agents.length ? `\n${chosen.length - agents.length} more: raise --limit to see them.` : '',
+        ...elsewhere.map((other) => `\nAgents are running in ${other}: add --workspace to see them.`),
+        ...above.map((other) => `\n${other} has agents too: add --workspace to see them.`),
+      ])
     }),
   )
 }

@@ -1,12 +1,18 @@
 // The flags that `run` and `send` share.
 
-import { InvalidArgumentError, Option } from 'commander'
+import { type Command, InvalidArgumentError, Option } from 'commander'
 import { absolutePath } from '../config/data-dir.ts'
 import { effort } from '../runtime/contract/settings.ts'
 import { homeOf } from '../runtime/util/paths.ts'
 
 export function effortOption(): Option {
   return new Option('--effort <effort>', 'how hard its model reasons').choices(effort.options)
+}
+
+export function addStdinOptions(command: Command): Command {
+  return command
+    .option('--stdin', 'wait for piped input, however long it takes to begin')
+    .option('--no-stdin', 'leave stdin alone, as inside a "while read" loop')
 }
 
 export function filesOption(): Option {

@@ -12,6 +12,7 @@ import {
 import { activityLines, follow, styleOf, withDescendants } from './activity.ts'
 import type { JsonOption } from './command.ts'
 import { print, writeLine, writeText } from './output.ts'
+import { TIMED_OUT } from './timeout.ts'
 
 export interface WaitOptions {
   agentIds: string[]
@@ -68,42 +69,56 @@ function printAnswer({ output, structured, ...rest }: Settlement): void {
   if (rest.branch) writeLine(process.stderr, `"subagent-mcp land ${rest.agent_id}" merges that branch into yours.`)
 }
 
-type Watching = JsonOption & { since: number; signal?: AbortSignal }
+interface Watching extends JsonOption, Pick<WaitOptions, 'deadline' | 'signal'> {
+  since: number
+  /** The timeout on which the command stops the agent. */
+  stoppedBy?: AbortSignal
+}
 
 /** Shows the activity of the child and its descendants on stderr, until it settles. `others` are the other notices. */
 export async function watchUntilSettled(
   service: Service,
   agentId: string,
   options: Watching,
-): Promise<{ result?: Settlement; others: Notice[]; notices: Notice[] }> {
+): Promise<{ result?: Settlement; others: Notice[]; notices: Notice[]; timedOut: boolean }> {
   const done = new AbortController()
   const show = (id: string, event: Logged): void =>
     activityLines(id, event).forEach((line) => writeLine(process.stderr, line))
   const feed = { agents: () => withDescendants(service, agentId), since: options.since, show }
   const progress = options.json ? undefined : follow(service, feed, done.signal).catch(() => {})
-  const { notices } = await waitForSettlements(service, {
+  const { notices, timedOut } = await waitForSettlements(service, {
     agentIds: [agentId],
     until: 'all',
+    deadline: options.deadline,
     signal: options.signal,
   }).finally(() => {
     done.abort()
     return progress
   })
-  const result = notices.filter(isSettlement).findLast(({ agent_id }) => agent_id === agentId)
-  return { result, others: notices.filter((notice) => notice !== result), notices }
+  // While it still runs, a settlement is that of an earlier message.
+  const result = timedOut ? undefined : notices.filter(isSettlement).findLast(({ agent_id }) => agent_id === agentId)
+  return { result, others: notices.filter((notice) => notice !== result), notices, timedOut }
 }
 
 export async function printOutcome(service: Service, receipt: Receipt, options: Watching): Promise<void> {
   const { agentId, messageId, mode } = receipt
-  const { result, others, notices } = await watchUntilSettled(service, agentId, options)
+  const { result, others, notices, timedOut } = await watchUntilSettled(service, agentId, options)
+  const wasStopped = options.stoppedBy?.aborted === true && result?.stop_reason === 'aborted'
   // Set before anything is printed, since a closed pipe ends the process.
+  if (timedOut || wasStopped) process.exitCode ??= TIMED_OUT
   if (result?.stop_reason !== 'completed') process.exitCode ??= 1
   if (options.json) {
-    const status = mode === 'one-shot' ? 'done' : 'ready'
-    print(options, { agent_id: agentId, message_id: messageId, status, result, notices: others }, '')
+    const status = timedOut ? 'running' : mode === 'one-shot' ? 'done' : 'ready'
+    const late = (timedOut || wasStopped) && { timed_out: true }
+    print(options, { agent_id: agentId, message_id: messageId, status, result, ...late, notices: others }, '')
   } else {
     for (const notice of others) writeLine(process.stderr, renderNotice(notice))
     if (result) printAnswer(result)
+    if (wasStopped) writeLine(process.stderr, [['yellow', `--timeout passed, so ${agentId} was stopped.`]])
+    if (timedOut)
+      writeLine(process.stderr, [
+        ['yellow', `--timeout passed, and it goes on. To wait again: subagent-mcp wait ${agentId}`],
+      ])
   }
   await markRead(service, notices)
 }

@@ -21,13 +21,19 @@ import { addUiCommand } from './ui.ts'
 import { addWaitCommand } from './wait.ts'
 import { addWakeCommand } from './wake.ts'
 import { addWatchCommand } from './watch.ts'
+import { useWorkspaceAbove } from './workspace-above.ts'
 
 export async function runCli(entryPoint: string, args: string[]): Promise<void> {
   const program = new Command('subagent-mcp')
     .description('Subagents for any MCP host. With no arguments it serves MCP on stdio.')
     .version(VERSION, '--version')
-    .option('-C, --workspace <folder>', 'the workspace (default: SUBAGENT_WORKSPACE, else this folder)', folderPath)
+    .option(
+      '-C, --workspace <folder>',
+      'the workspace (default: SUBAGENT_WORKSPACE, else this folder or the nearest above with agents)',
+      folderPath,
+    )
     .on('option:workspace', (folder: string) => (process.env.SUBAGENT_WORKSPACE = folderPath(folder)))
+    .hook('preAction', (_, command) => useWorkspaceAbove(command))
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError() {} })
     .exitOverride()

@@ -5,20 +5,15 @@ import { type Service, type StartOptions, startOptions } from '../runtime/contra
 import { asRefusal, messageOf, parseArguments } from '../runtime/contract/errors.ts'
 import { mode, sandbox } from '../runtime/contract/settings.ts'
 import { decode } from '../runtime/util/decode.ts'
-import {
-  addCommand,
-  asRoot,
-  checkRuntimeIsShared,
-  ctrlC,
-  folderPath,
-  type JsonOption,
-  resolveId,
-  textOrStdin,
-} from './command.ts'
-import { effortOption, filesOption } from './message-options.ts'
+import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, folderPath, type JsonOption, resolveId } from './command.ts'
+import { addStdinOptions, effortOption, filesOption } from './message-options.ts'
 import { printOutcome, printReceipt } from './outcome.ts'
+import { type StdinOption, withStdin } from './stdin.ts'
+import { beforeTimeout, deadlineOf, signalAt, timeoutOption } from './timeout.ts'
 
-type Options = JsonOption & Omit<StartOptions, 'prompt'> & { description?: string; background?: boolean }
+type Options = JsonOption &
+  StdinOption &
+  Omit<StartOptions, 'prompt'> & { description?: string; background?: boolean; timeout?: number }
 
 function appendNames(typed: string, earlier: string[] = []): string[] {
   return [...earlier, ...typed.split(/[\s,]+/).filter(Boolean)]
@@ -40,13 +35,28 @@ async function resolveBase(service: Service, typed: string | undefined): Promise
   )
 }
 
+async function requestOf(
+  service: Service,
+  typed: string,
+  options: Options,
+  signal: AbortSignal,
+): Promise<StartOptions> {
+  const forkFrom = options.forkFrom === undefined ? undefined : await resolveId(service, options.forkFrom)
+  const base = await resolveBase(service, options.base)
+  const prompt = await withStdin(typed, options, signal)
+  const label = options.description ?? (typed === '-' ? undefined : typed)
+  return parseArguments(startOptions, { ...options, prompt, label, base, forkFrom })
+}
+
 export function addRunCommand(program: Command, entryPoint: string): void {
-  addCommand(
+  const command = addCommand(
     program,
     'run <prompt>',
-    'start an agent, show its work on stderr and its answer on stdout ("-" reads the prompt from stdin)',
+    'start an agent, show its work on stderr and its answer on stdout (piped input is added to the prompt, or with "-" is all of it)',
   )
+  addStdinOptions(command)
     .option('-b, --background', 'print its id and return at once')
+    .addOption(timeoutOption('stop it after this long, print its partial work, and exit 124').conflicts('background'))
     .option('-d, --description <label>', 'a label of a few words')
     .option('-a, --agent <name>', 'a named agent (see "agents")')
     .option('-p, --provider <name>', 'what runs it')
@@ -59,29 +69,29 @@ export function addRunCommand(program: Command, entryPoint: string): void {
     .option('--deny-tools <names>', 'withhold these tools', appendNames)
     .option('--output-schema <json or file>', 'a JSON Schema that its answer must satisfy', parseSchema)
     .option('--cwd <folder>', 'its working folder', folderPath)
-    .addOption(new Option('--sandbox <sandbox>', 'a narrower sandbox').choices(sandbox.options))
+    .addOption(
+      new Option('--sandbox <sandbox>', 'its sandbox, up to the most that the settings allow').choices(sandbox.options),
+    )
     .option('--worktree', 'work on a git worktree and branch of its own')
     .option('--base <ref or id>', "start its worktree from a git ref, or from an agent's work (sa_…)")
     .option('--check <command>', 'a command that must pass before it is done')
     .option('--fork-from <id>', "start with a copy of that agent's history")
-    .action((prompt: string, options: Options) =>
+    .action((typed: string, options: Options) =>
       asRoot(entryPoint, async (service) => {
         if (options.background) await checkRuntimeIsShared()
-        const forkFrom = options.forkFrom === undefined ? undefined : await resolveId(service, options.forkFrom)
-        const start = parseArguments(startOptions, {
-          ...options,
-          prompt: await textOrStdin(prompt),
-          label: options.description,
-          base: await resolveBase(service, options.base),
-          forkFrom,
+        const timeout = signalAt(deadlineOf(options.timeout))
+        const causes = [ctrlC(), timeout]
+        const signal = AbortSignal.any(causes)
+        const receipt = await beforeTimeout(timeout, async () => {
+          const request = await requestOf(service, typed, options, signal)
+          return service.start({ ...request, callId: randomUUID() }, signal)
         })
-        const signal = ctrlC()
-        const receipt = await service.start({ ...start, callId: randomUUID() }, signal)
         const stop = (): void => void service.interrupt({ agentId: receipt.agentId, tree: true }).catch(() => {})
         if (options.background && !signal.aborted) return printReceipt(options, receipt)
         if (signal.aborted) stop()
-        signal.addEventListener('abort', stop)
-        await printOutcome(service, receipt, { json: options.json, since: 0 })
+        // Not on `signal`, which Node 20 may collect before it fires.
+        for (const cause of causes) cause.addEventListener('abort', stop)
+        await printOutcome(service, receipt, { json: options.json, since: 0, stoppedBy: timeout })
       }),
     )
 }

@@ -1,23 +1,37 @@
 import { randomUUID } from 'node:crypto'
 import type { Command } from 'commander'
 import { type SendOptions, sendOptions } from '../runtime/contract/api.ts'
-import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, type JsonOption, resolveId, textOrStdin } from './command.ts'
-import { effortOption, filesOption } from './message-options.ts'
+import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, type JsonOption, resolveId } from './command.ts'
+import { addStdinOptions, effortOption, filesOption } from './message-options.ts'
 import { printOutcome, printReceipt } from './outcome.ts'
+import { type StdinOption, withStdin } from './stdin.ts'
+import { beforeTimeout, deadlineOf, signalAt, timeoutOption } from './timeout.ts'
+
+type Options = JsonOption & StdinOption & SendOptions & { wait?: boolean; timeout?: number }
 
 export function addSendCommand(program: Command, entryPoint: string): void {
-  addCommand(program, 'send <id> <message>', 'give an agent a follow-up ("-" reads it from stdin)')
+  const command = addCommand(
+    program,
+    'send <id> <message>',
+    'give an agent a follow-up (piped input is added to it, or with "-" is all of it)',
+  )
+  addStdinOptions(command)
     .option('-w, --wait', 'show its work and its answer, as "run" does')
+    .addOption(timeoutOption('wait this long at most, then exit 124 and leave it working').implies({ wait: true }))
     .option('-i, --interrupt', 'stop its current turn first')
     .option('-m, --model <model>', 'change its model from this message on')
     .addOption(effortOption())
     .addOption(filesOption())
-    .action((id: string, typed: string, options: JsonOption & SendOptions & { wait?: boolean }) =>
+    .action((id: string, typed: string, options: Options) =>
       asRoot(entryPoint, async (service) => {
         if (!options.wait) await checkRuntimeIsShared()
-        const [agentId, message, since] = [await resolveId(service, id), await textOrStdin(typed), Date.now()]
+        const deadline = deadlineOf(options.timeout)
+        const agentId = await resolveId(service, id)
+        const timeout = signalAt(deadline)
+        const message = await beforeTimeout(timeout, () => withStdin(typed, options, timeout))
+        const since = Date.now()
         const receipt = await service.send({ ...sendOptions.parse(options), agentId, message, callId: randomUUID() })
-        if (options.wait) await printOutcome(service, receipt, { json: options.json, since, signal: ctrlC() })
+        if (options.wait) await printOutcome(service, receipt, { json: options.json, since, deadline, signal: ctrlC() })
         else printReceipt(options, receipt)
       }),
     )

@@ -3,12 +3,10 @@ import type { Service } from '../runtime/contract/api.ts'
 import { isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
 import { isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { IS_LIVE } from './agent-status.ts'
-import { addCommand, asRoot, ctrlC, decimalNumber, type JsonOption, resolveId } from './command.ts'
+import { addCommand, asRoot, ctrlC, type JsonOption, resolveId } from './command.ts'
 import { markRead, waitForSettlements } from './outcome.ts'
 import { print, writeLine } from './output.ts'
-
-/** A timer of more than 24 days would fire at once. */
-const LONGEST_SECONDS = 2_000_000
+import { deadlineOf, timeoutOption } from './timeout.ts'
 
 /** Includes agents that a host is waiting for. Their outcomes are shown here, and still reach that host. */
 async function workingOrUnread(service: Service): Promise<string[]> {
@@ -29,11 +27,10 @@ export function addWaitCommand(program: Command, entryPoint: string): void {
     'wait for agents and print their outcomes (default: all that are working or unread)',
   )
     .option('--any', 'return when the first one has settled')
-    .option('-t, --timeout <seconds>', 'give up after this long', decimalNumber)
+    .addOption(timeoutOption('give up after this long, and leave them working'))
     .action((ids: string[], options: JsonOption & { any?: boolean; timeout?: number }) =>
       asRoot(entryPoint, async (service) => {
-        const { timeout = Infinity } = options
-        const deadline = timeout > LONGEST_SECONDS ? undefined : Date.now() + timeout * 1000
+        const deadline = deadlineOf(options.timeout)
         const named = new Set(await Promise.all(ids.map((id) => resolveId(service, id))))
         const agentIds = named.size > 0 ? [...named] : await workingOrUnread(service)
         const show = (notice: Notice): void => {

@@ -64,7 +64,7 @@ test('a failure exits non-zero with its cause, as text and as JSON', async () =>
 
 test('Ctrl-C stops the agent of run and shows its partial work, but only ends a wait', async () => {
   const { world, runtime, json } = await worldWith(() => ({ text: 'half', after: 'hang' }))
-  const run = begin(world, ['run', 'slow'])
+  const run = begin(world, ['run', 'slow', '--no-stdin'])
   await expect.poll(() => world.model.requests).toHaveLength(1)
   const watch = begin(world, ['watch'])
   await expect.poll(() => watch.seen.stderr).toContain('Watching')

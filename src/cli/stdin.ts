@@ -1,0 +1,98 @@
+// Reads what is piped into `run` and `send`.
+import { fstatSync, readdirSync, readlinkSync } from 'node:fs'
+import { Refusal } from '../runtime/contract/errors.ts'
+import { MAX_TEXT_BYTES } from '../runtime/contract/input-limits.ts'
+import { decode } from '../runtime/util/decode.ts'
+import { writeLine } from './output.ts'
+
+/** Node hands its children a socket, and writes at once if it has anything. A pipe may come from a slow command. */
+const SOCKET_PATIENCE_MS = 1000
+const PIPE_PATIENCE_MS = 3000
+
+export interface StdinOption {
+  /** True waits for it however long, false leaves it alone. */
+  stdin?: boolean
+  json?: boolean
+}
+
+function tooLarge(): Refusal {
+  return new Refusal('LIMIT_EXCEEDED', 'stdin is over 4 MB. Save it in a file, and name that file in the text.')
+}
+
+/**
+ * Whether a shell made the pipe for this command, as in `make | subagent-mcp run`. One that our parent holds too may be
+ * inherited and never end. Only Linux tells.
+ */
+function isOwnPipeline(): boolean {
+  try {
+    const pipe = readlinkSync('/proc/self/fd/0')
+    const held = `/proc/${process.ppid}/fd`
+    return pipe.startsWith('pipe:') && readdirSync(held).every((fd) => readlinkSync(`${held}/${fd}`) !== pipe)
+  } catch {
+    return false
+  }
+}
+
+function say(note: string): void {
+  writeLine(process.stderr, [['yellow', `Note: ${note}`]])
+}
+
+/** Undefined if nothing came at first and `insists` is off. */
+async function readStdin(insists: boolean, signal: AbortSignal | undefined): Promise<Buffer | undefined> {
+  signal?.throwIfAborted()
+  const { stdin } = process
+  const chunks: Buffer[] = []
+  let [bytes, gaveUp] = [0, false]
+  const onSlow = (): void => {
+    gaveUp = !insists && bytes === 0
+    if (gaveUp) stdin.destroy()
+    else if (!stdin.isTTY) say('Waiting for stdin to end.')
+  }
+  const timer = setTimeout(onSlow, fstatSync(0).isSocket() ? SOCKET_PATIENCE_MS : PIPE_PATIENCE_MS)
+  signal?.addEventListener('abort', () => stdin.destroy())
+  try {
+    for await (const chunk of stdin as AsyncIterable<Buffer>) {
+      chunks.push(chunk)
+      bytes += chunk.length
+      // UTF-16 takes two bytes for a letter.
+      if (bytes > 2 * MAX_TEXT_BYTES) throw tooLarge()
+    }
+    return Buffer.concat(chunks)
+  } catch (error) {
+    signal?.throwIfAborted()
+    if (gaveUp) return undefined
+    throw error
+  } finally {
+    clearTimeout(timer)
+  }
+}
+
+function textOf(bytes: Buffer): string {
+  const text = decode(bytes)
+  if (Buffer.byteLength(text) > MAX_TEXT_BYTES) throw tooLarge()
+  return text
+}
+
+/** The text of a prompt or message: what was typed, then what was piped. `-` stands for stdin alone. */
+export async function withStdin(typed: string, options: StdinOption, signal?: AbortSignal): Promise<string> {
+  if (typed === '-' && options.stdin === false)
+    throw new Refusal('INVALID_ARGUMENT', '"-" reads stdin, which --no-stdin forbids. Leave one of them out.')
+  const isAsked = typed === '-' || options.stdin === true
+  if (!isAsked && (options.stdin === false || process.stdin.isTTY)) return typed
+  const bytes = await readStdin(isAsked || isOwnPipeline(), signal)
+  if (!bytes) {
+    say('stdin is open but silent, so it is not used. --stdin waits for it, and --no-stdin saves this wait.')
+    return typed
+  }
+  const piped = textOf(bytes)
+  if (typed === '-') return piped
+  if (piped.trim() === '') return typed
+  if (piped.includes('\0'))
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      'stdin is not text. Attach an image or a PDF with --files, convert other text to UTF-8, or add --no-stdin.',
+    )
+  if (!options.json) say(`${bytes.length} bytes from stdin are added to the text.`)
+  if (piped.includes('\ufffd') && !bytes.includes('\ufffd')) say('Some of stdin is not UTF-8, and reads as \ufffd.')
+  return typed.trim() === '' ? piped : `${typed}\n\n[Piped input]\n${piped.replace(/\r?\n$/, '')}\n[End of the input]`
+}

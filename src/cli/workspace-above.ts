@@ -1,0 +1,71 @@
+// Lets commands that are about existing agents work from a subfolder of their workspace.
+import { existsSync, statSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import type { Command } from 'commander'
+import { dataDirOf } from '../config/data-dir.ts'
+import { projectOf } from '../config/workspace.ts'
+import { Store, workspaceKeyOf } from '../runtime/store/store.ts'
+import { variable } from '../runtime/util/environment.ts'
+import { realFolder } from '../runtime/util/paths.ts'
+import { idPrefixOf } from './command.ts'
+import { writeLine } from './output.ts'
+
+/** Those that may name no agent. `prune` is not one: it deletes only where it is run. */
+const ABOUT_ALL_AGENTS = ['ls', 'wait', 'watch', 'ui', 'cost', 'approvals', 'approve', 'deny']
+
+function upFrom(folder: string): string[] {
+  return folder === dirname(folder) ? [folder] : [folder, ...upFrom(dirname(folder))]
+}
+
+/** From the nearest to the farthest. An agent's worktree counts as the checkout that it came from. */
+function workspacesAround(folder: string): { folder: string; ids: string[]; hasSpent: boolean }[] {
+  const store = new Store(dataDirOf(process.env, process.cwd()))
+  return [...new Set([folder, ...upFrom(projectOf(folder, store.dataDir))])].map((each) => {
+    const key = workspaceKeyOf(each)
+    return { folder: each, ids: store.idsIn(key), hasSpent: existsSync(store.ledgerOf(key)) }
+  })
+}
+
+/** The workspaces above this one that have agents. */
+export function workspacesAbove(workspace: string): string[] {
+  return workspacesAround(workspace).flatMap(({ folder, ids }) =>
+    folder !== workspace && ids.length > 0 ? [folder] : [],
+  )
+}
+
+function idsNamedBy(command: Command): string[] {
+  const { forkFrom, base } = command.opts<{ forkFrom?: string; base?: string }>()
+  const typed = command.registeredArguments.flatMap((argument, index) =>
+    ['id', 'ids'].includes(argument.name()) ? (command.processedArgs[index] as string | string[] | undefined) : [],
+  )
+  return [...typed, forkFrom, base?.startsWith('sa_') ? base : undefined].filter((id) => id !== undefined)
+}
+
+function isRepository(folder: string): boolean {
+  return statSync(join(folder, '.git'), { throwIfNoEntry: false })?.isDirectory() ?? false
+}
+
+function workspaceFor(command: Command, here: string): string | undefined {
+  const [typed] = idsNamedBy(command)
+  if (typed !== undefined) {
+    const prefix = idPrefixOf(typed)
+    return workspacesAround(here).find(({ ids }) => ids.some((id) => id.startsWith(prefix)))?.folder
+  }
+  if (!ABOUT_ALL_AGENTS.includes(command.name())) return undefined
+  for (const { folder, ids, hasSpent } of workspacesAround(here)) {
+    // What removed agents cost is still on record.
+    if (ids.length > 0 || (hasSpent && command.name() === 'cost')) return folder
+    // A repository with no agent yet is a project of its own, whatever lies above it.
+    if (isRepository(folder)) break
+  }
+  return undefined
+}
+
+/** Does what `--workspace` would, unless the user has named one. */
+export function useWorkspaceAbove(command: Command): void {
+  const here = variable(process.env, 'SUBAGENT_WORKSPACE') === undefined ? realFolder('.') : undefined
+  const workspace = here && workspaceFor(command, here)
+  if (!workspace || workspace === here) return
+  process.env.SUBAGENT_WORKSPACE = workspace
+  if (!command.opts().json) writeLine(process.stderr, [['dim', `In the workspace ${workspace}`]])
+}

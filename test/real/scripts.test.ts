@@ -1,0 +1,127 @@
+import { execFile, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { join } from 'node:path'
+import { promisify } from 'node:util'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import { SERVER } from '../support/mcp-host.ts'
+import { createWorld } from '../support/world.ts'
+
+const script = ({ input }) => {
+  if (input.startsWith('hang')) return { text: 'half', after: 'hang' as const }
+  return input.startsWith('fail') ? { status: 401 } : `re: ${input}`
+}
+
+async function terminal() {
+  const world = await createWorld({ script })
+  const runtime = await world.runtime()
+  const how = { cwd: world.workspace, env: world.env }
+  return {
+    world,
+    runtime,
+    json: async (args: string[], cwd?: string) => JSON.parse((await world.cli([...args, '--json'], { cwd })).stdout),
+    /** `$SA` is the command. */
+    bash: (line: string) =>
+      promisify(execFile)('bash', ['-c', line], { ...how, env: { ...how.env, SA: `${process.execPath} ${SERVER}` } }),
+    begin: (...args: string[]) => {
+      const child = spawn(process.execPath, [SERVER, ...args], how)
+      onTestFinished(() => void child.kill('SIGKILL'))
+      const seen = { stdout: '', stderr: '' }
+      for (const name of ['stdout', 'stderr'] as const) child[name].on('data', (chunk) => (seen[name] += chunk))
+      child.stdin.on('error', () => {})
+      return { stdin: child.stdin, seen, ended: once(child, 'close').then(([code]) => ({ code, ...seen })) }
+    },
+  }
+}
+
+describe('piped input', () => {
+  test('follows the text of run and send, in UTF-8 or UTF-16, and stays out of the label', async () => {
+    const { begin, runtime } = await terminal()
+    const run = begin('run', 'review')
+    run.stdin.end('\ufeffZoë\n')
+    expect((await run.ended).stdout).toBe('re: review\n\n[Piped input]\nZoë\n[End of the input]\n')
+    const [row] = await runtime.listChildren()
+    expect(row).toMatchObject({ label: 'review' })
+
+    const send = begin('send', row.agent_id, 'more', '--wait')
+    send.stdin.end(Buffer.from('\ufeffÅsa\r\n', 'utf16le'))
+    expect((await send.ended).stdout).toContain('more\n\n[Piped input]\nÅsa\n')
+  })
+
+  test('is given up with a note while it is open and silent, unless --stdin insists', async () => {
+    const { begin } = await terminal()
+    const [silent, patient] = [begin('run', 'one'), begin('run', 'two', '--stdin')]
+
+    expect(await silent.ended).toMatchObject({
+      code: 0,
+      stdout: 're: one\n',
+      stderr: expect.stringContaining('--stdin'),
+    })
+    await expect.poll(() => patient.seen.stderr).toContain('Waiting for stdin')
+    patient.stdin.end('late')
+    expect((await patient.ended).stdout).toContain('late')
+  })
+
+  test("is waited for from a slow command in a shell's pipeline, and left to a loop with --no-stdin", async () => {
+    const { bash } = await terminal()
+    const slow = '(until grep -qs Waiting log; do sleep 0.1; done; echo late) | $SA run x 2>log'
+
+    expect((await bash(slow)).stdout).toContain('late')
+    expect((await bash('seq 2 | while read n; do $SA run $n --no-stdin; done')).stdout).toBe('re: 1\nre: 2\n')
+  })
+
+  test('that is binary or endless is refused, and starts nothing', async () => {
+    const { bash, world } = await terminal()
+
+    await expect(bash('head -c 9 /dev/zero | $SA run x')).rejects.toThrow(/stdin is not text/)
+    await expect(bash('yes | $SA run x')).rejects.toThrow(/stdin is over 4 MB/)
+    expect(world.logs()).toEqual([])
+  })
+})
+
+test('--timeout stops the agent of run and keeps its partial work, but leaves that of send working', async () => {
+  const { world, runtime, json } = await terminal()
+
+  const run = await world.cli(['run', 'hang', '--timeout', '4'])
+  expect(run).toMatchObject({ code: 124, stdout: 'half\n', stderr: expect.stringContaining('--timeout passed') })
+  const [{ agent_id }] = await runtime.listChildren()
+  expect((await world.cli(['send', agent_id, 'quick', '--timeout', '600'])).stdout).toBe('re: quick\n')
+  const send = await world.cli(['send', agent_id, 'hang', '--timeout', '1', '--json'])
+
+  expect([send.code, JSON.parse(send.stdout)]).toMatchObject([124, { status: 'running', timed_out: true }])
+  expect(await runtime.listChildren()).toMatchObject([{ status: 'running' }])
+  expect((await json(['run', 'x', '-b', '--timeout', '1'])).error.message).toContain('--background')
+})
+
+test('ls filters and orders its rows', async () => {
+  const { world, runtime, json } = await terminal()
+  const start = async (prompt: string, parent?: string) => (await runtime.startContinuable({ prompt, parent })).id
+  await runtime.wait([await start('good'), await start('fail')])
+  const parent = await start('hang')
+  await runtime.wait([await start('first', parent), await start('second', parent)], { parent })
+  const labels = async (...flags: string[]) => (await json(['ls', ...flags])).agents.map(({ label }) => label).join()
+
+  expect(await labels('--order', 'newest', '--limit', '4')).toBe('hang,second,first,fail')
+  expect(await labels('--failed', '--since', '1h', '--provider', 'spawn')).toBe('fail')
+  expect(await labels('--status', 'running,error')).toBe('fail,hang')
+  expect(await labels('--since', '2999-01-01')).toBe('')
+  expect((await world.cli(['ls', '-q', 'SECOND'])).stdout).toMatch(
+    /LABEL\nsa_\w+ .* \d{4}-\d\d-\d\d \d\d:\d\d .*second\n$/,
+  )
+  expect((await json(['ls', '--since', '2026-02-30'])).error.code).toBe('INVALID_ARGUMENT')
+})
+
+test('commands find the workspace from a subfolder, unless that has agents or a repository of its own', async () => {
+  const { world, json } = await terminal()
+  const [plain, own, repository] = ['plain/deep', 'own', 'other'].map((name) => join(world.workspace, name))
+  for (const path of ['plain/deep/file', 'own/file', 'other/.git/HEAD']) world.write(path, '')
+  const { agent_id } = await json(['run', 'top'])
+  await json(['run', 'inner'], own)
+
+  expect(await json(['ls'], plain)).toMatchObject({ workspace: world.workspace, agents: [{ agent_id }] })
+  expect((await json(['cost'], plain)).workspace).toBe(world.workspace)
+  expect((await json(['prune', '--older-than', '0'], plain)).removed).toEqual([])
+  expect(await json(['ls'], own)).toMatchObject({ workspace: own, agents: [{ label: 'inner' }] })
+  expect((await world.cli(['ls'], { cwd: repository })).stdout).toContain(`${world.workspace} has agents too`)
+  expect((await json(['send', agent_id.slice(3, 9), 'more', '--wait'], own)).result.output).toBe('re: more')
+  expect((await json(['ls', '-C', plain])).agents).toEqual([])
+})
