@@ -1,3 +1,4 @@
+import { depthOf } from '../config/context.ts'
 import { locationsOf } from '../config/locations.ts'
 import { findWorkspace } from '../config/workspace.ts'
 import { releaseOf } from '../daemon/entry.ts'
@@ -17,7 +18,8 @@ export async function connectAsAdmin(
 ): Promise<{ service: AdminService; context: Context; close(): Promise<void> }> {
   const { env } = process
   const { workspace } = await findWorkspace(env, process.cwd())
-  const context = defaultContext({ ...locationsOf(env), workspace, env })
+  // With its true depth, so that a command inside an agent does not pass for the person.
+  const context = { ...defaultContext({ ...locationsOf(env), workspace, env }), depth: depthOf(env) }
   const { connectToRuntime } = await import('./runtime-connection.ts')
   return { ...connectToRuntime(entryPoint, releaseOf(entryPoint), async () => context), context }
 }

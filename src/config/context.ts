@@ -97,7 +97,7 @@ function stampOf(file: string): string | undefined {
   }
 }
 
-function depthOf(env: Environment): number {
+export function depthOf(env: Environment): number {
   const depth = variable(env, 'SUBAGENT_PARENT_DEPTH') ?? '0'
   if (/^\d{1,9}$/.test(depth)) return Number(depth)
   const fix = 'The runtime sets it for its children: remove it from your own configuration.'
