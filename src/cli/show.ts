@@ -1,8 +1,25 @@
 import { type Command, Option } from 'commander'
-import { type Request, requests } from '../runtime/contract/api.ts'
-import { asAdmin } from './admin.ts'
+import { type Replies, type Request, requests } from '../runtime/contract/api.ts'
+import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, type JsonOption, resolveId } from './command.ts'
 import { print, writeLine, writeText } from './output.ts'
+
+/** A long transcript in one reply would stall the runtime, and might not fit in a frame. */
+const PAGE_CHARS = 2_000_000
+
+async function readWhole(
+  service: AdminService,
+  agentId: string,
+  view: Request<'read'>['view'],
+): Promise<Replies['read']> {
+  // Any other view may be replaced between two pages.
+  const limit = view === 'transcript' ? PAGE_CHARS : undefined
+  for (let text = ''; ; ) {
+    const page = await service.read({ agentId, view, offset: text.length, limit })
+    text += page.text
+    if (text.length >= page.length) return { ...page, text }
+  }
+}
 
 export function addShowCommand(program: Command, entryPoint: string): void {
   addCommand(program, 'show <id>', "print an agent's transcript, answer or diff")
@@ -11,11 +28,11 @@ export function addShowCommand(program: Command, entryPoint: string): void {
     )
     .action((id: string, options: JsonOption & Pick<Request<'read'>, 'view'>) =>
       asAdmin(entryPoint, async (service) => {
-        const { agentId, text, live, stopReason, files } = await service.read({
-          agentId: await resolveId(service, id),
-          view: options.view,
-          offset: 0,
-        })
+        const { agentId, text, live, stopReason, files } = await readWhole(
+          service,
+          await resolveId(service, id),
+          options.view,
+        )
         if (options.json) print(options, { agent_id: agentId, text, running: live, stop_reason: stopReason, files }, '')
         else if (text !== '') writeText(text)
         else writeLine(process.stderr, `${agentId} has no ${options.view}${live ? ' yet: it is still running' : ''}.`)

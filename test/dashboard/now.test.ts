@@ -1,14 +1,11 @@
-import { expect, onTestFinished, test } from 'vitest'
-import { contextSource } from '../../src/config/context.ts'
-import { RuntimeClient } from '../../src/daemon/client.ts'
+import { expect, test } from 'vitest'
 import { calling, stage } from '../rules/stage.ts'
+import { rootOf } from '../support/root.ts'
 
 async function watched(options: Parameters<typeof stage>[0] = {}) {
   const s = await stage(options)
-  const context = contextSource({ env: s.world.env, cwd: s.world.workspace })
-  const client = new RuntimeClient({ release: { version: '0', builtAt: 0 }, context, launch: async () => undefined })
-  onTestFinished(() => client.close())
-  const now = async (agentId: string) => (await client.service.events({ agentId, offset: 0 })).now
+  const service = rootOf(s.world)
+  const now = async (agentId: string) => (await service.events({ agentId, offset: 0 })).now
   return { ...s, now, soon: (id: string) => expect.poll(() => now(id), { interval: 5 }) }
 }
 

@@ -1,7 +1,7 @@
 import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
-import type { ChangedFile, Diff } from '../contract/events.ts'
-import { ownDescendant } from '../engine/authority.ts'
+import type { Diff } from '../contract/events.ts'
+import { checkDescendant, keyInWorkspace } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { diffOf } from '../git/diff.ts'
@@ -10,23 +10,25 @@ import { tipOf } from '../git/queries.ts'
 import { spanOf } from '../git/span.ts'
 import { snapshot } from '../git/stage.ts'
 import { isCheckedOut } from '../git/worktree.ts'
-import { answerOf, transcriptOf } from '../session/views.ts'
-import type { Agent } from '../store/agent.ts'
+import type { Session } from '../session/state.ts'
+import { answerOf } from '../session/views.ts'
+import type { LogIndex } from '../store/log-index.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { head } from '../util/text.ts'
 
+type Page = Pick<Replies['read'], 'text' | 'length' | 'files'>
+
 /** Its work so far, committed or not. Once that has landed or was discarded, what it was. */
-async function currentDiff(agent: Agent, env: Environment): Promise<Diff> {
-  const { worktree, span, landed, landing, live, descriptor } = agent.session
+async function currentDiff(session: Session, index: () => Promise<LogIndex>, env: Environment): Promise<Diff> {
+  const { worktree, span, landed, landing, live, descriptor, header } = session
   if (!worktree) {
     throw new Refusal(
       'INVALID_ARGUMENT',
-      `${agent.id} has no worktree, so it has no diff. Its settlement lists the files that it changed.`,
+      `${header.id} has no worktree, so it has no diff. Its settlement lists the files that it changed.`,
     )
   }
   if (landing?.started) return landing.started.diff
-  const landings = landed ? agent.events().filter((event) => event.type === 'landing-started') : []
-  const stored = landings.findLast(({ diff }) => diff.files.length > 0)?.diff
+  const stored = landed && (await index()).landedDiff
   if (stored && !live) return stored
   const git = await gitInRepository(worktree.repository, env)
   // Its settlement may remove the worktree at any moment.
@@ -39,20 +41,8 @@ async function currentDiff(agent: Agent, env: Environment): Promise<Diff> {
   return diffOf(git, await spanOf(git, worktree.base, tip, span))
 }
 
-async function viewOf(
-  agent: Agent,
-  view: Request<'read'>['view'],
-  env: Environment,
-): Promise<{ text: string; files?: ChangedFile[] }> {
-  const { lastSettlement } = agent.session
-  switch (view) {
-    case 'transcript':
-      return { text: transcriptOf(agent.events()) }
-    case 'answer':
-      return { text: lastSettlement ? answerOf(lastSettlement) : '' }
-    case 'diff':
-      return currentDiff(agent, env)
-  }
+function pageOf(whole: string, offset: number, limit: number): Page {
+  return { text: head(whole.slice(offset), limit), length: whole.length }
 }
 
 export async function read(
@@ -61,16 +51,28 @@ export async function read(
   { agentId, view, offset, limit = Infinity, ...rest }: Request<'read'>,
 ): Promise<Replies['read']> {
   allHandled(rest)
-  const agent = ownDescendant(agents, caller, agentId)
-  const { text: whole, files } = await viewOf(agent, view, caller.context.env)
-  if (offset > whole.length)
-    throw new Refusal('INVALID_ARGUMENT', 'That cursor is past the end of the text. Read again without it.')
-  return {
-    agentId: agent.id,
-    text: head(whole.slice(offset), limit),
-    length: whole.length,
-    live: live.has(agent.id),
-    stopReason: agent.session.lastSettlement?.stop_reason,
-    ...(offset === 0 && files && { files }),
+  const key = keyInWorkspace(agents, caller, agentId)
+  let indexed: Promise<LogIndex> | undefined
+  const index = (): Promise<LogIndex> => (indexed ??= agents.indexOf(key))
+  const session = agents.inMemory(key)?.session ?? (await index()).session
+  checkDescendant(caller, session.header)
+
+  const readPage = async (): Promise<Page> => {
+    switch (view) {
+      case 'transcript':
+        return (await index()).transcript(offset, limit)
+      case 'answer':
+        return pageOf(session.lastSettlement ? answerOf(session.lastSettlement) : '', offset, limit)
+      case 'diff': {
+        const { text, files } = await currentDiff(session, index, caller.context.env)
+        return { ...pageOf(text, offset, limit), ...(offset === 0 && { files }) }
+      }
+    }
   }
+  // Taken first, so that a page which says that the agent has settled lacks nothing.
+  const state = { live: live.has(key.id), stopReason: session.lastSettlement?.stop_reason }
+  const page = await readPage()
+  if (offset > page.length)
+    throw new Refusal('INVALID_ARGUMENT', 'That cursor is past the end of the text. Read again without it.')
+  return { agentId: key.id, ...page, ...state }
 }

@@ -1,24 +1,46 @@
 // Which agents a caller may act on.
 
 import { Refusal, RuntimeClosing } from '../contract/errors.ts'
+import type { Header } from '../contract/events.ts'
 import { isAgentId } from '../contract/ids.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
-import { workspaceKeyOf } from '../store/store.ts'
+import { type SessionKey, workspaceKeyOf } from '../store/store.ts'
 import { ellipsize } from '../util/text.ts'
 import type { Caller } from './caller.ts'
 
-function findInWorkspace(agents: Agents, caller: Caller, text: string): Agent {
-  const id = text.trim()
-  const agent = isAgentId(id) ? agents.find({ workspaceKey: workspaceKeyOf(caller.context.workspace), id }) : undefined
-  if (agent) return agent
+function notHere(agents: Agents, id: string): Refusal {
   if (isAgentId(id) && agents.store.hasAnywhere(id)) {
-    throw new Refusal('UNAUTHORIZED', `${id} belongs to another workspace. Reach it from a server in that workspace.`)
+    return new Refusal('UNAUTHORIZED', `${id} belongs to another workspace. Reach it from a server in that workspace.`)
   }
-  throw new Refusal(
+  return new Refusal(
     'UNKNOWN_AGENT',
     `There is no agent ${JSON.stringify(ellipsize(id, 80))}. Our ids start with "sa_" and are not your host's own agents; list_agents shows them.`,
   )
+}
+
+/** Where an agent of the caller's workspace is kept. It reads no log, so `checkDescendant` must follow. */
+export function keyInWorkspace(agents: Agents, caller: Caller, text: string): SessionKey {
+  const id = text.trim()
+  const key = isAgentId(id) && { workspaceKey: workspaceKeyOf(caller.context.workspace), id }
+  if (key && (agents.inMemory(key) ?? agents.store.has(key))) return key
+  throw notHere(agents, id)
+}
+
+function findInWorkspace(agents: Agents, caller: Caller, text: string): Agent {
+  const key = keyInWorkspace(agents, caller, text)
+  const agent = agents.find(key)
+  if (agent) return agent
+  throw notHere(agents, key.id)
+}
+
+export function isDescendant({ activation }: Caller, { ancestors }: Header): boolean {
+  return !activation || ancestors.includes(activation.agent.id)
+}
+
+export function checkDescendant(caller: Caller, header: Header): void {
+  if (isDescendant(caller, header)) return
+  throw new Refusal('UNAUTHORIZED', `${header.id} is not one of your descendants. list_agents shows those that are.`)
 }
 
 /** The caller's direct child: the only kind of agent that it may message or fork. */
@@ -34,8 +56,8 @@ export function ownChild(agents: Agents, caller: Caller, id: string): Agent {
 /** Any agent below the caller, which it may interrupt, wait for or read. */
 export function ownDescendant(agents: Agents, caller: Caller, id: string): Agent {
   const agent = findInWorkspace(agents, caller, id)
-  if (!caller.activation || agent.session.header.ancestors.includes(caller.activation.agent.id)) return agent
-  throw new Refusal('UNAUTHORIZED', `${agent.id} is not one of your descendants. list_agents shows those that are.`)
+  checkDescendant(caller, agent.session.header)
+  return agent
 }
 
 /** A service that outlives its activation, in a plugin or a stray process, must not act for the next one. */

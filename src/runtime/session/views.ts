@@ -3,6 +3,9 @@ import type { EventOf, Logged, Part } from '../contract/events.ts'
 import { renderEffects, renderNotice, type Settlement } from '../contract/notice.ts'
 import { oneLine, quote } from '../util/text.ts'
 
+/** The messages that are logged and have not run yet, by id. */
+export type Unrun = Map<string | undefined, EventOf<'message'>>
+
 /** The last outcome in full. A lone output or value is given bare, so that its pages join up to the very text. */
 export function answerOf(settlement: Settlement): string {
   const { output, structured, diagnostic, earlier_turns: earlier } = settlement
@@ -24,7 +27,7 @@ function renderContent({ text, files = [] }: { text: string; files?: Attachment[
   return [quote(text), ...files.map(({ path }) => `[attached ${JSON.stringify(path)}]`)]
 }
 
-function renderEvent(event: Logged, messages: Map<string | undefined, EventOf<'message'>>): string[] {
+function renderEvent(event: Logged, messages: Unrun): string[] {
   switch (event.type) {
     case 'seed':
       return [`[forked from ${event.from} with ${event.entries.length} entries of history]`]
@@ -90,9 +93,18 @@ function renderEvent(event: Logged, messages: Map<string | undefined, EventOf<'m
   }
 }
 
-export function transcriptOf(events: readonly Logged[]): string {
-  const waiting = new Map<string | undefined, EventOf<'message'>>()
-  const lines = events.flatMap((event) => renderEvent(event, waiting))
-  for (const [id, message] of waiting) lines.push(`[message ${id}, not run yet]`, ...renderContent(message))
-  return lines.join('\n')
+function afterLineBreaks(lines: string[]): string {
+  return lines.map((line) => `\n${line}`).join('')
+}
+
+/** A stretch of the transcript, with a line break before each line. It brings `unrun` up to date. */
+export function renderEvents(events: readonly Logged[], unrun: Unrun): string {
+  return afterLineBreaks(events.flatMap((event) => renderEvent(event, unrun)))
+}
+
+/** The end of the transcript, in the same form. */
+export function renderUnrun(unrun: Unrun): string {
+  return afterLineBreaks(
+    [...unrun].flatMap(([id, message]) => [`[message ${id}, not run yet]`, ...renderContent(message)]),
+  )
 }

@@ -5,6 +5,7 @@ import { Agent } from './agent.ts'
 import { Catalog, summarize } from './catalog.ts'
 import { stampEvents } from './format.ts'
 import { Log } from './log.ts'
+import { type LogIndex, LogIndexes } from './log-index.ts'
 import type { SessionKey, Store } from './store.ts'
 
 const CATALOG_IDLE_MS = 60_000
@@ -16,15 +17,28 @@ const CATALOG_IDLE_MS = 60_000
 export class Agents {
   private readonly open = new Map<AgentId, Agent>()
   private readonly catalogs = new Map<string, { catalog: Catalog; unload: NodeJS.Timeout }>()
+  private readonly indexes = new LogIndexes()
   private lastCreated = 0
 
   constructor(readonly store: Store) {}
 
+  /** An open agent, unless another program has changed its log. Reads nothing. */
+  inMemory({ workspaceKey, id }: SessionKey): Agent | undefined {
+    const held = this.open.get(id)
+    if (held?.workspaceKey !== workspaceKey) return undefined
+    return held.session.live || held.damage || held.intactLog().isCurrent() ? held : undefined
+  }
+
+  /** For a call that only reads, and so need not stall the others with a long log. Throws a `DamagedLog`. */
+  indexOf(key: SessionKey): Promise<LogIndex> {
+    const damage = this.inMemory(key)?.damage
+    return damage ? Promise.reject(damage) : this.indexes.of(this.store.pathOf(key))
+  }
+
   /** Throws a `DamagedLog`. */
   find({ workspaceKey, id }: SessionKey): Agent | undefined {
     const held = this.open.get(id)
-    if (held?.workspaceKey === workspaceKey && (held.session.live || held.damage || held.intactLog().isCurrent()))
-      return held
+    if (this.inMemory({ workspaceKey, id })) return held
     if (!this.store.has({ workspaceKey, id })) return undefined
     const { log, events } = Log.open(this.store.pathOf({ workspaceKey, id }))
     // A log that was only touched, by a backup tool say, is still the one that is held.

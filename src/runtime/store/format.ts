@@ -40,10 +40,30 @@ export function encode(events: readonly Logged[]): Buffer {
   return Buffer.from(events.map((each) => `${JSON.stringify(each)}\n`).join(''))
 }
 
+function damagedAt(seq: number, path: string, readable?: Logged[]): DamagedLog {
+  return new DamagedLog('corrupt', `${path} is damaged at line ${seq + 1}`, readable)
+}
+
+/** Whether a log of so many events has those that a session opens with. */
+export function isOpened(count: number): boolean {
+  return count >= OPENING.length
+}
+
+/** A log is created with its opening and a message, so one that has no more was cut short. */
+export function checkWhole(count: number, path: string, readable?: Logged[]): void {
+  if (count <= OPENING.length) throw damagedAt(count, path, readable)
+}
+
 /** `length` is where the events end: what follows is a torn last line, which nobody acknowledged. */
 export function decode(bytes: Buffer, path: string): { events: Logged[]; length: number } {
+  const decoded = decodePart(bytes, path, 0)
+  checkWhole(decoded.events.length, path, decoded.events)
+  return decoded
+}
+
+/** The same for the lines from the event `firstSeq` on. */
+export function decodePart(bytes: Buffer, path: string, firstSeq: number): { events: Logged[]; length: number } {
   const events: Logged[] = []
-  const corrupt = (): DamagedLog => new DamagedLog('corrupt', `${path} is damaged at line ${events.length + 1}`, events)
   let length = 0
   while (length < bytes.length) {
     const lineBreak = bytes.indexOf('\n', length)
@@ -52,21 +72,21 @@ export function decode(bytes: Buffer, path: string): { events: Logged[]; length:
     if (value === undefined && lineBreak === -1) break
     const parsed = event.safeParse(value)
     const stamped = stamp.safeParse(value).data
-    const isInSequence = stamped?.seq === events.length
+    const seq = firstSeq + events.length
+    const isInSequence = stamped?.seq === seq
     if (
       parsed.error &&
       (newerVersion.safeParse(value).success || (isInSequence && hasUnknownWord(value, parsed.error)))
     ) {
       throw new DamagedLog('unsupported', `${path} was written by a newer release of subagent-mcp`, events)
     }
-    if (!parsed.success || !isInSequence) throw corrupt()
-    if (events.length < OPENING.length && parsed.data.type !== OPENING[events.length]) throw corrupt()
+    if (!parsed.success || !isInSequence) throw damagedAt(seq, path, events)
+    if (!isOpened(seq) && parsed.data.type !== OPENING[seq]) throw damagedAt(seq, path, events)
     if (parsed.data.type === 'header' && basename(path) !== `${parsed.data.id}.jsonl`) {
       throw new DamagedLog('corrupt', `${path} holds the session of another agent`)
     }
     events.push(Object.assign(parsed.data, stamped))
     length = end
   }
-  if (events.length <= OPENING.length) throw corrupt()
   return { events, length }
 }
