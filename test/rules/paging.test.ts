@@ -50,7 +50,7 @@ async function longLog() {
 
 test('any page is that stretch of the whole transcript, while the log grows and after it has settled', async () => {
   const { read, whole, add, settle } = await longLog()
-  for (const change of [() => {}, () => add(5), settle]) {
+  for (const change of [async () => {}, async () => add(5), settle]) {
     await change()
     const text = whole()
     expect((await read()).text === text).toBe(true)
