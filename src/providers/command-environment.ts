@@ -61,7 +61,7 @@ export function commandEnvironment(scope: Scope, temporary?: string, caches?: st
       { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' },
       cacheVariables(scope, policy, caches ?? join(temporary, 'caches')),
     )
-    if (domainsOf(scope).length > 0) lines.push(YARN_PROXY)
+    if (domainsOf(scope).length > 0 || scope.mayAsk) lines.push(YARN_PROXY)
     // To compare a file, Git LFS stores it, by default in the git directory.
     if (policy.gitDirectory === undefined) lines.push(addGitSetting(`lfs.storage=${join(temporary, 'lfs')}`))
   }
