@@ -3,6 +3,7 @@
 import { setTimeout } from 'node:timers/promises'
 import type { Logged, Part } from '../runtime/contract/events.ts'
 import type { Landing, StopReason } from '../runtime/contract/notice.ts'
+import { targetOf } from '../runtime/contract/sandbox.ts'
 import { headlineOf, isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
 import type { AdminService } from './admin.ts'
@@ -60,7 +61,17 @@ function describe(event: Logged): Description[] {
     case 'tool-result':
       return event.isError ? [['red', 'tool error', event.text]] : []
     case 'reported':
-      return [['yellow', 'reports', event.notice.output]]
+      return [['yellow', event.notice.question ? 'asks' : 'reports', event.notice.output]]
+    case 'steered':
+      return [['dim', 'is steered', `by ${event.messageId}`]]
+    case 'withdrawn':
+      return [['dim', 'will not run', event.messageId]]
+    case 'unanswered':
+      return [['yellow', 'goes on', 'without an answer']]
+    case 'access-asked':
+      return [['yellow', 'asks for access', `${event.id}, to ${targetOf(event.access)}`]]
+    case 'access-answered':
+      return [event.granted ? ['green', 'is granted', event.id] : ['red', 'is denied', event.id]]
     case 'nudge':
       return [['yellow', 'is nudged', event.text]]
     case 'compacted':

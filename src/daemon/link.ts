@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net'
 import { isDeepStrictEqual } from 'node:util'
 import * as z from 'zod'
-import { type StartOptions, takesEffect } from '../runtime/contract/api.ts'
+import { HINTS, type StartOptions, takesEffect } from '../runtime/contract/api.ts'
 import { errorCode, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
 import { type Context, type Sandbox, settings } from '../runtime/contract/settings.ts'
 import { deferred } from '../runtime/util/deferred.ts'
@@ -10,7 +10,7 @@ import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { connectToOwner } from './lock.ts'
 import { fromProtocol1, VOCABULARY_1, withSandboxNamed } from './protocol-1.ts'
 import { secretOf } from './run-directory.ts'
-import { shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
+import { type Shape, shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
 import {
   MAX_FRAME_CHARS,
   PROTOCOL,
@@ -57,6 +57,12 @@ function withoutDefaults(context: Context): object {
   const defaults = settings.parse({})
   const limits = changedFrom(defaults.limits, context.settings.limits)
   return { ...context, settings: { ...changedFrom(defaults, context.settings), limits } }
+}
+
+function withoutUnknownHints(request: object, method: string, shape: Shape): object {
+  const { unknown } = splitByShape(request, shape)
+  const left = HINTS[method]?.filter((name) => unknown.includes(name)) ?? []
+  return Object.fromEntries(Object.entries(request).filter(([name]) => !left.includes(name)))
 }
 
 /** A client's end of one connection. */
@@ -121,8 +127,9 @@ export class Link {
   }
 
   /** Refuses a call that the runtime does not know in full. */
-  async call(method: string, request: object, signal?: AbortSignal): Promise<unknown> {
+  async call(method: string, given: object, signal?: AbortSignal): Promise<unknown> {
     const shape = shapeAt(this.vocabulary, method)
+    const request = shape ? withoutUnknownHints(given, method, shape) : given
     const unknown = shape ? splitByShape(request, shape).unknown : [`the call "${method}"`]
     if (takesEffect(request)) unknown.push(...this.unknownSettings)
     const usual = method === 'start' ? this.unknownDefault : undefined

@@ -51,7 +51,13 @@ export interface PluginRuntime {
   start(request: Start): Promise<Run>
   /** Resolves when the first message is on disk. Its signal counts only until then. */
   startContinuable(request: Start): Promise<{ id: AgentId; messageId: MessageId }>
-  followup(id: string, message: string, options?: CallOptions & SendOptions): Promise<{ messageId: MessageId }>
+  followup(
+    id: string,
+    message: string,
+    options?: CallOptions & SendOptions,
+  ): Promise<Pick<Receipt, 'messageId' | 'delivery'>>
+  /** Takes back a message that is queued or parked. */
+  withdraw(id: string, messageId: string, options?: Pick<CallOptions, 'parent'>): Promise<void>
   interrupt(id: string, options?: Pick<CallOptions, 'parent'> & { tree?: boolean }): Promise<void>
   /** Lands or discards a settled child's branch. Resolves however that ends. Its signal ends only the wait. */
   land(id: string, options?: LandOptions & CallOptions): Promise<LandingOutcome>
@@ -205,8 +211,11 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
     },
     async followup(agentId, message, { parent, signal, ...options } = {}) {
       const request = { ...parseArguments(sendOptions, options), agentId, message, callId: randomUUID() }
-      const { messageId } = await serviceAs(parent).send(request, signal)
-      return { messageId }
+      const { messageId, delivery } = await serviceAs(parent).send(request, signal)
+      return { messageId, delivery }
+    },
+    async withdraw(agentId, messageId, { parent } = {}) {
+      await serviceAs(parent).withdraw({ agentId, messageId })
     },
     async interrupt(agentId, { parent, tree } = {}) {
       await serviceAs(parent).interrupt({ agentId, tree })

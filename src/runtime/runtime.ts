@@ -1,6 +1,8 @@
 import { setMaxListeners } from 'node:events'
+import { approvals } from './calls/approvals.ts'
 import { collect } from './calls/collect.ts'
 import { cost } from './calls/cost.ts'
+import { decide } from './calls/decide.ts'
 import { definitions } from './calls/definitions.ts'
 import { events } from './calls/events.ts'
 import { interrupt } from './calls/interrupt.ts'
@@ -15,6 +17,7 @@ import { start } from './calls/start.ts'
 import { survey } from './calls/survey.ts'
 import { wait } from './calls/wait.ts'
 import { wake } from './calls/wake.ts'
+import { withdraw } from './calls/withdraw.ts'
 import { type Connection, type Method, type Replies, type Request, type Service, serviceOf } from './contract/api.ts'
 import { Refusal } from './contract/errors.ts'
 import type { Settlement } from './contract/notice.ts'
@@ -29,7 +32,6 @@ import { Servers } from './engine/servers.ts'
 import { Slots } from './engine/slots.ts'
 import { Spending } from './engine/spending.ts'
 import { SERVERS, Topics } from './engine/topics.ts'
-import { ownedBy } from './engine/unread.ts'
 import { closeInTime } from './engine/worker.ts'
 import { Lifecycle } from './extensions/lifecycle.ts'
 import { Registry } from './extensions/registry.ts'
@@ -38,7 +40,7 @@ import type { LibraryBackend } from './library.ts'
 import { Plugins } from './plugins.ts'
 import { Agents } from './store/agents.ts'
 import { DamagedLog } from './store/format.ts'
-import type { Store } from './store/store.ts'
+import { type Store, workspaceKeyOf } from './store/store.ts'
 
 const RECONNECT_GRACE_MS = 5000
 const STOPPED = 'The runtime was stopped. Send a message to go on.'
@@ -55,8 +57,11 @@ const handlers: Handlers = {
   start,
   send,
   land,
+  withdraw,
   interrupt,
   report,
+  approvals,
+  decide,
   wait,
   collect,
   markRead,
@@ -98,12 +103,14 @@ export class Runtime implements LibraryBackend {
     const agents = new Agents(store)
     const spending = new Spending(store, ports.warn)
     const topics = new Topics()
+    const servers = new Servers()
     const delivery = new Delivery(agents, topics, (id) => live.get(id)?.wake())
     const live: LiveAgents = new LiveAgents({
       registry,
       setups,
       lifecycle,
       topics,
+      servers,
       delivery,
       closing,
       slots: new Slots(),
@@ -119,7 +126,7 @@ export class Runtime implements LibraryBackend {
           },
         }),
     })
-    this.core = { agents, live, delivery, registry, servers: new Servers(), spending, topics, ports, closing }
+    this.core = { agents, live, delivery, registry, servers, spending, topics, ports, closing }
   }
 
   /** Once, before the first connection. */
@@ -137,7 +144,11 @@ export class Runtime implements LibraryBackend {
     const caller = { context }
     const configure = (next: Context): void => {
       caller.context = next
-      for (const { id } of ownedBy(core.agents, next)) core.live.get(id)?.resume(next)
+      core.servers.update(next)
+      for (const { id, session } of core.agents.openChildrenOf(workspaceKeyOf(next.workspace))) {
+        const activation = core.live.get(id)
+        if (session.listeners.has(next.server) || activation?.tree.contexts.has(next.server)) activation?.resume(next)
+      }
     }
     core.servers.join(context)
     configure(context)

@@ -64,6 +64,6 @@ export function reportSetup(child: Child): Capability {
   return {
     tools: [dispatcherOf(child).serve(report)],
     instructions:
-      'Use the report tool for early findings that your parent could act on, and for questions. It does not end your turn.',
+      'Use the report tool for early findings that your parent could act on. It does not end your turn. Where a wrong guess would spoil the work, ask with it and set wait.',
   }
 }

@@ -34,6 +34,8 @@ export interface DraftResult {
   again?: boolean
   /** The agent whose settlement is the call's own result. */
   resultOf?: string
+  /** The message that the body has, as the answer to a question. It counts as read with the result. */
+  carries?: string
   /** For a body that can be cut short: how many rows or characters it has in full. */
   size?: number
   /** `notRepeated` counts the settlements that `again` asked for and that did not fit. */
@@ -53,11 +55,13 @@ interface Specification<Input> {
   spelledAs?: string
   output: z.ZodRawShape
   readOnly: boolean
+  /** Whether a call that a crash cut off can simply be made again. */
+  repeats?: (input: JsonObject) => boolean
   run: (input: Input, call: CallContext) => Promise<DraftResult>
 }
 
 export interface ToolDefinition
-  extends Pick<Specification<JsonObject>, 'name' | 'title' | 'description' | 'readOnly' | 'run'> {
+  extends Pick<Specification<JsonObject>, 'name' | 'title' | 'description' | 'readOnly' | 'repeats' | 'run'> {
   /** What to read a call's arguments by, before `run` gets them. */
   accepts: CalledTool
   inputSchema: JsonObject

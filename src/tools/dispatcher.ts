@@ -47,8 +47,15 @@ export class ToolDispatcher {
   constructor(private readonly caller: ToolCaller) {}
 
   serve(definition: ToolDefinition): Tool {
-    const { name, description, inputSchema, readOnly } = definition
-    return { name, description, inputSchema, readOnly, call: (input, call) => this.call(definition, input, call) }
+    const { name, description, inputSchema, readOnly, repeats, accepts } = definition
+    return {
+      name,
+      description,
+      inputSchema,
+      readOnly,
+      repeats: repeats && ((input) => repeats(readArguments(accepts, input).value)),
+      call: (input, call) => this.call(definition, input, call),
+    }
   }
 
   /** Resolves when the notices of all sent results are marked read. */

@@ -1,9 +1,11 @@
 import * as z from 'zod'
 import type { Receipt } from '../runtime/contract/api.ts'
+import { describeDelivery } from '../runtime/contract/delivery.ts'
 import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
+import type { JsonObject } from '../runtime/contract/events.ts'
 import { renderNotice } from '../runtime/contract/notice.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
-import { type CallContext, type DraftResult, noticeShape, type ResultBody } from './definition.ts'
+import { type CallContext, type Collected, type DraftResult, noticeShape, type ResultBody } from './definition.ts'
 
 // What `subagent` and `send_message` answer once their message is accepted.
 
@@ -14,15 +16,36 @@ export const receiptOutput = {
   result: noticeShape.optional(),
 }
 
-function stillWorking({ agentId, messageId, status, notes: whole }: Receipt, noteChars: number): ResultBody {
+function deliveryFields({ delivery }: Receipt): JsonObject {
+  if (!delivery) return {}
+  const { as, ahead, whyNotSteered } = delivery
+  return { delivery: as, ahead, ...(whyNotSteered && { notes: [describeDelivery(delivery)] }) }
+}
+
+function stateOf({ status, waitingFor }: Collected['running'][number]): string {
+  if (waitingFor === 'answer') return 'waits for your answer to its question: give it with send_message'
+  return status === 'idle' ? 'is waiting on its own children' : 'is running'
+}
+
+function stillWorking(receipt: Receipt, now: Collected['running'][number], noteChars: number): ResultBody {
+  const { agentId, messageId, delivery, notes: whole } = receipt
+  const { status, waitingFor } = now
   const notes = whole.map((note) => ellipsize(oneLine(note), noteChars))
-  const state = status === 'idle' ? 'is waiting on its own children' : 'is running'
+  const told = delivery && describeDelivery(delivery)
+  const all = told && (delivery.whyNotSteered || delivery.ahead > 0) ? [told, ...notes] : notes
   return {
     text: [
-      `${agentId} ${state} (message ${messageId} is accepted). Its outcome will come with a later result of these tools; wait_agent waits for it.`,
+      `${agentId} ${stateOf(now)} (message ${messageId} is accepted).${told ? ` ${told}` : ''} Its outcome will come with a later result of these tools; wait_agent waits for it.`,
       ...notes.map((note) => `Note: ${note}`),
     ].join('\n'),
-    structured: { agent_id: agentId, message_id: messageId, status, ...(notes.length > 0 && { notes }) },
+    structured: {
+      agent_id: agentId,
+      message_id: messageId,
+      status,
+      ...(waitingFor && { waiting_for: waitingFor }),
+      ...deliveryFields(receipt),
+      ...(all.length > 0 && { notes: all }),
+    },
   }
 }
 
@@ -31,7 +54,7 @@ function longestNote({ notes }: Receipt): number {
 }
 
 export function receiptOnly(receipt: Receipt): DraftResult {
-  return { size: longestNote(receipt), body: ({ size }) => stillWorking(receipt, size) }
+  return { size: longestNote(receipt), body: ({ size }) => stillWorking(receipt, receipt, size) }
 }
 
 /** Ends with the settlement, a waking report or the caller's time. `accepted` says what a failure here leaves in force. */
@@ -39,7 +62,7 @@ export async function waitForChild(agentId: string, accepted: string, call: Call
   call.awaiting([agentId])
   try {
     await call.service.wait(
-      { agentIds: [agentId], until: 'all', deadline: Date.now() + call.waitSeconds * 1000 },
+      { agentIds: [agentId], until: 'all', questions: true, deadline: Date.now() + call.waitSeconds * 1000 },
       call.signal,
     )
   } catch (error) {
@@ -49,7 +72,7 @@ export async function waitForChild(agentId: string, accepted: string, call: Call
 }
 
 export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise<DraftResult> {
-  const { agentId, messageId, mode } = receipt
+  const { agentId, messageId, mode, delivery } = receipt
   await waitForChild(agentId, `${agentId} has the message, so do not send it again`, call)
   return {
     about: [agentId],
@@ -57,14 +80,16 @@ export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise
     resultOf: agentId,
     size: longestNote(receipt),
     body({ running, result, size }) {
-      if (!result) return stillWorking({ ...receipt, status: running[0]?.status ?? 'running' }, size)
+      if (!result) return stillWorking(receipt, running[0] ?? { agentId, status: 'running' }, size)
+      const late = delivery?.whyNotSteered ? `\n${describeDelivery(delivery)}` : ''
       const next = mode === 'continuable' ? `\nsend_message continues ${agentId} with its history.` : ''
       return {
-        text: `${renderNotice(result)}${next}`,
+        text: `${renderNotice(result)}${late}${next}`,
         structured: {
           agent_id: agentId,
           message_id: messageId,
           status: mode === 'continuable' ? 'ready' : 'done',
+          ...deliveryFields(receipt),
           result,
         },
         isError: result.stop_reason !== 'completed',

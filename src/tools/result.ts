@@ -57,7 +57,7 @@ export function resultOf(
         ...(next[0] && { next: next[0] }),
       },
       isError: body.isError,
-      notices: fitted.map((notice) => notice.notice_id),
+      notices: [...fitted.map((notice) => notice.notice_id), ...(draft.carries ? [draft.carries] : [])],
     }
   }
   const fits = ({ text, structured }: ToolResult, room = chars): boolean =>

@@ -123,6 +123,11 @@ function contentOf(event: Logged): Content[] {
       ]
     case 'landing-returned':
       return [{ kind: 'returned', landing: event.outcome }]
+    case 'steered':
+    case 'withdrawn':
+    case 'unanswered':
+    case 'access-asked':
+    case 'access-answered':
     case 'committed':
     case 'landing-started':
     case 'landing-ended':

@@ -41,6 +41,11 @@ function toolFor(called: string, { tools, withheld, filter }: Toolbox): Tool | u
   return tools.find(({ name }) => name === meant)
 }
 
+export function canRepeat({ name, input }: CallPart, toolbox: Toolbox): boolean {
+  const { value } = parseInput(input)
+  return value !== undefined && (toolFor(name, toolbox)?.repeats?.(value) ?? false)
+}
+
 /**
  * Answers every call, also after an interrupt. Calls overlap, except that a write waits for the
  * ordered calls before it, and everything after a write waits for it.

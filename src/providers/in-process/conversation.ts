@@ -22,7 +22,7 @@ export interface Step {
 /** What a role, an id and a tool's name add to a text. */
 const FRAMING_TOKENS = 20
 const NO_REPLY = '(The turn ended here without a reply.)'
-const BEFORE_NUDGE = '(Reading the results.)'
+const MID_TURN = '(Reading the results.)'
 /** Takes the place of a blank text that cannot be left out. */
 const SPACER = '…'
 
@@ -164,7 +164,7 @@ export class Conversation {
     const last = this.#messages.at(-1)
     // Many chat templates insist that the roles alternate.
     if (last && last.role !== 'assistant') {
-      const text = entry.type === 'nudge' ? BEFORE_NUDGE : NO_REPLY
+      const text = entry.type === 'nudge' || (entry.type === 'input' && entry.isMidTurn) ? MID_TURN : NO_REPLY
       this.#messages.push({ role: 'assistant', content: [{ type: 'text', text }] })
     }
     const files = this.shownIn(entry).map((file) => ({ type: 'file', ...fieldsOf(file) }) as const)

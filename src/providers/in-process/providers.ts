@@ -27,6 +27,8 @@ function modelLoop(pool: ServerPool): Driver {
   return {
     name: 'model-loop',
     inProcess: true,
+    canSteer: true,
+    canGrant: true,
     verify: ({ model }, context) => checkSender(model, context),
     switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),

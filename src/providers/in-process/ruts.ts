@@ -66,6 +66,12 @@ export class Ruts {
     } else if (entry.type === 'compacted') {
       // The summary has taken the warning's place.
       this.#isWarned = false
+    } else if (entry.type === 'input') {
+      // A steer gives it a fresh start.
+      this.#step = undefined
+      this.#trail = []
+      this.#isWarned = false
+      this.#answerNudges = 0
     }
   }
 

@@ -3,7 +3,7 @@
 
 import { arch, release, type } from 'node:os'
 import * as z from 'zod'
-import type { Entry } from '../../runtime/contract/events.ts'
+import type { Entry, Input } from '../../runtime/contract/events.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { dayOf } from '../../runtime/util/day.ts'
 import type { Project } from '../project.ts'
@@ -15,7 +15,7 @@ const situation = z.object({
   date: z.string(),
   system: z.string(),
   git: gitState.optional(),
-  /** The later days, each with the number of inputs that came before it. */
+  /** The later days, each with the number of turns that came before it. */
   days: z.array(z.object({ date: z.string(), after: z.int() })),
 })
 export type Situation = z.infer<typeof situation>
@@ -37,7 +37,7 @@ export async function situationFor(
   // The input of a turn that resumes after a crash has been sent as it is.
   if (known && (turn.input === undefined || date === (known.days.at(-1) ?? known).date)) return known
   const state: Situation = known
-    ? { ...known, days: [...known.days, { date, after: launch.history().filter(isInput).length - 1 }] }
+    ? { ...known, days: [...known.days, { date, after: launch.history().filter(beginsTurn).length - 1 }] }
     : {
         cwd: launch.descriptor.cwd,
         date,
@@ -53,7 +53,7 @@ export async function situationFor(
 export function withDates(entries: readonly Entry[], { days }: Situation): Entry[] {
   let before = -1
   return entries.map((entry) => {
-    if (entry.type !== 'input') return entry
+    if (!beginsTurn(entry)) return entry
     before++
     const day = days.findLast(({ after }) => after <= before)
     if (!day) return entry
@@ -62,6 +62,6 @@ export function withDates(entries: readonly Entry[], { days }: Situation): Entry
   })
 }
 
-function isInput({ type: kind }: Entry): boolean {
-  return kind === 'input'
+function beginsTurn(entry: Entry): entry is Input {
+  return entry.type === 'input' && !entry.isMidTurn
 }

@@ -1,12 +1,13 @@
 import { type Entry, type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
-import { runCalls, type Toolbox } from './calls.ts'
+import { type CallPart, canRepeat, runCalls, type Toolbox } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { compact } from './compaction/compact.ts'
 import { ContextWindow } from './compaction/window.ts'
 import { Conversation, outcomeUnknown, type Step } from './conversation.ts'
 import { withShownFiles } from './models/files/attachments.ts'
 import { type Ask, type AskResult, ask } from './models/retry/ask.ts'
+import { Steered } from './models/retry/attempt.ts'
 import { HOW_TO_CONTINUE } from './models/retry/failure.ts'
 import { Lineup, ModelChanged } from './models/retry/lineup.ts'
 import type { Model } from './models/wire/apis.ts'
@@ -50,7 +51,8 @@ export function openSteps(launch: Launch, own: Model): (turn: Turn, offer: Offer
       history = launch.history()
       view = viewOf(own, history)
     } else if (turn.input !== undefined) {
-      view.conversation.add({ type: 'input', text: turn.input, prefaceChars: turn.prefaceChars, files: turn.files })
+      const { input: text, prefaceChars, files, amends } = turn
+      view.conversation.add({ type: 'input', text, prefaceChars, files, amends })
     }
     const asking: Ask = (request, tokens) => ask(lineup, request, tokens, turn)
     const shared = { ...offer, ask: asking, ruts: new Ruts(history), children: () => launch.children() }
@@ -58,6 +60,7 @@ export function openSteps(launch: Launch, own: Model): (turn: Turn, offer: Offer
       try {
         return await runSteps(turn, { ...shared, ...view })
       } catch (error) {
+        if (error instanceof Steered) continue
         if (!(error instanceof ModelChanged)) throw error
         view = viewOf(lineup.current.model, launch.history())
       }
@@ -86,11 +89,20 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
       diagnostic: `The answer was cut short, and then the runtime stopped. To get the rest, ${HOW_TO_CONTINUE}.`,
     }
   }
-  for (const call of resumed?.calls ?? []) if (!resumed?.results.has(call.id)) log(outcomeUnknown(call))
+  const run = (calls: readonly CallPart[], toolbox: Toolbox): Promise<void> =>
+    runCalls(calls, { toolbox, turn, log: (each) => log(withShownFiles(each, model, window)) })
+  const cutOff = resumed?.calls.filter(({ id }) => !resumed.results.has(id)) ?? []
+  if (cutOff.length > 0) {
+    const toolbox = loop.toolbox(conversation)
+    const repeated = cutOff.filter((call) => canRepeat(call, toolbox))
+    for (const call of cutOff) if (!repeated.includes(call)) log(outcomeUnknown(call))
+    await run(repeated, toolbox)
+  }
 
   let ranOutOfContext = false
   let fileRefusal: string | undefined
   for (;;) {
+    takeSteers(turn, loop)
     if (conversation.step && gaveOutput(conversation.step)) return { stopReason: 'completed' }
     const toolbox = loop.toolbox(conversation)
     const { tools } = toolbox
@@ -132,11 +144,16 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
     }
     log(conversation.responseOf(parts))
     if (usage) window.recordUsage(fixedTokens + conversation.tokens, usage)
-    await runCalls(conversation.step?.calls ?? [], {
-      toolbox,
-      turn,
-      log: (each) => log(withShownFiles(each, model, window)),
-    })
+    await run(conversation.step?.calls ?? [], toolbox)
+  }
+}
+
+function takeSteers({ steers }: Turn, { conversation, ruts }: Loop): void {
+  for (const { id, text, files } of steers.waiting()) {
+    steers.delivered(id)
+    const input: Entry = { type: 'input', text, files, amends: true, isMidTurn: true }
+    conversation.add(input)
+    ruts.add(input)
   }
 }
 

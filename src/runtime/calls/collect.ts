@@ -3,7 +3,7 @@ import { clipNotice, isSettlement, type Notice } from '../contract/notice.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { orphansIn, unreadOf } from '../engine/unread.ts'
+import { countOrphans, unreadOf } from '../engine/unread.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 /** More notices than this never fit in one tool result. */
@@ -27,19 +27,19 @@ export function collect(
   ]
   const settled = new Set(unread.filter(isSettlement).map((notice) => notice.agent_id))
   const running = [...about].flatMap((agentId) => {
-    const status = live.get(agentId)?.status
-    return status ? [{ agentId, status }] : []
+    const { status, waitingFor } = live.get(agentId) ?? {}
+    return status ? [{ agentId, status, ...(waitingFor && { waitingFor }) }] : []
   })
   const repeated = again ? [...about].filter((id) => !settled.has(id) && !live.has(id)) : []
   const repeats = repeated.flatMap((id) => ownDescendant(agents, caller, id).session.lastSettlement ?? [])
   const taken = whole ? ordered : ordered.slice(0, MOST_AT_ONCE)
   const clip = (notice: Notice): Notice =>
     whole ? notice : clipNotice(notice, caller.context.settings.limits.resultChars)
-  const orphans = caller.activation ? [] : orphansIn(agents, servers, caller.context)
+  const orphans = caller.activation ? 0 : countOrphans({ agents, servers }, caller.context)
   return {
     notices: [...taken, ...repeats].map(clip),
     unread: taken.length,
-    more: ordered.length - taken.length + orphans.flatMap((child) => child.syncedNotices()).length,
+    more: ordered.length - taken.length + orphans,
     running,
   }
 }

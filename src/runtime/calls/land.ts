@@ -9,6 +9,7 @@ import { admit, ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { checkStillAllowed, grantLanding } from '../engine/rights.ts'
+import { adopt } from '../engine/unread.ts'
 import { gitInRepository } from '../git/git.ts'
 import { checkoutAround } from '../git/plan.ts'
 import { tipOf } from '../git/queries.ts'
@@ -56,12 +57,13 @@ async function checkoutFor({ checkout, repository }: Worktree, { activation, con
 
 /** Resolves once the request is on disk. The child's activation then does the landing. */
 export async function land(
-  { agents, live, registry, closing }: Core<'agents' | 'live' | 'registry' | 'closing'>,
+  core: Core<'agents' | 'live' | 'registry' | 'servers' | 'closing'>,
   caller: Caller,
   { callId, agentId, how = 'merge', message, resolve = false, ...rest }: Request<'land'>,
   signal?: AbortSignal,
 ): Promise<Replies['land']> {
   allHandled(rest)
+  const { agents, live, registry, closing } = core
   const { context, activation: parent } = caller
   const id = messageIdFor(callId)
   const acknowledge = (agent: Agent): Promise<Replies['land']> => agent.sync().then(() => ({ agentId: agent.id }))
@@ -99,11 +101,10 @@ export async function land(
   if (agent.session.known.has(id)) return acknowledge(agent)
   checkSettled(agent)
   admit(caller, closing, signal)
-  const server = parent ? undefined : context.server
   const asked = {
     type: 'landing-asked',
     id,
-    server,
+    server: context.server,
     how,
     message,
     resolve,
@@ -111,5 +112,6 @@ export async function land(
     writable: writable ?? checkout,
   } as const
   live.activate(caller, { id: agent.id, descriptor }, () => agents.reopen(agent, asked))
+  if (!parent) adopt(core, agent, context.server)
   return acknowledge(agent)
 }

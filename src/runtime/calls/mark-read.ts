@@ -1,28 +1,29 @@
 import type { Request } from '../contract/api.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { ownedBy } from '../engine/unread.ts'
+import { isDueTo, ownedBy } from '../engine/unread.ts'
 import type { Pending } from '../session/state.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 export function markRead(
   { agents }: Core<'agents'>,
-  caller: Caller,
+  { activation, context }: Caller,
   { noticeIds, ...rest }: Request<'markRead'>,
 ): null {
   allHandled(rest)
-  const markedIn = (pending: Pending[]): string[] =>
-    pending.map(({ notice }) => notice.notice_id).filter((id) => noticeIds.includes(id))
-  if (caller.activation) {
-    const { agent } = caller.activation
-    const notices = markedIn(agent.session.unread)
-    if (notices.length > 0) agent.append({ type: 'read', notices })
+  const marked = (ids: string[]): string[] => ids.filter((id) => noticeIds.includes(id))
+  const idsOf = (pending: Pending[]): string[] => pending.map(({ notice }) => notice.notice_id)
+  if (activation) {
+    const { unread, question } = activation.agent.session
+    const notices = marked([...idsOf(unread), ...(question?.answer ? [question.answer.id] : [])])
+    if (notices.length > 0) activation.agent.append({ type: 'read', notices })
     return null
   }
-  for (const child of ownedBy(agents, caller.context)) {
-    const notices = markedIn(child.session.outbox)
+  const { server } = context
+  for (const child of ownedBy(agents, context)) {
+    const notices = marked(idsOf(child.session.outbox.filter(isDueTo(server))))
     if (notices.length === 0) continue
-    child.appendOrRemember({ type: 'delivered', notices })
+    child.appendOrRemember({ type: 'delivered', notices, server })
     agents.closeIfDone(child)
   }
   return null

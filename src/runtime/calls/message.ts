@@ -7,12 +7,7 @@ import type { LiveAgents } from '../engine/live-agents.ts'
 import type { Agent } from '../store/agent.ts'
 
 export function messageFrom(caller: Caller, callId: string, text: string): EventOf<'message'> {
-  return {
-    type: 'message',
-    id: messageIdFor(callId),
-    text,
-    server: caller.activation ? undefined : caller.context.server,
-  }
+  return { type: 'message', id: messageIdFor(callId), text, server: caller.context.server }
 }
 
 /** Resolves only once the message is on disk. */

@@ -1,15 +1,30 @@
 import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
-import { noticeIdFor } from '../contract/ids.ts'
+import { type NoticeId, noticeIdFor } from '../contract/ids.ts'
 import { checkText, MAX_REPORTS_PER_TURN } from '../contract/input-limits.ts'
+import type { Activation } from '../engine/activation.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import type { TurnInbox } from '../engine/turn-inbox.ts'
 import { allHandled } from '../util/exhaustive.ts'
+
+function inboxForAsking({ agent, inbox, waitingFor }: Activation, output: string): TurnInbox {
+  if (!inbox || agent.session.turn?.stopped !== undefined)
+    throw new Refusal('UNAUTHORIZED', `The turn of ${agent.id} is over, so it cannot wait for an answer. End the turn.`)
+  if (waitingFor === 'answer' && agent.session.question?.notice.output !== output) {
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      'You already wait for the answer to another question, so this one was not sent. Ask it once that has come.',
+    )
+  }
+  return inbox
+}
 
 export async function report(
   { delivery, ports }: Core<'delivery' | 'ports'>,
   caller: Caller,
-  { callId, output, ...rest }: Request<'report'>,
+  { callId, output, wait, ...rest }: Request<'report'>,
+  signal?: AbortSignal,
 ): Promise<Replies['report']> {
   allHandled(rest)
   const { activation, context } = caller
@@ -27,7 +42,10 @@ export async function report(
     )
   }
   checkText('output', output)
-  const noticeId = noticeIdFor(callId)
+  const inbox = wait ? inboxForAsking(activation, output) : undefined
+  const open = agent.session.question?.notice
+  // The same question is the same call, made again after a crash or a timeout.
+  const noticeId = wait && open?.output === output ? (open.notice_id as NoticeId) : noticeIdFor(callId)
   if (!agent.session.known.has(noticeId)) {
     if ((agent.session.turn?.reports ?? 0) >= MAX_REPORTS_PER_TURN) {
       throw new Refusal(
@@ -36,11 +54,15 @@ export async function report(
       )
     }
     const notice = { source: 'subagent-report', notice_id: noticeId, agent_id: agent.id, output } as const
-    agent.append({ type: 'reported', notice, wakes: context.settings.reportDelivery === 'wakeup' })
+    if (wait) agent.append({ type: 'reported', notice: { ...notice, question: true }, wakes: true })
+    else agent.append({ type: 'reported', notice, wakes: context.settings.reportDelivery === 'wakeup' })
   }
+  // Begun before the question goes out, which may be answered at once.
+  const answer = inbox?.answer(signal)
+  answer?.catch(() => {})
   const { seq } = agent.session
   await agent.sync()
   // The report is on disk. If the parent's log refuses it now, it is delivered with the next notice.
   await delivery.deliver(agent, seq).catch(ports.warn)
-  return { noticeId }
+  return { noticeId, answer: await answer }
 }

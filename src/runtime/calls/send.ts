@@ -8,6 +8,7 @@ import { admit, ownChild } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { checkStillAllowed } from '../engine/rights.ts'
+import { adopt } from '../engine/unread.ts'
 import { switchedBy } from '../session/session.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
@@ -15,6 +16,7 @@ import { allHandled } from '../util/exhaustive.ts'
 import { attach } from './attach.ts'
 import { interruptedBy } from './interrupt.ts'
 import { acknowledge, messageFrom } from './message.ts'
+import { deliveryOf } from './send-delivery.ts'
 
 function continuableChild(agents: Agents, caller: Caller, id: string): Agent {
   const agent = ownChild(agents, caller, id)
@@ -48,20 +50,25 @@ async function grantSwitch(
 }
 
 export async function send(
-  {
-    agents,
-    live,
-    registry,
-    spending,
-    ports,
-    closing,
-  }: Core<'agents' | 'live' | 'registry' | 'spending' | 'ports' | 'closing'>,
+  core: Core<'agents' | 'live' | 'registry' | 'servers' | 'spending' | 'ports' | 'closing'>,
   caller: Caller,
-  { callId, agentId, message: text, interrupt, model, effort, files, ...rest }: Request<'send'>,
+  {
+    callId,
+    agentId,
+    message: text,
+    interrupt,
+    steer,
+    model,
+    effort,
+    files,
+    adopt: adopts = true,
+    ...rest
+  }: Request<'send'>,
   signal?: AbortSignal,
 ): Promise<Receipt> {
   allHandled(rest)
   checkText('message', text)
+  const { agents, live, registry, spending, ports, closing } = core
   const { context } = caller
   const bare = messageFrom(caller, callId, text)
   const before = continuableChild(agents, caller, agentId)
@@ -78,11 +85,13 @@ export async function send(
 
   // Looked up again: an agent that is not open may have changed during the await.
   const agent = continuableChild(agents, caller, agentId)
-  const message = { ...bare, ...content, ...switched }
+  const { question } = agent.session
+  const answers = question && !question.answer ? question.notice.notice_id : undefined
+  const message = { ...bare, ...content, ...switched, ...(steer && { steer }), ...(answers && { answers }) }
   if (agent.session.known.has(message.id)) return acknowledge(live, agent, message.id)
   admit(caller, closing, signal)
-  // A parked inbox must accept a message even when full, since only a message restarts it.
-  if (agent.session.inbox.length >= MAX_INBOX && agent.session.parked === undefined) {
+  // A parked or asking agent must accept a message even when full, since only a message restarts it.
+  if (agent.session.inbox.length >= MAX_INBOX && agent.session.parked === undefined && !answers) {
     throw new Refusal(
       'LIMIT_EXCEEDED',
       `${agent.id} has ${MAX_INBOX} messages waiting. Wait for it to work through some.`,
@@ -94,6 +103,9 @@ export async function send(
   if (!caller.activation) {
     activation.tree.resetBudget()
     activation.resume(context)
+    core.servers.noteWork(context.server)
+    if (adopts) adopt(core, agent, context.server)
   }
-  return acknowledge(live, agent, message.id)
+  const delivery = deliveryOf(agent.session, message, driver.canSteer ?? false)
+  return { ...(await acknowledge(live, agent, message.id)), delivery }
 }

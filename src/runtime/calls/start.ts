@@ -24,7 +24,7 @@ async function withAnySignal<Result>(
 }
 
 export async function start(
-  core: Core<'agents' | 'live' | 'registry' | 'spending' | 'ports' | 'closing'>,
+  core: Core<'agents' | 'live' | 'registry' | 'servers' | 'spending' | 'ports' | 'closing'>,
   caller: Caller,
   { callId, ...options }: Request<'start'>,
   signal?: AbortSignal,
@@ -55,5 +55,6 @@ export async function start(
   const events: Event[] = [{ type: 'header', format, id, workspace: context.workspace, ancestors, depth }, ...opening]
   const { agent, tree } = live.activate(caller, { id, descriptor }, () => agents.create(key, events))
   tree.countAgent()
+  if (!parent) core.servers.noteWork(context.server)
   return acknowledge(live, agent, message.id)
 }

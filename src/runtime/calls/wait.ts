@@ -1,40 +1,61 @@
 import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
+import type { Activation } from '../engine/activation.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { reportsTo, SERVERS } from '../engine/topics.ts'
-import { hasWakingReport, orphansIn, ownedBy, unreadOf } from '../engine/unread.ts'
-import type { Agents } from '../store/agents.ts'
+import { newsFor, reportsTo, SERVERS } from '../engine/topics.ts'
+import { adopt, hasWakingReport, ownedBy, ownersOf, unreadOf } from '../engine/unread.ts'
+import type { Agent } from '../store/agent.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 /** Just after a crash it is not yet clear which servers are gone. */
 function areOwnersKnown({ agents, servers }: Core<'agents' | 'servers'>, { context }: Caller): boolean {
-  return agents
-    .openChildrenOf(workspaceKeyOf(context.workspace))
-    .every(({ session }) => !servers.isExpected(session.owner))
+  const owners = agents.openChildrenOf(workspaceKeyOf(context.workspace)).flatMap(ownersOf)
+  return !owners.some((server) => servers.isExpected(server))
 }
 
 /** Takes over the children of servers that are gone. */
-function adoptOrphans(
-  { agents, servers }: Core<'agents' | 'servers'>,
-  caller: Caller,
-  only: string[] | undefined,
-): void {
-  const children = orphansIn(agents, servers, caller.context).filter(({ id }) => only?.includes(id) ?? true)
-  for (const child of children) child.appendOrRemember({ type: 'adopted', server: caller.context.server })
+function adoptOrphans(core: Core<'agents' | 'servers'>, { context }: Caller, only: string[] | undefined): void {
+  for (const child of core.agents.openChildrenOf(workspaceKeyOf(context.workspace)))
+    if (only?.includes(child.id) ?? true) adopt(core, child, context.server)
 }
 
-function workingOrUnread(agents: Agents, caller: Caller): string[] {
-  if (!caller.activation) return ownedBy(agents, caller.context).map(({ id }) => id)
-  return [...caller.activation.liveChildren, ...unreadOf(agents, caller).map(({ notice }) => notice.agent_id)]
+/**
+ * A server that has given work itself does not wait for `others`, the jobs that it only took over. One that has given
+ * none is a host that was restarted, and has come back for them.
+ */
+function workingOrUnread(
+  { agents, servers }: Core<'agents' | 'servers'>,
+  caller: Caller,
+): { ids: string[]; others: string[] } {
+  const { activation, context } = caller
+  if (activation) {
+    const unread = unreadOf(agents, caller).map(({ notice }) => notice.agent_id)
+    return { ids: [...activation.liveChildren, ...unread], others: [] }
+  }
+  const owned = ownedBy(agents, context)
+  const isOwn = ({ session }: Agent): boolean => session.senders.has(context.server)
+  const hasWork = servers.hasWork(context.server) || owned.some(isOwn)
+  const others = new Set(owned.filter((child) => hasWork && child.session.live && !isOwn(child)))
+  return {
+    ids: owned.flatMap((child) => (others.has(child) ? [] : [child.id])),
+    others: [...others].map(({ id }) => id),
+  }
+}
+
+/** Whether the child waits for an answer from this caller, which has been told. */
+function asks({ agent, waitingFor }: Activation, { activation }: Caller): boolean {
+  const { question } = agent.session
+  if (!question || waitingFor !== 'answer' || agent.parentId !== activation?.agent.id) return false
+  return activation ? activation.agent.session.known.has(question.notice.notice_id) : agent.isSynced(question.seq)
 }
 
 export async function wait(
   core: Core<'agents' | 'live' | 'servers' | 'topics'>,
   caller: Caller,
-  { agentIds: asked, until, deadline, adopt, ...rest }: Request<'wait'>,
+  { agentIds: asked, until, deadline, adopt: adoption, questions, ...rest }: Request<'wait'>,
   signal?: AbortSignal,
 ): Promise<Replies['wait']> {
   allHandled(rest)
@@ -43,28 +64,32 @@ export async function wait(
   const limit = { deadline, signal }
   // Repeated ids are dropped first, since each look-up may read a whole log.
   const named = asked && [...new Set(asked)].map((id) => ownDescendant(agents, caller, id).id)
-  const adopts = adopt && !activation
-  const only = adopt === 'named' ? named : undefined
+  const adopts = adoption && !activation
+  const only = adoption === 'named' ? named : undefined
   if (adopts) {
     await topics.until([SERVERS], () => areOwnersKnown(core, caller), limit)
     adoptOrphans(core, caller, only)
   }
-  const agentIds = [...new Set(named ?? workingOrUnread(agents, caller))]
+  const { ids, others } = named ? { ids: named, others: [] } : workingOrUnread(core, caller)
+  const agentIds = [...new Set(ids)]
 
   const hasEnded = (id: string): boolean => {
-    const { fault } = live.get(id) ?? {}
+    const child = live.get(id)
+    const { fault } = child ?? {}
     if (fault)
       throw new Refusal(fault.code, `${id} is held up, and goes on by itself once this is mended. ${fault.detail}`)
-    return !live.has(id)
+    return !child || (questions === true && asks(child, caller))
   }
   const isOver = (): boolean =>
     agentIds.length === 0 || (until === 'all' ? agentIds.every(hasEnded) : agentIds.some(hasEnded))
-  const watched = [...agentIds, reportsTo(activation?.agent.id ?? workspaceKeyOf(context.workspace))]
-  const waiting = topics.until(watched, () => isOver() || hasWakingReport(agents, caller), limit)
+  // A parent that is steered must read that now, and not when its children are done.
+  const hasNews = (): boolean => hasWakingReport(agents, caller) || (activation?.inbox?.hasSteer ?? false)
+  const parent = activation?.agent.id ?? workspaceKeyOf(context.workspace)
+  const waiting = topics.until([...agentIds, reportsTo(parent), newsFor(parent)], () => isOver() || hasNews(), limit)
   const [turn] = activation?.work ?? []
   const shown = turn?.during({ for: 'children' }, () => waiting) ?? waiting
   const ended = await (activation?.whileWaiting(shown) ?? waiting)
   // A server may have gone meanwhile, and its child's settlement would be given now and again later.
   if (adopts) adoptOrphans(core, caller, only)
-  return { agentIds, timedOut: !ended }
+  return { agentIds, timedOut: !ended, ...(others.length > 0 && { others: others.filter((id) => live.has(id)) }) }
 }

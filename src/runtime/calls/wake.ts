@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises'
 import type { Replies, Request } from '../contract/api.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { ownedBy } from '../engine/unread.ts'
+import { noticesFor, ownedBy } from '../engine/unread.ts'
 import type { Pending } from '../session/state.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
@@ -10,7 +10,7 @@ import { allHandled } from '../util/exhaustive.ts'
 const POLL_MS = 500
 
 /** A model that ignores a notice is not woken for it again. */
-const wokenFor = new WeakSet<Pending>()
+const wokenFor = new WeakMap<Pending, number[]>()
 
 export async function wake(
   { agents, live, servers }: Core<'agents' | 'live' | 'servers'>,
@@ -23,12 +23,13 @@ export async function wake(
   try {
     let seen = new Set<Pending>()
     while (isLatest()) {
-      const children = servers.startedBy(hostPid).flatMap((context) => ownedBy(agents, context))
-      const news = children
-        .flatMap((child) => child.syncedNotices())
-        .filter((pending) => pending.wakes && !wokenFor.has(pending))
+      const contexts = servers.startedBy(hostPid)
+      const children = contexts.flatMap((context) => ownedBy(agents, context))
+      const news = contexts
+        .flatMap((context) => noticesFor(agents, context))
+        .filter((pending) => pending.wakes && !wokenFor.get(pending)?.includes(hostPid))
       if (news.some((pending) => seen.has(pending))) {
-        for (const pending of news) wokenFor.add(pending)
+        for (const pending of news) wokenFor.set(pending, [...(wokenFor.get(pending) ?? []), hostPid])
         return { due: true }
       }
       if (news.length === 0 && !children.some(({ id }) => live.has(id))) break

@@ -1,9 +1,11 @@
 import * as z from 'zod'
 import type { CostReport, Spent } from './cost.ts'
-import type { ChangedFile, Logged } from './events.ts'
+import type { Delivery } from './delivery.ts'
+import { answeredBy, type ChangedFile, type Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
 import type { Now } from './now.ts'
+import type { Access } from './sandbox.ts'
 import { type Context, effort, type Mode, mode, sandbox } from './settings.ts'
 
 export type { ChangedFile }
@@ -41,6 +43,8 @@ export type StartOptions = z.infer<typeof startOptions>
 
 export const sendOptions = z.object({
   ...startOptions.pick({ model: true, effort: true, files: true }).shape,
+  /** It amends the task at hand: it joins the running turn where it can, and otherwise goes ahead of the queue. */
+  steer: z.boolean().optional(),
   interrupt: z.boolean().optional(),
 })
 export type SendOptions = z.infer<typeof sendOptions>
@@ -56,11 +60,21 @@ export type LandOptions = z.infer<typeof landOptions>
 
 export const requests = {
   start: startOptions.extend({ callId }),
-  send: sendOptions.extend({ callId, agentId: z.string(), message: z.string() }),
+  send: sendOptions.extend({
+    callId,
+    agentId: z.string(),
+    message: z.string(),
+    /** False leaves the child's notices for servers that are gone where they are. Default: the sender takes them over. */
+    adopt: z.boolean().optional(),
+  }),
+  withdraw: z.object({ agentId: z.string(), messageId: z.string() }),
   /** Accepted like a message: the child is live until the landing ends, and its settlement has `landing`. */
   land: landOptions.extend({ callId, agentId: z.string() }),
   interrupt: z.object({ agentId: z.string(), tree: z.boolean().optional() }),
-  report: z.object({ callId, output: z.string() }),
+  /** With `wait` it is a question, and the reply comes with the answer. */
+  report: z.object({ callId, output: z.string(), wait: z.boolean().optional() }),
+  approvals: z.object({}),
+  decide: z.object({ callId, requestId: z.string(), granted: z.boolean(), by: answeredBy }),
   wait: z.object({
     /** Default: the caller's working or unread children. */
     agentIds: ids.optional(),
@@ -69,6 +83,8 @@ export const requests = {
     deadline: z.number().optional(),
     /** Takes over the children of servers that are gone: all of them, or only those in `agentIds`. */
     adopt: z.union([z.boolean(), z.literal('named')]).optional(),
+    /** A child that waits for the caller's answer is not waited for. */
+    questions: z.boolean().optional(),
   }),
   collect: z.object({
     /** Their notices come first, and the reply says which of them still run. */
@@ -116,6 +132,9 @@ export const requests = {
 export type Method = keyof typeof requests
 export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 
+/** Arguments that a runtime which lacks them is simply not sent, since it lacks what they are about too. */
+export const HINTS: Record<string, string[]> = { wait: ['questions'], send: ['adopt'] }
+
 /** Whether a call gives an agent something to act on. Such a call has an id, so that it is done once. */
 export function takesEffect(request: object): boolean {
   return 'callId' in request
@@ -130,7 +149,20 @@ export interface Receipt {
   status: Status
   mode: Mode
   notes: string[]
+  /** For a follow-up, unless the call was a retry. */
+  delivery?: Delivery
 }
+
+/** How the answer to a question reaches the child. */
+export type Answer =
+  { comes: 'here'; messageId: MessageId; text: string } | { comes: 'as-steer' | 'next-turn' | 'never' }
+
+/** A child's request for access. `label` and `reason` are a model's text. */
+export type OpenRequest = Access & { request_id: string; agent_id: AgentId; label: string; reason: string }
+
+export type WaitingFor = 'answer' | 'approval' | 'model'
+
+export const AWAITED: Record<WaitingFor, string> = { answer: 'an answer', approval: 'approval', model: 'its model' }
 
 export type Damage = 'corrupt' | 'unsupported' | 'unavailable'
 
@@ -141,7 +173,7 @@ export type Row =
       status: Status
       provider: string
       has_children: boolean
-      waiting_for?: 'model'
+      waiting_for?: WaitingFor
       stop_reason?: StopReason
       parent_id?: string
       depth?: number
@@ -149,7 +181,7 @@ export type Row =
   | { agent_id: string; diagnostic: Damage }
 
 export function describeStatus({ status, stop_reason, waiting_for }: Extract<Row, { status: Status }>): string {
-  const detail = stop_reason ?? (waiting_for && `waiting for its ${waiting_for}`)
+  const detail = stop_reason ?? (waiting_for && `waiting for ${AWAITED[waiting_for]}`)
   return detail ? `${status} (${detail})` : status
 }
 
@@ -198,10 +230,19 @@ export interface Replies {
   send: Receipt
   land: { agentId: AgentId }
   interrupt: { agentId: AgentId; wasLive: boolean }
-  report: { noticeId: NoticeId }
-  wait: { agentIds: string[]; timedOut: boolean }
+  withdraw: { agentId: AgentId }
+  report: { noticeId: NoticeId; answer?: Answer }
+  approvals: { requests: OpenRequest[] }
+  decide: { agentId: AgentId; access: Access }
+  /** `others` are working for a server that is gone, and were not waited for. */
+  wait: { agentIds: string[]; timedOut: boolean; others?: string[] }
   /** Marks nothing read. The first `unread` notices are new and the rest repeats; `more` counts new ones left out. */
-  collect: { notices: Notice[]; unread: number; more: number; running: { agentId: string; status: Status }[] }
+  collect: {
+    notices: Notice[]
+    unread: number
+    more: number
+    running: { agentId: string; status: Status; waitingFor?: WaitingFor }[]
+  }
   markRead: null
   /** Each unread notice makes it due once, and stays unread. */
   wake: { due: boolean }

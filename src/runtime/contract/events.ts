@@ -137,7 +137,7 @@ const toolResult = z.object({
   text: z.string(),
   isError: z.boolean().optional(),
   files,
-  /** The notices that it carried. Logging the result marks them read in the same line. */
+  /** The notices that it carried, and the message if it carried an answer. Logging the result marks them read. */
   notices: z.array(noticeId).optional(),
 })
 
@@ -153,7 +153,7 @@ const compacted = z.object({
 /** The loop's own words to its model, in the middle of a turn. */
 const nudge = z.object({ type: z.literal('nudge'), text: z.string() })
 
-/** What a turn begins with: unread notices, then a message. Either may be missing. */
+/** What a turn begins with: unread notices, then a message. Either may be missing. Or a steer in the middle of one. */
 const input = z.object({
   type: z.literal('input'),
   text: z.string(),
@@ -162,6 +162,9 @@ const input = z.object({
   files,
   /** It came with a fork's seed, so it was sent to another agent. */
   inherited: z.boolean().optional(),
+  /** Its message adds to the task before it, and is no new one. */
+  amends: z.boolean().optional(),
+  isMidTurn: z.boolean().optional(),
 })
 export type Input = z.infer<typeof input>
 
@@ -193,6 +196,11 @@ export const fact = z.discriminatedUnion('type', [
 ])
 export type Fact = z.infer<typeof fact>
 
+const access = z.union([z.object({ write: z.string() }), z.object({ domain: z.string() })])
+
+/** Where a person answered a request for access. */
+export const answeredBy = z.enum(['host', 'command', 'dashboard', 'library'])
+
 export const event = z.discriminatedUnion('type', [
   header,
   descriptor,
@@ -202,7 +210,11 @@ export const event = z.discriminatedUnion('type', [
     type: z.literal('message'),
     id: messageId,
     text: z.string(),
+    /** On whose keys it runs: the server that sent it, or for which its sender works. 0.1.0 logs only the former. */
     server: z.string().optional(),
+    steer: z.boolean().optional(),
+    /** The question that was open when it came. */
+    answers: noticeId.optional(),
     outputSchema: jsonObject.optional(),
     files,
     /** These hold from this message's turn on. */
@@ -216,6 +228,19 @@ export const event = z.discriminatedUnion('type', [
     notices: z.array(noticeId).optional(),
     /** Those notices as the model read them. */
     preface: z.string().optional(),
+  }),
+  /** The message has joined the open turn. */
+  z.object({ type: z.literal('steered'), messageId }),
+  z.object({ type: z.literal('withdrawn'), messageId }),
+  /** Nobody is left who could answer the open question. */
+  z.object({ type: z.literal('unanswered') }),
+  z.object({ type: z.literal('access-asked'), id: z.string(), access, reason: z.string() }),
+  z.object({
+    type: z.literal('access-answered'),
+    id: z.string(),
+    granted: z.boolean(),
+    by: answeredBy,
+    callId: z.string().optional(),
   }),
   ...fact.options,
   z.object({ type: z.literal('structured'), value: z.unknown() }),
@@ -238,11 +263,14 @@ export const event = z.discriminatedUnion('type', [
     type: z.literal('received'),
     notice: z.discriminatedUnion('source', [report, settlement]),
     wakes: z.boolean(),
+    /** The one for which the child worked. */
+    server: z.string().optional(),
   }),
-  z.object({ type: z.literal('delivered'), notices: z.array(noticeId) }),
+  /** With `server`, to that one alone. */
+  z.object({ type: z.literal('delivered'), notices: z.array(noticeId), server: z.string().optional() }),
   z.object({ type: z.literal('read'), notices: z.array(noticeId) }),
-  /** Another server took this child's notices over. */
-  z.object({ type: z.literal('adopted'), server: z.string() }),
+  /** `server` takes this child's notices over from those in `from`, or from all. */
+  z.object({ type: z.literal('adopted'), server: z.string(), from: z.array(z.string()).optional() }),
   /** `feedback` is what the child reads if the failure goes back to it. */
   z.object({ type: z.literal('checked'), passed: z.boolean(), output: z.string(), feedback: z.string().optional() }),
   z.object({ type: z.literal('committed'), span }),
@@ -293,9 +321,13 @@ export function formatOf(each: Event): Header['format'] {
   if (each.type === 'descriptor' && each.toolFilter?.deny?.some((name) => name.includes('*'))) return 2
   // Release 0.1.0 would overlook each of these fields, and take a clone for a linked worktree.
   if (each.type === 'descriptor') return (each.check ?? each.worktree?.checkout ?? each.effort) === undefined ? 1 : 2
-  if (each.type === 'message') return (each.files ?? each.model ?? each.effort) === undefined ? 1 : 2
+  if (each.type === 'message')
+    return (each.files ?? each.model ?? each.effort ?? each.steer ?? each.answers) === undefined ? 1 : 2
+  if (each.type === 'reported') return each.notice.question ? 2 : 1
   if (each.type === 'seed') return each.entries.some((one) => one.type === 'nudge' || hasFiles(one)) ? 2 : 1
-  return hasFiles(each) || /^(nudge|checked|committed|landing-)/.test(each.type) ? 2 : 1
+  return hasFiles(each) || /^(nudge|checked|committed|steered|withdrawn|unanswered|landing-|access-)/.test(each.type)
+    ? 2
+    : 1
 }
 
 /** `{}` allows a value and asks for none, since models that must fill in every argument send it for no schema. */

@@ -18,3 +18,11 @@ export function shortHash(text: string): string {
 export const agentIdFor = (callId: string): AgentId => `sa_${shortHash(`agent ${callId}`)}`
 export const messageIdFor = (callId: string): MessageId => `msg_${shortHash(`message ${callId}`)}`
 export const noticeIdFor = (callId: string): NoticeId => `ntc_${shortHash(`notice ${callId}`)}`
+
+/** A request for access names its agent, so that it can be looked up after that has ended. */
+export const requestIdFor = (agent: AgentId, number: number): string => `rq_${agent.slice('sa_'.length)}_${number}`
+
+export function agentOfRequest(id: string): AgentId | undefined {
+  const [, name] = /^rq_([a-z0-9]{1,32})_\d+$/.exec(id) ?? []
+  return name === undefined ? undefined : `sa_${name}`
+}

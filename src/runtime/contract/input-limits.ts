@@ -3,6 +3,8 @@ import { Refusal } from './errors.ts'
 export const MAX_TEXT_BYTES = 4 * 1024 * 1024
 export const MAX_INBOX = 1000
 export const MAX_REPORTS_PER_TURN = 100
+export const MAX_REQUESTS_PER_TURN = 20
+export const MAX_REASON_CHARS = 1000
 
 export function checkSize(argument: string, text: string): void {
   if (Buffer.byteLength(text) > MAX_TEXT_BYTES) {

@@ -25,6 +25,8 @@ export const report = z.object({
   notice_id: z.string(),
   agent_id: z.string(),
   output: z.string(),
+  /** The child waits for its parent's next message. */
+  question: z.literal(true).optional(),
   truncated: z.literal(true).optional(),
 })
 export type Report = z.infer<typeof report>
@@ -197,11 +199,14 @@ function renderSettlement(notice: Settlement): string[] {
   return [`[subagent-settled] ${headline}`, ...details]
 }
 
+function renderReport({ agent_id, output, question }: Report): string[] {
+  if (!question) return [`[subagent-report] ${agent_id} reports:`, quote(output)]
+  return [`[subagent-report] ${agent_id} asks:`, quote(output), 'It waits for the answer: give it with send_message.']
+}
+
 /** Only the lines that do not start with ">" are the runtime's own words. */
 export function renderNotice(notice: Notice): string {
-  const lines = isSettlement(notice)
-    ? renderSettlement(notice)
-    : [`[subagent-report] ${notice.agent_id} reports:`, quote(notice.output)]
+  const lines = isSettlement(notice) ? renderSettlement(notice) : renderReport(notice)
   if (notice.truncated) {
     const answer = isSettlement(notice) ? 'its last answer, or ' : ''
     lines.push(`Truncated to fit. read_agent pages ${answer}all of it with view "transcript".`)

@@ -2,8 +2,9 @@ import type { Service } from './api.ts'
 import type { Attachment } from './attachment.ts'
 import type { PriceSource } from './cost.ts'
 import type { Descriptor, Entry, Fact, JsonObject } from './events.ts'
-import type { AgentId } from './ids.ts'
+import type { AgentId, MessageId } from './ids.ts'
 import type { StopReason } from './notice.ts'
+import type { Access, Grants } from './sandbox.ts'
 import type { Context, Effort, ProviderSettings, Sandbox } from './settings.ts'
 import type { ToolFilter } from './tool-filter.ts'
 
@@ -93,6 +94,10 @@ export interface Driver {
    * model request with `Turn.queued`. Any other driver holds one `maxExternal` slot for the whole turn.
    */
   inProcess?: boolean
+  /** It takes messages into a running turn, through `Turn.steers`. Otherwise a steer runs as the next turn. */
+  canSteer?: boolean
+  /** It holds a child to `Launch.grants`. Only then can the child ask a person for more access. */
+  canGrant?: boolean
   /** Its `usage` facts carry the cost or the true model, so a cap on cost waits for one before it refuses a model. */
   pricedByUsage?: boolean
   /** Default: the model's id in the price list, and the `prices` of its provider's settings. */
@@ -137,6 +142,8 @@ export interface Launch {
    * `delegation`, only those that setups add, such as `report`.
    */
   tools(options?: { delegation: boolean }): Tool[]
+  /** What a person has opened to this child so far. It can grow during a turn. */
+  grants(): Grants
   /** Reads the conversation from the log: any seed, earlier turns, and the open turn so far, its input included. */
   history(): Entry[]
   /** The ids of the agents that it has started: the settled ones by their last notice, then the live ones. */
@@ -160,11 +167,31 @@ export interface Errand {
   what: string
 }
 
+export interface Steer {
+  id: MessageId
+  text: string
+  files?: Attachment[]
+}
+
+/** Messages for the running turn. One that is not delivered when the turn ends runs as the next. */
+export interface Steers {
+  /** Oldest first. None once the turn is stopped. */
+  waiting(): Steer[]
+  /** `listener` is called, until the turn ends, whenever `waiting` may have more. */
+  onArrival(listener: () => void): void
+  /** Logs that the message is in the conversation. Call it on the back end's receipt, not on sending. */
+  delivered(id: MessageId): void
+}
+
 export interface Turn {
+  /** The message that `input` has. An earlier turn may have been handed it as a steer, with no receipt. */
+  messageId?: MessageId
   /** The text to answer. Absent for a turn that is resumed after a crash. */
   input?: string
   /** How much of `input` is unread notices. The rest, if any, is the message. */
   prefaceChars?: number
+  /** The message is a steer or an answer, so the task is still that of the turn before. */
+  amends?: boolean
   /** The message's images and PDFs. Attached text is part of `input`. */
   files?: Attachment[]
   /** Aborts on an interrupt or a limit. The runtime then gives the stop reason. */
@@ -177,6 +204,12 @@ export interface Turn {
     /** Keeps a valid value. Otherwise returns what is wrong with it. */
     submit(value: unknown): string | undefined
   }
+  steers: Steers
+  /**
+   * Present where a person may approve more. Waits for their answer, with no slot and the clocks stopped. The result has
+   * the real path or the normal name. Throws a `Refusal` for what can never be granted.
+   */
+  requestAccess?: (access: Access, reason: string, signal: AbortSignal) => Promise<{ granted: boolean; access: Access }>
   /** Appends to the log. Throws if the disk refuses. */
   record(fact: Fact): void
   /** Resolves when all that was recorded is on disk. Await it before a side effect that must not be repeated. */
@@ -222,6 +255,8 @@ export interface Tool {
   inputSchema: JsonObject
   /** It changes nothing, so calls may overlap in any order. */
   readOnly: boolean
+  /** Whether a call that a crash cut off can simply be made again. */
+  repeats?(input: JsonObject): boolean
   /** Validates its own input. A failure is a result with `isError`. */
   call(input: unknown, call: ToolCall): Promise<ToolResult>
 }

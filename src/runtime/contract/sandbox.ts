@@ -5,6 +5,10 @@ export const REQUEST_ACCESS = 'request_access'
 /** What a child asks a person for: to write in one folder, or to reach one host. */
 export type Access = { write: string } | { domain: string }
 
+export function targetOf(access: Access): string {
+  return 'write' in access ? access.write : access.domain
+}
+
 /** What a person has opened for one child, in the form that `Sandboxes.grantable` gave. */
 export interface Grants {
   write: string[]

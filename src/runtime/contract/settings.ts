@@ -100,6 +100,8 @@ export const settings = z.strictObject({
   allowedDomains: z
     .array(name.regex(/^[^\s/@]+$/, 'give a host such as example.com or *.example.com, not a URL'))
     .default([]),
+  /** Whether a sandboxed child may ask the user for one more folder or domain. */
+  approvals: z.enum(['never', 'ask']).default('never'),
   reportDelivery: z.enum(['wakeup', 'quiet']).default('wakeup'),
   worktree: worktree.prefault({}),
   limits: limits.prefault({}),

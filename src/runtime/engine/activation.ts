@@ -1,5 +1,5 @@
 import { setImmediate, setTimeout } from 'node:timers/promises'
-import type { Service } from '../contract/api.ts'
+import type { Service, WaitingFor } from '../contract/api.ts'
 import { asRefusal, Refusal } from '../contract/errors.ts'
 import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
@@ -9,7 +9,8 @@ import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Installed, Setups } from '../extensions/setups.ts'
 import { inputOf } from '../session/history.ts'
-import { hasWork, nextMessage } from '../session/session.ts'
+import { nextMessage, serverOf } from '../session/inbox.ts'
+import { hasWork, waitingForIn } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
@@ -18,9 +19,11 @@ import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
 import type { LiveWork } from './live-work.ts'
+import { passOnQuestions, reminderOf } from './questions.ts'
 import type { Spending } from './spending.ts'
-import type { Topics } from './topics.ts'
+import { newsFor, type Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
+import type { TurnInbox } from './turn-inbox.ts'
 import { type WorkerDeps, WorkerHolder } from './worker.ts'
 
 const DISK_RETRY_MS = 500
@@ -39,7 +42,7 @@ export interface ActivationDeps extends WorkerDeps, FinisherDeps {
 export class Activation {
   readonly service: Service
   private readonly child: Child
-  private readonly children = new Set<Activation>()
+  readonly children = new Set<Activation>()
   private readonly worker: WorkerHolder
   private readonly finisher: Finisher
   private begun!: { agent: Agent; done: Promise<void> }
@@ -52,10 +55,11 @@ export class Activation {
   /** `LiveAgents` makes these. It exists before its agent does, because a setup may veto the agent. */
   constructor(
     private readonly deps: ActivationDeps,
-    { id, descriptor }: Pick<Child, 'id' | 'descriptor'>,
+    private readonly opening: Pick<Child, 'id' | 'descriptor'> & { server?: string },
     readonly tree: Tree,
     private readonly parent: Activation | undefined,
   ) {
+    const { id, descriptor } = opening
     this.service = deps.serviceFor(this)
     this.child = { id, descriptor, service: this.service, context: () => this.context }
     this.worker = new WorkerHolder(deps, {
@@ -67,7 +71,7 @@ export class Activation {
     })
     this.finisher = new Finisher(deps, {
       agent: () => this.agent,
-      context: () => tree.context,
+      context: () => this.knownContext,
       parent: parent?.finisher,
       log: (event) => this.retryWrite(() => this.agent.append(event)),
       sync: () => this.retryWrite(() => this.agent.sync()),
@@ -93,8 +97,15 @@ export class Activation {
     return this.refused
   }
 
+  /** False after a crash, until its server is back. */
+  get hasContext(): boolean {
+    return this.knownContext !== undefined
+  }
+
+  /** That of the server for which it works now. */
   get context(): Context {
-    if (this.tree.context) return this.tree.context
+    const context = this.knownContext
+    if (context) return context
     throw new Refusal(
       'UNAVAILABLE',
       `${this.child.id} is waiting for its server after a restart. Try again in a few seconds.`,
@@ -105,12 +116,19 @@ export class Activation {
     return this.children.size > 0 && !hasWork(this.agent.session) ? 'idle' : 'running'
   }
 
-  get waitingFor(): 'model' | undefined {
+  get waitingFor(): WaitingFor | undefined {
+    const asked = waitingForIn(this.agent.session)
+    if (asked && !(asked === 'answer' && this.inbox?.isQuestionDropped)) return asked
     return this.turn?.isWaitingForModel ? 'model' : undefined
   }
 
   get work(): [turn: LiveWork | undefined, finishing: LiveWork] {
     return [this.turn?.live, this.finisher.live]
+  }
+
+  /** Present while a turn runs. */
+  get inbox(): TurnInbox | undefined {
+    return this.turn?.steers
   }
 
   get liveChildren(): AgentId[] {
@@ -147,9 +165,9 @@ export class Activation {
     this.wake()
   }
 
-  /** Gives the whole tree a connection's current environment and settings. */
+  /** Gives a server's current environment and settings to the work that this tree does for it. */
   resume(context: Context): void {
-    this.tree.runWith(context)
+    this.tree.contexts.set(context)
     for (const activation of this.topDown()) activation.wake()
   }
 
@@ -158,6 +176,7 @@ export class Activation {
     const stopped = this.agent.session.turn?.stopped
     if (stopped !== undefined) this.turn?.stop('aborted', stopped)
     this.finisher.wake()
+    this.deps.topics.raise(newsFor(this.child.id))
     this.woken.resolve()
   }
 
@@ -177,6 +196,11 @@ export class Activation {
   /** Frees the current turn's slot and stops its clocks until `waiting` ends. */
   whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> {
     return this.turn?.whileWaiting(waiting) ?? waiting
+  }
+
+  private get knownContext(): Context | undefined {
+    // The setups ask before the agent exists.
+    return this.tree.contexts.of(this.begun ? serverOf(this.agent.session) : this.opening.server)
   }
 
   /** What the setups add. A recovered activation gets them late, since they need its connection. */
@@ -221,8 +245,9 @@ export class Activation {
       const due = this.hasWork()
       this.woken = deferred()
       if (finisher.isCutOff) await finisher.recoverLanding()
-      else if (due && (this.tree.context || this.agent.session.turn?.stopped)) await this.runTurn()
-      else if (due || this.children.size > 0 || finisher.needsServer) await this.woken.promise
+      else if (due && (this.hasContext || this.agent.session.turn?.stopped)) await this.runTurn()
+      else if (due || finisher.needsServer) await this.woken.promise
+      else if (this.children.size > 0) await this.idle()
       // The worker stays open for the turn that a failure starts.
       else if (finisher.isCheckDue) await finisher.check()
       else if (this.worker.isOpen) await this.worker.close()
@@ -230,6 +255,12 @@ export class Activation {
       else if (finisher.isLandingDue) await finisher.land()
       else await this.retryWrite(() => this.settle())
     }
+  }
+
+  private async idle(): Promise<void> {
+    const { promise: woken } = this.woken
+    await this.retryWrite(() => passOnQuestions(this, this.deps.delivery))
+    await woken
   }
 
   private hasWork(): boolean {
@@ -256,7 +287,7 @@ export class Activation {
     if (stopped === undefined) {
       const { context, deps } = this
       const budget = { context, tree, slots: deps.slots, account: deps.spending.of(context) }
-      this.turn = new RunningTurn(agent, budget, input)
+      this.turn = new RunningTurn(agent, budget, deps, input)
       ended = await this.turn.run(this.worker)
       abandoned = this.turn.abandoned
       this.turn = undefined
@@ -273,8 +304,9 @@ export class Activation {
     const render = (notices: Notice[]): string => notices.map(renderNotice).join('\n\n')
     const pending = unread.map(({ notice }) => notice)
     const notices = fitNotices(pending, { chars, required: 1, fits: (some) => render(some).length <= chars })
-    const preface = [render(notices), feedback].filter(Boolean).join('\n\n') || undefined
     const message = nextMessage(this.agent.session)
+    const preface =
+      [render(notices), feedback, reminderOf(this.agent.session)].filter(Boolean).join('\n\n') || undefined
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
     this.agent.append({ type: 'turn-started', messageId: message?.id, ...heard })
     return inputOf(preface, message)

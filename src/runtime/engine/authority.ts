@@ -60,6 +60,15 @@ export function ownDescendant(agents: Agents, caller: Caller, id: string): Agent
   return agent
 }
 
+/** Only a person widens rights. A server or a command that was started inside a child is no person. */
+export function checkRoot({ activation, context }: Caller): void {
+  if (!activation && context.depth === 0) return
+  throw new Refusal(
+    'UNAUTHORIZED',
+    'Only the user sees and answers requests for access, and this call comes from inside an agent.',
+  )
+}
+
 /** A service that outlives its activation, in a plugin or a stray process, must not act for the next one. */
 export function checkLive({ activation }: Caller): void {
   if (!activation?.settlement) return

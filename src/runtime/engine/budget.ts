@@ -2,22 +2,14 @@ import { Refusal } from '../contract/errors.ts'
 import type { Usage } from '../contract/notice.ts'
 import type { Context, Limits } from '../contract/settings.ts'
 import type { Tally } from '../session/state.ts'
+import type { TreeContexts } from './tree-contexts.ts'
 
 /** One child of the root with its descendants. Its budget counts from the root's latest message. */
 export class Tree {
   private agents = 0
   private tokens = 0
 
-  constructor(private current?: Context) {}
-
-  /** Absent after a crash, until its server is back. */
-  get context(): Context | undefined {
-    return this.current
-  }
-
-  runWith(context: Context): void {
-    this.current = context
-  }
+  constructor(readonly contexts: TreeContexts) {}
 
   /** Refuses if it may have no more agents. */
   checkRoom(context: Context): void {

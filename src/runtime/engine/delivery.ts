@@ -15,10 +15,10 @@ const COPY_CHARS = 256_000
 /** The events that put a child's notice into its parent's log. What is on a branch is not in the parent's tree. */
 function eventsForParent(child: Agent, { notice, wakes }: Pending): Event[] {
   const changed = isSettlement(notice) && notice.branch === undefined ? (notice.changed_files ?? []) : []
-  const { descriptor, worktree } = child.session
+  const { descriptor, worktree, server } = child.session
   const landedIn = isSettlement(notice) && notice.landing?.landed ? worktree?.checkout : undefined
   const files = changed.map((file) => resolve(landedIn ?? descriptor.cwd, file))
-  const received: Event = { type: 'received', notice: clipNotice(notice, COPY_CHARS), wakes }
+  const received: Event = { type: 'received', notice: clipNotice(notice, COPY_CHARS), wakes, server }
   return files.length > 0 ? [{ type: 'changed', files }, received] : [received]
 }
 

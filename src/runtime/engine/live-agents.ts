@@ -6,12 +6,14 @@ import type { Agent } from '../store/agent.ts'
 import { Activation, type ActivationDeps } from './activation.ts'
 import { Tree } from './budget.ts'
 import type { Caller } from './caller.ts'
+import type { Servers } from './servers.ts'
+import { TreeContexts } from './tree-contexts.ts'
 
 /** Begins activations, and finds the latest one of each live agent. */
 export class LiveAgents {
   private readonly latest = new Map<string, Activation>()
 
-  constructor(private readonly deps: ActivationDeps) {}
+  constructor(private readonly deps: ActivationDeps & { servers: Servers }) {}
 
   get count(): number {
     return this.latest.size
@@ -36,7 +38,9 @@ export class LiveAgents {
   /** Installs the setups, then lets `write` log the message. If either throws, nothing is left behind. */
   activate(caller: Caller, child: Pick<Child, 'id' | 'descriptor'>, write: () => Agent): Activation {
     const parent = caller.activation
-    const activation = new Activation(this.deps, child, parent?.tree ?? new Tree(caller.context), parent)
+    const tree = parent?.tree ?? this.newTree()
+    if (!parent) tree.contexts.set(caller.context)
+    const activation = new Activation(this.deps, { ...child, server: caller.context.server }, tree, parent)
     return this.run(activation, activation.withSetups(write))
   }
 
@@ -44,9 +48,13 @@ export class LiveAgents {
   recover(agent: Agent): Activation {
     const parent = agent.parentId && this.get(agent.parentId)
     const child = { id: agent.id, descriptor: agent.session.descriptor }
-    const activation = new Activation(this.deps, child, parent?.tree ?? new Tree(), parent)
+    const activation = new Activation(this.deps, child, parent?.tree ?? this.newTree(), parent)
     activation.tree.restore(agent.session.tally)
     return this.run(activation, agent)
+  }
+
+  private newTree(): Tree {
+    return new Tree(new TreeContexts(this.deps.servers))
   }
 
   private run(activation: Activation, agent: Agent): Activation {

@@ -8,6 +8,7 @@ import type { Marker } from '../store/store.ts'
 import type { Activation } from './activation.ts'
 import type { Core } from './core.ts'
 import { SERVERS } from './topics.ts'
+import { ownersOf } from './unread.ts'
 
 /** A turn that is cut off this often may itself be what kills the runtime. */
 const MAX_CUT_OFFS = 3
@@ -62,6 +63,11 @@ function depthOf({ session, damage }: Agent): number {
   return damage ? Number.MAX_SAFE_INTEGER : session.header.depth
 }
 
+/** A question to the root needs no server until it is answered, and the answer brings one. */
+function isStranded({ hasContext, waitingFor, agent }: Activation): boolean {
+  return !hasContext && !(waitingFor === 'answer' && agent.parentId === undefined)
+}
+
 async function countCutOff(activation: Activation): Promise<void> {
   const { turn, live } = activation.agent.session
   if (!turn || !live) return
@@ -87,15 +93,19 @@ export async function recover(
   const revived = agents.filter(isUnfinished).map((agent) => core.live.recover(agent))
   for (const activation of revived) countCutOff(activation).catch(warn)
   for (const agent of agents) {
-    const { owner, live, seq } = agent.session
-    if (owner !== undefined && (live || crashed)) core.servers.expect(owner)
+    const { live, seq } = agent.session
+    if (agent.parentId === undefined && (live || crashed))
+      for (const server of ownersOf(agent)) core.servers.expect(server)
     if (live || !isUnfinished(agent)) core.delivery.deliver(agent, seq).catch(warn)
     core.agents.closeIfDone(agent)
   }
 
   const timer = setTimeout(() => {
     core.servers.stopExpecting()
-    for (const activation of revived) if (!activation.tree.context) activation.interrupt(UNCLAIMED, false).catch(warn)
+    for (const activation of revived) {
+      if (isStranded(activation)) activation.interrupt(UNCLAIMED, false).catch(warn)
+      else activation.wake()
+    }
     core.topics.raise(SERVERS)
   }, graceMs)
   return () => {

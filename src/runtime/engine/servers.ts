@@ -2,14 +2,35 @@ import type { Context } from '../contract/settings.ts'
 
 /** Tracks which servers are connected, and so can read their children's notices. */
 export class Servers {
-  private readonly connections = new Map<string, { count: number; context: Context }>()
+  private readonly connections = new Map<string, { count: number; context: Context; hasWork?: boolean }>()
   private readonly expected = new Set<string>()
   private readonly latestWakes = new Map<number, object>()
 
   join(context: Context): void {
     const { server } = context
     this.expected.delete(server)
-    this.connections.set(server, { count: (this.connections.get(server)?.count ?? 0) + 1, context })
+    const joined = this.connections.get(server)
+    this.connections.set(server, { ...joined, count: (joined?.count ?? 0) + 1, context })
+  }
+
+  /** Takes a connected server's new environment and settings. */
+  update(context: Context): void {
+    const joined = this.connections.get(context.server)
+    if (joined) joined.context = context
+  }
+
+  contextOf(server: string): Context | undefined {
+    return this.connections.get(server)?.context
+  }
+
+  noteWork(server: string): void {
+    const joined = this.connections.get(server)
+    if (joined) joined.hasWork = true
+  }
+
+  /** Whether it has given an agent work since it connected. */
+  hasWork(server: string): boolean {
+    return this.connections.get(server)?.hasWork ?? false
   }
 
   leave(server: string): void {
@@ -26,12 +47,12 @@ export class Servers {
     this.expected.clear()
   }
 
-  isExpected(server: string | undefined): boolean {
-    return server !== undefined && this.expected.has(server)
+  isExpected(server: string): boolean {
+    return this.expected.has(server)
   }
 
-  isGone(server: string | undefined): boolean {
-    return server === undefined || !(this.connections.has(server) || this.expected.has(server))
+  isGone(server: string): boolean {
+    return !(this.connections.has(server) || this.expected.has(server))
   }
 
   startedBy(hostPid: number): Context[] {

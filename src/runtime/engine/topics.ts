@@ -11,6 +11,12 @@ export class Topics {
     this.emitter.emit(topic)
   }
 
+  /** Returns the function that ends it. */
+  listen(topic: string, listener: () => void): () => void {
+    this.emitter.on(topic, listener)
+    return () => this.emitter.off(topic, listener)
+  }
+
   /** Resolves true once `isDone` holds, false at the deadline. Rejects if it throws or the signal aborts. */
   until(
     topics: readonly string[],
@@ -43,6 +49,16 @@ export class Topics {
 /** `parent` is an agent's id, or for the root its workspaceKey. */
 export function reportsTo(parent: string): string {
   return `reports to ${parent}`
+}
+
+/** Raised when a live agent's log has an event from outside its turn: a message, say, or a person's answer. */
+export function newsFor(agent: string): string {
+  return `news for ${agent}`
+}
+
+/** Raised when a request for access opens or is answered. */
+export function requestsIn(workspaceKey: string): string {
+  return `requests in ${workspaceKey}`
 }
 
 /** Raised when a server connects, and when the grace period after a crash ends. */

@@ -3,12 +3,14 @@ import * as z from 'zod'
 import type { Attachment } from '../contract/attachment.ts'
 import { messageOf } from '../contract/errors.ts'
 import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
+import type { MessageId } from '../contract/ids.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
 import type { Outcome, Turn } from '../contract/provider.ts'
 import type { Context, Limits } from '../contract/settings.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
 import { deferred } from '../util/deferred.ts'
+import { accessRequester } from './access.ts'
 import { describeLimit, type Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
 import { safeDiagnostic, withoutSecrets } from './diagnostic.ts'
@@ -17,6 +19,8 @@ import { Meter } from './meter.ts'
 import { compileSchema } from './output-schema.ts'
 import type { Slot, Slots } from './slots.ts'
 import type { Account } from './spending.ts'
+import { TurnInbox } from './turn-inbox.ts'
+import type { TurnSite } from './turn-site.ts'
 import type { WorkerHolder } from './worker.ts'
 
 /** How long a worker may take to return after an abort before the turn ends without it. */
@@ -39,9 +43,13 @@ const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
 
 /** The runtime's side of one turn: its budgets, its slot and its record. */
 export class RunningTurn implements Turn {
+  readonly messageId?: MessageId
   readonly input?: string
   readonly prefaceChars?: number
+  readonly amends?: boolean
   readonly files?: Attachment[]
+  readonly steers: TurnInbox
+  requestAccess?: Turn['requestAccess']
   output?: Turn['output']
   readonly live = new LiveWork()
   isWaitingForModel = false
@@ -53,6 +61,7 @@ export class RunningTurn implements Turn {
   private readonly overdue = deferred<Outcome>()
   private stopTimer?: NodeJS.Timeout
   private readonly clocks: Clocks
+  private readonly site: TurnSite
   private stopOutcome?: Outcome
   private external?: Slot
   private model?: string
@@ -69,15 +78,21 @@ export class RunningTurn implements Turn {
   constructor(
     private readonly agent: Agent,
     private readonly budget: { context: Context; tree: Tree; slots: Slots; account: Account },
+    { topics, sandboxes }: Pick<TurnSite, 'topics' | 'sandboxes'>,
     input: Input | undefined,
   ) {
+    const hasMessage = input !== undefined && input.prefaceChars !== input.text.length
+    this.messageId = hasMessage ? agent.session.task?.messageId : undefined
     this.input = input?.text
     this.prefaceChars = input?.prefaceChars
+    this.amends = input?.amends
     this.files = input?.files
     this.model = agent.session.descriptor.model
     // Not 0, which Node 20 cannot read back, so that a fetch with this signal fails.
     setMaxListeners(Infinity, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
+    this.site = { topics, sandboxes, agent, context: budget.context, turn: this }
+    this.steers = new TurnInbox(this.site, () => this.steered())
   }
 
   /** Never rejects: every failure is a stop reason. */
@@ -89,6 +104,7 @@ export class RunningTurn implements Turn {
     })
     const given = await Promise.race([work, this.overdue.promise])
     this.ended = true
+    this.steers.close()
     clearTimeout(this.stopTimer)
     this.clocks.stop()
     this.external?.release()
@@ -116,7 +132,7 @@ export class RunningTurn implements Turn {
     this.controller.abort(new Error(diagnostic))
   }
 
-  /** While it waits on its children a turn holds no slot and its clocks stand still. */
+  /** While it waits on its children, its parent or a person, a turn holds no slot and its clocks stand still. */
   async whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> {
     this.waits += 1
     this.external?.release()
@@ -204,13 +220,10 @@ export class RunningTurn implements Turn {
     const { context } = this.budget
     const driver = holder.driver(context)
     this.isExternal = !driver.inProcess
+    this.steers.canSteer = driver.canSteer ?? false
+    if (driver.canGrant) this.requestAccess = accessRequester(this.site)
     if (this.isExternal) {
-      if (this.input === undefined) {
-        return {
-          stopReason: 'error',
-          diagnostic: 'The runtime stopped during this turn, which cut it off. Send a message to go on.',
-        }
-      }
+      if (this.input === undefined) return this.endCutOff()
       // An external program's side effects are not logged, so a crash must never run this message again.
       await this.agent.sync()
       await this.takeExternalSlot()
@@ -242,6 +255,23 @@ export class RunningTurn implements Turn {
         diagnostic: `The provider ended the turn in an unknown way: ${JSON.stringify(given)}`,
       }
     )
+  }
+
+  /** What the model said before a steer does not answer it. */
+  private steered(): void {
+    this.streamed = ''
+    this.answered = false
+    this.clocks.signOfLife()
+  }
+
+  /** Another program cannot resume a turn. A question of its own stays open, and the answer begins the next. */
+  private async endCutOff(): Promise<Outcome> {
+    if (!this.agent.session.question) {
+      const diagnostic = 'The runtime stopped during this turn, which cut it off. Send a message to go on.'
+      return { stopReason: 'error', diagnostic }
+    }
+    await this.steers.answer(this.signal)
+    return { stopReason: 'aborted', diagnostic: 'The runtime stopped while this turn waited for an answer.' }
   }
 
   /** Keeps text that the model wrote before a tool call from passing for its final answer. */

@@ -124,6 +124,7 @@ export class WorkerHolder {
         ...(delegation ? tools : []),
         ...[...capabilities].flatMap((capability) => capability.tools ?? []),
       ],
+      grants: () => agent.session.grants,
       history: () => historyOf(agent.events()),
       children: () => [...new Set([...agent.session.heardFrom, ...activation.liveChildren()])],
     }

@@ -110,6 +110,11 @@ export function foldActivity(fold: ActivityFold, event: Logged): void {
     case 'adopted':
     case 'checked':
     case 'committed':
+    case 'steered':
+    case 'withdrawn':
+    case 'unanswered':
+    case 'access-asked':
+    case 'access-answered':
     case 'landing-asked':
     case 'landing-returned':
     case 'landing-started':

@@ -1,4 +1,5 @@
 import type { Entry, EventOf, Input, Logged } from '../contract/events.ts'
+import { amendsTask } from './inbox.ts'
 
 export function inputOf(preface: string | undefined, message: EventOf<'message'> | undefined): Input {
   const text = [preface, message?.text].filter((part) => part !== undefined).join('\n\n')
@@ -7,10 +8,11 @@ export function inputOf(preface: string | undefined, message: EventOf<'message'>
     text,
     ...(preface !== undefined && { prefaceChars: text.length - (message?.text.length ?? 0) }),
     ...(message?.files && { files: message.files }),
+    ...(message && amendsTask(message) && { amends: true }),
   }
 }
 
-/** The conversation in a log. A message enters it when its turn starts, not when it is accepted. */
+/** The conversation in a log. A message enters it when its turn starts or it joins one, not when it is accepted. */
 export function historyOf(events: readonly Logged[]): Entry[] {
   const messages = new Map<string | undefined, EventOf<'message'>>()
   return events.flatMap((event): Entry[] => {
@@ -22,6 +24,8 @@ export function historyOf(events: readonly Logged[]): Entry[] {
         return []
       case 'turn-started':
         return [inputOf(event.preface, messages.get(event.messageId))]
+      case 'steered':
+        return [{ ...inputOf(undefined, messages.get(event.messageId)), isMidTurn: true }]
       case 'assistant':
         return [{ type: event.type, parts: event.parts, model: event.model, refused: event.refused }]
       case 'tool-result': {
@@ -50,6 +54,10 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'delivered':
       case 'read':
       case 'adopted':
+      case 'withdrawn':
+      case 'unanswered':
+      case 'access-asked':
+      case 'access-answered':
       case 'checked':
       case 'committed':
       case 'landing-asked':

@@ -1,12 +1,13 @@
 import type { Logged } from '../contract/events.ts'
+import { admitSender } from './listeners.ts'
 import type { Session } from './state.ts'
 
 export function foldLanding(session: Session, event: Extract<Logged, { type: `landing-${string}` }>): void {
   const { landing, worktree, tally } = session
   switch (event.type) {
     case 'landing-asked':
-      session.live = true
-      session.owner = event.server ?? session.owner
+      admitSender(session, event.server)
+      session.server = event.server ?? session.server
       session.known.add(event.id)
       session.landing = { asked: event, returns: [] }
       break

@@ -2,11 +2,13 @@ import { asksForValue, type Descriptor, type EventOf, type Logged, textOf } from
 import { isSettlement, type Usage } from '../contract/notice.ts'
 import { roundDollars } from '../util/dollars.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
-import { head } from '../util/text.ts'
+import { foldAccess, openRequests } from './access.ts'
+import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
+import { admitSender, foldAdoption, foldDelivery, outgoing } from './listeners.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 
-const TASK_CHARS = 200
+const UNANSWERED = 'It asked a question that its parent could not answer, and went on by its own judgement.'
 
 function emptyTally(): Tally {
   const check = { rounds: 0, passed: false, output: '', isDue: false }
@@ -28,7 +30,12 @@ export function sessionOf(events: readonly Logged[]): Session {
     seq: 0,
     live: false,
     known: new Set(),
+    senders: new Set(),
+    listeners: new Set(),
     inbox: [],
+    withdrawn: new Set(),
+    requests: new Map(),
+    grants: { write: [], domains: [] },
     tally: emptyTally(),
     written: new Set(),
     outbox: [],
@@ -45,31 +52,32 @@ export function fold(session: Session, event: Logged): void {
   session.seq = event.seq + 1
   switch (event.type) {
     case 'message':
-      session.live = true
+      enqueue(session, event)
+      // Parked messages run now as well.
+      for (const { server } of session.parked === undefined ? [event] : session.inbox) admitSender(session, server)
       session.parked = undefined
-      session.owner = event.server ?? session.owner
       session.known.add(event.id)
-      session.inbox.push(event)
       break
-    case 'turn-started': {
-      const message = event.messageId === undefined ? undefined : session.inbox.shift()
-      if (message) {
-        session.task = {
-          messageId: message.id,
-          text: head(message.text.trim(), TASK_CHARS),
-          outputSchema: message.outputSchema,
-        }
-        session.descriptor = switchedBy(session.descriptor, message)
-        tally.check.rounds = 0
-      }
-      // An answer that its check refuted is no outcome.
-      else if (session.feedback !== undefined && tally.check.rounds > 0) tally.turns.pop()
-      session.feedback = undefined
-      tally.check.passed = false
-      if (session.task) session.turn = { task: session.task, output: '', cutOffs: 0, reports: 0 }
-      session.unread = without(session.unread, event.notices)
+    case 'turn-started':
+      startTurn(session, event)
       break
-    }
+    case 'steered':
+      takeMessage(session, event.messageId)
+      // A value that was given before the steer does not answer it.
+      if (turn) turn.task.structured = undefined
+      break
+    case 'withdrawn':
+      takeMessage(session, event.messageId)
+      session.withdrawn.add(event.messageId)
+      break
+    case 'unanswered':
+      session.question = undefined
+      tally.notes.add(UNANSWERED)
+      break
+    case 'access-asked':
+    case 'access-answered':
+      foldAccess(session, event)
+      break
     case 'assistant': {
       const text = textOf(event.parts)
       if (turn && text.trim() !== '') turn.output = text
@@ -78,6 +86,7 @@ export function fold(session: Session, event: Logged): void {
     case 'tool-result':
     case 'read':
       session.unread = without(session.unread, event.notices)
+      for (const id of event.notices ?? []) takeMessage(session, id)
       break
     case 'usage':
       addUsage(tally, event.usage)
@@ -103,6 +112,7 @@ export function fold(session: Session, event: Logged): void {
     case 'turn-ended':
       if (turn) tally.turns.push(outcomeOf(turn, event))
       session.turn = undefined
+      if (event.stopReason === 'completed') session.question = undefined
       session.ranOn = event.model
       tally.check.isDue = session.descriptor.check !== undefined && event.stopReason === 'completed'
       break
@@ -126,19 +136,21 @@ export function fold(session: Session, event: Logged): void {
       if (session.landing) session.landing.stopped ??= event.diagnostic
       break
     case 'cut-off':
-      if (turn) turn.cutOffs += 1
+      // A turn that only waits is not what kills a runtime.
+      if (turn && !waitingForIn(session)) turn.cutOffs += 1
       break
     case 'reported':
       if (turn) turn.reports += 1
       session.known.add(event.notice.notice_id)
-      session.outbox.push(event)
+      session.outbox.push(outgoing(session, event))
+      if (event.notice.question) session.question = { notice: event.notice, seq: event.seq }
       break
     case 'settled':
       session.live = false
       session.feedback = undefined
       session.tally = emptyTally()
       session.lastSettlement = event.notice
-      session.outbox.push({ ...event, wakes: true })
+      session.outbox.push(outgoing(session, { ...event, wakes: true }))
       break
     case 'received':
       session.known.add(event.notice.notice_id)
@@ -151,10 +163,10 @@ export function fold(session: Session, event: Logged): void {
       }
       break
     case 'delivered':
-      session.outbox = without(session.outbox, event.notices)
+      foldDelivery(session, event)
       break
     case 'adopted':
-      session.owner = event.server
+      foldAdoption(session, event)
       break
     case 'header':
       session.format = event.format
@@ -168,6 +180,33 @@ export function fold(session: Session, event: Logged): void {
     default:
       noCaseLeft(event)
   }
+}
+
+function startTurn(session: Session, event: EventOf<'turn-started'>): void {
+  const { tally } = session
+  session.server = serverOf(session)
+  const message = event.messageId && takeMessage(session, event.messageId)
+  if (message) {
+    session.task = taskOf(message, session.task)
+    session.descriptor = switchedBy(session.descriptor, message)
+    tally.check.rounds = 0
+  }
+  // An answer that its check refuted is no outcome.
+  else if (session.feedback !== undefined && tally.check.rounds > 0) tally.turns.pop()
+  session.feedback = undefined
+  session.question = undefined
+  tally.check.passed = false
+  const amends = message !== undefined && amendsTask(message)
+  if (session.task) session.turn = { task: session.task, output: '', cutOffs: 0, reports: 0, amends, requests: [] }
+  session.unread = without(session.unread, event.notices)
+}
+
+/** What the open turn has asked for and not yet been given. */
+export function waitingForIn(session: Session): 'answer' | 'approval' | undefined {
+  const { turn, question } = session
+  if (!turn || turn.stopped !== undefined) return undefined
+  if (question && !question.answer) return 'answer'
+  return openRequests(session).length > 0 ? 'approval' : undefined
 }
 
 /** The descriptor with the model and effort that a message asks for. The same object if it changes neither. */
@@ -185,18 +224,13 @@ export function hasWork(session: Session): boolean {
   return session.turn !== undefined || (session.parked === undefined && hasInput(session))
 }
 
-/** Messages wait for an open landing, which would otherwise land or discard work that nobody has seen. */
-export function nextMessage({ inbox, landing }: Session): EventOf<'message'> | undefined {
-  return landing ? undefined : inbox[0]
-}
-
 /** Whether something waits for a turn, parked or not. */
 export function hasInput(session: Session): boolean {
   const { unread, feedback } = session
   return nextMessage(session) !== undefined || feedback !== undefined || unread.some(({ wakes }) => wakes)
 }
 
-function outcomeOf({ task, output }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {
+function outcomeOf({ task, output, amends }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {
   return {
     message_id: task.messageId,
     stop_reason: ended.stopReason,
@@ -204,6 +238,7 @@ function outcomeOf({ task, output }: OpenTurn, ended: EventOf<'turn-ended'>): Ta
     ...(task.structured !== undefined && { structured: task.structured }),
     ...(ended.diagnostic !== undefined && { diagnostic: ended.diagnostic }),
     needsValue: asksForValue(task.outputSchema) && task.structured === undefined,
+    amends,
   }
 }
 

@@ -14,12 +14,16 @@ export interface Committed extends Pick<Settlement, 'branch' | 'changed_files' |
 const NO_VALUE =
   'It finished without a value that satisfies output_schema. Start a new agent with a clearer task or a simpler schema.'
 
+const STILL_ASKS = 'It was stopped while it waited for an answer. The next message is taken as that answer.'
+
 const NO_FOLLOW_UP = 'It was one-shot, so it takes no follow-up. Start a new agent to go on.'
 
-/** A missing value is an error only in the last turn on its message: notices may add turns that give it. */
+/** A missing value is an error only in the last turn on its task: notices and steers may add turns that give it. */
 function outcomesOf(turns: Tally['turns']): TurnOutcome[] {
-  return turns.map(({ needsValue, ...turn }, index) => {
-    const isLast = turns[index + 1]?.message_id !== turn.message_id
+  return turns.map((tallied, index) => {
+    const { needsValue, amends: _, ...turn } = tallied
+    const next = turns[index + 1]
+    const isLast = next?.message_id !== turn.message_id && !next?.amends
     const fails = needsValue && isLast && turn.stop_reason === 'completed'
     return fails ? { ...turn, stop_reason: 'error', diagnostic: NO_VALUE } : turn
   })
@@ -60,7 +64,7 @@ export function endingOf(session: Session, committed?: Committed): Ending {
 }
 
 function settlementFromTally(session: Session, committed?: Committed): Settlement {
-  const { header, descriptor, tally, inbox, ranOn: model = descriptor.model } = session
+  const { header, descriptor, tally, inbox, question, ranOn: model = descriptor.model } = session
   const { stop_reason, output, structured, diagnostic, earlier_turns, check } = endingOf(session, committed)
   const written = [...tally.changed].map((file) =>
     isWithin(descriptor.cwd, file) ? relative(descriptor.cwd, file) : file,
@@ -70,7 +74,8 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
     committed?.unfinished === undefined || diagnostic?.includes(committed.unfinished) ? [] : [committed.unfinished]
   // What was said of its start would only be noise beside a landing.
   const opening = tally.landing ? [] : (descriptor.notes ?? [])
-  const notes = [...new Set([...opening, ...tally.notes, ...unfinished, ...(committed?.notes ?? [])])]
+  const asks = question && !question.answer ? [STILL_ASKS] : []
+  const notes = [...new Set([...opening, ...tally.notes, ...asks, ...unfinished, ...(committed?.notes ?? [])])]
   return {
     source: 'subagent-settled',
     notice_id: noticeIdFor(`${header.id} ${session.seq}`),

@@ -2,7 +2,8 @@
 
 import type { Descriptor, EventOf, Header, JsonObject, Rights, Span, Worktree } from '../contract/events.ts'
 import type { MessageId } from '../contract/ids.ts'
-import type { Landing, Notice, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
+import type { Landing, Notice, Report, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
+import type { Grants } from '../contract/sandbox.ts'
 
 /** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
@@ -10,10 +11,29 @@ export interface Pending {
   wakes: boolean
   seq: number
   at: number
+  /** For a child's notice, the server for which that child worked. */
+  server?: string
+}
+
+/** For a child of the root, each listener gets its own copy. */
+export interface Outgoing extends Pending {
+  dueTo: Set<string>
+  readBy: Set<string>
+}
+
+/** From a report that waits until the child has the answer or begins another turn. */
+export interface Question {
+  notice: Report
+  seq: number
+  answer?: EventOf<'message'>
+}
+
+export interface AccessRequest extends Omit<EventOf<'access-asked'>, 'type'> {
+  answered?: EventOf<'access-answered'>
 }
 
 /** The message that the latest turn answers. A turn begun by notices goes on answering it. */
-interface Task {
+export interface Task {
   messageId: MessageId
   /** Its start, for a commit message. */
   text: string
@@ -29,6 +49,9 @@ export interface OpenTurn {
   stopped?: string
   cutOffs: number
   reports: number
+  /** Its message adds to the task of the turn before. */
+  amends: boolean
+  requests: AccessRequest[]
 }
 
 /** A landing from its request to its end. */
@@ -42,7 +65,7 @@ export interface OpenLanding {
 
 /** What the current activation's settlement will say. */
 export interface Tally {
-  turns: (TurnOutcome & { needsValue: boolean })[]
+  turns: (TurnOutcome & { needsValue: boolean; amends: boolean })[]
   usage?: Usage
   settledChildren: number
   changed: Set<string>
@@ -67,21 +90,30 @@ export interface Session {
   seq: number
   /** Has taken a message and not settled since. */
   live: boolean
-  /** The server that its notices belong to, for a child of the root. */
-  owner?: string
+  /** The server on whose keys its latest turn or landing runs. */
+  server?: string
+  /** The servers that sent the latest activation's messages. */
+  senders: Set<string>
+  /** Those that its notices go to, for a child of the root: the senders, or who took over from them. */
+  listeners: Set<string>
   /** Ids of the messages and notices in the log, so that none is logged twice. */
   known: Set<string>
   inbox: EventOf<'message'>[]
+  withdrawn: Set<string>
   /** Why it was interrupted. Nothing runs until the next message. */
   parked?: string
   task?: Task
   turn?: OpenTurn
+  question?: Question
+  /** All that it has made, by id. */
+  requests: Map<string, AccessRequest>
+  grants: Grants
   tally: Tally
   /** Every file that it is known to have changed, over all its activations. */
   written: Set<string>
   state?: JsonObject
   /** Its own notices that its parent does not have yet. */
-  outbox: Pending[]
+  outbox: Outgoing[]
   /** Its children's notices that its model has not seen yet. */
   unread: Pending[]
   /** The children that it has had a notice from, the latest last. */

@@ -1,6 +1,7 @@
 import type { Attachment } from '../contract/attachment.ts'
 import type { EventOf, Logged, Part } from '../contract/events.ts'
 import { renderEffects, renderNotice, type Settlement } from '../contract/notice.ts'
+import { targetOf } from '../contract/sandbox.ts'
 import { oneLine, quote } from '../util/text.ts'
 
 /** The messages that are logged and have not run yet, by id. */
@@ -27,6 +28,16 @@ function renderContent({ text, files = [] }: { text: string; files?: Attachment[
   return [quote(text), ...files.map(({ path }) => `[attached ${JSON.stringify(path)}]`)]
 }
 
+function takeMessage(messages: Unrun, id: string | undefined, remark: string): string[] {
+  const message = messages.get(id)
+  messages.delete(id)
+  return message ? [`[message ${id}${remark}]`, ...renderContent(message)] : []
+}
+
+function takeAnswer(messages: Unrun, carried: string[] = []): string[] {
+  return carried.flatMap((id) => takeMessage(messages, id, ', the answer'))
+}
+
 function renderEvent(event: Logged, messages: Unrun): string[] {
   switch (event.type) {
     case 'seed':
@@ -34,24 +45,37 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
     case 'message':
       messages.set(event.id, event)
       return []
-    case 'turn-started': {
-      const message = messages.get(event.messageId)
-      messages.delete(event.messageId)
+    case 'turn-started':
       return [
         ...(event.preface === undefined ? [] : ['[notices]', quote(event.preface)]),
-        ...(message === undefined ? [] : [`[message ${event.messageId}]`, ...renderContent(message)]),
+        ...takeMessage(messages, event.messageId, ''),
       ]
-    }
+    case 'steered':
+      return takeMessage(messages, event.messageId, ', during the turn')
+    case 'withdrawn':
+      return takeMessage(messages, event.messageId, ', withdrawn')
+    case 'read':
+      return takeAnswer(messages, event.notices)
+    case 'unanswered':
+      return ['[its question got no answer]']
+    case 'access-asked':
+      return [`[request ${event.id} for ${JSON.stringify(targetOf(event.access))}]`, quote(event.reason)]
+    case 'access-answered':
+      return [`[request ${event.id} ${event.granted ? 'approved' : 'denied'}]`]
     case 'assistant':
       return event.parts.flatMap(renderPart)
     case 'tool-result':
-      return [`[tool ${event.isError ? 'error' : 'result'} ${toolName(event.name)}]`, ...renderContent(event)]
+      return [
+        ...takeAnswer(messages, event.notices),
+        `[tool ${event.isError ? 'error' : 'result'} ${toolName(event.name)}]`,
+        ...renderContent(event),
+      ]
     case 'nudge':
       return ['[nudge]', quote(event.text)]
     case 'denied':
       return ['[denied]', quote(event.what)]
     case 'reported':
-      return ['[report]', quote(event.notice.output)]
+      return [event.notice.question ? '[question]' : '[report]', quote(event.notice.output)]
     case 'structured':
       return ['[structured output]', quote(JSON.stringify(event.value))]
     case 'settled':
@@ -83,7 +107,6 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
     case 'interrupted':
     case 'received':
     case 'delivered':
-    case 'read':
     case 'adopted':
     case 'committed':
     case 'landing-returned':

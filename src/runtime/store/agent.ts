@@ -1,7 +1,7 @@
 import { type Event, type EventOf, FORMAT, formatOf, type Logged } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { fold } from '../session/session.ts'
-import type { Pending, Session } from '../session/state.ts'
+import type { Outgoing, Session } from '../session/state.ts'
 import { DamagedLog, stampEvents } from './format.ts'
 import type { Log } from './log.ts'
 import type { Marker } from './store.ts'
@@ -59,8 +59,12 @@ export class Agent implements Marker {
   }
 
   /** The notices of its outbox that are on disk, and so may be shown to the root. */
-  syncedNotices(): Pending[] {
-    return this.session.outbox.filter(({ seq }) => seq < this.syncedSeq)
+  syncedNotices(): Outgoing[] {
+    return this.session.outbox.filter(({ seq }) => this.isSynced(seq))
+  }
+
+  isSynced(seq: number): boolean {
+    return seq < this.syncedSeq
   }
 
   /** From here on nothing is written to its file. */

@@ -1,5 +1,7 @@
 import type { Entry, Input } from '../../../runtime/contract/events.ts'
 
+const MOST_AMENDMENTS = 8
+
 export interface KeptText {
   kind: 'message' | 'notices'
   text: string
@@ -16,13 +18,22 @@ export class Essentials {
   private ownTask?: Input
   /** A turn that only notices started is still working on this message. */
   private latestMessage?: Input
+  /** The input that began the open turn. */
   private current?: Input
+  /** Since that message and in order: the steers and answers that amend it, and `current`. */
+  private later: Input[] = []
 
   add(input: Input): void {
     this.first ??= input
     if (!input.inherited) this.ownTask ??= input
-    if (input.prefaceChars !== input.text.length) this.latestMessage = input
-    this.current = input
+    if (!input.isMidTurn) this.current = input
+    if (input.amends || input.prefaceChars === input.text.length) {
+      const amendments = [...this.later, input].filter(({ amends }) => amends).slice(-MOST_AMENDMENTS)
+      this.later = [...this.later, input].filter((each) => each === this.current || amendments.includes(each))
+    } else {
+      this.latestMessage = input
+      this.later = []
+    }
   }
 
   /** In order, and once each. Notices are separate texts, so that a long one is cut instead of its message. */
@@ -43,7 +54,7 @@ export class Essentials {
   }
 
   get inputs(): Input[] {
-    return [...new Set([this.first, this.ownTask, this.latestMessage, this.current])].filter(
+    return [...new Set([this.first, this.ownTask, this.latestMessage, ...this.later])].filter(
       (input) => input !== undefined,
     )
   }

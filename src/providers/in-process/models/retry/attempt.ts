@@ -13,6 +13,9 @@ import { SilenceWatch, silenceLimits } from './silence.ts'
 /** A stream that only carries an error has fewer events. */
 const EVENTS_OF_AN_ANSWER = 8
 
+/** Thrown through whatever made a request, if a steer has come while that request waited to be sent. */
+export class Steered extends Error {}
+
 export interface Attempt {
   response: ModelResponse
   /** Set if the response failed, unless the turn was stopped. */
@@ -26,7 +29,10 @@ export async function attempt(lineup: Lineup, request: ModelRequest, turn: Turn)
     const isDue = lineup.current.trouble.retryAt <= clock.now()
     const ticket = (isDue && pace.enterNow()) || (await turn.waitForModel(wait(lineup, turn.signal), whyWait(lineup)))
     try {
-      const sent = await turn.queued(async () => pace.begin(ticket) && send(lineup, ticket, request, turn))
+      const sent = await turn.queued(async () => {
+        if (turn.steers.waiting().length > 0) throw new Steered()
+        return pace.begin(ticket) && send(lineup, ticket, request, turn)
+      })
       if (sent) return sent
     } finally {
       pace.leave(ticket)

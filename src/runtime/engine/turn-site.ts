@@ -1,0 +1,25 @@
+import type { Sandboxes } from '../contract/sandbox.ts'
+import type { Context } from '../contract/settings.ts'
+import type { Agent } from '../store/agent.ts'
+import { newsFor, type Topics } from './topics.ts'
+
+/** What the parts of a running turn share. */
+export interface TurnSite {
+  agent: Agent
+  context: Context
+  topics: Topics
+  sandboxes: Sandboxes
+  turn: { signal: AbortSignal; whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> }
+}
+
+/** Holds a turn, with no slot and its clocks stopped, until its log says `isOver`. Rejects if it or the call is stopped. */
+export async function holdTurn(
+  { agent, topics, turn }: TurnSite,
+  isOver: () => boolean,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const either = AbortSignal.any([turn.signal, signal ?? turn.signal])
+  await turn.whileWaiting(topics.until([newsFor(agent.id)], isOver, { signal: either }))
+  // What ended the wait is acted on only once it is on disk.
+  await agent.sync()
+}
