@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { filesOf } from '../../src/cli/dashboard/patch.ts'
+import { patchesByPath } from '../../src/runtime/git/patch.ts'
 import { createRepository } from '../support/repository.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -17,9 +17,9 @@ test.for(['true', 'false'])(
     world.write('new "é', '1\n2\n3\n4\n5\n')
     git('add', '-A')
 
-    const files = filesOf(git('-c', `core.quotePath=${quotes}`, 'diff', '--cached', '-M'), undefined)
+    const patches = patchesByPath(git('-c', `core.quotePath=${quotes}`, 'diff', '--cached', '-M'))
 
-    const changes = files.map(({ path, hunks = [] }) => [path, hunks.filter((line) => /^[+-]/.test(line))])
+    const changes = [...patches].map(([path, patch]) => [path, patch.match(/(?<=\n)[+-](?![+-])[^\n]*/g)])
     expect(Object.fromEntries(changes)).toEqual({
       ...Object.fromEntries(names.map((name, index) => [name, [`+${index}\rdiff --git a/x b/x`]])),
       link: ['-a file', '+target'],

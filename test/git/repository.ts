@@ -32,7 +32,7 @@ export async function repository(files: Record<string, string>, options: Paramet
   git('init', '-b', 'main')
   if (Object.keys(files).length > 0) commit(files)
 
-  async function readDiff(agentId: string) {
+  async function readDiff(agentId: string, path?: string) {
     const context = contextSource({ env: world.env, cwd: world.workspace })
     const client = new RuntimeClient({
       release: { version: VERSION, builtAt: 0 },
@@ -40,7 +40,7 @@ export async function repository(files: Record<string, string>, options: Paramet
       launch: () => Promise.reject(),
     })
     onTestFinished(() => client.close())
-    return client.service.read({ agentId, view: 'diff', offset: 0 })
+    return client.service.read({ agentId, view: 'diff', offset: 0, path })
   }
   let turns = 0
   /** Runs a child in a worktree, with `work` standing for what it does in its folder, or for the files that it writes. */

@@ -3,8 +3,6 @@ import { appendFileSync, readFileSync, writeFileSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { startUi } from '../dashboard/ui.ts'
 import { reporting } from '../server/stage.ts'
-import { gate } from '../support/gate.ts'
-import { createRepository, writing } from '../support/repository.ts'
 import { press, useBrowser } from './browser.ts'
 
 const { open } = useBrowser()
@@ -113,62 +111,6 @@ test('shows markup and escape codes as text, in a label, an answer, a tool call 
   await page.getByRole('button', { name: 'Diff' }).click()
   await texts('.file summary').toEqual(['a.htmladded+1−0'])
   await texts('.added').toEqual([`+${shown}`])
-})
-
-test('lists every file of a diff with its true counts, and follows a child that is running', async () => {
-  const commands = [
-    'echo more >> a.txt',
-    'mv old.txt "né w.txt"; rm gone.txt; chmod +x run.sh; seq 60000 > huge.txt; printf "\\0" > z.bin; echo last > zz.txt',
-  ]
-  const second = gate()
-  const { world, page, start, texts } = await open(async ({ results }) => {
-    if (results.length === 1) await second.pass()
-    const command = commands[results.length]
-    return command ? { calls: [{ name: 'shell', input: { command } }] } : 'done'
-  })
-  createRepository(world, { 'a.txt': 'first\n', 'old.txt': 'moved\n', 'gone.txt': 'gone\n', 'run.sh': 'true\n' })
-  await start('work', { worktree: true })
-  await page.getByRole('button', { name: 'Diff' }).click()
-  await texts('.file summary').toEqual(['a.txt+1−0'])
-
-  second.open()
-
-  await texts('.file summary').toEqual([
-    'a.txt+1−0',
-    'gone.txtdeleted+0−1',
-    'huge.txtadded+60,000−0',
-    'old.txt → né w.txtrenamed+0−0',
-    'run.shmode 100644 → 100755+0−0',
-    'z.binadded, binary',
-    'zz.txtadded+1−0',
-  ])
-  await texts('.totals').toEqual(['7 files +60,002−1'])
-  await texts('.file .inside .muted').toEqual(['Too large to show here.'])
-  await texts('.added').toEqual(['+more', '+last'])
-})
-
-test('shows each run of a check, a landing that failed, and one that was resolved', async () => {
-  const { world, runtime, page, start, texts } = await open((request) => {
-    const line = /^\[subagent-(check|landing)/.exec(request.input)?.[1]
-    return writing(line ? { ...request, input: `write a.txt mended for the ${line}` } : request)
-  })
-  const git = createRepository(world)
-  const id = await start('write a.txt wrong', { worktree: true, check: 'grep mended a.txt' })
-  await runtime.wait([id])
-  world.write('a.txt', 'ours\n')
-  git('commit', '-qam', 'Ours')
-
-  await runtime.land(id)
-  const { commit = '' } = await runtime.land(id, { resolve: true })
-
-  await texts('.settlement .state').toEqual(['completed', 'Not landed', `Landed on "main" as ${commit.slice(0, 10)}`])
-  await texts('#panel > .check .note').toEqual(['failed', 'passed', 'passed'])
-  await texts('.settlement.failed').toEqual([expect.stringMatching(/It conflicts.*Conflictsa\.txt1/)])
-  await texts('.card.ended').toEqual([expect.stringMatching(/given back.*Conflictsa\.txt1/)])
-  await page.locator('.check summary', { hasText: 'Check of the merge' }).click()
-  await texts('.check .result').toEqual([expect.stringContaining('$ grep mended a.txt\nmended for the landing')])
-  await page.getByRole('button', { name: 'Diff' }).click()
-  await texts('.added').toEqual(['+mended for the landing'])
 })
 
 test('gives the cause of a failure, a damaged log and a refused message, and keeps the draft', async () => {

@@ -1,45 +1,67 @@
-// Gives each file of a diff its part of git's patch.
+// Gives the page a diff's files with the patches of the small ones, and any patch page by page.
 
+import type { Service } from '../../runtime/contract/api.ts'
 import type { ChangedFile } from '../../runtime/contract/events.ts'
+import { patchesByPath } from '../../runtime/git/patch.ts'
+import { head } from '../../runtime/util/text.ts'
 
-/** `hunks` is absent for a file that the patch leaves out, or that lies past where it was cut. */
-export type ShownFile = ChangedFile & { hunks?: string[] }
+/** Far more than is sent on, so that the small files behind a lockfile are among it. */
+const READ_CHARS = 4_000_000
+const PAGE_CHARS = 500_000
+const SMALL_PATCH_CHARS = 50_000
 
-const ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' }
-
-/** git writes an unusual name as a C string, with octal escapes for the bytes of UTF-8. */
-function unquote(name: string): string {
-  if (!name.startsWith('"')) return name
-  const bytes = Buffer.from(name.slice(1, -1))
-    .toString('latin1')
-    .replace(/\\([0-7]{3}|.)/g, (_, code: string) =>
-      code.length === 3 ? String.fromCharCode(Number.parseInt(code, 8)) : (ESCAPES[code] ?? code),
-    )
-  return Buffer.from(bytes, 'latin1').toString()
+export type ShownFile = ChangedFile & {
+  /** Names it to `readPatch`. A path would come back with its control characters spelled out. */
+  key: string
+  /** Absent if it must be asked for. */
+  patch?: string
 }
 
-function hunksByPath(patch: string): Map<string, string[]> {
-  const found = new Map<string, string[]>()
-  // Not the `m` flag, which would also take a carriage return in a file's line for the start of one.
-  for (const section of `\n${patch}`.split('\ndiff --git ').slice(1)) {
-    const [title = '', ...lines] = section.split('\n')
-    const start = lines.findIndex((line) => line.startsWith('@@'))
-    const [header, body] = start < 0 ? [lines, []] : [lines.slice(0, start), lines.slice(start)]
-    const renamed = header.find((line) => line.startsWith('rename to '))?.slice('rename to '.length)
-    // Otherwise the title is "a/PATH b/PATH", and a path may have spaces.
-    const path = renamed ? unquote(renamed) : unquote(title.slice((title.length + 1) / 2)).slice('b/'.length)
-    // A file that became a link has two sections.
-    found.set(path, [...(found.get(path) ?? []), ...body.filter((line) => /^[ +\-@\\]/.test(line))])
-  }
-  return found
+export interface ShownDiff {
+  files: ShownFile[]
+  /** The start of the whole diff, and whether there is more. */
+  text: string
+  cut: boolean
 }
 
-/** A runtime of release 0.1.0 gives no `files`, so they are counted from what there is of the patch. */
-export function filesOf(patch: string, files: ChangedFile[] | undefined): ShownFile[] {
-  const hunksOf = hunksByPath(patch)
-  if (files) return files.map((file) => ({ ...file, hunks: hunksOf.get(file.path) }))
-  return [...hunksOf].map(([path, hunks]) => {
-    const count = (sign: string): number => hunks.filter((line) => line.startsWith(sign)).length
-    return { path, status: 'modified', lines: { added: count('+'), deleted: count('-') }, hunks }
+/** The page gets every CRLF as LF, which would hide a change of line endings. */
+function withVisibleEndings(patch: string): string {
+  return patch.replaceAll(/\r(?=\n|$)/g, '␍')
+}
+
+/** A runtime of release 0.1.0 lists no files, so they are counted from what there is of the patch. */
+function countedFiles(patches: Map<string, string>): ChangedFile[] {
+  return [...patches].map(([path, patch]) => {
+    const lines = patch.split('\n@@').slice(1).join().split('\n')
+    const count = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length
+    return { path, status: 'modified', lines: { added: count('+'), deleted: count('-') } }
   })
+}
+
+export async function readDiff(service: Service, agentId: string): Promise<ShownDiff> {
+  const { text, length, files } = await service.read({ agentId, view: 'diff', offset: 0, limit: READ_CHARS })
+  const patches = patchesByPath(text)
+  // The last one may be cut.
+  if (files && text.length < length) patches.delete([...patches.keys()].at(-1) ?? '')
+  let room = PAGE_CHARS
+  const shown = (files ?? countedFiles(patches)).map((file): ShownFile => {
+    const key = Buffer.from(file.path).toString('base64')
+    const patch = patches.get(file.path)
+    // That runtime cannot be asked for one file.
+    const isSent = patch !== undefined && (!files || (patch.length <= SMALL_PATCH_CHARS && (room -= patch.length) >= 0))
+    return { ...file, key, patch: isSent ? withVisibleEndings(patch) : undefined }
+  })
+  return { files: shown, text: head(text, PAGE_CHARS), cut: length > PAGE_CHARS }
+}
+
+/** `next` is the offset of the following page, if there is one. */
+export async function readPatch(
+  service: Service,
+  { agentId, key, offset }: { agentId: string; key: string; offset: number },
+): Promise<{ text: string; next?: number }> {
+  const path = Buffer.from(key, 'base64').toString()
+  const { text, length } = await service.read({ agentId, view: 'diff', path, offset, limit: PAGE_CHARS })
+  if (offset + text.length === length) return { text: withVisibleEndings(text) }
+  const lines = text.slice(0, text.lastIndexOf('\n') + 1) || text
+  return { text: withVisibleEndings(lines), next: offset + lines.length }
 }

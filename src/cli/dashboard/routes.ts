@@ -1,15 +1,15 @@
 import * as z from 'zod'
 import { type Replies, requests, type Service } from '../../runtime/contract/api.ts'
 import { parseArguments } from '../../runtime/contract/errors.ts'
+import type { Now } from '../../runtime/contract/now.ts'
 import { type Item, itemsOf } from './items.ts'
-import { filesOf, type ShownFile } from './patch.ts'
-
-const DIFF_CHARS = 500_000
+import { readDiff, readPatch, type ShownDiff } from './patch.ts'
 
 const inputs = {
   survey: requests.survey,
   transcript: requests.events,
   diff: z.object({ agentId: z.string() }),
+  patch: z.object({ agentId: z.string(), key: z.string(), offset: z.int().nonnegative() }),
   send: requests.send,
   interrupt: requests.interrupt,
   /** The page has displayed these notices of one agent, so they can be marked read. */
@@ -18,8 +18,9 @@ const inputs = {
 export type RouteInputs = { [Name in keyof typeof inputs]: z.infer<(typeof inputs)[Name]> }
 
 export interface RouteOutputs extends Pick<Replies, 'survey' | 'send' | 'interrupt'> {
-  transcript: { items: Item[]; offset: number }
-  diff: { files: ShownFile[]; cut: boolean }
+  transcript: { items: Item[]; offset: number; now?: Now }
+  diff: ShownDiff
+  patch: { text: string; next?: number }
   shown: null
 }
 
@@ -32,14 +33,11 @@ export function routesOf(service: Service): {
     send: (input) => service.send(parseArguments(inputs.send, input)),
     interrupt: (input) => service.interrupt(parseArguments(inputs.interrupt, input)),
     async transcript(input) {
-      const { events, offset } = await service.events(parseArguments(inputs.transcript, input))
-      return { items: events.flatMap(itemsOf), offset }
+      const { events, offset, now } = await service.events(parseArguments(inputs.transcript, input))
+      return { items: events.flatMap(itemsOf), offset, now }
     },
-    async diff(input) {
-      const { agentId } = parseArguments(inputs.diff, input)
-      const { text, length, files } = await service.read({ agentId, view: 'diff', offset: 0, limit: DIFF_CHARS })
-      return { files: filesOf(text, files), cut: text.length < length }
-    },
+    diff: (input) => readDiff(service, parseArguments(inputs.diff, input).agentId),
+    patch: (input) => readPatch(service, parseArguments(inputs.patch, input)),
     async shown(input) {
       const { agentId, noticeIds } = parseArguments(inputs.shown, input)
       // The page also sees notices that are not yet synced or that belong to a host. `collect` leaves both out.

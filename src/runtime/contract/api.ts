@@ -116,6 +116,8 @@ export const requests = {
     view: z.enum(['answer', 'transcript', 'diff']),
     offset: z.int().nonnegative(),
     limit: z.int().positive().optional(),
+    /** Narrows a diff to the patch of one of its `files`, however large that is. */
+    path: z.string().optional(),
   }),
   survey: z.object({}),
   /** `days` counts back from today, which it includes. */

@@ -1,5 +1,6 @@
 import type { ChangedFile, Diff, Span } from '../contract/events.ts'
 import { fieldsOf, type Git, linesOf } from './git.ts'
+import { patchesByPath } from './patch.ts'
 import { baseOf } from './span.ts'
 
 /** A file past either limit is listed and counted, but its patch is left out. */
@@ -118,4 +119,12 @@ export async function diffOf(git: Git, span: Span): Promise<Diff> {
     ...[...new Set(skipped)].map((path) => `:(exclude,literal)${path}`),
   ])
   return { text: `${files.map((file) => summaryLine(file, leftOut.has(file))).join('')}\n${patch.toString()}`, files }
+}
+
+/** The patch of one of the files that `diffOf` lists, whatever its size. */
+export async function patchOf(git: Git, span: Span, { path, renamedFrom = path }: ChangedFile): Promise<string> {
+  const names = [path, renamedFrom].map((name) => `:(literal)${name}`)
+  const patch = await git([...DIFF, '-p', '-M', await baseOf(git, span), span.tip, '--', ...names])
+  // A name also matches a folder that took the file's place.
+  return patchesByPath(patch.toString()).get(path) ?? ''
 }

@@ -1,7 +1,7 @@
 // Reads a log once, in parts that stall nobody, and remembers where each part of its transcript lies.
 
 import { setImmediate } from 'node:timers/promises'
-import type { Diff, Logged } from '../contract/events.ts'
+import type { Diff, Logged, Span } from '../contract/events.ts'
 import { fold, sessionOf } from '../session/session.ts'
 import type { Session } from '../session/state.ts'
 import { renderEvents, renderUnrun, type Unrun } from '../session/views.ts'
@@ -27,7 +27,7 @@ interface Part {
 /** A log as far as it has been read. Its session is for reading only. */
 export class LogIndex {
   /** That of the last landing that changed a file. */
-  landedDiff?: Diff
+  landedWork?: { diff: Diff; span?: Span }
   private folded?: Session
   private readonly opening: Logged[] = []
   private readonly parts: Part[] = []
@@ -93,7 +93,8 @@ export class LogIndex {
   private take(event: Logged): void {
     if (isOpened(this.seq++)) fold(this.session, event)
     else this.opening.push(event)
-    if (event.type === 'landing-started' && event.diff.files.length > 0) this.landedDiff = event.diff
+    if (event.type === 'landing-started' && event.diff.files.length > 0)
+      this.landedWork = { diff: event.diff, span: this.session.span }
   }
 }
 
