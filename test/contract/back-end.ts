@@ -12,6 +12,8 @@ export interface BackEnd {
   /** What it cannot do, it must refuse. */
   can: {
     continue: boolean
+    /** It takes a message into a running turn. */
+    steer?: boolean
     persona: boolean
     outputSchema: boolean
     /** It enforces our sandbox, and what was refused shows in `denied`. */
@@ -39,6 +41,13 @@ export type Step = Reply | ((results: string[], request: ModelRequest) => Reply 
 export const cue = (part: string) => `Play <<${part}>>.`
 
 export const calling = (...calls: Call[]): FullReply => ({ calls })
+
+export const giving = (backEnd: BackEnd, value: object): Reply =>
+  backEnd.giveValue?.(value) ?? (backEnd.ourTool ? calling(backEnd.ourTool('structured_output', value)) : '')
+
+export const BACKGROUND = { run_in_background: true }
+export const SCHEMA = { type: 'object', properties: { count: { type: 'integer' } }, required: ['count'] }
+export const HANG = { text: 'so far', after: 'hang' } as const
 
 /** Programs add user messages of their own, so the task is the last one with a cue in it. */
 function sceneOf({ messages }: ModelRequest) {

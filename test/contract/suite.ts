@@ -4,11 +4,8 @@ import { describe, expect, test } from 'vitest'
 import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { gate } from '../support/gate.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
-import { type BackEnd, calling, cue, type Step, stage, wordsOf } from './back-end.ts'
-
-const BACKGROUND = { run_in_background: true }
-const SCHEMA = { type: 'object', properties: { count: { type: 'integer' } }, required: ['count'] }
-const HANG = { text: 'so far', after: 'hang' } as const
+import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, wordsOf } from './back-end.ts'
+import { steering } from './steering.ts'
 
 export async function runtimePid(dataDir: string): Promise<number> {
   const status = await runtimeStatus(dataDir)
@@ -24,6 +21,7 @@ export function contractSuite(backEnd: BackEnd) {
     files(backEnd)
     if (backEnd.can.continue) continuing(backEnd)
     ourTools(backEnd)
+    steering(backEnd)
   })
 }
 
@@ -152,11 +150,8 @@ function options(backEnd: BackEnd) {
   }
 
   if (can.outputSchema) {
-    const give = (value: object): Step =>
-      backEnd.giveValue?.(value) ?? (backEnd.ourTool ? calling(backEnd.ourTool('structured_output', value)) : '')
-
     test('gives a value that fits the schema, which binds no follow-up', async () => {
-      const { start, send } = await stage(backEnd, { count: [give({ count: 3 }), 'handed in'] })
+      const { start, send } = await stage(backEnd, { count: [giving(backEnd, { count: 3 }), 'handed in'] })
       const reply = await start('count', { output_schema: SCHEMA })
       expect(reply.result, reply.text).toMatchObject({ stop_reason: 'completed', structured: { count: 3 } })
       if (!can.continue) return
@@ -165,7 +160,7 @@ function options(backEnd: BackEnd) {
     })
 
     test('ends as an error when its value does not fit the schema', async () => {
-      const { start } = await stage(backEnd, { count: [give({ count: 'three' }), 'gave up'] })
+      const { start } = await stage(backEnd, { count: [giving(backEnd, { count: 'three' }), 'gave up'] })
       const { result } = await start('count', { output_schema: SCHEMA })
       expect([result.stop_reason, result.structured]).toEqual(['error', undefined])
     })
