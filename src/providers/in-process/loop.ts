@@ -5,6 +5,8 @@ import { loadGuidance } from '../instructions/load.ts'
 import { NearbyInstructions } from '../instructions/nearby.ts'
 import { preloadSkills } from '../instructions/skill-text.ts'
 import { SKILL, skillTool } from '../instructions/skill-tool.ts'
+import { memoized } from '../memoized.ts'
+import { accessTools, liveScope } from '../request-access.ts'
 import type { Toolbox } from './calls.ts'
 import type { ServerPool } from './mcp/pool.ts'
 import { ChildServers } from './mcp/tools.ts'
@@ -21,7 +23,7 @@ import { workspaceTools } from './workspace/tools.ts'
 const SMALL_CONTEXT_TOKENS = 8000
 
 export async function openLoop(launch: Launch, model: Model, pool: ServerPool, signal: AbortSignal): Promise<Worker> {
-  const { descriptor, sandbox, context } = launch
+  const { descriptor, context } = launch
   const filter = descriptor.toolFilter
   const contextTokens = await contextTokensOf(model, signal)
   const onlyMarkdown = !allowsTool(filter, 'read_file')
@@ -46,10 +48,17 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
   }
 
   const nearby = new NearbyInstructions(guidance, record)
-  const toolContext = { cwd: descriptor.cwd, sandbox, context, record, touched: (path: string) => nearby.touch(path) }
-  const workspace = workspaceTools(toolContext, filter)
-  const skill = offersSkills ? [skillTool(guidance, toolContext)] : []
-  const shell = openShell({ ...toolContext, depth: launch.depth, hasWorktree: descriptor.worktree !== undefined })
+  const scope = liveScope(launch, () => current)
+  const workspace = Object.assign(scope, {
+    record,
+    touched: (path: string) => nearby.touch(path),
+    depth: launch.depth,
+    hasWorktree: descriptor.worktree !== undefined,
+  })
+  // Made anew for each granted host, which brings web_fetch or changes its description.
+  const toolsWith = memoized((_hosts: string) => workspaceTools(workspace, filter))
+  const skill = offersSkills ? [skillTool(guidance, workspace)] : []
+  const shell = openShell(workspace)
   const servers = new ChildServers(pool, launch)
   let known: Situation | undefined = loggedSituation(launch)
   let runSteps = openSteps(launch, model)
@@ -64,9 +73,12 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
         runSteps = openSteps({ ...launch, history: () => withDates(launch.history(), situation) }, model)
       const output = turn.output ? [structuredOutput(turn.output)] : []
       const { tools: served, withheld } = await servers.list(turn)
-      const onFiles = [...workspace, ...(allowsTool(filter, SHELL) ? shell.tools() : [])]
+      const commands = allowsTool(filter, SHELL) ? shell.tools() : []
+      const asking = accessTools(launch, turn)
       const toolbox = (seen: { entries: readonly Entry[] }): Toolbox => {
-        const ordered = [...nearby.addTo(onFiles, seen), ...served]
+        const onFiles = [...toolsWith(launch.grants().domains.join()), ...commands]
+        // A request is ordered, so that the calls after it wait for the answer.
+        const ordered = [...nearby.addTo(onFiles, seen), ...asking, ...served]
         return { tools: [...launch.tools({ delegation }), ...ordered, ...skill, ...output], ordered, withheld, filter }
       }
       const prompt = systemPrompt(

@@ -1,6 +1,7 @@
 // The `spawn` and `fork` providers, and the driver that runs our own model loop for both.
 
 import type { Delegation, Driver, Launch, Prepared, Provider } from '../../runtime/contract/provider.ts'
+import { REQUEST_ACCESS } from '../../runtime/contract/sandbox.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { SKILL } from '../instructions/skill-tool.ts'
 import { openLoop } from './loop.ts'
@@ -62,6 +63,7 @@ export function inProcessProviders(): Provider[] {
       ...WORKSPACE_TOOL_NAMES,
       SHELL,
       SKILL,
+      REQUEST_ACCESS,
       ...new Set(serversOf(context).flatMap(({ prefix, name }) => [prefix, `mcp__${name}`])),
     ],
     knowsModel,

@@ -7,6 +7,7 @@ import { allowsTool } from '../../runtime/contract/tool-filter.ts'
 import { findPrograms } from '../in-process/shell/programs.ts'
 import { openShell, SHELL, type Shell } from '../in-process/shell/shell.ts'
 import type { Withheld } from '../policy.ts'
+import { liveScope } from '../request-access.ts'
 
 const WHEN_TO_USE =
   'A second shell, for what your own cannot do: keep a server running, reach that server, or reach an allowed host.'
@@ -19,9 +20,12 @@ export class LentShell {
   /** What a job did between two turns. */
   private readonly waiting: Fact[] = []
 
-  constructor({ descriptor: { cwd, worktree, toolFilter }, sandbox, context, depth }: Launch, withheld?: Withheld) {
+  constructor(launch: Launch, withheld?: Withheld) {
+    const { sandbox, depth } = launch
+    const { worktree, toolFilter } = launch.descriptor
     const record = (fact: Fact): void => (this.turn ? this.turn.record(fact) : void this.waiting.push(fact))
-    const workspace = { cwd, sandbox, context, depth, record, withheld, hasWorktree: worktree !== undefined }
+    const scope = liveScope(launch, () => this.turn)
+    const workspace = Object.assign(scope, { depth, record, withheld, hasWorktree: worktree !== undefined })
     this.shell = openShell(workspace)
     const isLent = sandbox !== 'full-access' && allowsTool(toolFilter, SHELL) && !('problem' in findPrograms(workspace))
     this.tools = (isLent ? this.shell.tools() : []).map((tool) => ({

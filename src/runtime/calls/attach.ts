@@ -9,6 +9,7 @@ import type { Driver } from '../contract/provider.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
 import type { Caller } from '../engine/caller.ts'
 import { grantAttaching, sandboxOf } from '../engine/rights.ts'
+import { grantsOf } from '../session/access.ts'
 import { decode } from '../util/decode.ts'
 import { ellipsize } from '../util/text.ts'
 
@@ -34,7 +35,8 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
     throw new Refusal('LIMIT_EXCEEDED', `files has over ${MAX_FILES} paths. Name the rest in the text, for it to read.`)
   const { context, activation } = caller
   const cwd = activation?.agent.session.descriptor.cwd ?? context.workspace
-  const scope = { cwd, sandbox: sandboxOf(caller), context }
+  const grants = activation && grantsOf(activation.agent.session, context.settings)
+  const scope = { cwd, sandbox: sandboxOf(caller), context, grants }
   // The user's screenshot may lie anywhere. A child attaches only what it may read.
   const anywhere = !activation && context.depth === 0
   let whole = text

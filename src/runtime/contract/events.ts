@@ -234,7 +234,8 @@ export const event = z.discriminatedUnion('type', [
   z.object({ type: z.literal('withdrawn'), messageId }),
   /** Nobody is left who could answer the open question. */
   z.object({ type: z.literal('unanswered') }),
-  z.object({ type: z.literal('access-asked'), id: z.string(), access, reason: z.string() }),
+  /** `sandbox` is the one that the child was held to then. */
+  z.object({ type: z.literal('access-asked'), id: z.string(), access, reason: z.string(), sandbox }),
   z.object({
     type: z.literal('access-answered'),
     id: z.string(),

@@ -6,17 +6,19 @@ import { requestIdFor } from '../contract/ids.ts'
 import { MAX_REASON_CHARS, MAX_REQUESTS_PER_TURN } from '../contract/input-limits.ts'
 import type { Turn } from '../contract/provider.ts'
 import type { Access } from '../contract/sandbox.ts'
-import { narrower } from '../contract/settings.ts'
+import { narrower, type Sandbox } from '../contract/settings.ts'
+import { grantsOf } from '../session/access.ts'
 import { ellipsize } from '../util/text.ts'
 import { requestsIn } from './topics.ts'
 import { holdTurn, type TurnSite } from './turn-site.ts'
 
 /** The id of the turn's request for this, new or not. So a crash opens no second one, and a denial is not asked again. */
-function requestFor({ agent, turn }: TurnSite, access: Access, reason: string): string {
+function requestFor({ agent, turn }: TurnSite, access: Access, reason: string, sandbox: Sandbox): string {
   turn.signal.throwIfAborted()
   const { turn: open, requests } = agent.session
   const made = open?.requests ?? []
-  const earlier = made.find((request) => isDeepStrictEqual(request.access, access))
+  // One that was granted has lapsed, or the child would not lack this.
+  const earlier = made.find((request) => isDeepStrictEqual(request.access, access) && !request.answered?.granted)
   if (earlier) return earlier.id
   if (made.length >= MAX_REQUESTS_PER_TURN) {
     throw new Refusal(
@@ -25,7 +27,7 @@ function requestFor({ agent, turn }: TurnSite, access: Access, reason: string): 
     )
   }
   const id = requestIdFor(agent.id, requests.size + 1)
-  agent.append({ type: 'access-asked', id, access, reason: ellipsize(reason.trim(), MAX_REASON_CHARS) })
+  agent.append({ type: 'access-asked', id, access, reason: ellipsize(reason.trim(), MAX_REASON_CHARS), sandbox })
   return id
 }
 
@@ -35,10 +37,10 @@ export function accessRequester(site: TurnSite): Turn['requestAccess'] {
   if (context.settings.approvals !== 'ask' || sandbox === 'full-access') return undefined
   return async (asked, reason, signal) => {
     if (reason.trim() === '') throw new Refusal('INVALID_ARGUMENT', 'reason is blank. Tell the user why you need this.')
-    const { descriptor, grants } = agent.session
-    const access = sandboxes.grantable({ cwd: descriptor.cwd, sandbox, context, grants }, asked)
+    const grants = grantsOf(agent.session, context.settings)
+    const access = sandboxes.grantable({ cwd: agent.session.descriptor.cwd, sandbox, context, grants }, asked)
     if (!access) return { granted: true, access: asked }
-    const request = agent.session.requests.get(requestFor(site, access, reason))
+    const request = agent.session.requests.get(requestFor(site, access, reason, sandbox))
     await agent.sync()
     topics.raise(requestsIn(agent.workspaceKey))
     await holdTurn(site, () => request?.answered !== undefined, signal)

@@ -17,13 +17,13 @@ export async function runCheck(
   site: CommandSite,
   slots: Slots,
 ): Promise<CommandOutcome | undefined> {
-  const { sandboxes, context, sandbox, depth, signal, live } = site
+  const { sandboxes, context, sandbox, grants, depth, signal, live } = site
   const problem = sandboxes.whyNoCommands({ cwd, sandbox, context })
   if (problem !== undefined) return { passed: false, output: `It could not run, because ${problem}` }
   const seconds = context.settings.limits.maxTurnSeconds
   const run = (): Promise<CommandOutcome> =>
     live.during({ for: 'check', command }, (print) =>
-      sandboxes.run({ command, cwd, sandbox, context, depth, seconds, signal, print }),
+      sandboxes.run({ command, cwd, sandbox, context, grants, depth, seconds, signal, print }),
     )
   try {
     const slot = slots.take('maxExternal', context)

@@ -1,4 +1,4 @@
-import { resolve } from 'node:path'
+import { isAbsolute, resolve } from 'node:path'
 import type { Event } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { clipNotice, isSettlement } from '../contract/notice.ts'
@@ -14,7 +14,9 @@ const COPY_CHARS = 256_000
 
 /** The events that put a child's notice into its parent's log. What is on a branch is not in the parent's tree. */
 function eventsForParent(child: Agent, { notice, wakes }: Pending): Event[] {
-  const changed = isSettlement(notice) && notice.branch === undefined ? (notice.changed_files ?? []) : []
+  const changed = isSettlement(notice)
+    ? (notice.changed_files ?? []).filter((file) => notice.branch === undefined || isAbsolute(file))
+    : []
   const { descriptor, worktree, server } = child.session
   const landedIn = isSettlement(notice) && notice.landing?.landed ? worktree?.checkout : undefined
   const files = changed.map((file) => resolve(landedIn ?? descriptor.cwd, file))

@@ -3,6 +3,7 @@ import type { Sandboxes } from '../contract/sandbox.ts'
 import { type Context, narrower } from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import type { Environment } from '../git/git.ts'
+import { grantsOf } from '../session/access.ts'
 import type { OpenLanding, Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
@@ -159,6 +160,7 @@ export class Finisher {
         sandboxes,
         context,
         sandbox: narrower(context.settings.sandbox, rights.sandbox),
+        grants: grantsOf(this.session, context.settings),
         depth: header.depth,
         signal,
         live: this.live,

@@ -1,3 +1,4 @@
+import { askableKinds } from '../contract/askable.ts'
 import type { Descriptor } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { StopReason } from '../contract/notice.ts'
@@ -5,6 +6,7 @@ import type { Capability, Child, Driver, Errand, Launch, Tool, Worker } from '..
 import { type Context, narrower, type Sandbox } from '../contract/settings.ts'
 import type { Registry } from '../extensions/registry.ts'
 import { readRecord } from '../git/record.ts'
+import { grantsOf } from '../session/access.ts'
 import { historyOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
 import { instructionsFor, workInstructions } from './instructions.ts'
@@ -115,7 +117,11 @@ export class WorkerHolder {
       sandbox,
       context,
       instructions: [
-        instructionsFor(sandbox, context.settings),
+        instructionsFor(
+          sandbox,
+          context.settings,
+          driver.canGrant ? askableKinds(descriptor.toolFilter, context.settings) : [],
+        ),
         ...added,
         ...workInstructions(descriptor, mayCommit, lacks),
       ].join('\n'),
@@ -124,7 +130,7 @@ export class WorkerHolder {
         ...(delegation ? tools : []),
         ...[...capabilities].flatMap((capability) => capability.tools ?? []),
       ],
-      grants: () => agent.session.grants,
+      grants: () => grantsOf(agent.session, context.settings),
       history: () => historyOf(agent.events()),
       children: () => [...new Set([...agent.session.heardFrom, ...activation.liveChildren()])],
     }

@@ -1,7 +1,7 @@
 // Makes a fresh clone ready for work: its submodules, filtered files, dependencies and the user's setup command.
 
 import type { Worktree } from '../contract/events.ts'
-import type { CommandOutcome, Sandboxes } from '../contract/sandbox.ts'
+import type { CommandOutcome, Grants, Sandboxes } from '../contract/sandbox.ts'
 import { type Context, isWider, narrower, type Sandbox } from '../contract/settings.ts'
 import { exclude, tidyClone } from '../git/clone.ts'
 import { type Git, inputOf } from '../git/git.ts'
@@ -20,6 +20,8 @@ export interface CommandSite {
   sandboxes: Sandboxes
   context: Context
   sandbox: Sandbox
+  /** For its check. */
+  grants?: Grants
   depth: number
   signal: AbortSignal
   live: LiveWork

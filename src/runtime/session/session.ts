@@ -35,7 +35,6 @@ export function sessionOf(events: readonly Logged[]): Session {
     inbox: [],
     withdrawn: new Set(),
     requests: new Map(),
-    grants: { write: [], domains: [] },
     tally: emptyTally(),
     written: new Set(),
     outbox: [],

@@ -69,7 +69,9 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
   const written = [...tally.changed].map((file) =>
     isWithin(descriptor.cwd, file) ? relative(descriptor.cwd, file) : file,
   )
-  const changed = committed?.changed_files ?? written
+  // Git knows nothing of what it wrote outside its worktree, as under a grant.
+  const elsewhere = [...tally.changed].filter((file) => !isWithin(session.worktree?.path ?? descriptor.cwd, file))
+  const changed = committed?.changed_files ? [...committed.changed_files, ...elsewhere] : written
   const unfinished =
     committed?.unfinished === undefined || diagnostic?.includes(committed.unfinished) ? [] : [committed.unfinished]
   // What was said of its start would only be noise beside a landing.

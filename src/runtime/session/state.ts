@@ -3,7 +3,6 @@
 import type { Descriptor, EventOf, Header, JsonObject, Rights, Span, Worktree } from '../contract/events.ts'
 import type { MessageId } from '../contract/ids.ts'
 import type { Landing, Notice, Report, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
-import type { Grants } from '../contract/sandbox.ts'
 
 /** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
@@ -107,7 +106,6 @@ export interface Session {
   question?: Question
   /** All that it has made, by id. */
   requests: Map<string, AccessRequest>
-  grants: Grants
   tally: Tally
   /** Every file that it is known to have changed, over all its activations. */
   written: Set<string>

@@ -76,7 +76,7 @@ const ADVICE_BY_ERRNO: Record<string, string> = {
 /** Cached, because the shell tool is defined again for each child. */
 const schemas = new WeakMap<z.ZodType, JsonObject>()
 
-function schemaOf(input: z.ZodType): JsonObject {
+export function schemaOf(input: z.ZodType): JsonObject {
   const cached = schemas.get(input)
   if (cached) return cached
   const { $schema: _, ...inputSchema }: JsonObject = z.toJSONSchema(input, {
