@@ -1,0 +1,192 @@
+import { describe, expect, test } from 'vitest'
+import { gate } from '../support/gate.ts'
+import type { ModelRequest } from '../support/scripted-model.ts'
+import { calling, refusal, stage } from './stage.ts'
+
+const SCHEMA = { type: 'object', properties: { count: { type: 'integer' } }, required: ['count'] }
+const usersOf = ({ messages }: ModelRequest) => messages.flatMap(({ role, text }) => (role === 'user' ? [text] : []))
+
+describe('the order of messages', () => {
+  test('a steer with interrupt runs ahead of the queue, and an interrupt alone says how many run first', async () => {
+    const s = await stage()
+    const { id } = await s.hold('work')
+    await s.runtime.followup(id, 'hold delete the old API')
+
+    const plain = await s.runtime.followup(id, 'afterwards', { interrupt: true })
+    await s.puppet.held('hold delete the old API')
+    const redirect = await s.runtime.followup(id, 'do NOT delete', { interrupt: true, steer: true })
+    await s.settled(id)
+
+    expect([plain.delivery?.ahead, redirect.delivery?.ahead]).toEqual([1, 0])
+    expect(s.puppet.inputs).toEqual(['hold work', 'hold delete the old API', 'do NOT delete', 'afterwards'])
+  })
+
+  test('steers keep their own order, ahead of parked messages too', async () => {
+    const s = await stage()
+    const { id } = await s.hold('work')
+    await s.runtime.followup(id, 'queued')
+    await s.runtime.followup(id, 'first', { steer: true })
+    await s.runtime.interrupt(id)
+    expect(await s.settled(id)).toMatchObject({ parked: 2 })
+    await s.restart()
+
+    await s.runtime.followup(id, 'second', { steer: true })
+    await s.settled(id)
+
+    expect(s.puppet.inputs).toEqual(['hold work', 'first', 'second', 'queued'])
+  })
+
+  test('a steer never overtakes the message that it corrects', async () => {
+    const s = await stage()
+    const id = (await s.run('start')).agent_id
+
+    await Promise.all([s.runtime.followup(id, 'task'), s.runtime.followup(id, 'correction', { steer: true })])
+    await s.settled(id)
+
+    expect(s.puppet.inputs).toEqual(['start', 'task', 'correction'])
+  })
+
+  test.for([
+    [{ steer: true, interrupt: true }, SCHEMA],
+    [{ steer: true }, SCHEMA],
+    [{ interrupt: true }, undefined],
+  ] as const)('after %o the turn has the schema %o', async ([options, schema]) => {
+    const s = await stage()
+    const work = await s.hold('work', { outputSchema: SCHEMA })
+
+    await s.runtime.followup(work.id, 'hold again', options)
+    work.finish()
+    const again = await s.puppet.held('hold again')
+    again.turn.output?.submit({ count: 2 })
+    again.finish()
+
+    expect(again.turn.output?.schema).toEqual(schema)
+    const { stop_reason, earlier_turns } = await s.settled(work.id)
+    expect(stop_reason).toBe('completed')
+    expect(earlier_turns?.[0].stop_reason).not.toBe('error')
+  })
+})
+
+describe('on our own loop', () => {
+  test('a steer during the last response, or a value, keeps the turn going', async () => {
+    const held = gate()
+    const s = await stage({
+      script: ({ input }) =>
+        input === 'count'
+          ? held.pass().then(() => calling('structured_output', { count: 1 }))
+          : calling('structured_output', { count: 2 }),
+    })
+    const id = await s.begin('count', { outputSchema: SCHEMA })
+    await held.reached
+
+    await s.runtime.followup(id, 'count the tests too', { steer: true })
+    held.open()
+
+    const settlement = await s.settled(id)
+    expect([settlement.structured, settlement.earlier_turns]).toEqual([{ count: 2 }, undefined])
+  })
+
+  test('a request that is waiting for a slot goes out with the steer', async () => {
+    const held = gate()
+    const s = await stage({
+      script: ({ input }) => (input === 'block' ? held.pass().then(() => 'ok') : 'ok'),
+      settings: { limits: { maxConcurrent: 1 } },
+    })
+    await s.begin('block')
+    await held.reached
+    const id = await s.begin('task')
+    await expect.poll(() => s.logged(id, 'state'), { interval: 2 }).toHaveLength(1)
+
+    await s.runtime.followup(id, 'correction', { steer: true })
+    held.open()
+    await s.settled(id)
+
+    expect(s.world.model.requests.map(usersOf)).toEqual([['block'], ['task', 'correction']])
+  })
+
+  test('a parent that waits for its child reads a steer at once', async () => {
+    const held = gate()
+    const s = await stage({
+      script: ({ input }) =>
+        input === 'lead'
+          ? calling('subagent', { prompt: 'slow' })
+          : input === 'slow'
+            ? held.pass().then(() => 'ok')
+            : 'ok',
+    })
+    const id = await s.begin('lead')
+    await held.reached
+
+    await s.runtime.followup(id, 'correction', { steer: true })
+
+    await expect.poll(() => s.world.model.requests.at(-1)?.input, { interval: 2 }).toBe('correction')
+    held.open()
+  })
+
+  test('a resumed child sends a steered conversation byte for byte as it was', async () => {
+    const held = gate()
+    const s = await stage({
+      script: ({ input }) => (input === 'task' ? held.pass().then(() => calling('glob', { pattern: '*' })) : 'ok'),
+    })
+    const id = await s.begin('task')
+    await held.reached
+    await s.runtime.followup(id, 'correction', { steer: true })
+    held.open()
+    await s.settled(id)
+    await s.restart()
+
+    await s.ask(id, 'next')
+
+    const [, warm, cold] = s.world.model.requests.map(({ body }) => body.messages as object[])
+    expect(cold.slice(0, warm.length)).toEqual(warm)
+  })
+
+  test('a steer that changes the model runs next, and says why', async () => {
+    const held = gate()
+    const s = await stage({ script: () => held.pass().then(() => 'ok') })
+    const id = await s.begin('task')
+    await held.reached
+
+    const { delivery } = await s.runtime.followup(id, 'harder', { steer: true, model: 'compatible/other' })
+    held.open()
+    await s.settled(id)
+
+    expect(delivery).toMatchObject({ as: 'turn', whyNotSteered: expect.stringContaining('model') })
+    expect(s.world.model.requests.map(({ model, input }) => `${model} ${input}`)).toEqual([
+      'scripted task',
+      'other harder',
+    ])
+  })
+})
+
+describe('withdrawing', () => {
+  test('a queued or parked message never runs, and doing it again is harmless', async () => {
+    const s = await stage()
+    const { id } = await s.hold('work')
+    const queued = await s.runtime.followup(id, 'queued')
+    const parked = await s.runtime.followup(id, 'parked')
+
+    await s.runtime.withdraw(id, queued.messageId)
+    await s.runtime.interrupt(id)
+    expect(await s.settled(id)).toMatchObject({ parked: 1 })
+    await s.runtime.withdraw(id, parked.messageId)
+    await s.restart()
+    await s.runtime.withdraw(id, parked.messageId)
+    await s.ask(id, 'next')
+
+    expect(s.puppet.inputs).toEqual(['hold work', 'next'])
+  })
+
+  test('is refused for a message that has begun, a steer that a program holds, and an unknown one', async () => {
+    const s = await stage()
+    const { id, turn } = await s.hold('work')
+    const steer = await s.runtime.followup(id, 'correction', { steer: true })
+    turn.steers.waiting()
+
+    for (const messageId of [turn.messageId!, steer.messageId])
+      await expect(s.runtime.withdraw(id, messageId)).rejects.toMatchObject(
+        refusal('INVALID_ARGUMENT', 'already taken'),
+      )
+    await expect(s.runtime.withdraw(id, 'msg_none')).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'no message'))
+  })
+})
