@@ -7,10 +7,16 @@ import { copyOfBuild } from '../test/durability/crash/copy.ts'
 import { crashRun } from '../test/durability/crash/harness.ts'
 import { landing } from '../test/durability/crash/landing.ts'
 import { messaging } from '../test/durability/crash/messaging.ts'
+import { steering } from '../test/durability/crash/steering.ts'
 import { outageRun } from '../test/durability/outage/harness.ts'
 
 const KILLS_PER_ROUND = 25
-const WORKLOADS = { messaging: [messaging], landing: [landing], both: [messaging, landing] }
+const WORKLOADS = {
+  messaging: [messaging],
+  landing: [landing],
+  steering: [steering],
+  all: [messaging, landing, steering],
+}
 
 function count(text: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text)
@@ -67,7 +73,7 @@ program
   .description('Kills the built runtime under load, and checks that nothing acknowledged was lost or repeated.')
   .argument('[kills]', 'how many times', count, 1000)
   .argument('[seed]', 'fixes the work and the kill points', '1')
-  .addArgument(new Argument('[work]', 'what it does meanwhile').choices(Object.keys(WORKLOADS)).default('both'))
+  .addArgument(new Argument('[work]', 'what it does meanwhile').choices(Object.keys(WORKLOADS)).default('all'))
   .action(crash)
 
 if (process.argv.length > 2) await program.parseAsync()

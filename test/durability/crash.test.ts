@@ -3,6 +3,7 @@ import { sandboxTest } from '../shell/child.ts'
 import { crashRun } from './crash/harness.ts'
 import { landing } from './crash/landing.ts'
 import { messaging } from './crash/messaging.ts'
+import { steering } from './crash/steering.ts'
 
 vi.setConfig({ testTimeout: 300_000 })
 
@@ -12,6 +13,13 @@ test('nothing acknowledged is lost, doubled or reordered when the runtime is kil
   expect(problems).toEqual([])
   // A run that met no work in flight would prove nothing.
   expect(Math.min(counts.nested, counts.reports, counts.edits, counts.cutOffTurns)).toBeGreaterThan(0)
+})
+
+test('each steer and answer is read once, and each grant holds, when the runtime is killed again and again', async () => {
+  const { problems, counts } = await crashRun(steering, { kills: 5, seed: 'short' })
+
+  expect(problems).toEqual([])
+  expect(Math.min(counts.steers, counts.questions, counts.grants)).toBeGreaterThan(0)
 })
 
 sandboxTest(

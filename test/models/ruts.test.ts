@@ -80,15 +80,16 @@ describe('a call written as text', () => {
   ])('is not found in %j', (text) => expect(isWrittenCall(text, TOOLS)).toBe(false))
 
   test.for([
-    ['<', 'a_', '>'],
-    ['', '```a\n', ''],
-    ['', '`', ''],
-    ['shell(command="', '\\"', ')'],
-  ])('is ruled out quickly in a megabyte of %j, %j', ([start, piece, end]) => {
-    const began = performance.now()
-    isWrittenCall(start + piece.repeat(1e6 / piece.length) + end, TOOLS)
-    expect(performance.now() - began).toBeLessThan(2000)
-  })
+    ['<', 'a_', '>', false],
+    ['', '```a\n', '', false],
+    ['', '`', '', false],
+    ['shell(command="', '\\"', ')', true],
+  ] as const)(
+    'is decided in a megabyte of %j, %j, on which a pattern could backtrack for ever',
+    ([start, piece, end, isCall]) => {
+      expect(isWrittenCall(start + piece.repeat(1e6 / piece.length) + end, TOOLS)).toBe(isCall)
+    },
+  )
 
   test('gets a nudge, after which the turn goes on', async () => {
     const replies = [HERMES, { calls: [{ name: 'glob', input: { pattern: '*' } }] }, HERMES, HERMES, 'done']

@@ -16,6 +16,8 @@ export interface Site {
   root: string
   workspace: string
   dataDir: string
+  /** The server's. */
+  env: Record<string, string>
 }
 
 /** What is done while the runtime is being killed, and what must hold of it. */
@@ -60,9 +62,8 @@ export async function crashRun<Counts>(
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'sa-crash-')))
   const [workspace, dataDir] = [join(root, 'work'), join(root, 'data')]
   mkdirSync(workspace)
-  const workload = workloadAt({ seed, root, workspace, dataDir })
   const failures: string[] = []
-  const model = await startScriptedModel(workload.script)
+  const model = await startScriptedModel()
   const { entry, booted } = announcingEntry(root, server)
   const env = {
     HOME: join(root, 'home'),
@@ -73,6 +74,8 @@ export async function crashRun<Counts>(
     SUBAGENT_BASE_URL: `${model.url}/v1`,
     SUBAGENT_API_KEY: 'dummy-key-for-tests',
   }
+  const workload = workloadAt({ seed, root, workspace, dataDir, env })
+  model.script = workload.script
   writeFileSync(env.SUBAGENT_CONFIG, JSON.stringify(workload.settings))
   const host = await startServer({ entry, env, cwd: workspace })
   let working = true
