@@ -9,7 +9,17 @@ import { defaultContext } from './default-context.ts'
 /** Without `start`, `send` and `wait`, which could run an agent on this connection's default settings. */
 export type AdminService = Pick<
   Service,
-  'list' | 'survey' | 'cost' | 'read' | 'events' | 'collect' | 'interrupt' | 'remove'
+  | 'list'
+  | 'survey'
+  | 'cost'
+  | 'read'
+  | 'events'
+  | 'collect'
+  | 'interrupt'
+  | 'remove'
+  | 'approvals'
+  | 'decide'
+  | 'withdraw'
 >
 
 /** Connects as the root without reading the settings, so that it works even when that file or a plugin is broken. */
