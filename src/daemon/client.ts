@@ -93,6 +93,8 @@ export class RuntimeClient {
 
   private async ready(): Promise<Link> {
     const context = await this.options.context()
+    // A link that was opened now would never be closed, and would keep the process alive.
+    if (this.closed) throw new LinkLost()
     this.linked ??= this.link(context.dataDir).catch((error) => {
       this.linked = undefined
       throw error instanceof LinkLost ? error : dataDirRefusal(context.dataDir, error)

@@ -222,3 +222,12 @@ test("the runtime's own log stays within two files of about 1 MB, and keeps the 
     expect(statSync(join(dataDir, name)).size).toBeLessThan(1_060_000)
   expect(readFileSync(join(dataDir, 'runtime.log'), 'utf8')).toContain('entry 999 ')
 })
+
+test('a call that comes after the close opens no connection', async () => {
+  const world = await createWorld()
+  await daemon(world)
+  const client = new RuntimeClient({ release, context: contextOf(world), launch: async () => release })
+  client.close()
+
+  await expect(client.service.survey({})).rejects.toThrow('connection to the runtime was lost')
+})
