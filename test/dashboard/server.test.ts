@@ -66,29 +66,25 @@ test('serves only its own page and the bearer of its token, and ends on Ctrl-C',
   expect(await ui.stop()).toEqual([0, null])
 })
 
-test("leaves a host's notices unread, and marks its own read only once they were shown", async () => {
+test("leaves hosts their notices, a closed window's too, and leaves none of its own", async () => {
   const { world, host, unread, settled } = await createStage({
     script: ({ input, results }) => (input === 'again' && !results.length ? reporting('early') : `re: ${input}`),
   })
-  const ui = await startUi(world)
-  const [watched = '', continued = ''] = await unread(['watched', 'continued'])
+  const [ui, closed] = await Promise.all([startUi(world), world.server()])
+  const [watched = ''] = await unread(['watched'])
+  const [continued = ''] = await unread(['continued'], {}, closed)
+  await closed.close()
   const noticesOf = async (agentId: string) =>
     (await ui.call('transcript', { agentId, offset: 0 })).items.flatMap((item) => ('notice' in item ? item.notice : []))
-  const show = (agentId: string, notices: { notice_id: string }[]) =>
-    ui.call('shown', { agentId, noticeIds: notices.map((notice) => notice.notice_id) })
 
-  await ui.call('survey', {})
-  await show(watched, await noticesOf(watched))
+  await ui.call('shown', { agentId: watched, noticeIds: (await noticesOf(watched)).map((notice) => notice.notice_id) })
   const message = { agentId: continued, message: 'again', callId: 'once' }
   expect((await ui.call('send', message)).messageId).toBe((await ui.call('send', message)).messageId)
   await settled(continued, 2)
-  const notices = await noticesOf(continued)
-  expect(notices.map(({ output }) => output)).toEqual(['re: continued', 'early', 're: again'])
-  await show(continued, notices.slice(0, 2))
-  expect(outputs(await host.call('list_agents'))).toEqual(['re: watched'])
-
+  expect((await noticesOf(continued)).map(({ output }) => output)).toEqual(['re: continued', 'early', 're: again'])
   await ui.stop()
-  await expect.poll(async () => outputs(await host.call('wait_agent'))).toEqual(['re: again'])
+
+  expect(outputs(await host.call('wait_agent')).sort()).toEqual(['re: continued', 're: watched'])
 })
 
 test('stops an agent, passes refusals on, and gives escape codes as text', async () => {

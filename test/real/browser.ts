@@ -32,7 +32,11 @@ export function useBrowser() {
     })
     await page.goto(ui.url)
     const texts = (selector: string) => expect.poll(() => page.locator(selector).allTextContents())
-    return { ui, page, texts }
+    async function send(message: string) {
+      await page.getByLabel('Message').fill(message)
+      await page.getByRole('button', { name: 'Send' }).click()
+    }
+    return { ui, page, texts, send }
   }
 
   /** The page of a new world, whose runtime is in this process. */

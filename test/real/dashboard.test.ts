@@ -79,21 +79,6 @@ test('shows a tree at work, and steers it by keyboard alone', async () => {
   expect(await page.inputValue('#message')).toBe('')
 })
 
-test("marks the answers to its own messages read, and never a host's", async () => {
-  const { world, page, start, texts } = await open()
-  const delivered = (id: string) =>
-    world.events(id).flatMap((event) => (event.type === 'delivered' ? event.notices : []))
-  const watched = await start('watched')
-  await texts('.settlement .state').toEqual(['completed'])
-  const continued = await start('continued')
-  await page.getByRole('treeitem', { name: 'continued' }).click()
-  await page.getByLabel('Message').fill('more')
-  await page.getByRole('button', { name: 'Send' }).click()
-  await expect.poll(() => delivered(continued).length).toBe(2)
-  await texts('.words').toEqual(['re: continued', 're: more'])
-  expect(delivered(watched)).toEqual([])
-})
-
 test('shows markup and escape codes as text, in a label, an answer, a tool call and a diff', async () => {
   const markup = '<img src=x onerror=alert(1)>'
   const [hostile, shown] = [`${markup}\x1b[31m\u202e`, `${markup}\\u001b[31m\\u202e`]

@@ -38,7 +38,7 @@ function countedFiles(patches: Map<string, string>): ChangedFile[] {
   })
 }
 
-export async function readDiff(service: Service, agentId: string): Promise<ShownDiff> {
+export async function readDiff(service: Pick<Service, 'read'>, agentId: string): Promise<ShownDiff> {
   const { text, length, files } = await service.read({ agentId, view: 'diff', offset: 0, limit: READ_CHARS })
   const patches = patchesByPath(text)
   // The last one may be cut.
@@ -56,7 +56,7 @@ export async function readDiff(service: Service, agentId: string): Promise<Shown
 
 /** `next` is the offset of the following page, if there is one. */
 export async function readPatch(
-  service: Service,
+  service: Pick<Service, 'read'>,
   { agentId, key, offset }: { agentId: string; key: string; offset: number },
 ): Promise<{ text: string; next?: number }> {
   const path = Buffer.from(key, 'base64').toString()

@@ -3,13 +3,13 @@ import { readFileSync } from 'node:fs'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
-import type { Service } from '../../runtime/contract/api.ts'
 import { asRefusal, messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { digestOf, listen, refuse, tokenOf } from '../../tools/mcp/listener.ts'
 import { escapeControls } from '../output.ts'
-import { routesOf } from './routes.ts'
+import { OwnNotices } from './own-notices.ts'
+import { type Connections, routesOf } from './routes.ts'
 
 /** Room for a 4 MB message with every character escaped. */
 const MAX_BODY_BYTES = 25 * 1024 * 1024
@@ -62,14 +62,16 @@ function readPageFiles(folder: string): Map<string | undefined, { type: string; 
 }
 
 /** The page's own files hold no data and need no token. Everything else is `POST /api/NAME`, with it. */
-export async function serveDashboard(options: {
-  service: Service
-  /** Where the build put the page. */
-  folder: string
-  port: number
-}): Promise<{ url: string; close(): Promise<void> }> {
+export async function serveDashboard(
+  options: Connections & {
+    /** Where the build put the page. */
+    folder: string
+    port: number
+  },
+): Promise<{ url: string; close(): Promise<void> }> {
   const files = readPageFiles(options.folder)
-  const routes = new Map(Object.entries(routesOf(options.service)).map(([name, route]) => [`/api/${name}`, route]))
+  const notices = new OwnNotices(options.root.service)
+  const routes = new Map(Object.entries(routesOf(options, notices)).map(([name, route]) => [`/api/${name}`, route]))
   const token = randomBytes(24).toString('base64url')
 
   async function handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -98,5 +100,5 @@ export async function serveDashboard(options: {
     throw new Refusal('UNAVAILABLE', `Port ${options.port} cannot be used (${messageOf(error)}). ${fix}`)
   })
   // A browser sends a fragment to no server, and puts it in no referrer.
-  return { url: `${listener.origin}/#token=${token}`, close: () => listener.close() }
+  return { url: `${listener.origin}/#token=${token}`, close: () => listener.close().then(() => notices.close()) }
 }

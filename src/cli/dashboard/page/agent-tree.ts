@@ -6,7 +6,7 @@ import { IS_LIVE } from '../../agent-status.ts'
 
 export type State = Status | StopReason | Damage
 /** The CSS class that colours a state. */
-export type Tone = 'running' | 'idle' | 'completed' | 'aborted' | 'failed'
+export type Tone = 'running' | 'idle' | 'completed' | 'aborted' | 'failed' | 'asking'
 
 export interface Agent {
   id: string
@@ -17,6 +17,12 @@ export interface Agent {
   tone: Tone
   live: boolean
   waitingFor?: string
+  /** It waits for an answer or an approval, and will do nothing without one. */
+  isAsking: boolean
+  /** It was interrupted and has yet to settle. */
+  isStopped: boolean
+  /** Its last outcome was a failure, or an earlier one was. */
+  hasFailed: boolean
   provider?: string
   activity?: Activity
   /** Input plus output tokens, without its descendants'. */
@@ -58,15 +64,21 @@ export function buildAgentTree(rows: Replies['survey']['agents']): AgentTree {
   for (const row of rows) {
     const intact = 'status' in row ? row : undefined
     const state = 'status' in row ? (row.stop_reason ?? row.status) : row.diagnostic
-    const { usage } = row.activity ?? {}
+    const { usage, stopped, failures = 0 } = row.activity ?? {}
+    const live = intact !== undefined && IS_LIVE[intact.status]
+    const isAsking = ['answer', 'approval'].includes(intact?.waiting_for ?? '')
+    const isStopped = live && stopped === true
     const agent: Agent = {
       id: row.agent_id,
       label: intact?.label ?? row.agent_id,
       status: intact?.status,
       state,
-      tone: toneOf(state),
-      live: intact !== undefined && IS_LIVE[intact.status],
+      tone: isStopped ? 'aborted' : isAsking ? 'asking' : toneOf(state),
+      live,
       waitingFor: intact?.waiting_for,
+      isAsking,
+      isStopped,
+      hasFailed: toneOf(state) === 'failed' || failures > 0,
       provider: intact?.provider,
       activity: row.activity,
       tokens: usage ? usage.input_tokens + usage.output_tokens : 0,
@@ -80,14 +92,24 @@ export function buildAgentTree(rows: Replies['survey']['agents']): AgentTree {
   return { topLevel: topLevel.reverse(), byId }
 }
 
-export function tokensWithDescendants({ tokens, children }: Agent): number {
-  return children.reduce((sum, child) => sum + tokensWithDescendants(child), tokens)
+export function descendantsOf({ children }: Agent): Agent[] {
+  return children.flatMap((child) => [child, ...descendantsOf(child)])
+}
+
+/** In one word for the tree, and in full. */
+export function describeState({ state, waitingFor, isStopped }: Agent): { word: string; full: string } {
+  const same = (word: string): { word: string; full: string } => ({ word, full: word })
+  if (isStopped) return same(state === 'idle' ? 'stopped' : 'stopping')
+  if (waitingFor === 'answer') return { word: 'question', full: 'waiting for an answer' }
+  if (waitingFor === 'approval') return { word: 'approval', full: 'waiting for approval' }
+  return waitingFor ? { word: 'waiting', full: `waiting for its ${waitingFor}` } : same(state)
 }
 
 export const STATUS_FILTERS = {
   all: () => true,
   live: (agent: Agent) => agent.live,
-  failed: (agent: Agent) => agent.tone === 'failed',
+  asking: (agent: Agent) => agent.isAsking,
+  failed: (agent: Agent) => agent.hasFailed,
 }
 export type StatusFilter = keyof typeof STATUS_FILTERS
 
@@ -102,6 +124,12 @@ export interface TreeRow {
   siblings: number
 }
 
+function wordsOf(agent: Agent): (string | undefined)[] {
+  const { label, id, state, provider, activity, hasFailed, isAsking } = agent
+  const states = [state, ...Object.values(describeState(agent)), hasFailed ? 'failed' : '', isAsking ? 'asking' : '']
+  return [label, id, provider, activity?.model, ...states]
+}
+
 /** The tree as it is drawn, top to bottom. */
 export function visibleRows(
   topLevel: Agent[],
@@ -110,9 +138,7 @@ export function visibleRows(
   const query = view.query.trim().toLowerCase()
   const matches = (agent: Agent): boolean =>
     STATUS_FILTERS[view.statusFilter](agent) &&
-    [agent.label, agent.id, agent.state, agent.provider, agent.activity?.model].some((word) =>
-      word?.toLowerCase().includes(query),
-    )
+    (query === '' || wordsOf(agent).some((word) => word?.toLowerCase().includes(query)))
   const isKept = (agent: Agent): boolean => matches(agent) || agent.children.some(isKept)
   const walk = (kept: Agent[], level: number): TreeRow[] =>
     kept.flatMap((agent, index) => {

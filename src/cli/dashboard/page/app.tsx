@@ -1,14 +1,23 @@
 import type { VNode } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
-import type { Replies } from '../../../runtime/contract/api.ts'
-import { type AgentTree, buildAgentTree, STATUS_FILTERS, type StatusFilter, visibleRows } from './agent-tree.ts'
-import { call, usePoll } from './client.ts'
+import type { Overview } from '../routes.ts'
+import {
+  type Agent,
+  type AgentTree,
+  buildAgentTree,
+  STATUS_FILTERS,
+  type StatusFilter,
+  visibleRows,
+} from './agent-tree.ts'
 import { Detail, type Tab } from './detail.tsx'
+import { restoreFocus } from './focus.ts'
 import { formatCompact, formatExact } from './format.ts'
+import { useOverview } from './overview.ts'
 import { RANGES, type Range, scaleOf } from './timeline.tsx'
+import { Today } from './today.tsx'
 import { Tree } from './tree.tsx'
 
-type AgentListing = Replies['survey']
+const NO_FOLDS: ReadonlySet<string> = new Set()
 
 function OtherWorkspaces({ folders }: { folders: string[] }): VNode | null {
   if (folders.length === 0) return null
@@ -20,7 +29,7 @@ function OtherWorkspaces({ folders }: { folders: string[] }): VNode | null {
   )
 }
 
-function Empty({ workspace, elsewhere }: AgentListing): VNode {
+function Empty({ workspace, elsewhere }: Overview): VNode {
   return (
     <main class="empty">
       <h2>No agents in this workspace yet</h2>
@@ -47,13 +56,17 @@ function onShortcut(event: KeyboardEvent): void {
   document.getElementById(target)?.focus()
 }
 
-function AgentsView({ agentTree, elsewhere, now }: { agentTree: AgentTree; elsewhere: string[]; now: number }): VNode {
+function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: Overview & { at: number } }): VNode {
+  const { elsewhere, requests, at: now } = overview
   const [chosen, select] = useState(() => sessionStorage.getItem('selected') ?? '')
   const [statusFilter, setStatusFilter] = useState<StatusFilter>('all')
   const [query, setQuery] = useState('')
   const [range, setRange] = useState<Range>('latest')
   const [tab, setTab] = useState<Tab>('Transcript')
-  const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set())
+  // Each filter has folds of its own, or it would count matches that it does not show.
+  const [folds, setFolds] = useState<ReadonlyMap<string, ReadonlySet<string>>>(new Map())
+  const filter = `${statusFilter} ${query.trim()}`
+  const collapsed = folds.get(filter) ?? NO_FOLDS
   const rows = useMemo(
     () => visibleRows(agentTree.topLevel, { statusFilter, query, collapsed }),
     [agentTree, statusFilter, query, collapsed],
@@ -75,10 +88,19 @@ function AgentsView({ agentTree, elsewhere, now }: { agentTree: AgentTree; elsew
     if (agent.id !== chosen) select(agent.id)
     sessionStorage.setItem('selected', agent.id)
   }, [agent?.id])
-  useEffect(() => document.getElementById('tree')?.focus(), [])
+  useEffect(restoreFocus, [])
 
-  const setRowCollapsed = (id: string, isCollapsed: boolean): void =>
-    setCollapsed(new Set(isCollapsed ? [...collapsed, id] : [...collapsed].filter((each) => each !== id)))
+  const setRowCollapsed = (id: string, isCollapsed: boolean): void => {
+    const others = [...collapsed].filter((each) => each !== id)
+    setFolds(new Map(folds).set(filter, new Set(isCollapsed ? [...others, id] : others)))
+  }
+  const show = (wanted: StatusFilter): void => {
+    setStatusFilter(wanted)
+    const [first] = visibleRows(agentTree.topLevel, { statusFilter: wanted, query, collapsed: NO_FOLDS }).filter(
+      ({ matches }) => matches,
+    )
+    if (first && agent && !STATUS_FILTERS[wanted](agent)) select(first.agent.id)
+  }
   const enterTree = (event: KeyboardEvent): void => {
     const match = rows.find(({ matches }) => matches)
     if (event.key !== 'Enter' || !match) return
@@ -91,11 +113,14 @@ function AgentsView({ agentTree, elsewhere, now }: { agentTree: AgentTree; elsew
       <section class="agents" aria-label="All agents">
         <div class="toolbar">
           <div class="segments" role="group" aria-label="Show">
-            {(['all', 'live', 'failed'] as const).map((each) => (
-              <button type="button" aria-pressed={each === statusFilter} onClick={() => setStatusFilter(each)}>
-                {each} <span class="muted">{formatExact(agents.filter(STATUS_FILTERS[each]).length)}</span>
-              </button>
-            ))}
+            {(['all', 'live', 'asking', 'failed'] as const).map((each) => {
+              const count = agents.filter(STATUS_FILTERS[each]).length
+              return (
+                <button type="button" aria-pressed={each === statusFilter} onClick={() => show(each)}>
+                  {each} <span class={`count ${count > 0 ? each : ''}`}>{formatExact(count)}</span>
+                </button>
+              )
+            })}
           </div>
           <input
             id="filter"
@@ -120,45 +145,60 @@ function AgentsView({ agentTree, elsewhere, now }: { agentTree: AgentTree; elsew
           <kbd>Esc</kbd> back
         </p>
       </section>
-      {agent && <Detail agent={agent} agentTree={agentTree} now={now} select={select} tab={tab} setTab={setTab} />}
+      {agent && (
+        <Detail
+          key={agent.id}
+          agent={agent}
+          agentTree={agentTree}
+          requests={requests}
+          now={now}
+          select={select}
+          tab={tab}
+          setTab={setTab}
+        />
+      )}
     </main>
   )
 }
 
-export function App(): VNode {
-  const [listing, setListing] = useState<AgentListing & { at: number }>()
-  const failure = usePoll(async () => {
-    setListing({ ...(await call('survey', {})), at: Date.now() })
-    return false
+function titleOf(agents: Agent[]): string {
+  const counts = (['asking', 'live'] as const).flatMap((each) => {
+    const count = agents.filter(STATUS_FILTERS[each]).length
+    return count > 0 ? `${formatExact(count)} ${each}` : []
   })
-  const agentTree = useMemo(() => buildAgentTree(listing?.agents ?? []), [listing])
+  return [...counts, 'subagent-mcp'].join(' · ')
+}
+
+export function App(): VNode {
+  const { overview, trouble, hasRuntime } = useOverview()
+  const agentTree = useMemo(() => buildAgentTree(overview?.agents ?? []), [overview])
   const agents = [...agentTree.byId.values()]
-  const live = agents.filter(STATUS_FILTERS.live).length
   const tokens = agents.reduce((sum, agent) => sum + agent.tokens, 0)
-  useEffect(() => {
-    document.title = live > 0 ? `${formatExact(live)} live · subagent-mcp` : 'subagent-mcp'
-  }, [live])
+  const title = trouble ? 'Out of date · subagent-mcp' : titleOf(hasRuntime ? agents : [])
+  useEffect(() => void (document.title = title), [title])
   useEffect(() => addEventListener('keydown', onShortcut), [])
 
   return (
     <>
       <header class="top">
         <h1>subagent-mcp</h1>
-        <bdi class="workspace">{listing?.workspace}</bdi>
+        <bdi class="workspace">{overview?.workspace}</bdi>
         {tokens > 0 && <span title={formatExact(tokens)}>{formatCompact(tokens)} tokens</span>}
+        {overview && <Today tokens={tokens} cap={overview.settings.maxCostPerDay} />}
       </header>
-      {failure && (
-        <p class="banner" role="alert">
-          {failure.message}
+      {trouble && (
+        <p class="banner stale" role="alert">
+          {trouble}
         </p>
       )}
-      {!listing && !failure && <p class="hint">Reading the agents…</p>}
-      {listing &&
-        (agents.length > 0 ? (
-          <AgentsView agentTree={agentTree} elsewhere={listing.elsewhere} now={listing.at} />
-        ) : (
-          <Empty {...listing} />
-        ))}
+      {overview?.settings.problem && (
+        <p class="banner warning" role="alert">
+          Sending and landing wait until the settings are mended: {overview.settings.problem}
+        </p>
+      )}
+      {!overview && !trouble && <p class="hint">Reading the agents…</p>}
+      {overview &&
+        (agents.length > 0 ? <AgentsView agentTree={agentTree} overview={overview} /> : <Empty {...overview} />)}
     </>
   )
 }

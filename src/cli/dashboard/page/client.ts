@@ -2,6 +2,7 @@ import { useEffect, useState } from 'preact/hooks'
 import type { RouteInputs, RouteOutputs } from '../routes.ts'
 
 const POLL_MS = 1000
+const HIDDEN_POLL_MS = 5000
 const SERVER_GONE =
   'The server of this page does not answer. Run "subagent-mcp ui" and open the address that it prints.'
 
@@ -30,11 +31,13 @@ export function storeTokenFromUrl(): void {
 export async function call<Name extends keyof RouteInputs>(
   name: Name,
   input: RouteInputs[Name],
+  signal?: AbortSignal,
 ): Promise<RouteOutputs[Name]> {
   const response = await fetch(`/api/${name}`, {
     method: 'POST',
     headers: { authorization: `Bearer ${sessionStorage.getItem('token')}`, 'content-type': 'application/json' },
     body: JSON.stringify(input),
+    signal,
   })
   if (response.ok) return response.json()
   const { error }: { error: { code: string | number; message: string } } = await response.json()
@@ -51,16 +54,16 @@ document.addEventListener('visibilitychange', refresh)
 
 /**
  * Calls `step` every second while the page is visible, and again at once if it returns true. Only the first render's
- * `step` is used. Returns the error of the latest call.
+ * `step` is used. With `whileHidden` it goes on at a slower pace. Returns the error of the latest call.
  */
-export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0): RequestError | undefined {
+export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0, whileHidden = false): RequestError | undefined {
   const [failure, setFailure] = useState<RequestError>()
   useEffect(() => {
     let timer = setTimeout(() => void run(), firstAfterMs)
     let [busy, due, ended] = [false, false, false]
     async function run(): Promise<void> {
       due = true
-      if (busy || document.hidden) return
+      if (busy || (document.hidden && !whileHidden)) return
       clearTimeout(timer)
       busy = true
       due = false
@@ -71,7 +74,7 @@ export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0): Request
         setFailure(asRequestError(error))
       }
       busy = false
-      if (!ended) timer = setTimeout(wake, due ? 0 : POLL_MS)
+      if (!ended) timer = setTimeout(wake, due ? 0 : document.hidden ? HIDDEN_POLL_MS : POLL_MS)
     }
     const wake = (): void => void run()
     polls.addEventListener('refresh', wake)

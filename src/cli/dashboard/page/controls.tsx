@@ -1,107 +1,64 @@
+// The buttons that stop an agent, or take back its message.
+
 import type { VNode } from 'preact'
-import { useState } from 'preact/hooks'
-import type { Agent } from './agent-tree.ts'
-import { AgentLink, type LinkProps } from './blocks.tsx'
-import { asRequestError, call, refresh } from './client.ts'
+import { type Action, singly, useAction } from './action.tsx'
+import { type Agent, descendantsOf } from './agent-tree.ts'
+import { call } from './client.ts'
+import { formatExact } from './format.ts'
 
-/** What was typed for each agent. A draft keeps its `callId`, so resending it after a lost reply delivers it once. */
-const drafts = new Map<string, { message: string; callId: string }>()
-
-function useAction(): { busy: boolean; problem: VNode | false; runAction: (action: () => Promise<unknown>) => void } {
-  const [busy, setBusy] = useState(false)
-  const [problem, setProblem] = useState('')
-  return {
-    busy,
-    problem: problem !== '' && (
-      <p class="problem" role="alert">
-        {problem}
-      </p>
-    ),
-    runAction(action) {
-      setBusy(true)
-      setProblem('')
-      void action()
-        .then(refresh, (error: unknown) => setProblem(asRequestError(error).message))
-        .finally(() => setBusy(false))
-    },
-  }
+/** Those that a Stop of this agent alone leaves at work. A one-shot takes its tree with it. */
+function survivorsOf(agent: Agent): Agent[] {
+  if (agent.activity?.mode === 'one-shot') return []
+  return descendantsOf(agent).filter(({ live, isStopped }) => live && !isStopped)
 }
 
-export function Stop({ agent }: { agent: Agent }): VNode {
-  const { problem, runAction } = useAction()
-  const stop = (tree: boolean): void =>
-    runAction(async () => {
-      await call('interrupt', { agentId: agent.id, tree })
-      // The button is about to disappear, so move the focus first.
-      document.getElementById('tree')?.focus()
-    })
+/** What Stop will do, or has done, to an agent with live descendants. */
+export function stopNote(agent: Agent): string | undefined {
+  if (!agent.live || !agent.children.some(({ live }) => live)) return undefined
+  if (agent.activity?.mode === 'one-shot') return 'It is one-shot, so Stop ends its descendants too.'
+  const { length } = survivorsOf(agent)
+  if (length === 0) return undefined
+  const others = length === 1 ? '1 descendant' : `${formatExact(length)} descendants`
+  return agent.isStopped
+    ? `Stopped, with ${others} still at work. When that work ends, it settles as aborted, with no answer. A message lets it go on.`
+    : `Stop leaves ${others} at work, and cancels its own answer until it gets a message. Stop tree stops them all.`
+}
+
+export function StopButtons({ agent, action }: { agent: Agent; action: Action }): VNode | null {
+  if (!agent.live) return null
+  const button = (name: string, tree: boolean): VNode => (
+    <button
+      key={name}
+      type="button"
+      class="stop"
+      aria-disabled={action.busy}
+      onClick={singly(() => action.run(() => call('interrupt', { agentId: agent.id, tree })))}
+    >
+      {name}
+    </button>
+  )
   return (
-    <div class="stop">
-      {problem}
-      <button type="button" onClick={() => stop(false)}>
-        Stop
-      </button>
-      {agent.children.some(({ live }) => live) && (
-        <button type="button" title="Stop its descendants too" onClick={() => stop(true)}>
-          Stop tree
-        </button>
-      )}
-    </div>
+    <>
+      {!agent.isStopped && button('Stop', false)}
+      {survivorsOf(agent).length > 0 && button('Stop tree', true)}
+    </>
   )
 }
 
-export function MessageForm({ agent, ...links }: LinkProps & { agent: Agent }): VNode | null {
-  const [message, setMessage] = useState(drafts.get(agent.id)?.message ?? '')
-  const [interrupt, setInterrupt] = useState(false)
-  const { busy, problem, runAction } = useAction()
-  if (agent.status === undefined) return null
-  if (agent.status === 'done') return <p class="composer muted">This agent was one-shot, so it takes no messages.</p>
-  if (agent.parent) {
-    return (
-      <p class="composer muted">
-        Only its parent, <AgentLink id={agent.parent.id} {...links} />, can send to this agent.
-      </p>
-    )
-  }
-
-  function write(text: string): void {
-    drafts.set(agent.id, { message: text, callId: crypto.randomUUID() })
-    setMessage(text)
-  }
-  function send(event: Event): void {
-    event.preventDefault()
-    const draft = drafts.get(agent.id)
-    if (busy || !draft?.message.trim()) return
-    runAction(async () => {
-      await call('send', { ...draft, agentId: agent.id, interrupt: interrupt && agent.live })
-      if (drafts.get(agent.id) === draft) write('')
-      setInterrupt(false)
-    })
-  }
-
+/** For a message that has not run. Only an agent's parent takes one back, and the page is the root. */
+export function Withdraw({ agent, messageId }: { agent: Agent; messageId: string }): VNode | null {
+  const action = useAction()
+  if (agent.parent) return null
   return (
-    <form class="composer" onSubmit={send}>
-      {problem}
-      <textarea
-        id="message"
-        aria-label="Message"
-        rows={2}
-        placeholder={agent.status === 'running' ? 'Queue a message for its next turn' : 'Continue this agent'}
-        value={message}
-        onInput={({ currentTarget }) => write(currentTarget.value)}
-        onKeyDown={(event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && send(event)}
-      />
-      <div class="actions">
-        <span class="muted">Its answer comes to this page, not to the host.</span>
-        {agent.status === 'running' && (
-          <label>
-            <input type="checkbox" checked={interrupt} onChange={() => setInterrupt(!interrupt)} /> Interrupt first
-          </label>
-        )}
-        <button type="submit" class="primary" title="Ctrl+Enter" disabled={busy || message.trim() === ''}>
-          Send
-        </button>
-      </div>
-    </form>
+    <div class="withdraw">
+      {action.problem}
+      <button
+        type="button"
+        aria-disabled={action.busy}
+        onClick={singly(() => action.run(() => call('withdraw', { agentId: agent.id, messageId })))}
+      >
+        Withdraw
+      </button>
+    </div>
   )
 }

@@ -1,12 +1,17 @@
 import type { VNode } from 'preact'
-import type { Damage } from '../../../runtime/contract/api.ts'
-import { type Agent, type State, tokensWithDescendants } from './agent-tree.ts'
+import { useState } from 'preact/hooks'
+import type { Damage, OpenRequest } from '../../../runtime/contract/api.ts'
+import { type Agent, describeState, descendantsOf, type State } from './agent-tree.ts'
+import { useAction } from './action.tsx'
+import { Approvals } from './approvals.tsx'
 import { AgentLink, type LinkProps } from './blocks.tsx'
-import { MessageForm, Stop } from './controls.tsx'
+import { Composer } from './composer.tsx'
+import { StopButtons, stopNote } from './controls.tsx'
 import { Diff } from './diff.tsx'
-import { describeUsage, formatCount, formatDuration, formatExact, formatTime } from './format.ts'
+import { describeTokens, formatCount, formatDuration, formatExact, formatTime } from './format.ts'
+import { isLandable, LandForm } from './land.tsx'
 import { useLog } from './log.ts'
-import { spansOf } from './timeline.tsx'
+import { describeCost, workOf } from './totals.ts'
 import { Transcript } from './transcript.tsx'
 
 const TABS = ['Transcript', 'Diff'] as const
@@ -27,18 +32,21 @@ interface Props extends LinkProps {
 
 function AgentFacts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VNode {
   const { activity, parent } = agent
-  const spans = spansOf(agent, now)
-  const worked = spans.reduce((sum, { from, to }) => sum + to - from, 0)
-  const total = agent.children.length > 0 ? `; ${formatExact(tokensWithDescendants(agent))} with descendants` : ''
+  const { turns, ms } = workOf(agent, now)
+  const tree = [agent, ...descendantsOf(agent)]
+  const withTree = (own: string | undefined, total: string | undefined): string | undefined =>
+    tree.length > 1 && total !== undefined ? `${own ?? 'nothing'}; ${total} with descendants` : own
   const facts = {
     Id: <code>{agent.id}</code>,
     'Runs on': [agent.provider, activity?.model].filter(Boolean).join(', '),
     Parent: parent && <AgentLink id={parent.id} {...links} />,
     Branch: activity?.branch && <code>{activity.branch}</code>,
-    Started:
+    Started: activity && `${formatTime(activity.created_at)}, ${formatCount(turns, 'turn')} in ${formatDuration(ms)}`,
+    Failures: activity?.failures ? <span class="problem">{formatExact(activity.failures)}</span> : undefined,
+    Tokens:
       activity &&
-      `${formatTime(activity.created_at)}, ${formatCount(spans.length, 'turn')} in ${formatDuration(worked)}`,
-    Tokens: activity && describeUsage(activity.usage) + total,
+      withTree(describeTokens(activity.usage), formatExact(tree.reduce((sum, { tokens }) => sum + tokens, 0))),
+    Cost: withTree(describeCost([agent]), describeCost(tree)),
   }
   return (
     <dl class="facts">
@@ -67,8 +75,16 @@ function Log({ agent, tab, ...links }: Omit<Props, 'now' | 'setTab'>): VNode {
   )
 }
 
-export function Detail({ now, setTab, ...props }: Props): VNode {
+export function Detail({ now, setTab, requests, ...props }: Props & { requests: OpenRequest[] }): VNode {
   const { agent, tab, agentTree, select } = props
+  const stopping = useAction()
+  const note = stopNote(agent)
+  const [isLandOpen, setLandOpen] = useState(false)
+  const closeLand = (isAccepted: boolean): void => {
+    setLandOpen(false)
+    // Its outcome comes there.
+    if (isAccepted) setTab('Transcript')
+  }
   return (
     <section class="detail" aria-label="Selected agent">
       <header class={agent.tone}>
@@ -77,9 +93,21 @@ export function Detail({ now, setTab, ...props }: Props): VNode {
           <h2>
             <bdi title={agent.label}>{agent.label}</bdi>
           </h2>
-          <span class="state">{agent.waitingFor ? `waiting for its ${agent.waitingFor}` : agent.state}</span>
-          {agent.live && <Stop key={agent.id} agent={agent} />}
+          <span class="state">{describeState(agent).full}</span>
+          <StopButtons agent={agent} action={stopping} />
+          {isLandable(agent) && (
+            <button type="button" id="land" aria-expanded={isLandOpen} onClick={() => setLandOpen(!isLandOpen)}>
+              Land…
+            </button>
+          )}
         </div>
+        {stopping.problem}
+        {note && (
+          <p class="consequence" role="status">
+            {note}
+          </p>
+        )}
+        {isLandOpen && <LandForm agent={agent} close={closeLand} />}
         <AgentFacts agent={agent} now={now} agentTree={agentTree} select={select} />
         <nav class="tabs" aria-label="View">
           {TABS.map((each) => (
@@ -89,8 +117,9 @@ export function Detail({ now, setTab, ...props }: Props): VNode {
           ))}
         </nav>
       </header>
-      <Log key={`log ${agent.id}`} {...props} />
-      <MessageForm key={agent.id} agent={agent} agentTree={agentTree} select={select} />
+      <Log {...props} />
+      <Approvals requests={requests.filter(({ agent_id }) => agent_id === agent.id)} />
+      <Composer agent={agent} agentTree={agentTree} select={select} />
     </section>
   )
 }

@@ -1,8 +1,11 @@
 import type { VNode } from 'preact'
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
-import type { TreeRow } from './agent-tree.ts'
+import type { Spent } from '../../../runtime/contract/cost.ts'
+import { formatDollars } from '../../../runtime/util/dollars.ts'
+import { describeState, descendantsOf, type TreeRow } from './agent-tree.ts'
 import { describeUsage, formatCompact } from './format.ts'
 import { Axis, type Scale, Turns } from './timeline.tsx'
+import { describeCost } from './totals.ts'
 
 const ROW_PX = 28
 /** Rows drawn beyond each edge, so that scrolling shows no gap. */
@@ -17,6 +20,26 @@ interface Props {
 }
 
 type RowProps = Props & { row: TreeRow; index: number }
+
+/** What its state does not say: a failure before its last outcome, and what a folded row hides. */
+function Marks({ agent, expanded }: Pick<TreeRow, 'agent' | 'expanded'>): VNode {
+  const hidden = expanded === false ? descendantsOf(agent) : []
+  const asking = hidden.filter(({ isAsking }) => isAsking).length
+  const failed = hidden.filter(({ hasFailed }) => hasFailed).length
+  return (
+    <>
+      {agent.hasFailed && agent.tone !== 'failed' && <span class="mark failed">failed earlier</span>}
+      {hidden.length > 0 && <span class="muted">+{hidden.length}</span>}
+      {asking > 0 && <span class="mark asking">{asking} asking</span>}
+      {failed > 0 && <span class="mark failed">{failed} failed</span>}
+    </>
+  )
+}
+
+function shortCost({ cost_usd: cost, unpriced_requests: unpriced }: Partial<Spent> = {}): string {
+  if (cost === undefined) return unpriced ? '?' : '–'
+  return `${formatDollars(cost)}${unpriced ? '+' : ''}`
+}
 
 function drawRow({ row, index, scale, selected, select, setRowCollapsed }: RowProps): VNode {
   const { agent, expanded } = row
@@ -41,11 +64,14 @@ function drawRow({ row, index, scale, selected, select, setRowCollapsed }: RowPr
         />
         <span class="dot" />
         <bdi title={agent.label}>{agent.label}</bdi>
-        {expanded === false && <span class="muted">+{agent.children.length}</span>}
+        <Marks agent={agent} expanded={expanded} />
       </span>
-      <span class="state">{agent.waitingFor ? 'waiting' : agent.state}</span>
+      <span class="state">{describeState(agent).word}</span>
       <span class="tokens" title={agent.activity && describeUsage(agent.activity.usage)}>
         {agent.tokens > 0 ? formatCompact(agent.tokens) : '–'}
+      </span>
+      <span class="cost" title={describeCost([agent])}>
+        {shortCost(agent.activity?.usage)}
       </span>
       <Turns agent={agent} scale={scale} />
     </div>
@@ -112,6 +138,7 @@ export function Tree(props: Props): VNode {
         <span class="name">Agent</span>
         <span class="state">State</span>
         <span class="tokens">Tokens</span>
+        <span class="cost">Cost</span>
         <Axis scale={props.scale} />
       </div>
       <div

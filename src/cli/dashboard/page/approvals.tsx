@@ -1,0 +1,45 @@
+// An agent's open requests for access, with the buttons that answer them.
+
+import type { VNode } from 'preact'
+import { useMemo } from 'preact/hooks'
+import type { OpenRequest } from '../../../runtime/contract/api.ts'
+import { type Action, singly, useAction } from './action.tsx'
+import { call } from './client.ts'
+
+function Request({ request, action }: { request: OpenRequest; action: Action }): VNode {
+  const { request_id: requestId, reason } = request
+  const id = useMemo(() => crypto.randomUUID(), [])
+  // The same answer again is a retry. The other one is a second answer, which is refused.
+  const decide = (granted: boolean): ReturnType<typeof singly> =>
+    singly(() => action.run(() => call('decide', { requestId, granted, callId: `${id} ${granted}` })))
+  return (
+    <section class="request" aria-label="Request for access">
+      <h3>{'write' in request ? 'It asks to write in this folder' : 'It asks to reach this domain'}</h3>
+      <p class="access code">{'write' in request ? request.write : request.domain}</p>
+      <p class="muted">The reason, in its own words:</p>
+      <blockquote class="reason text quoted">{reason}</blockquote>
+      <div class="actions">
+        <span class="muted">A grant covers this agent alone, and lasts as long as it does.</span>
+        <button type="button" aria-disabled={action.busy} onClick={decide(false)}>
+          Deny
+        </button>
+        <button type="button" class="primary" aria-disabled={action.busy} onClick={decide(true)}>
+          Approve
+        </button>
+      </div>
+    </section>
+  )
+}
+
+/** A refusal is kept here, since the request that it is about has gone by then. */
+export function Approvals({ requests }: { requests: OpenRequest[] }): VNode {
+  const action = useAction()
+  return (
+    <div class="approvals">
+      {action.problem}
+      {requests.map((request) => (
+        <Request key={request.request_id} request={request} action={action} />
+      ))}
+    </div>
+  )
+}
