@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { describeStatus } from '../runtime/contract/api.ts'
 import { minuteOf } from '../runtime/util/day.ts'
-import { styleOf } from './activity.ts'
+import { styleOf } from '../runtime/contract/steps.ts'
 import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { type AgentRow, addFilters, type Filters, newestFirst, parentOf, passes } from './ls-filters.ts'

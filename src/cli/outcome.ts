@@ -9,9 +9,10 @@ import {
   renderNotice,
   type Settlement,
 } from '../runtime/contract/notice.ts'
-import { activityLines, follow, styleOf, withDescendants } from './activity.ts'
+import { styleOf } from '../runtime/contract/steps.ts'
+import { activityLines, follow, withDescendants } from './activity.ts'
 import type { JsonOption } from './command.ts'
-import { print, writeLine, writeText } from './output.ts'
+import { print, type Text, writeLine, writeText } from './output.ts'
 import { TIMED_OUT } from './timeout.ts'
 
 export interface WaitOptions {
@@ -84,7 +85,8 @@ export async function watchUntilSettled(
   const done = new AbortController()
   const show = (id: string, event: Logged): void =>
     activityLines(id, event).forEach((line) => writeLine(process.stderr, line))
-  const feed = { agents: () => withDescendants(service, agentId), since: options.since, show }
+  const showLive = (line: Text): void => writeLine(process.stderr, line)
+  const feed = { agents: () => withDescendants(service, agentId), since: options.since, show, showLive }
   const progress = options.json ? undefined : follow(service, feed, done.signal).catch(() => {})
   const { notices, timedOut } = await waitForSettlements(service, {
     agentIds: [agentId],

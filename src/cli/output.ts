@@ -1,9 +1,10 @@
 import { styleText } from 'node:util'
+import type { Style } from '../runtime/contract/steps.ts'
 import { escapeControls } from './escape-controls.ts'
 
 export { escapeControls }
 
-export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan'
+export type { Style }
 export type Text = string | (string | [Style, string])[]
 
 /** All that the commands print goes through here or `writeText`, so no child's text reaches a terminal raw. */

@@ -3,16 +3,21 @@ import type { Logged } from '../runtime/contract/events.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'
 import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, ctrlC, type JsonOption, resolveId } from './command.ts'
-import { print, writeLine } from './output.ts'
+import { print, type Text, writeLine } from './output.ts'
 
-/** Each call gives the agents that have logged an event since the previous call. */
+/** Asking more than these what they are doing, four times a second, would keep the runtime busy. */
+const MOST_RUNNING = 20
+
+/** Each call gives the agents that have logged an event since the previous call, and the first that are running. */
 function recentlyActive(service: AdminService): () => Promise<string[]> {
   let lastPoll = Date.now()
   return async () => {
     const before = lastPoll
     lastPoll = Date.now()
     const { agents } = await service.survey({})
-    return agents.filter(({ activity }) => activity && activity.updated_at >= before).map((row) => row.agent_id)
+    const logged = agents.filter(({ activity }) => activity && activity.updated_at >= before)
+    const running = agents.filter((row) => 'status' in row && row.status === 'running').slice(0, MOST_RUNNING)
+    return [...new Set([...logged, ...running])].map((row) => row.agent_id)
   }
 }
 
@@ -27,9 +32,10 @@ export function addWatchCommand(program: Command, entryPoint: string): void {
         if (options.json) print(options, { agent_id: agentId, ...event }, '')
         else for (const line of activityLines(agentId, event)) writeLine(process.stdout, line)
       }
+      const showLive = options.json ? undefined : (line: Text): void => writeLine(process.stdout, line)
       const interrupted = ctrlC()
       if (id === undefined) {
-        const feed = { agents: recentlyActive(service), since: Date.now(), show }
+        const feed = { agents: recentlyActive(service), since: Date.now(), show, showLive }
         if (!options.json)
           writeLine(process.stderr, [['dim', 'Watching this workspace. Ctrl-C ends the watch and stops no agent.']])
         return follow(service, feed, interrupted)
@@ -41,7 +47,7 @@ export function addWatchCommand(program: Command, entryPoint: string): void {
         if (running.length === 0) settled.abort()
         return withDescendants(service, agentId)
       }
-      await follow(service, { agents, since: 0, show }, AbortSignal.any([interrupted, settled.signal]))
+      await follow(service, { agents, since: 0, show, showLive }, AbortSignal.any([interrupted, settled.signal]))
     }),
   )
 }

@@ -21,7 +21,7 @@ test('shows streamed text until it is logged, and a call with its output until i
     calls: [{ id: 'c', name: 'shell', input: '{"a": 1}', started_at: expect.any(Number), output: 'one\n90%' }],
   })
   turn.record({ type: 'tool-result', id: 'c', name: 'shell', text: 'one' })
-  expect(await s.now(id)).toEqual({ calls: [] })
+  expect(await s.now(id)).toEqual({ calls: [], last_call: { name: 'shell', input: '{"a": 1}' } })
   finish()
   await s.settled(id)
   expect(await s.now(id)).toBeUndefined()

@@ -259,7 +259,8 @@ export const event = z.discriminatedUnion('type', [
   z.object({ type: z.literal('cut-off') }),
   // A notice is written by the child, `received` by an agent parent, then `delivered` in the child's log.
   z.object({ type: z.literal('reported'), notice: report, wakes: z.boolean() }),
-  z.object({ type: z.literal('settled'), notice: settlement }),
+  /** `began` spares whoever wants the activation's length from reading all of it. */
+  z.object({ type: z.literal('settled'), notice: settlement, began: z.number().optional() }),
   z.object({
     type: z.literal('received'),
     notice: z.discriminatedUnion('source', [report, settlement]),

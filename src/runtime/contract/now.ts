@@ -22,7 +22,7 @@ const WAITS = {
   landing: 'landing',
   children: 'waiting for its children',
   answer: 'waiting for an answer',
-  approval: 'waiting for an approval',
+  approval: 'waiting for approval',
   server: 'waiting for its server after a restart',
   disk: 'held up by the disk',
 }
@@ -45,6 +45,8 @@ export interface Now {
   /** How many characters came before `text`. */
   text_skipped?: number
   calls: OpenCall[]
+  /** The latest of this turn that has its result. */
+  last_call?: Pick<OpenCall, 'name' | 'input'>
   wait?: Wait
 }
 

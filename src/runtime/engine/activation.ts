@@ -272,7 +272,7 @@ export class Activation {
     if (this.hasWork() || this.children.size > 0) return
     const { session, damage } = this.agent
     const notice = damage ? lostSettlementOf(session, damage.message) : settlementOf(session, this.finisher.committed)
-    this.agent.append({ type: 'settled', notice })
+    this.agent.append({ type: 'settled', notice, began: session.began })
     this.settled = notice
   }
 

@@ -10,6 +10,9 @@ import type { Context } from '../contract/settings.ts'
 const MAX_BYTES = 4096
 const REDACTED = '[secret]'
 
+/** Each watched agent asks several times a second. A context is replaced, never changed. */
+const known = new WeakMap<Context, string[]>()
+
 /** Longest first, since one may contain another. */
 function secretsOf({ env, settings }: Context): string[] {
   const keyNames = endpointKeyNames(settings)
@@ -24,8 +27,10 @@ function secretsOf({ env, settings }: Context): string[] {
 
 /** APIs and programs echo keys in their errors, and those go to the log and to a model. */
 export function withoutSecrets(text: string, context: Context): string {
+  const secrets = known.get(context) ?? secretsOf(context)
+  known.set(context, secrets)
   // Splitting keeps a password such as "secret" from being found again in the marker.
-  return secretsOf(context)
+  return secrets
     .reduce((parts, secret) => parts.flatMap((part) => part.split(secret)), [text])
     .join(REDACTED)
     .replace(new RegExp(URL_LOGIN, 'g'), REDACTED)

@@ -32,11 +32,15 @@ class GrowingText {
   }
 
   /** The margin is never shown, also where `clean` makes the rest shorter. */
-  shown(clean: (text: string) => string): string {
-    const cleaned = clean(this.text)
-    if (this.length === this.text.length) return ending(cleaned, this.shownChars)
-    const margin = clean(this.text.slice(0, MARGIN_CHARS)).length
-    return ending(cleaned.slice(margin), this.shownChars)
+  shown(clean: (text: string) => string, chars = this.shownChars): string {
+    const text = this.text.slice(-(chars + MARGIN_CHARS))
+    const margin = text.length < this.length ? clean(text.slice(0, MARGIN_CHARS)).length : 0
+    return ending(
+      clean(text)
+        .slice(margin)
+        .replace(/^[\udc00-\udfff]/, ''),
+      chars,
+    )
   }
 }
 
@@ -58,6 +62,19 @@ export class LiveWork implements LiveFeed {
   /** The innermost is the last. */
   private readonly waits: { wait: Wait; output: GrowingText }[] = []
   private retry?: Wait
+  private lastCall?: Running['call']
+
+  get wait(): Wait | undefined {
+    return this.waits.at(-1)?.wait ?? this.retry
+  }
+
+  get hasCalls(): boolean {
+    return this.running.size > 0
+  }
+
+  get hasText(): boolean {
+    return this.streamed.length > 0
+  }
 
   text(more: string): void {
     if (more === '') return
@@ -66,7 +83,7 @@ export class LiveWork implements LiveFeed {
   }
 
   dropText(): void {
-    if (this.streamed.length > 0) this.streamed = new GrowingText(TEXT_CHARS)
+    if (this.hasText) this.streamed = new GrowingText(TEXT_CHARS)
   }
 
   output(callId: string, text: string, { isWhole = false } = {}): void {
@@ -86,7 +103,10 @@ export class LiveWork implements LiveFeed {
 
   /** What the log now has is no longer shown here. */
   logged(fact: Fact): void {
-    if (fact.type === 'tool-result') this.running.delete(fact.id)
+    if (fact.type === 'tool-result') {
+      this.lastCall = this.running.get(fact.id)?.call
+      this.running.delete(fact.id)
+    }
     if (fact.type !== 'assistant') return
     this.retry = undefined
     this.dropText()
@@ -107,7 +127,7 @@ export class LiveWork implements LiveFeed {
     }
   }
 
-  now(context: Context): Now {
+  now(context: Context, textChars = TEXT_CHARS): Now {
     const clean = (text: string): string => withoutSecrets(text, context)
     const line = (text: string): string => ellipsize(clean(head(text, LINE_CHARS + MARGIN_CHARS)), LINE_CHARS)
     const printed = (output: GrowingText): { output?: string } =>
@@ -115,18 +135,19 @@ export class LiveWork implements LiveFeed {
     const calls = [...this.running.values()].slice(0, MOST_CALLS).map(
       ({ call: { id, name, input }, startedAt, output }): OpenCall => ({
         id,
-        name: ellipsize(name, LINE_CHARS),
+        name: line(name),
         input: line(input),
         started_at: startedAt,
         ...printed(output),
       }),
     )
-    const { wait = this.retry, output } = this.waits.at(-1) ?? {}
-    const { streamed } = this
+    const { output } = this.waits.at(-1) ?? {}
+    const { streamed, wait, lastCall } = this
     return {
-      ...(streamed.length > 0 && { text: streamed.shown(clean) }),
-      ...(streamed.length > TEXT_CHARS && { text_skipped: streamed.length - TEXT_CHARS }),
+      ...(streamed.length > 0 && { text: streamed.shown(clean, textChars) }),
+      ...(streamed.length > textChars && { text_skipped: streamed.length - textChars }),
       calls,
+      ...(lastCall && { last_call: { name: line(lastCall.name), input: line(lastCall.input) } }),
       ...(wait && {
         wait: {
           ...wait,

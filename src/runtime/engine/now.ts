@@ -1,20 +1,64 @@
-import type { Now, Wait } from '../contract/now.ts'
+// What a live agent is doing at this moment, from its activation.
+
+import type { Usage } from '../contract/notice.ts'
+import { describeWait, type Now, type Wait } from '../contract/now.ts'
+import { openRequests } from '../session/access.ts'
+import { hasWork } from '../session/session.ts'
+import type { Working } from '../session/status.ts'
+import { sumOfUsage } from '../session/usage.ts'
 import type { Activation } from './activation.ts'
+import { withoutSecrets } from './diagnostic.ts'
+
+/** All that a status can show of a text. */
+const STATUS_CHARS = 2000
 
 /** A wait that the activation's state shows, whatever its turn last said. */
 function standingWait(activation: Activation): Wait | undefined {
   const { fault, hasContext, status, waitingFor } = activation
   if (fault) return { for: 'disk', cause: fault.detail }
-  if (waitingFor !== undefined && waitingFor !== 'model') return { for: waitingFor }
   if (!hasContext) return { for: 'server' }
+  if (waitingFor !== undefined && waitingFor !== 'model') return { for: waitingFor }
   return status === 'idle' ? { for: 'children' } : undefined
 }
 
-/** What a live agent is doing at this moment. */
-export function nowOf(activation: Activation): Now {
-  const { hasContext, work } = activation
-  const [turn, finishing] = work.map((each) => (hasContext ? each?.now(activation.context) : undefined))
+export function nowOf(activation: Activation, textChars?: number): Now {
+  const [turn, finishing] = activation.hasContext
+    ? activation.work.map((each) => each?.now(activation.context, textChars))
+    : []
   // A worktree is set up within a turn, so that is the inner wait.
   const wait = standingWait(activation) ?? finishing?.wait ?? turn?.wait
   return { calls: [], ...turn, ...(wait && { wait }) }
+}
+
+/** In a few words of ours. It touches no text, so a thousand agents can be counted by it. */
+export function doingOf(activation: Activation): string {
+  const [turn, finishing] = activation.work
+  const { session } = activation.agent
+  const wait = standingWait(activation) ?? finishing.wait ?? turn?.wait
+  if (session.turn?.stopped !== undefined) return 'stopping'
+  if (wait) return describeWait({ for: wait.for }, 0)
+  if (!turn) return hasWork(session) ? 'starting' : 'finishing'
+  if (turn.hasCalls) return 'running a tool'
+  return turn.hasText ? 'writing' : 'thinking'
+}
+
+/** A tally has the usage of the children that have settled, and not yet that of the live ones. */
+function usageSoFar(activation: Activation): Usage | undefined {
+  return [...activation.children]
+    .flatMap((child) => usageSoFar(child) ?? [])
+    .reduce(sumOfUsage, activation.agent.session.tally.usage)
+}
+
+export function workingOf(activation: Activation): Working {
+  const { session } = activation.agent
+  const { question, began } = session
+  const clean = (text: string): string => (activation.hasContext ? withoutSecrets(text, activation.context) : text)
+  return {
+    doing: doingOf(activation),
+    now: nowOf(activation, STATUS_CHARS),
+    question: question && clean(question.notice.output),
+    requests: openRequests(session).map((request) => ({ ...request, reason: clean(request.reason) })),
+    began,
+    usage: usageSoFar(activation),
+  }
 }

@@ -1,12 +1,12 @@
 import { asksForValue, type Descriptor, type EventOf, type Logged, textOf } from '../contract/events.ts'
-import { isSettlement, type Usage } from '../contract/notice.ts'
-import { roundDollars } from '../util/dollars.ts'
+import { isSettlement } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { foldAccess, openRequests } from './access.ts'
 import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
 import { admitSender, foldAdoption, foldDelivery, outgoing } from './listeners.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
+import { sumOfUsage } from './usage.ts'
 
 const UNANSWERED = 'It asked a question that its parent could not answer, and went on by its own judgement.'
 
@@ -47,7 +47,7 @@ export function sessionOf(events: readonly Logged[]): Session {
 
 /** Advances `session` by one event. It depends on nothing else, so a replay gives the same state. */
 export function fold(session: Session, event: Logged): void {
-  const { tally, turn } = session
+  const { tally, turn, live: wasLive } = session
   session.seq = event.seq + 1
   switch (event.type) {
     case 'message':
@@ -88,7 +88,7 @@ export function fold(session: Session, event: Logged): void {
       for (const id of event.notices ?? []) takeMessage(session, id)
       break
     case 'usage':
-      addUsage(tally, event.usage)
+      tally.usage = sumOfUsage(tally.usage, event.usage)
       break
     case 'changed':
       for (const file of event.files) {
@@ -149,6 +149,7 @@ export function fold(session: Session, event: Logged): void {
       session.feedback = undefined
       session.tally = emptyTally()
       session.lastSettlement = event.notice
+      session.settledAt = event.at
       session.outbox.push(outgoing(session, { ...event, wakes: true }))
       break
     case 'received':
@@ -158,7 +159,7 @@ export function fold(session: Session, event: Logged): void {
       session.heardFrom.add(event.notice.agent_id)
       if (isSettlement(event.notice)) {
         tally.settledChildren += 1
-        if (event.notice.usage) addUsage(tally, event.notice.usage)
+        if (event.notice.usage) tally.usage = sumOfUsage(tally.usage, event.notice.usage)
       }
       break
     case 'delivered':
@@ -179,6 +180,7 @@ export function fold(session: Session, event: Logged): void {
     default:
       noCaseLeft(event)
   }
+  if (session.live && !wasLive) session.began = event.at
 }
 
 function startTurn(session: Session, event: EventOf<'turn-started'>): void {
@@ -243,16 +245,4 @@ function outcomeOf({ task, output, amends }: OpenTurn, ended: EventOf<'turn-ende
 
 function without(pending: Pending[], ids: readonly string[] | undefined): Pending[] {
   return ids ? pending.filter(({ notice }) => !ids.includes(notice.notice_id)) : pending
-}
-
-function addUsage(tally: Tally, more: Usage): void {
-  const cached = (tally.usage?.cached_input_tokens ?? 0) + (more.cached_input_tokens ?? 0)
-  const costSoFar = tally.usage ? tally.usage.cost_usd : 0
-  tally.usage = {
-    input_tokens: (tally.usage?.input_tokens ?? 0) + more.input_tokens,
-    output_tokens: (tally.usage?.output_tokens ?? 0) + more.output_tokens,
-    ...(cached > 0 && { cached_input_tokens: cached }),
-    ...(costSoFar !== undefined &&
-      more.cost_usd !== undefined && { cost_usd: roundDollars(costSoFar + more.cost_usd) }),
-  }
 }

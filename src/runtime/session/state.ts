@@ -89,6 +89,8 @@ export interface Session {
   seq: number
   /** Has taken a message and not settled since. */
   live: boolean
+  /** When its latest activation began. */
+  began?: number
   /** The server on whose keys its latest turn or landing runs. */
   server?: string
   /** The servers that sent the latest activation's messages. */
@@ -117,6 +119,7 @@ export interface Session {
   /** The children that it has had a notice from, the latest last. */
   heardFrom: Set<string>
   lastSettlement?: Settlement
+  settledAt?: number
   /** The runtime's words for the next turn: a failed check, or a landing that was returned. */
   feedback?: string
   /** The descriptor's, which starts from the parent's commit anew after a landing. */

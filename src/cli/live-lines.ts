@@ -1,0 +1,42 @@
+// Lines for what an agent is doing that its log does not have yet.
+
+import { describeWait, type Now } from '../runtime/contract/now.ts'
+import type { Step } from '../runtime/contract/steps.ts'
+import { ending, oneLine } from '../runtime/util/text.ts'
+
+/** A terminal keeps every line, so only what lasts is shown, and what grows only now and then. */
+const SETTLE_MS = 1000
+const REPEAT_MS = 5000
+const TEXT_CHARS = 120
+
+function lastLine(text = ''): string {
+  return text.trimEnd().split('\n').at(-1) ?? ''
+}
+
+/** `topic` stays the same for as long as one thing goes on. */
+function stepOf({ wait, calls, text }: Now, time: number): { topic: string; step: Step } | undefined {
+  // The log has said so.
+  if (wait?.for === 'answer' || wait?.for === 'approval') return undefined
+  if (wait?.output?.trim()) return { topic: `${wait.for} prints`, step: ['dim', 'prints', lastLine(wait.output)] }
+  if (wait)
+    return { topic: wait.for, step: ['yellow', `is ${describeWait(wait, time)}`, wait.command ?? wait.cause ?? ''] }
+  const call = calls.find(({ output }) => output?.trim())
+  if (call) return { topic: `call ${call.id}`, step: ['dim', 'prints', lastLine(call.output)] }
+  return text ? { topic: 'text', step: ['dim', 'writes', ending(oneLine(text), TEXT_CHARS)] } : undefined
+}
+
+/** Picks the moments of one agent that are worth a line. */
+export class LiveLines {
+  private current?: { topic: string; dueAt: number; shown?: string }
+
+  next(now: Now | undefined, time: number): Step | undefined {
+    const found = now && stepOf(now, time)
+    if (found?.topic !== this.current?.topic) this.current = found && { topic: found.topic, dueAt: time + SETTLE_MS }
+    const { current } = this
+    if (!found || !current || time < current.dueAt) return undefined
+    const [, , what] = found.step
+    if (what === current.shown) return undefined
+    this.current = { topic: found.topic, dueAt: time + REPEAT_MS, shown: what }
+    return found.step
+  }
+}

@@ -1,0 +1,232 @@
+// An agent's status in words: a short page for `read_agent`, and one line for a progress message.
+
+import type { Logged } from '../contract/events.ts'
+import type { Settlement, Usage } from '../contract/notice.ts'
+import { describeWait, type Now, type OpenCall } from '../contract/now.ts'
+import { stepsOf } from '../contract/steps.ts'
+import { headlineOf, verdictOf } from '../contract/verdicts.ts'
+import { formatDollars } from '../util/dollars.ts'
+import { duration } from '../util/duration.ts'
+import { isRecord } from '../util/is-record.ts'
+import { parseJson } from '../util/lines.ts'
+import { abridge, ellipsize, ending, head, largest, oneLine, quote, spellOut } from '../util/text.ts'
+import type { AccessRequest } from './state.ts'
+
+export const MOST_STEPS = 10
+const MOST_NAMED = 3
+const OUTPUT_LINES = 6
+const PROGRESS_CHARS = 60
+/** The marks that reorder text. `oneLine` removes the control characters. */
+const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g
+
+/** What a live agent is doing. */
+export interface Working {
+  /** In a word or two of ours. */
+  doing: string
+  now: Now
+  question?: string
+  requests: AccessRequest[]
+  began?: number
+  /** Since it began, with its descendants'. */
+  usage?: Usage
+}
+
+export interface StatusFacts extends Pick<Settlement, 'agent_id' | 'label' | 'provider' | 'model'> {
+  state:
+    | (Working & { children: { id: string; doing: string }[] })
+    | { settlement: Settlement; began?: number; at: number }
+  /** The messages that have not run yet. */
+  queued: number
+  /** The end of its log. */
+  events: readonly Logged[]
+  withoutSecrets: (text: string) => string
+}
+
+function flat(text: string): string {
+  return spellOut(oneLine(text), REORDERING)
+}
+
+/** Somebody else's text within a line of ours. */
+function inQuotes(text: string, chars: number): string {
+  return JSON.stringify(ellipsize(flat(text), chars))
+}
+
+function fromEnd(text: string, chars: number): string {
+  return text.length <= chars ? text : `…${ending(text, chars - 1)}`
+}
+
+/** A call's arguments without their names, which a person can do without. */
+function gistOf(input: string): string {
+  const value = parseJson(input)
+  if (!isRecord(value)) return input
+  return Object.values(value)
+    .map((each) => (typeof each === 'string' ? each : JSON.stringify(each)))
+    .join(' ')
+}
+
+export function describeCost(usage: Usage | undefined): string {
+  return usage?.cost_usd === undefined ? 'cost unknown' : `cost ${formatDollars(usage.cost_usd)}`
+}
+
+function describeCall({ name, started_at }: OpenCall, time: number): string {
+  return `running ${inQuotes(name, 40)} for ${duration(time - started_at)}`
+}
+
+function askedIn({ access }: AccessRequest): [verb: string, what: string] {
+  return 'write' in access ? ['write in', access.write] : ['reach', access.domain]
+}
+
+/** What it is doing, without the time and the cost. */
+export function briefly(
+  { doing, now: { wait, calls, text, last_call: last }, question, requests }: Working,
+  time: number,
+): string {
+  const [call] = calls
+  const [request] = requests
+  const said = (what = ''): string => (what.trim() === '' ? '' : ` ${inQuotes(what, PROGRESS_CHARS)}`)
+  const printed = (output = ''): string => {
+    const line = output.trimEnd().split('\n').at(-1)
+    return line ? `, printed${said(line)}` : ''
+  }
+  if (wait?.for === 'approval' && request) return `${doing} to ${askedIn(request)[0]}${said(askedIn(request)[1])}`
+  if (wait?.for === 'answer') return `${doing} to${said(question)}`
+  if (wait) return describeWait(wait, time) + said(wait.command ?? wait.cause) + printed(wait.output)
+  if (call) return describeCall(call, time) + said(gistOf(call.input)) + printed(call.output)
+  if (text) return `${doing}${said(fromEnd(flat(text), PROGRESS_CHARS))}`
+  return last ? `${doing} after ${inQuotes(last.name, 40)}${said(gistOf(last.input))}` : doing
+}
+
+/** How much room each kind of thing gets. */
+interface Room {
+  main: number
+  step: number
+  steps: number
+}
+
+function quoted(text: string | undefined, chars: number): string[] {
+  return text?.trim() ? [quote(abridge(flat(text), chars))] : []
+}
+
+function outputLines(output: string | undefined, chars: number): string[] {
+  const lines = output?.split('\n').map(flat).filter(Boolean).slice(-OUTPUT_LINES) ?? []
+  return lines.length > 0 ? ['Its output so far ends with:', quote(fromEnd(lines.join('\n'), chars))] : []
+}
+
+function andMore(all: readonly unknown[], what: string): string[] {
+  return all.length > MOST_NAMED ? [`And ${all.length - MOST_NAMED} more ${what}.`] : []
+}
+
+function requestLines(request: AccessRequest, chars: number): string[] {
+  const [verb, what] = askedIn(request)
+  return [
+    `It asks to ${verb}:`,
+    // Not made one line, since that would name another path.
+    quote(spellOut(abridge(what, chars), /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu)),
+    'Its reason:',
+    ...quoted(request.reason, chars / 2),
+    `Only the user may answer: in the host's form, on the dashboard, or with "subagent-mcp approve ${request.id}" or "deny".`,
+  ]
+}
+
+function nowLines(
+  { doing, now: { wait, calls, text }, question, requests }: Working,
+  time: number,
+  room: Room,
+): string[] {
+  if (wait) {
+    const since = wait.since === undefined ? '' : ` (for ${duration(time - wait.since)})`
+    return [
+      `Now: ${describeWait(wait, time)}${since}.`,
+      ...quoted(wait.command ?? wait.cause, room.main / 2),
+      ...outputLines(wait.output, room.main),
+      ...(wait.for === 'answer'
+        ? [...quoted(question, room.main * 2), "Its parent's next message is the answer."]
+        : []),
+      ...requests.slice(0, MOST_NAMED).flatMap((request) => requestLines(request, room.main)),
+      ...andMore(requests, 'request(s)'),
+    ]
+  }
+  if (calls.length === 0) return [`Now: ${doing}.`, ...quoted(text && fromEnd(flat(text), room.main), room.main)]
+  return [
+    ...calls
+      .slice(0, MOST_NAMED)
+      .flatMap((call) => [
+        `Now: ${describeCall(call, time)}.`,
+        ...quoted(call.input, room.main / 2),
+        ...outputLines(call.output, room.main),
+      ]),
+    ...andMore(calls, 'call(s)'),
+  ]
+}
+
+function settledLines({ diagnostic, check, landing }: Settlement, room: Room): string[] {
+  return [
+    ...quoted(diagnostic, room.main),
+    ...(check ? [`Its check ${verdictOf(check)}.`] : []),
+    ...(landing ? ['Its landing:', ...quoted(headlineOf(landing), room.step)] : []),
+  ]
+}
+
+export interface PastStep {
+  at: number
+  verb: string
+  what: string
+}
+
+/** Oldest first. */
+export function pastSteps(events: readonly Logged[]): PastStep[] {
+  return events.flatMap((event) => {
+    // The status begins with these.
+    if (event.type === 'descriptor' || event.type === 'settled') return []
+    if (event.type === 'tool-result' && !event.isError) return [{ at: event.at, verb: 'gets', what: event.text }]
+    return stepsOf(event).map(([, verb, what]) => ({ at: event.at, verb, what }))
+  })
+}
+
+function summaryLines({ agent_id, label, provider, model, state, queued }: StatusFacts, time: number): string[] {
+  const isSettled = 'settlement' in state
+  const { usage } = isSettled ? state.settlement : state
+  const runsOn = [provider, model].flatMap((name) => (name === undefined ? [] : inQuotes(name, 50))).join(', ')
+  const how = isSettled ? `settled as ${state.settlement.stop_reason} ${duration(time - state.at)} ago` : 'is running'
+  const took = state.began === undefined ? [] : [duration((isSettled ? state.at : time) - state.began)]
+  const tokens = usage ? [`${usage.input_tokens} tokens in and ${usage.output_tokens} out`] : []
+  const waiting = isSettled ? 'parked until the next message' : 'queued'
+  return [
+    `${agent_id} ${inQuotes(label, 60)} (${runsOn}) ${how}.`,
+    `This run${isSettled ? '' : ' so far'}: ${[...took, ...tokens, describeCost(usage)].join(', ')}.`,
+    ...(queued > 0 ? [`${queued} message(s) ${waiting}.`] : []),
+  ]
+}
+
+/** At most `chars` long, also as a JSON string. */
+export function renderStatus(facts: StatusFacts, time: number, chars: number): string {
+  const { state } = facts
+  const steps = pastSteps(facts.events)
+    .slice(-MOST_STEPS)
+    // Both ends of a long text are shown, and a secret may lie across either cut.
+    .map((step) => ({ ...step, what: facts.withoutSecrets(abridge(step.what, 20_000)) }))
+  const children = 'children' in state ? state.children : []
+  const compose = (percent: number): string => {
+    const room = {
+      main: 60 + 6 * percent,
+      step: 60 + percent,
+      steps: 2 + Math.floor(((MOST_STEPS - 2) * percent) / 100),
+    }
+    return [
+      ...summaryLines(facts, time),
+      ...('settlement' in state ? settledLines(state.settlement, room) : nowLines(state, time, room)),
+      ...children.slice(0, MOST_NAMED).map(({ id, doing }) => `Its child ${id} is ${doing}.`),
+      ...andMore(children, 'live child(ren)'),
+      ...(steps.length > 0 ? ['Last steps:'] : []),
+      ...steps
+        .slice(-room.steps)
+        .flatMap(({ at, verb, what }) => [`[${duration(time - at)} ago] ${verb}`, ...quoted(what, room.step)]),
+    ].join('\n')
+  }
+  const fits = (text: string): boolean => JSON.stringify(text).length <= chars
+  const text = compose(largest(0, 100, (percent) => fits(compose(percent))))
+  return head(
+    text,
+    largest(0, text.length, (length) => fits(head(text, length))),
+  )
+}
