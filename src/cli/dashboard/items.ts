@@ -1,8 +1,9 @@
 // Turns the events of a log into the items that the page receives.
 
 import * as z from 'zod'
-import type { Logged, Part } from '../../runtime/contract/events.ts'
+import type { EventOf, Logged, Part } from '../../runtime/contract/events.ts'
 import type { Landing, Notice, Report, Settlement, StopReason } from '../../runtime/contract/notice.ts'
+import type { Access } from '../../runtime/contract/sandbox.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { head } from '../../runtime/util/text.ts'
 import { skipUnknown } from '../skip-unknown.ts'
@@ -10,8 +11,15 @@ import { skipUnknown } from '../skip-unknown.ts'
 const SUMMARY_CHARS = 160
 
 type Content =
-  | { kind: 'message'; id: string; text: string }
+  /** `remarks` name its attachments, and a model or an effort that it switches to. */
+  | { kind: 'message'; id: string; text: string; role?: 'steer' | 'answer'; remarks: string[] }
   | { kind: 'started'; messageId?: string }
+  /** These reached the model in the middle of a turn. Notices are among them. */
+  | { kind: 'joined'; ids: string[] }
+  | { kind: 'withdrawn'; messageId: string }
+  | { kind: 'interrupted' }
+  | { kind: 'request'; id: string; access: Access; reason: string }
+  | ({ kind: 'decided' } & Pick<EventOf<'access-answered'>, 'id' | 'granted' | 'by'>)
   | { kind: 'words' | 'reasoning' | 'structured' | 'denied' | 'remark'; text: string }
   | { kind: 'call'; id: string; name: string; gist: string; fields: [name: string, value: string][] }
   | { kind: 'result'; id: string; name: string; text: string; isError?: boolean }
@@ -74,21 +82,33 @@ function contentOfNotice(notice: Notice, own: boolean): Content[] {
   return skipUnknown(notice)
 }
 
+function contentOfMessage({ id, text, steer, answers, files = [], model, effort }: EventOf<'message'>): Content {
+  const role = answers !== undefined ? 'answer' : steer ? 'steer' : undefined
+  const remarks = [
+    ...files.map(({ path }) => `Attached: ${path}`),
+    model && `Model: ${model}`,
+    effort && `Effort: ${effort}`,
+  ]
+  return { kind: 'message', id, text, role, remarks: remarks.filter((remark) => remark !== undefined) }
+}
+
 function contentOf(event: Logged): Content[] {
   switch (event.type) {
     case 'seed':
       return [{ kind: 'remark', text: `Forked from ${event.from}, with ${event.entries.length} entries of history.` }]
     case 'message':
-      return [
-        { kind: 'message', id: event.id, text: event.text },
-        ...(event.files ?? []).map(({ path }): Content => ({ kind: 'remark', text: `Attached: ${path}` })),
-      ]
+      return [contentOfMessage(event)]
     case 'turn-started':
       return [{ kind: 'started', messageId: event.messageId }]
     case 'assistant':
       return event.parts.flatMap(contentOfPart)
     case 'tool-result':
-      return [{ kind: 'result', id: event.id, name: event.name, text: event.text, isError: event.isError }]
+      return [
+        { kind: 'result', id: event.id, name: event.name, text: event.text, isError: event.isError },
+        ...(event.notices ? [{ kind: 'joined' as const, ids: event.notices }] : []),
+      ]
+    case 'read':
+      return [{ kind: 'joined', ids: event.notices }]
     case 'compacted':
       return [{ kind: 'remark', text: 'From here on the model has a summary in place of the earlier conversation.' }]
     case 'nudge':
@@ -124,10 +144,17 @@ function contentOf(event: Logged): Content[] {
     case 'landing-returned':
       return [{ kind: 'returned', landing: event.outcome }]
     case 'steered':
+      return [{ kind: 'joined', ids: [event.messageId] }]
     case 'withdrawn':
+      return [{ kind: 'withdrawn', messageId: event.messageId }]
+    case 'interrupted':
+      return [{ kind: 'interrupted' }]
     case 'unanswered':
+      return [{ kind: 'remark', text: 'Nobody was left to answer its question.' }]
     case 'access-asked':
+      return [{ kind: 'request', id: event.id, access: event.access, reason: event.reason }]
     case 'access-answered':
+      return [{ kind: 'decided', id: event.id, granted: event.granted, by: event.by }]
     case 'committed':
     case 'landing-started':
     case 'landing-ended':
@@ -137,8 +164,6 @@ function contentOf(event: Logged): Content[] {
     case 'usage':
     case 'note':
     case 'state':
-    case 'interrupted':
-    case 'read':
     case 'adopted':
       return []
   }

@@ -1,29 +1,59 @@
+import type { Now, OpenCall, Wait } from '../../../runtime/contract/now.ts'
 import type { Item } from '../items.ts'
 
 export type ItemOf<Kind extends Item['kind']> = Extract<Item, { kind: Kind }>
 
 /** One thing that the transcript shows. */
 export type Block =
-  | Exclude<Item, { kind: 'message' | 'call' | 'result' | 'started' | 'delivered' | 'changed' }>
-  | (ItemOf<'message'> & { waiting?: boolean })
-  | (ItemOf<'call'> & { result?: ItemOf<'result'> })
+  | ItemOf<'report' | 'settlement' | 'checked' | 'returned' | 'ended'>
+  | { kind: 'reasoning' | 'structured' | 'denied' | 'remark'; key: string; text: string }
+  | { kind: 'words'; key: string; text: string; isGrowing?: boolean }
+  | (ItemOf<'message'> & { fate: 'ran' | 'joined' | 'queued' | 'parked' | 'withdrawn' })
+  | (ItemOf<'call'> & { result?: ItemOf<'result'>; running?: OpenCall })
+  | (ItemOf<'request'> & { outcome: 'open' | 'lapsed' | ItemOf<'decided'> })
+  | { kind: 'pending'; key: string; wait?: Wait }
 
-/** The transcript in reading order: a message where its turn began, and a result with its call. */
-export function arrangeBlocks(items: Item[]): Block[] {
+export type BlockOf<Kind extends Block['kind']> = Extract<Block, { kind: Kind }>
+
+export interface Arranged {
+  blocks: Block[]
+  /** The messages that it has not read, in the order in which it will. */
+  waiting: Block[]
+  /** The key that the next words will have, so that they take the place of their own stream. */
+  wordsKey: string
+}
+
+/** The transcript in reading order: a message where the agent read it, and a result or a decision with what asked for it. */
+export function arrangeBlocks(items: Item[]): Arranged {
   const blocks: Block[] = []
   const inbox = new Map<string | undefined, ItemOf<'message'>>()
-  const calls = new Map<string, Extract<Block, { kind: 'call' }>>()
+  const calls = new Map<string, BlockOf<'call'>>()
+  const requests = new Map<string, BlockOf<'request'>>()
+  let isParked = false
+  let words = 0
+  const take = (id: string | undefined, fate: BlockOf<'message'>['fate']): void => {
+    const message = inbox.get(id)
+    inbox.delete(id)
+    if (message) blocks.push({ ...message, fate })
+  }
   for (const item of items) {
     switch (item.kind) {
       case 'message':
         inbox.set(item.id, item)
+        isParked = false
         break
-      case 'started': {
-        const message = inbox.get(item.messageId)
-        inbox.delete(item.messageId)
-        if (message) blocks.push(message)
+      case 'interrupted':
+        isParked = true
         break
-      }
+      case 'started':
+        take(item.messageId, 'ran')
+        break
+      case 'joined':
+        for (const id of item.ids) take(id, 'joined')
+        break
+      case 'withdrawn':
+        take(item.messageId, 'withdrawn')
+        break
       case 'call': {
         const block = { ...item }
         calls.set(item.id, block)
@@ -37,7 +67,21 @@ export function arrangeBlocks(items: Item[]): Block[] {
         else blocks.push({ ...item, kind: 'call', gist: '', fields: [], result: item })
         break
       }
+      case 'request': {
+        const block: BlockOf<'request'> = { ...item, outcome: 'open' }
+        requests.set(item.id, block)
+        blocks.push(block)
+        break
+      }
+      case 'decided': {
+        const block = requests.get(item.id)
+        requests.delete(item.id)
+        if (block) block.outcome = item
+        break
+      }
       case 'ended':
+        for (const block of requests.values()) block.outcome = 'lapsed'
+        requests.clear()
         if (item.stopReason !== 'completed') blocks.push(item)
         break
       case 'settlement': {
@@ -50,10 +94,14 @@ export function arrangeBlocks(items: Item[]): Block[] {
       case 'changed':
         break
       case 'words':
+        blocks.push({ kind: 'words', key: `words ${words++}`, text: item.text })
+        break
       case 'reasoning':
       case 'structured':
       case 'denied':
       case 'remark':
+        blocks.push({ ...item, kind: item.kind })
+        break
       case 'report':
       case 'checked':
       case 'returned':
@@ -64,12 +112,22 @@ export function arrangeBlocks(items: Item[]): Block[] {
         item satisfies never
     }
   }
-  return [...blocks, ...[...inbox.values()].map((message) => ({ ...message, waiting: true }))]
+  const waiting = [...inbox.values()]
+    .sort((a, b) => Number(!a.role) - Number(!b.role))
+    .map((message): Block => ({ ...message, fate: isParked ? 'parked' : 'queued' }))
+  return { blocks, waiting, wordsKey: `words ${words}` }
 }
 
-/** The agent's own notices among `shown` that its parent does not have yet. */
-export function undelivered(shown: Block[], items: Item[]): string[] {
-  const delivered = new Set(items.flatMap((item) => (item.kind === 'delivered' ? item.noticeIds : [])))
-  const own = shown.flatMap((block) => ('own' in block && block.own ? [block.notice.notice_id] : []))
-  return own.filter((id) => !delivered.has(id))
+/** Adds what a live agent is doing at this moment. */
+export function withLive({ blocks, waiting, wordsKey }: Arranged, now: Now | undefined): Block[] {
+  const { calls = [], text, text_skipped: skipped, wait } = now ?? {}
+  // A model may give a call the id of an earlier one.
+  const running = new Map(calls.map((call) => [blocks.findLast((each) => 'id' in each && each.id === call.id), call]))
+  const logged = blocks.map((block) =>
+    block.kind === 'call' && running.has(block) ? { ...block, running: running.get(block) } : block,
+  )
+  const streamed: Block[] = text?.trim()
+    ? [{ kind: 'words', key: wordsKey, text: skipped ? `…${text}` : text, isGrowing: true }]
+    : []
+  return [...logged, ...streamed, { kind: 'pending', key: 'pending', wait }, ...waiting]
 }

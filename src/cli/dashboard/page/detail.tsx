@@ -64,13 +64,13 @@ function AgentFacts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VN
 }
 
 function Log({ agent, tab, ...links }: Omit<Props, 'now' | 'setTab'>): VNode {
-  const { items, failure } = useLog(agent.id)
+  const { failure, ...log } = useLog(agent.id)
   // An error without one of the runtime's codes affects the whole page, and the top banner shows it.
   const problem = DAMAGE_ADVICE[agent.state] ?? (typeof failure?.code === 'string' && failure.message)
   return (
     <>
       {problem && <p class="banner">{problem}</p>}
-      {tab === 'Diff' ? <Diff agent={agent} items={items} /> : <Transcript agent={agent} items={items} {...links} />}
+      {tab === 'Diff' ? <Diff agent={agent} items={log.items} /> : <Transcript agent={agent} log={log} {...links} />}
     </>
   )
 }

@@ -1,24 +1,37 @@
 import { useMemo, useState } from 'preact/hooks'
+import type { Now } from '../../../runtime/contract/now.ts'
 import type { Item } from '../items.ts'
 import { asRequestError, call, type RequestError, usePoll } from './client.ts'
 
 /** So that holding an arrow key does not load the log of every agent that it passes. */
 const LOAD_DELAY_MS = 60
+/** Between two reads while text or output is growing. */
+const STREAM_MS = 250
+
+/** One state, so that streamed text is never shown beside its logged self. */
+export interface Log {
+  items: Item[]
+  now?: Now
+}
 
 /** Follows one agent's log for as long as its component is mounted. */
-export function useLog(agentId: string): { items: Item[]; failure: RequestError | undefined } {
-  const [items, setItems] = useState<Item[]>([])
-  const cursor = useMemo(() => ({ offset: 0 }), [])
+export function useLog(agentId: string): Log & { failure: RequestError | undefined } {
+  const [log, setLog] = useState<Log>({ items: [] })
+  const seen = useMemo(() => ({ offset: 0, now: '' }), [])
   const failure = usePoll(async () => {
-    const from = cursor.offset
-    const read = await call('transcript', { agentId, offset: from }).catch((error: unknown) => {
+    const from = seen.offset
+    const { items, offset, now } = await call('transcript', { agentId, offset: from }).catch((error: unknown) => {
       // The offset is past the end: the log was replaced by a shorter one.
-      if (asRequestError(error).code === 'INVALID_ARGUMENT') cursor.offset = 0
+      if (asRequestError(error).code === 'INVALID_ARGUMENT') seen.offset = 0
       throw error
     })
-    cursor.offset = read.offset
-    if (read.offset > from) setItems((before) => (from === 0 ? read.items : [...before, ...read.items]))
-    return read.offset > from
+    const live = JSON.stringify(now) ?? ''
+    const [hasGrown, hasStreamed] = [offset > from, live !== seen.now]
+    Object.assign(seen, { offset, now: live })
+    if (hasGrown) setLog((before) => ({ items: from === 0 ? items : [...before.items, ...items], now }))
+    else if (hasStreamed) setLog((before) => ({ ...before, now }))
+    if (hasStreamed) await new Promise((resolve) => setTimeout(resolve, STREAM_MS))
+    return hasGrown || hasStreamed
   }, LOAD_DELAY_MS)
-  return { items, failure }
+  return { ...log, failure }
 }

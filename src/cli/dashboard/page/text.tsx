@@ -17,9 +17,16 @@ function beginningOf(text: string, chars: number): string {
   return head(text, ends.find((end) => end > chars / 2) ?? chars)
 }
 
-export function Text(props: { text: string; className?: string; markdown?: boolean }): VNode {
-  const { text, className = '', markdown } = props
-  const [chars, setChars] = useState(FIRST_CHARS)
+interface Props {
+  text: string
+  className?: string
+  markdown?: boolean
+  /** It is shown whole, and stays so once it has stopped growing. */
+  isGrowing?: boolean
+}
+
+export function Text({ text, className = '', markdown, isGrowing }: Props): VNode {
+  const [chars, setChars] = useState(isGrowing ? Infinity : FIRST_CHARS)
   const button = useRef<HTMLButtonElement>(null)
   const shown = beginningOf(text, chars)
   const left = text.length - shown.length
@@ -31,7 +38,7 @@ export function Text(props: { text: string; className?: string; markdown?: boole
     <div class={`text ${className}`}>
       {markdown ? <Markdown text={shown} /> : shown}
       {/* One button for both, so that it keeps the focus. */}
-      {(left > 0 || chars > FIRST_CHARS) && (
+      {!isGrowing && beginningOf(text, FIRST_CHARS) !== text && (
         <button
           ref={button}
           type="button"
