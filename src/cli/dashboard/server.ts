@@ -7,7 +7,7 @@ import { asRefusal, messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { digestOf, listen, refuse, tokenOf } from '../../tools/mcp/listener.ts'
-import { escapeControls } from '../output.ts'
+import { escapeControls } from '../escape-controls.ts'
 import { OwnNotices } from './own-notices.ts'
 import { type Connections, routesOf } from './routes.ts'
 
