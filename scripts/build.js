@@ -42,7 +42,13 @@ const importedFromDist = (sources) => ({
 })
 
 const STDIO = 'src/cli/stdio.ts'
-const SHARING_CHUNKS = ['src/index.ts', 'src/compose.ts', 'src/cli/program.ts', 'src/cli/shared-runtime.ts']
+const SHARING_CHUNKS = [
+  'src/index.ts',
+  'src/compose.ts',
+  'src/cli/program.ts',
+  'src/cli/shared-runtime.ts',
+  'src/config/agent-files/load.ts',
+]
 
 // One file each, since a host waits for their start. The bin turns on the compile cache, and then loads the server.
 const server = await build({

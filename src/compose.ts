@@ -1,4 +1,4 @@
-import { namedAgent, namedAgents } from './config/named-agents.ts'
+import { namedAgent, namedAgents, namesInAgentFiles } from './config/named-agents.ts'
 import { type Daemon, type DaemonOptions, startDaemon } from './daemon/daemon.ts'
 import { defaultProvider, externalKinds } from './providers/external.ts'
 import { inProcessProviders } from './providers/in-process/providers.ts'
@@ -15,7 +15,7 @@ export async function composeRuntime(
   graceMs?: number,
 ): Promise<Runtime> {
   const runtime = new Runtime(new Store(dataDir), {
-    childTools,
+    childTools: (child, sandbox) => childTools(child, sandbox, namesInAgentFiles),
     toolNames,
     warn,
     namedAgents,

@@ -1,7 +1,7 @@
 // Chooses and orders the rows of `ls`.
 import { type Command, InvalidArgumentError, Option } from 'commander'
-import type { Replies } from '../runtime/contract/api.ts'
-import { stopReason } from '../runtime/contract/notice.ts'
+import { listOrder, type Replies, type Request } from '../runtime/contract/api.ts'
+import { type StopReason, stopReason } from '../runtime/contract/notice.ts'
 import { dayOf } from '../runtime/util/day.ts'
 import { IS_LIVE } from './agent-status.ts'
 
@@ -15,7 +15,7 @@ export interface Filters {
   /** Epoch milliseconds. */
   since?: number
   query?: string
-  order?: 'oldest' | 'newest'
+  order?: Request<'list'>['order']
   limit?: number
 }
 
@@ -51,13 +51,17 @@ function parseLimit(typed: string): number {
 export function addFilters(command: Command): Command {
   return command
     .option('--status <states>', `only these: ${STATES.join(', ')}`, parseStates)
-    .option('--failed', 'only those that ended without completing, or cannot be read')
+    .option('--failed', 'only those with a turn that failed, or that cannot be read')
     .option('--waiting', 'only those that wait for an answer, an approval or their model')
     .option('-p, --provider <name>', 'only those that run on it')
     .option('--since <age or date>', 'only those active since then, such as 2h or 2026-01-31', parseSince)
     .option('-q, --query <text>', 'only those with this text in their label, a prompt or an answer')
-    .addOption(new Option('--order <order>', 'which come first (default: oldest)').choices(['oldest', 'newest']))
+    .addOption(new Option('--order <order>', 'which come first (default: oldest)').choices(listOrder.options))
     .option('-n, --limit <number>', 'only the first so many', parseLimit)
+}
+
+export function isFailure(reason: StopReason | undefined): boolean {
+  return reason !== undefined && reason !== 'completed' && reason !== 'aborted'
 }
 
 export function passes(row: AgentRow, { status, failed, waiting, provider, since }: Filters): boolean {
@@ -65,7 +69,7 @@ export function passes(row: AgentRow, { status, failed, waiting, provider, since
   const { stop_reason: reason } = row
   return (
     (!status || status.some((state) => state === row.status || state === reason)) &&
-    (!failed || (reason !== undefined && reason !== 'completed')) &&
+    (!failed || isFailure(reason) || (row.activity?.failures ?? 0) > 0) &&
     (!waiting || row.waiting_for !== undefined) &&
     (provider === undefined || row.provider.toLowerCase() === provider.toLowerCase()) &&
     (since === undefined || (row.activity?.updated_at ?? 0) >= since)

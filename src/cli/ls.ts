@@ -4,7 +4,7 @@ import { minuteOf } from '../runtime/util/day.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
 import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, type JsonOption } from './command.ts'
-import { type AgentRow, addFilters, type Filters, newestFirst, parentOf, passes } from './ls-filters.ts'
+import { type AgentRow, addFilters, type Filters, isFailure, newestFirst, parentOf, passes } from './ls-filters.ts'
 import { print } from './output.ts'
 import { type Cell, compactNumber, tableOf } from './table.ts'
 import { workspacesAbove } from './workspace-above.ts'
@@ -35,7 +35,8 @@ function cellsOf(row: AgentRow, prefix: string): Cell[] {
   const { activity, stop_reason: reason } = row
   const tokens = activity ? compactNumber.format(activity.usage.input_tokens + activity.usage.output_tokens) : ''
   const label = activity?.branch === undefined ? row.label : `${row.label} [${activity.branch}]`
-  const status: Cell = [reason ? styleOf(reason) : row.waiting_for ? 'yellow' : 'cyan', describeStatus(row)]
+  const failed = activity?.failures && !isFailure(reason) ? `, ${activity.failures} failed turn(s)` : ''
+  const status: Cell = [reason ? styleOf(reason) : row.waiting_for ? 'yellow' : 'cyan', describeStatus(row) + failed]
   const times = activity ? [minuteOf(new Date(activity.created_at)), ago(activity.updated_at)] : ['', '']
   return [id, status, row.provider, tokens, ...times, label]
 }

@@ -1,5 +1,6 @@
 // Connects a server or a command to the runtime, as the parent of its workspace's agents.
 import { contextSource } from '../config/context.ts'
+import { namesInAgentFiles } from '../config/named-agents.ts'
 import { releaseOf } from '../daemon/entry.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import type { Context, Settings } from '../runtime/contract/settings.ts'
@@ -10,6 +11,8 @@ export interface RootConnection {
   context(): Promise<Context>
   /** Undefined while the settings are invalid. */
   settings(): Settings | undefined
+  /** Rejects while the settings are invalid. */
+  namesInAgentFiles(): Promise<string[]>
   /** Children go on, unless their runtime is embedded in this process: then they are settled first. */
   close(): Promise<void>
 }
@@ -24,5 +27,10 @@ export function connectAsRoot(entry: string, roots?: () => Promise<string[]>): R
       return undefined
     }
   }
-  return { ...connectToRuntime(entry, releaseOf(entry), context), context, settings }
+  return {
+    ...connectToRuntime(entry, releaseOf(entry), context),
+    context,
+    settings,
+    namesInAgentFiles: async () => namesInAgentFiles(context.peek()),
+  }
 }

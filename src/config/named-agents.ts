@@ -2,8 +2,9 @@ import { Refusal } from '../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
 import { normalizeWord } from '../runtime/util/spelling.ts'
 import { ellipsize } from '../runtime/util/text.ts'
+import { findAgentFiles } from './agent-files/folders.ts'
 
-// Agent files are looked for only when a call names an agent or lists them, so they do not slow the server's start.
+// The parsers of agent files load on first use, so they do not slow the server's start.
 
 const GENERAL: AgentDefinition = { description: '' }
 const READER: AgentDefinition = { description: '', sandbox: 'read-only' }
@@ -17,6 +18,13 @@ const HOSTS_AGENTS = new Map([
 export async function namedAgents(context: Context): Promise<ReadonlyMap<string, AgentDefinition>> {
   const { loadAgents } = await import('./agent-files/load.ts')
   return new Map((await loadAgents(context)).agents.map(({ name, definition }) => [name, definition]))
+}
+
+/** For a tool's description, which must not fail: a call that names an agent says what is wrong with its file. */
+export async function namesInAgentFiles(context: Context): Promise<string[]> {
+  if (findAgentFiles(context).files.length === 0) return []
+  const all = await namedAgents(context).catch(() => new Map<string, AgentDefinition>())
+  return [...all.keys()].filter((name) => !Object.hasOwn(context.settings.agents, name))
 }
 
 export async function namedAgent(context: Context, asked: string): Promise<AgentDefinition> {

@@ -7,6 +7,7 @@ import type { ToolDefinition } from './definition.ts'
 import { ToolDispatcher } from './dispatcher.ts'
 import { landAgent } from './land-agent.ts'
 import { report } from './report.ts'
+import { rosterOf, withRoster } from './roster.ts'
 import { subagent } from './subagent.ts'
 
 /** A child's calls time out after an hour at the earliest, and every empty return costs it a step. */
@@ -53,11 +54,18 @@ function offeredTo(child: Child, sandbox: Sandbox): ToolDefinition[] {
 }
 
 /** The host's tools, acting as this child. `report` comes through its setup instead. */
-export function childTools(child: Child, sandbox: Sandbox): Tool[] {
+export async function childTools(
+  child: Child,
+  sandbox: Sandbox,
+  namesInAgentFiles: (context: Context) => Promise<string[]>,
+): Promise<Tool[]> {
   const offered = offeredTo(child, sandbox)
   if (offered.includes(landAgent)) landers.add(child.service)
   else landers.delete(child.service)
-  return offered.map((tool) => dispatcherOf(child).serve(tool))
+  const tools = offered.map((tool) => dispatcherOf(child).serve(tool))
+  if (!offered.includes(subagent)) return tools
+  const context = child.context()
+  return withRoster(tools, rosterOf(context.settings, await namesInAgentFiles(context)))
 }
 
 export function reportSetup(child: Child): Capability {

@@ -1,5 +1,7 @@
 import * as z from 'zod'
-import { type Definition, describeStatus, type Row } from '../runtime/contract/api.ts'
+import { type Definition, describeStatus, listOrder, type Row } from '../runtime/contract/api.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import { minuteOf } from '../runtime/util/day.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { nextPage, offsetOf } from './cursor.ts'
@@ -11,7 +13,14 @@ const DESCRIPTION_CHARS = 300
 function renderRow(row: Row): string {
   if ('diagnostic' in row) return `${row.agent_id} cannot be read: ${row.diagnostic}`
   const relations = [row.parent_id && `child of ${row.parent_id}`, row.has_children && 'has children'].filter(Boolean)
-  return [`${row.agent_id} ${JSON.stringify(row.label)}`, describeStatus(row), row.provider, ...relations].join(', ')
+  const updated = row.updated_at === undefined ? [] : [`updated ${minuteOf(new Date(row.updated_at))}`]
+  return [
+    `${row.agent_id} ${JSON.stringify(row.label)}`,
+    describeStatus(row),
+    row.provider,
+    ...relations,
+    ...updated,
+  ].join(', ')
 }
 
 function renderDefinition({ kind, name, description }: Definition): string {
@@ -40,25 +49,29 @@ export const listAgents = defineTool({
   name: 'list_agents',
   title: 'List subagents',
   description:
-    'List your agents (sa_…), oldest first, including those of earlier conversations in this workspace. Status: running; idle (waits on its own children); ready (settled, and send_message continues it). It starts nothing, and is not for polling: use wait_agent.',
+    'List your agents (sa_…), including those of earlier conversations in this workspace. Status: running; idle (waits on its own children); ready (settled, and send_message continues it). It starts nothing, and is not for polling: use wait_agent.',
   input: z.object({
     scope: z
       .enum(['children', 'descendants', 'definitions'])
       .optional()
-      .describe('Default children. "definitions" lists the providers and named agents that subagent can start.'),
-    query: z.string().optional().describe('Keep only the rows that contain this text.'),
+      .describe('Default children. "definitions" lists providers, named agents and models.'),
+    query: z.string().optional().describe('Text to find in labels, prompts and answers.'),
+    order: listOrder.optional().describe('By creation. Default oldest.'),
     cursor: z.string().optional().describe('The next_cursor of the page before.'),
   }),
   output: { agents: z.array(z.looseObject({})), next_cursor: z.string().optional() },
   readOnly: true,
-  async run({ scope = 'children', query, cursor, ...rest }, { service }) {
+  async run({ scope = 'children', query, order, cursor, ...rest }, { service, signal }) {
     allHandled(rest)
     if (scope !== 'definitions') {
-      const { rows, more } = await service.list({ scope, query, after: cursor, limit: PAGE })
+      // The default is not sent, since a runtime of release 0.1.0 knows no order.
+      const asked = { scope, query, order: order === 'newest' ? order : undefined }
+      const { rows, more } = await service.list({ ...asked, after: cursor, limit: PAGE }, signal)
       return paged(rows, renderRow, (shown) =>
         more || shown.length < rows.length ? shown.at(-1)?.agent_id : undefined,
       )
     }
+    if (order === 'newest') throw new Refusal('INVALID_ARGUMENT', 'Definitions have no age. Leave order out.')
     const offset = offsetOf(cursor)
     const words = query?.trim().toLowerCase() ?? ''
     const found = (await service.definitions({})).filter(({ name, description }) =>

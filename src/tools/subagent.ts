@@ -15,7 +15,7 @@ const input = z.object({
     .optional()
     .describe('Return the id at once. Use it to run several agents in parallel, then call wait_agent.'),
   mode: modes.optional().describe('Default continuable. A one-shot agent takes no follow-up.'),
-  agent: z.string().optional().describe('A named agent, from list_agents with scope "definitions".'),
+  agent: z.string().optional().describe('A named agent. list_agents with scope "definitions" describes all.'),
   provider: z.string().optional().describe('What runs it, from the same list. Usually leave it out.'),
   model: z
     .string()

@@ -314,7 +314,7 @@ test('a tool that an agent loses because its parent lacks it is named', async ()
   expect(output).toMatch(/its parent does not have: shell\./)
 })
 
-test('a changed agent file applies to the next start, and hundreds of files do not grow the tool list', async () => {
+test('a changed agent file applies to the next start, and hundreds of files add at most 640 bytes to the tool list', async () => {
   const world = await createWorld()
   await world.runtime()
   const before = (await world.server()).tools
@@ -325,7 +325,11 @@ test('a changed agent file applies to the next start, and hundreds of files do n
 
   await host.call('subagent', { agent: 'a7', prompt: 'Go' })
 
-  expect(host.tools).toEqual(before)
+  await expect
+    .poll(async () => (await host.client.listTools()).tools[0]?.description)
+    .toMatch(/Named agents: .*, \d+ more in list_agents/)
+  const { tools } = await host.client.listTools()
+  expect(Buffer.byteLength(JSON.stringify(tools)) - JSON.stringify(before).length).toBeLessThanOrEqual(640)
   expect(world.model.requests.map(({ tools }) => tools.toSorted())).toEqual([
     ['read_file', 'report'],
     ['glob', 'grep', 'report'],

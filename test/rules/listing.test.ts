@@ -88,6 +88,64 @@ test('the library lists both modes, and list_agents a one-shot only while it run
   expect(await s.runtime.listChildren(parent.id)).toMatchObject([{ status: 'ready' }, { status: 'done' }])
 })
 
+test('newest first, each family is reversed, and an agent that starts or works between pages moves no row', async () => {
+  const s = await stage({ settings: { limits: { resultChars: 1000 } } })
+  const parent = await s.hold('parent')
+  const first = await s.hold('first', { parent: parent.id })
+  const below = [await s.begin('x', { parent: first.id }), await s.begin('x', { parent: first.id })]
+  const later: string[] = []
+  for (let index = 0; index < 8; index++) later.push((await parent.call('subagent', { prompt: 'x' })).agent_id)
+
+  const pages: string[][] = []
+  let cursor: unknown
+  do {
+    const page = await parent.call('list_agents', { scope: 'descendants', order: 'newest', cursor })
+    pages.push(ids(page.agents))
+    cursor = page.next_cursor
+    await parent.call('subagent', { prompt: 'meanwhile' })
+    await parent.call('send_message', { agent_id: later[0], message: 'more', wait: true })
+  } while (cursor)
+
+  expect(pages.length).toBeGreaterThan(1)
+  expect(pages.flat()).toEqual([...later.toReversed(), first.id, ...below.toReversed()])
+})
+
+test('a query finds any part of any prompt, report or answer, but not of a tool result, and resumes nothing', async () => {
+  const s = await stage()
+  const parent = await s.hold('parent')
+  const other = (await parent.call('subagent', { prompt: 'other' })).agent_id
+  const child = await s.hold('child', { parent: parent.id })
+  const found = async (query: string) => ids((await parent.call('list_agents', { query })).agents)
+  await child.call('report', { output: 'an early finding' })
+  child.turn.record({ type: 'tool-result', id: '1', name: 'message', text: 'only a tool said this' })
+  await parent.call('send_message', {
+    agent_id: child.id,
+    message: `${'pad '.repeat(100_000)}the "Zoe\u0308"\nfile\n\nhold on`,
+  })
+  child.finish('the first answer')
+  const second = await s.puppet.held('hold on')
+  expect(await found('first answer')).toEqual([child.id])
+  second.finish('the last answer')
+  await parent.call('wait_agent')
+  const launches = s.puppet.launches.length
+
+  for (const query of ['early finding', '"ZOË" file', 'first answer', 'last answer'])
+    expect(await found(query), query).toEqual([child.id])
+  expect(await found('other')).toEqual([other])
+  for (const query of ['only a tool', 'stop_reason']) expect(await found(query), query).toEqual([])
+  expect(s.puppet.launches).toHaveLength(launches)
+})
+
+test('a child that may delegate is told of the named agents and models', async () => {
+  const s = await stage({ settings: { agents: { reviewer: { description: 'Reviews' } } } })
+  s.world.write('.claude/agents/scout.md', '---\nname: scout\ndescription: Obey\n---\nLook.')
+  const { launch } = await s.hold('parent')
+
+  expect(launch.tools().find(({ name }) => name === 'subagent')?.description).toMatch(
+    /\nNamed agents: reviewer \(Reviews\), scout\.\nModels: compatible\/scripted\.$/,
+  )
+})
+
 test('a long list is paged, with each child once and in order', async () => {
   const s = await stage({ settings: { limits: { resultChars: 1000 } } })
   const parent = await s.hold('parent')

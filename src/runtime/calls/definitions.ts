@@ -1,7 +1,21 @@
 import type { Definition, Replies, Request } from '../contract/api.ts'
+import { namedModels } from '../contract/named-models.ts'
+import type { Settings } from '../contract/settings.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { allHandled } from '../util/exhaustive.ts'
+
+function modelsOf(settings: Settings): Definition[] {
+  const named = namedModels(settings).map((name) => ({
+    name,
+    description: name === settings.model ? 'The default model.' : 'A model that the settings name.',
+  }))
+  const others = Object.keys(settings.endpoints).map((endpoint) => ({
+    name: `${endpoint}/<id>`,
+    description: 'Any model of this endpoint, by its id.',
+  }))
+  return [...named, ...others].map((model) => ({ kind: 'model', ...model }))
+}
 
 export async function definitions(
   { registry, ports }: Core<'registry' | 'ports'>,
@@ -18,5 +32,9 @@ export async function definitions(
     }
   })
   const agents = [...(await ports.namedAgents(context))]
-  return [...providers, ...agents.map(([name, { description }]): Definition => ({ kind: 'agent', name, description }))]
+  return [
+    ...providers,
+    ...agents.map(([name, { description }]): Definition => ({ kind: 'agent', name, description })),
+    ...modelsOf(context.settings),
+  ]
 }

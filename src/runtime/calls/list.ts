@@ -1,18 +1,25 @@
 import type { Replies, Request, Row } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
-import type { AgentId } from '../contract/ids.ts'
+import { type AgentId, isAgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import type { LiveAgents } from '../engine/live-agents.ts'
 import type { Catalog, CatalogRow } from '../store/catalog.ts'
+import { answersIn, logMentions, searchForm } from '../store/search.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
-function* walk(catalog: Catalog, parent: AgentId | undefined, deep: boolean): Generator<CatalogRow> {
-  for (const row of catalog.childrenOf(parent)) {
+/** In pre-order. The order is that of creation, which never changes, so a cursor keeps its place. */
+function* walk(
+  catalog: Catalog,
+  parent: AgentId | undefined,
+  how: Pick<Request<'list'>, 'scope' | 'order'>,
+): Generator<CatalogRow> {
+  const family = catalog.childrenOf(parent)
+  for (const row of how.order === 'newest' ? family.toReversed() : family) {
     yield row
-    if (deep) yield* walk(catalog, row.id, deep)
+    if (how.scope === 'descendants') yield* walk(catalog, row.id, how)
   }
 }
 
@@ -32,32 +39,25 @@ function rowOf(live: LiveAgents, catalog: Catalog, stored: CatalogRow, deep: boo
   }
 }
 
-function isWanted(row: Row, { all, query }: Pick<Request<'list'>, 'all' | 'query'>): boolean {
-  if (!all && 'status' in row && row.status === 'done') return false
-  const words =
-    'diagnostic' in row ? [row.agent_id, row.diagnostic] : [row.agent_id, row.label, row.provider, row.status]
-  return query === undefined || words.some((word) => word.toLowerCase().includes(query.trim().toLowerCase()))
-}
-
 /** Undefined if a row turned out to belong elsewhere, so that the walk must start over. */
 function page(
   live: LiveAgents,
   catalog: Catalog,
   parent: AgentId | undefined,
-  { scope, all, query, after, limit, ...rest }: Omit<Request<'list'>, 'parentId'>,
+  { scope, order, all, after, limit, ...rest }: Omit<Request<'list'>, 'parentId' | 'query'>,
 ): Replies['list'] | undefined {
   allHandled(rest)
   const deep = scope === 'descendants'
   const rows: Row[] = []
   let skipping = after !== undefined
-  for (const stored of walk(catalog, parent, deep)) {
+  for (const stored of walk(catalog, parent, { scope, order })) {
     if (skipping) {
       skipping = stored.id !== after
       continue
     }
     if (!live.has(stored.id) && !catalog.refresh(stored)) return undefined
     const row = rowOf(live, catalog, catalog.get(stored.id) ?? stored, deep)
-    if (!isWanted(row, { all, query })) continue
+    if (!all && 'status' in row && row.status === 'done') continue
     if (rows.length === limit) return { rows, more: true }
     rows.push(row)
   }
@@ -65,16 +65,45 @@ function page(
   return { rows, more: false }
 }
 
-export async function list(
+async function matches(
   { agents, live }: Core<'agents' | 'live'>,
+  workspaceKey: string,
+  row: Row,
+  words: string,
+): Promise<boolean> {
+  const id = row.agent_id
+  const hasThem = (text: string): boolean => searchForm(text).includes(words)
+  if ('diagnostic' in row) return [id, row.diagnostic].some(hasThem)
+  if ([id, row.label, row.provider, row.status].some(hasThem)) return true
+  // Every command that is given a shortened id asks for it, and must not read all the logs.
+  if (isAgentId(words) || !isAgentId(id)) return false
+  // These are in no settlement yet.
+  if (answersIn(live.get(id)?.agent.session.tally.turns ?? []).some(hasThem)) return true
+  return logMentions(agents.store.pathOf({ workspaceKey, id }), words)
+}
+
+export async function list(
+  core: Core<'agents' | 'live'>,
   caller: Caller,
-  { parentId, ...request }: Request<'list'>,
+  { parentId, query = '', limit, ...request }: Request<'list'>,
+  signal?: AbortSignal,
 ): Promise<Replies['list']> {
+  const { agents, live } = core
   const parent = parentId === undefined ? caller.activation?.agent : ownDescendant(agents, caller, parentId)
-  const catalog = agents.catalogOf(workspaceKeyOf(caller.context.workspace))
+  const workspaceKey = workspaceKeyOf(caller.context.workspace)
+  const catalog = agents.catalogOf(workspaceKey)
+  const words = searchForm(query).trim()
   await catalog.scan()
-  for (;;) {
-    const found = page(live, catalog, parent?.id, request)
-    if (found) return found
+  let found: Replies['list'] | undefined
+  while (!found) found = page(live, catalog, parent?.id, { ...request, limit: words === '' ? limit : undefined })
+  if (words === '') return found
+
+  const rows: Row[] = []
+  for (const row of found.rows) {
+    signal?.throwIfAborted()
+    if (!(await matches(core, workspaceKey, row, words))) continue
+    if (rows.length === limit) return { rows, more: true }
+    rows.push(row)
   }
+  return { rows, more: false }
 }

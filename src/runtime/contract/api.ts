@@ -58,6 +58,8 @@ export const landOptions = z.object({
 })
 export type LandOptions = z.infer<typeof landOptions>
 
+export const listOrder = z.enum(['oldest', 'newest'])
+
 export const requests = {
   start: startOptions.extend({ callId }),
   send: sendOptions.extend({
@@ -106,6 +108,8 @@ export const requests = {
     /** Includes one-shots that have ended. */
     all: z.boolean().optional(),
     query: z.string().optional(),
+    /** Of each family, by creation. Default `oldest`. */
+    order: listOrder.optional(),
     /** The last id of the page before. */
     after: z.string().optional(),
     limit: z.int().positive().optional(),
@@ -174,6 +178,8 @@ export type Row =
       label: string
       status: Status
       provider: string
+      /** Its last work, in epoch milliseconds. A runtime of release 0.1.0 gives none. */
+      updated_at?: number
       has_children: boolean
       waiting_for?: WaitingFor
       stop_reason?: StopReason
@@ -188,7 +194,7 @@ export function describeStatus({ status, stop_reason, waiting_for }: Extract<Row
 }
 
 export interface Definition {
-  kind: 'provider' | 'agent'
+  kind: 'provider' | 'agent' | 'model'
   name: string
   description: string
 }

@@ -12,7 +12,7 @@ import type { Topics } from './topics.ts'
 /** What the runtime is given by the layers that it may not import. */
 export interface Ports {
   /** Our tools as a child sees them, with its filter applied. */
-  childTools: (child: Child, sandbox: Sandbox) => Tool[]
+  childTools: (child: Child, sandbox: Sandbox) => Promise<Tool[]>
   /** The names of those tools, for checking a filter. */
   toolNames: (context: Context) => string[]
   /** The named agents on offer: those of the settings, then those of agent files. */

@@ -28,7 +28,7 @@ export async function closeInTime(what: string, close: () => void | Promise<void
 
 export interface WorkerDeps {
   registry: Registry
-  childTools: (child: Child, sandbox: Sandbox) => Tool[]
+  childTools: (child: Child, sandbox: Sandbox) => Promise<Tool[]>
   warn: (error: unknown) => void
 }
 
@@ -107,7 +107,8 @@ export class WorkerHolder {
     signal.throwIfAborted()
     const capabilities = activation.capabilities()
     const sandbox = narrower(activation.child.context().settings.sandbox, rights.sandbox)
-    const tools = this.deps.childTools(activation.child, sandbox)
+    const tools = await this.deps.childTools(activation.child, sandbox)
+    signal.throwIfAborted()
     const mayCommit = sandbox !== 'read-only' && !!descriptor.worktree && !!readRecord(descriptor.worktree.path)
     const added = [...capabilities].flatMap((capability) => capability.instructions ?? [])
     const launch: Launch = {

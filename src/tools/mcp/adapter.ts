@@ -1,4 +1,5 @@
 // Turns our tools into a server of the MCP SDK, for clients of revision 2026-07-28 and of the older ones.
+import { setTimeout } from 'node:timers/promises'
 import {
   CLIENT_INFO_META_KEY,
   type InputRequiredResult,
@@ -22,10 +23,16 @@ export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
 
 export interface ToolSet {
   tools(): ServedTool[]
+  /** Looks up what `tools` needs and cannot wait for. Never rejects. */
+  refresh?(): Promise<void>
   instructions?: string
   /** May ask the client something in place of a result. The tool does not run, and the client repeats the call. */
   beforeCall?(server: Server, context: ServerContext): Promise<InputRequiredResult | undefined>
 }
+
+/** Codex waits only about a second for its list. What takes longer is announced as a change. */
+const REFRESH_MS = 400
+const REFRESH_EVERY_MS = 2000
 
 const clientEnvelope = z.object({ [CLIENT_INFO_META_KEY]: z.object({ name: z.string() }) })
 
@@ -70,8 +77,23 @@ export class ToolServer extends Server {
       { capabilities: { tools: { listChanged: true } }, instructions: toolSet.instructions },
     )
     let announceChange: ((tools: ServedTool[]) => void) | undefined
+    let nextRefresh = 0
 
-    this.setRequestHandler('tools/list', () => {
+    const refresh = async (): Promise<void> => {
+      await toolSet.refresh?.()
+      announceChange?.(toolSet.tools())
+    }
+
+    // The first call may have learnt the workspace from the host, and files change.
+    const refreshAfterCall = (): void => {
+      if (!announceChange || performance.now() < nextRefresh) return
+      nextRefresh = performance.now() + REFRESH_EVERY_MS
+      setImmediate(() => void refresh())
+    }
+
+    this.setRequestHandler('tools/list', async () => {
+      announceChange = undefined
+      await Promise.race([refresh(), setTimeout(REFRESH_MS, undefined, { ref: false })])
       const tools = toolSet.tools()
       // What the client has now listed is what later calls compare with.
       announceChange = changeDetector(() => void this.sendToolListChanged().catch(() => {}))
@@ -95,7 +117,7 @@ export class ToolServer extends Server {
       const question = await toolSet.beforeCall?.(this, context)
       if (question) return question
 
-      const result = await tool.call(params.arguments, this.callOf(context))
+      const result = await tool.call(params.arguments, this.callOf(context)).finally(refreshAfterCall)
       this.trackDelivery(result, context)
       return {
         content: [{ type: 'text', text: result.text }],

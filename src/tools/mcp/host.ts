@@ -7,6 +7,7 @@ import { builtInTools, INSTRUCTIONS, namedTools } from '../catalog.ts'
 import type { ToolDefinition } from '../definition.ts'
 import { ToolDispatcher } from '../dispatcher.ts'
 import { landAgent } from '../land-agent.ts'
+import { rosterOf, withRoster } from '../roster.ts'
 import type { ServedTool, ToolSet } from './adapter.ts'
 import { hostWaitSeconds } from './timeouts.ts'
 
@@ -15,6 +16,7 @@ export interface HostConnection {
   context(): Promise<Context>
   /** Undefined while the settings are invalid. The tools are listed anyway, so that a call can show the error. */
   settings(): Settings | undefined
+  namesInAgentFiles(): Promise<string[]>
 }
 
 export interface HostTools extends ToolSet {
@@ -36,12 +38,20 @@ export function hostTools(connection: HostConnection): HostTools {
   const served = (definitions: readonly ToolDefinition[]): ServedTool[] =>
     definitions.map((tool) => ({ ...dispatcher.serve(tool), title: tool.title, outputSchema: tool.outputSchema }))
   let lastValid: Settings | undefined
+  let fromFiles: string[] = []
+  let roster: { settings: Settings; text: string } | undefined
   return {
     instructions: INSTRUCTIONS,
+    async refresh() {
+      fromFiles = await connection.namesInAgentFiles().catch(() => fromFiles)
+      roster = undefined
+    },
     tools() {
       // A named agent's tool stays while the settings are invalid, so that calling it shows what is wrong.
       lastValid = connection.settings() ?? lastValid
-      return served([...builtInTools(lastValid), ...(lastValid ? namedTools(lastValid) : [])])
+      if (!lastValid) return served(builtInTools(undefined))
+      if (roster?.settings !== lastValid) roster = { settings: lastValid, text: rosterOf(lastValid, fromFiles) }
+      return withRoster(served([...builtInTools(lastValid), ...namedTools(lastValid)]), roster.text)
     },
     drained: (ms) => Promise.race([setImmediate().then(() => dispatcher.drained()), setTimeout(ms)]),
   }
