@@ -6,7 +6,7 @@ import type { SettingsInput } from './runtime/contract/settings.ts'
 import { libraryOf, type PluginRuntime } from './runtime/library.ts'
 import { VERSION } from './runtime/util/version.ts'
 
-export type { LandOptions, Row, SendOptions, Service, Status } from './runtime/contract/api.ts'
+export type { LandOptions, OpenRequest, Row, SendOptions, Service, Status } from './runtime/contract/api.ts'
 export type { Attachment } from './runtime/contract/attachment.ts'
 export type { PriceSource } from './runtime/contract/cost.ts'
 export { type ErrorCode, Refusal } from './runtime/contract/errors.ts'
@@ -25,7 +25,7 @@ export type {
 export type * from './runtime/contract/provider.ts'
 export type { Context, Effort, Sandbox, Settings, SettingsInput } from './runtime/contract/settings.ts'
 export type { LifecycleEvents } from './runtime/extensions/lifecycle.ts'
-export type { CallOptions, PluginRuntime, Run, Start } from './runtime/library.ts'
+export type { CallOptions, PluginRuntime, Run, Start, WaitOptions } from './runtime/library.ts'
 export type { Plugin } from './runtime/plugins.ts'
 
 export interface RuntimeOptions {

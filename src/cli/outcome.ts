@@ -11,6 +11,7 @@ import {
 } from '../runtime/contract/notice.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'
+import { renderRequests } from './approvals.ts'
 import type { JsonOption } from './command.ts'
 import { print, type Text, writeLine, writeText } from './output.ts'
 import { TIMED_OUT } from './timeout.ts'
@@ -38,8 +39,10 @@ export async function waitForSettlements(
   const { agentIds, until } = request
   const seen = new Map<string, Notice>()
   for (;;) {
-    const { timedOut } = await service.wait({ ...request, adopt: 'named' }, signal)
+    const { timedOut, asked } = await service.wait({ ...request, adopt: 'named', requests: true }, signal)
     const collected = await service.collect({ about: agentIds, again: true, whole: true })
+    const requests = collected.requests?.filter(({ request_id }) => asked?.includes(request_id)) ?? []
+    if (requests.length > 0) writeLine(process.stderr, renderRequests(requests))
     const notices = collected.notices.filter(({ notice_id }) => !seen.has(notice_id))
     for (const notice of notices) seen.set(notice.notice_id, notice)
     const reports = notices.filter((notice) => !isSettlement(notice))

@@ -2,6 +2,7 @@ import { Command } from 'commander'
 import { errnoOf } from '../runtime/contract/errors.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import { addAgentsCommand } from './agents.ts'
+import { addApprovalCommands } from './approvals.ts'
 import { folderPath } from './command.ts'
 import { addCostCommand } from './cost.ts'
 import { addDoctorCommand } from './doctor.ts'
@@ -42,6 +43,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
   addWaitCommand(program, entryPoint)
   addStopCommand(program, entryPoint)
   addLandCommand(program, entryPoint)
+  addApprovalCommands(program, entryPoint)
   addLsCommand(program, entryPoint)
   addCostCommand(program, entryPoint)
   addShowCommand(program, entryPoint)

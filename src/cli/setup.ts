@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline/promises'
-import type { Command } from 'commander'
+import { type Command, Option } from 'commander'
 import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
 import { addCommand, folderPath, type JsonOption } from './command.ts'
 import { escapeControls } from './escape-controls.ts'
@@ -61,6 +61,12 @@ export function addSetupCommand(program: Command, entryPoint: string): void {
     .option('--enable <preset>', 'allow children on gemini or opencode, outside our sandbox; can be repeated', append)
     .option('--approve', 'let the host call the tools without asking (default for a new entry)')
     .option('--no-approve', 'have the host ask')
+    .addOption(
+      new Option('--approvals <mode>', 'whether a child may ask you for one more folder or domain').choices([
+        'ask',
+        'never',
+      ]),
+    )
     .option('--hook', 'Claude Code: wake an idle conversation when a child settles')
     .option('--no-hook', 'remove that hook')
     .option('--install-sdk', 'install the Claude Agent SDK, without its binary, for children on Claude Code')

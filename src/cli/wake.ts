@@ -9,7 +9,7 @@ import { print, writeLine } from './output.ts'
 
 /** It reaches the model outside any tool result, so it holds nothing that a child wrote. */
 export const WAKE_MESSAGE =
-  'A subagent has settled or sent a report. Call the wait_agent tool with timeout_seconds 0 to read it.'
+  'A subagent has settled, sent a report or asked for access. Call the wait_agent tool with timeout_seconds 0 to read it.'
 
 /** The exit code on which Claude Code wakes its model, with our stderr. */
 const WAKE_EXIT_CODE = 2

@@ -11,7 +11,7 @@ import { idPrefixOf } from './command.ts'
 import { writeLine } from './output.ts'
 
 /** Those that may name no agent. `prune` is not one: it deletes only where it is run. */
-const ABOUT_ALL_AGENTS = ['ls', 'wait', 'watch', 'ui', 'cost', 'approvals', 'approve', 'deny']
+const ABOUT_ALL_AGENTS = ['ls', 'wait', 'watch', 'ui', 'cost']
 
 function upFrom(folder: string): string[] {
   return folder === dirname(folder) ? [folder] : [folder, ...upFrom(dirname(folder))]

@@ -4,6 +4,7 @@ import {
   type LandOptions,
   landOptions,
   type Method,
+  type OpenRequest,
   type Receipt,
   type Replies,
   type Request,
@@ -16,7 +17,7 @@ import {
   serviceOf,
   startOptions,
 } from './contract/api.ts'
-import { parseArguments } from './contract/errors.ts'
+import { parseArguments, Refusal } from './contract/errors.ts'
 import type { AgentId, MessageId, NoticeId } from './contract/ids.ts'
 import { isSettlement, type LandingOutcome, landingOutcomeOf, type Notice, type Settlement } from './contract/notice.ts'
 import type { Provider, Setup } from './contract/provider.ts'
@@ -29,6 +30,12 @@ export interface CallOptions {
   /** The live agent in whose name the call is made. Default: the root. */
   parent?: string
   signal?: AbortSignal
+}
+
+export interface WaitOptions extends CallOptions {
+  until?: 'all' | 'any'
+  /** Hears once of each request for access below the root's children. The wait goes on when it has returned. */
+  onRequest?: (request: OpenRequest) => unknown
 }
 
 export type Start = Omit<StartOptions, 'mode'> & CallOptions
@@ -63,7 +70,12 @@ export interface PluginRuntime {
   land(id: string, options?: LandOptions & CallOptions): Promise<LandingOutcome>
   reportFrom(id: string, output: string): Promise<{ noticeId: NoticeId }>
   /** Waits until the agents have settled or a waking report comes. Returns the notices, whole, and marks them read. */
-  wait(ids?: string[], options?: CallOptions & { until?: 'all' | 'any' }): Promise<Notice[]>
+  wait(ids?: string[], options?: WaitOptions): Promise<Notice[]>
+  /** The workspace's open requests for access. */
+  approvals(): Promise<OpenRequest[]>
+  /** Passes on a person's answer. Rejects if the request is unknown, answered or closed. */
+  approve(requestId: string): Promise<void>
+  deny(requestId: string): Promise<void>
   listChildren(parent?: string): Promise<Row[]>
   listDescendants(parent?: string): Promise<Row[]>
   registerContinuableSetup(setup: Setup): () => void
@@ -178,10 +190,21 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
 
   async function wait(
     ids: string[] | undefined,
-    { parent, signal, until = 'all' }: CallOptions & { until?: 'all' | 'any' } = {},
+    { parent, signal, until = 'all', onRequest }: WaitOptions = {},
   ): Promise<Notice[]> {
+    if (onRequest && parent !== undefined)
+      throw new Refusal(
+        'INVALID_ARGUMENT',
+        'Only the root hears of requests for access. Leave out parent or onRequest.',
+      )
     const service = serviceAs(parent)
-    const { agentIds } = await service.wait({ agentIds: ids, until, adopt: true }, signal)
+    const request = { agentIds: ids, until, adopt: true, requests: onRequest !== undefined }
+    const { agentIds, asked } = await service.wait(request, signal)
+    if (asked) {
+      const { requests: open } = await service.approvals({})
+      for (const each of open) if (asked.includes(each.request_id)) await onRequest?.(each)
+      return wait(ids, { parent, signal, until, onRequest })
+    }
     const all: Notice[] = []
     for (let about = agentIds; ; ) {
       const { notices, more } = await service.collect({ about, again: ids !== undefined, whole: true })
@@ -191,6 +214,10 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
       const settled = new Set(notices.filter(isSettlement).map((notice) => notice.agent_id))
       about = about.filter((id) => !settled.has(id))
     }
+  }
+
+  async function decide(requestId: string, granted: boolean): Promise<void> {
+    await serviceAs(undefined).decide({ requestId, granted, by: 'library', callId: randomUUID() })
   }
 
   const rows = async (scope: 'children' | 'descendants', parentId: string | undefined): Promise<Row[]> =>
@@ -223,6 +250,9 @@ export function libraryOf(runtime: LibraryBackend, user: LibraryUser): PluginRun
     land,
     reportFrom: (id, output) => serviceAs(id).report({ output, callId: randomUUID() }),
     wait,
+    approvals: async () => (await serviceAs(undefined).approvals({})).requests,
+    approve: (requestId) => decide(requestId, true),
+    deny: (requestId) => decide(requestId, false),
     listChildren: (parent) => rows('children', parent),
     listDescendants: (parent) => rows('descendants', parent),
     registerContinuableSetup: (setup) => undoable(runtime.setups.register(setup, plugin)),

@@ -108,6 +108,8 @@ export function defineTool<Input>({
     notes: z.array(z.string()).optional(),
     notices: z.array(noticeShape),
     more_notices: z.number().optional(),
+    approvals: z.array(z.looseObject({ request_id: z.string(), agent_id: z.string() })).optional(),
+    more_approvals: z.number().optional(),
     next: z.string().optional(),
   }
   const kept = [inputSchema.required ?? [], keepsBlank].flat()

@@ -6,7 +6,9 @@ import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { abridge, ellipsize } from '../runtime/util/text.ts'
+import type { HostApprovals } from './approvals.ts'
 import type { Collected, DraftResult, ToolDefinition } from './definition.ts'
+import type { HostCall } from './form.ts'
 import { resultOf } from './result.ts'
 
 /** Well inside any host's timeout that progress extends. */
@@ -19,6 +21,8 @@ interface PendingCall {
   agentIds: readonly string[]
   /** Notices that other results have carried since it asked for its own. The runtime's reply may still hold them. */
   taken?: Set<string>
+  /** It came back from a form after its time. Claude Code repeats such a call, and throws the result away. */
+  mayBeUnheard?: boolean
 }
 
 export interface ToolCaller {
@@ -31,6 +35,8 @@ export interface ToolCaller {
   waitSeconds(context: Context, call: ToolCall): number
   /** Whether it has `land_agent`, so that a result may point there. */
   canLand?(context: Context): boolean
+  /** Only a host has a user to ask. */
+  approvals?: HostApprovals
 }
 
 function listed(agentIds: readonly string[]): string {
@@ -63,8 +69,8 @@ export class ToolDispatcher {
     await Promise.all(this.marking)
   }
 
-  private async call(definition: ToolDefinition, input: unknown, call: ToolCall): Promise<ToolResult> {
-    const { service, cancelStops } = this.caller
+  private async call(definition: ToolDefinition, input: unknown, call: HostCall): Promise<ToolResult> {
+    const { service, cancelStops, approvals } = this.caller
     const pending: PendingCall = { agentIds: [] }
     let progress: NodeJS.Timeout | undefined
     let note: string | undefined
@@ -84,8 +90,19 @@ export class ToolDispatcher {
         if (call.progress) progress = setInterval(() => call.progress?.(message), PROGRESS_MS)
       }
       const waitSeconds = this.caller.waitSeconds(context, call)
+      const hostGivesUpAt = Date.now() + waitSeconds * 1000
+      const whileSuspended = async (work: () => Promise<void>): Promise<void> => {
+        clearInterval(progress)
+        this.pending.delete(pending)
+        await work()
+        this.pending.add(pending)
+        awaiting(pending.agentIds)
+        pending.mayBeUnheard = Date.now() > hostGivesUpAt
+      }
       const draft = await definition.run(value, {
-        service,
+        service: approvals
+          ? { ...service, wait: (request) => approvals.wait(request, { ...call, whileSuspended }) }
+          : service,
         signal: call.signal,
         cancelStops: () => cancelStops(call),
         waitSeconds,
@@ -96,8 +113,10 @@ export class ToolDispatcher {
       const collected = await this.collect(draft, pending).catch((error) =>
         definition.readOnly ? Promise.reject(error) : NOTHING_COLLECTED,
       )
-      const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false, note }
-      return this.markReadWhenSent(resultOf(draft, this.withoutTaken(collected, draft, pending), form))
+      const notes = [note ?? [], approvals?.takeNote() ?? []].flat()
+      const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false, notes }
+      const result = resultOf(draft, this.withoutTaken(collected, draft, pending), form)
+      return pending.mayBeUnheard ? result : this.markReadWhenSent(result)
     } catch (error) {
       if (call.signal.aborted) return { text: this.cancelled(pending.agentIds), isError: true }
       // A refusal may echo a long argument, and its fix comes last.

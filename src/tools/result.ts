@@ -2,6 +2,7 @@ import { fitNotices, isSettlement, type Notice, renderNotice, type Settlement } 
 import type { ToolResult } from '../runtime/contract/provider.ts'
 import { largest } from '../runtime/util/text.ts'
 import type { Collected, DraftResult } from './definition.ts'
+import { mentionRequests } from './open-requests.ts'
 
 type Result = ToolResult & { notices: string[] }
 
@@ -27,11 +28,12 @@ function hasBranchToLand(shown: Notice[], own: Settlement | undefined, { running
 export function resultOf(
   draft: DraftResult,
   collected: Collected,
-  { chars, canLand, note }: { chars: number; canLand: boolean; note?: string },
+  { chars, canLand, notes = [] }: { chars: number; canLand: boolean; notes?: string[] },
 ): Result {
   const own = ownSettlement(draft, collected)
   const unread = [...(own ? [own] : []), ...collected.notices.filter((notice) => notice !== own)]
   const candidates = [...unread, ...collected.repeats.filter((notice) => notice !== own)]
+  const requests = mentionRequests(collected.requests ?? [], chars)
 
   const compose = (fitted: Notice[], size: number): Result => {
     const [first] = fitted
@@ -42,19 +44,25 @@ export function resultOf(
     const body = draft.body({ size, running: collected.running, result, notRepeated })
     const rendered = notices.map(renderNotice)
     const waiting = more > 0 ? [`${more} more notice(s) are unread. wait_agent with timeout_seconds 0 gets them.`] : []
-    const next = canLand && hasBranchToLand(notices, result, collected) ? [LAND_NEXT] : []
-    const noted = note === undefined ? [] : [`Note: ${note}`]
+    const land = canLand && hasBranchToLand(notices, result, collected) ? [LAND_NEXT] : []
+    const next = [...land, ...(requests ? [requests.next] : [])]
+    const noted = notes.map((note) => `Note: ${note}`)
     return {
       // The call's own result is the latest news, so it follows what came before it.
-      text: [...noted, ...(result ? [...rendered, body.text] : [body.text, ...rendered]), ...next, ...waiting].join(
-        '\n\n',
-      ),
+      text: [
+        ...noted,
+        ...(result ? [...rendered, body.text] : [body.text, ...rendered]),
+        ...land,
+        ...(requests ? [requests.text] : []),
+        ...waiting,
+      ].join('\n\n'),
       structured: {
         ...body.structured,
-        ...(note !== undefined && { notes: [note, body.structured.notes ?? []].flat() }),
+        ...(notes.length > 0 && { notes: [notes, body.structured.notes ?? []].flat() }),
         notices,
         ...(more > 0 && { more_notices: more }),
-        ...(next[0] && { next: next[0] }),
+        ...requests?.structured,
+        ...(next.length > 0 && { next: next.join(' ') }),
       },
       isError: body.isError,
       notices: [...fitted.map((notice) => notice.notice_id), ...(draft.carries ? [draft.carries] : [])],

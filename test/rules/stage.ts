@@ -56,6 +56,7 @@ export function puppet(name = 'puppet') {
     prepareContinuable: () => ({}),
     driver: {
       name,
+      canGrant: true,
       open(launch) {
         self.launches.push(launch)
         return {

@@ -164,6 +164,30 @@ test("the model, folders and a preset go into our settings, in that file's own s
   expect(notes.join()).toContain('our sandbox does not hold a child on gemini')
 })
 
+test('approvals are offered, turned on and off, and their default is not written into a file that lacks it', () => {
+  const { put, write, read, settingsFile, target } = machine('vscode')
+  put('{}', settingsFile)
+
+  expect(write().notes.join()).toContain('--approvals ask')
+  write({ approvals: 'never' })
+  expect(read(settingsFile)).toBe('{}')
+
+  write({ approvals: 'ask' })
+  expect(write().notes.join()).not.toContain('--approvals')
+  expect(readSettings(target.env).approvals).toBe('ask')
+  write({ approvals: 'never' })
+  expect(readSettings(target.env).approvals).toBe('never')
+})
+
+test("turning approvals on gives a form in Claude Code a day before the call's timeout", () => {
+  const { write, entry } = machine('claude-code')
+  write()
+
+  write({ approvals: 'ask' })
+
+  expect(entry().timeout).toBe((1500 + 86_400) * 1000)
+})
+
 test('every ACP preset can be enabled, and is looked for under the name of its program', () => {
   const presets = Object.entries(acpKind(undefined).presets).map(([name, { command }]) => [name, command])
   expect(presets).toEqual(ACP_PRESETS.map((name) => [name, name]))
@@ -257,6 +281,7 @@ test('asks for what the flags leave open, and again after a wrong answer', async
     'A folder': ['~', ''],
     'The model': ['x', 'ollama/x'],
     'on gemini?': ['ja', 'Y'],
+    'ask you for one more': ['y'],
   }
   const questions: string[] = []
   const ask = async (question: string) => {
@@ -275,6 +300,7 @@ test('asks for what the flags leave open, and again after a wrong answer', async
     folders: [home],
     model: 'ollama/x',
     enable: ['gemini'],
+    approvals: 'ask',
     installSdk: false,
   })
   expect(questions[1]).toMatch(/nowhere does not exist/)

@@ -2,7 +2,7 @@ import { locationsOf } from '../../config/locations.ts'
 import { normalizeWord } from '../../config/spelling.ts'
 import { chooseModel } from '../../providers/in-process/models/endpoint/choice.ts'
 import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import type { Context, Settings } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
 import { findHook, mergeApproval, mergeHook, removeHook } from './claude-settings.ts'
 import { type CurrentConfig, readCurrentConfig, type SetupTarget } from './current-config.ts'
@@ -19,6 +19,7 @@ export interface Choices {
   model?: string
   enable?: string[]
   approve?: boolean
+  approvals?: Settings['approvals']
   hook?: boolean
   installSdk?: boolean
 }
@@ -87,7 +88,8 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
   const before = current.context()
   const model = choices.model === undefined ? undefined : checkModel(choices.model.trim(), before)
   const enable = [...new Set(choices.enable?.map(presetNamed))]
-  mergeSettings(settingsDraft, { model, enable, folders: [...new Set(choices.folders?.map(checkFolder))] })
+  const folders = [...new Set(choices.folders?.map(checkFolder))]
+  mergeSettings(settingsDraft, { model, enable, folders, approvals: choices.approvals })
 
   const context = current.context()
   const moved = movedLocations(context)
@@ -112,6 +114,8 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
     notes.push(
       `${host.title} will call these tools without asking. Children are held by our sandbox (${context.settings.sandbox} in the settings), not by its own. --no-approve keeps its questions.`,
     )
+  if (context.settings.approvals !== 'ask' && choices.approvals === undefined)
+    notes.push('--approvals ask lets a child ask you for one more folder or domain.')
   if (host.variables === 'withheld' && !variable({ ...entryVariables, ...literal }, 'SUBAGENT_WORKSPACE'))
     notes.push(`${host.title} has no project folder, so children work in a scratch one. --workspace names yours.`)
   if (claudeDraft) {

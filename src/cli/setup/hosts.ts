@@ -34,6 +34,8 @@ export interface Host {
   approval?: [key: string, value: unknown]
   /** It keeps permissions and hooks in a second file, Claude Code's settings.json. */
   hasClaudeSettings?: true
+  /** A call's timeout runs on while its form waits for the user. */
+  timesForms?: true
   /** What is left for the user to do. */
   next: string
 }
@@ -64,6 +66,7 @@ export const HOSTS: Host[] = [
     aliases: ['claudecli', 'claudecodecli'],
     client: 'claude-code',
     hasClaudeSettings: true,
+    timesForms: true,
     fields: (seconds) => ({ type: 'stdio', timeout: seconds * 1000 }),
     variables: 'inherited',
     next: 'Start Claude Code again; /mcp shows the server.',

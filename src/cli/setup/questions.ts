@@ -69,6 +69,10 @@ export async function askQuestions(target: SetupTarget, flags: Choices, ask: Ask
   }
   if (isNew && (host.approval || claudeDraft))
     choices.approve ??= await confirm(`Let ${host.title} start children without asking you each time?`, true)
+  if (settings.approvals !== 'ask') {
+    const question = 'Let a child ask you for one more folder or domain? It then waits for your answer.'
+    choices.approvals ??= (await confirm(question, false)) ? 'ask' : 'never'
+  }
   if (claudeDraft && !findHook(claudeDraft, serverCommand))
     choices.hook ??= await confirm('Add a Stop hook that wakes an idle conversation when a child settles?', true)
   if (needsSdk(context))

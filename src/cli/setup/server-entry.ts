@@ -29,6 +29,8 @@ export interface EntryOptions {
 
 /** How much longer the host's timeout is than our longest wait. */
 const MARGIN_SECONDS = 30
+/** A person may be away for the night when a form comes up. */
+const FORM_SECONDS = 86_400
 
 export function entryPath(host: Host): ValuePath {
   return [host.servers, SERVER_NAME]
@@ -67,7 +69,8 @@ export function mergeEntry(
   { serverCommand, settings, forwarded, literal, approve }: EntryOptions,
 ): void {
   const path = entryPath(host)
-  const seconds = Math.ceil(settings.limits.waitSeconds ?? hostWaitSeconds(host.client, true)) + MARGIN_SECONDS
+  const waitSeconds = Math.ceil(settings.limits.waitSeconds ?? hostWaitSeconds(host.client, true))
+  const seconds = waitSeconds + (host.timesForms && settings.approvals === 'ask' ? FORM_SECONDS : MARGIN_SECONDS)
   const forwarding = typeof host.variables === 'function' ? host.variables(forwarded) : {}
   const variables = Object.assign({}, forwarding[host.env], literal)
   const fields = {

@@ -50,10 +50,14 @@ function pathAsSpelled(draft: Draft, parent: ValuePath, key: string): ValuePath 
   ]
 }
 
-export function mergeSettings(
-  draft: Draft,
-  { model, folders, enable }: { model?: string; folders: string[]; enable: string[] },
-): void {
+interface SettingsChanges {
+  model?: string
+  folders: string[]
+  enable: string[]
+  approvals?: WrittenSettings['approvals']
+}
+
+export function mergeSettings(draft: Draft, { model, folders, enable, approvals }: SettingsChanges): void {
   if (model !== undefined) {
     draft.addToPreview(['model'], model)
     draft.set(pathAsSpelled(draft, [], 'model'), model)
@@ -61,6 +65,12 @@ export function mergeSettings(
   if (folders.length > 0) {
     draft.addToPreview(['allowedRoots'], folders)
     draft.addMissing(pathAsSpelled(draft, [], 'allowedRoots'), folders)
+  }
+  const approvalsPath = pathAsSpelled(draft, [], 'approvals')
+  // The default is not written anew, since an older release refuses a file with a key that it does not know.
+  if (approvals === 'ask' || (approvals && draft.at(approvalsPath) !== undefined)) {
+    draft.addToPreview(['approvals'], approvals)
+    draft.set(approvalsPath, approvals)
   }
   for (const name of enable) {
     draft.addToPreview(['providers', name, 'sandbox'], 'provider-managed')

@@ -3,6 +3,7 @@ import { clipNotice, isSettlement, type Notice } from '../contract/notice.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { requestRow, requestsDueTo } from '../engine/open-requests.ts'
 import { countOrphans, unreadOf } from '../engine/unread.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
@@ -36,10 +37,12 @@ export function collect(
   const clip = (notice: Notice): Notice =>
     whole ? notice : clipNotice(notice, caller.context.settings.limits.resultChars)
   const orphans = caller.activation ? 0 : countOrphans({ agents, servers }, caller.context)
+  const open = caller.activation ? [] : requestsDueTo({ agents, live }, caller.context)
   return {
     notices: [...taken, ...repeats].map(clip),
     unread: taken.length,
     more: ordered.length - taken.length + orphans,
     running,
+    ...(open.length > 0 && { requests: open.map(({ agent, request }) => requestRow(agent, request)) }),
   }
 }

@@ -19,9 +19,14 @@ const WHERE: Record<Request<'decide'>['by'], string> = {
   library: 'through the library',
 }
 
-function findRequest(agents: Agents, caller: Caller, id: string): { agent: Agent; request: AccessRequest } {
-  const agentId = agentOfRequest(id)
-  const agent = agentId && agents.store.hasAnywhere(agentId) ? ownDescendant(agents, caller, agentId) : undefined
+function findAgent(agents: Agents, caller: Caller, requestId: string, everywhere: boolean): Agent | undefined {
+  const id = agentOfRequest(requestId)
+  const workspaceKey = id && agents.store.workspaceKeyWith(id)
+  if (!id || !workspaceKey) return undefined
+  return everywhere ? agents.find({ workspaceKey, id }) : ownDescendant(agents, caller, id)
+}
+
+function findRequest(agent: Agent | undefined, id: string): { agent: Agent; request: AccessRequest } {
   const request = agent?.session.requests.get(id)
   if (agent && request) return { agent, request }
   throw new Refusal(
@@ -34,11 +39,11 @@ function findRequest(agents: Agents, caller: Caller, id: string): { agent: Agent
 export async function decide(
   { agents, live, topics }: Core<'agents' | 'live' | 'topics'>,
   caller: Caller,
-  { callId, requestId, granted, by, ...rest }: Request<'decide'>,
+  { callId, requestId, granted, by, everywhere = false, ...rest }: Request<'decide'>,
 ): Promise<Replies['decide']> {
   allHandled(rest)
   checkRoot(caller)
-  const { agent, request } = findRequest(agents, caller, requestId.trim())
+  const { agent, request } = findRequest(findAgent(agents, caller, requestId.trim(), everywhere), requestId.trim())
   const { id, access, answered } = request
   if (answered && answered.callId !== callId) {
     throw new Refusal(

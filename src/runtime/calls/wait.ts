@@ -4,7 +4,8 @@ import type { Activation } from '../engine/activation.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { newsFor, reportsTo, SERVERS } from '../engine/topics.ts'
+import { newRequestsFor, takeNewRequests } from '../engine/open-requests.ts'
+import { newsFor, reportsTo, requestsIn, SERVERS } from '../engine/topics.ts'
 import { adopt, hasWakingReport, ownedBy, ownersOf, unreadOf } from '../engine/unread.ts'
 import type { Agent } from '../store/agent.ts'
 import { workspaceKeyOf } from '../store/store.ts'
@@ -55,7 +56,7 @@ function asks({ agent, waitingFor }: Activation, { activation }: Caller): boolea
 export async function wait(
   core: Core<'agents' | 'live' | 'servers' | 'topics'>,
   caller: Caller,
-  { agentIds: asked, until, deadline, adopt: adoption, questions, ...rest }: Request<'wait'>,
+  { agentIds: asked, until, deadline, adopt: adoption, questions, requests, ...rest }: Request<'wait'>,
   signal?: AbortSignal,
 ): Promise<Replies['wait']> {
   allHandled(rest)
@@ -85,11 +86,22 @@ export async function wait(
   // A parent that is steered must read that now, and not when its children are done.
   const hasNews = (): boolean => hasWakingReport(agents, caller) || (activation?.inbox?.hasSteer ?? false)
   const parent = activation?.agent.id ?? workspaceKeyOf(context.workspace)
-  const waiting = topics.until([...agentIds, reportsTo(parent), newsFor(parent)], () => isOver() || hasNews(), limit)
+  const asksPerson = requests === true && !activation
+  const hasRequest = (): boolean => asksPerson && newRequestsFor(core, context).length > 0
+  const watched = [...agentIds, reportsTo(parent), newsFor(parent), ...(asksPerson ? [requestsIn(parent)] : [])]
+  const hasResult = (): boolean => isOver() || hasNews()
+  const waiting = topics.until(watched, () => hasResult() || hasRequest(), limit)
   const [turn] = activation?.work ?? []
   const shown = turn?.during({ for: 'children' }, () => waiting) ?? waiting
   const ended = await (activation?.whileWaiting(shown) ?? waiting)
+  // A result goes out first, since a form can hold it up for long.
+  const isOnlyAsked = asksPerson && ended && !hasResult()
   // A server may have gone meanwhile, and its child's settlement would be given now and again later.
   if (adopts) adoptOrphans(core, caller, only)
-  return { agentIds, timedOut: !ended, ...(others.length > 0 && { others: others.filter((id) => live.has(id)) }) }
+  return {
+    agentIds,
+    timedOut: !ended,
+    ...(isOnlyAsked && { asked: takeNewRequests(core, context) }),
+    ...(others.length > 0 && { others: others.filter((id) => live.has(id)) }),
+  }
 }

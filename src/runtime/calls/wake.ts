@@ -2,15 +2,18 @@ import { setTimeout } from 'node:timers/promises'
 import type { Replies, Request } from '../contract/api.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import { newRequestsFor } from '../engine/open-requests.ts'
 import { noticesFor, ownedBy } from '../engine/unread.ts'
-import type { Pending } from '../session/state.ts'
+import type { AccessRequest, Pending } from '../session/state.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 /** A notice must stay unread from one poll to the next: a tool call in progress may be about to carry it. */
 const POLL_MS = 500
 
-/** A model that ignores a notice is not woken for it again. */
-const wokenFor = new WeakMap<Pending, number[]>()
+type News = Pending | AccessRequest
+
+/** A model that ignores a notice or a request is not woken for it again. */
+const wokenFor = new WeakMap<News, number[]>()
 
 export async function wake(
   { agents, live, servers }: Core<'agents' | 'live' | 'servers'>,
@@ -21,13 +24,16 @@ export async function wake(
   allHandled(rest)
   const { isLatest, end } = servers.beginWake(hostPid)
   try {
-    let seen = new Set<Pending>()
+    let seen = new Set<News>()
     while (isLatest()) {
       const contexts = servers.startedBy(hostPid)
       const children = contexts.flatMap((context) => ownedBy(agents, context))
       const news = contexts
-        .flatMap((context) => noticesFor(agents, context))
-        .filter((pending) => pending.wakes && !wokenFor.get(pending)?.includes(hostPid))
+        .flatMap((context): News[] => [
+          ...noticesFor(agents, context).filter(({ wakes }) => wakes),
+          ...newRequestsFor({ agents, live }, context),
+        ])
+        .filter((pending) => !wokenFor.get(pending)?.includes(hostPid))
       if (news.some((pending) => seen.has(pending))) {
         for (const pending of news) wokenFor.set(pending, [...(wokenFor.get(pending) ?? []), hostPid])
         return { due: true }

@@ -75,8 +75,15 @@ export const requests = {
   interrupt: z.object({ agentId: z.string(), tree: z.boolean().optional() }),
   /** With `wait` it is a question, and the reply comes with the answer. */
   report: z.object({ callId, output: z.string(), wait: z.boolean().optional() }),
-  approvals: z.object({}),
-  decide: z.object({ callId, requestId: z.string(), granted: z.boolean(), by: answeredBy }),
+  /** `everywhere` reaches the data directory's other workspaces too. */
+  approvals: z.object({ everywhere: z.boolean().optional() }),
+  decide: z.object({
+    callId,
+    requestId: z.string(),
+    granted: z.boolean(),
+    by: answeredBy,
+    everywhere: z.boolean().optional(),
+  }),
   wait: z.object({
     /** Default: the caller's working or unread children. */
     agentIds: ids.optional(),
@@ -87,6 +94,8 @@ export const requests = {
     adopt: z.union([z.boolean(), z.literal('named')]).optional(),
     /** A child that waits for the caller's answer is not waited for. */
     questions: z.boolean().optional(),
+    /** For the root: also ends, once for each, on a request for access by one of its server's agents. */
+    requests: z.boolean().optional(),
   }),
   collect: z.object({
     /** Their notices come first, and the reply says which of them still run. */
@@ -139,7 +148,7 @@ export type Method = keyof typeof requests
 export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 
 /** Arguments that a runtime which lacks them is simply not sent, since it lacks what they are about too. */
-export const HINTS: Record<string, string[]> = { wait: ['questions'], send: ['adopt'] }
+export const HINTS: Record<string, string[]> = { wait: ['questions', 'requests'], send: ['adopt'] }
 
 /** Whether a call gives an agent something to act on. Such a call has an id, so that it is done once. */
 export function takesEffect(request: object): boolean {
@@ -164,7 +173,14 @@ export type Answer =
   { comes: 'here'; messageId: MessageId; text: string } | { comes: 'as-steer' | 'next-turn' | 'never' }
 
 /** A child's request for access. `label` and `reason` are a model's text. */
-export type OpenRequest = Access & { request_id: string; agent_id: AgentId; label: string; reason: string }
+export type OpenRequest = Access & {
+  request_id: string
+  agent_id: AgentId
+  label: string
+  reason: string
+  /** Only if it is not the caller's. */
+  workspace?: string
+}
 
 export type WaitingFor = 'answer' | 'approval' | 'model'
 
@@ -242,14 +258,16 @@ export interface Replies {
   report: { noticeId: NoticeId; answer?: Answer }
   approvals: { requests: OpenRequest[] }
   decide: { agentId: AgentId; access: Access }
-  /** `others` are working for a server that is gone, and were not waited for. */
-  wait: { agentIds: string[]; timedOut: boolean; others?: string[] }
+  /** `others` are working for a server that is gone, and were not waited for. With `asked`, only those requests ended it. */
+  wait: { agentIds: string[]; timedOut: boolean; others?: string[]; asked?: string[] }
   /** Marks nothing read. The first `unread` notices are new and the rest repeats; `more` counts new ones left out. */
   collect: {
     notices: Notice[]
     unread: number
     more: number
     running: { agentId: string; status: Status; waitingFor?: WaitingFor }[]
+    /** The open requests for access of this server's agents. */
+    requests?: OpenRequest[]
   }
   markRead: null
   /** Each unread notice makes it due once, and stays unread. */

@@ -76,7 +76,11 @@ export class Store {
   }
 
   hasAnywhere(id: AgentId): boolean {
-    return namesIn(join(this.dataDir, 'workspaces')).some((workspaceKey) => this.has({ workspaceKey, id }))
+    return this.workspaceKeyWith(id) !== undefined
+  }
+
+  workspaceKeyWith(id: AgentId): string | undefined {
+    return namesIn(join(this.dataDir, 'workspaces')).find((workspaceKey) => this.has({ workspaceKey, id }))
   }
 
   idsIn(workspaceKey: string): AgentId[] {

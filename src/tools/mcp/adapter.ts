@@ -2,7 +2,9 @@
 import { setTimeout } from 'node:timers/promises'
 import {
   CLIENT_INFO_META_KEY,
+  type CallToolResult,
   type InputRequiredResult,
+  isInputRequiredResult,
   type JSONRPCMessage,
   type Tool as McpTool,
   ProtocolError,
@@ -18,6 +20,7 @@ import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
 import { VERSION } from '../../runtime/util/version.ts'
+import type { CallOutcome, HostForms } from './forms.ts'
 
 export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
 
@@ -26,6 +29,8 @@ export interface ToolSet {
   /** Looks up what `tools` needs and cannot wait for. Never rejects. */
   refresh?(): Promise<void>
   instructions?: string
+  /** Only a host has a person to show them to. */
+  forms?: HostForms
   /** May ask the client something in place of a result. The tool does not run, and the client repeats the call. */
   beforeCall?(server: Server, context: ServerContext): Promise<InputRequiredResult | undefined>
 }
@@ -102,6 +107,10 @@ export class ToolServer extends Server {
     })
 
     this.setRequestHandler('tools/call', async ({ params }, context) => {
+      const call = this.callOf(context)
+      const resumed = toolSet.forms?.resume(context, call)
+      if (resumed) return this.replyOf(await resumed, context)
+
       const tools = toolSet.tools()
       announceChange?.(tools)
       const called = toolCalled(
@@ -117,13 +126,8 @@ export class ToolServer extends Server {
       const question = await toolSet.beforeCall?.(this, context)
       if (question) return question
 
-      const result = await tool.call(params.arguments, this.callOf(context)).finally(refreshAfterCall)
-      this.trackDelivery(result, context)
-      return {
-        content: [{ type: 'text', text: result.text }],
-        structuredContent: result.structured,
-        isError: result.isError || undefined,
-      }
+      const run = (given: ToolCall): Promise<ToolResult> => tool.call(params.arguments, given).finally(refreshAfterCall)
+      return this.replyOf(await (toolSet.forms?.begin(this, context, call, run) ?? run(call)), context)
     })
   }
 
@@ -161,6 +165,16 @@ export class ToolServer extends Server {
         .notify({ method: 'notifications/progress', params: { progressToken, progress: ++count, message } })
         .catch(() => {})
     return { ...call, progress }
+  }
+
+  private replyOf(outcome: CallOutcome, context: ServerContext): CallToolResult | InputRequiredResult {
+    if (isInputRequiredResult(outcome)) return outcome
+    this.trackDelivery(outcome, context)
+    return {
+      content: [{ type: 'text', text: outcome.text }],
+      structuredContent: outcome.structured,
+      isError: outcome.isError || undefined,
+    }
   }
 
   private trackDelivery(result: ToolResult, { mcpReq: { id, signal }, http }: ServerContext): void {

@@ -3,12 +3,14 @@ import { setImmediate, setTimeout } from 'node:timers/promises'
 import { SdkError } from '@modelcontextprotocol/server'
 import type { Service } from '../../runtime/contract/api.ts'
 import type { Context, Settings } from '../../runtime/contract/settings.ts'
+import { HostApprovals } from '../approvals.ts'
 import { builtInTools, INSTRUCTIONS, namedTools } from '../catalog.ts'
 import type { ToolDefinition } from '../definition.ts'
 import { ToolDispatcher } from '../dispatcher.ts'
 import { landAgent } from '../land-agent.ts'
 import { rosterOf, withRoster } from '../roster.ts'
 import type { ServedTool, ToolSet } from './adapter.ts'
+import { HostForms } from './forms.ts'
 import { hostWaitSeconds } from './timeouts.ts'
 
 export interface HostConnection {
@@ -27,6 +29,7 @@ export interface HostTools extends ToolSet {
 export function hostTools(connection: HostConnection): HostTools {
   const dispatcher = new ToolDispatcher({
     service: connection.service,
+    approvals: new HostApprovals(connection.service),
     // The SDK also aborts a call whose connection closes, with an error of its own. That must stop no child.
     // On HTTP, revision 2026-07-28 cancels by closing the connection, so there a cancel only ends the wait.
     cancelStops: ({ signal }) => !(signal.reason instanceof SdkError),
@@ -46,6 +49,7 @@ export function hostTools(connection: HostConnection): HostTools {
       fromFiles = await connection.namesInAgentFiles().catch(() => fromFiles)
       roster = undefined
     },
+    forms: new HostForms(),
     tools() {
       // A named agent's tool stays while the settings are invalid, so that calling it shows what is wrong.
       lastValid = connection.settings() ?? lastValid
