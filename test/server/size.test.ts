@@ -199,14 +199,22 @@ test('any notices fit any limit with their verdicts, and each is either carried 
       notes: list,
     }),
   )
+  const request = fc.nat(1000).map((length) => ({
+    request_id: 'rq_0123456789_1',
+    agent_id: 'sa_0123456789' as const,
+    label: '',
+    write: `/${'x'.repeat(length)}`,
+    reason: '',
+  }))
   const property = fc.property(
     fc.array(notice, { minLength: 1, maxLength: 8 }),
     fc.integer({ min: SMALLEST, max: 6000 }),
-    (notices, chars) => {
+    fc.array(request, { maxLength: 7 }),
+    (notices, chars, requests) => {
       const body = ({ size }: { size: number }) => ({ text: 'x'.repeat(size), structured: { text: 'x'.repeat(size) } })
       const result = resultOf(
         { about: [], size: 5000, body },
-        { notices, repeats: [], more: 0, running: [] },
+        { notices, repeats: [], more: 0, running: [], requests },
         { chars, canLand: true },
       )
       expectWithin(result as Pick<Reply, 'text' | 'structured'>, chars)
