@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events'
 import { cpus, loadavg } from 'node:os'
 import { HEADING, rowOf } from './figures.ts'
+import { paging } from './paging.ts'
 import { codex, first, hundred, memory, one, start } from './peers.ts'
 import { profile } from './profile.ts'
 import { leaks, long, stored, thousand } from './scale.ts'
@@ -22,6 +23,7 @@ const MEASURES = new Map(
     thousand,
     stored,
     long,
+    paging,
     leaks,
   }),
 )

@@ -22,7 +22,7 @@ async function readWhole(
 }
 
 export function addShowCommand(program: Command, entryPoint: string): void {
-  addCommand(program, 'show <id>', "print an agent's transcript, answer or diff")
+  addCommand(program, 'show <id>', "print an agent's transcript, answer, diff or status")
     .addOption(
       new Option('--view <view>', 'what to print').choices(requests.read.shape.view.options).default('transcript'),
     )

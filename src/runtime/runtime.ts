@@ -9,6 +9,7 @@ import { interrupt } from './calls/interrupt.ts'
 import { land } from './calls/land.ts'
 import { list } from './calls/list.ts'
 import { markRead } from './calls/mark-read.ts'
+import { progress } from './calls/progress.ts'
 import { read } from './calls/read.ts'
 import { remove } from './calls/remove.ts'
 import { report } from './calls/report.ts'
@@ -69,6 +70,7 @@ const handlers: Handlers = {
   list,
   definitions,
   read,
+  progress,
   survey,
   cost,
   events,

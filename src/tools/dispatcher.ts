@@ -5,14 +5,13 @@ import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
 import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
-import { abridge, ellipsize } from '../runtime/util/text.ts'
+import { abridge } from '../runtime/util/text.ts'
 import type { HostApprovals } from './approvals.ts'
 import type { Collected, DraftResult, ToolDefinition } from './definition.ts'
 import type { HostCall } from './form.ts'
+import { listed, ProgressTicker } from './progress.ts'
 import { resultOf } from './result.ts'
 
-/** Well inside any host's timeout that progress extends. */
-const PROGRESS_MS = 2000
 const REFUSAL_CHARS = 1000
 const NOTHING_COLLECTED: Collected = { notices: [], repeats: [], more: 0, running: [] }
 
@@ -39,18 +38,17 @@ export interface ToolCaller {
   approvals?: HostApprovals
 }
 
-function listed(agentIds: readonly string[]): string {
-  return ellipsize(agentIds.join(', '), 200)
-}
-
 /** Serves the tools to one caller. It is the one error boundary, and gives each notice to only one of overlapping calls. */
 export class ToolDispatcher {
   private readonly pending = new Set<PendingCall>()
   /** Notices on results that are not yet marked read. */
   private readonly carried = new Set<string>()
   private readonly marking = new Set<Promise<unknown>>()
+  private readonly ticker: ProgressTicker
 
-  constructor(private readonly caller: ToolCaller) {}
+  constructor(private readonly caller: ToolCaller) {
+    this.ticker = new ProgressTicker(caller.service)
+  }
 
   serve(definition: ToolDefinition): Tool {
     const { name, description, inputSchema, readOnly, repeats, accepts } = definition
@@ -72,7 +70,7 @@ export class ToolDispatcher {
   private async call(definition: ToolDefinition, input: unknown, call: HostCall): Promise<ToolResult> {
     const { service, cancelStops, approvals } = this.caller
     const pending: PendingCall = { agentIds: [] }
-    let progress: NodeJS.Timeout | undefined
+    let endProgress: (() => void) | undefined
     let note: string | undefined
     this.pending.add(pending)
     try {
@@ -85,14 +83,12 @@ export class ToolDispatcher {
       const { resultChars } = context.settings.limits
       const awaiting = (agentIds: readonly string[]): void => {
         pending.agentIds = agentIds
-        const message = `Waiting for ${listed(agentIds) || 'subagents'}`
-        call.progress?.(message)
-        if (call.progress) progress = setInterval(() => call.progress?.(message), PROGRESS_MS)
+        if (call.progress) endProgress = this.ticker.add({ agentIds, tell: call.progress })
       }
       const waitSeconds = this.caller.waitSeconds(context, call)
       const hostGivesUpAt = Date.now() + waitSeconds * 1000
       const whileSuspended = async (work: () => Promise<void>): Promise<void> => {
-        clearInterval(progress)
+        endProgress?.()
         this.pending.delete(pending)
         await work()
         this.pending.add(pending)
@@ -123,7 +119,7 @@ export class ToolDispatcher {
       const noted = note === undefined ? '' : `\nNote: ${note}`
       return { text: abridge(asRefusal(error).message, REFUSAL_CHARS - noted.length) + noted, isError: true }
     } finally {
-      clearInterval(progress)
+      endProgress?.()
       this.pending.delete(pending)
     }
   }

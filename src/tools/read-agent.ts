@@ -13,10 +13,10 @@ export const readAgent = defineTool({
   input: z.object({
     agent_id: z.string(),
     view: z
-      .enum(['answer', 'transcript', 'diff'])
+      .enum(['answer', 'status', 'transcript', 'diff'])
       .optional()
       .describe(
-        'answer (default): its last outcome in full. transcript: every message, tool call and report. diff: the changes in its worktree.',
+        'answer (default): its last outcome in full. status: what it is doing now, its last steps, time and cost. transcript: every message, tool call and report. diff: the changes in its worktree.',
       ),
     cursor: z.string().optional().describe('The next_cursor of the page before.'),
   }),
@@ -33,6 +33,10 @@ export const readAgent = defineTool({
     const offset = offsetOf(cursor)
     const page = await service.read({ agentId: agent_id, view, offset, limit: resultChars })
     const { agentId, live, stopReason } = page
+    const state = { running: live, ...(stopReason && { stop_reason: stopReason }) }
+    // It is short, has its own heading, and quotes what the child wrote.
+    if (view === 'status')
+      return { body: () => ({ text: page.text, structured: { agent_id: agentId, text: page.text, ...state } }) }
     const ended = stopReason === undefined ? 'it has no outcome yet' : `last outcome: ${stopReason}`
     return {
       size: page.text.length,
@@ -47,13 +51,7 @@ export const readAgent = defineTool({
             quote(text),
             ...more.lines,
           ].join('\n'),
-          structured: {
-            agent_id: agentId,
-            text,
-            running: live,
-            ...(stopReason && { stop_reason: stopReason }),
-            ...more.field,
-          },
+          structured: { agent_id: agentId, text, ...state, ...more.field },
         }
       },
     }

@@ -16,7 +16,10 @@ export const inScript = (tool: string, input: unknown): Call => ({
 export const shell = (cmd: string) => inScript('exec_command', { cmd, login: false, yield_time_ms: 30_000 })
 
 /** Writes the user's config.toml, with `top` among its first keys and `tables` after its last. */
-export function configure(world: World, { top = '', auth = 'env_key = "SCRIPTED_KEY"', tables = '' } = {}) {
+export function configure(
+  world: World,
+  { top = '', auth = 'env_key = "SCRIPTED_KEY"', tables = '', retries = 0 } = {},
+) {
   world.write(
     join(world.home, '.codex/config.toml'),
     `${top}
@@ -31,7 +34,7 @@ export function configure(world: World, { top = '', auth = 'env_key = "SCRIPTED_
     ${auth}
     wire_api = "responses"
     request_max_retries = 0
-    stream_max_retries = 0
+    stream_max_retries = ${retries}
     ${tables}`,
   )
 }

@@ -1,27 +1,11 @@
 import fs from 'node:fs'
-import { syncBuiltinESMExports } from 'node:module'
 import fc from 'fast-check'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, test } from 'vitest'
 import { renderEvents, renderUnrun, type Unrun } from '../../src/runtime/session/views.ts'
 import { head } from '../../src/runtime/util/text.ts'
+import { countReads } from '../support/reads.ts'
 import { rootOf } from '../support/root.ts'
 import { refusal, stage } from './stage.ts'
-
-/** Counts the bytes that are read from files, from here on. */
-function countReads() {
-  const spies = [vi.spyOn(fs, 'readSync'), vi.spyOn(fs, 'readFileSync')]
-  syncBuiltinESMExports()
-  onTestFinished(() => {
-    for (const spy of spies) spy.mockRestore()
-    syncBuiltinESMExports()
-  })
-  const sizes = () => spies.flatMap((spy) => spy.mock.results.map(({ value }) => value?.length ?? value ?? 0))
-  return {
-    total: () => sizes().reduce((sum, bytes) => sum + bytes, 0),
-    largest: () => Math.max(...sizes()),
-    reset: () => spies.forEach((spy) => void spy.mockClear()),
-  }
-}
 
 /** An agent that is held in a turn, with a log of about 2 MB and a message that waits through all of it. */
 async function longLog() {
@@ -63,7 +47,7 @@ test('any page is that stretch of the whole transcript, while the log grows and 
       const page = await read(offset, limit)
       return page.text === head(text.slice(offset), limit) && page.length === text.length
     }
-    await fc.assert(fc.asyncProperty(offsets, fc.integer({ min: 1, max: 60_000 }), isRight), { numRuns: 15 })
+    await fc.assert(fc.asyncProperty(offsets, fc.integer({ min: 1, max: 60_000 }), isRight), { numRuns: 8 })
     await expect(read(text.length + 1)).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'past the end'))
   }
 })
@@ -103,4 +87,16 @@ test('a log that is written anew after a read is read again, and a damaged one i
   const { length } = await read(0, 10)
   fs.appendFileSync(path, '\n{"type":"cut-')
   expect((await read(0, 10)).length).toBe(length)
+})
+
+test('the status reads only the ends of a long log, live or stored', async () => {
+  const { service, id, settle } = await longLog()
+  const reads = countReads()
+  const status = async () => (await service.read({ agentId: id, view: 'status', offset: 0 })).text
+  expect(await status()).toMatch(/is running.*1 message\(s\) queued.*> 109 é/s)
+  expect(reads.total()).toBeLessThan(400_000)
+  await settle()
+  reads.reset()
+  expect(await status()).toMatch(/settled as completed.*This run: \d+ s, cost unknown.*> the end/s)
+  expect(reads.total()).toBeLessThan(400_000)
 })

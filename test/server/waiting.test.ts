@@ -42,7 +42,8 @@ test('a waiting call keeps sending progress', async () => {
   await expect.poll(() => progress.length).toBeGreaterThan(1)
   slow.open()
 
-  expect(progress[0]).toBe(`Waiting for ${(await reply).agent_id}`)
+  const waiting = `Waiting for ${(await reply).agent_id}`
+  expect(progress.slice(0, 2)).toEqual([waiting, expect.stringMatching(`^${waiting}: \\w+.*cost unknown`)])
 })
 
 test.each([

@@ -8,6 +8,7 @@ import type { LogIndex } from '../store/log-index.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { head } from '../util/text.ts'
 import { readDiff } from './read-diff.ts'
+import { statusOf } from './status.ts'
 
 type Page = Pick<Replies['read'], 'text' | 'length' | 'files'>
 
@@ -24,6 +25,11 @@ export async function read(
   if (path !== undefined && view !== 'diff')
     throw new Refusal('INVALID_ARGUMENT', 'Only the view "diff" takes a path. Leave it out.')
   const key = keyInWorkspace(agents, caller, agentId)
+  if (view === 'status') {
+    if (offset > 0) throw new Refusal('INVALID_ARGUMENT', 'The status has only one page. Read it without a cursor.')
+    const status = await statusOf({ agents, live }, caller, key, limit)
+    return { agentId: key.id, length: status.text.length, ...status }
+  }
   let indexed: Promise<LogIndex> | undefined
   const index = (): Promise<LogIndex> => (indexed ??= agents.indexOf(key))
   const session = agents.inMemory(key)?.session ?? (await index()).session

@@ -126,12 +126,14 @@ export const requests = {
   definitions: z.object({}),
   read: z.object({
     agentId: z.string(),
-    view: z.enum(['answer', 'transcript', 'diff']),
+    view: z.enum(['answer', 'status', 'transcript', 'diff']),
     offset: z.int().nonnegative(),
     limit: z.int().positive().optional(),
     /** Narrows a diff to the patch of one of its `files`, however large that is. */
     path: z.string().optional(),
   }),
+  /** The agents of each waiting call. None stand for the caller's own. */
+  progress: z.object({ waits: z.array(ids) }),
   survey: z.object({}),
   /** `days` counts back from today, which it includes. */
   cost: z.object({ days: z.int().positive().max(36_500) }),
@@ -246,6 +248,8 @@ export interface Activity {
 export interface Replies {
   /** Every descendant in pre-order. `elsewhere` names the other workspaces that have live agents. */
   survey: { workspace: string; agents: (Row & { activity?: Activity })[]; elsewhere: string[] }
+  /** What each wait's agents are doing, in one line. Null where none of them is live. */
+  progress: { lines: (string | null)[] }
   cost: CostReport
   /** `now` follows on from the last event, so it comes only with the end of a live agent's log. */
   events: { events: Logged[]; offset: number; live: boolean; now?: Now }

@@ -179,6 +179,7 @@ export function pastSteps(events: readonly Logged[]): PastStep[] {
     // The status begins with these.
     if (event.type === 'descriptor' || event.type === 'settled') return []
     if (event.type === 'tool-result' && !event.isError) return [{ at: event.at, verb: 'gets', what: event.text }]
+    if (event.type === 'turn-ended' && event.output) return [{ at: event.at, verb: 'answers', what: event.output }]
     return stepsOf(event).map(([, verb, what]) => ({ at: event.at, verb, what }))
   })
 }

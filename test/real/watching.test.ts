@@ -1,0 +1,61 @@
+import { describe, expect, test } from 'vitest'
+import { type BackEnd, calling, stage } from '../contract/back-end.ts'
+import { claudeCode } from './claude-code.ts'
+import { codex, configure } from './codex.ts'
+import { dsh } from './dsh.ts'
+import { gemini } from './gemini.ts'
+import { opencode } from './opencode.ts'
+
+/** Its output has a word that the command has not. */
+const COMMAND = 'echo half$((1+1))way; sleep 25'
+
+async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1], extra?: Parameters<typeof stage>[2]) {
+  const s = await stage(backEnd, parts, extra)
+  const statusOf = async (part: string) => {
+    const { agent_id } = await s.start(part, { run_in_background: true })
+    const read = async () => (await s.host.call('read_agent', { agent_id, view: 'status' })).text
+    return { soon: () => expect.poll(read, { timeout: 60_000, interval: 100 }) }
+  }
+  return { ...s, statusOf }
+}
+
+describe.each([codex, claudeCode, opencode, gemini, dsh] as BackEnd[])('$provider', (backEnd) => {
+  test('the status shows text while it streams', async () => {
+    const s = await watched(backEnd, { write: [{ text: 'The first words', after: 'hang' }] })
+    await (await s.statusOf('write')).soon().toMatch(/Now: writing\.\n> The first words|says\n> The first words/)
+  })
+})
+
+test.each([
+  [codex, true],
+  [opencode, true],
+  [claudeCode, false],
+] as [BackEnd, boolean][])(
+  'the status shows a running command of $0.provider, with what output it gives',
+  async (backEnd, prints) => {
+    const s = await watched(backEnd, { run: [calling(backEnd.shell!(COMMAND)), 'done'] })
+    await (await s.statusOf('run'))
+      .soon()
+      .toMatch(prints ? /Now: running.*\n.*\n.*ends with:\n> half2way/ : /Now: running.*\n.*sleep/)
+  },
+)
+
+test.each([codex, claudeCode] as BackEnd[])(
+  'the status shows the output of the shell that we lend $provider',
+  async (backEnd) => {
+    const s = await watched(backEnd, { run: [calling(backEnd.ourTool!('shell', { command: COMMAND })), 'done'] })
+    await (await s.statusOf('run')).soon().toMatch(/Now: running "shell".*\n.*\n.*ends with:\n> half2way/)
+  },
+)
+
+test('the status shows a rate limit that Claude Code waits out', async () => {
+  const s = await watched(claudeCode, { wait: [{ status: 429, headers: { 'retry-after': '30' } }] })
+  await (await s.statusOf('wait')).soon().toMatch(/waiting for its model, next try in .*\n> .*HTTP 429/)
+})
+
+test('the status shows that Codex tries a broken stream again', async () => {
+  let tries = 0
+  const s = await watched(codex, { wait: [() => (tries++ === 0 ? { after: 'break' } : { after: 'hang' })] })
+  configure(s.world, { retries: 5 })
+  await (await s.statusOf('wait')).soon().toMatch(/Now: waiting for its model.*\n> Reconnecting/)
+})
