@@ -46,6 +46,30 @@ describe('the order of messages', () => {
     expect(s.puppet.inputs).toEqual(['start', 'task', 'correction'])
   })
 
+  test('a steer that begins a turn stays queued until its program has read it, unless that turn fails', async () => {
+    const s = await stage()
+    s.puppet.provider.driver.confirmsInput = true
+    const id = (await s.run('start')).agent_id
+    const begin = async (message: string) => {
+      await s.runtime.followup(id, message, { steer: true })
+      return s.puppet.held(message)
+    }
+
+    const { turn } = await begin('hold read')
+    turn.steers.delivered(turn.messageId!)
+    await s.runtime.interrupt(id)
+    expect(await s.settled(id)).not.toHaveProperty('parked')
+
+    ;(await begin('hold failing')).finish({ stopReason: 'error' })
+    expect(await s.settled(id)).not.toHaveProperty('parked')
+
+    expect((await begin('hold unread')).turn.steers.waiting()).toEqual([])
+    await s.runtime.interrupt(id)
+    expect(await s.settled(id)).toMatchObject({ parked: 1 })
+    await s.runtime.followup(id, 'go on')
+    await expect.poll(() => s.puppet.inputs.slice(3), { interval: 2 }).toEqual(['hold unread', 'hold unread'])
+  })
+
   test.for([
     [{ steer: true, interrupt: true }, SCHEMA],
     [{ steer: true }, SCHEMA],

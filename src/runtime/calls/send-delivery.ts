@@ -2,7 +2,7 @@
 
 import type { Delivery } from '../contract/delivery.ts'
 import type { EventOf } from '../contract/events.ts'
-import { amendsTask, canJoinTurn, isAboutToBegin } from '../session/inbox.ts'
+import { amendsTask, canJoinTurn, isAboutToBegin, offeredIn } from '../session/inbox.ts'
 import type { Session } from '../session/state.ts'
 
 function whyNotSteered({ descriptor }: Session, canSteer: boolean): string {
@@ -25,7 +25,7 @@ export function deliveryOf(session: Session, message: EventOf<'message'>, canSte
   if (joins(message)) return { as: 'steer', ahead: 0 }
   return {
     as: 'turn',
-    ahead: inbox.slice(0, place).filter((each) => !joins(each)).length,
+    ahead: inbox.slice(0, place).filter((each) => !joins(each) && !(isRunning && each === offeredIn(session))).length,
     isBehindTurn: isRunning,
     ...(hasTurn && amendsTask(message) && { whyNotSteered: whyNotSteered(session, canSteer) }),
   }

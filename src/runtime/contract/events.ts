@@ -225,6 +225,8 @@ export const event = z.discriminatedUnion('type', [
     type: z.literal('turn-started'),
     /** Absent when notices alone began the turn. */
     messageId: messageId.optional(),
+    /** In place of `messageId`: a steer or an answer that stays in the inbox until `steered` logs its receipt. */
+    offered: messageId.optional(),
     notices: z.array(noticeId).optional(),
     /** Those notices as the model read them. */
     preface: z.string().optional(),

@@ -96,6 +96,11 @@ export interface Driver {
   inProcess?: boolean
   /** It takes messages into a running turn, through `Turn.steers`. Otherwise a steer runs as the next turn. */
   canSteer?: boolean
+  /**
+   * Its program may be stopped before it has read a turn's input. So a steer or an answer that begins a turn stays
+   * queued until the driver passes `Turn.messageId` to `steers.delivered`, as it may for any turn.
+   */
+  confirmsInput?: boolean
   /** It holds a child to `Launch.grants`. Only then can the child ask a person for more access. */
   canGrant?: boolean
   /** Its `usage` facts carry the cost or the true model, so a cap on cost waits for one before it refuses a model. */
@@ -266,6 +271,8 @@ export interface ToolCall {
   progress?: (message: string) => void
   /** Takes what the call prints while it runs, for those who watch. */
   print?: (text: string) => void
+  /** The caller gives up soon after this, so a wait for children must end by then. */
+  maxSeconds?: number
   /** For a call over MCP: the name that the client gives itself. */
   client?: string
 }

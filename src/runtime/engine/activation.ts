@@ -9,7 +9,7 @@ import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Installed, Setups } from '../extensions/setups.ts'
 import { inputOf } from '../session/history.ts'
-import { nextMessage, serverOf } from '../session/inbox.ts'
+import { amendsTask, nextMessage, offeredIn, serverOf } from '../session/inbox.ts'
 import { hasWork, waitingForIn } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
@@ -292,7 +292,11 @@ export class Activation {
       abandoned = this.turn.abandoned
       this.turn = undefined
     }
-    await this.retryWrite(() => agent.append(ended))
+    // Only an interrupt or a crash leaves an offered message queued. After any other end it would fail for ever.
+    const { stopped: interrupted, cutOffs } = agent.session.turn
+    const spent = interrupted === undefined && cutOffs === 0 ? offeredIn(agent.session) : undefined
+    const taken: Event[] = spent ? [{ type: 'steered', messageId: spent.id }] : []
+    await this.retryWrite(() => agent.append(...taken, ended))
     await (abandoned ? this.worker.close() : this.worker.turnEnded(ended.stopReason))
   }
 
@@ -308,7 +312,8 @@ export class Activation {
     const preface =
       [render(notices), feedback, reminderOf(this.agent.session)].filter(Boolean).join('\n\n') || undefined
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
-    this.agent.append({ type: 'turn-started', messageId: message?.id, ...heard })
+    const isOffered = message && amendsTask(message) && this.worker.confirmsInput(this.context)
+    this.agent.append({ type: 'turn-started', [isOffered ? 'offered' : 'messageId']: message?.id, ...heard })
     return inputOf(preface, message)
   }
 

@@ -4,7 +4,7 @@ import type { Answer } from '../contract/api.ts'
 import type { EventOf } from '../contract/events.ts'
 import type { MessageId } from '../contract/ids.ts'
 import type { Steer, Steers } from '../contract/provider.ts'
-import { canJoinTurn } from '../session/inbox.ts'
+import { canJoinTurn, offeredIn } from '../session/inbox.ts'
 import { newsFor } from './topics.ts'
 import { holdTurn, type TurnSite } from './turn-site.ts'
 
@@ -44,13 +44,15 @@ export class TurnInbox implements Steers {
   delivered(messageId: MessageId): void {
     const { agent } = this.site
     if (this.isClosed || !agent.session.inbox.some(({ id }) => id === messageId)) return
+    const isInput = offeredIn(agent.session)?.id === messageId
     agent.append({ type: 'steered', messageId })
-    this.onDelivery()
+    if (!isInput) this.onDelivery()
   }
 
   /** Whether it is too late to take this message back. */
   isOnItsWay(id: string): boolean {
-    return this.handedOut.has(id) || this.site.agent.session.question?.answer?.id === id
+    const { session } = this.site.agent
+    return this.handedOut.has(id) || [session.question?.answer?.id, offeredIn(session)?.id].some((each) => each === id)
   }
 
   /** Waits for the answer to the open question. That stays in the inbox until the result that carries it is logged. */
@@ -79,7 +81,8 @@ export class TurnInbox implements Steers {
   private due(): Message[] {
     const { agent, turn } = this.site
     if (this.isClosed || turn.signal.aborted) return []
-    return agent.session.inbox.filter((message) => canJoinTurn(message) && !this.goesInResult(message))
+    const offered = offeredIn(agent.session)
+    return agent.session.inbox.filter((each) => each !== offered && canJoinTurn(each) && !this.goesInResult(each))
   }
 
   /** A result is bounded and has only text, so any other answer is a message of its own. */

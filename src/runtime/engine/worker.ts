@@ -59,6 +59,15 @@ export class WorkerHolder {
     return this.deps.registry.driver(this.activation.child.descriptor.driver, context)
   }
 
+  /** False for a driver that is missing, which the turn then reports. */
+  confirmsInput(context: Context): boolean {
+    try {
+      return this.driver(context).confirmsInput ?? false
+    } catch {
+      return false
+    }
+  }
+
   async open(context: Context, signal: AbortSignal): Promise<Worker> {
     // A new key or a lower ceiling applies from the next turn. An external one-shot may not survive being reopened.
     const { descriptor } = this.activation.agent().session

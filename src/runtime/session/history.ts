@@ -23,7 +23,9 @@ export function historyOf(events: readonly Logged[]): Entry[] {
         messages.set(event.id, event)
         return []
       case 'turn-started':
-        return [inputOf(event.preface, messages.get(event.messageId))]
+        return event.offered && event.preface === undefined
+          ? []
+          : [inputOf(event.preface, messages.get(event.messageId))]
       case 'steered':
         return [{ ...inputOf(undefined, messages.get(event.messageId)), isMidTurn: true }]
       case 'assistant':

@@ -42,6 +42,11 @@ export function nextMessage({ inbox, landing }: Session): Message | undefined {
   return landing ? undefined : inbox[0]
 }
 
+/** The message that began the open turn, while its program has not confirmed it. */
+export function offeredIn({ turn, inbox }: Session): Message | undefined {
+  return turn && inbox[0]?.id === turn.task.messageId ? inbox[0] : undefined
+}
+
 export function taskOf(message: Message, before: Task | undefined): Task {
   if (before && amendsTask(message)) return { ...before, messageId: message.id, structured: undefined }
   return { messageId: message.id, text: head(message.text.trim(), TASK_CHARS), outputSchema: message.outputSchema }

@@ -63,7 +63,7 @@ export function fold(session: Session, event: Logged): void {
     case 'steered':
       takeMessage(session, event.messageId)
       // A value that was given before the steer does not answer it.
-      if (turn) turn.task.structured = undefined
+      if (turn && turn.task.messageId !== event.messageId) turn.task.structured = undefined
       break
     case 'withdrawn':
       takeMessage(session, event.messageId)
@@ -186,7 +186,7 @@ export function fold(session: Session, event: Logged): void {
 function startTurn(session: Session, event: EventOf<'turn-started'>): void {
   const { tally } = session
   session.server = serverOf(session)
-  const message = event.messageId && takeMessage(session, event.messageId)
+  const message = event.offered ? nextMessage(session) : event.messageId && takeMessage(session, event.messageId)
   if (message) {
     session.task = taskOf(message, session.task)
     session.descriptor = switchedBy(session.descriptor, message)
@@ -195,7 +195,7 @@ function startTurn(session: Session, event: EventOf<'turn-started'>): void {
   // An answer that its check refuted is no outcome.
   else if (session.feedback !== undefined && tally.check.rounds > 0) tally.turns.pop()
   session.feedback = undefined
-  session.question = undefined
+  if (!event.offered) session.question = undefined
   tally.check.passed = false
   const amends = message !== undefined && amendsTask(message)
   if (session.task) session.turn = { task: session.task, output: '', cutOffs: 0, reports: 0, amends, requests: [] }
