@@ -40,13 +40,22 @@ test('says what an agent is doing, its last steps, its time and its cost, and a 
     `${id} "tests" ("puppet") is running.`,
     'This run so far: T, 100 tokens in and 5 out, cost $0.25.',
     '1 message(s) queued.',
-    ...['Now: running "shell" for T.', '> {"command":"npm test"}'],
-    ...['Its output so far ends with:', '> first', '> 3 passed'],
+    'Now: running "shell" for T.',
+    '> {"command":"npm test"}',
+    'Its output so far ends with:',
+    '> first',
+    '> 3 passed',
     'Last steps:',
-    ...['[T ago] is asked', '> hold work'],
-    ...['[T ago] calls', '> read_file {"path":"a.ts"}', '[T ago] gets', '> one two'],
-    ...['[T ago] calls', '> shell {"command":"npm test"}'],
-    ...['[T ago] is asked', '> then lint'],
+    '[T ago] is asked',
+    '> hold work',
+    '[T ago] calls',
+    '> read_file {"path":"a.ts"}',
+    '[T ago] gets',
+    '> one two',
+    '[T ago] calls',
+    '> shell {"command":"npm test"}',
+    '[T ago] is asked',
+    '> then lint',
   ])
   expect(timeless(await s.lineOn(id))).toBe(
     `${id}: running "shell" for T "npm test", printed "3 passed" (T, cost $0.25)`,
@@ -71,8 +80,9 @@ test('a settled agent has its outcome, its parked messages, and an unknown cost 
 
 test('shows the question that waits for an answer', async () => {
   const s = await watched()
-  const { id, call } = await s.hold('ask')
-  void call('report', { output: 'Which database?', wait: true })
+  const child = await s.hold('ask')
+  const { id } = child
+  void child.call('report', { output: 'Which database?', wait: true })
   await s.soon(id).toContain("Now: waiting for an answer.\n> Which database?\nIts parent's next message is the answer.")
   expect(await s.lineOn(id)).toContain('waiting for an answer to "Which database?"')
 })
