@@ -12,10 +12,13 @@ import { untilAborted } from '../timing.ts'
 
 export interface SessionListener {
   update(notification: acp.SessionNotification): void
-  permission(request: acp.RequestPermissionRequest): acp.RequestPermissionResponse
+  permission(request: acp.RequestPermissionRequest): Promise<acp.RequestPermissionResponse>
 }
 
-export const IDLE_LISTENER: SessionListener = { update() {}, permission: () => ({ outcome: { outcome: 'cancelled' } }) }
+export const IDLE_LISTENER: SessionListener = {
+  update() {},
+  permission: async () => ({ outcome: { outcome: 'cancelled' } }),
+}
 
 /** One process of an agent. */
 export interface AgentConnection {

@@ -82,6 +82,10 @@ export interface Dialect {
   maxTokensIsContext?: boolean
   /** Matches the result of a call that it refused by its own rules, without asking us. */
   ownRefusal: RegExp
+  /** How long a call to one of our tools may take, where it has a timeout that progress does not extend. */
+  maxCallSeconds?: number
+  /** It asks us before each write and fetch, wherever that leads, so a grant can open a folder or a host to it. */
+  takesGrants?: boolean
   /** The first title of a tool call is the tool's name. */
   titlesAreNames?: boolean
   /** Tools that change nothing and are always allowed, although their ACP kind does not say so. */

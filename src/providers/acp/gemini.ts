@@ -42,6 +42,8 @@ export const gemini: Dialect = {
   takesPdf: true,
   reportsEachResponseFrom: '0.72.0',
   maxTokensIsContext: true,
+  // Its timeout is 600 s, and ACP has no way to set another.
+  maxCallSeconds: 570,
   ownRefusal: /^Path not in workspace|denied by policy/,
   handshakeEnv: () => ({ ...UNATTENDED_ENV, [TRUST_VARIABLE]: 'false' }),
   configure({ child: { descriptor, sandbox, context }, env, providerEnv, write }) {

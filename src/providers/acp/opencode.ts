@@ -88,6 +88,7 @@ export const opencode: Dialect = {
   login: 'run "opencode auth login"',
   titlesAreNames: true,
   takesPdf: true,
+  takesGrants: true,
   harmlessTools: ['todowrite', 'skill'],
   ownRefusal: /^The user has specified a rule which prevents/,
   handshakeEnv: unattendedEnv,

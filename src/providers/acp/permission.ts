@@ -3,8 +3,12 @@
 import type { PermissionOption, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import type { Access } from '../../runtime/contract/sandbox.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
+import { mayReach } from '../domains.ts'
+import { orElse } from '../or-else.ts'
 import { type Policy, policyOf, type Scope } from '../policy.ts'
-import { matchesDomainPatternWithPort } from '../sandbox-runtime.ts'
+import { accessToWrite } from '../subprocess/pass-up.ts'
 import { type AgentToolCall, WRITING_KINDS } from './tool-call.ts'
 
 const withUrl = z.object({ url: z.url({ protocol: /^https?$/ }) })
@@ -27,9 +31,12 @@ function whyNotPaths(paths: string[], check: Policy['read']): string | undefined
   return undefined
 }
 
-function isAllowedUrl({ hostname, port, protocol }: URL, domains: string[]): boolean {
-  const portNumber = Number(port || (protocol === 'https:' ? 443 : 80))
-  return domains.some((domain) => matchesDomainPatternWithPort(hostname, portNumber, domain))
+function isAllowedUrl({ hostname, port, protocol }: URL, scope: Scope): boolean {
+  return mayReach(scope, hostname, Number(port || (protocol === 'https:' ? 443 : 80)))
+}
+
+function pathsOf(call: AgentToolCall): string[] {
+  return [...new Set([...call.askedPaths, ...call.paths, ...inputPaths.parse(call.input)])]
 }
 
 /** Why a child with these rights may not make the call, or undefined if it may. Not for calls to our own tools. */
@@ -37,7 +44,7 @@ export function whyNotAllowed(call: AgentToolCall, scope: Scope): string | undef
   const { sandbox, context } = scope
   if (sandbox === 'full-access' || call.kind === 'think') return undefined
   const policy = policyOf(scope)
-  const paths = [...new Set([...call.askedPaths, ...call.paths, ...inputPaths.parse(call.input)])]
+  const paths = pathsOf(call)
   const needsFullAccess = 'That takes a child started with the full-access sandbox.'
   if (call.kind === 'read' || call.kind === 'search') return whyNotPaths(paths, (path) => policy.read(path))
   if (WRITING_KINDS.includes(call.kind)) {
@@ -52,8 +59,27 @@ export function whyNotAllowed(call: AgentToolCall, scope: Scope): string | undef
   if (call.kind !== 'fetch') return `${call.title}: nothing says what it would touch. ${needsFullAccess}`
   const url = withUrl.safeParse(call.input).data?.url
   if (url === undefined) return `${call.title}: it does not say which host it would reach. ${needsFullAccess}`
-  if (isAllowedUrl(new URL(url), context.settings.allowedDomains)) return undefined
+  if (isAllowedUrl(new URL(url), scope)) return undefined
   return `${url}: its host is not among allowedDomains in ${context.settingsFile}.`
+}
+
+/** The grants that a call lacks, with a reason for each. None if the call would be refused even with them. */
+export function grantsNeeded(call: AgentToolCall, scope: Scope): { access: Access; reason: string }[] {
+  if (whyNotAllowed(call, scope) === undefined) return []
+  if (call.kind === 'fetch') {
+    const given = withUrl.safeParse(call.input).data?.url
+    const url = given === undefined ? undefined : new URL(given)
+    return url ? [{ access: { domain: url.host }, reason: `To fetch ${url.origin}${url.pathname}` }] : []
+  }
+  if (!WRITING_KINDS.includes(call.kind)) return []
+  const paths = pathsOf(call)
+  const files = paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)))
+  const needed = files.flatMap((file) => {
+    const access = orElse(undefined, () => accessToWrite(scope, file))
+    return access ? [{ access, reason: `To write ${file}` }] : []
+  })
+  const write = [...(scope.grants?.write ?? []), ...needed.map(({ access }) => access.write)]
+  return whyNotAllowed(call, { ...scope, grants: { write, domains: [] } }) === undefined ? needed : []
 }
 
 /**

@@ -2,13 +2,18 @@
 
 import type { ContentBlock, RequestPermissionRequest, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
+import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
+import type { Scope } from '../policy.ts'
+import { passUp } from '../subprocess/pass-up.ts'
 import { withTimeout } from '../timing.ts'
 import type { AgentConnection, SessionListener } from './connection.ts'
 import type { Dialect } from './dialect.ts'
-import { permissionResponse, whyNotAllowed } from './permission.ts'
+import type { LongCalls } from './long-calls.ts'
+import { grantsNeeded, permissionResponse, whyNotAllowed } from './permission.ts'
 import { TurnRecorder } from './recorder.ts'
+import type { AgentToolCall } from './tool-call.ts'
 import { PromptUsage, reportedUsage, type UsageSource } from './usage.ts'
 
 /** How long an agent may take to obey session/cancel before its process is ended. */
@@ -20,6 +25,9 @@ export interface PromptContext extends UsageSource {
   connection: AgentConnection
   launch: Launch
   dialect?: Dialect
+  /** Has the child's grants as they are at each use. */
+  scope: Scope
+  longCalls: LongCalls
   reportsEachResponse: boolean
   ourTools(): string[]
   /** Whether structured output was submitted. Then the turn needs no final text. */
@@ -57,18 +65,13 @@ export class Prompt implements SessionListener {
     }
   }
 
-  permission({ toolCall, options }: RequestPermissionRequest): RequestPermissionResponse {
-    const { launch, dialect } = this.session
-    const { descriptor, sandbox, context } = launch
+  async permission({ toolCall, options }: RequestPermissionRequest): Promise<RequestPermissionResponse> {
     try {
       this.session.onPromptReceived()
       const call = this.recorder.onPermissionRequest(toolCall)
       this.usage.catchUp()
+      const why = this.turn.signal.aborted ? undefined : await this.whyNot(call)
       if (this.turn.signal.aborted) return { outcome: { outcome: 'cancelled' } }
-      const isAlwaysAllowed =
-        call.ourToolName(this.session.ourTools()) ??
-        dialect?.harmlessTools?.includes(call.toolName(dialect.titlesAreNames))
-      const why = isAlwaysAllowed ? undefined : whyNotAllowed(call, { cwd: descriptor.cwd, sandbox, context })
       const response = permissionResponse(options, why === undefined)
       if (why !== undefined || response.outcome.outcome === 'cancelled') {
         this.recorder.denied(call, why ?? `${call.title}: the agent offered no way to allow it only once.`)
@@ -107,6 +110,22 @@ export class Prompt implements SessionListener {
       signal.removeEventListener('abort', cancel)
       this.recorder.end()
     }
+  }
+
+  /** May wait for the parent's answer, or for a person's. */
+  private async whyNot(call: AgentToolCall): Promise<string | undefined> {
+    const { dialect, scope, longCalls } = this.session
+    const { requestAccess, signal } = this.turn
+    const ours = call.ourToolName(this.session.ourTools())
+    if (ours !== undefined) return longCalls.beforePermitting(ours, signal).then(() => undefined)
+    if (dialect?.harmlessTools?.includes(call.toolName(dialect.titlesAreNames))) return undefined
+    try {
+      if (requestAccess && scope.mayAsk)
+        for (const { access, reason } of grantsNeeded(call, scope)) await passUp(requestAccess, access, reason, signal)
+    } catch (error) {
+      return `${call.title}: ${messageOf(error)}`
+    }
+    return whyNotAllowed(call, scope)
   }
 
   private outcomeOf(reason: string): Outcome {

@@ -3,7 +3,8 @@
 import { createHash } from 'node:crypto'
 import type { McpServer } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
-import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
+import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
+import { accessTools, liveScope } from '../request-access.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
@@ -14,6 +15,7 @@ import { type AgentConnection, connect, IDLE_LISTENER, initialize, type SessionL
 import { type Dialect, type ResponseReader, TOOL_SERVER_NAME } from './dialect.ts'
 import { dialectOf } from './dialects.ts'
 import { describeFailure } from './failure.ts'
+import { LongCalls } from './long-calls.ts'
 import { productOf } from './product.ts'
 import { Prompt } from './prompt.ts'
 import { openSession, type SavedSession, savedSession } from './session.ts'
@@ -38,13 +40,16 @@ interface RunningAgent {
 }
 
 export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
-  return new AcpWorker(launch, new ChildTools(launch, toolServer))
+  return new AcpWorker(launch, toolServer)
 }
 
 /** Each child has its own process, because an agent may mix up the MCP servers of its sessions. */
 class AcpWorker implements Worker {
   private readonly dialect?: Dialect
   private readonly environment: ProgramEnvironment
+  private readonly tools: ChildTools
+  private readonly longCalls: LongCalls
+  private turn?: Turn
   private saved?: SavedSession
   private connection?: AgentConnection
   private running?: RunningAgent
@@ -52,15 +57,19 @@ class AcpWorker implements Worker {
 
   constructor(
     private readonly launch: Launch,
-    private readonly tools: ChildTools,
+    toolServer: ChildToolServer,
   ) {
     this.dialect = dialectOf(agentData.safeParse(launch.descriptor.data).data?.agent)
+    this.longCalls = new LongCalls(this.dialect?.maxCallSeconds)
+    this.tools = new ChildTools(launch, () => toolServer(() => this.served().map((tool) => this.longCalls.wrap(tool))))
     this.environment = new ProgramEnvironment(launch)
     this.saved = savedSession.safeParse(launch.state).data
   }
 
   async run(turn: Turn): Promise<Outcome> {
+    this.turn = turn
     this.tools.beginTurn(turn)
+    this.longCalls.beginTurn()
     try {
       // Started here and not in `open`: an agent lists our tools only once, and only a turn knows whether it needs
       // `structured_output`.
@@ -77,6 +86,10 @@ class AcpWorker implements Worker {
   async close(): Promise<void> {
     await Promise.all([this.connection?.close(), this.tools.close()])
     await this.environment.close()
+  }
+
+  private served(): Tool[] {
+    return [...this.tools.list(), ...(this.turn ? accessTools(this.launch, this.turn) : [])]
   }
 
   private start(turn: Turn): Promise<RunningAgent> {
@@ -151,13 +164,14 @@ class AcpWorker implements Worker {
     ].filter(Boolean)
     const texts =
       preface.length > 0 || COMMAND_PREFIX.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
-    const ourTools = (): string[] => this.tools.list().map(({ name }) => name)
+    const ourTools = (): string[] => this.served().map(({ name }) => name)
     const onPromptReceived = (): void => {
       if (!hasInstructions()) this.save(turn, { ...this.saved, sessionId, told })
     }
     const hasOutput = (): boolean => this.tools.hasOutput
     const sessionCost = this.saved?.cost
-    const prompt = new Prompt({ ...running, launch, dialect, ourTools, hasOutput, onPromptReceived, sessionCost }, turn)
+    const child = { launch, dialect, scope: liveScope(launch, () => turn), longCalls: this.longCalls }
+    const prompt = new Prompt({ ...running, ...child, ourTools, hasOutput, onPromptReceived, sessionCost }, turn)
     this.listener = prompt
     if (model !== undefined) turn.runsOn(model)
     turn.step()

@@ -2,7 +2,7 @@
 
 import { mkdirSync, realpathSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Launch } from '../../runtime/contract/provider.ts'
+import type { Scope } from '../../runtime/contract/sandbox.ts'
 import { type CommandEnvironment, commandEnvironment } from '../command-environment.ts'
 import { makeTempFolder } from '../in-process/shell/cleanup.ts'
 
@@ -12,9 +12,8 @@ export interface Commands extends CommandEnvironment {
   close(): Promise<void>
 }
 
-export function prepareCommands({ descriptor: { cwd }, sandbox, context }: Launch): Commands {
-  const scope = { cwd, sandbox, context }
-  if (sandbox === 'full-access') return { ...commandEnvironment(scope), close: async () => {} }
+export function prepareCommands(scope: Scope): Commands {
+  if (scope.sandbox === 'full-access') return { ...commandEnvironment(scope), close: async () => {} }
   const folder = makeTempFolder(realpathSync('/tmp'))
   const temporary = join(folder.path, 'tmp')
   mkdirSync(temporary)

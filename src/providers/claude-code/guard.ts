@@ -6,10 +6,13 @@ import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { howToReach, mayReach } from '../domains.ts'
 import { type Policy, policyOf, type Scope, type Verdict } from '../policy.ts'
-import { matchesDomainPatternWithPort } from '../sandbox-runtime.ts'
+import { accessToWrite } from '../subprocess/pass-up.ts'
+import { MAX_TIMER_MS } from '../timing.ts'
+import type { TurnAccess } from './access.ts'
+import type { Confinement } from './confinement.ts'
 import type { TurnGuidance } from './guidance.ts'
-import type { Placeholders } from './placeholders.ts'
 import type { TurnRecorder } from './recorder.ts'
 import type { DenyRules } from './rules.ts'
 import { deniedByRule } from './sandbox.ts'
@@ -30,6 +33,7 @@ type Decision = { behavior: 'allow'; updatedInput: JsonObject } | { behavior: 'd
 const fileInput = z.object({ file_path: z.string() })
 const searchInput = z.object({ path: z.string().nullish(), pattern: z.string() })
 const fetchInput = z.object({ url: z.string() })
+const hostInput = z.object({ host: z.string() })
 /** What a prompt says of its cause. */
 const byRule = z.union([
   z.object({ decisionReasonType: z.literal('rule') }),
@@ -39,43 +43,70 @@ const byRule = z.union([
 /** A child cannot answer without these, so no rule takes them away. */
 const ALWAYS_ALLOWED = ['report', 'structured_output']
 
+/** The name under which its sandbox asks about a host that a command tries to reach. */
+const NETWORK_PROMPT = 'SandboxNetworkAccess'
+
+/** A hook may wait for a person. */
+const HOOK_SECONDS = Math.floor(MAX_TIMER_MS / 1000)
+
 interface GuardInputs {
   tools: readonly string[]
   rules: DenyRules
   guidance: TurnGuidance
   recorder: TurnRecorder
-  placeholders?: Placeholders
+  access: TurnAccess
+  confinement: Confinement
+  beforeRequest: () => Promise<void>
 }
 
-/** The SDK options that send every tool call through our policy, and answer every permission prompt at once. */
-export function guardOptions(scope: Scope, inputs: GuardInputs): JsonObject {
-  const { tools, rules, guidance, recorder, placeholders } = inputs
+/** The SDK options that send every tool call through our policy, and answer every permission prompt or pass it up. */
+export function guardOptions(inputs: GuardInputs): JsonObject {
+  const { tools, rules, guidance, recorder, access, confinement, beforeRequest } = inputs
+  let lastCommand = ''
 
-  function decide(call: GuardedCall, prompt?: object): Decision {
+  async function decide(call: GuardedCall, prompt?: object): Promise<Decision> {
     try {
       const { tool_name: tool } = call
       if (!isOurTool(tool) && !tools.includes(tool)) throw new Error(`${tool} is not allowed for you.`)
       const why = ALWAYS_ALLOWED.includes(withoutPrefix(tool)) ? undefined : rules.whyNoTool(tool)
       if (why !== undefined) throw new Error(why)
       if (byRule.safeParse(prompt).success) throw new Error('A rule asks for approval, which nobody can give.')
-      if (tool === 'WebFetch') requireReachable(new URL(fetchInput.parse(call.tool_input).url), scope)
       // Claude Code prompts for a sandboxed command only if it looks dangerous, such as an attack on configuration.
-      if (prompt && tool === 'Bash' && scope.sandbox !== 'full-access')
+      if (prompt && tool === 'Bash' && access.scope().sandbox !== 'full-access')
         throw new Error('This command needs approval, which nobody can give.')
-      return { behavior: 'allow', updatedInput: { ...call.tool_input, ...permit(call, policyOf(scope), recorder) } }
+      await askForWhatItLacks(call, access)
+      if (!isOurTool(tool)) await confinement.follow()
+      return { behavior: 'allow', updatedInput: { ...call.tool_input, ...permit(call, access.scope(), recorder) } }
     } catch (error) {
       recorder.denied(call.tool_use_id, call.tool_name, call.tool_input)
       return { behavior: 'deny', message: messageOf(error) }
     }
   }
 
+  /** An "allow" opens every port of that host until the process ends, which is no more than the grant does. */
+  async function decideHost(input: JsonObject): Promise<Decision> {
+    try {
+      await access.passUpHost(hostInput.parse(input).host, `A command connects to it: ${lastCommand}`)
+      return { behavior: 'allow', updatedInput: input }
+    } catch (error) {
+      return { behavior: 'deny', message: messageOf(error) }
+    }
+  }
+
   async function beforeCall(input: unknown): Promise<JsonObject> {
     const call = hookInput.parse(input)
-    const decision = decide(call)
-    if (decision.behavior === 'allow' && call.tool_name === 'Bash') await placeholders?.hold(call.tool_use_id)
+    const decision = await decide(call)
+    const isCommand = decision.behavior === 'allow' && call.tool_name === 'Bash'
+    if (isCommand) {
+      lastCommand = String(call.tool_input.command)
+      await confinement.beforeCommand(call.tool_use_id)
+    }
     const detail =
       decision.behavior === 'allow'
-        ? { updatedInput: decision.updatedInput }
+        ? {
+            updatedInput: decision.updatedInput,
+            additionalContext: isCommand ? confinement.whatBashLacks() : undefined,
+          }
         : { permissionDecisionReason: decision.message }
     return { hookSpecificOutput: { hookEventName: 'PreToolUse', permissionDecision: decision.behavior, ...detail } }
   }
@@ -85,17 +116,48 @@ export function guardOptions(scope: Scope, inputs: GuardInputs): JsonObject {
     return additionalContext ? { hookSpecificOutput: { hookEventName: 'PostToolUse', additionalContext } } : {}
   }
 
+  async function afterCalls(): Promise<JsonObject> {
+    const additionalContext = await access.lateAnswers()
+    await beforeRequest()
+    return additionalContext ? { hookSpecificOutput: { hookEventName: 'PostToolBatch', additionalContext } } : {}
+  }
+
   return {
     // Claude Code does not let the root user bypass permissions, so full access uses this mode too, and allows
     // everything.
     permissionMode: 'default',
     hooks: {
       // A read in the working directory never prompts, so only this hook sees every call.
-      PreToolUse: [{ hooks: [beforeCall], onFailure: 'block' }],
+      PreToolUse: [{ hooks: [beforeCall], onFailure: 'block', timeout: HOOK_SECONDS }],
       PostToolUse: [{ matcher: 'Read|Write|Edit', hooks: [afterFileCall] }],
+      PostToolBatch: [{ hooks: [afterCalls], timeout: HOOK_SECONDS }],
     },
-    canUseTool: async (tool_name: string, tool_input: JsonObject, prompt: { toolUseID: string }) =>
-      decide({ tool_name, tool_input, tool_use_id: prompt.toolUseID, cwd: scope.cwd }, prompt),
+    canUseTool: (tool_name: string, tool_input: JsonObject, prompt: { toolUseID: string }) =>
+      tool_name === NETWORK_PROMPT
+        ? decideHost(tool_input)
+        : decide({ tool_name, tool_input, tool_use_id: prompt.toolUseID, cwd: access.scope().cwd }, prompt),
+  }
+}
+
+function absoluteIn(cwd: string, path: string): string {
+  return isAbsolute(path) || /^~([\\/]|$)/.test(path) ? path : cwd + sep + path
+}
+
+/** Asks a person for the folder or the host that a call needs, where a grant would let it through. */
+async function askForWhatItLacks(
+  { tool_name: tool, tool_input: input, cwd }: GuardedCall,
+  access: TurnAccess,
+): Promise<void> {
+  const scope = access.scope()
+  if (!scope.mayAsk) return
+  if (tool === 'Write' || tool === 'Edit') {
+    const file = absoluteIn(cwd, fileInput.parse(input).file_path)
+    const folder = accessToWrite(scope, file)
+    if (folder) await access.passUp(folder, `To write ${file}`)
+  }
+  if (tool === 'WebFetch') {
+    const url = new URL(fetchInput.parse(input).url)
+    if (!isReachable(url, scope)) await access.passUp({ domain: url.host }, `To fetch ${url.origin}${url.pathname}`)
   }
 }
 
@@ -103,10 +165,15 @@ export function guardOptions(scope: Scope, inputs: GuardInputs): JsonObject {
  * Throws an error for the model if the call is refused. Otherwise returns the arguments to replace, so that Claude Code
  * acts on the real path that was checked.
  */
-function permit(call: GuardedCall, policy: Policy, recorder: TurnRecorder): JsonObject {
+function permit(call: GuardedCall, scope: Scope, recorder: TurnRecorder): JsonObject {
   const { tool_name: tool, tool_input: input, cwd } = call
-  const absolute = (path: string): string => (isAbsolute(path) || /^~([\\/]|$)/.test(path) ? path : cwd + sep + path)
+  const absolute = (path: string): string => absoluteIn(cwd, path)
+  const policy = policyOf(scope)
 
+  if (tool === 'WebFetch') {
+    const url = new URL(fetchInput.parse(input).url)
+    if (!isReachable(url, scope)) throw new Error(`You may not reach ${url.hostname}. ${howToReach(scope, 'a host')}`)
+  }
   if (tool === 'Write' || tool === 'Edit') {
     const file_path = requireAllowed('write', policy.write(absolute(fileInput.parse(input).file_path)))
     recorder.expectWrite(call.tool_use_id, file_path)
@@ -124,12 +191,8 @@ function permit(call: GuardedCall, policy: Policy, recorder: TurnRecorder): Json
 }
 
 /** WebFetch runs outside the sandbox. It always uses HTTPS, and follows no redirect to another site. */
-function requireReachable({ hostname, port }: URL, { sandbox, context }: Scope): void {
-  const isListed = (domain: string): boolean => matchesDomainPatternWithPort(hostname, Number(port || 443), domain)
-  if (sandbox === 'full-access' || context.settings.allowedDomains.some(isListed)) return
-  throw new Error(
-    `You may not reach ${hostname}. The user can add a host to allowedDomains in ${context.settingsFile}.`,
-  )
+function isReachable({ hostname, port }: URL, scope: Scope): boolean {
+  return mayReach(scope, hostname, Number(port || 443))
 }
 
 function requireAllowed(access: 'read' | 'write', { path, why }: Verdict): string {

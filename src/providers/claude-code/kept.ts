@@ -5,11 +5,12 @@ import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Withheld } from '../policy.ts'
+import { realPathOrSelf } from '../real-path.ts'
 import { guidanceFor, type TurnGuidance } from './guidance.ts'
 import { preferencesOf } from './preferences.ts'
 import { DenyRules } from './rules.ts'
 import type { Sdk } from './sdk.ts'
-import { readSettings } from './settings-files.ts'
+import { readSettings, type Settings } from './settings-files.ts'
 import { withheldBy } from './withheld.ts'
 
 /** A repository must not be able to fill its reader's context with notes. */
@@ -24,14 +25,22 @@ export interface Kept {
   guidance: TurnGuidance
 }
 
-export async function readRules({ descriptor, context }: Launch, sdk: Sdk): Promise<DenyRules> {
-  return new DenyRules(await readSettings(descriptor, context, sdk), homeOf(context.env))
+function rulesOf(settings: Settings, launch: Launch): DenyRules {
+  const { env, settings: ours } = launch.context
+  return new DenyRules(settings, homeOf(env), () => [
+    ...ours.writableRoots.map(realPathOrSelf),
+    ...launch.grants().write,
+  ])
+}
+
+export async function readRules(launch: Launch, sdk: Sdk): Promise<DenyRules> {
+  return rulesOf(await readSettings(launch.descriptor, launch.context, sdk), launch)
 }
 
 export async function keptSettings(launch: Launch, sdk: Sdk, turn: Turn): Promise<Kept> {
   const { descriptor, context } = launch
   const settings = await readSettings(descriptor, context, sdk)
-  const rules = new DenyRules(settings, homeOf(context.env))
+  const rules = rulesOf(settings, launch)
   const { settings: preferences, notes } = preferencesOf(settings.files, context)
   for (const text of [...notes, ...rules.notes].slice(0, MAX_NOTES))
     turn.record({ type: 'note', text: ellipsize(oneLine(text), 400) })

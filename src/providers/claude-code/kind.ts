@@ -30,6 +30,8 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
     name: NAME,
     verify: (descriptor, context) => checkInstallation(storedProgram(descriptor, context), context),
     pricedByUsage: true,
+    canSteer: true,
+    canGrant: true,
     // Only Claude Code knows which models the account has.
     switchModel: ({ model }) => model,
     whyNoFile: () => undefined,

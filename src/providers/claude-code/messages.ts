@@ -109,6 +109,7 @@ export const message = z.discriminatedUnion('type', [
     message: z.object({ model: z.string().optional(), content: listOf(block) }),
   }),
   z.object({ type: z.literal('user'), message: z.object({ content: listOf(z.union([toolResult, text])) }) }),
+  z.object({ type: z.literal('command_lifecycle'), command_uuid: z.string(), state: z.string() }),
   result,
 ])
 export type Message = z.infer<typeof message>

@@ -1,4 +1,4 @@
-// Runs Claude Code for one message, through the Agent SDK.
+// Runs Claude Code for one turn, through the Agent SDK.
 
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
@@ -8,9 +8,10 @@ import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command } from '../subprocess/program.ts'
 import { describeExit, spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
 import { withTimeout } from '../timing.ts'
+import type { Input } from './input.ts'
 import { type Inquiry, inquiryOf } from './inquiry.ts'
 import { type Message, message, type Result } from './messages.ts'
-import type { Sdk, Spawn } from './sdk.ts'
+import type { Query, Sdk, Spawn } from './sdk.ts'
 
 const START_SECONDS = 60
 /** How long Claude Code gets to obey an interrupt, and so to save its history intact. */
@@ -22,16 +23,17 @@ export interface QueryRun {
   cwd: string
   options: JsonObject
   turn: Turn
+  input: Input
   /** Interrupts it. */
   signal: AbortSignal
   /** Is awaited before the message is sent. */
-  begin: (inquiry: Inquiry) => Promise<void>
+  begin: (inquiry: Inquiry, query: Query) => Promise<void>
   handle: (message: Message, inquiry: Inquiry) => Promise<void>
 }
 
 /** Returns once the process has exited: with its result, or with none after an abort. */
 export async function runQuery(run: QueryRun): Promise<Result | undefined> {
-  const { sdk, command, cwd, options, turn, signal, begin, handle } = run
+  const { sdk, command, cwd, options, turn, input, signal, begin, handle } = run
   let program: WatchedProcess | undefined
   let firstOutput = ''
   const spawnClaudeCodeProcess: Spawn = ({ args, env }) => {
@@ -41,20 +43,11 @@ export async function runQuery(run: QueryRun): Promise<Result | undefined> {
   }
   const begun = deferred<true>()
   const aborted = deferred()
-  const finished = deferred()
-  const prepared = deferred()
-
-  async function* prompt(): AsyncGenerator<JsonObject> {
-    await prepared.promise
-    yield { type: 'user', message: { role: 'user', content: contentOf(turn) }, parent_tool_use_id: null }
-    // Keep the input open: it also carries our answers to permission requests and hooks.
-    await finished.promise
-  }
 
   signal.throwIfAborted()
   // The path is never used, but without one the SDK looks for its own copy of the program.
   const spawning = { pathToClaudeCodeExecutable: 'claude', spawnClaudeCodeProcess }
-  const query = sdk.query({ prompt: prompt(), options: { ...options, ...spawning } })
+  const query = sdk.query({ prompt: input.messages, options: { ...options, ...spawning } })
   const inquiry = inquiryOf(query)
   // Not `for await`: leaving that loop would stop the program before the watcher has a snapshot of its process tree.
   const messages = query[Symbol.asyncIterator]()
@@ -66,18 +59,29 @@ export async function runQuery(run: QueryRun): Promise<Result | undefined> {
     throw new Error(`Check that ${command.path} runs, and send the message again. Claude Code ${how}.${stray}`)
   }
 
+  /** Also takes back a steer that it has not begun on, which stays in our inbox. */
+  const interrupt = (): void => void query.interrupt({ cancelQueued: true }).catch(() => {})
+
   async function read(): Promise<Result> {
-    await begin(inquiry)
-    prepared.resolve()
-    for (;;) {
+    await begin(inquiry, query)
+    await input.begin()
+    let result: Result | undefined
+    while (!result || input.isSteering) {
       const next = await messages.next().catch(throwFailure)
       if (next.done) return throwFailure('its output ended without a result')
       turn.progress()
       const parsed = message.safeParse(next.value).data
-      if (parsed?.type === 'system' && parsed.subtype !== 'informational') begun.resolve(true)
-      if (parsed) await handle(parsed, inquiry)
-      if (parsed?.type === 'result') return parsed
+      if (!parsed) continue
+      if (parsed.type === 'system' && parsed.subtype !== 'informational') begun.resolve(true)
+      // A steer begins another of its turns, which an interrupt may have come too early for.
+      if (result && parsed.type === 'system' && parsed.subtype === 'init') {
+        result = undefined
+        if (signal.aborted) interrupt()
+      }
+      if (parsed.type === 'result') result = parsed
+      await handle(parsed, inquiry)
     }
+    return result
   }
 
   async function requireStart(reading: Promise<Result>): Promise<Result> {
@@ -90,27 +94,15 @@ export async function runQuery(run: QueryRun): Promise<Result | undefined> {
   const result = requireStart(read())
   const interrupted = aborted.promise.then(() => {
     // Claude Code acknowledges and then ignores an interrupt that comes before the turn has begun.
-    begun.promise.then(() => query.interrupt()).catch(() => {})
+    void begun.promise.then(interrupt)
     return withTimeout(INTERRUPT_MS, result)
   })
   try {
-    return await Promise.race([result, interrupted])
+    return await Promise.race([result, interrupted, input.failed])
   } finally {
     signal.removeEventListener('abort', abort)
-    await program?.close(finished.resolve)
+    input.stop()
+    await program?.close(() => input.messages.end())
     query.close()
   }
-}
-
-/** Claude Code itself shrinks an image that is too large for the model. */
-function contentOf({ input, files = [] }: Turn): unknown {
-  if (files.length === 0) return input
-  const attached = files.flatMap(({ path, mediaType, data }) => [
-    { type: 'text', text: `Attached: ${JSON.stringify(path)}` },
-    {
-      type: mediaType === 'application/pdf' ? 'document' : 'image',
-      source: { type: 'base64', media_type: mediaType, data },
-    },
-  ])
-  return [...attached, { type: 'text', text: input }]
 }

@@ -42,6 +42,7 @@ export class TurnRecorder {
    * cut off and continued.
    */
   answer = ''
+  private isIntroduced = false
   private earlierPieces = ''
   private parts: Part[] = []
   private model?: string
@@ -66,6 +67,7 @@ export class TurnRecorder {
   }
 
   async handle(message: Message, inquiry: Inquiry): Promise<void> {
+    if (message.type === 'command_lifecycle') return
     if (message.type !== 'system') await this.outage.end()
     switch (message.type) {
       case 'system':
@@ -139,6 +141,9 @@ export class TurnRecorder {
       )
     }
     this.runsOn(message.model)
+    // It introduces itself again after a steer.
+    if (this.isIntroduced) return
+    this.isIntroduced = true
     if (!message.mcp_servers.some(({ name, status }) => name === TOOL_SERVER_NAME && status === 'connected'))
       this.note(NOT_CONNECTED_NOTE)
     const { effort } = this.launch.descriptor

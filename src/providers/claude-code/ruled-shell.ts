@@ -2,7 +2,6 @@
 
 import { readArguments } from '../../runtime/contract/call-arguments.ts'
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
-import { matchesWildcards } from '../../runtime/util/spelling.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Withheld } from '../policy.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
@@ -12,14 +11,13 @@ import { withheldBy } from './withheld.ts'
 export class RuledShell extends LentShell {
   private readonly withheld: Withheld
 
-  /** Its network is set up once, so the domains are those of `rules`. */
+  /** Its network is set up once, so `rules` decide which domains it may ever reach. */
   constructor(launch: Launch, rules: DenyRules) {
     const { context } = launch
-    const allowedDomains = context.settings.allowedDomains.filter((allowed) =>
-      rules.domains.every((denied) => !overlap(allowed, denied)),
-    )
+    const allowedDomains = context.settings.allowedDomains.filter((allowed) => !rules.whyNoDomain(allowed))
+    const settings = { ...context.settings, allowedDomains }
     const withheld = { unreadable: [], unwritable: [] }
-    super({ ...launch, context: { ...context, settings: { ...context.settings, allowedDomains } } }, withheld)
+    super({ ...launch, context: { ...context, settings }, grants: () => rules.allowedOf(launch.grants()) }, withheld)
     this.withheld = withheld
   }
 
@@ -39,10 +37,4 @@ export class RuledShell extends LentShell {
       },
     }))
   }
-}
-
-/** Our proxy has no list of exceptions, so an allowed pattern goes whole if it covers a denied host. */
-function overlap(...patterns: [string, string]): boolean {
-  const [a = '', b = ''] = patterns.map((each) => each.toLowerCase().replace(/\.?(:\d+)?$/, ''))
-  return matchesWildcards(a, b) || matchesWildcards(b, a)
 }

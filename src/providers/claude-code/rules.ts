@@ -1,7 +1,8 @@
-// The user's deny rules. An `ask` rule is one too, since nobody can answer.
+// The user's deny rules. An `ask` rule is one too, since a person approves only folders and hosts.
 
 import { existsSync } from 'node:fs'
 import { join, parse, sep } from 'node:path'
+import type { Grants } from '../../runtime/contract/sandbox.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { matchesWildcards } from '../../runtime/util/spelling.ts'
 import type { Withheld } from '../policy.ts'
@@ -35,22 +36,28 @@ const TOOL_BY_ACCESS = { read: 'Read', write: 'Edit' }
 
 export class DenyRules {
   readonly paths: PathRule[]
-  /** Patterns of hosts. */
-  readonly domains: string[]
-  /** The folders that the project's files lie in. */
-  readonly folders: string[]
   readonly notes: string[]
   private readonly rules: Rule[]
+  private readonly projectFolders: string[]
 
-  constructor({ files, folders }: Settings, home: string) {
+  /** `opened` gives the other folders that the child may write in. */
+  constructor(
+    { files, folders }: Settings,
+    home: string,
+    private readonly opened: () => string[] = () => [],
+  ) {
     const all = files.flatMap((file) => textsOf(file).map((text) => parseRule(text, file)))
     // All rules reach Claude Code as one list, where a repository's exception would also undo a rule of the user's.
     const exceptions = all.filter(({ tool, argument }) => ACCESS_BY_TOOL.has(tool) && argument?.startsWith('!'))
     this.notes = exceptions.map(({ text, file }) => `It ran without the exception ${text} of ${file.path}.`)
     this.rules = all.filter((rule) => !exceptions.includes(rule))
-    this.folders = folders
+    this.projectFolders = folders
     this.paths = this.rules.flatMap((rule) => pathRulesOf(rule, folders, home))
-    this.domains = this.argumentsFor('WebFetch').flatMap(({ argument }) => /^domain:(.+)/.exec(argument)?.[1] ?? [])
+  }
+
+  /** The folders that the child's files lie in. */
+  get folders(): string[] {
+    return [...this.projectFolders, ...this.opened()]
   }
 
   /**
@@ -91,6 +98,17 @@ export class DenyRules {
     return this.whyNoTool('Bash') ?? refusalBy(this.argumentsFor('Bash').find(({ argument }) => covers(argument)))
   }
 
+  /** Our proxy has no list of exceptions, so a pattern is refused whole if it covers a denied host. */
+  whyNoDomain(pattern: string): string | undefined {
+    const covers = ({ argument }: Required<Rule>): boolean =>
+      argument.startsWith('domain:') && overlap(pattern, argument.slice('domain:'.length))
+    return refusalBy(this.argumentsFor('WebFetch').find(covers))
+  }
+
+  allowedOf({ write, domains }: Grants): Grants {
+    return { write: [...write], domains: domains.filter((domain) => !this.whyNoDomain(domain)) }
+  }
+
   whyNoSkill(name: string): string | undefined {
     const covers = (argument: string): boolean => matchesWildcards(argument.replace(/^\/|[: ]\*$/g, ''), name)
     return this.whyNoTool('Skill') ?? refusalBy(this.argumentsFor('Skill').find(({ argument }) => covers(argument)))
@@ -99,6 +117,11 @@ export class DenyRules {
   private argumentsFor(tool: string): Required<Rule>[] {
     return this.rules.filter((rule): rule is Required<Rule> => rule.tool === tool && rule.argument !== undefined)
   }
+}
+
+function overlap(...patterns: [string, string]): boolean {
+  const [a = '', b = ''] = patterns.map((each) => each.toLowerCase().replace(/\.?(:\d+)?$/, ''))
+  return matchesWildcards(a, b) || matchesWildcards(b, a)
 }
 
 function refusalBy(rule: Rule | undefined): string | undefined {

@@ -6,6 +6,7 @@ import which from 'which'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isSecretName } from '../../runtime/contract/secrets.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { domainsOf } from '../domains.ts'
 import { orElse } from '../or-else.ts'
 import type { Policy, Scope } from '../policy.ts'
 
@@ -52,7 +53,7 @@ interface SandboxInputs {
 
 /** The settings of Claude Code's sandbox, which confines only its shell. */
 export function shellSandbox(
-  { cwd, context }: Scope,
+  scope: Scope,
   policy: Policy,
   { env, passEnv, readOnlyPaths, temporary }: SandboxInputs,
 ): JsonObject {
@@ -65,12 +66,13 @@ export function shellSandbox(
     failIfUnavailable: true,
     autoAllowBashIfSandboxed: true,
     allowUnsandboxedCommands: false,
-    network: { allowedDomains: context.settings.allowedDomains, strictAllowlist: true },
+    // Unless it is strict, it asks us about any other host.
+    network: { allowedDomains: domainsOf(scope), strictAllowlist: !scope.mayAsk },
     filesystem: {
       denyRead: hiddenPaths(policy),
       allowRead: policy.exempt,
       allowWrite: [...(policy.writeRoots ?? []), ...(temporary ? [temporary] : [])],
-      denyWrite: [...readOnlyPaths, ...(policy.gitDirectory ? [] : sharedRepository(cwd))],
+      denyWrite: [...readOnlyPaths, ...(policy.gitDirectory ? [] : sharedRepository(scope.cwd))],
     },
     credentials: { envVars: [...secrets, 'CLAUDE_CODE_MESSAGING_TOKEN'].map((name) => ({ name, mode: 'deny' })) },
   }

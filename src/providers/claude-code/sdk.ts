@@ -10,7 +10,9 @@ import type { JsonObject } from '../../runtime/contract/events.ts'
 import { findSdk, SDK, sdkInstall, sdkMissing, whyTooOld } from './install.ts'
 
 export interface Query extends AsyncIterable<unknown> {
-  interrupt(): Promise<unknown>
+  interrupt(options: { cancelQueued: true }): Promise<unknown>
+  /** Each key replaces the one that the program started with. */
+  applyFlagSettings(settings: JsonObject): Promise<void>
   /** Ends the program's input. */
   close(): void
   /** These two are not part of its stable interface. */

@@ -1,7 +1,8 @@
 // Maps between Claude Code's tool names and ours.
 
-import type { Launch } from '../../runtime/contract/provider.ts'
-import { allowsTool } from '../../runtime/contract/tool-filter.ts'
+import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.ts'
+import { domainsOf } from '../domains.ts'
+import type { Scope } from '../policy.ts'
 import type { DenyRules } from './rules.ts'
 
 /** The name under which Claude Code knows our MCP server. */
@@ -35,11 +36,12 @@ export function ourNameOf(tool: string): string {
 }
 
 /**
- * The built-in tools that the child gets. Listing them leaves out Claude Code's subagents and schedulers, and whatever
- * a new release adds.
+ * The built-in tools that the child gets. Listing them leaves out Claude Code's subagents and schedulers, whatever a
+ * new release adds, and AskUserQuestion, whose answers are a person's choices from a menu: `report` asks the parent.
  */
-export function builtInTools({ descriptor: { toolFilter }, sandbox, context }: Launch, rules: DenyRules): string[] {
-  const hasNetwork = sandbox === 'full-access' || context.settings.allowedDomains.length > 0
+export function builtInTools(scope: Scope, toolFilter: ToolFilter | undefined, rules: DenyRules): string[] {
+  const { sandbox, mayAsk } = scope
+  const hasNetwork = sandbox === 'full-access' || mayAsk || domainsOf(scope).length > 0
   const named = [...OUR_NAMES.keys()].filter((tool) => allowsTool(toolFilter, ourNameOf(tool)))
   // No list of domains bounds a search, and a tool filter has no name for it.
   const searches = sandbox === 'full-access' && !toolFilter ? ['WebSearch'] : []

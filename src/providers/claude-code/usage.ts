@@ -63,6 +63,7 @@ export class UsageRecorder {
   endTurn(totals: Totals | undefined, tokens: Tokens): void {
     this.endRequest(totals)
     if (!this.recorded) this.record(undefined, subtract(countsOf(tokens), this.countedFromStream))
+    this.countedFromStream = NOTHING
   }
 
   /** Records the requests that no totals have covered, such as one that was cut off. */

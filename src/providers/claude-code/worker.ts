@@ -8,12 +8,14 @@ import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
+import { TurnAccess } from './access.ts'
 import { type Commands, prepareCommands } from './commands.ts'
+import { Confinement, type WorkerConfig } from './confinement.ts'
 import { whyNoErrand } from './errands.ts'
 import { hideFromGit } from './hide-from-git.ts'
-import type { Inquiry } from './inquiry.ts'
+import { type HandOvers, handOver, Input } from './input.ts'
 import { keptSettings, readRules } from './kept.ts'
-import type { Message, Result } from './messages.ts'
+import type { Result } from './messages.ts'
 import { turnOptions } from './options.ts'
 import { lacksConversation, outcomeOf } from './outcome.ts'
 import { withLogin } from './preferences.ts'
@@ -22,12 +24,20 @@ import { runQuery } from './query.ts'
 import { TurnRecorder } from './recorder.ts'
 import { RuledShell } from './ruled-shell.ts'
 import { loadSdk } from './sdk.ts'
+import { transcriptHas } from './transcript.ts'
 
 /**
  * `asked` is true once the conversation has made a model request. From then on it has a history that must not be lost.
  */
-const savedState = z.object({ session: z.uuid(), asked: z.boolean() })
+const savedState = z.object({ session: z.uuid(), asked: z.boolean(), handed: handOver.optional() })
 type State = z.infer<typeof savedState>
+
+interface TurnParts {
+  recorder: TurnRecorder
+  confinement: Confinement
+  tools: ChildTools
+  optionsFor: (beforeRequest: () => Promise<void>) => Promise<object>
+}
 
 /**
  * Runs each turn in a new process that resumes the conversation. Claude Code fixes its tools and sandbox when it
@@ -41,57 +51,89 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   const sdk = await loadSdk(context.dataDir)
   const shell = new RuledShell(launch, await readRules(launch, sdk))
   let commands: Commands | undefined
-  const config = {
+  const config: WorkerConfig = {
     launch,
     command,
     passEnv: program.passEnv,
-    commands: () => (commands ??= prepareCommands(launch)),
+    commands: (scope) => (commands ??= prepareCommands(scope)),
   }
   let state = savedState.safeParse(launch.state).data
   if (launch.state && !state) throw new Refusal('NOT_RESUMABLE', 'Its log names no conversation. Start a new agent.')
+  const save = (turn: Turn, next: State): void => turn.record({ type: 'state', state: (state = next) })
   let running: Promise<void> | undefined
   /** By the rules of its latest turn. */
   let whyNot: Worker['whyNot']
 
-  async function resumeOrStart(turn: Turn, recorder: TurnRecorder, options: object): Promise<Result | undefined> {
-    const save = (next: State): void => turn.record({ type: 'state', state: (state = next) })
-    const begin = (inquiry: Inquiry): Promise<void> => recorder.begin(inquiry)
-    const handle = (message: Message, inquiry: Inquiry): Promise<void> => {
-      if (state?.asked === false && message.type === 'system' && message.subtype === 'status')
-        save({ ...state, asked: true })
-      return recorder.handle(message, inquiry)
-    }
-    const query = { sdk, command, cwd: descriptor.cwd, turn, signal: recorder.signal, begin, handle }
-    const send = (sessionOptions: object): Promise<Result | undefined> =>
-      runQuery({ ...query, options: { ...options, ...sessionOptions } })
-
+  async function resumeOrStart(
+    turn: Turn,
+    send: (sessionOptions: object) => Promise<Result | undefined>,
+  ): Promise<Result | undefined> {
     if (state) {
       const result = await send({ resume: state.session })
       if (state.asked || !result || !lacksConversation(result)) return result
     }
     const session = randomUUID()
-    save({ session, asked: false })
+    save(turn, { session, asked: false })
     await turn.sync()
     return send({ sessionId: session })
   }
 
+  async function converse(
+    turn: Turn,
+    { recorder, confinement, tools, optionsFor }: TurnParts,
+  ): Promise<Result | undefined> {
+    const { signal } = recorder
+    const handOvers: HandOvers = {
+      latest: () => state?.handed,
+      save: (handed) => state && save(turn, { ...state, handed }),
+      isInTranscript: async ({ uuid }) => state !== undefined && transcriptHas(command.env, state.session, uuid),
+      onDelivered: () => tools.onSteered(),
+    }
+    let current: Input | undefined
+    const options = await optionsFor(async () => current?.pass())
+    return resumeOrStart(turn, (sessionOptions) => {
+      const input = (current = new Input(turn, signal, handOvers))
+      return runQuery({
+        sdk,
+        command,
+        cwd: descriptor.cwd,
+        options: { ...options, ...sessionOptions },
+        turn,
+        input,
+        signal,
+        begin(inquiry, query) {
+          confinement.query = query
+          return recorder.begin(inquiry)
+        },
+        async handle(message, inquiry) {
+          if (state?.asked === false && message.type === 'system' && message.subtype === 'status')
+            save(turn, { ...state, asked: true })
+          await recorder.handle(message, inquiry)
+          input.handle(message)
+        },
+      }).finally(() => input.settle())
+    })
+  }
+
   async function run(turn: Turn): Promise<Outcome> {
     const kept = await keptSettings(launch, sdk, turn)
+    const { rules } = kept
     if (!state) await hideFromGit(launch, kept.withheld)
-    whyNot = (errand) => whyNoErrand(errand, kept.rules, launch, turn)
-    const lent = shell.toolsFor(turn, kept.rules)
-    const tools = new ChildTools(launch, toolServer, [...lent, ...kept.guidance.tools])
+    whyNot = (errand) => whyNoErrand(errand, rules, launch, turn)
+    const access = new TurnAccess(launch, turn, rules)
+    const lent = shell.toolsFor(turn, rules)
+    const tools = new ChildTools(launch, toolServer, [...lent, ...kept.guidance.tools, ...access.tools])
     tools.beginTurn(turn)
     const address = await tools.serve()
-    const recorder = new TurnRecorder(turn, launch, kept.rules)
+    const recorder = new TurnRecorder(turn, launch, rules)
+    const confinement = new Confinement(config, { turn, access, rules, hasOurShell: lent.length > 0 })
     try {
-      const result = await withLaunchFiles(context, async (write) => {
-        const inputs = { turn, kept, hasOurShell: lent.length > 0, recorder, toolServer: address, write }
-        const { options, protection } = await turnOptions(config, inputs)
-        return resumeOrStart(turn, recorder, options).finally(async () => {
-          await protection?.placeholders.releaseAll()
-          if (recorder.ranCommand) await protection?.report(turn)
-        })
+      const result = await withLaunchFiles(context, (write) => {
+        const inputs = { turn, kept, access, confinement, recorder, toolServer: address, write }
+        const optionsFor: TurnParts['optionsFor'] = (beforeRequest) => turnOptions(config, { ...inputs, beforeRequest })
+        return converse(turn, { recorder, confinement, tools, optionsFor }).finally(() =>
+          confinement.end(recorder.ranCommand),
+        )
       })
       await recorder.flush()
       const { answer: output, apiError, gaveUp } = recorder

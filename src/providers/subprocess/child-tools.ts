@@ -30,6 +30,11 @@ export class ChildTools {
     }
   }
 
+  /** A value that was given before a steer does not answer it. */
+  onSteered(): void {
+    this.hasOutput = false
+  }
+
   list(): Tool[] {
     return [...this.launch.tools(), ...this.lent, ...(this.output ? [structuredOutput(this.output)] : [])]
   }

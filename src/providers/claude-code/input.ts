@@ -1,0 +1,154 @@
+// The messages that one Claude Code process is sent: the turn's own, and then the steers.
+
+import { randomUUID } from 'node:crypto'
+import { PassThrough } from 'node:stream'
+import * as z from 'zod'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import type { MessageId } from '../../runtime/contract/ids.ts'
+import type { Steer, Turn } from '../../runtime/contract/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
+import { withTimeout } from '../timing.ts'
+import type { Message } from './messages.ts'
+
+/** How long Claude Code may take to queue a message. After that its model goes on, and gets the message later. */
+const QUEUE_MS = 10_000
+
+const GO_ON = "Your last turn was cut off. Go on with your work, as your parent's last message above says."
+
+/** One message to Claude Code, and the ids of the steers in it. */
+export const handOver = z.object({ uuid: z.uuid(), ids: z.array(z.custom<MessageId>((id) => typeof id === 'string')) })
+export type HandOver = z.infer<typeof handOver>
+
+export interface HandOvers {
+  /** It outlasts a crash. */
+  latest(): HandOver | undefined
+  save(handed: HandOver): void
+  isInTranscript(handed: HandOver): Promise<boolean>
+  onDelivered(): void
+}
+
+type Content = Pick<Steer, 'text' | 'files'>
+
+/**
+ * A steer stays in our inbox until Claude Code is between two model requests, so its own queue never holds one that
+ * could outlast the turn.
+ */
+export class Input {
+  /** Stays open to the end of the turn: the same pipe carries our answers to its hooks and permission requests. */
+  readonly messages = new PassThrough({ objectMode: true })
+  private sent?: HandOver & { isMidTurn: boolean; isStarted?: boolean; queued: () => void }
+  private isPassing = false
+  private isRetrying = false
+  private isOver = false
+  private readonly failure = deferred<unknown>()
+  /** Rejects if a steer could not be logged. */
+  readonly failed: Promise<never> = this.failure.promise.then((error) => Promise.reject(error))
+
+  constructor(
+    private readonly turn: Turn,
+    private readonly signal: AbortSignal,
+    private readonly handOvers: HandOvers,
+  ) {
+    turn.steers.onArrival(() => this.passIfRetrying())
+  }
+
+  /** A result is then that of the work which the steer cut short, and another follows. */
+  get isSteering(): boolean {
+    return this.sent?.isMidTurn ?? false
+  }
+
+  /** Sends the turn's message, with the steers that came while the program was starting. */
+  async begin(): Promise<void> {
+    const { input = '', prefaceChars = 0, messageId = '', files } = this.turn
+    const isRead = (await this.settle()).includes(messageId)
+    await this.send([isRead ? { text: input.slice(0, prefaceChars) + GO_ON } : { text: input, files }])
+  }
+
+  /** Sends the waiting steers. Claude Code must be held before its next model request until this resolves. */
+  async pass(): Promise<void> {
+    if (this.sent || this.isPassing || this.isOver) return
+    this.isPassing = true
+    await this.send([]).catch(this.failure.resolve)
+    this.isPassing = false
+  }
+
+  /** After its last result, a steer would begin a turn that nobody reads. */
+  stop(): void {
+    this.isOver = true
+  }
+
+  handle(message: Message): void {
+    const { sent } = this
+    this.isRetrying = message.type === 'system' && message.subtype === 'api_retry'
+    this.passIfRetrying()
+    if (!sent) return
+    if (message.type === 'command_lifecycle' && message.command_uuid === sent.uuid) {
+      sent.queued()
+      sent.isStarted = message.state === 'started'
+      if (message.state !== 'queued' && !sent.isStarted) this.sent = undefined
+    } else if (sent.isStarted && message.type === 'system' && message.subtype === 'status') {
+      this.sent = undefined
+      this.deliver(sent)
+    }
+  }
+
+  /**
+   * With no process at work, logs the steers that reached the conversation although no receipt did, as after a crash or
+   * an interrupt. Returns their ids.
+   */
+  async settle(): Promise<string[]> {
+    const handed = this.handOvers.latest()
+    if (!handed) return []
+    const open = [this.turn.messageId, ...this.turn.steers.waiting().map(({ id }) => id), ...(this.sent?.ids ?? [])]
+    if (!handed.ids.some((id) => open.includes(id)) || !(await this.handOvers.isInTranscript(handed))) return []
+    this.deliver(handed)
+    return handed.ids
+  }
+
+  private passIfRetrying(): void {
+    if (this.isRetrying) void this.pass()
+  }
+
+  private deliver({ ids }: HandOver): void {
+    for (const id of ids) this.turn.steers.delivered(id)
+    this.handOvers.onDelivered()
+  }
+
+  private async send(own: Content[]): Promise<void> {
+    const steers = this.turn.steers.waiting()
+    const isMidTurn = own.length === 0
+    if (isMidTurn && steers.length === 0) return
+    const handed = { uuid: randomUUID(), ids: steers.map(({ id }) => id) }
+    const queued = deferred()
+    if (steers.length > 0) {
+      this.handOvers.save(handed)
+      await this.turn.sync()
+      if (isMidTurn && (this.isOver || this.signal.aborted)) return
+      this.sent = { ...handed, isMidTurn, queued: queued.resolve }
+    }
+    this.messages.write({
+      type: 'user',
+      uuid: handed.uuid,
+      message: { role: 'user', content: contentOf([...own, ...steers]) },
+      parent_tool_use_id: null,
+      // Between two requests this cuts nothing off. With "next" it would drop a PDF, and wait for a retry to succeed.
+      ...(isMidTurn && { priority: 'now' }),
+    })
+    if (isMidTurn) await withTimeout(QUEUE_MS, queued.promise)
+  }
+}
+
+/** Claude Code itself shrinks an image that is too large for the model. */
+function contentOf(messages: Content[]): string | JsonObject[] {
+  const text = messages.map((each) => each.text).join('\n\n')
+  const attached = messages
+    .flatMap(({ files = [] }) => files)
+    .flatMap(({ path, mediaType, data }) => [
+      { type: 'text', text: `Attached: ${JSON.stringify(path)}` },
+      {
+        type: mediaType === 'application/pdf' ? 'document' : 'image',
+        source: { type: 'base64', media_type: mediaType, data },
+      },
+    ])
+  return attached.length === 0 ? text : [...attached, { type: 'text', text }]
+}
