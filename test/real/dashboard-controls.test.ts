@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Page } from 'playwright-core'
 import { expect, test } from 'vitest'
+import { startUi } from '../dashboard/ui.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository, writing } from '../support/repository.ts'
 import { press, useBrowser } from './browser.ts'
@@ -25,7 +26,7 @@ test('says what Stop does to a parent that waits for its children, before and af
   })
   const id = await start('lead')
   await texts('.row .state').toEqual(['idle', 'running'])
-  await texts('.consequence').toEqual([expect.stringMatching(/^Stop leaves 1 descendant at work, and cancels its/)])
+  await texts('.consequence').toEqual([expect.stringMatching(/^Stop cancels its answer, and leaves 1 descendant/)])
 
   await button(page, 'Stop').press('Enter')
 
@@ -55,9 +56,12 @@ test("keeps each agent's draft and the focus through a reload, and sends a draft
 
   await focused(page).toBe('message')
   expect(await page.inputValue('#message')).toBe('for first')
+  const reply = gate()
+  await page.route('**/api/send', (route) => reply.pass().then(() => route.continue()))
   await press(page, 'Tab', 'Enter')
-  await expect.poll(() => page.inputValue('#message')).toBe('')
-  await focused(page).toBe('message')
+  await page.keyboard.type('next')
+  reply.open()
+  await expect.poll(() => page.inputValue('#message')).toBe('next')
   expect(world.events(first).filter(({ type }) => type === 'message')).toHaveLength(2)
   await page.getByRole('treeitem', { name: 'second' }).click()
   await expect.poll(() => page.inputValue('#message')).toBe('for second')
@@ -148,6 +152,9 @@ test('approves and denies for a grandchild, with the real path and its reason as
 
   await texts('.request .access, .request .reason').toEqual([outside, reason.replace('\x1b', '\\u001b')])
   expect(await page.locator('.access').evaluate((box) => box.scrollWidth <= box.clientWidth)).toBe(true)
+  const inside = await startUi({ ...world, env: { ...world.env, SUBAGENT_PARENT_DEPTH: '1' } })
+  const requestId = (await ui.call('overview', {})).requests[0]?.request_id ?? ''
+  expect((await inside.call('decide', { requestId, granted: true, callId: 'own' })).error?.code).toBe('UNAUTHORIZED')
   await button(page, 'Approve').press('Enter')
   await texts('.request .access').toEqual(['a.example'])
   await focused(page).toBe('tree')

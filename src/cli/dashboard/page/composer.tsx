@@ -53,7 +53,9 @@ function MessageForm({ agent }: { agent: Agent }): VNode {
       // An older runtime refuses an option that it does not know, even one that is off.
       const steer = options.steer || undefined
       const sent = await call('send', { agentId: agent.id, message, callId, interrupt: options.interrupt, steer })
-      if (draftFor(agent.id).callId === callId) change(emptyDraft())
+      // What was typed while the reply was on its way stays.
+      const typed = draftFor(agent.id).message
+      if (typed.startsWith(message)) change({ ...emptyDraft(), message: typed.slice(message.length) })
       setReceipt(sent)
     })
   }

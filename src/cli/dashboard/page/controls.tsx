@@ -21,7 +21,7 @@ export function stopNote(agent: Agent): string | undefined {
   const others = length === 1 ? '1 descendant' : `${formatExact(length)} descendants`
   return agent.isStopped
     ? `Stopped, with ${others} still at work. When that work ends, it settles as aborted, with no answer. A message lets it go on.`
-    : `Stop leaves ${others} at work, and cancels its own answer until it gets a message. Stop tree stops them all.`
+    : `Stop cancels its answer, and leaves ${others} at work. Stop tree stops all.`
 }
 
 export function StopButtons({ agent, action }: { agent: Agent; action: Action }): VNode | null {
