@@ -38,10 +38,10 @@ export function StopButtons({ agent, action }: { agent: Agent; action: Action })
     </button>
   )
   return (
-    <>
+    <div class="stops">
       {!agent.isStopped && button('Stop', false)}
       {survivorsOf(agent).length > 0 && button('Stop tree', true)}
-    </>
+    </div>
   )
 }
 
