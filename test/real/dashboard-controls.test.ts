@@ -217,6 +217,26 @@ test('merges, squashes once after a lost reply, shows a conflict, and discards o
   expect(readFileSync(join(world.workspace, 'a.txt'), 'utf8')).toBe('one\n')
 })
 
+test("leaves a closed window's answer for the next host when it lands that window's agent", async () => {
+  const { world, ui, page, texts } = await open(writing)
+  createRepository(world)
+  const closed = await world.server()
+  const held = gate()
+  world.model.script = (request) => held.pass().then(() => writing(request))
+  await closed.call('subagent', { prompt: 'write a.txt one', worktree: true, run_in_background: true })
+  await closed.close()
+  held.open()
+
+  await button(page, 'Land…').click()
+  await button(page, 'Merge into my branch').click()
+  await texts('.title button').toEqual([])
+  await ui.stop()
+
+  const { notices } = await (await world.server()).call('wait_agent')
+  expect(notices).toMatchObject([{ output: 'Wrote a.txt.' }])
+  expect(notices[0]).not.toHaveProperty('landing')
+})
+
 test('shows the cost of an agent, of its tree, and of the day against its cap', async () => {
   const { start, texts } = await open(
     ({ task, results }) =>

@@ -26,6 +26,10 @@ test("says in one message what to set when the model is only in the host's entry
   expect((await world.cli(['send', agent_id, 'more'], { env: unset })).stderr).toMatch(advice)
   expect(world.model.requests).toHaveLength(1)
 
+  world.setSettings({ endpoints: { compatible: {} } })
+  await bare.texts('[role=alert]').toEqual([])
+
+  world.setSettings({})
   const advised = await visit(world)
   await advised.send('more')
   await advised.texts('.words').toEqual([expect.stringContaining('re: first'), expect.stringContaining('re: more')])

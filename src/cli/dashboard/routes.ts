@@ -30,8 +30,8 @@ export type RouteInputs = { [Name in keyof typeof inputs]: z.infer<(typeof input
 
 export type Overview = Replies['survey'] & {
   requests: OpenRequest[]
-  /** What the page needs of them, or why they cannot be read. */
-  settings: { maxCostPerDay?: number; problem?: string }
+  /** What the page needs of them, or why they cannot be read. `revision` changes when they do. */
+  settings: { revision?: number; maxCostPerDay?: number; problem?: string }
 }
 
 export interface RouteOutputs extends Pick<Replies, 'survey' | 'send' | 'interrupt' | 'land' | 'withdraw' | 'decide'> {
@@ -57,6 +57,13 @@ export function routesOf(
   { admin, root, isRunning }: Connections,
   ownNotices: OwnNotices,
 ): { [Name in keyof RouteInputs]: (input: unknown) => Promise<RouteOutputs[Name]> } {
+  let last: Context | undefined
+  let revision = 0
+  function settingsOf(context: Context): Overview['settings'] {
+    if (context !== last) revision += 1
+    last = context
+    return { revision, maxCostPerDay: context.settings.limits.maxCostPerDay ?? undefined }
+  }
   async function followed<Reply extends { agentId: string }>(accepted: Promise<Reply>): Promise<Reply> {
     ownNotices.follow((await accepted).agentId)
     return accepted
@@ -66,10 +73,7 @@ export function routesOf(
     survey: (input) => admin.survey(parseArguments(inputs.survey, input)),
     async overview(input) {
       if (parseArguments(inputs.overview, input).ifRunning && !(await isRunning())) return null
-      const settings = await root.context().then(
-        (context) => ({ maxCostPerDay: context.settings.limits.maxCostPerDay ?? undefined }),
-        (error) => ({ problem: asRefusal(error).detail }),
-      )
+      const settings = await root.context().then(settingsOf, (error) => ({ problem: asRefusal(error).detail }))
       const survey = await admin.survey({})
       // An older runtime has no such call, and no such agent.
       const isAsked = survey.agents.some((row) => 'status' in row && row.waiting_for && row.waiting_for !== 'model')
@@ -78,7 +82,7 @@ export function routesOf(
     today: async () => (await admin.cost({ days: 1 })).total,
     // A closed window's notices stay for the next host, since `ownNotices` would read them unseen.
     send: (input) => followed(root.service.send({ ...parseArguments(inputs.send, input), adopt: false })),
-    land: (input) => followed(root.service.land(parseArguments(inputs.land, input))),
+    land: (input) => followed(root.service.land({ ...parseArguments(inputs.land, input), adopt: false })),
     interrupt: (input) => admin.interrupt(parseArguments(inputs.interrupt, input)),
     withdraw: (input) => admin.withdraw(parseArguments(inputs.withdraw, input)),
     decide: (input) => admin.decide({ ...parseArguments(inputs.decide, input), by: 'dashboard' }),

@@ -59,7 +59,7 @@ async function checkoutFor({ checkout, repository }: Worktree, { activation, con
 export async function land(
   core: Core<'agents' | 'live' | 'registry' | 'servers' | 'closing'>,
   caller: Caller,
-  { callId, agentId, how = 'merge', message, resolve = false, ...rest }: Request<'land'>,
+  { callId, agentId, how = 'merge', message, resolve = false, adopt: adopts = true, ...rest }: Request<'land'>,
   signal?: AbortSignal,
 ): Promise<Replies['land']> {
   allHandled(rest)
@@ -112,6 +112,6 @@ export async function land(
     writable: writable ?? checkout,
   } as const
   live.activate(caller, { id: agent.id, descriptor }, () => agents.reopen(agent, asked))
-  if (!parent) adopt(core, agent, context.server)
+  if (!parent && adopts) adopt(core, agent, context.server)
   return acknowledge(agent)
 }

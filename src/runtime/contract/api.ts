@@ -13,6 +13,8 @@ export type { ChangedFile }
 /** Made by the caller and kept across retries, which makes a retry harmless. */
 const callId = z.string().min(1)
 const ids = z.array(z.string())
+/** False leaves the child's notices for servers that are gone where they are. Default: the caller takes them over. */
+const adopt = z.boolean().optional()
 
 export const startOptions = z.object({
   prompt: z.string(),
@@ -66,12 +68,11 @@ export const requests = {
     callId,
     agentId: z.string(),
     message: z.string(),
-    /** False leaves the child's notices for servers that are gone where they are. Default: the sender takes them over. */
-    adopt: z.boolean().optional(),
+    adopt,
   }),
   withdraw: z.object({ agentId: z.string(), messageId: z.string() }),
   /** Accepted like a message: the child is live until the landing ends, and its settlement has `landing`. */
-  land: landOptions.extend({ callId, agentId: z.string() }),
+  land: landOptions.extend({ callId, agentId: z.string(), adopt }),
   interrupt: z.object({ agentId: z.string(), tree: z.boolean().optional() }),
   /** With `wait` it is a question, and the reply comes with the answer. */
   report: z.object({ callId, output: z.string(), wait: z.boolean().optional() }),
@@ -150,7 +151,7 @@ export type Method = keyof typeof requests
 export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 
 /** Arguments that a runtime which lacks them is simply not sent, since it lacks what they are about too. */
-export const HINTS: Record<string, string[]> = { wait: ['questions', 'requests'], send: ['adopt'] }
+export const HINTS: Record<string, string[]> = { wait: ['questions', 'requests'], send: ['adopt'], land: ['adopt'] }
 
 /** Whether a call gives an agent something to act on. Such a call has an id, so that it is done once. */
 export function takesEffect(request: object): boolean {

@@ -44,12 +44,12 @@ export function useOverview(): { overview?: Overview & { at: number }; trouble?:
   }
   const failure = usePoll(step, 0, true)
   const trouble = failure?.message ?? silence
-  const problem = overview?.settings.problem
+  const revision = overview?.settings.revision
   useEffect(() => {
     if (trouble === undefined) announceRecovery()
   }, [trouble])
   useEffect(() => {
-    if (problem === undefined) announceRecovery()
-  }, [problem])
+    if (revision !== undefined) announceRecovery()
+  }, [revision])
   return { overview, trouble, hasRuntime }
 }
