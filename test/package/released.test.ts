@@ -317,6 +317,8 @@ describe('a data directory', () => {
     await land(built.agent_id, { how: 'squash' })
     await land(second, { resolve: true })
     await land(third, { how: 'discard' })
+    inRepository('merge', `subagent/${fourth}`)
+    expect(await diffOf(fourth)).toContain('+four')
     expect((await world.cli(['rm', fourth, '--force'])).code).toBe(0)
 
     expect(await diffOf(first)).toContain('+one')
