@@ -14,7 +14,7 @@ function asPerson(entry: string, action: (service: AdminService, everywhere: boo
   return asAdmin(entry, (service) => action(service, variable(process.env, 'SUBAGENT_WORKSPACE') === undefined))
 }
 
-export function renderRequests(requests: OpenRequest[]): Text {
+function renderRequests(requests: OpenRequest[]): Text {
   const [first, second] = requests
   if (!first) return 'No request is open.'
   const blocks = requests.flatMap((request): Exclude<Text, string> => {

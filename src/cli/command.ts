@@ -6,7 +6,9 @@ import { locationsOf } from '../config/locations.ts'
 import { runtimeStatus } from '../daemon/control.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { variable } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
+import { shellQuote } from '../runtime/util/text.ts'
 import { connectAsRoot } from './root.ts'
 
 export interface JsonOption {
@@ -58,6 +60,12 @@ export function folderPath(typed: string): string {
   // An unset shell variable must not name the current folder.
   if (typed.trim() === '') throw new InvalidArgumentError('The folder is blank. Name it, or leave the flag out.')
   return absolutePath(typed, process.cwd(), homeOf(process.env))
+}
+
+/** A command to show to the user, which acts on the same workspace if they run it in the same folder. */
+export function commandLine(words: string): string {
+  const workspace = variable(process.env, 'SUBAGENT_WORKSPACE')
+  return `subagent-mcp ${words}${workspace === undefined ? '' : ` -C ${shellQuote(workspace)}`}`
 }
 
 export function idPrefixOf(typed: string): string {

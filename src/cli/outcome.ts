@@ -1,6 +1,7 @@
 // Waits for agents and prints their results, for `run`, `send`, `land` and `wait`.
 
 import type { Receipt, Service } from '../runtime/contract/api.ts'
+import { describeDelivery } from '../runtime/contract/delivery.ts'
 import type { Logged } from '../runtime/contract/events.ts'
 import {
   describeSettlement,
@@ -11,9 +12,9 @@ import {
 } from '../runtime/contract/notice.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'
-import { renderRequests } from './approvals.ts'
-import type { JsonOption } from './command.ts'
+import { commandLine, type JsonOption } from './command.ts'
 import { print, type Text, writeLine, writeText } from './output.ts'
+import { type PersonOptions, withPerson } from './person.ts'
 import { TIMED_OUT } from './timeout.ts'
 
 export interface WaitOptions {
@@ -39,10 +40,8 @@ export async function waitForSettlements(
   const { agentIds, until } = request
   const seen = new Map<string, Notice>()
   for (;;) {
-    const { timedOut, asked } = await service.wait({ ...request, adopt: 'named', requests: true }, signal)
+    const { timedOut } = await service.wait({ ...request, adopt: 'named' }, signal)
     const collected = await service.collect({ about: agentIds, again: true, whole: true })
-    const requests = collected.requests?.filter(({ request_id }) => asked?.includes(request_id)) ?? []
-    if (requests.length > 0) writeLine(process.stderr, renderRequests(requests))
     const notices = collected.notices.filter(({ notice_id }) => !seen.has(notice_id))
     for (const notice of notices) seen.set(notice.notice_id, notice)
     const reports = notices.filter((notice) => !isSettlement(notice))
@@ -58,9 +57,23 @@ export function markRead(service: Service, notices: readonly Notice[]): Promise<
   return service.markRead({ noticeIds: notices.map(({ notice_id }) => notice_id) })
 }
 
-export function printReceipt(options: JsonOption, { agentId, messageId, status, notes }: Receipt): void {
+/** A question is shown as a plain report: a person is told how to answer it while it is open, and has no tools. */
+export function renderForPerson(notice: Notice): string {
+  return renderNotice(isSettlement(notice) ? notice : { ...notice, question: undefined })
+}
+
+/** Says when a follow-up will be read, unless it simply runs now. */
+export function printDelivery({ agentId, messageId, delivery }: Receipt): void {
+  const when = delivery ? describeDelivery(delivery) : ''
+  if (when === '') return
+  const undo = delivery?.as === 'turn' ? ` To take it back: ${commandLine(`withdraw ${agentId} ${messageId}`)}` : ''
+  writeLine(process.stderr, [['dim', when + undo]])
+}
+
+export function printReceipt(options: JsonOption, { agentId, messageId, status, notes, delivery }: Receipt): void {
   for (const note of options.json ? [] : notes) writeLine(process.stderr, [['yellow', `Note: ${note}`]])
-  print(options, { agent_id: agentId, message_id: messageId, status, notes }, agentId)
+  const how = delivery && { delivery: delivery.as, ahead: delivery.ahead }
+  print(options, { agent_id: agentId, message_id: messageId, status, ...how, notes }, agentId)
 }
 
 /** The answer alone goes to stdout, so that it can be piped. */
@@ -73,7 +86,7 @@ function printAnswer({ output, structured, ...rest }: Settlement): void {
   if (rest.branch) writeLine(process.stderr, `"subagent-mcp land ${rest.agent_id}" merges that branch into yours.`)
 }
 
-interface Watching extends JsonOption, Pick<WaitOptions, 'deadline' | 'signal'> {
+interface Watching extends PersonOptions, Pick<WaitOptions, 'deadline' | 'signal'> {
   since: number
   /** The timeout on which the command stops the agent. */
   stoppedBy?: AbortSignal
@@ -91,12 +104,9 @@ export async function watchUntilSettled(
   const showLive = (line: Text): void => writeLine(process.stderr, line)
   const feed = { agents: () => withDescendants(service, agentId), since: options.since, show, showLive }
   const progress = options.json ? undefined : follow(service, feed, done.signal).catch(() => {})
-  const { notices, timedOut } = await waitForSettlements(service, {
-    agentIds: [agentId],
-    until: 'all',
-    deadline: options.deadline,
-    signal: options.signal,
-  }).finally(() => {
+  const { deadline, signal, json, stdin } = options
+  const waiting = waitForSettlements(service, { agentIds: [agentId], until: 'all', deadline, signal })
+  const { notices, timedOut } = await withPerson(service, { agentIds: [agentId], json, stdin }, waiting).finally(() => {
     done.abort()
     return progress
   })
@@ -117,12 +127,12 @@ export async function printOutcome(service: Service, receipt: Receipt, options: 
     const late = (timedOut || wasStopped) && { timed_out: true }
     print(options, { agent_id: agentId, message_id: messageId, status, result, ...late, notices: others }, '')
   } else {
-    for (const notice of others) writeLine(process.stderr, renderNotice(notice))
+    for (const notice of others) writeLine(process.stderr, renderForPerson(notice))
     if (result) printAnswer(result)
     if (wasStopped) writeLine(process.stderr, [['yellow', `--timeout passed, so ${agentId} was stopped.`]])
     if (timedOut)
       writeLine(process.stderr, [
-        ['yellow', `--timeout passed, and it goes on. To wait again: subagent-mcp wait ${agentId}`],
+        ['yellow', `--timeout passed, and it goes on. To wait again: ${commandLine(`wait ${agentId}`)}`],
       ])
   }
   await markRead(service, notices)

@@ -22,6 +22,7 @@ import { addUiCommand } from './ui.ts'
 import { addWaitCommand } from './wait.ts'
 import { addWakeCommand } from './wake.ts'
 import { addWatchCommand } from './watch.ts'
+import { addWithdrawCommand } from './withdraw.ts'
 import { useWorkspaceAbove } from './workspace-above.ts'
 
 export async function runCli(entryPoint: string, args: string[]): Promise<void> {
@@ -41,6 +42,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
   addRunCommand(program, entryPoint)
   addSendCommand(program, entryPoint)
   addWaitCommand(program, entryPoint)
+  addWithdrawCommand(program, entryPoint)
   addStopCommand(program, entryPoint)
   addLandCommand(program, entryPoint)
   addApprovalCommands(program, entryPoint)

@@ -91,7 +91,7 @@ export function addRunCommand(program: Command, entryPoint: string): void {
         if (signal.aborted) stop()
         // Not on `signal`, which Node 20 may collect before it fires.
         for (const cause of causes) cause.addEventListener('abort', stop)
-        await printOutcome(service, receipt, { json: options.json, since: 0, stoppedBy: timeout })
+        await printOutcome(service, receipt, { json: options.json, stdin: options.stdin, since: 0, stoppedBy: timeout })
       }),
     )
 }

@@ -3,7 +3,7 @@ import type { Command } from 'commander'
 import { type SendOptions, sendOptions } from '../runtime/contract/api.ts'
 import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, type JsonOption, resolveId } from './command.ts'
 import { addStdinOptions, effortOption, filesOption } from './message-options.ts'
-import { printOutcome, printReceipt } from './outcome.ts'
+import { printDelivery, printOutcome, printReceipt } from './outcome.ts'
 import { type StdinOption, withStdin } from './stdin.ts'
 import { beforeTimeout, deadlineOf, signalAt, timeoutOption } from './timeout.ts'
 
@@ -18,6 +18,7 @@ export function addSendCommand(program: Command, entryPoint: string): void {
   addStdinOptions(command)
     .option('-w, --wait', 'show its work and its answer, as "run" does')
     .addOption(timeoutOption('wait this long at most, then exit 124 and leave it working').implies({ wait: true }))
+    .option('-s, --steer', 'have its running turn read it before the next step')
     .option('-i, --interrupt', 'stop its current turn first')
     .option('-m, --model <model>', 'change its model from this message on')
     .addOption(effortOption())
@@ -31,7 +32,9 @@ export function addSendCommand(program: Command, entryPoint: string): void {
         const message = await beforeTimeout(timeout, () => withStdin(typed, options, timeout))
         const since = Date.now()
         const receipt = await service.send({ ...sendOptions.parse(options), agentId, message, callId: randomUUID() })
-        if (options.wait) await printOutcome(service, receipt, { json: options.json, since, deadline, signal: ctrlC() })
+        const { json, stdin } = options
+        if (!json) printDelivery(receipt)
+        if (options.wait) await printOutcome(service, receipt, { json, stdin, since, deadline, signal: ctrlC() })
         else printReceipt(options, receipt)
       }),
     )

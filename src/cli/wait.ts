@@ -1,11 +1,12 @@
 import type { Command } from 'commander'
 import type { Service } from '../runtime/contract/api.ts'
-import { isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
+import { isSettlement, type Notice, type Settlement } from '../runtime/contract/notice.ts'
 import { isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { IS_LIVE } from './agent-status.ts'
 import { addCommand, asRoot, ctrlC, type JsonOption, resolveId } from './command.ts'
-import { markRead, waitForSettlements } from './outcome.ts'
+import { markRead, renderForPerson, waitForSettlements } from './outcome.ts'
 import { print, writeLine } from './output.ts'
+import { withPerson } from './person.ts'
 import { deadlineOf, timeoutOption } from './timeout.ts'
 
 /** Includes agents that a host is waiting for. Their outcomes are shown here, and still reach that host. */
@@ -34,7 +35,7 @@ export function addWaitCommand(program: Command, entryPoint: string): void {
         const named = new Set(await Promise.all(ids.map((id) => resolveId(service, id))))
         const agentIds = named.size > 0 ? [...named] : await workingOrUnread(service)
         const show = (notice: Notice): void => {
-          if (!options.json) writeLine(process.stdout, `${renderNotice(notice)}\n`)
+          if (!options.json) writeLine(process.stdout, `${renderForPerson(notice)}\n`)
         }
         const waiting = {
           agentIds,
@@ -42,7 +43,11 @@ export function addWaitCommand(program: Command, entryPoint: string): void {
           deadline,
           signal: ctrlC(),
         }
-        const { notices, running, timedOut } = await waitForSettlements(service, waiting, show)
+        const { notices, running, timedOut } = await withPerson(
+          service,
+          { agentIds, json: options.json },
+          waitForSettlements(service, waiting, show),
+        )
         const settlements = notices.filter(isSettlement)
         if (timedOut || settlements.some(isFailure)) process.exitCode = 1
         settlements.forEach(show)

@@ -1,18 +1,35 @@
-import { execFile, spawn } from 'node:child_process'
+import { type ChildProcessWithoutNullStreams, execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { describe, expect, onTestFinished, test } from 'vitest'
+import { calling } from '../rules/stage.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import { createWorld } from '../support/world.ts'
 
-const script = ({ input }) => {
+const script = ({ input, results }) => {
+  const steps = {
+    ask: [calling('report', { output: 'Which?\u001b[2J', wait: true })],
+    lead: [calling('subagent', { prompt: 'reach' })],
+    reach: [calling('request_access', { domain: 'example.org', reason: 'docs' })],
+  }[input as string]
+  if (steps) return steps[results.length] ?? results.join()
   if (input.startsWith('hang')) return { text: 'half', after: 'hang' as const }
   return input.startsWith('fail') ? { status: 401 } : `re: ${input}`
 }
 
+const IN_PTY = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))'
+
+function followed(child: ChildProcessWithoutNullStreams) {
+  onTestFinished(() => void child.kill('SIGKILL'))
+  const seen = { stdout: '', stderr: '' }
+  for (const name of ['stdout', 'stderr'] as const) child[name].on('data', (chunk) => (seen[name] += chunk))
+  child.stdin.on('error', () => {})
+  return { stdin: child.stdin, seen, ended: once(child, 'close').then(([code]) => ({ code, ...seen })) }
+}
+
 async function terminal() {
-  const world = await createWorld({ script })
+  const world = await createWorld({ script, settings: { approvals: 'ask' } })
   const runtime = await world.runtime()
   const how = { cwd: world.workspace, env: world.env }
   return {
@@ -22,14 +39,10 @@ async function terminal() {
     /** `$SA` is the command. */
     bash: (line: string) =>
       promisify(execFile)('bash', ['-c', line], { ...how, env: { ...how.env, SA: `${process.execPath} ${SERVER}` } }),
-    begin: (...args: string[]) => {
-      const child = spawn(process.execPath, [SERVER, ...args], how)
-      onTestFinished(() => void child.kill('SIGKILL'))
-      const seen = { stdout: '', stderr: '' }
-      for (const name of ['stdout', 'stderr'] as const) child[name].on('data', (chunk) => (seen[name] += chunk))
-      child.stdin.on('error', () => {})
-      return { stdin: child.stdin, seen, ended: once(child, 'close').then(([code]) => ({ code, ...seen })) }
-    },
+    begin: (...args: string[]) => followed(spawn(process.execPath, [SERVER, ...args], how)),
+    /** All that it prints is then on stdout. */
+    onTerminal: (...args: string[]) =>
+      followed(spawn('python3', ['-c', IN_PTY, process.execPath, SERVER, ...args], how)),
   }
 }
 
@@ -90,6 +103,65 @@ test('--timeout stops the agent of run and keeps its partial work, but leaves th
   expect([send.code, JSON.parse(send.stdout)]).toMatchObject([124, { status: 'running', timed_out: true }])
   expect(await runtime.listChildren()).toMatchObject([{ status: 'running' }])
   expect((await json(['run', 'x', '-b', '--timeout', '1'])).error.message).toContain('--background')
+})
+
+describe('an agent that needs its person', () => {
+  test('has run, and a wait that came later, name the command that answers its question', async () => {
+    const { begin, json, world } = await terminal()
+    const run = begin('run', 'ask', '--no-stdin', '--json')
+    await expect.poll(() => run.seen.stderr).toMatch(/> Which\?\\u001b.*\nTo answer: subagent-mcp send sa_\w+ "..."/)
+    const [{ agent_id }] = (await json(['ls', '--waiting'])).agents
+
+    const late = await world.cli(['wait', '--timeout', '0', '-C', '.'])
+    expect(late.stderr).toContain(`send ${agent_id} "..." -C '${world.workspace}'`)
+    expect(await json(['send', agent_id, 'blue'])).toMatchObject({ delivery: 'answer' })
+
+    const { code, stdout, stderr } = await run.ended
+    expect([code, JSON.parse(stdout).result.output]).toEqual([0, expect.stringContaining('blue')])
+    expect(stderr.match(/To answer/g)).toHaveLength(1)
+  })
+
+  test('takes an answer that is typed at a terminal', async () => {
+    const { onTerminal } = await terminal()
+    const run = onTerminal('run', 'ask')
+    await expect.poll(() => run.seen.stdout).toContain('Your answer to')
+
+    run.stdin.write('green\n')
+
+    expect(await run.ended).toMatchObject({ code: 0, stdout: expect.stringMatching(/says .*green/) })
+  })
+
+  test('is approved at any depth only by a yes that is typed after the prompt', async () => {
+    const { onTerminal, runtime, world } = await terminal()
+    const run = onTerminal('run', 'lead')
+    const prompts = () => run.seen.stdout.match(/yes or no/g)?.length
+    run.stdin.write('yes\n')
+    await expect.poll(prompts).toBe(1)
+    run.stdin.write('maybe\n')
+    await expect.poll(prompts).toBe(2)
+    const [{ agent_id, request_id }] = await runtime.approvals()
+    expect(run.seen.stdout).toContain(`subagent-mcp approve ${request_id}`)
+
+    run.stdin.write('y\n')
+
+    expect((await run.ended).code).toBe(0)
+    expect(world.events(agent_id)).toContainEqual(expect.objectContaining({ granted: true, by: 'command' }))
+  })
+})
+
+test('send says how a message is delivered, and withdraw takes back one that is queued', async () => {
+  const { world, json } = await terminal()
+  const { agent_id } = await json(['run', '-b', 'hang'])
+  await expect.poll(() => world.model.requests).toHaveLength(1)
+
+  const [, undo = ''] =
+    /take it back: subagent-mcp (.*)/.exec((await world.cli(['send', agent_id, 'retracted'])).stderr) ?? []
+  expect(await json(undo.split(' '))).toMatchObject({ agent_id, withdrawn: true })
+  expect(await json(['send', agent_id, 'turn left', '--steer'])).toMatchObject({ delivery: 'steer', ahead: 0 })
+  await json(['send', agent_id, 'last', '--interrupt', '--wait'])
+
+  expect(JSON.stringify(world.model.requests)).not.toContain('retracted')
+  expect((await json(['withdraw', agent_id, 'msg_0'])).error.message).toContain('has no message')
 })
 
 test('ls filters and orders its rows', async () => {

@@ -1,0 +1,81 @@
+// While a command waits, tells the person what its agents need from them, and on a terminal takes the answer.
+import { createInterface } from 'node:readline'
+import { setTimeout } from 'node:timers/promises'
+import type { Service } from '../runtime/contract/api.ts'
+import { asRefusal } from '../runtime/contract/errors.ts'
+import { type Need, needsOf } from './needs.ts'
+import { writeLine } from './output.ts'
+
+const POLL_MS = 250
+/** Lines that were typed before a prompt arrive at once. They were meant for the shell, and must grant nothing. */
+const TYPED_AHEAD_MS = 200
+
+export interface PersonOptions {
+  json?: boolean
+  stdin?: boolean
+}
+
+function prompt({ prompt: text }: Need): void {
+  process.stderr.write(`${text}: `)
+}
+
+/** Reads the answer to one need, until the function that it returns is called. */
+function askAtTerminal(need: Need): () => void {
+  // The terminal's own line editing keeps Ctrl-C a signal.
+  const lines = createInterface({ input: process.stdin, terminal: false })
+  const closed = new AbortController()
+  const take = async (line: string): Promise<void> => {
+    try {
+      if (line.trim() === '' || !(await need.answer(line.trim()))) return listen()
+    } catch (error) {
+      writeLine(process.stderr, [['red', asRefusal(error).message]])
+      listen()
+    }
+  }
+  function listen(): void {
+    if (closed.signal.aborted) return
+    prompt(need)
+    lines.once('line', (line) => void take(line))
+  }
+  setTimeout(TYPED_AHEAD_MS, undefined, { signal: closed.signal }).then(listen, () => {})
+  return () => {
+    closed.abort()
+    lines.close()
+  }
+}
+
+async function attend(service: Service, agentIds: string[], options: PersonOptions, until: AbortSignal): Promise<void> {
+  const canType = process.stdin.isTTY && process.stderr.isTTY && !options.json && options.stdin !== false
+  const open = needsOf(service, agentIds)
+  const told = new Set<string>()
+  let asking: { id: string; stop: () => void } | undefined
+  for (let isLast = false; !isLast; ) {
+    // Once more at the end, so that a wait which timed out has said why. A fault shows in the wait itself.
+    isLast = until.aborted
+    const needs = await open().catch((): Need[] => [])
+    for (const need of needs.filter(({ id }) => !told.has(id))) {
+      told.add(need.id)
+      writeLine(process.stderr, need.text)
+    }
+    if (isLast || !needs.some(({ id }) => id === asking?.id)) {
+      asking?.stop()
+      const [next] = canType && !isLast ? needs : []
+      asking = next && { id: next.id, stop: askAtTerminal(next) }
+    }
+    await setTimeout(POLL_MS, undefined, { signal: until }).catch(() => {})
+  }
+}
+
+/** Does so for these agents and their descendants, as long as `waiting` lasts. */
+export async function withPerson<Value>(
+  service: Service,
+  { agentIds, ...options }: PersonOptions & { agentIds: string[] },
+  waiting: Promise<Value>,
+): Promise<Value> {
+  const done = new AbortController()
+  const attending = attend(service, agentIds, options, done.signal)
+  return waiting.finally(() => {
+    done.abort()
+    return attending
+  })
+}
