@@ -110,6 +110,20 @@ test('newest first, each family is reversed, and an agent that starts or works b
   expect(pages.flat()).toEqual([...later.toReversed(), first.id, ...below.toReversed()])
 })
 
+test("a row has the time of its agent's last work, live or not, which reading its outcome does not change", async () => {
+  const s = await stage()
+  const parent = await s.hold('parent')
+  const child = await s.hold('child', { parent: parent.id })
+  const lastAt = (type: 'turn-started' | 'settled') => Math.floor(s.logged(child.id, type)[0].at)
+
+  expect((await parent.call('list_agents')).agents).toMatchObject([{ updated_at: lastAt('turn-started') }])
+  child.finish()
+  await parent.call('wait_agent')
+  expect((await parent.call('list_agents')).text).toMatch(/updated \d{4}-\d\d-\d\d \d\d:\d\d$/)
+  await s.restart()
+  expect(await s.runtime.listChildren(parent.id)).toMatchObject([{ updated_at: lastAt('settled') }])
+})
+
 test('a query finds any part of any prompt, report or answer, but not of a tool result, and resumes nothing', async () => {
   const s = await stage()
   const parent = await s.hold('parent')

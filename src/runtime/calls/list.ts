@@ -32,6 +32,7 @@ function rowOf(live: LiveAgents, catalog: Catalog, stored: CatalogRow, deep: boo
     label: stored.label,
     status,
     provider: stored.provider,
+    updated_at: Math.floor(live.get(stored.id)?.agent.session.updatedAt ?? stored.updatedAt),
     has_children: catalog.childrenOf(stored.id).length > 0,
     ...(waitingFor && { waiting_for: waitingFor }),
     ...(!live.has(stored.id) && stored.stopReason && { stop_reason: stored.stopReason }),

@@ -25,6 +25,7 @@ export function sessionOf(events: readonly Logged[]): Session {
     descriptor,
     rights,
     createdAt: header.at,
+    updatedAt: header.at,
     format: header.format,
     worktree: descriptor.worktree,
     seq: 0,
@@ -49,6 +50,8 @@ export function sessionOf(events: readonly Logged[]): Session {
 export function fold(session: Session, event: Logged): void {
   const { tally, turn, live: wasLive } = session
   session.seq = event.seq + 1
+  // Reading its outcome is no work of its own.
+  if (event.type !== 'delivered' && event.type !== 'adopted') session.updatedAt = event.at
   switch (event.type) {
     case 'message':
       enqueue(session, event)

@@ -84,6 +84,7 @@ export interface Session {
   ranOn?: string
   rights: Rights
   createdAt: number
+  updatedAt: number
   format: number
   /** The sequence number of the next event. */
   seq: number

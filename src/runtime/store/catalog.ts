@@ -22,6 +22,7 @@ const summary = z.object({
   id: agentId,
   parent: agentId.optional(),
   createdAt: z.number(),
+  updatedAt: z.number(),
   /** The log's length and time when this was read from it. */
   version: z.string(),
   depth: z.int(),
@@ -35,12 +36,14 @@ const document = z.object({ rows: z.array(summary) })
 
 export type CatalogRow = Summary | (Pick<Summary, 'id' | 'parent' | 'createdAt' | 'version'> & { damage: Damage })
 
-export function summarize({ header, descriptor, createdAt, lastSettlement }: Session, version: string): Summary {
+export function summarize(session: Session, version: string): Summary {
+  const { header, descriptor, createdAt, updatedAt, lastSettlement } = session
   const { label, provider } = descriptor
   const position = { id: header.id, parent: header.ancestors.at(-1), depth: header.depth }
   return {
     ...position,
     createdAt,
+    updatedAt,
     version,
     label,
     provider,
