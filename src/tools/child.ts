@@ -10,7 +10,7 @@ import { report } from './report.ts'
 import { rosterOf, withRoster } from './roster.ts'
 import { subagent } from './subagent.ts'
 
-/** A child's calls time out after an hour at the earliest, and every empty return costs it a step. */
+/** Most programs give a child's call an hour or more, and every empty return costs it a step. */
 const CHILD_WAIT_SECONDS = 3000
 
 const WRITING_TOOLS = ['write_file', 'edit_file', 'shell']
@@ -28,7 +28,7 @@ function dispatcherOf(child: Child): ToolDispatcher {
       isStrict: true,
       cancelStops: () => false,
       context: () => child.context(),
-      waitSeconds: () => CHILD_WAIT_SECONDS,
+      waitSeconds: (_, { maxSeconds = CHILD_WAIT_SECONDS }) => maxSeconds,
       canLand: () => landers.has(service),
     })
   dispatchers.set(service, dispatcher)

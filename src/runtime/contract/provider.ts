@@ -102,7 +102,7 @@ export interface Driver {
    */
   confirmsInput?: boolean
   /** It holds a child to `Launch.grants`. Only then can the child ask a person for more access. */
-  canGrant?: boolean
+  canGrant?: boolean | ((descriptor: Descriptor) => boolean)
   /** Its `usage` facts carry the cost or the true model, so a cap on cost waits for one before it refuses a model. */
   pricedByUsage?: boolean
   /** Default: the model's id in the price list, and the `prices` of its provider's settings. */

@@ -21,7 +21,7 @@ import type { Slot, Slots } from './slots.ts'
 import type { Account } from './spending.ts'
 import { TurnInbox } from './turn-inbox.ts'
 import type { TurnSite } from './turn-site.ts'
-import type { WorkerHolder } from './worker.ts'
+import { canGrant, type WorkerHolder } from './worker.ts'
 
 /** How long a worker may take to return after an abort before the turn ends without it. */
 const STOP_MS = 10_000
@@ -221,7 +221,7 @@ export class RunningTurn implements Turn {
     const driver = holder.driver(context)
     this.isExternal = !driver.inProcess
     this.steers.canSteer = driver.canSteer ?? false
-    if (driver.canGrant) this.requestAccess = accessRequester(this.site)
+    if (canGrant(driver, this.agent.session.descriptor)) this.requestAccess = accessRequester(this.site)
     if (this.isExternal) {
       if (this.input === undefined) return this.endCutOff()
       // An external program's side effects are not logged, so a crash must never run this message again.

@@ -130,7 +130,7 @@ export class WorkerHolder {
         instructionsFor(
           sandbox,
           context.settings,
-          driver.canGrant ? askableKinds(descriptor.toolFilter, context.settings) : [],
+          canGrant(driver, descriptor) ? askableKinds(descriptor.toolFilter, context.settings) : [],
         ),
         ...added,
         ...workInstructions(descriptor, mayCommit, lacks),
@@ -146,4 +146,8 @@ export class WorkerHolder {
     }
     return driver.open(launch, signal)
   }
+}
+
+export function canGrant(driver: Driver, descriptor: Descriptor): boolean {
+  return typeof driver.canGrant === 'function' ? driver.canGrant(descriptor) : (driver.canGrant ?? false)
 }
