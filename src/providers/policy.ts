@@ -27,6 +27,12 @@ export const PROTECTED_NAMES: readonly string[] = [
   '.zlogin .zlogout .zprofile .zshenv .zshrc .config/fish .envrc .ripgreprc',
 ].flatMap((group) => group.split(' '))
 
+/** In the home, what runs at the user's next login or in each new shell. */
+const STARTED_AT_LOGIN =
+  '.config/autostart .config/environment.d .config/systemd Library/LaunchAgents .bashrc.d .oh-my-zsh .xprofile'.split(
+    ' ',
+  )
+
 export type { Scope }
 
 /** Real paths that the user's rules for a child's own program keep from it. */
@@ -172,10 +178,17 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
     const gitTargets = [...new Set([cwd, workspace, ...aroundGranted])]
       .flatMap(reachedByGit)
       .map((path) => guarded(path, "the hooks or the configuration that the repository's .git points to"))
+    // Closed to grants only. The user may have chosen a workspace or a writable root that has them.
+    const atLogin = (granted.length > 0 || mayAsk ? STARTED_AT_LOGIN : [])
+      .map((name) => guarded(join(home, name), "what runs at the user's login"))
+      .filter(
+        ({ path }) => ![...ownRoots, ...writableRoots].some((root) => isWithin(root, path) || isWithin(path, root)),
+      )
     return [
       ...settings.plugins.map((plugin) => guarded(plugin, 'a plugin of subagent-mcp')),
       ...(withheld?.unwritable ?? []).map(denied),
       ...sandboxLookups,
+      ...atLogin,
       // A PATH folder or git target that contains the workspace is skipped, or nothing would be writable.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
       ...(clone?.lenders ?? []).map((path) => ({ path, what: 'the repository that your worktree was made from' })),

@@ -97,8 +97,7 @@ export function denialOf(access: Access): string {
 
 function openFolder(path: string): ToolResult {
   makeGrantedFolders({ grants: { write: [path], domains: [] } })
-  const limits =
-    'Hidden and protected paths in it stay closed, and a job that is already running must be started again.'
+  const limits = 'Hidden and protected paths in it stay closed, and a job that is already running does not get it.'
   return { text: `Granted: you may read and write in ${path}. ${limits}` }
 }
 

@@ -44,6 +44,7 @@ it('refuses a folder that no grant opens, or that a person could misread, and sa
     '~/repo/.git/hooks': /UNAUTHORIZED.*\.git is configuration/,
     '~/repo/scripts/hooks': /UNAUTHORIZED.*the hooks/,
     '.claude': /UNAUTHORIZED.*\.claude is configuration/,
+    '~/.config/systemd/user': /UNAUTHORIZED.*login/,
     '~/bin': /UNAUTHORIZED.*PATH/,
     [tmpdir()]: /UNAUTHORIZED.*private files/,
     '/tmp/subagent-shell-abc123/tmp': /UNAUTHORIZED.*private files/,
@@ -98,6 +99,7 @@ it('keeps what is hidden or protected in a granted folder closed', async () => {
   const child = makeChild({ granted: ['.'] })
   const closed = [
     '~/.bashrc',
+    '~/.config/autostart/a.desktop',
     '~/.ssh/config',
     '~/data/x',
     '~/settings.json',

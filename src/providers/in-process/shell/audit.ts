@@ -4,7 +4,7 @@
 import { basename, join, sep } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
-import { howToReach } from '../../domains.ts'
+import { howToReach, mayReach } from '../../domains.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { changedFiles, refusedWrites } from './changes.ts'
 import { notIgnored } from './git-exclude.ts'
@@ -133,9 +133,14 @@ export class Audit {
     const { proxy, workspace, call, tell } = this.subject
     const listed = [...proxy.refused].slice(0, MAX_LISTED)
     proxy.refused.clear()
-    if (listed.length === 0) return
     for (const address of listed) call.denied(`network ${address}`)
-    tell(`You may not reach ${ellipsize(listed.join(', '), 200)}. ${howToReach(workspace, 'a host')}`)
+    // A job may have been refused a host before that was granted.
+    const closed = listed.filter((address) => {
+      const colon = address.lastIndexOf(':')
+      return !mayReach(workspace, address.slice(0, colon), Number(address.slice(colon + 1)))
+    })
+    if (closed.length === 0) return
+    tell(`You may not reach ${ellipsize(closed.join(', '), 200)}. ${howToReach(workspace, 'a host')}`)
   }
 
   private reportAppeared(paths: string[]): void {

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { expect } from 'vitest'
-import { git, makeShell, sandboxTest, startSite } from './child.ts'
+import { git, makeShell, pause, sandboxTest, startSite } from '../shell/child.ts'
 
 sandboxTest("a grant reaches a child's next command, and no other child's", async () => {
   const child = makeShell({ sandbox: 'read-only', mayAsk: true })
@@ -17,6 +17,19 @@ sandboxTest("a grant reaches a child's next command, and no other child's", asyn
   expect([site.visits, other.visits]).toEqual([1, 0])
   expect(['b', '../new/a', '../new/c'].filter((path) => existsSync(child.at(path)))).toEqual(['../new/a'])
   expect(child.changed()).toEqual([child.at('../new/a')])
+})
+
+sandboxTest('a running job reaches a granted host, and is no longer said to be refused it', async () => {
+  const child = makeShell({ mayAsk: true })
+  const site = await startSite('hello')
+  const curl = `curl -s --noproxy '' ${site.host}`
+  await child.run(`${pause('start')}; ${curl}; ${pause('refused')}; ${curl}`, { background: true })
+  child.put('go-start')
+  await expect.poll(() => existsSync(child.at('at-refused'))).toBe(true)
+  child.scope.grants.domains.push(site.host)
+  child.put('go-refused')
+  const { text } = await child.run(undefined, { job: 1, timeout_seconds: 50 })
+  expect(text).toMatch(/hello\n\[Job 1 has ended with exit status 0\.\]$/)
 })
 
 sandboxTest('what is hidden or protected in a granted home stays closed to commands', async () => {
