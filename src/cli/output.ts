@@ -2,8 +2,6 @@ import { styleText } from 'node:util'
 import type { Style } from '../runtime/contract/steps.ts'
 import { escapeControls } from './escape-controls.ts'
 
-export { escapeControls }
-
 export type { Style }
 export type Text = string | (string | [Style, string])[]
 
