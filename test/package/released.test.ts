@@ -117,6 +117,26 @@ describe('a released server, beside the runtime of this build,', () => {
     expect((await old.call('read_agent', { agent_id, view: 'transcript' })).text).toContain('a.png')
   })
 
+  test('waits as usual for a child that it took over, while that asks for access', async () => {
+    const script = ({ results }) =>
+      results.length > 0
+        ? 'done'
+        : { calls: [{ name: 'request_access', input: { domain: 'example.org', reason: 'docs' } }] }
+    const world = await createWorld({ script, settings: { approvals: 'ask' } })
+    const host = await world.server()
+    const { agent_id, structured } = await host.call('subagent', { prompt: 'ask' })
+    const [{ request_id }] = structured.approvals as [{ request_id: string }]
+    world.setSettings({})
+    const old = await besideNewRuntime(world)
+    await host.close()
+
+    expect(await old.call('wait_agent', { agent_ids: [agent_id], timeout_seconds: 0 })).toMatchObject({
+      timed_out: true,
+    })
+    await world.cli(['deny', request_id])
+    expect((await old.call('wait_agent', { agent_ids: [agent_id] })).notices).toMatchObject([{ output: 'done' }])
+  })
+
   test('gets the cause of a refusal whose code it does not know', async () => {
     const world = await createWorld()
     const plugin = `import { Refusal } from ${JSON.stringify(join(CHECKOUT, 'dist/index.js'))}
