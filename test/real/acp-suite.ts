@@ -1,7 +1,8 @@
 import { existsSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { type BackEnd, calling, stage, wordsOf } from '../contract/back-end.ts'
+import { BACKGROUND, type BackEnd, calling, HANG, stage, wordsOf } from '../contract/back-end.ts'
+import { never } from '../durability/support.ts'
 
 /** What holds for each ACP agent with a preset. `store` is where, under the home, it keeps its sessions. */
 export function acpSuite(backEnd: BackEnd, store: string) {
@@ -34,6 +35,32 @@ export function acpSuite(backEnd: BackEnd, store: string) {
 
     expect(result).toMatchObject({ output: 'did two' })
     expect(wordsOf(requestsFor('two')[0])).toContain('/init Play <<two>>.')
+  })
+
+  test('keeps the task and the steps of a first turn that is interrupted while its model writes', async () => {
+    const { world, start, send, requestsFor } = await stage(backEnd, { work: [shell('echo found-$((40+2))'), HANG] })
+    const { agent_id } = await start('work', BACKGROUND)
+    await expect.poll(() => requestsFor('work')).toHaveLength(2)
+
+    const { result } = await send(agent_id, 'instead', { interrupt: true, steer: true, wait: true })
+
+    expect(result, JSON.stringify(world.events(agent_id).at(-1))).toMatchObject({ output: 'did instead' })
+    expect(wordsOf(requestsFor('instead')[0])).toMatch(/<<work>>.*found-42.*<<instead>>/s)
+  })
+
+  test('reads a steer once if its turn is interrupted before its model has said anything', async () => {
+    let isInterrupted = false
+    const { start, send, played, requestsFor } = await stage(backEnd, {
+      fix: [() => (isInterrupted ? 'did fix' : never())],
+    })
+    const { agent_id } = await start('one')
+    await send(agent_id, 'fix', { steer: true })
+    await expect.poll(() => requestsFor('fix')).toHaveLength(1)
+
+    isInterrupted = true
+    await send(agent_id, 'after', { interrupt: true, wait: true })
+
+    expect(wordsOf(played.at(-1)!.request).match(/<<\w+>>/g)).toEqual(['<<one>>', '<<fix>>', '<<after>>'])
   })
 
   test('never starts blank when the agent has lost its session', async () => {

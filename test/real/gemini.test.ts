@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { calling, stage } from '../contract/back-end.ts'
+import { calling, stage, wordsOf } from '../contract/back-end.ts'
 import { contractSuite } from '../contract/suite.ts'
 import { acpSuite } from './acp-suite.ts'
+import { ASKING } from './answering.ts'
 import { gemini, writeGeminiSettings } from './gemini.ts'
 
 contractSuite(gemini)
@@ -70,4 +71,13 @@ test('gets no key that the settings do not pass, and says how to log in', async 
 test('does not pass a reply that broke off as success', async () => {
   const { start } = await stage(gemini, { any: [{ text: 'half of', after: 'stop' }] })
   expect((await start('any')).result).toMatchObject({ stop_reason: 'error', output: 'half of' })
+})
+
+test('is told that nobody can approve more, since it would refuse a granted folder itself', async () => {
+  const { start, requestsFor } = await stage(gemini, {}, ASKING)
+
+  await start('any')
+
+  expect(JSON.stringify(requestsFor('any')[0].body)).not.toContain('request_access')
+  expect(wordsOf(requestsFor('any')[0])).toContain('nobody can approve more')
 })

@@ -1,9 +1,10 @@
 import { existsSync, mkdirSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { calling, stage } from '../contract/back-end.ts'
+import { BACKGROUND, calling, stage } from '../contract/back-end.ts'
 import { contractSuite } from '../contract/suite.ts'
 import { acpSuite } from './acp-suite.ts'
+import { ASKING, answering, requestsOf } from './answering.ts'
 import { opencode, writeOpencodeConfig } from './opencode.ts'
 
 contractSuite(opencode)
@@ -102,4 +103,24 @@ test('lets nobody else use the HTTP API that it serves beside stdio', async () =
 
   expect(result).toMatchObject({ output: '401' })
   expect(text).not.toContain('could not be asked')
+})
+
+test('asks for a folder or a host, by request_access or by using it, and gets that alone', async () => {
+  const write = (path: string) => () => calling(opencode.writeFile(join(world.root, path), 'x'))
+  const fetching = () => calling({ name: 'webfetch', input: { url: `${world.model.url}/probe`, format: 'text' } })
+  const asking = calling({ name: 'sub_request_access', input: { write: '../asked', reason: 'The task needs it.' } })
+  const files = ['asked/a', 'used/b', 'used/.envrc', 'refused/c']
+  const parts = { ask: [asking, ...files.map(write), fetching, 'done'] }
+  const { world, start, settlementOf } = await stage(opencode, parts, ASKING)
+  const { agent_id } = await start('ask', BACKGROUND)
+
+  await answering(world, agent_id, 'approve', 'approve', 'deny', 'approve')
+
+  expect(await settlementOf(agent_id)).toMatchObject({ output: 'done' })
+  expect(requestsOf(world, agent_id).map(({ access }) => access)).toEqual([
+    ...['asked', 'used', 'refused'].map((name) => ({ write: join(world.root, name) })),
+    { domain: new URL(world.model.url).host },
+  ])
+  expect(files.filter((file) => existsSync(join(world.root, file)))).toEqual(['asked/a', 'used/b'])
+  expect(world.model.otherPaths).toContain('/probe')
 })

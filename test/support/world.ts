@@ -1,5 +1,14 @@
 import { execFile } from 'node:child_process'
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { onTestFinished } from 'vitest'
@@ -66,8 +75,9 @@ export async function createWorld(options: { script?: Script; settings?: Setting
     },
     /** Every session's file. */
     logs(): string[] {
-      const names = readdirSync(root, { recursive: true, encoding: 'utf8' }).map((name) => join(root, name))
-      return names.filter((path) => path.startsWith(dataDir) && path.endsWith('.jsonl'))
+      // Not from the root: placeholders come and go in the workspace while a command runs.
+      const names = existsSync(dataDir) ? readdirSync(dataDir, { recursive: true, encoding: 'utf8' }) : []
+      return names.filter((name) => name.endsWith('.jsonl')).map((name) => join(dataDir, name))
     },
     logOf: (id: string) => world.logs().find((path) => path.endsWith(`${id}.jsonl`)) as string,
     events(id: string): Logged[] {

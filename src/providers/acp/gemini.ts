@@ -42,6 +42,7 @@ export const gemini: Dialect = {
   takesPdf: true,
   reportsEachResponseFrom: '0.72.0',
   maxTokensIsContext: true,
+  forgetsCancelled: true,
   // Its timeout is 600 s, and ACP has no way to set another.
   maxCallSeconds: 570,
   ownRefusal: /^Path not in workspace|denied by policy/,

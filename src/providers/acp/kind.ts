@@ -11,6 +11,8 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
     name: 'acp',
     // A name such as Gemini's "auto" has no price: only the responses say which model ran.
     pricedByUsage: true,
+    confirmsInput: true,
+    canGrant: ({ data }) => data?.takesGrants === true,
     verify(descriptor, context) {
       const program = storedProgram(descriptor, context)
       commandOf(program, productOf(program.command), leastRights({ context }))

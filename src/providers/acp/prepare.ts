@@ -43,7 +43,7 @@ export async function prepare(
   return {
     model,
     notes,
-    data: { ...programDataOf(program), agent: features.agent },
+    data: { ...programDataOf(program), agent: features.agent, ...(dialect?.takesGrants && { takesGrants: true }) },
     resumes: (features.resume || features.load) && !losesSessions,
   }
 }

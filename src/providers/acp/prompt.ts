@@ -2,6 +2,7 @@
 
 import type { ContentBlock, RequestPermissionRequest, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
+import type { Attachment } from '../../runtime/contract/attachment.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Launch, Outcome, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
@@ -83,9 +84,9 @@ export class Prompt implements SessionListener {
     }
   }
 
-  async send(texts: string[]): Promise<Outcome> {
+  async send(texts: string[], files: Attachment[] = []): Promise<Outcome> {
     const { connection, sessionId } = this.session
-    const { signal, files = [] } = this.turn
+    const { signal } = this.turn
     signal.throwIfAborted()
     const prompt = [
       ...texts.map((text): ContentBlock => ({ type: 'text', text })),
@@ -94,6 +95,7 @@ export class Prompt implements SessionListener {
     const replied = connection.request('session/prompt', { sessionId, prompt }, promptReply)
     const finished = replied.catch(() => undefined).then(() => true)
     const cancel = (): void => {
+      if (this.session.dialect?.forgetsCancelled) return void connection.kill()
       connection.cancel(sessionId)
       void withTimeout(CANCEL_MS, finished).then((obeyed) => obeyed ?? connection.kill())
     }

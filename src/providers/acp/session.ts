@@ -17,6 +17,8 @@ export const savedSession = z.object({
   told: z.string().optional(),
   /** The running total in dollars that it last stated. */
   cost: z.number().optional(),
+  /** The message that it was sent last. */
+  sent: z.string().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
 
@@ -27,6 +29,8 @@ export interface OpenSessionInput {
   dialect?: Dialect
   mcpServers: McpServer[]
   usualLevels?: string[]
+  /** Has the agent send its history as updates, if it can. */
+  replays?: boolean
   signal: AbortSignal
 }
 
@@ -55,7 +59,7 @@ async function restore(
   let cause = 'It cannot resume a session.'
   try {
     // session/resume is preferred, because session/load replays the whole history first.
-    const method = features.resume ? 'session/resume' : 'session/load'
+    const method = features.resume && !(input.replays && features.load) ? 'session/resume' : 'session/load'
     const params = { ...paramsOf(input), sessionId }
     if (features.resume || features.load)
       return (await connection.request(method, params, sessionOptions.nullable(), signal)) ?? {}

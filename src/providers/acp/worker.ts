@@ -6,6 +6,7 @@ import * as z from 'zod'
 import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { accessTools, liveScope } from '../request-access.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
+import { withoutMessage } from '../subprocess/go-on.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { ProgramEnvironment } from '../subprocess/program-environment.ts'
@@ -18,6 +19,7 @@ import { describeFailure } from './failure.ts'
 import { LongCalls } from './long-calls.ts'
 import { productOf } from './product.ts'
 import { Prompt } from './prompt.ts'
+import { Replay } from './replay.ts'
 import { openSession, type SavedSession, savedSession } from './session.ts'
 
 const agentData = z.object({ agent: z.string() })
@@ -71,10 +73,18 @@ class AcpWorker implements Worker {
     this.tools.beginTurn(turn)
     this.longCalls.beginTurn()
     try {
+      // The same message again was sent once with no sign that it arrived. Only the agent's history can tell.
+      const replay = turn.messageId !== undefined && turn.messageId === this.saved?.sent ? new Replay() : undefined
+      if (replay) {
+        await this.connection?.kill()
+        this.listener = replay
+      }
       // Started here and not in `open`: an agent lists our tools only once, and only a turn knows whether it needs
       // `structured_output`.
-      if (!this.running?.connection.isOpen()) this.running = await this.start(turn)
-      return await this.prompt(this.running, turn)
+      if (replay || !this.running?.connection.isOpen()) this.running = await this.start(turn, replay !== undefined)
+      const { input = '', prefaceChars } = turn
+      const isRead = replay?.endsWithMessage(input.slice(prefaceChars)) ?? false
+      return await this.prompt(this.running, turn, isRead)
     } catch (error) {
       if (!this.running) await this.connection?.kill()
       return { stopReason: 'error', diagnostic: describeFailure(error, this.launch.descriptor.provider, this.dialect) }
@@ -92,7 +102,7 @@ class AcpWorker implements Worker {
     return [...this.tools.list(), ...(this.turn ? accessTools(this.launch, this.turn) : [])]
   }
 
-  private start(turn: Turn): Promise<RunningAgent> {
+  private start(turn: Turn, replays: boolean): Promise<RunningAgent> {
     const { launch, dialect } = this
     const { descriptor, context } = launch
     const program = storedProgram(descriptor, context)
@@ -119,7 +129,7 @@ class AcpWorker implements Worker {
       const hasTools = features.http && !config?.noToolsNote
       const mcpServers = hasTools ? [await this.ourServer()] : []
       const usualLevels = config?.usualLevels
-      const opening = { connection, launch, features, dialect, mcpServers, usualLevels, signal: turn.signal }
+      const opening = { connection, launch, features, dialect, mcpServers, usualLevels, replays, signal: turn.signal }
       const { session, model, notes } = await openSession(opening, this.saved)
       for (const text of notes) turn.record({ type: 'note', text })
       if (session !== this.saved) this.save(turn, session)
@@ -149,13 +159,14 @@ class AcpWorker implements Worker {
     this.saved = session
   }
 
-  private async prompt(running: RunningAgent, turn: Turn): Promise<Outcome> {
+  private async prompt(running: RunningAgent, turn: Turn, isRead: boolean): Promise<Outcome> {
     const { launch, dialect } = this
     const { sessionId, hasTools, hasSystemPrompt, project, model } = running
     const { instructions } = launch
     const told =
       project === '' ? instructions : `${instructions}\n${createHash('sha256').update(project).digest('hex')}`
-    const { input = '' } = turn
+    const { messageId } = turn
+    const input = isRead ? withoutMessage(turn) : (turn.input ?? '')
     const hasInstructions = (): boolean => this.saved?.told === told
     const sendsInstructions = !hasSystemPrompt && !hasInstructions()
     const preface = [
@@ -166,6 +177,7 @@ class AcpWorker implements Worker {
       preface.length > 0 || COMMAND_PREFIX.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
     const ourTools = (): string[] => this.served().map(({ name }) => name)
     const onPromptReceived = (): void => {
+      if (messageId !== undefined) turn.steers.delivered(messageId)
       if (!hasInstructions()) this.save(turn, { ...this.saved, sessionId, told })
     }
     const hasOutput = (): boolean => this.tools.hasOutput
@@ -175,7 +187,10 @@ class AcpWorker implements Worker {
     this.listener = prompt
     if (model !== undefined) turn.runsOn(model)
     turn.step()
-    const outcome = await prompt.send(texts).finally(() => {
+    if (isRead) onPromptReceived()
+    this.save(turn, { ...this.saved, sessionId, sent: messageId })
+    await turn.sync()
+    const outcome = await prompt.send(texts, isRead ? [] : turn.files).finally(() => {
       const { sessionCost: cost = sessionCost } = prompt.usage
       if (cost !== sessionCost) this.save(turn, { ...this.saved, sessionId, cost })
     })

@@ -7,15 +7,14 @@ import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { MessageId } from '../../runtime/contract/ids.ts'
 import type { Steer, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
+import { withoutMessage } from '../subprocess/go-on.ts'
 import { withTimeout } from '../timing.ts'
 import type { Message } from './messages.ts'
 
 /** How long Claude Code may take to queue a message. After that its model goes on, and gets the message later. */
 const QUEUE_MS = 10_000
 
-const GO_ON = "Your last turn was cut off. Go on with your work, as your parent's last message above says."
-
-/** One message to Claude Code, and the ids of the steers in it. */
+/** One message to Claude Code, and the ids of our messages in it. */
 export const handOver = z.object({ uuid: z.uuid(), ids: z.array(z.custom<MessageId>((id) => typeof id === 'string')) })
 export type HandOver = z.infer<typeof handOver>
 
@@ -37,6 +36,7 @@ export class Input {
   /** Stays open to the end of the turn: the same pipe carries our answers to its hooks and permission requests. */
   readonly messages = new PassThrough({ objectMode: true })
   private sent?: HandOver & { isMidTurn: boolean; isStarted?: boolean; queued: () => void }
+  private unconfirmed?: HandOver
   private isPassing = false
   private isRetrying = false
   private isOver = false
@@ -59,16 +59,19 @@ export class Input {
 
   /** Sends the turn's message, with the steers that came while the program was starting. */
   async begin(): Promise<void> {
-    const { input = '', prefaceChars = 0, messageId = '', files } = this.turn
-    const isRead = (await this.settle()).includes(messageId)
-    await this.send([isRead ? { text: input.slice(0, prefaceChars) + GO_ON } : { text: input, files }])
+    const { input = '', messageId, files, steers } = this.turn
+    const earlier = this.handOvers.latest()
+    const open = [messageId, ...steers.waiting().map(({ id }) => id)]
+    if (earlier?.ids.some((id) => open.includes(id))) this.unconfirmed = earlier
+    const isRead = (await this.settle()).some((id) => id === messageId)
+    await this.send(isRead ? { text: withoutMessage(this.turn) } : { id: messageId, text: input, files })
   }
 
   /** Sends the waiting steers. Claude Code must be held before its next model request until this resolves. */
   async pass(): Promise<void> {
     if (this.sent || this.isPassing || this.isOver) return
     this.isPassing = true
-    await this.send([]).catch(this.failure.resolve)
+    await this.send().catch(this.failure.resolve)
     this.isPassing = false
   }
 
@@ -93,14 +96,12 @@ export class Input {
   }
 
   /**
-   * With no process at work, logs the steers that reached the conversation although no receipt did, as after a crash or
+   * With no process at work, logs the messages that reached the conversation although no receipt did, as after a crash or
    * an interrupt. Returns their ids.
    */
-  async settle(): Promise<string[]> {
-    const handed = this.handOvers.latest()
-    if (!handed) return []
-    const open = [this.turn.messageId, ...this.turn.steers.waiting().map(({ id }) => id), ...(this.sent?.ids ?? [])]
-    if (!handed.ids.some((id) => open.includes(id)) || !(await this.handOvers.isInTranscript(handed))) return []
+  async settle(): Promise<MessageId[]> {
+    const handed = this.unconfirmed
+    if (!handed || !(await this.handOvers.isInTranscript(handed))) return []
     this.deliver(handed)
     return handed.ids
   }
@@ -110,26 +111,26 @@ export class Input {
   }
 
   private deliver({ ids }: HandOver): void {
+    this.unconfirmed = undefined
     for (const id of ids) this.turn.steers.delivered(id)
     this.handOvers.onDelivered()
   }
 
-  private async send(own: Content[]): Promise<void> {
-    const steers = this.turn.steers.waiting()
-    const isMidTurn = own.length === 0
-    if (isMidTurn && steers.length === 0) return
-    const handed = { uuid: randomUUID(), ids: steers.map(({ id }) => id) }
+  private async send(own?: Content & { id?: MessageId }): Promise<void> {
+    const all = [...(own ? [own] : []), ...this.turn.steers.waiting()]
+    if (all.length === 0) return
+    const isMidTurn = !own
+    const handed = { uuid: randomUUID(), ids: all.flatMap(({ id }) => id ?? []) }
+    this.handOvers.save(handed)
+    await this.turn.sync()
+    if (isMidTurn && (this.isOver || this.signal.aborted)) return
     const queued = deferred()
-    if (steers.length > 0) {
-      this.handOvers.save(handed)
-      await this.turn.sync()
-      if (isMidTurn && (this.isOver || this.signal.aborted)) return
-      this.sent = { ...handed, isMidTurn, queued: queued.resolve }
-    }
+    this.unconfirmed = handed
+    this.sent = { ...handed, isMidTurn, queued: queued.resolve }
     this.messages.write({
       type: 'user',
       uuid: handed.uuid,
-      message: { role: 'user', content: contentOf([...own, ...steers]) },
+      message: { role: 'user', content: contentOf(all) },
       parent_tool_use_id: null,
       // Between two requests this cuts nothing off. With "next" it would drop a PDF, and wait for a retry to succeed.
       ...(isMidTurn && { priority: 'now' }),

@@ -31,6 +31,7 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
     verify: (descriptor, context) => checkInstallation(storedProgram(descriptor, context), context),
     pricedByUsage: true,
     canSteer: true,
+    confirmsInput: true,
     canGrant: true,
     // Only Claude Code knows which models the account has.
     switchModel: ({ model }) => model,
