@@ -151,7 +151,7 @@ test('approves and denies for a grandchild, with the real path and its reason as
   await button(page, 'asking 1').click()
 
   await texts('.request .access, .request .reason').toEqual([outside, reason.replace('\x1b', '\\u001b')])
-  expect(await page.locator('.access').evaluate((box) => box.scrollWidth <= box.clientWidth)).toBe(true)
+  expect(await page.locator('.request .access').evaluate((box) => box.scrollWidth <= box.clientWidth)).toBe(true)
   const inside = await startUi({ ...world, env: { ...world.env, SUBAGENT_PARENT_DEPTH: '1' } })
   const requestId = (await ui.call('overview', {})).requests[0]?.request_id ?? ''
   expect((await inside.call('decide', { requestId, granted: true, callId: 'own' })).error?.code).toBe('UNAUTHORIZED')
