@@ -38,7 +38,11 @@ export async function loadContext(limits: CheckLimits): Promise<DoctorContext> {
       ]
       const applied = entries.filter(({ applies }) => applies).map(({ key }) => `workspaces.${key}`)
       const used = applied.length > 0 ? `${settingsFile}, with ${applied.join(' and ')}` : settingsFile
-      if (warnings.length > 0) return { status: 'warning', message: warnings.join(' ') }
+      if (warnings.length > 0)
+        return {
+          status: 'warning',
+          message: [...warnings, ...(applied.length > 0 ? [`In use: ${used}.`] : [])].join(' '),
+        }
       return {
         status: 'ok',
         message: existsSync(settingsFile) ? used : `There is no ${settingsFile}, and none is needed.`,

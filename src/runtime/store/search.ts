@@ -1,5 +1,6 @@
 // Looks for a text in what an agent was asked and what it answered.
-import { createReadStream } from 'node:fs'
+import { closeSync, openSync, readSync } from 'node:fs'
+import { setImmediate } from 'node:timers/promises'
 import { type Event, event } from '../contract/events.ts'
 import type { TurnOutcome } from '../contract/notice.ts'
 import { parseJson } from '../util/lines.ts'
@@ -37,11 +38,27 @@ function* markedLines(lines: Buffer): Generator<Buffer> {
   }
 }
 
+/** A stream would cost four trips to the thread pool for each small log. */
+function* chunksOf(path: string): Generator<Buffer> {
+  const fd = openSync(path, 'r')
+  try {
+    for (;;) {
+      const buffer = Buffer.allocUnsafe(CHUNK_BYTES)
+      const length = readSync(fd, buffer)
+      yield buffer.subarray(0, length)
+      if (length < CHUNK_BYTES) return
+    }
+  } finally {
+    closeSync(fd)
+  }
+}
+
 /** `words` are in their search form. A log that cannot be read has none, and hides no other. */
 export async function logMentions(path: string, words: string): Promise<boolean> {
   let unfinished: Buffer[] = []
   try {
-    for await (const chunk of createReadStream(path, { highWaterMark: CHUNK_BYTES }) as AsyncIterable<Buffer>) {
+    for (const chunk of chunksOf(path)) {
+      await setImmediate()
       const end = chunk.lastIndexOf(LINE_BREAK) + 1
       if (end > 0) {
         for (const line of markedLines(Buffer.concat([...unfinished, chunk.subarray(0, end)])))
