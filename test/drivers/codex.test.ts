@@ -222,3 +222,43 @@ test('with no model set, the default provider is a Codex found outside a bare PA
 
   expect(reply.result, reply.text).toMatchObject({ provider: 'codex', stop_reason: 'completed' })
 })
+
+test.for([
+  ['comes too late runs as the next turn', '', [{ text: 'fix' }], 2],
+  ['Codex takes as its turn ends is still put to its model', 'unread', [], 1],
+] as const)('a steer that %s', async ([, fault, input, turns]) => {
+  const { world, runtime, seen } = await withFake(fault)
+  const { id } = await runtime.startContinuable({ provider: 'codex', prompt: 'silent' })
+  await expect.poll(() => seen('turn/start')).toHaveLength(1)
+
+  await runtime.followup(id, 'fix', { steer: true })
+
+  expect(await runtime.wait([id])).toMatchObject([{ stop_reason: 'completed', output: expect.stringMatching(/^\d+$/) }])
+  expect(seen('turn/start').map(({ params }) => params.input)).toMatchObject([[{ text: 'silent' }], input])
+  expect(world.events(id).filter(({ type }) => type === 'turn-ended')).toHaveLength(turns)
+})
+
+test('a steer that comes before Codex has a turn is part of its first request', async () => {
+  const { world, runtime, seen } = await withFake('slow')
+  const { id } = await runtime.startContinuable({ provider: 'codex', prompt: 'work' })
+  await expect.poll(() => seen('thread/start')).toHaveLength(1)
+
+  await runtime.followup(id, 'fix', { steer: true })
+  process.kill(seen('thread/start')[0].pid, 'SIGUSR2')
+  await runtime.wait([id])
+
+  expect(seen('turn/start')).toMatchObject([{ params: { input: [{ text: 'work' }, { text: '\n\nfix' }] } }])
+  expect(world.events(id).filter(({ type }) => type === 'steered')).toHaveLength(1)
+})
+
+test('a steer that is too long for Codex runs next, and the result says so', async () => {
+  const { runtime, seen } = await withFake()
+  const { id } = await runtime.startContinuable({ provider: 'codex', prompt: 'silent' })
+  await expect.poll(() => seen('turn/start')).toHaveLength(1)
+
+  await runtime.followup(id, 'x'.repeat(2 ** 20), { steer: true })
+  await runtime.followup(id, 'stop', { interrupt: true })
+
+  expect(await runtime.wait([id])).toMatchObject([{ notes: [expect.stringContaining('million characters')] }])
+  expect([seen('turn/steer').length, seen('thread/inject_items').length]).toEqual([0, 1])
+})

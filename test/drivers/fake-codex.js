@@ -1,4 +1,5 @@
 // Enough of `codex app-server` to go wrong in each way. FAULT names a way to start badly, a prompt a way to end badly.
+import { once } from 'node:events'
 import { appendFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 
@@ -7,11 +8,11 @@ const say = (message) => console.log(JSON.stringify(message))
 const PLAIN_MODEL = { model: 'gpt-plain', isDefault: false, supportedReasoningEfforts: [], inputModalities: ['text'] }
 let threads = 0
 
-function play(threadId, prompt) {
+function play(threadId, prompt, clientId) {
   const tell = (method, params) => say({ method, params: { threadId, turnId: 'turn', ...params } })
   const end = (turn) => tell('turn/completed', { turn: { id: 'turn', status: 'completed', ...turn } })
   tell('turn/started')
-  tell('item/completed', { item: { type: 'userMessage' } })
+  tell('item/completed', { item: { type: 'userMessage', clientId } })
   tell('item/agentMessage/delta', { delta: 'so far' })
   if (prompt === 'silent') return
   if (prompt === 'rerouted') tell('model/rerouted', { toModel: 'gpt-other' })
@@ -36,6 +37,14 @@ function play(threadId, prompt) {
   end()
 }
 
+/** The turn "silent" ends just as a steer comes. With FAULT "unread" it has taken that, and asked no model. */
+function steer(id, { threadId, clientUserMessageId: clientId }) {
+  const tell = (method, params) => say({ method, params: { threadId, turnId: 'turn', ...params } })
+  if (FAULT === 'unread') tell('item/completed', { item: { type: 'userMessage', clientId } })
+  tell('turn/completed', { turn: { id: 'turn', status: 'completed' } })
+  say(FAULT === 'unread' ? { id, result: {} } : { id, error: { code: -32600, message: 'no active turn to steer' } })
+}
+
 function answer(method, params) {
   switch (method) {
     case 'account/read':
@@ -52,7 +61,7 @@ function answer(method, params) {
         activePermissionProfile: FAULT === 'unsandboxed' ? null : { id: params.permissions },
       }
     case 'turn/start':
-      return play(params.threadId, params.input[0].text)
+      return play(params.threadId, params.input[0]?.text ?? '', params.clientUserMessageId)
     case 'turn/interrupt':
       return say({ method: 'turn/completed', params: { ...params, turn: { id: 'turn', status: 'interrupted' } } })
     case 'thread/unsubscribe':
@@ -63,9 +72,12 @@ function answer(method, params) {
 if (process.argv.includes('--version')) console.log(`codex-cli ${FAULT === 'old' ? '0.99.0' : '0.177.3'}`)
 else if (FAULT === 'garbage') console.log('Usage: codex\n'.repeat(500))
 else {
-  createInterface(process.stdin).on('line', (line) => {
+  const released = FAULT === 'slow' && once(process, 'SIGUSR2')
+  createInterface(process.stdin).on('line', async (line) => {
     const { id, method, params } = JSON.parse(line)
-    appendFileSync(SEEN, `${JSON.stringify({ method, params, env: process.env })}\n`)
-    if (id !== undefined && FAULT !== 'mute') say({ id, result: answer(method, params) ?? {} })
+    appendFileSync(SEEN, `${JSON.stringify({ method, params, env: process.env, pid: process.pid })}\n`)
+    if (released && method === 'thread/start') await released
+    if (method === 'turn/steer') steer(id, params)
+    else if (id !== undefined && FAULT !== 'mute') say({ id, result: answer(method, params) ?? {} })
   })
 }

@@ -18,7 +18,7 @@ export const shell = (cmd: string) => inScript('exec_command', { cmd, login: fal
 /** Writes the user's config.toml, with `top` among its first keys and `tables` after its last. */
 export function configure(
   world: World,
-  { top = '', auth = 'env_key = "SCRIPTED_KEY"', tables = '', retries = 0 } = {},
+  { top = '', auth = 'env_key = "SCRIPTED_KEY"', tables = '', features = '', retries = 0 } = {},
 ) {
   world.write(
     join(world.home, '.codex/config.toml'),
@@ -27,7 +27,7 @@ export function configure(
     model_provider = "scripted"
     check_for_update_on_startup = false
     analytics.enabled = false
-    features = { plugins = false, apps = false, remote_plugin = false }
+    features = { plugins = false, apps = false, remote_plugin = false${features} }
     [model_providers.scripted]
     name = "scripted"
     base_url = "${world.model.url}/v1"
@@ -50,7 +50,15 @@ export const codex = {
       env: { SCRIPTED_KEY: 'dummy-codex-key', TMPDIR: join(world.write(join(world.root, 'tmp/.keep'), ''), '..') },
     }
   },
-  can: { continue: true, persona: true, outputSchema: true, sandbox: true, usage: true, changedFiles: true },
+  can: {
+    steer: true,
+    continue: true,
+    persona: true,
+    outputSchema: true,
+    sandbox: true,
+    usage: true,
+    changedFiles: true,
+  },
   model: { ask: 'gpt-5.5', seen: 'gpt-5.5' },
   ourTool: (name, input) => ({ namespace: 'mcp__subagent_runtime', name, input }),
   writeFile: (path, content) =>

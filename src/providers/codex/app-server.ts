@@ -20,10 +20,7 @@ const READ_AT_START = ['auth.json', 'config.toml', '.env']
 /** By default Codex keeps a thread loaded after we leave it, and locked against every other process. */
 const ARGS = ['app-server', '-c', 'thread_unload_delay_secs=0']
 
-/**
- * Our answers to Codex's requests for approval or input: always no, since there is no person to ask. Any other request
- * gets an error.
- */
+/** Our answers to Codex's requests for approval or input, where its thread gives none. Any other gets an error. */
 const DECLINING_REPLIES = new Map<string, object>([
   ['item/commandExecution/requestApproval', { decision: 'decline' }],
   ['item/fileChange/requestApproval', { decision: 'decline' }],
@@ -34,7 +31,11 @@ const DECLINING_REPLIES = new Map<string, object>([
 
 const withThreadId = z.object({ threadId: z.string() })
 
-export type ThreadListener = (method: string, params: unknown) => void
+export interface ThreadListener {
+  notification(method: string, params: unknown): void
+  /** Without a reply, the request is declined. */
+  request(method: string, params: unknown): Promise<object | undefined> | undefined
+}
 
 /** The processes that have not ended yet. */
 export type AppServerPool = Set<AppServer>
@@ -59,10 +60,12 @@ export class AppServer {
     this.home = codexHome(env)
     // Started outside any repository, whose configuration it would otherwise load.
     this.program = spawnWatched(path, [...args, ...ARGS], { cwd: parse(path).root, env })
+    const listenerOf = (params: unknown): ThreadListener | undefined =>
+      this.listeners.get(withThreadId.safeParse(params).data?.threadId ?? '')
     this.rpc = connectRpc('Codex', this.program, {
-      notification: (method, params) =>
-        this.listeners.get(withThreadId.safeParse(params).data?.threadId ?? '')?.(method, params),
-      request: (method) => DECLINING_REPLIES.get(method),
+      notification: (method, params) => listenerOf(params)?.notification(method, params),
+      request: async (method, params) =>
+        (await listenerOf(params)?.request(method, params)) ?? DECLINING_REPLIES.get(method),
     })
     // Retire it as soon as it exits, so that no child joins while its process tree is being killed.
     this.program.process.on('exit', () => this.retire()).on('error', () => this.retire())
@@ -105,6 +108,15 @@ export class AppServer {
   async kill(): Promise<void> {
     this.retire()
     await this.program.kill()
+  }
+
+  /** Waits for `stopping`, and kills the whole process if that fails or takes too long. */
+  async stopOrKill(ms: number, stopping: Promise<unknown>): Promise<void> {
+    const stopped = stopping.then(
+      () => true,
+      () => false,
+    )
+    if (!(await withTimeout(ms, stopped))) await this.kill()
   }
 
   private cancelLinger(): void {

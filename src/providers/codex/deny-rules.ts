@@ -1,9 +1,10 @@
 // What the user has forbidden in Codex's own configuration.
 
 import { readdirSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { isAbsolute, join, resolve } from 'node:path'
 import * as z from 'zod'
 import { orElse } from '../or-else.ts'
+import { realPathOrSelf } from '../real-path.ts'
 
 /** A path has an access, or a table of paths below it. Some keys are options instead. */
 const filesystem = z.record(z.string(), z.unknown())
@@ -41,6 +42,15 @@ export function deniedPathsOf(profiles: Profiles, name: string | null | undefine
   })
   if (denied.length > 0 && typeof all[SCAN_DEPTH] === 'number') denied.push([SCAN_DEPTH, all[SCAN_DEPTH]])
   return Object.fromEntries(denied)
+}
+
+/** The real paths that such entries name. Codex's patterns match only files, and stay in force in a granted folder. */
+export function deniedFoldersOf(denied: Filesystem, { cwd, home }: { cwd: string; home: string }): string[] {
+  return Object.entries(denied).flatMap(([path, access]) => {
+    const base = /^:(workspace|project)_roots$/.test(path) ? cwd : path.replace(/^~(?=\/|$)/, () => home)
+    const below = Object.keys(filesystem.safeParse(access).data ?? { '.': access })
+    return isAbsolute(base) ? below.map((name) => realPathOrSelf(resolve(base, name))) : []
+  })
 }
 
 /** Whether a rule forbids a command, or wants a person asked. Codex enforces these itself. */

@@ -3,7 +3,9 @@
 import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Launch } from '../../runtime/contract/provider.ts'
+import type { Scope } from '../../runtime/contract/sandbox.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { makeGrantedFolders } from '../granted-folders.ts'
 import { guardedEntries, MAX_NESTED } from '../guarded-entries.ts'
 import { isPlaceholder } from '../in-process/shell/placeholders.ts'
 import { orElse } from '../or-else.ts'
@@ -14,11 +16,16 @@ import { realPathOrSelf } from '../real-path.ts'
 const MADE_LATER =
   'workspaces open run running runtime.log runtime.log.1 launch backups scratch worktrees clones'.split(' ')
 
-export async function filesystemOf(
-  { descriptor: { cwd }, sandbox, context }: Launch,
-  tempFolder: string,
-): Promise<Record<string, string>> {
-  const policy = policyOf({ cwd, sandbox, context })
+export function scopeOf(launch: Launch): Scope {
+  const { descriptor, sandbox, context } = launch
+  return { cwd: descriptor.cwd, sandbox, context, grants: launch.grants() }
+}
+
+export async function filesystemOf(launch: Launch, tempFolder: string): Promise<Record<string, string>> {
+  const { context } = launch
+  const scope = scopeOf(launch)
+  makeGrantedFolders(scope)
+  const policy = policyOf(scope)
   const { gitDirectory, writeRoots = [], exempt } = policy
   const { named, nested } = await guardedEntries(policy)
   const entries = (access: string, paths: string[]): [string, string][] => paths.map((path) => [path, access])

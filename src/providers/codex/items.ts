@@ -17,7 +17,15 @@ const change = z.object({ path: z.string(), kind: z.object({ move_path: z.string
 
 /** The items of a turn that belong in our log. */
 export const item = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('agentMessage'), id, text: z.string(), phase: z.string().nullish() }),
+  z.object({
+    type: z.literal('agentMessage'),
+    id,
+    text: z.string(),
+    phase: z.string().nullish(),
+    /** "async" if a tool sent it to the user, in the middle of the work. */
+    delivery: z.string().nullish(),
+    questions: z.array(z.object({ title: z.string(), options: z.array(z.string()).nullish() })).nullish(),
+  }),
   z.object({ type: z.literal('reasoning'), id, summary: z.array(z.string()) }),
   z.object({
     type: z.literal('commandExecution'),
@@ -43,9 +51,13 @@ export const item = z.discriminatedUnion('type', [
 ])
 export type Item = z.infer<typeof item>
 
-type ToolItem = Exclude<Item, { type: 'agentMessage' | 'reasoning' }>
+export type ToolItem = Exclude<Item, { type: 'agentMessage' | 'reasoning' }>
 
-function toolCallOf(toolItem: ToolItem): { name: string; input: unknown } {
+export function filesOf({ changes }: Extract<Item, { type: 'fileChange' }>): string[] {
+  return changes.flatMap(({ path, kind }) => (kind.move_path ? [path, kind.move_path] : [path]))
+}
+
+export function toolCallOf(toolItem: ToolItem): { name: string; input: unknown } {
   switch (toolItem.type) {
     case 'commandExecution':
       return { name: 'shell', input: { command: toolItem.command } }
@@ -98,7 +110,7 @@ export function factsOfEnd(ended: Item, sandboxed: boolean): Fact[] {
       return [result(text), ...(forbidden ? [denied(ended.command, forbidden)] : [])]
     }
     case 'fileChange': {
-      const files = ended.changes.flatMap(({ path, kind }) => (kind.move_path ? [path, kind.move_path] : [path]))
+      const files = filesOf(ended)
       if (state === 'declined') return [result(), denied(files.join(', '), 'outside what its sandbox may write')]
       return state === 'completed' ? [result(), { type: 'changed', files }] : [result()]
     }

@@ -20,6 +20,9 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
   const pool: AppServerPool = new Set()
   const driver: Driver = {
     name: 'codex',
+    canSteer: true,
+    confirmsInput: true,
+    canGrant: ({ data }) => data?.providerManaged !== true,
     verify: (descriptor, context) =>
       void commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })),
     // Codex passes any name to its endpoint, so only a request can tell whether it is right.

@@ -10,6 +10,7 @@ import { startupFiles } from '../startup-files.ts'
 import { storedProgram } from '../subprocess/program.ts'
 import { MAX_TIMER_MS } from '../timing.ts'
 import { filesystemOf } from './filesystem.ts'
+import { reportToolOf } from './questions.ts'
 import type { UserConfig } from './user-config.ts'
 
 /**
@@ -32,17 +33,20 @@ const FEATURES_OFF = [
 ]
 
 /**
- * With the policy "never", Codex refuses without telling us. With this one it asks, we refuse at once, and the parent
- * learns of it.
+ * With the policy "never", Codex refuses without telling us. With this one it asks, and we refuse and tell the parent, or
+ * pass the request up.
  */
-const ASK_FOR_APPROVAL = {
-  granular: {
-    sandbox_approval: true,
-    rules: false,
-    skill_approval: false,
-    request_permissions: false,
-    mcp_elicitations: false,
-  },
+function approvalPolicyOf({ context }: Launch): JsonObject {
+  const request_permissions = context.settings.approvals === 'ask'
+  return {
+    granular: {
+      sandbox_approval: true,
+      rules: false,
+      skill_approval: false,
+      request_permissions,
+      mcp_elicitations: false,
+    },
+  }
 }
 
 export interface ThreadInputs {
@@ -113,7 +117,7 @@ export async function threadSettings(
     model: descriptor.model,
     developerInstructions: [developerInstructions, instructions].filter(Boolean).join('\n\n'),
     permissions: profile,
-    approvalPolicy: confined ? ASK_FOR_APPROVAL : 'never',
+    approvalPolicy: confined ? approvalPolicyOf(launch) : 'never',
     // The other choice is a reviewing model, which might approve.
     approvalsReviewer: 'user',
     config: {
@@ -123,6 +127,8 @@ export async function threadSettings(
       },
       features: {
         ...Object.fromEntries(FEATURES_OFF.map((feature) => [feature, false])),
+        // Without this, Codex offers some models its waiting question tool, and then refuses the call.
+        default_mode_request_user_input: reportToolOf(launch) !== undefined,
         // Without this, the models in Codex's catalog would have to search for our tools.
         code_mode: { direct_only_tool_namespaces: [`mcp__${TOOL_SERVER_NAME}`] },
       },

@@ -1,0 +1,220 @@
+// One child's thread in an app server: loading it with our settings, and what our log keeps of it.
+
+import { mkdtemp, realpath, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
+import * as z from 'zod'
+import { Refusal } from '../../runtime/contract/errors.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
+import type { MessageId } from '../../runtime/contract/ids.ts'
+import type { Launch, Turn } from '../../runtime/contract/provider.ts'
+import { deferred } from '../../runtime/util/deferred.ts'
+import type { ChildTools } from '../subprocess/child-tools.ts'
+import { RpcError } from '../subprocess/rpc.ts'
+import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
+import { startWatcher } from '../subprocess/watcher.ts'
+import type { AppServer, ThreadListener } from './app-server.ts'
+import { messagesInHistory } from './history.ts'
+import { levelOf } from './models.ts'
+import { commandVariables, profileOf, type ThreadInputs, threadSettings } from './thread-settings.ts'
+import { readUserConfig, type UserConfig } from './user-config.ts'
+
+/** Short enough that the process can still be killed in the time that the runtime gives a worker to close. */
+const UNLOAD_MS = 12_000
+
+const NO_SHELL_NOTE =
+  "allowedDomains does not reach it: it would need our shell, which cannot keep the deny rules in Codex's configuration."
+
+export const threadState = z.object({
+  threadId: z.string(),
+  /** Codex has taken a message, so there is a history to lose. */
+  begun: z.boolean(),
+  /** The thread's usage that our log already has. */
+  total: z.string().optional(),
+  /** The messages that were sent to Codex, and of which we have no receipt. */
+  offered: z.array(z.string()).optional(),
+})
+type State = z.infer<typeof threadState>
+
+const loadedThread = z.object({
+  thread: z.object({ id: z.string() }),
+  model: z.string(),
+  activePermissionProfile: z.object({ id: z.string() }).nullish(),
+})
+
+export class Thread {
+  state?: State
+  model?: string
+  /** The effort, in the model's own terms. */
+  level?: string
+  userConfig?: UserConfig
+  /** Hears what Codex says of this thread. */
+  listener?: ThreadListener
+  private inputs?: ThreadInputs
+  private loading?: Promise<string>
+  private loaded?: { id: string; closed: Promise<void> }
+  /** The granted folders with which it was loaded. */
+  private folders: string[] = []
+  /** Messages that Codex had taken when a crash kept its receipt from us. */
+  private taken = new Set<string>()
+  private readonly cleanups: (() => Promise<void>)[] = []
+
+  constructor(
+    private readonly launch: Launch,
+    readonly server: AppServer,
+    private readonly tools: ChildTools,
+  ) {
+    this.state = threadState.safeParse(launch.state).data
+  }
+
+  /** A folder has been granted since. Codex takes a new sandbox only when it loads a thread. */
+  get isStale(): boolean {
+    return !isDeepStrictEqual(this.folders, this.launch.grants().write)
+  }
+
+  /** Resolves with its id. It loads within a turn, since only that knows whether it needs `structured_output`. */
+  load(turn: Turn): Promise<string> {
+    if (this.loading && !this.isStale) return this.loading
+    this.folders = [...this.launch.grants().write]
+    this.loading = this.loading ? this.unload().then(() => this.open(turn)) : this.open(turn)
+    return this.loading
+  }
+
+  save(turn: Turn, changes: Partial<State>): void {
+    const next = threadState.parse({ ...this.state, ...changes })
+    if (JSON.stringify(next) === JSON.stringify(this.state)) return
+    turn.record({ type: 'state', state: next })
+    this.state = next
+  }
+
+  /** Call it before sending these messages, so that after a crash we know to look for them in the history. */
+  offer(turn: Turn, ids: MessageId[]): void {
+    if (ids.length > 0) this.save(turn, { offered: [...new Set([...(this.state?.offered ?? []), ...ids])] })
+  }
+
+  /** Logs that these messages are in its history. */
+  confirm(turn: Turn, ids: MessageId[]): void {
+    for (const id of ids) turn.steers.delivered(id)
+    this.save(turn, { begun: true, offered: this.offeredWhere((id) => !ids.some((each) => each === id)) })
+  }
+
+  hasTaken(id: string): boolean {
+    return this.taken.has(id)
+  }
+
+  async endCommands(): Promise<void> {
+    await this.server.rpc.request('thread/backgroundTerminals/clean', { threadId: this.loaded?.id })
+  }
+
+  async unload(): Promise<void> {
+    await this.server.stopOrKill(
+      UNLOAD_MS,
+      Promise.allSettled([this.loading]).then(() => this.leave()),
+    )
+  }
+
+  /** Call it once the process or the thread is gone, so that it does not wait long. */
+  async cleanUp(): Promise<void> {
+    await this.loading?.catch(() => {})
+    await Promise.all(this.cleanups.map((cleanup) => cleanup()))
+  }
+
+  private offeredWhere(isKept: (id: string) => boolean): string[] | undefined {
+    const offered = this.state?.offered?.filter(isKept)
+    return offered?.length ? offered : undefined
+  }
+
+  private async leave(): Promise<void> {
+    const { rpc, listeners } = this.server
+    if (!this.loaded) return
+    const { id: threadId, closed } = this.loaded
+    try {
+      await this.endCommands()
+      await rpc.request('thread/unsubscribe', { threadId })
+      await Promise.race([closed, rpc.ended])
+    } finally {
+      this.loaded = undefined
+      listeners.delete(threadId)
+    }
+  }
+
+  private async prepare(turn: Turn): Promise<ThreadInputs> {
+    // Not awaited yet, so that Codex answers while the rest is prepared.
+    const reading = readUserConfig(this.server)
+    reading.catch(() => {})
+    const toolServer = await this.tools.serve()
+    this.cleanups.push(() => this.tools.close())
+    const tempFolder = await realpath(await mkdtemp(join(tmpdir(), 'subagent-codex-')))
+    // Codex does not track what a command leaves running in the background, and its process outlives this child. So a
+    // watcher kills those.
+    const watcher = startWatcher()
+    this.cleanups.push(() => watcher.end().then(() => rm(tempFolder, { recursive: true, force: true })))
+    const instructions = await appendedSystemPrompt(this.launch, turn)
+    const userConfig = await reading
+    const { descriptor, context } = this.launch
+    // Named now, in case the thread cannot be started.
+    if (!this.state && !descriptor.model && userConfig.model) turn.runsOn(userConfig.model)
+    this.userConfig = userConfig
+    // Our shell would be a way round the user's rules.
+    const lostShell = userConfig.hasDenyRules && this.tools.withdrawLent()
+    if (lostShell && context.settings.allowedDomains.length > 0) turn.record({ type: 'note', text: NO_SHELL_NOTE })
+    const variables = commandVariables(this.launch, tempFolder)
+    return { toolServer, userConfig, tempFolder, variables, instructions, marker: watcher.marker }
+  }
+
+  private async open(turn: Turn): Promise<string> {
+    const { rpc, listeners } = this.server
+    const { descriptor, context } = this.launch
+    const inputs = (this.inputs ??= await this.prepare(turn))
+    const settings = await threadSettings(this.launch, inputs)
+    const resumed = await this.resume(settings)
+    const { thread, model, activePermissionProfile } = loadedThread.parse(
+      resumed ?? (await rpc.request('thread/start', settings)),
+    )
+    const closed = deferred()
+    this.loaded = { id: thread.id, closed: closed.promise }
+    listeners.set(thread.id, {
+      notification: (method, params) =>
+        method === 'thread/closed' ? closed.resolve() : this.listener?.notification(method, params),
+      request: (method, params) => this.listener?.request(method, params),
+    })
+    this.model = model
+    turn.runsOn(model)
+    this.level ??= descriptor.effort && (await levelOf(this.server, model, descriptor.effort, turn))
+    if (resumed) await this.findTaken(turn, thread.id)
+    const profile = profileOf(this.launch, inputs.userConfig)
+    if (profile === undefined || profile === activePermissionProfile?.id) return thread.id
+    throw new Refusal(
+      'BAD_CONFIG',
+      `Codex did not take the permission profile "${profile}", so the sandbox would not hold. To run on Codex's own, the user sets providers.${descriptor.provider}.sandbox to "provider-managed" in ${context.settingsFile}.`,
+    )
+  }
+
+  private async resume(settings: JsonObject): Promise<unknown> {
+    if (!this.state) return undefined
+    const { threadId, begun } = this.state
+    try {
+      return await this.server.rpc.request('thread/resume', { ...settings, threadId, excludeTurns: true })
+    } catch (error) {
+      if (!(error instanceof RpcError)) throw error
+      if (!begun) return undefined
+      throw new Refusal(
+        'NOT_RESUMABLE',
+        `Codex could not restore its thread ${threadId}. Mend the cause and send again, or start a new agent. Codex says: ${error.message}`,
+      )
+    }
+  }
+
+  private async findTaken(turn: Turn, threadId: string): Promise<void> {
+    const { offered = [] } = this.state ?? {}
+    try {
+      this.taken = await messagesInHistory(this.server.rpc, threadId, offered)
+    } catch (error) {
+      if (!(error instanceof RpcError)) throw error
+      const text = `Codex could not say whether it had taken a message before it was cut off, so it may read that twice. Codex says: ${error.message}`
+      turn.record({ type: 'note', text })
+    }
+    this.save(turn, { offered: this.offeredWhere((id) => this.taken.has(id)) })
+  }
+}
