@@ -9,8 +9,8 @@ import { opencode } from './opencode.ts'
 /** Its output has a word that the command has not. */
 const COMMAND = 'echo half$((1+1))way; sleep 25'
 
-async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1], extra?: Parameters<typeof stage>[2]) {
-  const s = await stage(backEnd, parts, extra)
+async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1]) {
+  const s = await stage(backEnd, parts)
   const statusOf = async (part: string) => {
     const { agent_id } = await s.start(part, { run_in_background: true })
     const read = async () => (await s.host.call('read_agent', { agent_id, view: 'status' })).text
@@ -22,23 +22,19 @@ async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1], ext
 describe.each([codex, claudeCode, opencode, gemini, dsh] as BackEnd[])('$provider', (backEnd) => {
   test('the status shows text while it streams', async () => {
     const s = await watched(backEnd, { write: [{ text: 'The first words', after: 'hang' }] })
-    await (await s.statusOf('write')).soon().toMatch(/Now: writing\.\n> The first words|says\n> The first words/)
+    await (await s.statusOf('write')).soon().toMatch(/Now: writing\.\n> The first words/)
   })
 })
 
-test.each([
-  [codex, true],
-  [opencode, true],
-  [claudeCode, false],
-] as [BackEnd, boolean][])(
-  'the status shows a running command of $0.provider, with what output it gives',
-  async (backEnd, prints) => {
-    const s = await watched(backEnd, { run: [calling(backEnd.shell!(COMMAND)), 'done'] })
-    await (await s.statusOf('run'))
-      .soon()
-      .toMatch(prints ? /Now: running.*\n.*\n.*ends with:\n> half2way/ : /Now: running.*\n.*sleep/)
-  },
-)
+test.each([codex, opencode] as BackEnd[])("the status shows the output of $provider's own command", async (backEnd) => {
+  const s = await watched(backEnd, { run: [calling(backEnd.shell!(COMMAND)), 'done'] })
+  await (await s.statusOf('run')).soon().toMatch(/Now: running.*\n.*\n.*ends with:\n> half2way/)
+})
+
+test("the status shows Claude Code's own command, of which it streams no output", async () => {
+  const s = await watched(claudeCode, { run: [calling(claudeCode.shell(COMMAND)), 'done'] })
+  await (await s.statusOf('run')).soon().toMatch(/Now: running "Bash".*\n.*sleep/)
+})
 
 test.each([codex, claudeCode] as BackEnd[])(
   'the status shows the output of the shell that we lend $provider',
