@@ -17,9 +17,10 @@ function lastLine(text = ''): string {
 function stepOf({ wait, calls, text }: Now, time: number): { topic: string; step: Step } | undefined {
   // The log has said so.
   if (wait?.for === 'answer' || wait?.for === 'approval') return undefined
-  if (wait?.output?.trim()) return { topic: `${wait.for} prints`, step: ['dim', 'prints', lastLine(wait.output)] }
-  if (wait)
-    return { topic: wait.for, step: ['yellow', `is ${describeWait(wait, time)}`, wait.command ?? wait.cause ?? ''] }
+  if (wait) {
+    const what = lastLine(wait.output) || (wait.command ?? wait.cause ?? '')
+    return { topic: wait.for, step: ['yellow', `is ${describeWait(wait, time)}${what && ':'}`, what] }
+  }
   const call = calls.find(({ output }) => output?.trim())
   if (call) return { topic: `call ${call.id}`, step: ['dim', 'prints', lastLine(call.output)] }
   return text ? { topic: 'text', step: ['dim', 'writes', ending(oneLine(text), TEXT_CHARS)] } : undefined

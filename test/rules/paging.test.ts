@@ -93,7 +93,7 @@ test('the status reads only the ends of a long log, live or stored', async () =>
   const { service, id, settle } = await longLog()
   const reads = countReads()
   const status = async () => (await service.read({ agentId: id, view: 'status', offset: 0 })).text
-  expect(await status()).toMatch(/is running.*1 message\(s\) queued.*> 109 é/s)
+  expect(await status()).toMatch(/is running.*1 message\(s\) queued.*> shell: 109 é/s)
   expect(reads.total()).toBeLessThan(400_000)
   await settle()
   reads.reset()

@@ -51,14 +51,14 @@ test('says what an agent is doing, its last steps, its time and its cost, and a 
     '[T ago] calls',
     '> read_file {"path":"a.ts"}',
     '[T ago] gets',
-    '> one two',
+    '> read_file: one two',
     '[T ago] calls',
     '> shell {"command":"npm test"}',
     '[T ago] is asked',
     '> then lint',
   ])
   expect(timeless(await s.lineOn(id))).toBe(
-    `${id}: running "shell" for T "npm test", printed "3 passed" (T, cost $0.25)`,
+    `${id}: running "shell" "npm test" for T, printed "3 passed" (T, cost $0.25)`,
   )
 })
 
@@ -184,6 +184,6 @@ test('a terminal gets a line for what lasts, and for what grows only now and the
   expect(moments.flatMap(([time, now]) => lines.next(now, time)?.slice(1).join(' ') ?? [])).toEqual([
     'prints at 1500',
     'prints at 7000',
-    'is waiting for its model, next try in 40 s HTTP 429',
+    'is waiting for its model, next try in 40 s: HTTP 429',
   ])
 })

@@ -48,7 +48,7 @@ function flat(text: string): string {
 
 /** Somebody else's text within a line of ours. */
 function inQuotes(text: string, chars: number): string {
-  return JSON.stringify(ellipsize(flat(text), chars))
+  return JSON.stringify(ellipsize(flat(head(text, chars * 10)), chars))
 }
 
 function fromEnd(text: string, chars: number): string {
@@ -68,8 +68,8 @@ export function describeCost(usage: Usage | undefined): string {
   return usage?.cost_usd === undefined ? 'cost unknown' : `cost ${formatDollars(usage.cost_usd)}`
 }
 
-function describeCall({ name, started_at }: OpenCall, time: number): string {
-  return `running ${inQuotes(name, 40)} for ${duration(time - started_at)}`
+function describeCall({ name, started_at }: OpenCall, time: number, input = ''): string {
+  return `running ${inQuotes(name, 40)}${input} for ${duration(time - started_at)}`
 }
 
 function askedIn({ access }: AccessRequest): [verb: string, what: string] {
@@ -91,7 +91,7 @@ export function briefly(
   if (wait?.for === 'approval' && request) return `${doing} to ${askedIn(request)[0]}${said(askedIn(request)[1])}`
   if (wait?.for === 'answer') return `${doing} to${said(question)}`
   if (wait) return describeWait(wait, time) + said(wait.command ?? wait.cause) + printed(wait.output)
-  if (call) return describeCall(call, time) + said(gistOf(call.input)) + printed(call.output)
+  if (call) return describeCall(call, time, said(gistOf(call.input))) + printed(call.output)
   if (text) return `${doing}${said(fromEnd(flat(text), PROGRESS_CHARS))}`
   return last ? `${doing} after ${inQuotes(last.name, 40)}${said(gistOf(last.input))}` : doing
 }
@@ -104,7 +104,7 @@ interface Room {
 }
 
 function quoted(text: string | undefined, chars: number): string[] {
-  return text?.trim() ? [quote(abridge(flat(text), chars))] : []
+  return text?.trim() ? [quote(abridge(flat(abridge(text, chars * 4)), chars))] : []
 }
 
 function outputLines(output: string | undefined, chars: number): string[] {
@@ -171,6 +171,7 @@ export interface PastStep {
   at: number
   verb: string
   what: string
+  isResult?: boolean
 }
 
 /** Oldest first. */
@@ -178,7 +179,8 @@ export function pastSteps(events: readonly Logged[]): PastStep[] {
   return events.flatMap((event) => {
     // The status begins with these.
     if (event.type === 'descriptor' || event.type === 'settled') return []
-    if (event.type === 'tool-result' && !event.isError) return [{ at: event.at, verb: 'gets', what: event.text }]
+    if (event.type === 'tool-result' && !event.isError)
+      return [{ at: event.at, verb: 'gets', what: `${event.name}: ${event.text}`, isResult: true }]
     if (event.type === 'turn-ended' && event.output) return [{ at: event.at, verb: 'answers', what: event.output }]
     return stepsOf(event).map(([, verb, what]) => ({ at: event.at, verb, what }))
   })
@@ -202,7 +204,11 @@ function summaryLines({ agent_id, label, provider, model, state, queued }: Statu
 /** At most `chars` long, also as a JSON string. */
 export function renderStatus(facts: StatusFacts, time: number, chars: number): string {
   const { state } = facts
-  const steps = pastSteps(facts.events)
+  const all = pastSteps(facts.events)
+  // Its calls say more of what it did than their results, so only the latest of those is shown.
+  const lastResult = all.findLast(({ isResult }) => isResult)
+  const steps = all
+    .filter((step) => !step.isResult || step === lastResult)
     .slice(-MOST_STEPS)
     // Both ends of a long text are shown, and a secret may lie across either cut.
     .map((step) => ({ ...step, what: facts.withoutSecrets(abridge(step.what, 20_000)) }))
