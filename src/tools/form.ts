@@ -1,16 +1,14 @@
 // A form that a host shows to its user, which MCP calls elicitation.
 import type { ToolCall } from '../runtime/contract/provider.ts'
 
-/** One choice, which has no default. */
 export interface Form {
   message: string
-  question: string
-  detail: string
-  choices: string[]
+  /** A required one, with no default. Without it, the host's own buttons are the answer. */
+  choice?: { question: string; detail: string; options: string[] }
 }
 
-/** `unanswered` covers a cancel, a failure, and an answer that names no choice. */
-export type FormAnswer = { chosen: string } | 'declined' | 'unanswered'
+/** An accepted form, with its choice if it has one. `unanswered` covers a cancel and a failure. */
+export type FormAnswer = { chosen?: string } | 'declined' | 'unanswered'
 
 export interface Forms {
   /** The form takes the place of the call's result, and the call stands still until it is answered, if it ever is. */

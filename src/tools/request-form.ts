@@ -11,6 +11,24 @@ const LABEL_CHARS = 40
 const CLAUDE_CODE = { lines: 4, columns: 74 }
 /** Under `approval_policy = "never"` Codex declines every form unseen. Only its speed tells that from a person's answer. */
 const CODEX_POLICY_MS = 500
+/** What a host that renders Markdown would drop, restyle, link or load. */
+const MARKUP = /[\\`*_~<[&$@]|:\/\/|www\./i
+
+/**
+ * Codex can accept a form unseen, and in Claude Code a stray Enter accepts one that has no field. Other hosts get none,
+ * since some show only two buttons and make up the content. A proxy may add to a host's name.
+ */
+function needsChoice(host: string | undefined): boolean {
+  return host === undefined || /codex|claude-code/.test(host)
+}
+
+/** In a code span if it needs one, so that it reads the same as plain text and as Markdown. */
+function literal(text: string): string {
+  if (!MARKUP.test(text)) return text
+  let fence = '`'
+  while (text.includes(fence)) fence += '`'
+  return fence === '`' ? `\`${text}\`` : `${fence} ${text} ${fence}`
+}
 
 function breakLines(text: string, columns: number): string[] {
   const lines: string[] = []
@@ -44,21 +62,22 @@ function forClaudeCode(heading: string, target: string, reason: string): string[
 export function formFor(request: OpenRequest, host: string | undefined): Form | undefined {
   const { action, target } = describeAccess(request)
   const heading = `Subagent ${request.agent_id} asks to ${action}`
-  const reason = `Its reason: ${quoteWords(request.reason, REASON_CHARS)}`
-  const lines = host === 'claude-code' ? forClaudeCode(heading, target, reason) : [heading, target, reason]
+  const [reason, label] = [quoteWords(request.reason, REASON_CHARS), quoteWords(request.label, LABEL_CHARS)]
+  const lines =
+    host === 'claude-code'
+      ? forClaudeCode(heading, target, `Its reason: ${reason}`)
+      : [heading, literal(target), `Its reason: ${literal(reason)}`]
   if (!lines) return undefined
-  return {
-    message: lines.join('\n'),
-    question: 'Allow it?',
-    detail: `For this agent alone: ${quoteWords(request.label, LABEL_CHARS)}`,
-    // A host may preselect the first, and a stray Enter must not grant.
-    choices: [DENY, ALLOW],
-  }
+  const detail = `For this agent alone: ${literal(label)}`
+  if (!needsChoice(host)) return { message: [...lines, detail].join('\n') }
+  // The first may be preselected, and a stray Enter must not grant.
+  return { message: lines.join('\n'), choice: { question: 'Allow it?', detail, options: [DENY, ALLOW] } }
 }
 
 /** Whether the request is granted. Undefined if nobody has said. */
 export function verdictIn(answer: FormAnswer, host: string | undefined, tookMs: number): boolean | undefined {
   if (answer === 'unanswered') return undefined
-  if (answer === 'declined') return host === 'codex-mcp-client' && tookMs < CODEX_POLICY_MS ? undefined : false
-  return [ALLOW, DENY].includes(answer.chosen) ? answer.chosen === ALLOW : undefined
+  if (answer === 'declined') return host?.includes('codex') && tookMs < CODEX_POLICY_MS ? undefined : false
+  const { chosen = needsChoice(host) ? undefined : ALLOW } = answer
+  return chosen === ALLOW || chosen === DENY ? chosen === ALLOW : undefined
 }

@@ -7,6 +7,7 @@ import {
   StreamableHTTPClientTransport,
 } from '@modelcontextprotocol/client'
 import { serveStdio } from '@modelcontextprotocol/server/stdio'
+import MarkdownIt from 'markdown-it'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
 import { waitForNotice } from '../../src/cli/wake.ts'
@@ -24,10 +25,12 @@ import { NEW, newClient, OLD } from './clients.ts'
 import { pending } from './stage.ts'
 
 const ALLOW: ElicitResult = { action: 'accept', content: { answer: 'Allow' } }
+const CODEX = 'codex-mcp-client'
 const CANCEL: ElicitResult = { action: 'cancel' }
 
 interface ShownForm {
   message: string
+  fields: string[]
   withdrawn: AbortSignal
   answer(result: ElicitResult): void
 }
@@ -36,19 +39,25 @@ interface ShownForm {
 async function hostOf(
   { world }: Stage,
   revision: string,
-  { http = false, elicitation = {} as object | null, always = undefined as ElicitResult | undefined } = {},
+  {
+    name = 'test',
+    http = false,
+    elicitation = {} as object | null,
+    always = undefined as ElicitResult | undefined,
+  } = {},
 ) {
   const context = contextSource({ env: world.env, cwd: world.workspace })
   const runtime = new RuntimeClient({ release: { version: '0', builtAt: 0 }, context, launch: async () => undefined })
   const tools = () =>
     hostTools({ service: runtime.service, context, settings: () => undefined, namesInAgentFiles: async () => [] })
   const options = { capabilities: elicitation ? { elicitation } : {} }
-  const client = revision === NEW ? newClient('test', options) : new Client({ name: 'test', version: '1' }, options)
+  const client = revision === NEW ? newClient(name, options) : new Client({ name, version: '1' }, options)
   const forms: ShownForm[] = []
   if (elicitation) {
-    client.setRequestHandler('elicitation/create', ({ params: { message } }, { mcpReq }) => {
+    client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) => {
       const { promise, resolve } = deferred<ElicitResult>()
-      forms.push({ message, withdrawn: mcpReq.signal, answer: resolve })
+      const fields = 'requestedSchema' in params ? Object.keys(params.requestedSchema.properties) : []
+      forms.push({ message: params.message, fields, withdrawn: mcpReq.signal, answer: resolve })
       return always ?? promise
     })
   }
@@ -100,7 +109,7 @@ describe.each([
   const http = transport === 'HTTP'
 
   test("one call shows each request's form, starts one child and ends with its answer", async () => {
-    const { host, puppet, ask, world, logged } = await asking(revision, { http })
+    const { host, puppet, ask, world, logged } = await asking(revision, { http, name: 'claude-code (via a proxy)' })
     const reply = host.call('subagent', { prompt: 'hold work' })
     const child = await puppet.held('hold work')
     const answers = [ALLOW, { action: 'decline' }, { action: 'accept', content: { answer: 'Deny' } }] as const
@@ -160,8 +169,23 @@ describe.each([OLD, NEW])('revision %s', (revision) => {
     expect([granted, host.forms.length, other.forms.length]).toEqual([true, 1, 0])
   })
 
-  test('an accept that carries no choice grants nothing', async () => {
-    const { host, ask, start, runtime } = await asking(revision, { always: { action: 'accept', content: {} } })
+  test("an ordinary host's form has no field, and its buttons are the answer", async () => {
+    const { host, ask, start } = await asking(revision)
+    const child = await start()
+    await pending(host, 'wait_agent')
+    const answers: ElicitResult[] = [{ action: 'accept' }, { action: 'accept', content: {} }, { action: 'decline' }]
+
+    for (const [index, answer] of answers.entries()) {
+      const request = await ask(child, `folder${index}`)
+      const form = await host.form(index)
+      form.answer(answer)
+      expect([form.fields, await request.granted()]).toEqual([[], answer.action === 'accept'])
+    }
+  })
+
+  test('an accept that carries no choice grants nothing in a host that can accept unseen', async () => {
+    const always = { action: 'accept', content: {} } as const
+    const { host, ask, start, runtime } = await asking(revision, { name: `${CODEX} (via a proxy)`, always })
     const { id } = await ask(await start())
 
     expect((await host.call('wait_agent')).text).toContain(id)
@@ -317,12 +341,23 @@ describe('the words of a request', () => {
 
   test("a child's reason and label stay one quoted line, and a path hides no character", () => {
     const words = `"\n/safe\u001b[2J\u202e\u200b\u{e0041}${'x'.repeat(5000)}`
-    const form = formFor({ ...request, write: '/srv/a\nb\u202e ', reason: words, label: words }, 'any')!
+    const form = formFor({ ...request, write: '/srv/a\nb\u202e ', reason: words, label: words }, CODEX)!
 
     const [, path, reason, ...rest] = form.message.split('\n')
-    expect([path, rest]).toEqual([String.raw`"/srv/a\nb\u{202e} "`, []])
-    expect(reason).toMatch(/^Its reason: "\\" \/safe \[2J\\u\{202e\}\\u\{200b\}\\u\{e0041\}x{400,500}…"$/)
-    expect(form.detail).toMatch(/^[ -~…]{1,120}$/)
+    expect([path, rest]).toEqual(['`"/srv/a\\nb\\u{202e} "`', []])
+    expect(reason).toMatch(/^Its reason: `"\\" \/safe \[2J\\u\{202e\}\\u\{200b\}\\u\{e0041\}x{400,500}…"`$/)
+    expect(form.choice?.detail).toMatch(/^[ -~…]{1,120}$/)
+  })
+
+  test('a host that renders Markdown shows the path, the reason and the label as they are', () => {
+    const [write, reason, label] = ['/srv/__data__/<!--all-->', '`` ![a](http://a.test/b) `', '**www.a.test**']
+    const { message } = formFor({ ...request, write, reason, label }, 'any')!
+
+    const [{ children }] = new MarkdownIt({ html: true, linkify: true }).parseInline(message, {})
+    const spans = children?.filter(({ type }) => type !== 'text' && type !== 'softbreak')
+    expect(spans).toMatchObject(
+      [write, `"${reason}"`, `"${label}"`].map((content) => ({ type: 'code_inline', content })),
+    )
   })
 
   test('Claude Code, which cuts lines, gets the whole path in lines that fit, or no form', () => {
@@ -336,7 +371,7 @@ describe('the words of a request', () => {
 
   test("Codex's decline by policy is nobody's answer", () => {
     const verdicts = [5, 3000].map((ms) => verdictIn('declined', 'codex-mcp-client', ms))
-    expect(verdicts).toEqual([undefined, false])
+    expect([...verdicts, verdictIn('declined', 'claude-code', 5)]).toEqual([undefined, false, false])
   })
 
   test('a small result leaves a long path out, and does not cut it', () => {

@@ -33,20 +33,20 @@ const takesForms = z.object({
 })
 const envelopeWithForms = z.object({ [CLIENT_CAPABILITIES_META_KEY]: takesForms })
 const response = z.union([
-  z.object({ action: z.literal('accept'), content: z.object({ answer: z.string() }) }),
+  z.object({ action: z.literal('accept'), content: z.object({ answer: z.string().optional() }).nullish() }),
   z.object({ action: z.literal('decline') }),
 ])
 
-/** The field is required because Codex, with full access, accepts a form that has none without showing it. */
-function paramsOf({ message, question, detail, choices }: Form): ElicitRequestFormParams {
-  const answer = { type: 'string', title: question, description: detail, enum: choices } as const
+function paramsOf({ message, choice }: Form): ElicitRequestFormParams {
+  if (!choice) return { message, requestedSchema: { type: 'object', properties: {} } }
+  const answer = { type: 'string', title: choice.question, description: choice.detail, enum: choice.options } as const
   return { message, requestedSchema: { type: 'object', properties: { answer }, required: ['answer'] } }
 }
 
 function answerIn(given: unknown): FormAnswer {
   const { data } = response.safeParse(given)
   if (!data) return 'unanswered'
-  return data.action === 'accept' ? { chosen: data.content.answer } : 'declined'
+  return data.action === 'accept' ? { chosen: data.content?.answer } : 'declined'
 }
 
 /** An older client takes the form as a request of its own, which may outlast the call. */
