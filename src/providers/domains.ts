@@ -8,6 +8,19 @@ export function domainsOf({ context, grants }: Scope): string[] {
   return [...context.settings.allowedDomains, ...(grants?.domains ?? [])]
 }
 
+export interface LocalService {
+  host: string
+  port: number
+}
+
+/** The granted ports of the user's loopback. */
+export function grantedServices({ grants }: Scope): LocalService[] {
+  return (grants?.domains ?? []).flatMap((domain) => {
+    const [, host, port] = /^(localhost|127(?:\.\d+){3}):(\d+)$/.exec(domain) ?? []
+    return host ? [{ host, port: Number(port) }] : []
+  })
+}
+
 export function mayReach(scope: Scope, hostname: string, port: number): boolean {
   if (scope.sandbox === 'full-access') return true
   const name = isValidHost(hostname) ? canonicalizeHost(hostname) : undefined

@@ -80,7 +80,7 @@ async function ask(turn: AskingTurn, asked: Access, reason: string, signal: Abor
   try {
     const { granted, access } = await turn.requestAccess(asked, reason, signal)
     if (!granted) return failed(denialOf(access))
-    return 'write' in access ? openFolder(access.write) : { text: `Granted: you may reach ${access.domain}.` }
+    return 'write' in access ? openFolder(access.write) : openHost(access.domain)
   } catch (error) {
     if (signal.aborted || turn.signal.aborted) return failed('The turn was stopped before the user answered.')
     const refusal = refusalIn(error)
@@ -99,6 +99,12 @@ function openFolder(path: string): ToolResult {
   makeGrantedFolders({ grants: { write: [path], domains: [] } })
   const limits = 'Hidden and protected paths in it stay closed, and a job that is already running does not get it.'
   return { text: `Granted: you may read and write in ${path}. ${limits}` }
+}
+
+function openHost(domain: string): ToolResult {
+  const mayBeLocal = /^(localhost|[\d.]+|\[.*\])(:\d+)?$/.test(domain)
+  const hint = " If a command cannot connect, have it use the proxy despite NO_PROXY, as curl --noproxy '' does."
+  return { text: `Granted: you may reach ${domain}.${mayBeLocal ? hint : ''}` }
 }
 
 function nameOf(access: Access): string {

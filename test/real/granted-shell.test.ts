@@ -32,6 +32,29 @@ sandboxTest('a running job reaches a granted host, and is no longer said to be r
   expect(text).toMatch(/hello\n\[Job 1 has ended with exit status 0\.\]$/)
 })
 
+sandboxTest(
+  "a granted local port answers a program that uses no proxy, on that child's loopback alone",
+  async ({ skip }) => {
+    skip(process.platform !== 'linux')
+    const child = makeShell({ mayAsk: true })
+    const sites = [await startSite('by address'), await startSite('by name'), await startSite('other')]
+    const hosts = sites.map(({ host }, index) => (index === 1 ? host.replace('127.0.0.1', 'localhost') : host))
+    const command = `curl -s --noproxy '*' ${hosts.join(' ')}; echo " $NO_PROXY $no_proxy"`
+    const { grants } = child.scope
+    child.scope.grants = { write: [], domains: [] }
+    const sibling = child.another()
+    await child.run(command)
+    // Nothing may listen on the first, which must hold up no command.
+    grants.domains.push('localhost:1', ...hosts.slice(0, 2))
+
+    const runs = await Promise.all([child.run(command), child.run(command), sibling.run(command)])
+
+    const direct = ' localhost,127.0.0.1,::1'.repeat(2)
+    expect(runs.map(({ text }) => text.trimEnd())).toEqual([...Array(2).fill(`by addressby name${direct}`), direct])
+    expect(sites.map(({ visits }) => visits)).toEqual([2, 2, 0])
+  },
+)
+
 sandboxTest('what is hidden or protected in a granted home stays closed to commands', async () => {
   const child = makeShell({ granted: ['.'] })
   const closed = ['.bashrc', '.ssh/id', 'data/run/secret', 'settings.json', 'repo/.git/hooks/pre-commit']

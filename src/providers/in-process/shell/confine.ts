@@ -24,6 +24,9 @@ export interface ConfineOptions {
 /** From here on it is quicker to defer the mounts than to give each to bubblewrap. */
 const MANY_MOUNTS = 150
 
+/** The library also lists the private ranges, but from the child's network only the proxy leads there. */
+const DIRECT = 'localhost,127.0.0.1,::1'
+
 const MAC_DEVICES = ['stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_nowait'].map((name) => `/dev/${name}`)
 
 /** Returns what runs `script` in the sandbox. On Linux, `rules.readOnly` holds only for paths that exist. */
@@ -78,7 +81,12 @@ async function confineOnLinux(script: string, linux: LinuxPrograms, options: Con
   const bwrap = [linux.bwrap, ...mounts, ...isolation, '--chdir', cwd, '--']
   return {
     args: [...network.enter, ...bwrap, ...inside, linux.seccomp, programs.bash, '-c', script],
-    env: { ...Object.fromEntries(variables.map((each) => each.split(/=(.*)/s))), SRT_OBSERVE_SOCK: writesSocket },
+    env: {
+      ...Object.fromEntries(variables.map((each) => each.split(/=(.*)/s))),
+      NO_PROXY: DIRECT,
+      no_proxy: DIRECT,
+      SRT_OBSERVE_SOCK: writesSocket,
+    },
     isContained: true,
   }
 }

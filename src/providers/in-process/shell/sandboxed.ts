@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
+import { grantedServices } from '../../domains.ts'
 import { grantedFolders, makeGrantedFolders } from '../../granted-folders.ts'
 import type { Policy } from '../../policy.ts'
 import { realPathOrSelf, realPathsOf } from '../../real-path.ts'
@@ -58,6 +59,7 @@ export class ChildSandbox {
       this.openNetwork(),
       this.rulesFor(call.policy, scratch, runOptions.signal),
     ])
+    await network.forward(grantedServices(workspace))
     const writesSocket = join(folder, 'writes')
     const observer = programs.linux && (await observeWrites(writesSocket))
     let release: (() => void) | undefined
