@@ -1,3 +1,4 @@
+import { ceilingNow } from './config/context.ts'
 import { namedAgent, namedAgents, namesInAgentFiles } from './config/named-agents.ts'
 import { type Daemon, type DaemonOptions, startDaemon } from './daemon/daemon.ts'
 import { defaultProvider, externalKinds } from './providers/external.ts'
@@ -21,6 +22,7 @@ export async function composeRuntime(
     namedAgents,
     namedAgent,
     defaultProvider,
+    ceilingNow,
     sandboxes,
   })
   for (const provider of inProcessProviders()) runtime.registry.register(provider)

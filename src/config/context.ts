@@ -4,7 +4,7 @@ import { statSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import { endpointKeyNames, isSecretName } from '../runtime/contract/secrets.ts'
-import { type Context, type SettingsInput, settings } from '../runtime/contract/settings.ts'
+import { type Context, type Sandbox, type SettingsInput, settings } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { type Locations, locationsOf } from './locations.ts'
 import { type Reading, readingOf } from './settings-file.ts'
@@ -74,6 +74,16 @@ export function contextSource({ env: given, cwd, roots, overrides }: ContextOpti
 
   const peek = (): Context => contextIn(found ?? { workspace: likelyWorkspace(env, cwd) ?? cwd, notes: [] })
   return Object.assign(source, { peek })
+}
+
+export function ceilingNow({ env, workspace, dataDir, settingsFile }: Context): Sandbox | undefined {
+  // The path may have been relative to the server's folder.
+  const named = variable(env, 'SUBAGENT_CONFIG') === undefined ? env : { ...env, SUBAGENT_CONFIG: settingsFile }
+  try {
+    return readingOf(named, { cwd: workspace, project: projectOf(workspace, dataDir) }).settings.sandbox
+  } catch {
+    return undefined
+  }
 }
 
 /** The runtime withholds from children the keys that its settings name, and it is not sent other projects' settings. */

@@ -118,6 +118,7 @@ export class Runtime implements LibraryBackend {
       slots: new Slots(),
       spending,
       childTools: ports.childTools,
+      ceilingNow: ports.ceilingNow,
       sandboxes: ports.sandboxes,
       warn: ports.warn,
       serviceFor: (activation) =>

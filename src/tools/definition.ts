@@ -35,7 +35,7 @@ export interface DraftResult {
   /** The agent whose settlement is the call's own result. */
   resultOf?: string
   /** The message that the body has, as the answer to a question. It counts as read with the result. */
-  carries?: string
+  carries?: { messageId: string; keep: string }
   /** For a body that can be cut short: how many rows or characters it has in full. */
   size?: number
   /** `notRepeated` counts the settlements that `again` asked for and that did not fit. */

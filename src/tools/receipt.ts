@@ -17,9 +17,7 @@ export const receiptOutput = {
 }
 
 function deliveryFields({ delivery }: Receipt): JsonObject {
-  if (!delivery) return {}
-  const { as, ahead, whyNotSteered } = delivery
-  return { delivery: as, ahead, ...(whyNotSteered && { notes: [describeDelivery(delivery)] }) }
+  return delivery ? { delivery: delivery.as, ahead: delivery.ahead } : {}
 }
 
 function stateOf({ status, waitingFor }: Collected['running'][number]): string {
@@ -31,8 +29,10 @@ function stillWorking(receipt: Receipt, now: Collected['running'][number], noteC
   const { agentId, messageId, delivery, notes: whole } = receipt
   const { status, waitingFor } = now
   const notes = whole.map((note) => ellipsize(oneLine(note), noteChars))
-  const told = delivery && describeDelivery(delivery)
-  const all = told && (delivery.whyNotSteered || delivery.ahead > 0) ? [told, ...notes] : notes
+  // It has the answer, and has asked again.
+  const isPast = delivery?.as === 'answer' && waitingFor === 'answer'
+  const told = delivery && !isPast ? describeDelivery(delivery) : ''
+  const all = told && (delivery?.whyNotSteered || delivery?.ahead) ? [told, ...notes] : notes
   return {
     text: [
       `${agentId} ${stateOf(now)} (message ${messageId} is accepted).${told ? ` ${told}` : ''} Its outcome will come with a later result of these tools; wait_agent waits for it.`,
@@ -81,15 +81,16 @@ export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise
     size: longestNote(receipt),
     body({ running, result, size }) {
       if (!result) return stillWorking(receipt, running[0] ?? { agentId, status: 'running' }, size)
-      const late = delivery?.whyNotSteered ? `\n${describeDelivery(delivery)}` : ''
+      const late = delivery?.whyNotSteered ? `${delivery.whyNotSteered}, so this waited for that turn to end.` : ''
       const next = mode === 'continuable' ? `\nsend_message continues ${agentId} with its history.` : ''
       return {
-        text: `${renderNotice(result)}${late}${next}`,
+        text: `${renderNotice(result)}${late && `\n${late}`}${next}`,
         structured: {
           agent_id: agentId,
           message_id: messageId,
           status: mode === 'continuable' ? 'ready' : 'done',
           ...deliveryFields(receipt),
+          ...(late && { notes: [late] }),
           result,
         },
         isError: result.stop_reason !== 'completed',

@@ -2,7 +2,10 @@ import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import type { Answer } from '../runtime/contract/api.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
+import { abridge, quote } from '../runtime/util/text.ts'
 import { defineTool } from './definition.ts'
+
+const KEPT_QUESTION_CHARS = 1000
 
 const ELSEWHERE: Record<Exclude<Answer['comes'], 'here'>, string> = {
   'as-steer': 'Your parent has answered. Its message follows this result.',
@@ -33,9 +36,13 @@ export const report = defineTool({
       const text = ELSEWHERE[answer.comes]
       return { body: () => ({ text, structured: { message_id, notes: [text] } }) }
     }
+    const text = `Your parent answers:\n${answer.text}`
     return {
-      carries: answer.messageId,
-      body: () => ({ text: `Your parent answers:\n${answer.text}`, structured: { message_id, answer: answer.text } }),
+      carries: {
+        messageId: answer.messageId,
+        keep: `You asked:\n${quote(abridge(output, KEPT_QUESTION_CHARS))}\n${text}`,
+      },
+      body: () => ({ text, structured: { message_id, answer: answer.text } }),
     }
   },
 })

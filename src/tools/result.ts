@@ -65,7 +65,8 @@ export function resultOf(
         ...(next.length > 0 && { next: next.join(' ') }),
       },
       isError: body.isError,
-      notices: [...fitted.map((notice) => notice.notice_id), ...(draft.carries ? [draft.carries] : [])],
+      notices: [...fitted.map((notice) => notice.notice_id), ...(draft.carries ? [draft.carries.messageId] : [])],
+      ...(draft.carries && { keep: draft.carries.keep }),
     }
   }
   const fits = ({ text, structured }: ToolResult, room = chars): boolean =>

@@ -1,4 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { intercept, systemError } from '../durability/support.ts'
+import { gate } from '../support/gate.ts'
 import { type HeldTurn, calling, type Stage, stage } from './stage.ts'
 
 const SCHEMA = { type: 'object', properties: { count: { type: 'integer' } }, required: ['count'] }
@@ -119,35 +121,125 @@ test('a parent does not wait for a child that waits for its answer, and is told 
   expect(second.text).toContain(`Waiting for your answer, by send_message: ${child.id}`)
 })
 
-test('a question that its parent leaves unanswered goes up to the root, once', async () => {
+test('a question that its parent leaves unanswered goes up to the root, and again only after a message', async () => {
   const s = await stage()
   const top = await s.hold('top')
   const middle = await s.hold('middle', { parent: top.id })
   const child = await s.hold('child', { parent: middle.id })
+  const sibling = await s.hold('sibling', { parent: top.id })
   top.finish()
   middle.finish()
   await ask(s, child)
+  const passedOn = [{ agent_id: top.id, question: true, output: expect.stringContaining('Which colour?') }]
+  expect(await s.runtime.wait([top.id])).toMatchObject(passedOn)
 
-  const heard = await s.runtime.wait([top.id])
+  sibling.finish()
+  await s.settled(sibling.id)
+  await expect.poll(() => s.logged(top.id, 'turn-ended'), { interval: 2 }).toHaveLength(3)
+  expect([s.logged(top.id, 'reported').length, await waitingFor(s, top.id)]).toEqual([1, 'answer'])
 
-  expect(heard).toMatchObject([{ agent_id: top.id, output: expect.stringContaining('Which colour?') }])
   await s.runtime.followup(top.id, 'hello')
-  await s.until(top.id, 'idle')
-  expect([s.logged(top.id, 'reported').length, await waitingFor(s, child.id)]).toEqual([1, 'answer'])
+  expect(await s.runtime.wait([top.id])).toMatchObject(passedOn)
 })
 
-test.for(['is one-shot', 'was interrupted'])('a child whose parent %s goes on without an answer', async (kind) => {
+test('the answer to a question that was passed on says whom it is for, and keeps the schema', async () => {
   const s = await stage()
-  const isOneShot = kind === 'is one-shot'
-  const { id } = await s.runtime[isOneShot ? 'start' : 'startContinuable']({ prompt: 'hold parent' })
-  const parent = await s.puppet.held('hold parent')
-  const child = await s.hold('child', { parent: id })
-  const { result } = await ask(s, child)
+  const top = await s.hold('top')
+  const middle = await s.hold('middle', { parent: top.id, outputSchema: SCHEMA })
+  const child = await s.hold('child', { parent: middle.id })
+  middle.finish()
+  await ask(s, child)
+  await top.call('wait_agent')
 
-  if (isOneShot) parent.finish()
-  else await s.runtime.interrupt(id)
+  expect((await top.call('wait_agent')).text).toContain(`Waiting for your answer, by send_message: ${middle.id}`)
+  expect((await top.call('wait_agent', { agent_ids: [child.id], timeout_seconds: 0 })).text).not.toContain('answer')
+  await top.call('send_message', { agent_id: middle.id, message: 'hold Teal.' })
 
-  expect((await result).text).toContain('Your parent cannot answer')
-  child.finish()
-  expect((await s.settled(child.id)).notes).toEqual([expect.stringContaining('could not answer')])
+  const { turn } = await s.puppet.held('hold Teal.')
+  expect([turn.input, turn.output?.schema]).toEqual([expect.stringContaining(`send_message: ${child.id}`), SCHEMA])
 })
+
+test('a question reaches a parent whose log refused it at first', async () => {
+  const s = await stage()
+  const parent = await s.hold('parent')
+  const child = await s.hold('child', { parent: parent.id })
+  let refusals = 0
+  const mend = intercept('writeFileSync', (real, file, data: Buffer, ...rest) => {
+    if (!String(data).includes('"type":"received"')) return real(file, data, ...rest)
+    mend()
+    refusals++
+    throw systemError('ENOSPC')
+  })
+
+  await ask(s, child)
+
+  await expect.poll(() => s.logged(parent.id, 'received')).toMatchObject([{ notice: { question: true } }])
+  expect(refusals).toBe(1)
+})
+
+test('an answer does not overtake a steer that was sent before it', async () => {
+  const held = gate()
+  const s = await stage({
+    script: ({ input }) =>
+      input === 'paint'
+        ? held.pass().then(() => calling('report', { output: 'Which colour?', wait: true }))
+        : 'painted',
+  })
+  const id = await s.begin('paint')
+  await held.reached
+  await s.runtime.followup(id, 'Use red.', { steer: true })
+  held.open()
+  await s.runtime.wait([id])
+
+  await s.runtime.followup(id, 'No, teal.')
+  await s.settled(id)
+
+  const sent = JSON.stringify(s.world.model.requests.at(-1)?.messages)
+  expect(sent.match(/Use red|No, teal/g)).toEqual(['Use red', 'No, teal'])
+})
+
+test('a turn that a steer begins does not wait for the question of a turn that failed', async () => {
+  const s = await stage()
+  s.puppet.provider.driver.confirmsInput = true
+  const child = await s.hold('work')
+  await s.runtime.followup(child.id, 'hold correction', { steer: true })
+  await ask(s, child)
+
+  child.finish({ stopReason: 'error' })
+  await s.puppet.held('hold correction')
+
+  expect(await waitingFor(s, child.id)).toBeUndefined()
+})
+
+test('a receipt does not call a second question answered', async () => {
+  const s = await stage()
+  const parent = await s.hold('parent')
+  const child = await s.hold('child', { parent: parent.id })
+  const { result } = await ask(s, child)
+  await parent.call('wait_agent')
+  void result.then(() => child.call('report', { output: 'And the size?', wait: true }))
+
+  const { text } = await parent.call('send_message', { agent_id: child.id, message: 'Teal.', wait: true })
+
+  expect(text).toContain('waits for your answer')
+  expect(text).not.toContain('goes on')
+})
+
+test.for(['is one-shot', 'was interrupted', 'cannot send'])(
+  'a child whose parent %s goes on without an answer',
+  async (kind) => {
+    const s = await stage()
+    const start = { prompt: 'hold parent', denyTools: kind === 'cannot send' ? ['send_message'] : undefined }
+    const { id } = await s.runtime[kind === 'is one-shot' ? 'start' : 'startContinuable'](start)
+    const parent = await s.puppet.held('hold parent')
+    const child = await s.hold('child', { parent: id })
+    const { result } = await ask(s, child)
+
+    if (kind === 'was interrupted') await s.runtime.interrupt(id)
+    else parent.finish()
+
+    expect((await result).text).toContain('Your parent cannot answer')
+    child.finish()
+    expect((await s.settled(child.id)).notes).toEqual([expect.stringContaining('could not answer')])
+  },
+)

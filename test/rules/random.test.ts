@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import type { Provider } from '../../src/index.ts'
+import type { Launch, Notice, Provider, Turn } from '../../src/index.ts'
 import { puppet, type Stage, stage } from './stage.ts'
 
 const kinds = [
@@ -23,7 +23,13 @@ const actions = fc.array(fc.record({ kind: fc.constantFrom(...kinds), pick: fc.n
   minLength: 15,
   maxLength: 30,
 })
-type Action = { kind: (typeof kinds)[number]; pick: number }
+/** The model in `random-senders.test.ts` knows these. Here they only race. */
+const unmodelled = ['steer', 'steer', 'step', 'ask', 'ask', 'withdraw'] as const
+const racingActions = fc.array(fc.record({ kind: fc.constantFrom(...kinds, ...unmodelled), pick: fc.nat(99) }), {
+  minLength: 20,
+  maxLength: 35,
+})
+type Action = { kind: (typeof kinds | typeof unmodelled)[number]; pick: number }
 
 /** An agent as the rules see it. */
 interface Model {
@@ -64,13 +70,18 @@ function interrupt(all: Model[], agent: Model, tree: boolean) {
 function player(s: Stage) {
   const turns = new Map<string, string[]>()
   const ends = new Map<string, (stopReason: 'completed' | 'error' | 'aborted') => void>()
+  const latest = new Map<string, { launch: Launch; turn: Turn }>()
+  const sent = new Map<string, string>()
   const provider: Provider = {
     ...puppet('random').provider,
     driver: {
       name: 'random',
-      open: ({ id }) => ({
-        run: ({ input = '', signal }) =>
+      canSteer: true,
+      open: (launch) => ({
+        run: (turn) =>
           new Promise((resolve) => {
+            const [{ id }, { input = '', signal }] = [launch, turn]
+            latest.set(id, { launch, turn })
             const message = ends.has(id) ? 'a second turn at once' : (/(?<=^|\n)m\d+$/.exec(input)?.[0] ?? 'notices')
             turns.set(id, [...(turns.get(id) ?? []), message])
             ends.set(id, (stopReason) => (ends.delete(id), resolve({ stopReason })))
@@ -99,11 +110,26 @@ function player(s: Stage) {
       const { id } = await (oneShot ? s.runtime.start(request) : s.runtime.startContinuable(request))
       const fresh = { live: true, working: false, parked: false, woken: false, turns: [], settlements: 0 }
       all.push({ ...fresh, id, parent, oneShot, inbox: [text] })
-    } else if (kind === 'send' || kind === 'redirect') {
+    } else if (kind === 'send' || kind === 'redirect' || kind === 'steer') {
       const agent = among(({ oneShot, parent }) => !oneShot && (parent?.live ?? true))
       if (!agent) return
-      await s.runtime.followup(agent.id, text, { parent: agent.parent?.id, interrupt: kind === 'redirect' })
-      Object.assign(agent, { live: true, parked: false, working: agent.working && kind === 'send' }).inbox.push(text)
+      const options = { parent: agent.parent?.id, interrupt: kind === 'redirect', steer: kind === 'steer' }
+      sent.set(agent.id, (await s.runtime.followup(agent.id, text, options)).messageId)
+      Object.assign(agent, { live: true, parked: false, working: agent.working && kind !== 'redirect' }).inbox.push(
+        text,
+      )
+    } else if (kind === 'withdraw') {
+      const agent = among(({ id }) => sent.has(id))
+      if (!agent) return
+      await s.runtime.withdraw(agent.id, sent.get(agent.id)!, { parent: agent.parent?.id }).catch((error) => {
+        if (!error.message.includes('already taken')) throw error
+      })
+    } else if (kind === 'step' || kind === 'ask') {
+      const { launch, turn } = latest.get(among(({ id }) => ends.has(id))?.id ?? '') ?? {}
+      if (!launch || !turn) return
+      if (kind === 'step') return turn.steers.waiting().forEach(({ id }) => turn.steers.delivered(id))
+      const report = launch.tools().find(({ name }) => name === 'report')
+      void report?.call({ output: text, wait: true }, { signal: turn.signal }).then((result) => result.sent?.(true))
     } else if (kind === 'finish' || kind === 'fail') {
       const agent = among(({ working }) => working)
       if (!agent) return
@@ -125,24 +151,40 @@ function player(s: Stage) {
   return { play, restart, turnsOf: (id: string) => turns.get(id) ?? [], running: () => [...ends.keys()] }
 }
 
+function asAsked(notice: Notice) {
+  return 'answered' in notice ? { ...notice, answered: undefined, question: true } : notice
+}
+
 /** What must hold of the logs and events however the actions interleaved. */
 async function expectSound(s: Stage, all: Model[], running: string[]) {
   const toRoot = await s.runtime.wait()
   for (const { id, parent } of all) {
     const events = s.world.events(id)
-    const accepted = events.flatMap((event) => (event.type === 'message' ? event.id : []))
-    const started = events.flatMap((event) => (event.type === 'turn-started' ? (event.messageId ?? []) : []))
+    const messages = events.filter((event) => event.type === 'message')
+    const taken = events
+      .flatMap((event) => (event.type === 'read' ? event.notices : 'messageId' in event ? (event.messageId ?? []) : []))
+      .filter((id) => messages.some((message) => message.id === id))
+    const withdrawn = s.logged(id, 'withdrawn').map(({ messageId }) => messageId)
     const sent = events.flatMap((event) => (event.type === 'reported' || event.type === 'settled' ? event.notice : []))
     const settled = sent.filter(({ source }) => source === 'subagent-settled')
     const heard = parent ? s.logged(parent.id, 'received').map(({ notice }) => notice) : toRoot
 
-    expect(started).toEqual(accepted.slice(0, started.length))
+    expect(new Set(taken).size).toBe(taken.length)
+    for (const isAhead of [true, false]) {
+      const lane: string[] = messages
+        .filter(({ id, steer, answers }) => Boolean(steer ?? answers) === isAhead && !withdrawn.includes(id))
+        .map(({ id }) => id)
+      const read = taken.filter((id) => lane.includes(id))
+      expect(read).toEqual(lane.slice(0, read.length))
+    }
     expect(s.events.filter((event) => event.endsWith(id))).toEqual(settled.flatMap(() => [`start ${id}`, `end ${id}`]))
     // A one-shot's `result` takes its notice from the root.
     if (parent || !all.find((agent) => agent.id === id)?.oneShot) {
-      expect(heard.filter(({ agent_id }) => agent_id === id)).toEqual(sent)
+      expect(heard.filter(({ agent_id }) => agent_id === id).map(asAsked)).toEqual(sent)
     }
-    expect(events.findLast(({ type }) => type !== 'delivered' && type !== 'adopted')?.type).toBe('settled')
+    expect(events.findLast(({ type }) => !['delivered', 'adopted', 'withdrawn', 'header'].includes(type))?.type).toBe(
+      'settled',
+    )
   }
   expect(running).toEqual([])
 }
@@ -182,11 +224,11 @@ test('random starts, sends, interrupts, reports and restarts over a tree do what
   await fc.assert(property, { seed: 7, numRuns: 12, endOnFailure: true })
 })
 
-test('the same actions, racing each other, keep order, one activation at a time and one settlement for each', async () => {
+test('the same actions, racing each other and steers, questions and withdrawals, keep order, one activation at a time and one settlement for each', async () => {
   const s = await stage({ settings })
   const { play, restart, turnsOf, running } = player(s)
 
-  const property = fc.asyncProperty(actions, async (some) => {
+  const property = fc.asyncProperty(racingActions, async (some) => {
     const all: Model[] = []
     const racing: Promise<void>[] = []
     for (const action of some) {

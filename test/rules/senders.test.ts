@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
+import { renderNotice } from '../../src/runtime/contract/notice.ts'
 import { boot, calling, imageOf, never, rootOf } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import type { ModelRequest, Script } from '../support/scripted-model.ts'
@@ -9,8 +10,9 @@ import { createWorld, type World } from '../support/world.ts'
 /** A runtime to which each server connects with a key of its own name. */
 async function windows(world: World, options?: Parameters<typeof boot>[1]) {
   const { runtime } = await boot(world, options)
-  return async (server: string) => {
-    const context = await contextSource({ env: { ...world.env, SUBAGENT_API_KEY: server }, cwd: world.workspace })()
+  return async (server: string, own: Record<string, string> = {}) => {
+    const env = { ...world.env, ...own, SUBAGENT_API_KEY: server }
+    const context = await contextSource({ env, cwd: world.workspace })()
     const connection = await runtime.connect({ ...context, server })
     return { ...rootOf(connection.service), close: () => connection.close() }
   }
@@ -125,6 +127,42 @@ test("a message runs on its sender's keys, and the work before and around it sta
   expect(new Set(world.model.requests.map(keyAndInput))).toEqual(
     new Set(['host: hold on', 'host: child', 'page: from the page', 'page: its child', 'page: last', 'host: notice']),
   )
+})
+
+test('a question that someone else has answered does not ask for another answer', async () => {
+  const { connect } = await stage(({ results }) => results[0] ?? calling('report', { output: '?', wait: true }))
+  const [host, page] = [await connect('host'), await connect('page')]
+  const id = await host.start('paint')
+  await host.service.wait({ until: 'all' })
+
+  await page.send(id, 'Teal.')
+
+  const [question] = await host.hear()
+  expect(question).toMatchObject({ answered: true })
+  expect(renderNotice(question)).not.toContain('send_message')
+  expect(question).not.toHaveProperty('question')
+})
+
+test.for([
+  ["the settings file binds another's queued message", false],
+  ["a sender's own environment binds only its own", true],
+] as const)('a ceiling that is lowered in %s', async ([, isOwn]) => {
+  const { world, held, connect } = await stage(({ input, results }) =>
+    results.length === 0 ? calling('write_file', { path: input, content: '' }) : 'ok',
+  )
+  const closed = await connect('closed')
+  const id = await closed.start('hold on')
+  await held.reached
+  await closed.send(id, 'queued')
+  closed.close()
+
+  if (!isOwn) world.setSettings({ sandbox: 'read-only' })
+  const host = await connect('host', isOwn ? { SUBAGENT_SANDBOX: 'read-only' } : {})
+  await host.send(id, 'last')
+  held.open()
+
+  expect(await host.hear()).toMatchObject([{ changed_files: isOwn ? ['hold on', 'queued'] : ['hold on'] }])
+  expect(world.model.requests.map(keyAndInput)).toContain('closed: queued')
 })
 
 test('after a crash each message waits for its own sender, whoever is back first', async () => {

@@ -1,6 +1,8 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { gate } from '../support/gate.ts'
-import type { ModelRequest } from '../support/scripted-model.ts'
+import type { ModelRequest, Reply } from '../support/scripted-model.ts'
 import { calling, refusal, stage } from './stage.ts'
 
 const SCHEMA = { type: 'object', properties: { count: { type: 'integer' } }, required: ['count'] }
@@ -34,6 +36,18 @@ describe('the order of messages', () => {
     await s.settled(id)
 
     expect(s.puppet.inputs).toEqual(['hold work', 'first', 'second', 'queued'])
+  })
+
+  test('a steer that had to wait for its own turn is not said to be still waiting', async () => {
+    const s = await stage()
+    const parent = await s.hold('parent')
+    const child = await s.hold('child', { parent: parent.id })
+
+    const sent = parent.call('send_message', { agent_id: child.id, message: 'correction', steer: true, wait: true })
+    await expect.poll(() => s.logged(child.id, 'message'), { interval: 2 }).toHaveLength(2)
+    child.finish()
+
+    expect((await sent).notes).toEqual([expect.stringMatching(/cannot take .* waited for that turn to end\.$/)])
   })
 
   test('a steer never overtakes the message that it corrects', async () => {
@@ -180,6 +194,60 @@ describe('on our own loop', () => {
       'scripted task',
       'other harder',
     ])
+  })
+})
+
+describe('compaction', () => {
+  const TOO_LONG = { status: 400, error: "This model's maximum context length is exceeded." }
+  const BULK = 'Thinking aloud. '.repeat(5000)
+  const isSummary = ({ system }: ModelRequest) => system.startsWith('You summarise')
+
+  /** The model gives these replies in order. Its summaries say nothing. */
+  function replying(...replies: (() => Reply | Promise<Reply>)[]) {
+    return stage({ script: (request) => (isSummary(request) ? 'Nothing.' : (replies.shift()?.() ?? 'done')) })
+  }
+
+  test('keeps steers and answers word for word and in order, also when it reads them from the log', async () => {
+    const held = gate()
+    const s = await replying(
+      () => held.pass().then(() => calling('glob', { pattern: '*' })),
+      () => calling('report', { output: 'Which colour?', wait: true }),
+      () => ({ ...calling('glob', { pattern: '*.a' }), text: BULK }),
+      () => TOO_LONG,
+      () => BULK,
+      () => TOO_LONG,
+    )
+    const id = await s.begin('Paint it.')
+    await held.reached
+    await s.runtime.followup(id, 'Not the door.', { steer: true })
+    held.open()
+    await s.runtime.wait([id])
+    await s.runtime.followup(id, 'Teal.')
+    await s.settled(id)
+    await s.restart()
+    await s.runtime.followup(id, 'Two coats.', { steer: true })
+    await s.settled(id)
+
+    const said = ['Paint it', 'Not the door', 'Which colour', 'Teal', 'Two coats']
+    const kept = s.logged(id, 'compacted').map(({ summary }) => summary.match(new RegExp(said.join('|'), 'g')))
+    expect(kept).toEqual([said.slice(0, -1), said])
+  })
+
+  test('keeps the results that came just before a steer, which the model has not read', async () => {
+    const held = gate()
+    const s = await replying(
+      () => held.pass().then(() => ({ ...calling('read_file', { path: 'colour.txt' }), text: BULK })),
+      () => TOO_LONG,
+    )
+    writeFileSync(join(s.world.workspace, 'colour.txt'), 'vermilion')
+    const id = await s.begin('Paint it.')
+    await held.reached
+
+    await s.runtime.followup(id, 'Not the door.', { steer: true })
+    held.open()
+    await s.settled(id)
+
+    expect(s.logged(id, 'compacted')).toMatchObject([{ summary: expect.stringContaining('vermilion') }])
   })
 })
 

@@ -60,10 +60,10 @@ export async function runCalls(
 
   const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {
     const result = tool ? await withScaledImages(await runCall(call, tool, turn)) : refuse(call, toolbox, turn)
-    const { text, isError, files, notices } = result
+    const { text, isError, files, notices, keep } = result
     let logged = false
     try {
-      log({ type: 'tool-result', id: call.id, name: call.name, text, isError, files, notices })
+      log({ type: 'tool-result', id: call.id, name: call.name, text, isError, files, notices, keep })
       logged = true
     } finally {
       result.sent?.(logged)

@@ -63,6 +63,8 @@ export class Conversation {
 
   add(entry: Entry): void {
     if (entry.type === 'input') this.essentials.add(entry)
+    if (entry.type === 'tool-result' && entry.keep !== undefined)
+      this.essentials.add({ type: 'input', text: entry.keep, amends: true, isMidTurn: true })
     if (entry.type === 'compacted') this.#clear()
     if (entry.type === 'assistant') {
       if (entry.refused && entry.model === this.#model) this.#leaveOut(entry.refused)
@@ -103,6 +105,13 @@ export class Conversation {
   /** The paths of the files that `dropFiles` has left out, for a note. */
   get leftOut(): string {
     return [...new Set([...this.#refused].map(({ path }) => JSON.stringify(path)))].join(', ')
+  }
+
+  /** The open turn's latest response with its results, which the model has yet to read. Steers may have come since. */
+  get lastStep(): Entry[] {
+    const since = this.entries.slice(this.entries.findLastIndex(({ type }) => type === 'assistant'))
+    const step = since.filter((entry) => !(entry.type === 'input' && entry.isMidTurn))
+    return step[0]?.type === 'assistant' && step.slice(1).every(({ type }) => type === 'tool-result') ? step : []
   }
 
   /** The entry's images and PDFs, less those that the API refused. */

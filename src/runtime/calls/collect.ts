@@ -28,8 +28,10 @@ export function collect(
   ]
   const settled = new Set(unread.filter(isSettlement).map((notice) => notice.agent_id))
   const running = [...about].flatMap((agentId) => {
-    const { status, waitingFor } = live.get(agentId) ?? {}
-    return status ? [{ agentId, status, ...(waitingFor && { waitingFor }) }] : []
+    const { agent, status, waitingFor } = live.get(agentId) ?? {}
+    // Only its own parent can answer it.
+    const asksAnother = waitingFor === 'answer' && agent?.parentId !== caller.activation?.agent.id
+    return status ? [{ agentId, status, ...(waitingFor && !asksAnother && { waitingFor }) }] : []
   })
   const repeated = again ? [...about].filter((id) => !settled.has(id) && !live.has(id)) : []
   const repeats = repeated.flatMap((id) => ownDescendant(agents, caller, id).session.lastSettlement ?? [])

@@ -14,8 +14,9 @@ export function markRead(
   const marked = (ids: string[]): string[] => ids.filter((id) => noticeIds.includes(id))
   const idsOf = (pending: Pending[]): string[] => pending.map(({ notice }) => notice.notice_id)
   if (activation) {
-    const { unread, question } = activation.agent.session
-    const notices = marked([...idsOf(unread), ...(question?.answer ? [question.answer.id] : [])])
+    const { unread, inbox } = activation.agent.session
+    const answers = inbox.flatMap(({ id, answers }) => (answers === undefined ? [] : [id]))
+    const notices = marked([...idsOf(unread), ...answers])
     if (notices.length > 0) activation.agent.append({ type: 'read', notices })
     return null
   }

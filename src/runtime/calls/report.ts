@@ -8,10 +8,10 @@ import type { Core } from '../engine/core.ts'
 import type { TurnInbox } from '../engine/turn-inbox.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
-function inboxForAsking({ agent, inbox, waitingFor }: Activation, output: string): TurnInbox {
+function inboxForAsking({ agent, inbox, ownQuestion }: Activation, output: string): TurnInbox {
   if (!inbox || agent.session.turn?.stopped !== undefined)
     throw new Refusal('UNAUTHORIZED', `The turn of ${agent.id} is over, so it cannot wait for an answer. End the turn.`)
-  if (waitingFor === 'answer' && agent.session.question?.notice.output !== output) {
+  if (ownQuestion && ownQuestion.output !== output) {
     throw new Refusal(
       'INVALID_ARGUMENT',
       'You already wait for the answer to another question, so this one was not sent. Ask it once that has come.',
@@ -57,12 +57,14 @@ export async function report(
     if (wait) agent.append({ type: 'reported', notice: { ...notice, question: true }, wakes: true })
     else agent.append({ type: 'reported', notice, wakes: context.settings.reportDelivery === 'wakeup' })
   }
-  // Begun before the question goes out, which may be answered at once.
-  const answer = inbox?.answer(signal)
-  answer?.catch(() => {})
+  if (inbox) {
+    // No later notice would take a question along, so it is tried until the parent has it.
+    activation.tellParent().catch(ports.warn)
+    return { noticeId, answer: await inbox.answer(signal) }
+  }
   const { seq } = agent.session
   await agent.sync()
   // The report is on disk. If the parent's log refuses it now, it is delivered with the next notice.
   await delivery.deliver(agent, seq).catch(ports.warn)
-  return { noticeId, answer: await answer }
+  return { noticeId }
 }

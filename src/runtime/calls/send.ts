@@ -86,7 +86,7 @@ export async function send(
   // Looked up again: an agent that is not open may have changed during the await.
   const agent = continuableChild(agents, caller, agentId)
   const { question } = agent.session
-  const answers = question && !question.answer ? question.notice.notice_id : undefined
+  const answers = (question && !question.answer ? question.notice : live.get(agent.id)?.question)?.notice_id
   const message = { ...bare, ...content, ...switched, ...(steer && { steer }), ...(answers && { answers }) }
   if (agent.session.known.has(message.id)) return acknowledge(live, agent, message.id)
   admit(caller, closing, signal)

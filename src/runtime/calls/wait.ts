@@ -47,10 +47,10 @@ function workingOrUnread(
 }
 
 /** Whether the child waits for an answer from this caller, which has been told. */
-function asks({ agent, waitingFor }: Activation, { activation }: Caller): boolean {
-  const { question } = agent.session
-  if (!question || waitingFor !== 'answer' || agent.parentId !== activation?.agent.id) return false
-  return activation ? activation.agent.session.known.has(question.notice.notice_id) : agent.isSynced(question.seq)
+function asks({ agent, question }: Activation, { activation }: Caller): boolean {
+  if (!question || agent.parentId !== activation?.agent.id) return false
+  if (activation) return activation.agent.session.known.has(question.notice_id)
+  return agent.session.outbox.every(({ notice, seq }) => notice.notice_id !== question.notice_id || agent.isSynced(seq))
 }
 
 export async function wait(

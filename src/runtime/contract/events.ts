@@ -139,6 +139,8 @@ const toolResult = z.object({
   files,
   /** The notices that it carried, and the message if it carried an answer. Logging the result marks them read. */
   notices: z.array(noticeId).optional(),
+  /** A question with its answer, which compaction keeps word for word. */
+  keep: z.string().optional(),
 })
 
 /** From here on a model is given `summary` in place of what came before. */

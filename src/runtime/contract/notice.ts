@@ -27,6 +27,8 @@ export const report = z.object({
   output: z.string(),
   /** The child waits for its parent's next message. */
   question: z.literal(true).optional(),
+  /** In place of `question`, if a message answered it before this copy was read. */
+  answered: z.literal(true).optional(),
   truncated: z.literal(true).optional(),
 })
 export type Report = z.infer<typeof report>
@@ -199,7 +201,13 @@ function renderSettlement(notice: Settlement): string[] {
   return [`[subagent-settled] ${headline}`, ...details]
 }
 
-function renderReport({ agent_id, output, question }: Report): string[] {
+function renderReport({ agent_id, output, question, answered }: Report): string[] {
+  if (answered)
+    return [
+      `[subagent-report] ${agent_id} asked:`,
+      quote(output),
+      'A later message was taken as the answer, so it waits no more.',
+    ]
   if (!question) return [`[subagent-report] ${agent_id} reports:`, quote(output)]
   return [`[subagent-report] ${agent_id} asks:`, quote(output), 'It waits for the answer: give it with send_message.']
 }

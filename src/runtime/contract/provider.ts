@@ -285,6 +285,8 @@ export interface ToolResult {
   files?: Attachment[]
   /** The notices that it carries: log them with the result. */
   notices?: string[]
+  /** The parent's word that it carries, for a driver that shortens its conversation to keep. */
+  keep?: string
   /** To be called once: whether the result reached its reader. If not, a later one carries its notices. */
   sent?(reached: boolean): void
 }

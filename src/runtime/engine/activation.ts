@@ -3,14 +3,15 @@ import type { Service, WaitingFor } from '../contract/api.ts'
 import { asRefusal, Refusal } from '../contract/errors.ts'
 import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
-import { fitNotices, type Notice, renderNotice, type Settlement } from '../contract/notice.ts'
+import { fitNotices, type Notice, renderNotice, type Report, type Settlement } from '../contract/notice.ts'
 import type { Capability, Child, Errand } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import type { Installed, Setups } from '../extensions/setups.ts'
+import { openRequests } from '../session/access.ts'
 import { inputOf } from '../session/history.ts'
 import { amendsTask, nextMessage, offeredIn, serverOf } from '../session/inbox.ts'
-import { hasWork, waitingForIn } from '../session/session.ts'
+import { hasWork, openQuestion } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
@@ -19,7 +20,7 @@ import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
 import type { LiveWork } from './live-work.ts'
-import { passOnQuestions, reminderOf } from './questions.ts'
+import { passOnQuestions, questionsOf, reminderOf } from './questions.ts'
 import type { Spending } from './spending.ts'
 import { newsFor, type Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
@@ -116,9 +117,18 @@ export class Activation {
     return this.children.size > 0 && !hasWork(this.agent.session) ? 'idle' : 'running'
   }
 
+  get ownQuestion(): Report | undefined {
+    return this.inbox?.isQuestionDropped ? undefined : openQuestion(this.agent.session)
+  }
+
+  /** What its parent's next message answers: its own question, or one that it has passed on. */
+  get question(): Report | undefined {
+    return questionsOf(this).at(0)?.notice
+  }
+
   get waitingFor(): WaitingFor | undefined {
-    const asked = waitingForIn(this.agent.session)
-    if (asked && !(asked === 'answer' && this.inbox?.isQuestionDropped)) return asked
+    if (this.question) return 'answer'
+    if (openRequests(this.agent.session).length > 0) return 'approval'
     return this.turn?.isWaitingForModel ? 'model' : undefined
   }
 
@@ -198,6 +208,14 @@ export class Activation {
     return this.turn?.whileWaiting(waiting) ?? waiting
   }
 
+  /** Hands its notices so far to its parent, and waits out a disk that refuses. */
+  async tellParent(): Promise<void> {
+    const { agent } = this
+    const { seq } = agent.session
+    await this.retryWrite(() => agent.sync())
+    await this.retryWrite(() => this.deps.delivery.deliver(agent, seq))
+  }
+
   private get knownContext(): Context | undefined {
     // The setups ask before the agent exists.
     return this.tree.contexts.of(this.begun ? serverOf(this.agent.session) : this.opening.server)
@@ -214,7 +232,7 @@ export class Activation {
   }
 
   private async run(agent: Agent, previous: Promise<void> | undefined, onEnd: () => void): Promise<void> {
-    const { lifecycle, delivery, topics, warn } = this.deps
+    const { lifecycle, topics, warn } = this.deps
     const { header, descriptor } = agent.session
     const event = { id: agent.id, parentId: agent.parentId, workspace: header.workspace, provider: descriptor.provider }
     try {
@@ -224,9 +242,7 @@ export class Activation {
       // The acknowledgement goes out before the turn begins.
       await setImmediate()
       await this.runUntilSettled()
-      const { seq } = agent.session
-      await this.retryWrite(() => agent.sync())
-      await this.retryWrite(() => delivery.deliver(agent, seq))
+      await this.tellParent()
     } catch (error) {
       warn(error)
     }
@@ -259,7 +275,11 @@ export class Activation {
 
   private async idle(): Promise<void> {
     const { promise: woken } = this.woken
-    await this.retryWrite(() => passOnQuestions(this, this.deps.delivery))
+    await this.retryWrite(() => passOnQuestions(this))
+    if (this.question) {
+      await this.tellParent()
+      this.deps.topics.raise(this.agent.id)
+    }
     await woken
   }
 
@@ -309,8 +329,7 @@ export class Activation {
     const pending = unread.map(({ notice }) => notice)
     const notices = fitNotices(pending, { chars, required: 1, fits: (some) => render(some).length <= chars })
     const message = nextMessage(this.agent.session)
-    const preface =
-      [render(notices), feedback, reminderOf(this.agent.session)].filter(Boolean).join('\n\n') || undefined
+    const preface = [render(notices), feedback, reminderOf(this)].filter(Boolean).join('\n\n') || undefined
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
     const isOffered = message && amendsTask(message) && this.worker.confirmsInput(this.context)
     this.agent.append({ type: 'turn-started', [isOffered ? 'offered' : 'messageId']: message?.id, ...heard })

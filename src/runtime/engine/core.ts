@@ -8,6 +8,7 @@ import type { LiveAgents } from './live-agents.ts'
 import type { Servers } from './servers.ts'
 import type { Spending } from './spending.ts'
 import type { Topics } from './topics.ts'
+import type { CeilingNow } from './tree-contexts.ts'
 
 /** What the runtime is given by the layers that it may not import. */
 export interface Ports {
@@ -21,6 +22,7 @@ export interface Ports {
   namedAgent: (context: Context, name: string) => Promise<AgentDefinition>
   /** The provider for a start that names none. `model` is the call's, or else its parent's. */
   defaultProvider: (context: Context, offered: Provider[], model: string | undefined) => string
+  ceilingNow: CeilingNow
   sandboxes: Sandboxes
   /** For faults that no caller can be told about. */
   warn: (error: unknown) => void

@@ -7,13 +7,13 @@ import { Activation, type ActivationDeps } from './activation.ts'
 import { Tree } from './budget.ts'
 import type { Caller } from './caller.ts'
 import type { Servers } from './servers.ts'
-import { TreeContexts } from './tree-contexts.ts'
+import { type CeilingNow, TreeContexts } from './tree-contexts.ts'
 
 /** Begins activations, and finds the latest one of each live agent. */
 export class LiveAgents {
   private readonly latest = new Map<string, Activation>()
 
-  constructor(private readonly deps: ActivationDeps & { servers: Servers }) {}
+  constructor(private readonly deps: ActivationDeps & { servers: Servers; ceilingNow: CeilingNow }) {}
 
   get count(): number {
     return this.latest.size
@@ -54,7 +54,7 @@ export class LiveAgents {
   }
 
   private newTree(): Tree {
-    return new Tree(new TreeContexts(this.deps.servers))
+    return new Tree(new TreeContexts(this.deps.servers, this.deps.ceilingNow))
   }
 
   private run(activation: Activation, agent: Agent): Activation {

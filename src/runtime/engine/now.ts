@@ -51,14 +51,14 @@ function usageSoFar(activation: Activation): Usage | undefined {
 
 export function workingOf(activation: Activation): Working {
   const { session } = activation.agent
-  const { question, began } = session
+  const { question } = activation
   const clean = (text: string): string => (activation.hasContext ? withoutSecrets(text, activation.context) : text)
   return {
     doing: doingOf(activation),
     now: nowOf(activation, STATUS_CHARS),
-    question: question && clean(question.notice.output),
+    question: question && clean(question.output),
     requests: openRequests(session).map((request) => ({ ...request, reason: clean(request.reason) })),
-    began,
+    began: session.began,
     usage: usageSoFar(activation),
   }
 }

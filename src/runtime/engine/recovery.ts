@@ -64,8 +64,8 @@ function depthOf({ session, damage }: Agent): number {
 }
 
 /** A question to the root needs no server until it is answered, and the answer brings one. */
-function isStranded({ hasContext, waitingFor, agent }: Activation): boolean {
-  return !hasContext && !(waitingFor === 'answer' && agent.parentId === undefined)
+function isStranded({ hasContext, ownQuestion, agent }: Activation): boolean {
+  return !hasContext && !(ownQuestion && agent.parentId === undefined)
 }
 
 async function countCutOff(activation: Activation): Promise<void> {

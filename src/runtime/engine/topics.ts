@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events'
 
 /**
- * Wakes waits. An agent's id is raised when its activation ends or its disk fails; `reportsTo(parent)` when a
+ * Wakes waits. An agent's id is raised when its activation ends, its disk fails or it passes a question on; `reportsTo(parent)` when a
  * waking report arrives. A wait listens to its own topics only, so a thousand of them do not wake each other.
  */
 export class Topics {

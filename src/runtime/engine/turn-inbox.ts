@@ -14,7 +14,7 @@ export class TurnInbox implements Steers {
   canSteer = false
   /** The program gave up the call that asked, and went on. */
   isQuestionDropped = false
-  /** Those that a driver has seen, and may have passed to its back end. */
+  /** Those that a driver has seen or been promised, and may have passed to its back end. */
   private readonly handedOut = new Set<string>()
   private readonly stops: (() => void)[] = []
   private isClosed = false
@@ -70,6 +70,8 @@ export class TurnInbox implements Steers {
     const message = question?.answer
     if (!message) return { comes: 'never' }
     if (this.goesInResult(message)) return { comes: 'here', messageId: message.id, text: message.text }
+    // The child is told that it follows, so it must, whatever is delivered first.
+    this.handedOut.add(message.id)
     return { comes: this.canSteer && canJoinTurn(message) ? 'as-steer' : 'next-turn' }
   }
 
@@ -79,10 +81,14 @@ export class TurnInbox implements Steers {
   }
 
   private due(): Message[] {
-    const { agent, turn } = this.site
-    if (this.isClosed || turn.signal.aborted) return []
-    const offered = offeredIn(agent.session)
-    return agent.session.inbox.filter((each) => each !== offered && canJoinTurn(each) && !this.goesInResult(each))
+    if (this.isClosed || this.site.turn.signal.aborted) return []
+    return this.joining().filter((each) => !this.goesInResult(each))
+  }
+
+  private joining(): Message[] {
+    const { session } = this.site.agent
+    const offered = offeredIn(session)
+    return session.inbox.filter((each) => each !== offered && canJoinTurn(each))
   }
 
   /** A result is bounded and has only text, so any other answer is a message of its own. */
@@ -90,6 +96,8 @@ export class TurnInbox implements Steers {
     const { agent, context } = this.site
     const isAwaited = agent.session.question?.answer === message && !this.isQuestionDropped
     if (!isAwaited || this.handedOut.has(message.id) || !canJoinTurn(message) || message.files) return false
+    // It must not overtake a steer, which the model would then take for the later word.
+    if (this.canSteer && this.joining()[0] !== message) return false
     return JSON.stringify(message.text).length <= context.settings.limits.resultChars / 2
   }
 }

@@ -31,8 +31,8 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'assistant':
         return [{ type: event.type, parts: event.parts, model: event.model, refused: event.refused }]
       case 'tool-result': {
-        const { type, id, name, text, isError, files } = event
-        return [{ type, id, name, text, isError, files }]
+        const { type, id, name, text, isError, files, keep } = event
+        return [{ type, id, name, text, isError, files, keep }]
       }
       case 'nudge':
         return [{ type: event.type, text: event.text }]

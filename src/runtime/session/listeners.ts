@@ -1,6 +1,7 @@
 // Which servers an agent's notices are due to.
 
 import type { EventOf } from '../contract/events.ts'
+import { isSettlement } from '../contract/notice.ts'
 import type { Outgoing, Pending, Session } from './state.ts'
 
 /** Makes the session live, if it is not, for work that `server` has sent. */
@@ -17,6 +18,15 @@ export function admitSender(session: Session, server: string | undefined): void 
 
 export function outgoing({ listeners }: Session, { notice, wakes, seq, at }: Pending): Outgoing {
   return { notice, wakes, seq, at, dueTo: new Set(listeners), readBy: new Set() }
+}
+
+/** Someone who has yet to read a question must not answer it a second time. */
+export function markAnswered({ outbox }: Session): void {
+  for (const pending of outbox) {
+    if (isSettlement(pending.notice)) continue
+    const { question, ...report } = pending.notice
+    if (question) pending.notice = { ...report, answered: true }
+  }
 }
 
 export function foldDelivery(session: Session, { notices, server }: EventOf<'delivered'>): void {

@@ -1,10 +1,10 @@
 import { asksForValue, type Descriptor, type EventOf, type Logged, textOf } from '../contract/events.ts'
-import { isSettlement } from '../contract/notice.ts'
+import { isSettlement, type Report } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { foldAccess, openRequests } from './access.ts'
 import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
-import { admitSender, foldAdoption, foldDelivery, outgoing } from './listeners.ts'
+import { admitSender, foldAdoption, foldDelivery, markAnswered, outgoing } from './listeners.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 import { sumOfUsage } from './usage.ts'
 
@@ -55,6 +55,7 @@ export function fold(session: Session, event: Logged): void {
   switch (event.type) {
     case 'message':
       enqueue(session, event)
+      if (event.answers !== undefined) markAnswered(session)
       // Parked messages run now as well.
       for (const { server } of session.parked === undefined ? [event] : session.inbox) admitSender(session, server)
       session.parked = undefined
@@ -139,13 +140,14 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'cut-off':
       // A turn that only waits is not what kills a runtime.
-      if (turn && !waitingForIn(session)) turn.cutOffs += 1
+      if (turn && !openQuestion(session) && openRequests(session).length === 0) turn.cutOffs += 1
       break
     case 'reported':
       if (turn) turn.reports += 1
       session.known.add(event.notice.notice_id)
       session.outbox.push(outgoing(session, event))
-      if (event.notice.question) session.question = { notice: event.notice, seq: event.seq }
+      // With no turn it passes on a child's, which is open for as long as that one is.
+      if (turn && event.notice.question) session.question = { notice: event.notice }
       break
     case 'settled':
       session.live = false
@@ -198,19 +200,17 @@ function startTurn(session: Session, event: EventOf<'turn-started'>): void {
   // An answer that its check refuted is no outcome.
   else if (session.feedback !== undefined && tally.check.rounds > 0) tally.turns.pop()
   session.feedback = undefined
-  if (!event.offered) session.question = undefined
+  // An answer that is only offered may have to begin another turn, under its question.
+  if (!event.offered || session.question?.answer !== message) session.question = undefined
   tally.check.passed = false
   const amends = message !== undefined && amendsTask(message)
   if (session.task) session.turn = { task: session.task, output: '', cutOffs: 0, reports: 0, amends, requests: [] }
   session.unread = without(session.unread, event.notices)
 }
 
-/** What the open turn has asked for and not yet been given. */
-export function waitingForIn(session: Session): 'answer' | 'approval' | undefined {
-  const { turn, question } = session
-  if (!turn || turn.stopped !== undefined) return undefined
-  if (question && !question.answer) return 'answer'
-  return openRequests(session).length > 0 ? 'approval' : undefined
+/** What the open turn has asked, and has no answer to. */
+export function openQuestion({ turn, question }: Session): Report | undefined {
+  return turn && turn.stopped === undefined && !question?.answer ? question?.notice : undefined
 }
 
 /** The descriptor with the model and effort that a message asks for. The same object if it changes neither. */

@@ -23,7 +23,6 @@ export interface Outgoing extends Pending {
 /** From a report that waits until the child has the answer or begins another turn. */
 export interface Question {
   notice: Report
-  seq: number
   answer?: EventOf<'message'>
 }
 

@@ -21,7 +21,7 @@ export interface KeptFiles {
 
 /** Keeps those of the messages that are kept, newest first, and those of the results that the model has not read yet. */
 export function keptFiles(conversation: Conversation, room: number): KeptFiles {
-  const { entries, essentials, step } = conversation
+  const { entries, essentials, lastStep } = conversation
   const kept: Attachment[] = []
   let tokens = 0
   const keep = (files: Attachment[], share: number): void => {
@@ -33,7 +33,7 @@ export function keptFiles(conversation: Conversation, room: number): KeptFiles {
     }
   }
   for (const input of essentials.inputs.toReversed()) keep(conversation.shownIn(input), MESSAGES_SHARE)
-  for (const result of step?.results.values() ?? []) keep(conversation.shownIn(result), RESULTS_SHARE)
+  for (const result of lastStep) keep(conversation.shownIn(result), RESULTS_SHARE)
 
   // An earlier compaction holds copies, so files are compared by content.
   const droppedOf = (files: Attachment[]): string[] => [

@@ -117,18 +117,17 @@ export function replacementFor(
   conversation: Conversation,
   { summary, children, files, room }: { summary: string; children: readonly string[]; files: KeptFiles; room: number },
 ): EventOf<'compacted'> {
-  const { entries, step } = conversation
+  const { lastStep } = conversation
   const { inputs, section } = shareOut(conversation, room)
   const agents = children.slice(-MAX_AGENTS).join(' ')
-  // The model has not read these results yet.
-  const lastStep = step ? entries.slice(entries.findLastIndex(({ type }) => type === 'assistant')) : []
   const opening = `Your context was full, so the conversation was shortened to this. Go on from where it ends.\n\n${inputs}`
   const rest = [
     summary && `${NOTES}\n${clip(quote(summary), Math.min(section, MAX_SUMMARY_BYTES))}`,
     agents && `[Your agents; list_agents tells more]\n${clip(agents, section)}`,
     files.dropped.length > 0 && `${DROPPED_FILES}\n${clip(JSON.stringify(files.dropped), section / 2)}`,
     files.tooLarge.length > 0 && `${LARGE_FILES}\n${clip(JSON.stringify(files.tooLarge), section / 2)}`,
-    step && `[Your last step. Ask for what is cut in smaller pieces.]\n${fit(lastStep.flatMap(render), section)}`,
+    lastStep.length > 0 &&
+      `[Your last step. Ask for what is cut in smaller pieces.]\n${fit(lastStep.flatMap(render), section)}`,
   ].filter(Boolean)
   const text = [opening, ...rest].join('\n\n')
   const notesAt = summary ? opening.length + '\n\n'.length : text.length
