@@ -11,8 +11,8 @@ export function effortOption(): Option {
 
 export function addStdinOptions(command: Command): Command {
   return command
-    .option('--stdin', 'wait for piped input, however long it takes to begin')
-    .option('--no-stdin', 'leave stdin alone, as inside a "while read" loop')
+    .option('--stdin', "read stdin also if it is the calling script's, or slow to begin")
+    .option('--no-stdin', 'leave stdin alone')
 }
 
 export function filesOption(): Option {

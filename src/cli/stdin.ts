@@ -1,9 +1,10 @@
 // Reads what is piped into `run` and `send`.
-import { fstatSync, readdirSync, readlinkSync } from 'node:fs'
+import { fstatSync } from 'node:fs'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { MAX_TEXT_BYTES } from '../runtime/contract/input-limits.ts'
 import { decode } from '../runtime/util/decode.ts'
 import { writeLine } from './output.ts'
+import { originOfStdin } from './stdin-origin.ts'
 
 /** Node hands its children a socket, and writes at once if it has anything. A pipe may come from a slow command. */
 const SOCKET_PATIENCE_MS = 1000
@@ -17,20 +18,6 @@ export interface StdinOption {
 
 function tooLarge(): Refusal {
   return new Refusal('LIMIT_EXCEEDED', 'stdin is over 4 MB. Save it in a file, and name that file in the text.')
-}
-
-/**
- * Whether a shell made the pipe for this command, as in `make | subagent-mcp run`. One that our parent holds too may be
- * inherited and never end. Only Linux tells.
- */
-function isOwnPipeline(): boolean {
-  try {
-    const pipe = readlinkSync('/proc/self/fd/0')
-    const held = `/proc/${process.ppid}/fd`
-    return pipe.startsWith('pipe:') && readdirSync(held).every((fd) => readlinkSync(`${held}/${fd}`) !== pipe)
-  } catch {
-    return false
-  }
 }
 
 function say(note: string): void {
@@ -78,8 +65,14 @@ export async function withStdin(typed: string, options: StdinOption, signal?: Ab
   if (typed === '-' && options.stdin === false)
     throw new Refusal('INVALID_ARGUMENT', '"-" reads stdin, which --no-stdin forbids. Leave one of them out.')
   const isAsked = typed === '-' || options.stdin === true
-  if (!isAsked && (options.stdin === false || process.stdin.isTTY)) return typed
-  const bytes = await readStdin(isAsked || isOwnPipeline(), signal)
+  // A terminal or /dev/null, which `nohup` opens so that it cannot be read.
+  if (!isAsked && (options.stdin === false || fstatSync(0).isCharacterDevice())) return typed
+  const origin = isAsked ? undefined : originOfStdin()
+  if (origin === 'script') {
+    say("stdin is the calling script's, so it is not used. --stdin reads it, and --no-stdin hides this note.")
+    return typed
+  }
+  const bytes = await readStdin(origin !== 'unknown', signal)
   if (!bytes) {
     say('stdin is open but silent, so it is not used. --stdin waits for it, and --no-stdin saves this wait.')
     return typed

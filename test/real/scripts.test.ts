@@ -74,12 +74,27 @@ describe('piped input', () => {
     expect((await patient.ended).stdout).toContain('late')
   })
 
-  test("is waited for from a slow command in a shell's pipeline, and left to a loop with --no-stdin", async () => {
+  test.each(['', 'timeout 600'])("is waited for from a slow command in a shell's pipeline: %s", async (wrapper) => {
     const { bash } = await terminal()
-    const slow = '(until grep -qs Waiting log; do sleep 0.1; done; echo late) | $SA run x 2>log'
+    const slow = `(until grep -qs Note log; do sleep 0.1; done; echo late) | ${wrapper} $SA run x 2>log`
 
     expect((await bash(slow)).stdout).toContain('late')
-    expect((await bash('seq 2 | while read n; do $SA run $n --no-stdin; done')).stdout).toBe('re: 1\nre: 2\n')
+  })
+
+  test('is left to a script that has it too, unless --stdin asks for it', async () => {
+    const { bash } = await terminal()
+    const loop = (flag = '') => `while read n; do $SA run $n ${flag}; done`
+
+    for (const line of [`seq 2 | ${loop()}`, `seq 2 >list; ${loop()} <list`])
+      expect(await bash(line)).toMatchObject({ stdout: 're: 1\nre: 2\n', stderr: expect.stringContaining('--stdin') })
+    expect((await bash(`seq 2 | ${loop('--stdin')}`)).stdout).toContain('re: 1\n\n[Piped input]\n2\n')
+  })
+
+  test('is read from a file, and not with --no-stdin or under nohup', async () => {
+    const { bash } = await terminal()
+
+    expect((await bash('echo text >file; $SA run x <file')).stdout).toContain('[Piped input]\ntext\n')
+    expect((await bash('$SA run x --no-stdin <file; $SA run y 0>/dev/null')).stdout).toBe('re: x\nre: y\n')
   })
 
   test('that is binary or endless is refused, and starts nothing', async () => {
