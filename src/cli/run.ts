@@ -9,7 +9,7 @@ import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, folderPath, type JsonO
 import { addStdinOptions, effortOption, filesOption } from './message-options.ts'
 import { printOutcome, printReceipt } from './outcome.ts'
 import { type StdinOption, withStdin } from './stdin.ts'
-import { beforeTimeout, deadlineOf, signalAt, timeoutOption } from './timeout.ts'
+import { beforeTimeout, timeoutOption, withTimeout } from './timeout.ts'
 
 type Options = JsonOption &
   StdinOption &
@@ -48,6 +48,22 @@ async function requestOf(
   return parseArguments(startOptions, { ...options, prompt, label, base, forkFrom })
 }
 
+async function run(service: Service, typed: string, options: Options, timeout: AbortSignal): Promise<void> {
+  if (options.background) await checkRuntimeIsShared()
+  const causes = [ctrlC(), timeout]
+  const signal = AbortSignal.any(causes)
+  const receipt = await beforeTimeout(timeout, async () => {
+    const request = await requestOf(service, typed, options, signal)
+    return service.start({ ...request, callId: randomUUID() }, signal)
+  })
+  const stop = (): void => void service.interrupt({ agentId: receipt.agentId, tree: true }).catch(() => {})
+  if (options.background && !signal.aborted) return printReceipt(options, receipt)
+  if (signal.aborted) stop()
+  // Not on `signal`, which Node 20 may collect before it fires.
+  for (const cause of causes) cause.addEventListener('abort', stop)
+  await printOutcome(service, receipt, { json: options.json, stdin: options.stdin, since: 0, stoppedBy: timeout })
+}
+
 export function addRunCommand(program: Command, entryPoint: string): void {
   const command = addCommand(
     program,
@@ -77,21 +93,8 @@ export function addRunCommand(program: Command, entryPoint: string): void {
     .option('--check <command>', 'a command that must pass before it is done')
     .option('--fork-from <id>', "start with a copy of that agent's history")
     .action((typed: string, options: Options) =>
-      asRoot(entryPoint, async (service) => {
-        if (options.background) await checkRuntimeIsShared()
-        const timeout = signalAt(deadlineOf(options.timeout))
-        const causes = [ctrlC(), timeout]
-        const signal = AbortSignal.any(causes)
-        const receipt = await beforeTimeout(timeout, async () => {
-          const request = await requestOf(service, typed, options, signal)
-          return service.start({ ...request, callId: randomUUID() }, signal)
-        })
-        const stop = (): void => void service.interrupt({ agentId: receipt.agentId, tree: true }).catch(() => {})
-        if (options.background && !signal.aborted) return printReceipt(options, receipt)
-        if (signal.aborted) stop()
-        // Not on `signal`, which Node 20 may collect before it fires.
-        for (const cause of causes) cause.addEventListener('abort', stop)
-        await printOutcome(service, receipt, { json: options.json, stdin: options.stdin, since: 0, stoppedBy: timeout })
-      }),
+      withTimeout({ seconds: options.timeout }, ({ signal }) =>
+        asRoot(entryPoint, (service) => run(service, typed, options, signal)),
+      ),
     )
 }

@@ -1,13 +1,31 @@
 import { randomUUID } from 'node:crypto'
 import type { Command } from 'commander'
-import { type SendOptions, sendOptions } from '../runtime/contract/api.ts'
+import { type SendOptions, type Service, sendOptions } from '../runtime/contract/api.ts'
 import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, type JsonOption, resolveId } from './command.ts'
 import { addStdinOptions, effortOption, filesOption } from './message-options.ts'
 import { printDelivery, printOutcome, printReceipt } from './outcome.ts'
 import { type StdinOption, withStdin } from './stdin.ts'
-import { beforeTimeout, deadlineOf, signalAt, timeoutOption } from './timeout.ts'
+import { beforeTimeout, type Timeout, timeoutOption, withTimeout } from './timeout.ts'
 
 type Options = JsonOption & StdinOption & SendOptions & { wait?: boolean; timeout?: number }
+
+async function send(
+  service: Service,
+  id: string,
+  typed: string,
+  options: Options,
+  { deadline, signal: timeout }: Timeout,
+): Promise<void> {
+  if (!options.wait) await checkRuntimeIsShared()
+  const agentId = await resolveId(service, id)
+  const message = await beforeTimeout(timeout, () => withStdin(typed, options, timeout))
+  const since = Date.now()
+  const receipt = await service.send({ ...sendOptions.parse(options), agentId, message, callId: randomUUID() })
+  const { json, stdin } = options
+  if (!json) printDelivery(receipt)
+  if (options.wait) await printOutcome(service, receipt, { json, stdin, since, deadline, signal: ctrlC() })
+  else printReceipt(options, receipt)
+}
 
 export function addSendCommand(program: Command, entryPoint: string): void {
   const command = addCommand(
@@ -24,18 +42,8 @@ export function addSendCommand(program: Command, entryPoint: string): void {
     .addOption(effortOption())
     .addOption(filesOption())
     .action((id: string, typed: string, options: Options) =>
-      asRoot(entryPoint, async (service) => {
-        if (!options.wait) await checkRuntimeIsShared()
-        const deadline = deadlineOf(options.timeout)
-        const agentId = await resolveId(service, id)
-        const timeout = signalAt(deadline)
-        const message = await beforeTimeout(timeout, () => withStdin(typed, options, timeout))
-        const since = Date.now()
-        const receipt = await service.send({ ...sendOptions.parse(options), agentId, message, callId: randomUUID() })
-        const { json, stdin } = options
-        if (!json) printDelivery(receipt)
-        if (options.wait) await printOutcome(service, receipt, { json, stdin, since, deadline, signal: ctrlC() })
-        else printReceipt(options, receipt)
-      }),
+      withTimeout({ seconds: options.timeout }, (timeout) =>
+        asRoot(entryPoint, (service) => send(service, id, typed, options, timeout)),
+      ),
     )
 }

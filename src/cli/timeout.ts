@@ -3,22 +3,46 @@ import { Option } from 'commander'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { MAX_SECONDS } from '../runtime/contract/setting-values.ts'
 import { decimalNumber } from './command.ts'
+import { printFailure } from './failure.ts'
 
 /** As that of the `timeout` program. */
 export const TIMED_OUT = 124
+/** For a stopped agent to end its processes and commit its work. */
+const GRACE_SECONDS = 30
+
+export interface Timeout {
+  /** In epoch milliseconds. */
+  deadline?: number
+  signal: AbortSignal
+}
 
 export function timeoutOption(description: string): Option {
   return new Option('-t, --timeout <seconds>', description).argParser(decimalNumber)
 }
 
-/** In epoch milliseconds. */
-export function deadlineOf(seconds = Infinity): number | undefined {
-  return seconds > MAX_SECONDS ? undefined : Date.now() + seconds * 1000
+function giveUp(exitCode: number): void {
+  process.exitCode ??= exitCode
+  const cause = `--timeout passed ${GRACE_SECONDS} s ago, and the runtime has still given no outcome.`
+  printFailure(new Refusal('UNAVAILABLE', `${cause} "subagent-mcp doctor" checks it.`), process.argv)
+  process.exit()
 }
 
-export function signalAt(deadline: number | undefined): AbortSignal {
-  if (deadline === undefined) return new AbortController().signal
-  return AbortSignal.timeout(Math.max(0, Math.ceil(deadline - Date.now())))
+/** Ends the process with `exitCode` if `command` outlasts its timeout by far, as it would on a suspended runtime. */
+export async function withTimeout(
+  { seconds = Infinity, exitCode = TIMED_OUT }: { seconds?: number; exitCode?: number },
+  command: (timeout: Timeout) => Promise<void>,
+): Promise<void> {
+  const passed = new AbortController()
+  if (seconds > MAX_SECONDS) return command({ signal: passed.signal })
+  let timer = setTimeout(() => {
+    passed.abort()
+    timer = setTimeout(giveUp, GRACE_SECONDS * 1000, exitCode)
+  }, seconds * 1000)
+  try {
+    await command({ deadline: Date.now() + seconds * 1000, signal: passed.signal })
+  } finally {
+    clearTimeout(timer)
+  }
 }
 
 /** Runs the steps before an agent has its message, and names the timeout if that cuts them off. */
