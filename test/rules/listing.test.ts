@@ -146,6 +146,7 @@ test('a query finds any part of any prompt, report or answer, but not of a tool 
   for (const query of ['early finding', '"ZOË" file', 'first answer', 'last answer'])
     expect(await found(query), query).toEqual([child.id])
   expect(await found('other')).toEqual([other])
+  expect(await found('completed')).toEqual([other, child.id])
   for (const query of ['only a tool', 'stop_reason']) expect(await found(query), query).toEqual([])
   expect(s.puppet.launches).toHaveLength(launches)
 })

@@ -1,4 +1,4 @@
-import type { Replies, Request, Row } from '../contract/api.ts'
+import { describeStatus, type Replies, type Request, type Row } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { type AgentId, isAgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
@@ -75,7 +75,7 @@ async function matches(
   const id = row.agent_id
   const hasThem = (text: string): boolean => searchForm(text).includes(words)
   if ('diagnostic' in row) return [id, row.diagnostic].some(hasThem)
-  if ([id, row.label, row.provider, row.status].some(hasThem)) return true
+  if ([id, row.label, row.provider, describeStatus(row)].some(hasThem)) return true
   // Every command that is given a shortened id asks for it, and must not read all the logs.
   if (isAgentId(words) || !isAgentId(id)) return false
   // These are in no settlement yet.
