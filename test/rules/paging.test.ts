@@ -89,6 +89,16 @@ test('a log that is written anew after a read is read again, and a damaged one i
   expect((await read(0, 10)).length).toBe(length)
 })
 
+test('a log that was edited in place and has grown since is read again', async () => {
+  const { read, settle, whole, path, id, runtime, puppet } = await longLog()
+  await settle()
+  await read(0, 10)
+  fs.writeFileSync(path, fs.readFileSync(path, 'utf8').replace('é😀', 'secret'))
+  await runtime.followup(id, 'hold again')
+  await puppet.held('hold again')
+  expect((await read()).length).toBe(whole().length)
+})
+
 test('the status reads only the ends of a long log, live or stored', async () => {
   const { service, id, settle } = await longLog()
   const reads = countReads()

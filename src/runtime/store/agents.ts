@@ -41,6 +41,8 @@ export class Agents {
     if (this.inMemory({ workspaceKey, id })) return held
     if (!this.store.has({ workspaceKey, id })) return undefined
     const { log, events } = Log.open(this.store.pathOf({ workspaceKey, id }))
+    // Once it has grown, an edit made in place would pass for an append.
+    this.indexes.forget(log.path)
     // A log that was only touched, by a backup tool say, is still the one that is held.
     if (held?.workspaceKey === workspaceKey && held.session.seq === events.length) return held.replaceLog(log)
     return new Agent(workspaceKey, sessionOf(events), log)

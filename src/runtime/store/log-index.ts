@@ -138,7 +138,7 @@ export class LogIndexes {
     return index
   }
 
-  private forget(path: string): void {
+  forget(path: string): void {
     clearTimeout(this.kept.get(path)?.expiry)
     this.kept.delete(path)
   }
