@@ -16,7 +16,7 @@ import { makeChild } from '../workspace/child.ts'
 const PATH = '/usr/bin:/bin'
 
 const places = { workspace: '/', dataDir: '/data', settingsFile: '/config.json' }
-const context = { ...places, server: 'test', env: { PATH }, settings: settings.parse({}), depth: 0, notes: [] }
+export const context = { ...places, server: 'test', env: { PATH }, settings: settings.parse({}), depth: 0, notes: [] }
 const found = findPrograms({ cwd: '/', sandbox: 'workspace-write', context })
 const hasSandbox = process.env.CI === 'true' || !('problem' in found)
 

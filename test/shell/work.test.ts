@@ -3,7 +3,10 @@ import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { createWorld } from '../support/world.ts'
+import { findPrograms } from '../../src/providers/in-process/shell/programs.ts'
+import { settings } from '../../src/runtime/contract/settings.ts'
 import {
+  context,
   commitFiles,
   delegate,
   expectWithheld,
@@ -113,3 +116,18 @@ test('without a working sandbox there is no shell, and the settlement says why a
   }
   await expectWithheld({ PATH: at('.') }, /No permissions to create new namespace.*Allow user namespaces/)
 })
+
+test.runIf(process.platform === 'linux')(
+  'the way to a shell with no sandbox names a default that would prevent it',
+  () => {
+    const { at } = makeShell()
+    symlinkSync('/bin/bash', at('bash'))
+    const given = settings.parse({ sandbox: 'full-access', defaultSandbox: 'workspace-write' })
+    const scope = {
+      cwd: '/',
+      sandbox: 'workspace-write' as const,
+      context: { ...context, env: { PATH: at('.') }, settings: given },
+    }
+    expect(findPrograms(scope)).toEqual({ problem: expect.stringContaining('"defaultSandbox" to "full-access"') })
+  },
+)

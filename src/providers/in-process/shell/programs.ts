@@ -46,8 +46,9 @@ export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { pro
   if (!bash) return { problem: 'bash is not on the PATH. Install it.' }
   if (sandbox === 'full-access' || process.platform === 'darwin') return { bash }
 
+  const keys = context.settings.defaultSandbox ? '"sandbox" and "defaultSandbox"' : '"sandbox"'
   const unavailable = (cause: string, fix: string): { problem: string } => ({
-    problem: `${cause}. ${fix}, or set "sandbox" to "full-access" in ${context.settingsFile} to run commands with no sandbox.`,
+    problem: `${cause}. ${fix}, or set ${keys} to "full-access" in ${context.settingsFile} to run commands with no sandbox.`,
   })
   if (process.platform !== 'linux') return unavailable('this system has no sandbox for commands', 'Use Linux or WSL 2')
   const [bwrap, socat] = [find('bwrap'), find('socat')]
