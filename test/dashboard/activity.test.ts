@@ -32,6 +32,20 @@ test('a turn without a value for its schema has failed, though a good one follow
   expect([turns.map((turn) => turn.stop_reason), failures]).toEqual([['error', 'completed', 'completed'], 1])
 })
 
+test('so has a turn that began with a steer, which its program had to confirm', async () => {
+  const s = await stage()
+  s.puppet.provider.driver.confirmsInput = true
+  const child = await s.hold('a', { outputSchema: { type: 'object' } })
+  await s.runtime.followup(child.id, 'steer', { steer: true, interrupt: true })
+  await s.runtime.followup(child.id, 'queued')
+  child.finish({ stopReason: 'aborted' })
+  await s.settled(child.id)
+
+  const { turns, failures } = activityOf(s.world.events(child.id))
+
+  expect([turns.map((turn) => turn.stop_reason), failures]).toEqual([['aborted', 'error', 'completed'], 1])
+})
+
 test('an agent counts as stopped until it settles, and a stop is no failure', async () => {
   const s = await stage()
   const child = await s.hold('stubborn')

@@ -13,7 +13,8 @@ const SUMMARY_CHARS = 160
 type Content =
   /** `remarks` name its attachments, and a model or an effort that it switches to. */
   | { kind: 'message'; id: string; text: string; role?: 'steer' | 'answer'; remarks: string[] }
-  | { kind: 'started'; messageId?: string }
+  /** An `offered` message counts as read once it has `joined`. */
+  | { kind: 'started'; messageId?: string; offered?: string }
   /** These reached the model in the middle of a turn. Notices are among them. */
   | { kind: 'joined'; ids: string[] }
   | { kind: 'withdrawn'; messageId: string }
@@ -99,7 +100,7 @@ function contentOf(event: Logged): Content[] {
     case 'message':
       return [contentOfMessage(event)]
     case 'turn-started':
-      return [{ kind: 'started', messageId: event.messageId }]
+      return [{ kind: 'started', messageId: event.messageId, offered: event.offered }]
     case 'assistant':
       return event.parts.flatMap(contentOfPart)
     case 'tool-result':

@@ -76,7 +76,7 @@ export function foldActivity(fold: ActivityFold, event: Logged): void {
       break
     case 'turn-started': {
       const turn = { started_at: event.at }
-      fold.task = event.messageId ?? fold.task
+      fold.task = event.messageId ?? event.offered ?? fold.task
       fold.unsettled.set(fold.task, turn)
       addTurn(activity, turn)
       break

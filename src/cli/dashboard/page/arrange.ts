@@ -29,12 +29,15 @@ export function arrangeBlocks(items: Item[]): Arranged {
   const inbox = new Map<string | undefined, ItemOf<'message'>>()
   const calls = new Map<string, BlockOf<'call'>>()
   const requests = new Map<string, BlockOf<'request'>>()
+  /** It began the open turn, and stays in the inbox until its program confirms it. */
+  let offered: BlockOf<'message'> | undefined
   let isParked = false
   let words = 0
   const take = (id: string | undefined, fate: BlockOf<'message'>['fate']): void => {
     const message = inbox.get(id)
     inbox.delete(id)
-    if (message) blocks.push({ ...message, fate })
+    if (id === offered?.id) offered = undefined
+    else if (message) blocks.push({ ...message, fate })
   }
   for (const item of items) {
     switch (item.kind) {
@@ -45,9 +48,12 @@ export function arrangeBlocks(items: Item[]): Arranged {
       case 'interrupted':
         isParked = true
         break
-      case 'started':
+      case 'started': {
         take(item.messageId, 'ran')
+        const message = inbox.get(item.offered)
+        if (message) blocks.push((offered = { ...message, fate: 'ran' }))
         break
+      }
       case 'joined':
         for (const id of item.ids) take(id, 'joined')
         break
@@ -80,6 +86,9 @@ export function arrangeBlocks(items: Item[]): Arranged {
         break
       }
       case 'ended':
+        // It was never read, so it waits again.
+        if (offered) blocks.splice(blocks.lastIndexOf(offered), 1)
+        offered = undefined
         for (const block of requests.values()) block.outcome = 'lapsed'
         requests.clear()
         if (item.stopReason !== 'completed') blocks.push(item)
@@ -113,6 +122,7 @@ export function arrangeBlocks(items: Item[]): Arranged {
     }
   }
   const waiting = [...inbox.values()]
+    .filter(({ id }) => id !== offered?.id)
     .sort((a, b) => Number(!a.role) - Number(!b.role))
     .map((message): Block => ({ ...message, fate: isParked ? 'parked' : 'queued' }))
   return { blocks, waiting, wordsKey: `words ${words}` }
