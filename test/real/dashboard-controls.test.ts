@@ -210,6 +210,7 @@ test('merges, squashes once after a lost reply, shows a conflict, and discards o
   await choose('two', 'Discard')
   await press(page, 'Enter')
   await button(page, 'Cancel').click()
+  await focused(page).toBe('land')
   await choose('two', 'Discard')
   await button(page, 'Delete its work').click()
   await outcomes('Not landed', 'Discarded')

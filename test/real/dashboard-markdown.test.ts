@@ -50,6 +50,21 @@ test('makes no element of HTML, fetches no image, and links only to the web', as
   await texts('.words').toEqual([expect.stringMatching(/> the bottom$/)])
 })
 
+test('drops neither a line that looks like a definition nor a cell without a heading, and nests no links', async () => {
+  const ragged = '| Type | Use |\n|---|---|\n| `a | b` | the last cell |'
+  const answer = [
+    '[ERROR]: timeout',
+    ragged,
+    '> One | Two\n> ---|---\n> | a \\| b | c |',
+    '[![passing](http://127.0.0.1:1/badge.svg)](http://127.0.0.1:1/build)',
+  ]
+  const { page, start, texts } = await open(() => answer.join('\n\n'))
+  await start('odd')
+
+  await texts('.words :is(p, pre, td)').toEqual(['[ERROR]: timeout', ragged, 'a | b', 'c', '[image: passing]'])
+  expect(await page.locator('.words a').getAttribute('href')).toBe('http://127.0.0.1:1/build')
+})
+
 test('cuts a long answer between words, opens all of it, and keeps the focus', async () => {
   const answer = `${'several words '.repeat(10_000)}and the end`
   const { page, start, texts } = await open(() => answer)

@@ -144,6 +144,16 @@ test('finds and marks a failure under a folded parent, before a good follow-up, 
   await texts('.row:not(.passing) bdi').toEqual(found)
 })
 
+test('gives the cause of a schema failure that a queued message followed', async () => {
+  const first = gate()
+  const { runtime, start, texts } = await open(() => first.pass().then(() => 'fine'))
+  await runtime.followup(await start('shapeless', { outputSchema: { type: 'object' } }), 'queued')
+  first.open()
+
+  await texts('.row .mark, .settlement .state').toEqual(['failed earlier', 'completed'])
+  await texts('.settlement .failed').toEqual([expect.stringMatching(/^Earlier turn.*output_schema.*error$/)])
+})
+
 test('keeps the title of a hidden tab current, and lets the runtime stay stopped', async () => {
   const world = await createWorld({ script: () => ({ after: 'hang' }) })
   const { page, texts } = await visit(world)

@@ -8,7 +8,7 @@ import type { BlockOf, ItemOf } from './arrange.ts'
 import { AgentLink, Card, type LinkProps } from './blocks.tsx'
 import { Withdraw } from './controls.tsx'
 import { describeUsage, formatCount } from './format.ts'
-import { CheckRow, ListRow } from './rows.tsx'
+import { CheckRow, FailedTurnRow, ListRow } from './rows.tsx'
 import { Text } from './text.tsx'
 
 const ROLES = { message: 'Message', steer: 'Steer', answer: 'Answer' }
@@ -115,6 +115,8 @@ export function SettlementCard({
   )
   return (
     <Card className={`settlement ${tone}`} title={title} at={at}>
+      {/* A turn that gave no value for its schema ended as completed, and fails only here. */}
+      {notice.earlier_turns?.map((turn) => toneOf(turn.stop_reason) === 'failed' && <FailedTurnRow turn={turn} />)}
       {/* Its own answer is just above. */}
       {!own && !notice.repeated && notice.output !== '' && <Text text={notice.output} className="quoted" markdown />}
       {!own && !notice.repeated && notice.structured !== undefined && (

@@ -84,6 +84,7 @@ export function Detail({ now, setTab, requests, ...props }: Props & { requests: 
     setLandOpen(false)
     // Its outcome comes there.
     if (isAccepted) setTab('Transcript')
+    else document.getElementById('land')?.focus()
   }
   return (
     <section class="detail" aria-label="Selected agent">

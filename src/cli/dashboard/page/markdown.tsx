@@ -7,7 +7,8 @@ import { escapeControls } from '../../escape-controls.ts'
 
 const MOST_LEVELS = 40
 
-const parser = markdownIt({ html: false, linkify: true })
+// A line such as "[ERROR]: timeout" would be taken for a link's definition, and not be shown.
+const parser = markdownIt({ html: false, linkify: true }).disable('reference')
 // `Link` decides. A target that the parser refused would leave its brackets in the text.
 parser.validateLink = () => true
 
@@ -34,6 +35,7 @@ function drawContainer(token: Token, children: ComponentChild[]): ComponentChild
     case 'a':
       return <Link target={attribute(token, 'href')}>{children}</Link>
     case 'table':
+      if (token.content) return <pre class="wide">{token.content}</pre>
       return (
         <div class="wide">
           <table>{children}</table>
@@ -54,7 +56,7 @@ function drawContainer(token: Token, children: ComponentChild[]): ComponentChild
   }
 }
 
-function drawLeaf(token: Token): ComponentChild {
+function drawLeaf(token: Token, isInLink: boolean): ComponentChild {
   switch (token.type) {
     case 'inline':
       return draw(token.children ?? [])
@@ -63,8 +65,11 @@ function drawLeaf(token: Token): ComponentChild {
       return <pre class="wide">{token.content.replace(/\n$/, '')}</pre>
     case 'code_inline':
       return <code>{token.content}</code>
-    case 'image':
-      return <Link target={attribute(token, 'src')}>[image{token.content && `: ${token.content}`}]</Link>
+    case 'image': {
+      const name = `[image${token.content && `: ${token.content}`}]`
+      // A badge leads where its link does.
+      return isInLink ? name : <Link target={attribute(token, 'src')}>{name}</Link>
+    }
     case 'softbreak':
     case 'hardbreak':
       return '\n'
@@ -88,7 +93,13 @@ function draw(tokens: Token[]): ComponentChild[] {
     } else if (token.nesting > 0) {
       open.push({ token, siblings: drawn })
       drawn = []
-    } else drawn.push(drawLeaf(token))
+    } else
+      drawn.push(
+        drawLeaf(
+          token,
+          open.some((each) => each.token.tag === 'a'),
+        ),
+      )
   }
   return drawn
 }
@@ -98,9 +109,25 @@ function isTooDeep({ level, children }: Token): boolean {
   return level >= MOST_LEVELS || (children ?? []).some(isTooDeep)
 }
 
+function cellsIn(row: string): number {
+  return row.replace(/^[\s>]*\||(?<!\\)\|\s*$/g, '').split(/(?<!\\)\|/).length
+}
+
+/** The parser drops the cells that have no heading, as after a bare `a | b` in one. Such a table keeps its source. */
+function parse(text: string): Token[] {
+  const tokens = parser.parse(text, {})
+  const lines = text.split('\n')
+  for (const table of tokens.filter(({ type }) => type === 'table_open')) {
+    const rows = lines.slice(...(table.map ?? []))
+    const [, columns = 0, ...cells] = rows.map(cellsIn)
+    if (cells.some((count) => count > columns)) table.content = rows.join('\n')
+  }
+  return tokens
+}
+
 export function Markdown({ text }: { text: string }): VNode {
   return useMemo(() => {
-    const tokens = parser.parse(text, {})
+    const tokens = parse(text)
     return <div class="markdown">{tokens.some(isTooDeep) ? <p>{text}</p> : draw(tokens)}</div>
   }, [text])
 }

@@ -1,7 +1,7 @@
 // The blocks of a transcript that take one line until they are opened.
 
 import type { VNode } from 'preact'
-import type { Check } from '../../../runtime/contract/notice.ts'
+import type { Check, TurnOutcome } from '../../../runtime/contract/notice.ts'
 import { verdictOf } from '../../../runtime/contract/verdicts.ts'
 import type { BlockOf } from './arrange.ts'
 import { Collapsible, SummaryLine } from './blocks.tsx'
@@ -46,6 +46,14 @@ export function CheckRow({ name, check }: { name: string; check: Check }): VNode
       summary={<SummaryLine name={name} text={check.command} note={verdictOf(check)} />}
     >
       <Text text={`$ ${check.command}\n${check.output}`} className="code result" />
+    </Collapsible>
+  )
+}
+
+export function FailedTurnRow({ turn: { stop_reason, diagnostic = '' } }: { turn: TurnOutcome }): VNode {
+  return (
+    <Collapsible className="failed" summary={<SummaryLine name="Earlier turn" text={diagnostic} note={stop_reason} />}>
+      <Text text={diagnostic} />
     </Collapsible>
   )
 }
