@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
-import { activityLines, styleOf } from '../../src/cli/activity.ts'
+import { activityLines } from '../../src/cli/activity.ts'
+import { styleOf } from '../../src/runtime/contract/steps.ts'
 import { itemsOf } from '../../src/cli/dashboard/items.ts'
 
 const logged = (event) => ({ ...event, seq: 3, at: 0 })

@@ -7,14 +7,14 @@ import { gemini } from './gemini.ts'
 import { opencode } from './opencode.ts'
 
 /** Its output has a word that the command has not. */
-const COMMAND = 'echo half$((1+1))way; sleep 25'
+const COMMAND = 'echo half$((1+1))way; sleep 100'
 
 async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1]) {
   const s = await stage(backEnd, parts)
   const statusOf = async (part: string) => {
     const { agent_id } = await s.start(part, { run_in_background: true })
     const read = async () => (await s.host.call('read_agent', { agent_id, view: 'status' })).text
-    return { soon: () => expect.poll(read, { timeout: 60_000, interval: 100 }) }
+    return { soon: () => expect.poll(read, { interval: 100 }) }
   }
   return { ...s, statusOf }
 }
@@ -54,4 +54,10 @@ test('the status shows that Codex tries a broken stream again', async () => {
   const s = await watched(codex, { wait: [() => (tries++ === 0 ? { after: 'break' } : { after: 'hang' })] })
   configure(s.world, { retries: 5 })
   await (await s.statusOf('wait')).soon().toMatch(/Now: waiting for its model.*\n> Reconnecting/)
+})
+
+test('the status shows that DeepSeek Harness tries a failed request again', async () => {
+  let tries = 0
+  const s = await watched(dsh, { wait: [() => (tries++ === 0 ? { status: 503, error: 'Busy' } : { after: 'hang' })] })
+  await (await s.statusOf('wait')).soon().toMatch(/Now: waiting for its model.*\n> .*Busy/)
 })

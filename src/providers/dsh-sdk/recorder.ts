@@ -45,6 +45,7 @@ const event = z.discriminatedUnion('type', [
       message: z.union([result, z.object({ content: z.tuple([result]) }).transform(({ content }) => content[0])]),
     }),
   }),
+  z.object({ type: z.literal('llm/retry'), data: z.object({ failure: z.object({ message: z.string() }) }) }),
   z.object({ type: z.literal('compaction/summary'), data: z.object({ usage }) }),
   z.object({ type: z.literal('turn/end'), data: z.object({ reason }) }),
 ])
@@ -79,6 +80,8 @@ export class TurnRecorder {
         return this.recordRoute(parsed.data.header.config)
       case 'assistant/chunk':
         return this.turn.progress(parsed.data.chunk.text)
+      case 'llm/retry':
+        return this.turn.live.retrying(parsed.data.failure.message)
       case 'assistant/message':
         this.recordParts(parsed.data.message.content)
         return this.recordUsage(parsed.data.usage)
