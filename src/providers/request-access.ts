@@ -54,7 +54,7 @@ export function accessTools(launch: Launch, turn: AskingTurn): Tool[] {
   return kinds.length > 0 ? [requestAccessTool(turn, kinds)] : []
 }
 
-export function requestAccessTool(turn: AskingTurn, kinds: readonly AccessKind[] = ['write', 'domain']): Tool {
+function requestAccessTool(turn: AskingTurn, kinds: readonly AccessKind[]): Tool {
   const inputSchema = schemaOf(input)
   return {
     name: REQUEST_ACCESS,

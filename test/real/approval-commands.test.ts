@@ -42,11 +42,11 @@ test('run says how to answer, and a request is listed and approved from any fold
   const again = await world.cli(['deny', request_id], elsewhere)
 
   expect(JSON.parse(json.stdout)).toEqual({ requests: [{ request_id, agent_id, write: folder, reason: REASON }] })
-  expect(text.stdout.match(/^rq_.*/gm)).toEqual([`${request_id} asks to write in the folder ${folder}`])
+  expect(text.stdout.match(/^rq_.*/gm)).toEqual([`${request_id} asks to read and write in the folder ${folder}`])
   expect(text.stdout).toMatch(/^[\n -~]+$/)
   expect(narrowed.stdout).toBe('No request is open.\n')
   expect(doctor.stdout).toContain('1 request(s) for access')
-  expect(approved.stdout).toBe(`${agent_id} may now write in the folder ${folder}\n`)
+  expect(approved.stdout).toBe(`${agent_id} may now read and write in the folder ${folder}\n`)
   expect(again).toMatchObject({ code: 1, stderr: expect.stringContaining(`${request_id} was already approved`) })
   expect(await running).toMatchObject({ code: 0, stderr: expect.stringContaining(`approve ${request_id}`) })
   expect(isWritten()).toBe(true)

@@ -349,6 +349,10 @@ describe('the words of a request', () => {
     expect(form.choice?.detail).toMatch(/^[ -~…]{1,120}$/)
   })
 
+  test('a folder is asked for with all that its grant opens', () => {
+    expect(formFor(request, 'any')?.message).toContain('asks to read and write in the folder\n/srv/data\n')
+  })
+
   test('a host that renders Markdown shows the path, the reason and the label as they are', () => {
     const [write, reason, label] = ['/srv/__data__/<!--all-->', '`` ![a](http://a.test/b) `', '**www.a.test**']
     const { message } = formFor({ ...request, write, reason, label }, 'any')!

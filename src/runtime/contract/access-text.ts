@@ -8,7 +8,7 @@ type Asked = { write?: string; domain?: string }
 export function describeAccess({ write, domain = '' }: Asked): { action: string; target: string } {
   return write === undefined
     ? { action: 'reach the domain', target: unmistakable(domain) }
-    : { action: 'write in the folder', target: unmistakable(write) }
+    : { action: 'read and write in the folder', target: unmistakable(write) }
 }
 
 /** A reason or a label, which a model wrote. */

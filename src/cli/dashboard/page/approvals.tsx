@@ -14,7 +14,7 @@ function Request({ request, action }: { request: OpenRequest; action: Action }):
     singly(() => action.run(() => call('decide', { requestId, granted, callId: `${id} ${granted}` })))
   return (
     <section class="request" aria-label="Request for access">
-      <h3>{'write' in request ? 'It asks to write in this folder' : 'It asks to reach this domain'}</h3>
+      <h3>{'write' in request ? 'It asks to read and write in this folder' : 'It asks to reach this domain'}</h3>
       <p class="access code">{'write' in request ? request.write : request.domain}</p>
       <p class="muted">The reason, in its own words:</p>
       <blockquote class="reason text quoted">{reason}</blockquote>
