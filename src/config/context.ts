@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
-import { endpointKeyNames, isSecretName } from '../runtime/contract/secrets.ts'
-import { type Context, type Sandbox, type SettingsInput, settings } from '../runtime/contract/settings.ts'
+import { isSecretName } from '../runtime/contract/secrets.ts'
+import type { Context, Sandbox, SettingsInput } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { type Locations, locationsOf } from './locations.ts'
 import { type Reading, readingOf } from './settings-file.ts'
@@ -87,11 +87,9 @@ export function ceilingNow({ env, workspace, dataDir, settingsFile }: Context): 
 }
 
 /** The runtime withholds from children the keys that its settings name, and it is not sent other projects' settings. */
-function withoutOthersKeys(env: Record<string, string>, { settings: own, entries }: Reading): Record<string, string> {
-  const used = JSON.stringify(own)
-  const others = entries
-    .flatMap(({ layer }) => endpointKeyNames(settings.parse(layer)))
-    .filter((name) => !isSecretName(name) && !new RegExp(`\\b${name}\\b`).test(used))
+function withoutOthersKeys(env: Record<string, string>, { settings, keyNames }: Reading): Record<string, string> {
+  const used = JSON.stringify(settings)
+  const others = keyNames.filter((name) => !isSecretName(name) && !new RegExp(`\\b${name}\\b`).test(used))
   return Object.fromEntries(Object.entries(env).filter(([name]) => !others.includes(name)))
 }
 

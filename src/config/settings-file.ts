@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { endpointKeyNames } from '../runtime/contract/secrets.ts'
 import {
   defaultSandboxOf,
   isWider,
@@ -63,6 +64,8 @@ export interface Reading {
   /** The parts of the file that are not used. */
   notes: string[]
   entries: (WorkspaceEntry & { applies: boolean })[]
+  /** The variables of every endpoint that is written, also in another project's entry or under one that replaces it. */
+  keyNames: string[]
 }
 
 /** One origin of settings. `base` is where its relative paths start. */
@@ -123,7 +126,14 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
   if (defaultSandboxOf(merged) === merged.sandbox) delete merged.defaultSandbox
   const isHere = (key: PropertyKey | undefined): boolean =>
     key === undefined || entries.some((entry) => entry.applies && entry.key === key)
-  return { settings: merged, notes: notes.flatMap(({ text: note, key }) => (isHere(key) ? [note] : [])), entries }
+  return {
+    settings: merged,
+    notes: notes.flatMap(({ text: note, key }) => (isHere(key) ? [note] : [])),
+    entries,
+    keyNames: [...sources, ...entries].flatMap(({ layer: { endpoints } }) =>
+      endpointKeyNames(settings.parse({ endpoints })),
+    ),
+  }
 }
 
 export function readSettings(env: Environment, options: ReadOptions = {}): Settings {

@@ -92,6 +92,14 @@ describe('an entry of workspaces', () => {
     expect(neededVariables({ ...other, settings })).toContain('LAB')
   })
 
+  it("keeps the key of an endpoint that it replaces from its project's children", async () => {
+    const lab = (apiKeyEnv: string) => ({ endpoints: { lab: { apiKeyEnv } } })
+    const user = userWith({ ...lab('USUAL'), workspaces: { '~/project': lab('OWN') } }, { USUAL: 'a', OWN: 'b' })
+    const { env } = await user.contextIn()
+
+    expect([env.USUAL, env.OWN]).toEqual([undefined, 'b'])
+  })
+
   it.each([
     [{ 'code/shop': {} }, /workspaces\.code\/shop.*whole path/],
     [{ '$HOME/shop': {} }, /whole path/],
