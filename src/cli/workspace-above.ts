@@ -13,12 +13,18 @@ import { writeLine } from './output.ts'
 /** Those that may name no agent. `prune` is not one: it deletes only where it is run. */
 const ABOUT_ALL_AGENTS = ['ls', 'wait', 'watch', 'ui', 'cost']
 
+interface Workspace {
+  folder: string
+  ids: string[]
+  hasSpent: boolean
+}
+
 function upFrom(folder: string): string[] {
   return folder === dirname(folder) ? [folder] : [folder, ...upFrom(dirname(folder))]
 }
 
 /** From the nearest to the farthest. An agent's worktree counts as the checkout that it came from. */
-function workspacesAround(folder: string): { folder: string; ids: string[]; hasSpent: boolean }[] {
+function workspacesAround(folder: string): Workspace[] {
   const store = new Store(dataDirOf(process.env, process.cwd()))
   return [...new Set([folder, ...upFrom(projectOf(folder, store.dataDir))])].map((each) => {
     const key = workspaceKeyOf(each)
@@ -45,26 +51,31 @@ function isRepository(folder: string): boolean {
   return statSync(join(folder, '.git'), { throwIfNoEntry: false })?.isDirectory() ?? false
 }
 
-function workspaceFor(command: Command, here: string): string | undefined {
+/** A repository is a project of its own, whatever lies above it. */
+function withinRepository(around: Workspace[]): Workspace[] {
+  const top = around.findIndex(({ folder }) => isRepository(folder))
+  return top === -1 ? around : around.slice(0, top + 1)
+}
+
+function workspaceFor(command: Command, here: string): Workspace | undefined {
   const [typed] = idsNamedBy(command)
   if (typed !== undefined) {
-    const prefix = idPrefixOf(typed)
-    return workspacesAround(here).find(({ ids }) => ids.some((id) => id.startsWith(prefix)))?.folder
+    const [prefix, around] = [idPrefixOf(typed), workspacesAround(here)]
+    // A mistyped beginning must not stop or remove another project's agent.
+    const nearest = withinRepository(around).find(({ ids }) => ids.some((id) => id.startsWith(prefix)))
+    return nearest ?? around.find(({ ids }) => ids.includes(prefix))
   }
   if (!ABOUT_ALL_AGENTS.includes(command.name())) return undefined
-  for (const { folder, ids, hasSpent } of workspacesAround(here)) {
-    // What removed agents cost is still on record.
-    if (ids.length > 0 || (hasSpent && command.name() === 'cost')) return folder
-    // A repository with no agent yet is a project of its own, whatever lies above it.
-    if (isRepository(folder)) break
-  }
-  return undefined
+  // What removed agents cost is still on record.
+  return withinRepository(workspacesAround(here)).find(
+    ({ ids, hasSpent }) => ids.length > 0 || (hasSpent && command.name() === 'cost'),
+  )
 }
 
 /** Does what `--workspace` would, unless the user has named one. */
 export function useWorkspaceAbove(command: Command): void {
   const here = variable(process.env, 'SUBAGENT_WORKSPACE') === undefined ? realFolder('.') : undefined
-  const workspace = here && workspaceFor(command, here)
+  const workspace = here && workspaceFor(command, here)?.folder
   if (!workspace || workspace === here) return
   process.env.SUBAGENT_WORKSPACE = workspace
   if (!command.opts().json) writeLine(process.stderr, [['dim', `In the workspace ${workspace}`]])

@@ -210,5 +210,7 @@ test('commands find the workspace from a subfolder, unless that has agents or a 
   expect(await json(['ls'], own)).toMatchObject({ workspace: own, agents: [{ label: 'inner' }] })
   expect((await world.cli(['ls'], { cwd: repository })).stdout).toContain(`${world.workspace} has agents too`)
   expect((await json(['send', agent_id.slice(3, 9), 'more', '--wait'], own)).result.output).toBe('re: more')
+  expect((await json(['rm', agent_id.slice(3, 9)], repository)).error.code).toBe('UNKNOWN_AGENT')
+  expect(await json(['show', agent_id], repository)).toMatchObject({ agent_id })
   expect((await json(['ls', '-C', plain])).agents).toEqual([])
 })
