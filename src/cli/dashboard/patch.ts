@@ -38,18 +38,23 @@ function countedFiles(patches: Map<string, string>): ChangedFile[] {
   })
 }
 
+/** As many of them as fit in a page. */
+function smallOnesOf(patches: Map<string, string>): Map<string, string> {
+  let total = 0
+  const small = [...patches].filter(([, patch]) => patch.length <= SMALL_PATCH_CHARS)
+  return new Map(small.filter(([, patch]) => (total += patch.length) <= PAGE_CHARS))
+}
+
 export async function readDiff(service: Pick<Service, 'read'>, agentId: string): Promise<ShownDiff> {
   const { text, length, files } = await service.read({ agentId, view: 'diff', offset: 0, limit: READ_CHARS })
   const patches = patchesByPath(text)
   // The last one may be cut.
   if (files && text.length < length) patches.delete([...patches.keys()].at(-1) ?? '')
-  let room = PAGE_CHARS
+  // A runtime that lists no files cannot be asked for one either.
+  const sent = files ? smallOnesOf(patches) : patches
   const shown = (files ?? countedFiles(patches)).map((file): ShownFile => {
-    const key = Buffer.from(file.path).toString('base64')
-    const patch = patches.get(file.path)
-    // That runtime cannot be asked for one file.
-    const isSent = patch !== undefined && (!files || (patch.length <= SMALL_PATCH_CHARS && (room -= patch.length) >= 0))
-    return { ...file, key, patch: isSent ? withVisibleEndings(patch) : undefined }
+    const patch = sent.get(file.path)
+    return { ...file, key: Buffer.from(file.path).toString('base64'), patch: patch && withVisibleEndings(patch) }
   })
   return { files: shown, text: head(text, PAGE_CHARS), cut: length > PAGE_CHARS }
 }

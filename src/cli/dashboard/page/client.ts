@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks'
+import { useEffect, useRef, useState } from 'preact/hooks'
 import type { RouteInputs, RouteOutputs } from '../routes.ts'
 
 const POLL_MS = 1000
@@ -85,4 +85,21 @@ export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0, whileHid
     }
   }, [])
   return failure
+}
+
+/** For a reply that is dear to make: it is read again only when `version` has changed, and at most once a poll. */
+export function useReply<Reply>(
+  read: () => Promise<Reply>,
+  version: unknown,
+): [Reply | undefined, RequestError | undefined] {
+  const [reply, setReply] = useState<Reply>()
+  const { current: versions } = useRef<{ wanted?: unknown; read?: unknown }>({})
+  versions.wanted = version
+  const failure = usePoll(async () => {
+    const { wanted } = versions
+    if (wanted !== versions.read) setReply(await read())
+    versions.read = wanted
+    return false
+  })
+  return [reply, failure]
 }

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact'
-import { useMemo, useRef, useState } from 'preact/hooks'
+import { useMemo } from 'preact/hooks'
 import type { Item } from '../items.ts'
 import type { RouteOutputs } from '../routes.ts'
 import type { Agent } from './agent-tree.ts'
 import { Collapsible } from './blocks.tsx'
-import { call, usePoll } from './client.ts'
+import { call, useReply } from './client.ts'
 import { formatCount, formatExact } from './format.ts'
 import { LargePatch, Patch } from './patch.tsx'
 
@@ -76,16 +76,8 @@ function Files({ agentId, files }: { agentId: string; files: File[] }): VNode {
 }
 
 export function Diff({ agent, items }: { agent: Agent; items: Item[] }): VNode {
-  const [files, setFiles] = useState<File[]>()
-  // A diff costs several runs of git, so it is read again only when the log has grown, and one at a time.
-  const { current: seen } = useRef({ logged: 0, read: -1 })
-  seen.logged = items.length
-  const failure = usePoll(async () => {
-    const { logged, read } = seen
-    if (logged !== read) setFiles((await call('diff', { agentId: agent.id })).files)
-    seen.read = logged
-    return false
-  })
+  // A diff costs several runs of git.
+  const [files, failure] = useReply(async () => (await call('diff', { agentId: agent.id })).files, items.length)
   const list = useMemo(() => files?.[0] && <Files agentId={agent.id} files={files} />, [files])
   const changed = [...new Set(items.flatMap((item) => (item.kind === 'changed' ? item.files : [])))]
 
