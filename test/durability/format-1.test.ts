@@ -60,7 +60,7 @@ test('format 1 has no event type that release 0.1.0 would take for damage', () =
 
   const types = event.options.map(({ shape }) => shape.type.value)
   expect(
-    types.filter((type) => formatOf({ type, entries: [] } as Event) === 1),
+    types.filter((type) => formatOf({ type, entries: [], notice: {} } as Event) === 1),
     rule,
   ).toEqual(released.split(/\s+/))
 })

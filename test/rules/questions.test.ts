@@ -211,6 +211,18 @@ test('a turn that a steer begins does not wait for the question of a turn that f
   expect(await waitingFor(s, child.id)).toBeUndefined()
 })
 
+test('a parent that answers a question before it has read it is not asked for another answer', async () => {
+  const s = await stage()
+  const parent = await s.hold('parent')
+  const child = await s.hold('child', { parent: parent.id })
+  await ask(s, child)
+  await expect.poll(() => s.logged(parent.id, 'received'), { interval: 2 }).toHaveLength(1)
+
+  const sent = await parent.call('send_message', { agent_id: child.id, message: 'Also the door.' })
+
+  expect(sent).toMatchObject({ delivery: 'answer', notices: [{ answered: true }] })
+})
+
 test('a receipt does not call a second question answered', async () => {
   const s = await stage()
   const parent = await s.hold('parent')

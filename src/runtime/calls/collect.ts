@@ -5,6 +5,7 @@ import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { requestRow, requestsDueTo } from '../engine/open-requests.ts'
 import { countOrphans, unreadOf } from '../engine/unread.ts'
+import { asAnswered } from '../session/listeners.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 /** More notices than this never fit in one tool result. */
@@ -19,8 +20,11 @@ export function collect(
   allHandled(rest)
   const about = new Set(aboutIds)
   const except = new Set(exceptIds)
+  const isAnswered = ({ agent_id, notice_id }: Notice): boolean =>
+    live.get(agent_id)?.agent.session.lastAnswered === notice_id
   const unread = unreadOf(agents, caller)
-    .map(({ notice }) => notice)
+    // An agent's copy is in its own log, which does not say what it has sent.
+    .map(({ notice }) => (isAnswered(notice) ? asAnswered(notice) : notice))
     .filter((notice) => about.has(notice.agent_id) || !(isSettlement(notice) && except.has(notice.agent_id)))
   const ordered = [
     ...unread.filter((notice) => about.has(notice.agent_id)),

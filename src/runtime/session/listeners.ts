@@ -1,7 +1,7 @@
 // Which servers an agent's notices are due to.
 
 import type { EventOf } from '../contract/events.ts'
-import { isSettlement } from '../contract/notice.ts'
+import { isSettlement, type Notice } from '../contract/notice.ts'
 import type { Outgoing, Pending, Session } from './state.ts'
 
 /** Makes the session live, if it is not, for work that `server` has sent. */
@@ -21,12 +21,15 @@ export function outgoing({ listeners }: Session, { notice, wakes, seq, at }: Pen
 }
 
 /** Someone who has yet to read a question must not answer it a second time. */
-export function markAnswered({ outbox }: Session): void {
-  for (const pending of outbox) {
-    if (isSettlement(pending.notice)) continue
-    const { question, ...report } = pending.notice
-    if (question) pending.notice = { ...report, answered: true }
-  }
+export function asAnswered(notice: Notice): Notice {
+  if (isSettlement(notice)) return notice
+  const { question, ...report } = notice
+  return question ? { ...report, answered: true } : notice
+}
+
+export function foldAnswer(session: Session, noticeId: string): void {
+  session.lastAnswered = noticeId
+  for (const pending of session.outbox) pending.notice = asAnswered(pending.notice)
 }
 
 export function foldDelivery(session: Session, { notices, server }: EventOf<'delivered'>): void {

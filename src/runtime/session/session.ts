@@ -4,7 +4,7 @@ import { noCaseLeft } from '../util/exhaustive.ts'
 import { foldAccess, openRequests } from './access.ts'
 import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
-import { admitSender, foldAdoption, foldDelivery, markAnswered, outgoing } from './listeners.ts'
+import { admitSender, foldAdoption, foldAnswer, foldDelivery, outgoing } from './listeners.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 import { sumOfUsage } from './usage.ts'
 
@@ -55,7 +55,7 @@ export function fold(session: Session, event: Logged): void {
   switch (event.type) {
     case 'message':
       enqueue(session, event)
-      if (event.answers !== undefined) markAnswered(session)
+      if (event.answers !== undefined) foldAnswer(session, event.answers)
       // Parked messages run now as well.
       for (const { server } of session.parked === undefined ? [event] : session.inbox) admitSender(session, server)
       session.parked = undefined

@@ -106,6 +106,8 @@ export interface Session {
   task?: Task
   turn?: OpenTurn
   question?: Question
+  /** The id of the latest question that a message has answered. */
+  lastAnswered?: string
   /** All that it has made, by id. */
   requests: Map<string, AccessRequest>
   tally: Tally
