@@ -48,6 +48,16 @@ export function acpSuite(backEnd: BackEnd, store: string) {
     expect(wordsOf(requestsFor('instead')[0])).toMatch(/<<work>>.*found-42.*<<instead>>/s)
   })
 
+  test('still has its task and its instructions after its first request failed', async () => {
+    const { start, send, requestsFor } = await stage(backEnd, { work: [{ status: 400 }] })
+    const { agent_id } = await start('work')
+
+    await send(agent_id, 'again')
+
+    expect(wordsOf(requestsFor('again')[0]).match(/<<\w+>>/g)).toEqual(['<<work>>', '<<again>>'])
+    expect(wordsOf(requestsFor('again')[0])).toContain('You are a subagent')
+  })
+
   test('reads a steer once if its turn is interrupted before its model has said anything', async () => {
     let isInterrupted = false
     const { start, send, played, requestsFor } = await stage(backEnd, {

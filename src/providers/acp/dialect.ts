@@ -84,6 +84,8 @@ export interface Dialect {
   ownRefusal: RegExp
   /** A cancel makes it forget the whole turn, its prompt included, so its process is ended instead. */
   forgetsCancelled?: boolean
+  /** It forgets a prompt whose first model request fails. */
+  forgetsFailed?: boolean
   /** How long a call to one of our tools may take, where it has a timeout that progress does not extend. */
   maxCallSeconds?: number
   /** It asks us before each write and fetch, wherever that leads, so a grant can open a folder or a host to it. */

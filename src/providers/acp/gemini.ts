@@ -43,6 +43,7 @@ export const gemini: Dialect = {
   reportsEachResponseFrom: '0.72.0',
   maxTokensIsContext: true,
   forgetsCancelled: true,
+  forgetsFailed: true,
   // Its timeout is 600 s, and ACP has no way to set another.
   maxCallSeconds: 570,
   ownRefusal: /^Path not in workspace|denied by policy/,

@@ -40,6 +40,10 @@ export class TurnRecorder {
     private readonly agent: { cwd: string; dialect?: Dialect; reportsEachResponse: boolean; ourTools(): string[] },
   ) {}
 
+  get isInFirstResponse(): boolean {
+    return this.responses === 0 && this.logged.size === 0
+  }
+
   update(update: SessionUpdate): void {
     this.turn.progress()
     switch (update.sessionUpdate) {

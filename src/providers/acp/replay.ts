@@ -3,7 +3,7 @@ import { IDLE_LISTENER, type SessionListener } from './connection.ts'
 
 /** Reads the history that an agent sends while it loads a session, to learn whether a prompt had reached it. */
 export class Replay implements SessionListener {
-  readonly permission = IDLE_LISTENER.permission
+  readonly permission: SessionListener['permission'] = (request) => IDLE_LISTENER.permission(request)
   private lastPrompt = ''
   private isAnswered = false
 

@@ -19,6 +19,8 @@ export const savedSession = z.object({
   cost: z.number().optional(),
   /** The message that it was sent last. */
   sent: z.string().optional(),
+  /** Input that it has dropped from its history, which the next prompt repeats. */
+  forgotten: z.string().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
 
@@ -113,5 +115,6 @@ export async function openSession(
   const restored = saved && (await restore(input, saved))
   if (saved && restored) return { session: saved, ...(await configure(input, saved.sessionId, restored)) }
   const fresh = await input.connection.request('session/new', paramsOf(input), created, input.signal)
-  return { session: { sessionId: fresh.sessionId }, ...(await configure(input, fresh.sessionId, fresh)) }
+  const session = { sessionId: fresh.sessionId, forgotten: saved?.forgotten }
+  return { session, ...(await configure(input, fresh.sessionId, fresh)) }
 }

@@ -166,7 +166,8 @@ class AcpWorker implements Worker {
     const told =
       project === '' ? instructions : `${instructions}\n${createHash('sha256').update(project).digest('hex')}`
     const { messageId } = turn
-    const input = isRead ? withoutMessage(turn) : (turn.input ?? '')
+    const before = this.saved
+    const input = [before?.forgotten, isRead ? withoutMessage(turn) : turn.input].filter(Boolean).join('\n\n')
     const hasInstructions = (): boolean => this.saved?.told === told
     const sendsInstructions = !hasSystemPrompt && !hasInstructions()
     const preface = [
@@ -178,7 +179,8 @@ class AcpWorker implements Worker {
     const ourTools = (): string[] => this.served().map(({ name }) => name)
     const onPromptReceived = (): void => {
       if (messageId !== undefined) turn.steers.delivered(messageId)
-      if (!hasInstructions()) this.save(turn, { ...this.saved, sessionId, told })
+      if (!hasInstructions() || this.saved?.forgotten !== undefined)
+        this.save(turn, { ...this.saved, sessionId, told, forgotten: undefined })
     }
     const hasOutput = (): boolean => this.tools.hasOutput
     const sessionCost = this.saved?.cost
@@ -190,7 +192,15 @@ class AcpWorker implements Worker {
     if (isRead) onPromptReceived()
     this.save(turn, { ...this.saved, sessionId, sent: messageId })
     await turn.sync()
-    const outcome = await prompt.send(texts, isRead ? [] : turn.files).finally(() => {
+    const keepIfForgotten = (error: unknown): never => {
+      if (dialect?.forgetsFailed && running.connection.isOpen() && prompt.recorder.isInFirstResponse) {
+        this.save(turn, { ...this.saved, sessionId, told: before?.told, forgotten: input })
+        if (messageId !== undefined) turn.steers.delivered(messageId)
+      }
+      throw error
+    }
+    const sending = prompt.send(texts, isRead ? [] : turn.files).catch(keepIfForgotten)
+    const outcome = await sending.finally(() => {
       const { sessionCost: cost = sessionCost } = prompt.usage
       if (cost !== sessionCost) this.save(turn, { ...this.saved, sessionId, cost })
     })
