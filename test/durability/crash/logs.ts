@@ -13,3 +13,11 @@ export function logsIn(dataDir: string) {
 export function only<Type extends Logged['type']>(events: Logged[], ...types: Type[]) {
   return events.filter((event): event is EventOf<Type> & Logged => types.includes(event.type as Type))
 }
+
+/** Returns a function that adds to `problems` where two values differ. */
+export function comparer(problems: string[]) {
+  return (what: string, found: unknown, wanted: unknown) => {
+    const [a, b] = [JSON.stringify(found), JSON.stringify(wanted)]
+    if (a !== b) problems.push(`${what}: found ${a}, wanted ${b}`)
+  }
+}

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Notice } from '../../../src/index.ts'
-import { logsIn, only } from './logs.ts'
+import { comparer, logsIn, only } from './logs.ts'
 
 /** What was acknowledged, as the host and the models saw it. Nothing in it comes from a log. */
 export interface Ledger {
@@ -23,10 +23,7 @@ export function audit(dataDir: string, workspace: string, ledger: Ledger) {
   const logs = logsIn(dataDir)
   const all = [...logs.values()].flat()
   const problems = [...ledger.problems]
-  const same = (what: string, found: unknown, wanted: unknown) => {
-    const [a, b] = [JSON.stringify(found), JSON.stringify(wanted)]
-    if (a !== b) problems.push(`${what}: found ${a}, wanted ${b}`)
-  }
+  const same = comparer(problems)
 
   for (const [id, texts] of ledger.messages) {
     const logged = only(logs.get(id) ?? [], 'message').map(({ text }) => text)

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Logged } from '../../../src/runtime/contract/events.ts'
 import type { Site } from './harness.ts'
-import { logsIn, only } from './logs.ts'
+import { comparer, logsIn, only } from './logs.ts'
 
 /** What was acknowledged, as the host, the person and the models saw it. Nothing in it comes from a log. */
 export interface Ledger {
@@ -24,10 +24,7 @@ export function audit({ dataDir, root }: Site, ledger: Ledger) {
   const logs = logsIn(dataDir)
   const all = [...logs.values()].flat()
   const problems = [...ledger.problems]
-  const same = (what: string, found: unknown, wanted: unknown) => {
-    const [a, b] = [JSON.stringify(found), JSON.stringify(wanted)]
-    if (a !== b) problems.push(`${what}: found ${a}, wanted ${b}`)
-  }
+  const same = comparer(problems)
 
   for (const [id, { task, messages }] of ledger.sent) {
     const events = logs.get(id) ?? []
