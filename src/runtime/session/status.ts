@@ -10,6 +10,7 @@ import { duration } from '../util/duration.ts'
 import { isRecord } from '../util/is-record.ts'
 import { parseJson } from '../util/lines.ts'
 import { abridge, ellipsize, ending, head, largest, oneLine, quote, spellOut } from '../util/text.ts'
+import { unmistakable } from '../util/visible.ts'
 import type { AccessRequest } from './state.ts'
 
 export const MOST_STEPS = 10
@@ -120,8 +121,7 @@ function requestLines(request: AccessRequest, chars: number): string[] {
   const [verb, what] = askedIn(request)
   return [
     `It asks to ${verb}:`,
-    // Not made one line, since that would name another path.
-    quote(spellOut(abridge(what, chars), /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu)),
+    quote(unmistakable(abridge(what, chars))),
     'Its reason:',
     ...quoted(request.reason, chars / 2),
     `Only the user may answer: in the host's form, on the dashboard, or with "subagent-mcp approve ${request.id}" or "deny".`,
