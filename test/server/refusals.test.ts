@@ -83,7 +83,9 @@ test('broken or incomplete settings still list the tools, and a mended file appl
   const second = await world.server({ env: blank })
   const start = async () => (await second.call('subagent', { prompt: 'go' })).text
 
-  expect(second.tools).toEqual(host.tools)
+  const [subagent, ...others] = second.tools
+  const withModel = { ...subagent, description: `${subagent.description}\nModels: compatible/scripted.` }
+  expect([withModel, ...others]).toEqual(host.tools)
   expect(await start()).toMatch(/^BAD_CONFIG: .*config\.json/)
   world.write(world.settingsFile, '{ "limits": { "maxDepth": "deep" } }')
   expect(await start()).toMatch(/^BAD_CONFIG: .*config\.json.*limits\.maxDepth/)

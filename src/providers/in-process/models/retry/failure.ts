@@ -190,7 +190,7 @@ function judgeStatus(
   // Google answers a bad key with 400.
   if (status === 401 || status === 403 || raw.includes('API_KEY_INVALID'))
     return lasting(
-      `A message runs on its sender's key. Check ${endpoint.keySetting}, and that the key may use this model`,
+      `Check ${endpoint.keySetting}, and that the key may use this model. A message runs on its sender's key`,
     )
   if (status === 407) return lasting("Check the login in the proxy's URL, in HTTPS_PROXY or HTTP_PROXY")
   if (status < 400) return lasting(`No redirect is followed, so set ${address} to where it leads`)
