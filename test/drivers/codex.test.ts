@@ -262,3 +262,28 @@ test('a steer that is too long for Codex runs next, and the result says so', asy
   expect(await runtime.wait([id])).toMatchObject([{ notes: [expect.stringContaining('million characters')] }])
   expect([seen('turn/steer').length, seen('thread/inject_items').length]).toEqual([0, 1])
 })
+
+test('nobody is asked for a folder in which Codex could create a hidden path', async () => {
+  const { world, runtime } = await withFake('', { settings: { approvals: 'ask' } })
+
+  const { id } = await runtime.startContinuable({ provider: 'codex', prompt: `request ${world.home}` })
+
+  expect(await runtime.wait([id])).toMatchObject([{ denied: [`request_access ${world.home}`] }])
+  expect(world.events(id).map(({ type }) => type)).not.toContain('access-asked')
+})
+
+test('a granted folder closes once the configuration of Codex denies one above it', async () => {
+  const { world, runtime, seen } = await withFake('keyring', { settings: { approvals: 'ask' } })
+  const folder = join(world.root, 'shared/inner')
+  const { id } = await runtime.startContinuable({ provider: 'codex', prompt: `request ${folder}` })
+  await expect.poll(() => runtime.approvals()).toHaveLength(1)
+  await runtime.approve((await runtime.approvals())[0].request_id)
+  await runtime.wait([id])
+
+  world.write(join(world.root, 'seen.denied'), join(world.root, 'shared'))
+  await runtime.followup(id, 'again')
+  await runtime.wait([id])
+
+  const profiles = seen('thread/resume').map(({ params }) => params.config.permissions['subagent-mcp'])
+  expect(profiles.map(({ filesystem }) => filesystem[folder])).toEqual(['write', undefined])
+})

@@ -1,12 +1,16 @@
 // Enough of `codex app-server` to go wrong in each way. FAULT names a way to start badly, a prompt a way to end badly.
 import { once } from 'node:events'
-import { appendFileSync } from 'node:fs'
+import { appendFileSync, existsSync, readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 
 const { FAULT, SEEN } = process.env
+/** The folder that the user's configuration denies, if any. */
+const DENIED = existsSync(`${SEEN}.denied`) && readFileSync(`${SEEN}.denied`, 'utf8')
 const say = (message) => console.log(JSON.stringify(message))
 const PLAIN_MODEL = { model: 'gpt-plain', isDefault: false, supportedReasoningEfforts: [], inputModalities: ['text'] }
+const DENYING = { default_permissions: 'mine', permissions: { mine: { filesystem: { [DENIED]: 'deny' } } } }
 let threads = 0
+let onReply
 
 function play(threadId, prompt, clientId) {
   const tell = (method, params) => say({ method, params: { threadId, turnId: 'turn', ...params } })
@@ -15,6 +19,11 @@ function play(threadId, prompt, clientId) {
   tell('item/completed', { item: { type: 'userMessage', clientId } })
   tell('item/agentMessage/delta', { delta: 'so far' })
   if (prompt === 'silent') return
+  if (prompt.startsWith('request ')) {
+    const permissions = { fileSystem: { write: [prompt.slice('request '.length)] } }
+    onReply = end
+    return say({ id: 'ask', method: 'item/permissions/requestApproval', params: { threadId, cwd: '/', permissions } })
+  }
   if (prompt === 'rerouted') tell('model/rerouted', { toModel: 'gpt-other' })
   if (prompt === 'die') return process.stderr.write('thread panicked\n', () => process.exit(101))
   if (prompt === 'dressed') return end({ error: { message: 'the model is down' } })
@@ -50,7 +59,9 @@ function answer(method, params) {
     case 'account/read':
       return { account: null, requiresOpenaiAuth: FAULT === 'logged-out' }
     case 'config/read':
-      return { config: { cli_auth_credentials_store: FAULT === 'keyring' ? 'keyring' : 'file' } }
+      return {
+        config: { ...(DENIED && DENYING), cli_auth_credentials_store: FAULT === 'keyring' ? 'keyring' : 'file' },
+      }
     case 'model/list':
       return { data: [PLAIN_MODEL] }
     case 'thread/start':
@@ -63,6 +74,7 @@ function answer(method, params) {
     case 'turn/start':
       return play(params.threadId, params.input[0]?.text ?? '', params.clientUserMessageId)
     case 'turn/interrupt':
+      onReply = () => {}
       return say({ method: 'turn/completed', params: { ...params, turn: { id: 'turn', status: 'interrupted' } } })
     case 'thread/unsubscribe':
       return FAULT === 'clinging' ? {} : say({ method: 'thread/closed', params })
@@ -75,6 +87,7 @@ else {
   const released = FAULT === 'slow' && once(process, 'SIGUSR2')
   createInterface(process.stdin).on('line', async (line) => {
     const { id, method, params } = JSON.parse(line)
+    if (id === 'ask') return onReply()
     appendFileSync(SEEN, `${JSON.stringify({ method, params, env: process.env, pid: process.pid })}\n`)
     if (released && method === 'thread/start') await released
     if (method === 'turn/steer') steer(id, params)

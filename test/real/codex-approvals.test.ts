@@ -64,16 +64,16 @@ test("a granted folder opens to Codex's own tools in the same turn and after a r
 
 test('a granted folder keeps its credential stores hidden', async () => {
   const { world, start, answer, settlementOf } = await withApprovals(() => ({
-    ask: [asking({ write: '~' }), calling(shell('cd; touch notes; cat .ssh/id config.json')), lastResult],
+    ask: [asking({ write: '~/.docker' }), calling(shell('cd ~/.docker; touch notes; cat config.json')), lastResult],
   }))
-  world.write(join(world.home, '.ssh/id'), 'dummy-private-key')
+  world.write(join(world.home, '.docker/config.json'), 'dummy-login')
   const { agent_id } = await start('ask', BACKGROUND)
 
   await answer('approve')
 
   const { output } = await settlementOf(agent_id)
-  expect(output.match(/Permission denied/g), output).toHaveLength(2)
-  expect(existsSync(join(world.home, 'notes'))).toBe(true)
+  expect(output.match(/Permission denied/g), output).toHaveLength(1)
+  expect(existsSync(join(world.home, '.docker/notes'))).toBe(true)
 })
 
 test('a granted host is reached through our shell', async () => {

@@ -2,7 +2,7 @@
 
 import { readFileSync, writeFileSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
-import { BACKGROUND, type Call, calling, cue, stage, wordsOf } from '../contract/back-end.ts'
+import { BACKGROUND, type Call, calling, cue, giving, SCHEMA, stage, wordsOf } from '../contract/back-end.ts'
 import { runtimePid } from '../contract/suite.ts'
 import { gate } from '../support/gate.ts'
 import type { FullReply, ModelRequest } from '../support/scripted-model.ts'
@@ -38,6 +38,19 @@ describe('a steer of a Codex child', () => {
     expect(await settlementOf(agent_id)).toMatchObject({ stop_reason: 'completed', output: '' })
     expect(JSON.stringify(requestsFor('look')[0].body)).toContain('data:image/png;base64,')
     expect(world.events(agent_id).filter(({ type }) => type === 'turn-ended')).toHaveLength(1)
+  })
+
+  test('makes a value that was given before it give way to the answer after it', async () => {
+    const { start, send, requestsFor, settlementOf } = await stage(codex, {
+      work: [giving(codex, { count: 1 }), HALF_A_MESSAGE],
+      fix: ['{"count": 2}'],
+    })
+    const { agent_id } = await start('work', { ...BACKGROUND, output_schema: SCHEMA })
+    await expect.poll(() => requestsFor('work')).toHaveLength(2)
+
+    await send(agent_id, 'fix', STEER)
+
+    expect(await settlementOf(agent_id)).toMatchObject({ stop_reason: 'completed', structured: { count: 2 } })
   })
 
   test('that Codex accepted and then dropped for an interrupt is read once, in its order', async () => {

@@ -52,6 +52,18 @@ it('opens a folder at once and for later turns, to that child alone', async () =
   expect(resultsOf(await s.run(task(write('~/out/fork')), { provider: 'fork', forkFrom: id }))).toEqual([REFUSED])
 })
 
+it('ends the wait for a request whose program exits', async () => {
+  const s = await asking()
+  const { turn, finish } = await s.hold('work')
+  const answered = turn.requestAccess!({ domain: 'example.org' }, 'docs', turn.signal)
+  await expect.poll(() => s.runtime.approvals(), { interval: 2 }).toHaveLength(1)
+
+  finish({ stopReason: 'error' })
+
+  await expect(answered).rejects.toThrow('The turn ended before the answer came.')
+  expect(await s.runtime.approvals()).toEqual([])
+})
+
 it('holds a grant to the settings of the day', async () => {
   const s = await asking()
   const id = await s.begin(task(ask({ write: '~/out' })))

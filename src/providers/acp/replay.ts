@@ -1,6 +1,8 @@
 import type { SessionNotification } from '@agentclientprotocol/sdk'
 import { IDLE_LISTENER, type SessionListener } from './connection.ts'
 
+export const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
+
 /** Reads the history that an agent sends while it loads a session, to learn whether a prompt had reached it. */
 export class Replay implements SessionListener {
   readonly permission: SessionListener['permission'] = (request) => IDLE_LISTENER.permission(request)
@@ -14,7 +16,13 @@ export class Replay implements SessionListener {
     this.isAnswered = false
   }
 
+  /** The end of a line does not count: "delete it" was not read with "do not delete it". */
   endsWithMessage(text: string): boolean {
-    return this.lastPrompt.trimEnd().endsWith(text.trim())
+    const prompt = this.lastPrompt.trimEnd()
+    const message = text.trim()
+    const before = prompt.slice(0, prompt.length - message.length)
+    // An agent may trim the parts of a prompt.
+    const beginsLine = before.slice(before.lastIndexOf('\n') + 1).trim() === ''
+    return prompt.endsWith(message) && (beginsLine || before.trimEnd().endsWith(MESSAGE_FOLLOWS.trim()))
   }
 }

@@ -19,14 +19,13 @@ import { describeFailure } from './failure.ts'
 import { LongCalls } from './long-calls.ts'
 import { productOf } from './product.ts'
 import { Prompt } from './prompt.ts'
-import { Replay } from './replay.ts'
+import { MESSAGE_FOLLOWS, Replay } from './replay.ts'
 import { openSession, type SavedSession, savedSession } from './session.ts'
 
 const agentData = z.object({ agent: z.string() })
 
 /** Agents treat a prompt that starts with one of these characters as a command, such as /init. */
 const COMMAND_PREFIX = /^\s*[/$!]/
-const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
 
 interface RunningAgent {
   connection: AgentConnection

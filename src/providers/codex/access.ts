@@ -1,11 +1,12 @@
 // What a Codex child may ask a person for, and which folders Codex's own requests stand for.
 
+import { existsSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
-import type { Access } from '../../runtime/contract/sandbox.ts'
-import { homeOf, isWithin } from '../../runtime/util/paths.ts'
+import type { Access, Scope } from '../../runtime/contract/sandbox.ts'
+import { isWithin } from '../../runtime/util/paths.ts'
 import { listed } from '../../runtime/util/text.ts'
 import { grantable } from '../grantable.ts'
 import { findPrograms } from '../in-process/shell/programs.ts'
@@ -47,14 +48,26 @@ function checkAccess(launch: Launch, { deniedPaths, hasDenyRules }: UserConfig, 
   const scope = scopeOf(launch)
   if ('write' in access) {
     // In Codex's sandbox the most specific path decides, so a grant in a denied folder would win.
-    const unreadable = deniedFoldersOf(deniedPaths, { cwd: scope.cwd, home: homeOf(scope.context.env) })
-    return void grantable({ ...scope, withheld: { unreadable, unwritable: [] } }, access)
+    const unreadable = deniedFoldersOf(deniedPaths, scope)
+    const folder = grantable({ ...scope, withheld: { unreadable, unwritable: [] } }, access)
+    if (folder && 'write' in folder) requireNoMissingSecret(scope, folder.write)
+    return
   }
   const programs = findPrograms(scope)
   const why = hasDenyRules
     ? "which cannot keep the deny rules in the user's Codex configuration. Do what you can, and say what you lack."
     : 'problem' in programs && `which cannot run here. ${programs.problem}`
   if (why) throw new Refusal('UNSUPPORTED_CAPABILITY', `A Codex child reaches a host only through our shell, ${why}`)
+}
+
+/** Codex's sandbox closes only paths that exist, so the child could create `~/.ssh`, or our settings file. */
+function requireNoMissingSecret(scope: Scope, folder: string): void {
+  const missing = policyOf(scope).unreadable.find((path) => isWithin(folder, path) && !existsSync(path))
+  if (missing === undefined) return
+  throw new Refusal(
+    'UNAUTHORIZED',
+    `No approval can open ${folder} to a Codex child: its sandbox could not keep you from creating ${missing}, which is hidden. Ask for a folder below it.`,
+  )
 }
 
 /** For `item/permissions/requestApproval`. Codex's switch for the network would open every host. */

@@ -3,6 +3,8 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { isAbsolute, join, resolve } from 'node:path'
 import * as z from 'zod'
+import type { Scope } from '../../runtime/contract/sandbox.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
 import { orElse } from '../or-else.ts'
 import { realPathOrSelf } from '../real-path.ts'
 
@@ -45,7 +47,8 @@ export function deniedPathsOf(profiles: Profiles, name: string | null | undefine
 }
 
 /** The real paths that such entries name. Codex's patterns match only files, and stay in force in a granted folder. */
-export function deniedFoldersOf(denied: Filesystem, { cwd, home }: { cwd: string; home: string }): string[] {
+export function deniedFoldersOf(denied: Filesystem, { cwd, context }: Scope): string[] {
+  const home = homeOf(context.env)
   return Object.entries(denied).flatMap(([path, access]) => {
     const base = /^:(workspace|project)_roots$/.test(path) ? cwd : path.replace(/^~(?=\/|$)/, () => home)
     const below = Object.keys(filesystem.safeParse(access).data ?? { '.': access })

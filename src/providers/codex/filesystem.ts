@@ -21,9 +21,15 @@ export function scopeOf(launch: Launch): Scope {
   return { cwd: descriptor.cwd, sandbox, context, grants: launch.grants() }
 }
 
-export async function filesystemOf(launch: Launch, tempFolder: string): Promise<Record<string, string>> {
+/** `denied` are the folders that the user's configuration denies. A grant in one would be more specific, and win. */
+export async function filesystemOf(
+  launch: Launch,
+  tempFolder: string,
+  denied: string[],
+): Promise<Record<string, string>> {
   const { context } = launch
-  const scope = scopeOf(launch)
+  const write = launch.grants().write.filter((folder) => !denied.some((each) => isWithin(each, folder)))
+  const scope = { ...scopeOf(launch), grants: { write, domains: [] } }
   makeGrantedFolders(scope)
   const policy = policyOf(scope)
   const { gitDirectory, writeRoots = [], exempt } = policy

@@ -9,7 +9,8 @@ import { commandEnvironment } from '../command-environment.ts'
 import { startupFiles } from '../startup-files.ts'
 import { storedProgram } from '../subprocess/program.ts'
 import { MAX_TIMER_MS } from '../timing.ts'
-import { filesystemOf } from './filesystem.ts'
+import { deniedFoldersOf } from './deny-rules.ts'
+import { filesystemOf, scopeOf } from './filesystem.ts'
 import { reportToolOf } from './questions.ts'
 import type { UserConfig } from './user-config.ts'
 
@@ -103,7 +104,9 @@ export async function threadSettings(
   const { userServers, developerInstructions, deniedPaths } = userConfig
   const profile = profileOf(launch, userConfig)
   const confined = isConfined(launch)
-  const filesystem = { ...(confined ? await filesystemOf(launch, tempFolder) : { ':root': 'write' }), ...deniedPaths }
+  const denied = deniedFoldersOf(deniedPaths, scopeOf(launch))
+  const ours = confined ? await filesystemOf(launch, tempFolder, denied) : { ':root': 'write' }
+  const filesystem = { ...ours, ...deniedPaths }
   const ourServer = {
     url: toolServer.url,
     http_headers: { Authorization: `Bearer ${toolServer.token}` },

@@ -96,6 +96,7 @@ export class Thread {
   /** Logs that these messages are in its history. */
   confirm(turn: Turn, ids: MessageId[]): void {
     for (const id of ids) turn.steers.delivered(id)
+    if (ids.some((id) => id !== turn.messageId)) this.tools.onSteered()
     this.save(turn, { begun: true, offered: this.offeredWhere((id) => !ids.some((each) => each === id)) })
   }
 

@@ -5,6 +5,7 @@ import { describeIssues, messageOf, Refusal } from '../../runtime/contract/error
 import type { ChildToolServer, Errand, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { finishingRule } from '../in-process/structured-output.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
+import { withoutMessage } from '../subprocess/go-on.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
 import { recordDenied, whyRulesWouldBeLost } from '../subprocess/lost-rules.ts'
 import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
@@ -18,9 +19,6 @@ import type { Prompt } from './prompt.ts'
 import { Round } from './round.ts'
 import { Thread, threadState } from './thread.ts'
 import { isProviderManaged } from './thread-settings.ts'
-
-/** Stands in for a message that Codex had taken when a crash kept its receipt from us. */
-const GO_ON = 'Your work was cut off. Go on with it, and heed the latest messages above.'
 
 export async function openWorker(launch: Launch, pool: AppServerPool, toolServer: ChildToolServer): Promise<Worker> {
   if (launch.state && !threadState.safeParse(launch.state).success)
@@ -119,12 +117,12 @@ class CodexWorker implements Worker {
   }
 
   private opening(turn: Turn): Prompt {
-    const { messageId, input = '', prefaceChars = 0, files } = turn
+    const { messageId, input = '', files } = turn
     const rule = finishingRule(turn.output) ?? ''
     if (messageId === undefined || !this.thread.hasTaken(messageId))
       return { id: messageId, texts: [input, rule], files }
     this.thread.confirm(turn, [messageId])
-    return { texts: [input.slice(0, prefaceChars), GO_ON, rule] }
+    return { texts: [withoutMessage(turn), rule] }
   }
 
   private accessTools(): Tool[] {

@@ -10,15 +10,17 @@ export interface TurnSite {
   topics: Topics
   sandboxes: Sandboxes
   turn: { signal: AbortSignal; whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> }
+  /** Aborts when the turn has ended. A program can exit with no stop, while one of its calls waits. */
+  ending: AbortSignal
 }
 
 /** Holds a turn, with no slot and its clocks stopped, until its log says `isOver`. Rejects if it or the call is stopped. */
 export async function holdTurn(
-  { agent, topics, turn }: TurnSite,
+  { agent, topics, turn, ending }: TurnSite,
   isOver: () => boolean,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const either = AbortSignal.any([turn.signal, signal ?? turn.signal])
+  const either = AbortSignal.any([turn.signal, ending, signal ?? turn.signal])
   await turn.whileWaiting(topics.until([newsFor(agent.id)], isOver, { signal: either }))
   // What ended the wait is acted on only once it is on disk.
   await agent.sync()

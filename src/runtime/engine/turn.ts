@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events'
 import * as z from 'zod'
 import type { Attachment } from '../contract/attachment.ts'
-import { messageOf } from '../contract/errors.ts'
+import { messageOf, Refusal } from '../contract/errors.ts'
 import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
 import type { MessageId } from '../contract/ids.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
@@ -57,6 +57,7 @@ export class RunningTurn implements Turn {
   abandoned = false
   private readonly controller = new AbortController()
   readonly signal: AbortSignal = this.controller.signal
+  private readonly ending = new AbortController()
   private readonly stopped = deferred()
   private readonly overdue = deferred<Outcome>()
   private stopTimer?: NodeJS.Timeout
@@ -73,7 +74,6 @@ export class RunningTurn implements Turn {
   private lastTool?: string
   /** Its model's last response was text, not a tool call. */
   private answered = false
-  private ended = false
 
   constructor(
     private readonly agent: Agent,
@@ -91,7 +91,7 @@ export class RunningTurn implements Turn {
     // Not 0, which Node 20 cannot read back, so that a fetch with this signal fails.
     setMaxListeners(Infinity, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
-    this.site = { topics, sandboxes, agent, context: budget.context, turn: this }
+    this.site = { topics, sandboxes, agent, context: budget.context, turn: this, ending: this.ending.signal }
     this.steers = new TurnInbox(this.site, () => this.steered())
   }
 
@@ -103,7 +103,7 @@ export class RunningTurn implements Turn {
       return { stopReason: 'error', diagnostic: cause }
     })
     const given = await Promise.race([work, this.overdue.promise])
-    this.ended = true
+    this.ending.abort(new Refusal('UNAUTHORIZED', 'The turn ended before the answer came.'))
     this.steers.close()
     clearTimeout(this.stopTimer)
     this.clocks.stop()
@@ -214,6 +214,10 @@ export class RunningTurn implements Turn {
       // Not before the driver has recorded what the request cost.
       if (release) setImmediate(release)
     }
+  }
+
+  private get ended(): boolean {
+    return this.ending.signal.aborted
   }
 
   private async work(holder: WorkerHolder): Promise<Outcome> {
