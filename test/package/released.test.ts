@@ -245,7 +245,8 @@ describe('a data directory', () => {
     const { agents } = await call('list_agents', { scope: 'descendants' })
     const read = async (agent_id, view) => (await call('read_agent', { agent_id, view })).structured?.text
     const views = agents.flatMap(({ agent_id }) => ['answer', 'transcript', 'diff'].map((view) => read(agent_id, view)))
-    return { agents, views: await Promise.all(views) }
+    // The release's rows have no date.
+    return { agents: agents.map((row) => ({ ...row, updated_at: undefined })), views: await Promise.all(views) }
   }
 
   test.for([

@@ -29,7 +29,7 @@ test('an event type that nothing handles fails the type checker wherever a log i
   expect(rejected).toEqual(
     expect.arrayContaining([
       ...FOLDS.map((name) => `runtime/session/${name}.ts`),
-      'cli/activity.ts',
+      'runtime/contract/steps.ts',
       'cli/dashboard/items.ts',
     ]),
   )
