@@ -52,6 +52,19 @@ it('opens a folder at once and for later turns, to that child alone', async () =
   expect(resultsOf(await s.run(task(write('~/out/fork')), { provider: 'fork', forkFrom: id }))).toEqual([REFUSED])
 })
 
+it("takes a request in other programs' spellings", async () => {
+  const s = await asking()
+  const justification = 'To test.'
+  const asked = [
+    { path: '~/out', justification },
+    { url: 'https://Example.org/docs', justification },
+  ]
+  await s.begin(task(...asked.map((input) => call('request_access', input))))
+
+  expect(await answer(s, 'deny')).toMatchObject({ write: join(s.world.home, 'out'), reason: justification })
+  expect(await answer(s, 'deny')).toMatchObject({ domain: 'example.org' })
+})
+
 it('ends the wait for a request whose program exits', async () => {
   const s = await asking()
   const { turn, finish } = await s.hold('work')

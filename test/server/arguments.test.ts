@@ -92,6 +92,12 @@ describe("a host's arguments", () => {
     ['wait_agent', { timeout: 1800 }, { timeout_seconds: 1800 }],
     ['wait_agent', { timeout: 5000 }, { timeout_seconds: 5 }],
     ['report', { arguments: '{"message": "m"}' }, { output: 'm' }],
+    ['report', { question: 'Which?' }, { output: 'Which?', wait: true }],
+    ['report', { message: 'Which?', question: 'true' }, { output: 'Which?', wait: true }],
+    ['report', { output: 'm', question: '', blocking: false }, { output: 'm', wait: false }],
+    ['send_message', { answer: 'm', deliverAs: 'steer' }, { message: 'm', steer: true }],
+    ['list_agents', { order: 'DESC' }, { order: 'newest' }],
+    ['list_agents', { sort: 'oldest first' }, { order: 'oldest' }],
   ])('%s %j are understood', (name, input, value) => expect(read(name, input)).toEqual({ value, unknown: [] }))
 
   test.each([
@@ -103,6 +109,8 @@ describe("a host's arguments", () => {
     ['send_message', { id: 'call_1', agent_id: 'sa_1' }, { agent_id: 'sa_1' }, 'id'],
     ['wait_agent', { timeout: 60_000, timeout_seconds: 5 }, { timeout_seconds: 5 }, 'timeout'],
     ['wait_agent', { timeout: 3000 }, {}, 'timeout'],
+    ['send_message', { message: 'm', mode: 'urgent' }, { message: 'm' }, 'mode'],
+    ['list_agents', { sort: 'label' }, {}, 'sort'],
     ['list_agents', { filter: { status: 'ready' } }, {}, 'filter'],
   ])('%s %j, which the first release ran, still run, and the odd one is named', (name, input, value, odd) =>
     expect(read(name, input)).toEqual({ value, unknown: [odd] }),

@@ -1,6 +1,6 @@
 // What other agent programs call the arguments of our tools, and how they write the values.
 
-import { coerce } from '../util/coerce.ts'
+import { coerce, isBlank } from '../util/coerce.ts'
 import { isRecord } from '../util/is-record.ts'
 import { normalizeWord, wordLike } from '../util/spelling.ts'
 import { shellQuote } from '../util/text.ts'
@@ -27,6 +27,9 @@ function byWord(words: Record<string, JsonObject>, otherwise?: string): Translat
   const meanings = new Map(Object.entries(words).map(([word, ours]) => [normalizeWord(word), ours]))
   return (value) => meanings.get(normalizeWord(String(value))) ?? otherwise
 }
+
+const each = (words: string, ours: JsonObject): Record<string, JsonObject> =>
+  Object.fromEntries(words.split(' ').map((word) => [word, ours]))
 
 const opposite = (name: string): Translate => byWord({ true: { [name]: false }, false: { [name]: true } })
 
@@ -115,6 +118,13 @@ const edits: Translate = (value) => {
   return { edits: Array.isArray(items) ? items.map((item) => (isRecord(item) ? renamed(item) : item)) : value }
 }
 
+/** The question itself, or the flag that a report has when it is one. */
+const question: Translate = (value) => {
+  const isOne = as('boolean', value)
+  if (typeof isOne === 'boolean') return { wait: isOne }
+  return isBlank(value) ? {} : { output: value, wait: true }
+}
+
 const READ_ONLY = { sandbox: 'read-only' }
 const AGENT_IDS = 'id subagent_id task_id target'
 const FOLDER = 'dir dir_path directory folder'
@@ -158,13 +168,21 @@ const SPELLINGS: Record<string, Spellings> = {
   send_message: {
     ...MESSAGE,
     [`${AGENT_IDS} to recipient`]: 'agent_id',
-    'prompt text content input': 'message',
+    'prompt text content input answer reply': 'message',
+    'delivery deliver_as mode': byWord({ steer: { steer: true }, follow_up: { steer: false } }),
     'run_in_background background': opposite('wait'),
     summary: remark,
   },
   interrupt_agent: { [AGENT_IDS]: 'agent_id', recursive: 'tree', reason: remark },
-  list_agents: { ...CURSOR, 'filter search': 'query' },
-  report: { 'message text content': 'output' },
+  list_agents: {
+    ...CURSOR,
+    'filter search': 'query',
+    'order sort sort_order': byWord({
+      ...each('newest newest_first latest desc descending', { order: 'newest' }),
+      ...each('oldest oldest_first asc ascending', { order: 'oldest' }),
+    }),
+  },
+  report: { 'message text content': 'output', question, 'block blocking wait_for_answer wait_for_reply': 'wait' },
   wait_agent: {
     ...TIMEOUT,
     [`agent_ids agent_id ids subagent_ids task_ids targets ${AGENT_IDS}`]: commaList('agent_ids'),
@@ -242,6 +260,7 @@ const SPELLINGS: Record<string, Spellings> = {
     format: byWord({ markdown: {}, text: {} }),
   },
   skill: { 'skill skill_name command': 'name' },
+  request_access: { [`path ${FOLDER}`]: 'write', 'host hostname url': 'domain', 'justification explanation': 'reason' },
 }
 
 /** The call must not go on if one of these is unclear: they bound a child, or say whose work is meant and its fate. */
