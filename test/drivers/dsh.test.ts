@@ -79,6 +79,21 @@ test('continues the same session after an interrupt, on a version that can resum
   expect(received('initialize').at(-1).params).toEqual({ cwd: world.workspace, provider: 'lab', model: 'some/model' })
 })
 
+test('runs a steer next, once and before the queue, and says so, on a version that can resume', async () => {
+  const { world, runtime, begin, settled } = await withFake('dsh-sdk', { resumes: true })
+  const id = await begin([{ say: 'part' }, { hang: true }])
+  await expect.poll(() => JSON.stringify(world.events(id))).toContain('"text":"part"')
+  const say = (text: string, how = {}) => runtime.followup(id, JSON.stringify([{ say: text }, END]), how)
+
+  await say('queued')
+  const { delivery } = await say('steered', { steer: true })
+  await say('last', { interrupt: true })
+
+  expect(delivery).toMatchObject({ as: 'turn', ahead: 0, whyNotSteered: expect.stringContaining('cannot take') })
+  const { earlier_turns = [], output } = await settled(id)
+  expect([...earlier_turns.map((turn) => turn.output), output]).toEqual(['part', 'steered', 'queued', 'last'])
+})
+
 test('never starts blank when the session is lost', async () => {
   const { begin, send, settled, received } = await withFake('dsh-sdk', { resumes: true, forgets: true })
   const id = await begin(DONE)

@@ -45,6 +45,20 @@ test('a check binds follow-ups, also after a restart', async () => {
   expect([check?.rounds, (await s.ask(id, 'bad again')).check]).toMatchObject([1, { passed: true, rounds: 2 }])
 })
 
+test.for([{ steer: true }, { steer: true, interrupt: true }])('a check binds a task after %o', async (how) => {
+  const s = await stage({ settings: { limits: { maxCheckRounds: 0 } } })
+  const work = await s.hold('work', { check: 'false' })
+
+  await s.runtime.followup(work.id, 'correction', how)
+  work.finish()
+
+  expect(await s.settled(work.id)).toMatchObject({
+    stop_reason: 'error',
+    output: 'correction',
+    check: { passed: false, rounds: 1 },
+  })
+})
+
 test("a check runs in its child's folder and sandbox, on any provider", async () => {
   const s = await stage({ settings: { limits: { maxCheckRounds: 0 } } })
   const outside = join(s.world.root, 'outside')
