@@ -14,6 +14,8 @@ export interface Need {
   text: Text
   /** For a terminal. It holds nothing that an agent wrote. */
   prompt: string
+  /** What a command answers by itself when nobody else does. Only a person answers a request for access. */
+  defaultAnswer?: string
   /** False if the line is no answer. */
   answer(line: string): Promise<boolean>
 }
@@ -26,6 +28,7 @@ function questionNeed(service: Service, { notice_id, agent_id: agentId, output }
       `\n${quote(output)}\nTo answer: ${commandLine(`send ${agentId} "..."`)}`,
     ],
     prompt: `Your answer to ${agentId}`,
+    defaultAnswer: 'Nobody is here to answer. Use your own judgement, and say in your final answer what you assumed.',
     async answer(message) {
       await service.send({ agentId, message, callId: randomUUID() })
       return true
@@ -78,7 +81,9 @@ export function needsOf(service: Service, agentIds: string[]): () => Promise<Nee
   const questionOf = questionReader(service)
   const isOurs = new Map<string, boolean>()
   return async () => {
-    const [{ running }, { requests }] = await Promise.all([service.collect({ about: agentIds }), service.approvals({})])
+    // A command inside an agent may see no requests, and still has questions to deal with.
+    const seen = service.approvals({}).catch(() => ({ requests: [] }))
+    const [{ running }, { requests }] = await Promise.all([service.collect({ about: agentIds }), seen])
     const asking = running.filter(({ waitingFor }) => waitingFor === 'answer')
     const questions = await Promise.all(asking.map(({ agentId }) => questionOf(agentId)))
     if (requests.some(({ agent_id }) => !isOurs.has(agent_id))) {

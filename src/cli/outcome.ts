@@ -106,7 +106,11 @@ export async function watchUntilSettled(
   const progress = options.json ? undefined : follow(service, feed, done.signal).catch(() => {})
   const { deadline, signal, json, stdin } = options
   const waiting = waitForSettlements(service, { agentIds: [agentId], until: 'all', deadline, signal })
-  const { notices, timedOut } = await withPerson(service, { agentIds: [agentId], json, stdin }, waiting).finally(() => {
+  const { notices, timedOut } = await withPerson(
+    service,
+    { agentIds: [agentId], json, stdin, isSender: true },
+    waiting,
+  ).finally(() => {
     done.abort()
     return progress
   })

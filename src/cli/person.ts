@@ -9,10 +9,14 @@ import { writeLine } from './output.ts'
 const POLL_MS = 250
 /** Lines that were typed before a prompt arrive at once. They were meant for the shell, and must grant nothing. */
 const TYPED_AHEAD_MS = 200
+/** Long enough for someone who reads a script's output to answer from another terminal. */
+const PATIENCE_MINUTES = 5
 
 export interface PersonOptions {
   json?: boolean
   stdin?: boolean
+  /** The command gave the agents this work. With no terminal it then lets no question hold them for ever. */
+  isSender?: boolean
 }
 
 function prompt({ prompt: text }: Need): void {
@@ -44,19 +48,30 @@ function askAtTerminal(need: Need): () => void {
   }
 }
 
+/** One that fails is tried again at the next look. */
+async function answerByDefault(need: Need): Promise<void> {
+  if (need.defaultAnswer === undefined || !(await need.answer(need.defaultAnswer).catch(() => false))) return
+  writeLine(process.stderr, [
+    ['yellow', `No answer came in ${PATIENCE_MINUTES} minutes, so it goes on by its own judgement.`],
+  ])
+}
+
 async function attend(service: Service, agentIds: string[], options: PersonOptions, until: AbortSignal): Promise<void> {
   const canType = process.stdin.isTTY && process.stderr.isTTY && !options.json && options.stdin !== false
   const open = needsOf(service, agentIds)
-  const told = new Set<string>()
+  /** When each need was first shown. */
+  const told = new Map<string, number>()
   let asking: { id: string; stop: () => void } | undefined
   for (let isLast = false; !isLast; ) {
     // Once more at the end, so that a wait which timed out has said why. A fault shows in the wait itself.
     isLast = until.aborted
     const needs = await open().catch((): Need[] => [])
     for (const need of needs.filter(({ id }) => !told.has(id))) {
-      told.add(need.id)
+      told.set(need.id, Date.now())
       writeLine(process.stderr, need.text)
     }
+    const isOverdue = ({ id }: Need): boolean => Date.now() - (told.get(id) ?? Infinity) >= PATIENCE_MINUTES * 60_000
+    if (options.isSender && !canType && !isLast) await Promise.all(needs.filter(isOverdue).map(answerByDefault))
     if (isLast || !needs.some(({ id }) => id === asking?.id)) {
       asking?.stop()
       const [next] = canType && !isLast ? needs : []
