@@ -5,21 +5,13 @@ import { describe, expect, test } from 'vitest'
 import { BACKGROUND, type Call, calling, cue, giving, SCHEMA, stage, wordsOf } from '../contract/back-end.ts'
 import { runtimePid } from '../contract/suite.ts'
 import { gate } from '../support/gate.ts'
-import type { FullReply, ModelRequest } from '../support/scripted-model.ts'
-import { codex } from './codex.ts'
+import type { ModelRequest } from '../support/scripted-model.ts'
+import { codex, halfAMessage } from './codex.ts'
 
 const STEER = { steer: true }
 const PIXEL = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=='
 
-const item = { type: 'message', id: 'cut', role: 'assistant', content: [] }
-const HALF_A_MESSAGE: FullReply = {
-  after: 'hang',
-  frames: [
-    { type: 'response.created', response: { id: 'cut' } },
-    { type: 'response.output_item.added', output_index: 0, item },
-    { type: 'response.output_text.delta', item_id: 'cut', output_index: 0, content_index: 0, delta: 'The old plan' },
-  ],
-}
+const HALF_A_MESSAGE = halfAMessage('The old plan')
 
 const cuesIn = (request: ModelRequest) => [...wordsOf(request).matchAll(/<<(\w+)>>/g)].map(([, part]) => part)
 

@@ -15,6 +15,20 @@ export const inScript = (tool: string, input: unknown): Call => ({
 
 export const shell = (cmd: string) => inScript('exec_command', { cmd, login: false, yield_time_ms: 30_000 })
 
+/** A response that hangs inside its message. Codex logs one that is closed, also if the response goes on. */
+export const halfAMessage = (delta: string) => ({
+  after: 'hang' as const,
+  frames: [
+    { type: 'response.created', response: { id: 'cut' } },
+    {
+      type: 'response.output_item.added',
+      output_index: 0,
+      item: { type: 'message', id: 'cut', role: 'assistant', content: [] },
+    },
+    { type: 'response.output_text.delta', item_id: 'cut', output_index: 0, content_index: 0, delta },
+  ],
+})
+
 /** Writes the user's config.toml, with `top` among its first keys and `tables` after its last. */
 export function configure(
   world: World,

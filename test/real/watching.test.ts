@@ -1,13 +1,13 @@
 import { describe, expect, test } from 'vitest'
 import { type BackEnd, calling, stage } from '../contract/back-end.ts'
 import { claudeCode } from './claude-code.ts'
-import { codex, configure } from './codex.ts'
+import { codex, configure, halfAMessage } from './codex.ts'
 import { dsh } from './dsh.ts'
 import { gemini } from './gemini.ts'
 import { opencode } from './opencode.ts'
 
-/** Its output has a word that the command has not. */
-const COMMAND = 'echo half$((1+1))way; sleep 100'
+/** Its output has a word that the command has not. It goes on printing, since Codex streams none of the first moments. */
+const COMMAND = 'while true; do echo half$((1+1))way; sleep 1; done'
 
 async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1]) {
   const s = await stage(backEnd, parts)
@@ -21,7 +21,8 @@ async function watched(backEnd: BackEnd, parts: Parameters<typeof stage>[1]) {
 
 describe.each([codex, claudeCode, opencode, gemini, dsh] as BackEnd[])('$provider', (backEnd) => {
   test('the status shows text while it streams', async () => {
-    const s = await watched(backEnd, { write: [{ text: 'The first words', after: 'hang' }] })
+    const text = 'The first words'
+    const s = await watched(backEnd, { write: [backEnd === codex ? halfAMessage(text) : { text, after: 'hang' }] })
     await (await s.statusOf('write')).soon().toMatch(/Now: writing\.\n> The first words/)
   })
 })
