@@ -143,6 +143,8 @@ test('waiting by id shows the reports and reads the outcome of that agent, and t
   const gone = await connect()
   const start = async () => (await gone.service.start({ prompt: 'x', callId: randomUUID() })).agentId
   const [mine, other] = [await start(), await start()]
+  // A default wait does not block on a closed window's job.
+  await expect.poll(async () => (await gone.service.collect({ about: [other] })).running).toEqual([])
   gone.close()
   const hosts = await run('y', false)
   const command = await connect()
