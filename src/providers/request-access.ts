@@ -5,7 +5,7 @@ import { type AccessKind, askableKinds } from '../runtime/contract/askable.ts'
 import { readArgumentsStrictly } from '../runtime/contract/call-arguments.ts'
 import { describeIssues, refusalIn } from '../runtime/contract/errors.ts'
 import type { Launch, Tool, ToolResult, Turn } from '../runtime/contract/provider.ts'
-import { type Access, REQUEST_ACCESS, type Scope } from '../runtime/contract/sandbox.ts'
+import { type Access, REQUEST_ACCESS, type Scope, targetOf } from '../runtime/contract/sandbox.ts'
 import { ellipsize } from '../runtime/util/text.ts'
 import { makeGrantedFolders } from './granted-folders.ts'
 import { argumentText, schemaOf } from './in-process/workspace/define.ts'
@@ -86,13 +86,13 @@ async function ask(turn: AskingTurn, asked: Access, reason: string, signal: Abor
     const refusal = refusalIn(error)
     if (!refusal) throw error
     if (refusal.code === 'UNAUTHORIZED')
-      turn.record({ type: 'denied', what: `${REQUEST_ACCESS} ${ellipsize(nameOf(asked), 300)}` })
+      turn.record({ type: 'denied', what: `${REQUEST_ACCESS} ${ellipsize(targetOf(asked), 300)}` })
     return failed(refusal.detail)
   }
 }
 
 export function denialOf(access: Access): string {
-  return `The user denied ${nameOf(access)}. Do not work around that: do what you can, and say what you lack.`
+  return `The user denied ${targetOf(access)}. Do not work around that: do what you can, and say what you lack.`
 }
 
 function openFolder(path: string): ToolResult {
@@ -105,10 +105,6 @@ function openHost(domain: string): ToolResult {
   const mayBeLocal = /^(localhost|[\d.]+|\[.*\])(:\d+)?$/.test(domain)
   const hint = " If a command cannot connect, have it use the proxy despite NO_PROXY, as curl --noproxy '' does."
   return { text: `Granted: you may reach ${domain}.${mayBeLocal ? hint : ''}` }
-}
-
-function nameOf(access: Access): string {
-  return 'write' in access ? access.write : access.domain
 }
 
 function failed(text: string): ToolResult {

@@ -16,8 +16,6 @@ export class TurnInbox implements Steers {
   isQuestionDropped = false
   /** Those that a driver has seen or been promised, and may have passed to its back end. */
   private readonly handedOut = new Set<string>()
-  private readonly stops: (() => void)[] = []
-  private isClosed = false
 
   constructor(
     private readonly site: TurnSite,
@@ -36,8 +34,9 @@ export class TurnInbox implements Steers {
 
   onArrival(listener: () => void): void {
     if (this.isClosed) return
-    const { topics, agent } = this.site
-    this.stops.push(topics.listen(newsFor(agent.id), () => this.hasSteer && listener()))
+    const { topics, agent, ending } = this.site
+    const stop = topics.listen(newsFor(agent.id), () => this.hasSteer && listener())
+    ending.addEventListener('abort', stop)
   }
 
   /** A receipt counts after a stop too, as long as the turn has not ended. */
@@ -75,9 +74,8 @@ export class TurnInbox implements Steers {
     return { comes: this.canSteer && canJoinTurn(message) ? 'as-steer' : 'next-turn' }
   }
 
-  close(): void {
-    this.isClosed = true
-    for (const stop of this.stops) stop()
+  private get isClosed(): boolean {
+    return this.site.ending.aborted
   }
 
   private due(): Message[] {

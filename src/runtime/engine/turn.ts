@@ -104,7 +104,6 @@ export class RunningTurn implements Turn {
     })
     const given = await Promise.race([work, this.overdue.promise])
     this.ending.abort(new Refusal('UNAUTHORIZED', 'The turn ended before the answer came.'))
-    this.steers.close()
     clearTimeout(this.stopTimer)
     this.clocks.stop()
     this.external?.release()
