@@ -2,13 +2,14 @@ import { randomBytes, randomUUID } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
+import { fixFor } from '../runtime/contract/system-errors.ts'
 
 export function runDirectoryOf(dataDir: string): string {
   return join(dataDir, 'run')
 }
 
 export function dataDirRefusal(dataDir: string, error: unknown): Refusal {
-  const detail = `The data directory ${dataDir} cannot be used (${messageOf(error)}). Free some space or make it writable, or set SUBAGENT_DATA_DIR to a folder on a local disk.`
+  const detail = `The data directory ${dataDir} cannot be used (${messageOf(error)}). ${fixFor(error)}`
   return refusalIn(error) ?? new Refusal('UNAVAILABLE', detail)
 }
 

@@ -221,7 +221,7 @@ test.each(['ENOSPC', 'EROFS'] as const)(
     const mend = disks[code]()
     const root = await reopen()
 
-    const refusal = new RegExp(`^UNAVAILABLE.*${code}.*Free some space`)
+    const refusal = new RegExp(`^UNAVAILABLE.*${code}.*${code === 'ENOSPC' ? 'Free some space' : 'read-only'}`)
     await expect(root.start('refused')).rejects.toThrow(refusal)
     await expect(root.send(id, 'refused')).rejects.toThrow(refusal)
 

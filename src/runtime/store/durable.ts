@@ -1,6 +1,7 @@
 import { closeSync, fdatasync, fsync, openSync } from 'node:fs'
 import PQueue from 'p-queue'
 import { messageOf, Refusal } from '../contract/errors.ts'
+import { fixFor } from '../contract/system-errors.ts'
 
 export const PRIVATE_FILE = 0o600
 export const PRIVATE_DIRECTORY = 0o700
@@ -41,8 +42,6 @@ export async function syncDirectory(path: string): Promise<void> {
 }
 
 export function diskRefusal(path: string, error: unknown): Refusal {
-  return new Refusal(
-    'UNAVAILABLE',
-    `The disk refused a write to ${path} (${messageOf(error)}). Free some space or make it writable, or set SUBAGENT_DATA_DIR to another folder, and try again.`,
-  )
+  const refusal = new Refusal('UNAVAILABLE', `${path} could not be written (${messageOf(error)}). ${fixFor(error)}`)
+  return Object.assign(refusal, { cause: error })
 }
