@@ -69,8 +69,12 @@ export interface Watcher {
   dismiss(): Promise<void>
 }
 
-export function startWatcher(): Watcher {
-  const id = randomBytes(8).toString('hex')
+/** Each tree has its own variable, so that a tree inside another carries both markers. */
+export function treeMarker(id: string): Record<string, string> {
+  return { [`SUBAGENT_TREE_${id}`]: '1' }
+}
+
+export function startWatcher(id = randomBytes(8).toString('hex')): Watcher {
   const [command, args, env] =
     process.platform === 'win32'
       ? [process.execPath, ['-e', WINDOWS], { SystemRoot: process.env.SystemRoot }]
@@ -89,8 +93,7 @@ export function startWatcher(): Watcher {
   watcher.stdout.on('data', () => snapshotTaken.resolve())
   return {
     process: watcher,
-    // Each tree has its own variable, so that a tree inside another carries both markers.
-    marker: { [`SUBAGENT_TREE_${id}`]: '1' },
+    marker: treeMarker(id),
     watch: (pid) => void watcher.stdin.write(`${pid}\n`),
     snapshot() {
       snapshotTaken = deferred()

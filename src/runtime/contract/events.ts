@@ -141,6 +141,8 @@ const toolResult = z.object({
   notices: z.array(noticeId).optional(),
   /** A question with its answer, which compaction keeps word for word. */
   keep: z.string().optional(),
+  /** The runtime stopped during the call, and wrote this in place of the program's result. */
+  isCutOff: z.boolean().optional(),
 })
 
 /** From here on a model is given `summary` in place of what came before. */

@@ -4,6 +4,7 @@ import type { PriceSource } from './cost.ts'
 import type { Descriptor, Entry, Fact, JsonObject } from './events.ts'
 import type { AgentId, MessageId } from './ids.ts'
 import type { StopReason } from './notice.ts'
+import type { Resumption } from './resumption.ts'
 import type { Access, Grants } from './sandbox.ts'
 import type { Context, Effort, ProviderSettings, Sandbox } from './settings.ts'
 import type { ToolFilter } from './tool-filter.ts'
@@ -103,6 +104,11 @@ export interface Driver {
   confirmsInput?: boolean
   /** It holds a child to `Launch.grants`. Only then can the child ask a person for more access. */
   canGrant?: boolean | ((descriptor: Descriptor) => boolean)
+  /**
+   * It goes on with a turn that was cut off, from its program's own session: see `Turn.resumed`. Otherwise such a turn
+   * ends as `error`, unless the driver is `inProcess`.
+   */
+  canResume?: boolean | ((descriptor: Descriptor) => boolean)
   /** Its `usage` facts carry the cost or the true model, so a cap on cost waits for one before it refuses a model. */
   pricedByUsage?: boolean
   /** Default: the model's id in the price list, and the `prices` of its provider's settings. */
@@ -193,6 +199,8 @@ export interface Turn {
   messageId?: MessageId
   /** The text to answer. Absent for a turn that is resumed after a crash. */
   input?: string
+  /** In place of `input`, for a driver with `canResume`. */
+  resumed?: Resumption
   /** How much of `input` is unread notices. The rest, if any, is the message. */
   prefaceChars?: number
   /** The message is a steer or an answer, so the task is still that of the turn before. */

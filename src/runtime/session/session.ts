@@ -188,7 +188,7 @@ export function fold(session: Session, event: Logged): void {
   if (session.live && !wasLive) session.began = event.at
 }
 
-function startTurn(session: Session, event: EventOf<'turn-started'>): void {
+function startTurn(session: Session, event: EventOf<'turn-started'> & { seq: number }): void {
   const { tally } = session
   session.server = serverOf(session)
   const message = event.offered ? nextMessage(session) : event.messageId && takeMessage(session, event.messageId)
@@ -204,7 +204,8 @@ function startTurn(session: Session, event: EventOf<'turn-started'>): void {
   if (!event.offered || session.question?.answer !== message) session.question = undefined
   tally.check.passed = false
   const amends = message !== undefined && amendsTask(message)
-  if (session.task) session.turn = { task: session.task, output: '', cutOffs: 0, reports: 0, amends, requests: [] }
+  if (session.task)
+    session.turn = { seq: event.seq, task: session.task, output: '', cutOffs: 0, reports: 0, amends, requests: [] }
   session.unread = without(session.unread, event.notices)
 }
 

@@ -40,6 +40,8 @@ export interface Task {
 }
 
 export interface OpenTurn {
+  /** That of its `turn-started`. */
+  seq: number
   task: Task
   /** The last non-empty assistant text. */
   output: string
