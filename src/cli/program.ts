@@ -1,4 +1,6 @@
 import { Command } from 'commander'
+import { dataDirOf } from '../config/data-dir.ts'
+import { refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { errnoOf } from '../runtime/contract/errors.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import { addAgentsCommand } from './agents.ts'
@@ -25,6 +27,15 @@ import { addWatchCommand } from './watch.ts'
 import { addWithdrawCommand } from './withdraw.ts'
 import { useWorkspaceAbove } from './workspace-above.ts'
 
+/** These make nothing in the data directory, so root may run them on a user's. `setup` looks at each file itself. */
+const HARMLESS_AS_ROOT = ['runtime status', 'runtime stop', 'subagent-mcp setup', 'subagent-mcp wake']
+
+function beforeAction(command: Command): void {
+  if (!HARMLESS_AS_ROOT.includes(`${command.parent?.name()} ${command.name()}`))
+    refuseRootOn(dataDirOf(process.env, process.cwd()))
+  useWorkspaceAbove(command)
+}
+
 export async function runCli(entryPoint: string, args: string[]): Promise<void> {
   const program = new Command('subagent-mcp')
     .description('Subagents for any MCP host. With no arguments it serves MCP on stdio.')
@@ -35,7 +46,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
       folderPath,
     )
     .on('option:workspace', (folder: string) => (process.env.SUBAGENT_WORKSPACE = folderPath(folder)))
-    .hook('preAction', (_, command) => useWorkspaceAbove(command))
+    .hook('preAction', (_, command) => beforeAction(command))
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError() {} })
     .exitOverride()

@@ -1,6 +1,7 @@
 // Chooses the folder that children work in.
 import { mkdir, realpath } from 'node:fs/promises'
 import { dirname, join, relative, resolve } from 'node:path'
+import { lockedOutByRoot, refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { worktreeAround } from '../runtime/git/layout.ts'
 import { readRecord } from '../runtime/git/record.ts'
@@ -23,6 +24,7 @@ export async function findWorkspace(
   roots?: () => Promise<string[]>,
 ): Promise<Workspace> {
   const { home, dataDir } = locationsOf(env, cwd)
+  refuseRootOn(dataDir, env)
   const given = variable(env, 'SUBAGENT_WORKSPACE')
   const path = given === undefined ? cwd : absolutePath(given, cwd, home)
   const workspace = realFolder(path)
@@ -70,6 +72,9 @@ async function makeScratch(path: string): Promise<string> {
     return await realpath(path)
   } catch (error) {
     const fault = `the scratch workspace ${path} cannot be created (${messageOf(error)})`
-    throw new Refusal('BAD_CONFIG', `${fault}. Set SUBAGENT_DATA_DIR to a folder that you can write.`)
+    throw (
+      lockedOutByRoot(dirname(path)) ??
+      new Refusal('BAD_CONFIG', `${fault}. Set SUBAGENT_DATA_DIR to a folder that you can write.`)
+    )
   }
 }

@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { lockedOutByRoot, refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 import { fixFor } from '../runtime/contract/system-errors.ts'
 
@@ -10,7 +11,7 @@ export function runDirectoryOf(dataDir: string): string {
 
 export function dataDirRefusal(dataDir: string, error: unknown): Refusal {
   const detail = `The data directory ${dataDir} cannot be used (${messageOf(error)}). ${fixFor(error)}`
-  return refusalIn(error) ?? new Refusal('UNAVAILABLE', detail)
+  return refusalIn(error) ?? lockedOutByRoot(dataDir) ?? new Refusal('UNAVAILABLE', detail)
 }
 
 /** Renames `from` to `to`, unless that name is taken. */
@@ -34,6 +35,7 @@ export function secretOf(dataDir: string): string {
   const directory = runDirectoryOf(dataDir)
   const path = join(directory, 'secret')
   if (!existsSync(path)) {
+    refuseRootOn(dataDir)
     mkdirSync(directory, { recursive: true, mode: 0o700 })
     const draft = join(directory, randomUUID())
     try {

@@ -1,5 +1,6 @@
 import { join } from 'node:path'
 import { BACKUPS_FOLDER } from '../../runtime/contract/config-files.ts'
+import { refuseRootAt, refuseRootOn } from '../../runtime/contract/data-owner.ts'
 import { settleSdk } from './claude-sdk.ts'
 import type { SetupTarget } from './current-config.ts'
 import { type Choices, draftChanges } from './draft-changes.ts'
@@ -20,7 +21,11 @@ export interface SetupResult {
 export function runSetup(target: SetupTarget, choices: Choices, write: boolean): SetupResult {
   const { drafts, context, notes } = draftChanges(target, choices)
   const changed = drafts.filter((draft) => draft.isChanged)
-  if (write) for (const draft of changed) draft.checkWritable()
+  if (write) {
+    for (const { file } of changed) refuseRootAt(file, target.env)
+    refuseRootOn(context.dataDir, target.env)
+    for (const draft of changed) draft.checkWritable()
+  }
   const files = drafts.map((draft): SetupResult['files'][number] => {
     const file = { path: draft.file, entry: draft.preview }
     if (!draft.isChanged) return { ...file, status: 'unchanged' }
