@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs'
 import { basename, resolve } from 'node:path'
 import { build } from 'esbuild'
-import { EXTERNAL, leaveOutUnused, writeLicences } from './bundle.js'
+import { EXTERNAL, leaveOutUnused, writeLicences, writeManifest } from './bundle.js'
 
 // Old chunks would be packed. The types are tsc's.
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {
@@ -75,3 +75,8 @@ const page = await build({
 })
 writeLicences([server.metafile, rest.metafile, page.metafile], 'dist/THIRD-PARTY-LICENSES.txt')
 chmodSync('dist/server.js', 0o755)
+writeManifest(
+  [server.metafile, rest.metafile],
+  { entries: ['dist/server.js', 'dist/compose.js', 'dist/load.js'], skipped: ['dist/stdio.js', 'dist/program.js'] },
+  'dist/build.json',
+)

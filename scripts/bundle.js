@@ -1,21 +1,25 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, posix } from 'node:path'
+import { crc32 } from 'node:zlib'
 
-/** Packages that stay outside the bundle. */
-export const EXTERNAL = [
-  // They find their binaries relative to themselves.
-  '@vscode/ripgrep',
-  '@anthropic-ai/sandbox-runtime',
-  '@silvia-odwyer/photon-node',
-  // They are large and no start waits for them, so a copy beside the one that npm installs would gain nothing.
-  '@pydantic/genai-prices',
-  'undici',
-]
+/**
+ * Packages that stay outside the bundle, and the files of each that a runtime needs. They are large and no start waits
+ * for them, so a second copy in our package would gain nothing.
+ */
+const NEEDED = {
+  '@silvia-odwyer/photon-node': /^photon_rs(\.js|_bg\.wasm)$/,
+  '@pydantic/genai-prices': /^dist\/index\.js$/,
+  undici: /^(index|lib\/.*)\.js$/,
+}
+export const EXTERNAL = Object.keys(NEEDED)
+/** Of these, an install needs only the native program. */
+export const WITH_PROGRAMS = ['@vscode/ripgrep', '@anthropic-ai/sandbox-runtime']
 
 const MCP_SERVER = /@modelcontextprotocol[\\/]server[\\/]/
+const SANDBOX = /@anthropic-ai[\\/]sandbox-runtime[\\/]/
 const UNUSED = '() { throw new Error("This part of a dependency was left out of the bundle: see scripts/bundle.js") }'
 
-/** Imports that no code of ours reaches, and that a server would otherwise spend a third of its start on. */
+/** Imports that no code of ours reaches, and that would slow a start: a server's by a third. */
 const LEFT_OUT = [
   // Messages in fifty languages. English comes by an import of its own.
   { path: /locales\/index\.js$/, from: /[\\/]zod[\\/]/, contents: 'export {}' },
@@ -26,6 +30,14 @@ const LEFT_OUT = [
     from: MCP_SERVER,
     contents: `export const { process } = globalThis
       export class DefaultJsonSchemaValidator { getValidator${UNUSED} }`,
+  },
+  // The sandbox's proxy never opens TLS for us, so it makes no certificates.
+  { path: /mitm-ca\.js$/, from: SANDBOX, contents: "export const CRL_PATH = '/srt.crl'" },
+  {
+    path: /tls-terminate-proxy\.js$/,
+    from: SANDBOX,
+    contents: `export function peekForClientHello${UNUSED}
+      export function terminateAndForward${UNUSED}`,
   },
 ]
 
@@ -53,4 +65,29 @@ export function writeLicences(metafiles, file) {
     )
   })
   writeFileSync(file, notices.toSorted((a, b) => a.localeCompare(b)).join(`\n\n${'-'.repeat(80)}\n\n`))
+}
+
+const checksums = (folder, paths) =>
+  Object.fromEntries(paths.toSorted().map((path) => [path, crc32(readFileSync(join(folder, path)))]))
+
+/** Lists what `entries` can load, save through `skipped`, for the copy that src/runtime/util/kept-build.ts makes. */
+export function writeManifest(metafiles, { entries, skipped }, file) {
+  const outputs = Object.assign({}, ...metafiles.map((each) => each.outputs))
+  const reached = new Set(entries)
+  for (const output of reached) {
+    for (const { path, external } of outputs[output].imports) {
+      const imported = external ? posix.join('dist', path) : path
+      if (imported in outputs && !skipped.includes(imported)) reached.add(imported)
+    }
+  }
+  const packages = Object.entries(NEEDED).map(([name, needed]) => {
+    const folder = join('node_modules', name)
+    const paths = readdirSync(folder, { recursive: true }).map((path) => path.replaceAll('\\', '/'))
+    return [name, checksums(folder, ['package.json', ...paths.filter((path) => needed.test(path))])]
+  })
+  const files = checksums(
+    'dist',
+    [...reached].map((path) => posix.relative('dist', path)),
+  )
+  writeFileSync(file, JSON.stringify({ files, packages: Object.fromEntries(packages) }))
 }

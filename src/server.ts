@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { withCompileCache } from './cli/compile-cache.ts'
 import { dataDirOf } from './config/data-dir.ts'
 import { RUNTIME_ARGUMENT } from './daemon/entry.ts'
+import { importKept, keepBuild } from './runtime/util/kept-build.ts'
 
 const entry = fileURLToPath(import.meta.url)
 const args = process.argv.slice(2)
@@ -14,8 +15,12 @@ if (first === undefined) {
   const { serveStdio } = await withCompileCache(dataDir, () => import('./cli/stdio.ts'))
   await serveStdio(entry)
 } else if (first === RUNTIME_ARGUMENT && runtimeDataDir) {
-  const { runSharedRuntime } = await withCompileCache(runtimeDataDir, () => import('./cli/shared-runtime.ts'))
-  await runSharedRuntime(entry, runtimeDataDir)
+  // Servers of release 0.1.0 launch the install's bin. The cache goes with the copy, whose paths it is keyed by.
+  const kept = keepBuild(runtimeDataDir)
+  const { runSharedRuntime } = await withCompileCache(kept.copy ?? runtimeDataDir, () =>
+    importKept('shared-runtime.js', () => import('./cli/shared-runtime.ts')),
+  )
+  await runSharedRuntime(kept.entry, runtimeDataDir)
 } else {
   const { runCli } = await import('./cli/program.ts')
   await runCli(entry, args)

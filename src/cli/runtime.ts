@@ -3,9 +3,19 @@ import { locationsOf } from '../config/locations.ts'
 import { exitOf, runtimeStatus, stopRuntime } from '../daemon/control.ts'
 import { releaseOf } from '../daemon/entry.ts'
 import { runUntilStopped } from '../daemon/process.ts'
+import { dataDirRefusal, secretOf } from '../daemon/run-directory.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { importKept, keepBuild } from '../runtime/util/kept-build.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print } from './output.ts'
+
+function makeDataDir(dataDir: string): void {
+  try {
+    secretOf(dataDir)
+  } catch (error) {
+    throw dataDirRefusal(dataDir, error)
+  }
+}
 
 export function addRuntimeCommand(program: Command, entry: string): void {
   const runtime = program.command('runtime').description('the shared runtime, which servers start by themselves')
@@ -29,7 +39,9 @@ export function addRuntimeCommand(program: Command, entry: string): void {
 
   add('start', 'run it in the foreground, until Ctrl-C or "runtime stop"', async (dataDir, options) => {
     const release = releaseOf(entry)
-    const { startRuntime } = await import('../compose.ts')
+    makeDataDir(dataDir)
+    keepBuild(dataDir)
+    const { startRuntime } = await importKept('compose.js', () => import('../compose.ts'))
     const daemon = await startRuntime({ dataDir, release, kind: 'foreground' })
     if (!daemon)
       throw new Refusal(

@@ -1,10 +1,13 @@
 import { Refusal } from '../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
+import { importKept } from '../runtime/util/kept-build.ts'
 import { normalizeWord } from '../runtime/util/spelling.ts'
 import { ellipsize } from '../runtime/util/text.ts'
 import { findAgentFiles } from './agent-files/folders.ts'
 
-// The parsers of agent files load on first use, so they do not slow the server's start.
+/** They load on first use, so they do not slow the server's start. */
+const parsers = (): Promise<typeof import('./agent-files/load.ts')> =>
+  importKept('load.js', () => import('./agent-files/load.ts'))
 
 const GENERAL: AgentDefinition = { description: '' }
 const READER: AgentDefinition = { description: '', sandbox: 'read-only' }
@@ -16,7 +19,7 @@ const HOSTS_AGENTS = new Map([
 ])
 
 export async function namedAgents(context: Context): Promise<ReadonlyMap<string, AgentDefinition>> {
-  const { loadAgents } = await import('./agent-files/load.ts')
+  const { loadAgents } = await parsers()
   return new Map((await loadAgents(context)).agents.map(({ name, definition }) => [name, definition]))
 }
 
@@ -28,7 +31,7 @@ export async function namesInAgentFiles(context: Context): Promise<string[]> {
 }
 
 export async function namedAgent(context: Context, asked: string): Promise<AgentDefinition> {
-  const { loadAgents } = await import('./agent-files/load.ts')
+  const { loadAgents } = await parsers()
   const { agents, problems } = await loadAgents(context)
   const normalize = (name: string): string => name.trim().normalize().toLowerCase()
   const matches = (name: string): boolean => normalize(name) === normalize(asked)

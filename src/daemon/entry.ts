@@ -1,4 +1,6 @@
 import { statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { buildIn } from '../runtime/util/build.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import type { Release } from './wire.ts'
 
@@ -7,7 +9,7 @@ export const RUNTIME_ARGUMENT = '--shared-runtime'
 /** Asks it to print a refusal as JSON. Servers of release 0.1.0 do not, and take any line on stdout for success. */
 export const REFUSAL_ON_STDOUT = '--json'
 
-/** `entry` is the bin's file. */
+/** `entry` is the bin's file. A copy has the release of its install. */
 export function releaseOf(entry: string): Release {
-  return { version: VERSION, builtAt: statSync(entry).mtimeMs }
+  return { version: VERSION, builtAt: buildIn(dirname(entry))?.builtAt ?? statSync(entry).mtimeMs }
 }

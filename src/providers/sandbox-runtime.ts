@@ -1,5 +1,5 @@
 // The only file that imports the inner modules of @anthropic-ai/sandbox-runtime. They are not its public API, so check
-// them on each upgrade, along with its seccomp helper: the path in in-process/shell/programs.ts, the use in confine.ts.
+// them on each upgrade, along with its seccomp helper: the path in runtime/util/build.ts, the use in confine.ts.
 //
 // Its public SandboxManager does not fit: it has one list of domains for the whole process, drops a path that has a
 // bracket in it, and leaves a socat running after `kill -9`. Nor does its command line for bubblewrap: that gives each

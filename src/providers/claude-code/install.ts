@@ -3,8 +3,8 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
-import { fileURLToPath } from 'node:url'
 import * as z from 'zod'
+import { BIN, INSTALL_FOLDER } from '../../runtime/util/build.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { orElse } from '../or-else.ts'
 import { isOlder } from '../subprocess/version.ts'
@@ -40,7 +40,7 @@ export function sdkInstall(dataDir: string): { command: string; args: string[]; 
  * that is installed beside us.
  */
 export function findSdk(dataDir: string): string | undefined {
-  const here = fileURLToPath(import.meta.url)
+  const here = join(INSTALL_FOLDER, BIN)
   // Node's own search would go on above the data directory, and through NODE_PATH: either can lead into a workspace.
   const beside = (createRequire(here).resolve.paths(SDK) ?? []).filter((folder) => isWithin(dirname(folder), here))
   return [join(prefixOf(dataDir), 'node_modules'), ...beside]

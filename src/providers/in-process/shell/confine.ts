@@ -27,6 +27,9 @@ const MANY_MOUNTS = 150
 /** The library also lists the private ranges, but from the child's network only the proxy leads there. */
 const DIRECT = 'localhost,127.0.0.1,::1'
 
+/** The helper itself lies in the data directory, which a command cannot see. */
+const SECCOMP_INSIDE = '/dev/.apply-seccomp'
+
 const MAC_DEVICES = ['stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_nowait'].map((name) => `/dev/${name}`)
 
 /** Returns what runs `script` in the sandbox. On Linux, `rules.readOnly` holds only for paths that exist. */
@@ -78,9 +81,9 @@ async function confineOnLinux(script: string, linux: LinuxPrograms, options: Con
   // The helper makes a user namespace, into which root can be mapped only with this capability.
   const user = `--unshare-user --uid ${uid} --gid ${gid} --cap-drop ALL${uid === 0 ? ' --cap-add CAP_SETFCAP' : ''}`
   const isolation = `${user} --unshare-pid --new-session --die-with-parent --dev /dev --proc /proc`.split(' ')
-  const bwrap = [linux.bwrap, ...mounts, ...isolation, '--chdir', cwd, '--']
+  const bwrap = [linux.bwrap, ...mounts, ...isolation, '--ro-bind', linux.seccomp, SECCOMP_INSIDE, '--chdir', cwd, '--']
   return {
-    args: [...network.enter, ...bwrap, ...inside, linux.seccomp, programs.bash, '-c', script],
+    args: [...network.enter, ...bwrap, ...inside, SECCOMP_INSIDE, programs.bash, '-c', script],
     env: {
       ...Object.fromEntries(variables.map((each) => each.split(/=(.*)/s))),
       NO_PROXY: DIRECT,

@@ -1,10 +1,10 @@
 // Finds bash and the sandbox's programs, and checks that the sandbox can start on this machine.
 
 import { spawnSync } from 'node:child_process'
-import { createRequire } from 'node:module'
 import { delimiter, isAbsolute } from 'node:path'
 import which from 'which'
 import { messageOf } from '../../../runtime/contract/errors.ts'
+import { nativeProgram, SECCOMP } from '../../../runtime/util/build.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import type { Scope } from '../../policy.ts'
 import { pathVariableIn } from '../../subprocess/find.ts'
@@ -56,10 +56,13 @@ export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { pro
     const cause = `its sandbox needs ${bwrap ? 'socat' : 'bwrap'}, which is not on the PATH`
     return unavailable(cause, 'Install the packages bubblewrap and socat')
   }
+  let seccomp: string
   try {
-    const seccomp = createRequire(import.meta.url).resolve(
-      `@anthropic-ai/sandbox-runtime/vendor/seccomp/${process.arch}/apply-seccomp`,
-    )
+    seccomp = nativeProgram(SECCOMP)
+  } catch (error) {
+    return unavailable(messageOf(error), 'Install subagent-mcp again')
+  }
+  try {
     probe(bwrap, [seccomp, bash, '-c', ''])
     const nsenter = find('nsenter')
     if (!nsenter) return unavailable('its sandbox needs nsenter, which is not on the PATH', 'Install util-linux')

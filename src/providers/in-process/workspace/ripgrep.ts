@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process'
 import { relative, sep } from 'node:path'
 import { messageOf } from '../../../runtime/contract/errors.ts'
+import { nativeProgram, RIPGREP } from '../../../runtime/util/build.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { head } from '../../../runtime/util/text.ts'
 import type { ToolContext } from './define.ts'
@@ -26,9 +27,7 @@ export function pathOfDescriptor(index: number): string {
 /** Yields the records that ripgrep prints. The process ends if the caller stops iterating, or the call is aborted. */
 export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncGenerator<string> {
   const { folder, flags, file = '', descriptors: files, separator } = search
-  const { rgPath } = await import('@vscode/ripgrep').catch((error: unknown) => {
-    throw new Error(`Ripgrep is not installed (${messageOf(error)}). Use read_file, and say so in your answer.`)
-  })
+  const rgPath = findRipgrep()
   // The last glob that matches wins, so these exclusions go after the model's globs.
   const hidden = call.policy.unreadable
     .filter((path) => isWithin(folder, path))
@@ -62,6 +61,14 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
   } finally {
     child.kill()
     await closed
+  }
+}
+
+function findRipgrep(): string {
+  try {
+    return nativeProgram(RIPGREP)
+  } catch (error) {
+    throw new Error(`Ripgrep is not installed (${messageOf(error)}). Use read_file, and say so in your answer.`)
   }
 }
 

@@ -1,0 +1,76 @@
+// Keeps a copy of the running build in the data directory. Runtimes run from it, and servers load their later parts from
+// it, so that neither needs a file of its install.
+
+import { createHash } from 'node:crypto'
+import { existsSync, rmSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { BIN, type Build, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER } from './build.ts'
+import { copyBuild, distOf, isWhole } from './build-copy.ts'
+import { holdCopy, setAside } from './build-leases.ts'
+import { makePrivateFolder } from './private-folder.ts'
+
+export interface KeptBuild {
+  /** The bin to launch. It is the install's if there is no copy. */
+  entry: string
+  /** The folder of the copy. */
+  copy?: string
+  /** Why there is none, unless this runs from source. */
+  problem?: string
+}
+
+/** The copies that this process has made or read through. */
+const checked = new Set<string>()
+let lastDataDir: string | undefined
+
+/**
+ * The bin of this build's copy, which is made or mended if need be. It serves every role but the server and the
+ * commands. Never throws: without a copy it is the install's bin.
+ */
+export function keptEntry(dataDir: string): string {
+  return keepBuild(dataDir).entry
+}
+
+/** Makes no data directory. `isQuick` trusts a copy that is there, for a process that needs nothing of it yet. */
+export function keepBuild(dataDir: string, { isQuick = false } = {}): KeptBuild {
+  lastDataDir = dataDir
+  if (IS_SOURCE) return { entry: join(OWN_FOLDER, 'server.ts') }
+  const entry = join(OWN_FOLDER, BIN)
+  if (OWN_BUILD?.origin) return hold(dirname(OWN_FOLDER))
+  const builds = join(dataDir, 'builds')
+  if (!makePrivateFolder(dataDir, builds))
+    return { entry, problem: `${builds} cannot be made, or others than you can write to it or to the data directory` }
+  let problem = `${OWN_FOLDER} is not a whole build`
+  // If this build was replaced before it had a copy, its successor is all that can be launched.
+  for (const find of [() => OWN_BUILD, () => buildIn(OWN_FOLDER)]) {
+    try {
+      const build = find()
+      if (build) return hold(copyOf(build, builds, isQuick))
+    } catch (error) {
+      problem = error instanceof Error ? error.message : String(error)
+    }
+  }
+  return { entry, problem }
+}
+
+/** Imports one of the bundle's entry files from the copy, if this process keeps one. `asBuilt` imports it from here. */
+export async function importKept<Module>(file: string, asBuilt: () => Promise<Module>): Promise<Module> {
+  const { copy } = lastDataDir === undefined || OWN_BUILD?.origin ? {} : keepBuild(lastDataDir)
+  return copy === undefined ? asBuilt() : import(pathToFileURL(join(distOf(copy), file)).href)
+}
+
+function hold(copy: string): KeptBuild {
+  holdCopy(copy)
+  return { entry: join(distOf(copy), BIN), copy }
+}
+
+function copyOf(build: Build, builds: string, isQuick: boolean): string {
+  const copy = join(builds, createHash('sha256').update(JSON.stringify(build)).digest('hex').slice(0, 16))
+  if (existsSync(copy)) {
+    if (isQuick || (checked.has(copy) && existsSync(join(distOf(copy), BIN)))) return copy
+    if (!isWhole(copy)) rmSync(setAside(copy), { recursive: true, force: true })
+  }
+  if (!existsSync(copy)) copyBuild(build, copy)
+  checked.add(copy)
+  return copy
+}
