@@ -29,6 +29,7 @@ import type { Ports, WholeCore } from './engine/core.ts'
 import { Delivery } from './engine/delivery.ts'
 import { LiveAgents } from './engine/live-agents.ts'
 import { recover } from './engine/recovery.ts'
+import { Runners } from './engine/runners.ts'
 import { Servers } from './engine/servers.ts'
 import { Slots } from './engine/slots.ts'
 import { Spending } from './engine/spending.ts'
@@ -37,6 +38,7 @@ import { closeInTime } from './engine/worker.ts'
 import { Lifecycle } from './extensions/lifecycle.ts'
 import { Registry } from './extensions/registry.ts'
 import { Setups } from './extensions/setups.ts'
+import { runnerOf } from './jobs/jobs.ts'
 import type { LibraryBackend } from './library.ts'
 import { Plugins } from './plugins.ts'
 import { Agents } from './store/agents.ts'
@@ -106,10 +108,10 @@ export class Runtime implements LibraryBackend {
     const spending = new Spending(store, ports.warn)
     const topics = new Topics()
     const servers = new Servers()
+    const runners = new Runners(runnerOf({ ...ports, registry, setups }))
     const delivery = new Delivery(agents, topics, (id) => live.get(id)?.wake())
     const live: LiveAgents = new LiveAgents({
-      registry,
-      setups,
+      runners,
       lifecycle,
       topics,
       servers,
@@ -117,9 +119,7 @@ export class Runtime implements LibraryBackend {
       closing,
       slots: new Slots(),
       spending,
-      childTools: ports.childTools,
       ceilingNow: ports.ceilingNow,
-      sandboxes: ports.sandboxes,
       warn: ports.warn,
       serviceFor: (activation) =>
         this.serviceFor({
@@ -129,7 +129,7 @@ export class Runtime implements LibraryBackend {
           },
         }),
     })
-    this.core = { agents, live, delivery, registry, servers, spending, topics, ports, closing }
+    this.core = { agents, live, delivery, runners, servers, spending, topics, ports, closing }
   }
 
   /** Once, before the first connection. */

@@ -4,7 +4,7 @@ import { causeOf } from '../../src/providers/in-process/mcp/tools.ts'
 import { childEnvironment } from '../../src/providers/subprocess/environment.ts'
 import { isSecretName } from '../../src/runtime/contract/secrets.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
-import { safeDiagnostic } from '../../src/runtime/engine/diagnostic.ts'
+import { safeDiagnostic } from '../../src/runtime/contract/diagnostic.ts'
 import { makeShell, sandboxTest } from '../shell/child.ts'
 
 function contextWith(env) {

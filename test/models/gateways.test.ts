@@ -8,7 +8,7 @@ import { chooseModel } from '../../src/providers/in-process/models/endpoint/choi
 import { resolveEndpoint } from '../../src/providers/in-process/models/endpoint/endpoints.ts'
 import { childEnvironment } from '../../src/providers/subprocess/environment.ts'
 import { EXAMPLE_MODEL } from '../../src/runtime/contract/example-model.ts'
-import { safeDiagnostic } from '../../src/runtime/engine/diagnostic.ts'
+import { safeDiagnostic } from '../../src/runtime/contract/diagnostic.ts'
 import { signatureOf } from '../support/scripted-model.ts'
 import { contextOf, envFor, startChild, tool } from './child.ts'
 

@@ -1,7 +1,7 @@
 import { Console } from 'node:console'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { safeDiagnostic } from '../../runtime/engine/diagnostic.ts'
+import { safeDiagnostic } from '../../runtime/contract/diagnostic.ts'
 import { writeLine } from '../output.ts'
 import { checkAgentFiles, checkNamedProviders } from './agents.ts'
 import { type CheckLimits, type CheckResult, type Finding, failureOf, isUsable, runCheck, skipped } from './check.ts'

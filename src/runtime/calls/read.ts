@@ -7,7 +7,6 @@ import { answerOf } from '../session/views.ts'
 import type { LogIndex } from '../store/log-index.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { head } from '../util/text.ts'
-import { readDiff } from './read-diff.ts'
 import { statusOf } from './status.ts'
 
 type Page = Pick<Replies['read'], 'text' | 'length' | 'files'>
@@ -17,7 +16,7 @@ function pageOf(whole: string, offset: number, limit: number): Page {
 }
 
 export async function read(
-  { agents, live }: Core<'agents' | 'live'>,
+  { agents, live, runners }: Core<'agents' | 'live' | 'runners'>,
   caller: Caller,
   { agentId, view, offset, limit = Infinity, path, ...rest }: Request<'read'>,
 ): Promise<Replies['read']> {
@@ -42,7 +41,8 @@ export async function read(
       case 'answer':
         return pageOf(session.lastSettlement ? answerOf(session.lastSettlement) : '', offset, limit)
       case 'diff': {
-        const { text, files } = await readDiff({ session, index }, path, caller.context.env)
+        const landedWork = async (): Promise<LogIndex['landedWork']> => (await index()).landedWork
+        const { text, files } = await runners.run('readDiff', { context: caller.context, session, landedWork, path })
         return { ...pageOf(text, offset, limit), ...(offset === 0 && { files }) }
       }
     }

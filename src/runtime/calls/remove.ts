@@ -7,8 +7,7 @@ import { type AgentId, isAgentId } from '../contract/ids.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { removeWorktree } from '../git/worktree.ts'
-import { hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
+import type { Runners } from '../engine/runners.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import type { Catalog } from '../store/catalog.ts'
@@ -48,9 +47,10 @@ function refusalToRemove(id: string, why: string, fix: string): Refusal {
 async function checkRemovable(
   { id, agent, worktree, damaged }: Member,
   take: Request<'remove'>['take'],
-  { context: { env, dataDir } }: Caller,
+  { context }: Caller,
+  runners: Runners,
 ): Promise<void> {
-  const blocker = worktree && (await removalBlocker(worktree, env))
+  const blocker = worktree && (await runners.run('removalBlocker', { context, worktree }))
   if (blocker) throw refusalToRemove(id, blocker.why, blocker.fix)
   if (!take.unread && agent?.session.outbox.length)
     throw refusalToRemove(id, 'has an outcome that nobody has read', 'Wait for it, or pass --force')
@@ -61,14 +61,15 @@ async function checkRemovable(
       `may be sound, but cannot be read (${damaged.message})`,
       'Pass --force to delete it unseen',
     )
-  const folder = join(dataDir, 'worktrees', id)
+  const folder = join(context.dataDir, 'worktrees', id)
   if (damaged && !worktree && existsSync(folder))
     throw refusalToRemove(
       id,
       `is damaged and may have work in ${folder}`,
       'Pass --force, which leaves that folder and its branch',
     )
-  if (worktree && (await hasUnmergedWork(worktree, agent?.session.written ?? [], env)))
+  const written = agent?.session.written ?? []
+  if (worktree && (await runners.run('hasUnmergedWork', { context, worktree, written })))
     throw refusalToRemove(
       id,
       `has unmerged work on ${worktree.branch} or in ${worktree.path}`,
@@ -78,7 +79,7 @@ async function checkRemovable(
 
 /** Deletes an agent with its descendants, their worktrees and their branches. */
 export async function remove(
-  { agents, live }: Core<'agents' | 'live'>,
+  { agents, live, runners }: Core<'agents' | 'live' | 'runners'>,
   caller: Caller,
   { agentId, take, dryRun, ...rest }: Request<'remove'>,
 ): Promise<Replies['remove']> {
@@ -113,7 +114,7 @@ export async function remove(
   checkNotLive()
   const checked = sizes()
   const members = subtreeOf(catalog, id).map((each) => readMember(agents, { workspaceKey, id: each }))
-  for (const member of members) await checkRemovable(member, take, caller)
+  for (const member of members) await checkRemovable(member, take, caller, runners)
   // A follow-up may have come, and even settled, while git was being asked. No await from here until the logs are gone.
   checkNotLive()
   if (sizes() !== checked) throw refusalToRemove(id, 'was used just now', 'Try again')
@@ -127,6 +128,7 @@ export async function remove(
     rmSync(store.pathOf({ workspaceKey, id: each }), { force: true })
     catalog.drop(each)
   }
-  for (const { worktree } of members) if (worktree) await removeWorktree(worktree, caller.context.env)
+  for (const { worktree } of members)
+    if (worktree) await runners.run('removeWorktree', { context: caller.context, worktree })
   return { removed }
 }

@@ -1,12 +1,14 @@
 import type { Receipt, Request } from '../contract/api.ts'
 import { type Event, FORMAT, formatOf } from '../contract/events.ts'
 import { agentIdFor } from '../contract/ids.ts'
-import { admit, ownChild } from '../engine/authority.ts'
-import type { Caller } from '../engine/caller.ts'
+import { admit, ownChild, ownDescendant } from '../engine/authority.ts'
+import { type Caller, requesterOf } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import type { Source, Sources } from '../jobs/requester.ts'
+import type { Agent } from '../store/agent.ts'
+import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { acknowledge, messageFrom } from './message.ts'
-import { planStart } from './start-plan.ts'
 
 /** Not `AbortSignal.any`, which on Node 20 leaves a trace of each call on a long-lived signal. */
 async function withAnySignal<Result>(
@@ -23,8 +25,17 @@ async function withAnySignal<Result>(
   }
 }
 
+function sourcesFor(agents: Agents, caller: Caller): Sources {
+  const sourceOf = (agent: Agent): Source => ({ id: agent.id, session: agent.session, events: () => agent.events() })
+  return {
+    self: () => caller.activation && sourceOf(caller.activation.agent),
+    child: (id) => sourceOf(ownChild(agents, caller, id)),
+    descendant: (id) => sourceOf(ownDescendant(agents, caller, id)),
+  }
+}
+
 export async function start(
-  core: Core<'agents' | 'live' | 'registry' | 'servers' | 'spending' | 'ports' | 'closing'>,
+  core: Core<'agents' | 'live' | 'runners' | 'servers' | 'spending' | 'closing'>,
   caller: Caller,
   { callId, ...options }: Request<'start'>,
   signal?: AbortSignal,
@@ -37,24 +48,35 @@ export async function start(
   const acknowledgeRetry = (): Promise<Receipt> => acknowledge(live, ownChild(agents, caller, id), message.id)
   if (agents.store.has(key)) return acknowledgeRetry()
   admit(caller, closing, signal)
-  const { depth, descriptor, rights, inherited, outputSchema, content } = await withAnySignal(
+  const { depth, descriptor, rights, inherited, outputSchema, content, traits } = await withAnySignal(
     [signal, closing],
-    (either) => planStart(core, caller, { id, options, signal: either }),
+    (either) =>
+      core.runners.run('planStart', {
+        ...requesterOf(caller),
+        id,
+        options,
+        sources: sourcesFor(agents, caller),
+        signal: either,
+      }),
   ).catch((error) => {
     // The caller must hear the cause, not how a provider took the abort.
     admit(caller, closing, signal)
     throw error
   })
   if (agents.store.has(key)) return acknowledgeRetry()
-  admit(caller, closing, signal)
-  parent?.tree.checkRoom(context)
+  await core.spending.admit(traits, descriptor, context)
 
   const ancestors = parent ? [...parent.agent.session.header.ancestors, parent.agent.id] : []
   const opening: Event[] = [descriptor, rights, ...inherited, { ...message, ...content, outputSchema }]
   const format = opening.every((each) => formatOf(each) === 1) ? 1 : FORMAT
   const events: Event[] = [{ type: 'header', format, id, workspace: context.workspace, ancestors, depth }, ...opening]
-  const { agent, tree } = live.activate(caller, { id, descriptor }, () => agents.create(key, events))
-  tree.countAgent()
-  if (!parent) core.servers.noteWork(context.server)
-  return acknowledge(live, agent, message.id)
+  return live.activate(caller, { id, descriptor }, (begin) => {
+    if (agents.store.has(key)) return acknowledgeRetry()
+    admit(caller, closing, signal)
+    parent?.tree.checkRoom(context)
+    const { agent, tree } = begin(agents.create(key, events))
+    tree.countAgent()
+    if (!parent) core.servers.noteWork(context.server)
+    return acknowledge(live, agent, message.id)
+  })
 }

@@ -129,6 +129,11 @@ export const context = z.object({
   server: name,
   /** The process that started that server. */
   hostPid: z.int().optional(),
+  /**
+   * What the system lets that server do. Two with the same `exact` can do the same. `lasting` is coarser, and the same
+   * for a host after a reboot.
+   */
+  processRights: z.object({ exact: name, lasting: name }).optional(),
   /** A real path. */
   workspace: name,
   dataDir: name,
@@ -142,6 +147,10 @@ export const context = z.object({
   notes: z.array(z.string()),
 })
 export type Context = z.infer<typeof context>
+
+export function describeLimit(name: keyof Limits, { settings, settingsFile }: Context): string {
+  return `limits.${name} (${settings.limits[name]}) in ${settingsFile}`
+}
 
 export function isWider(a: Sandbox, b: Sandbox): boolean {
   return sandbox.options.indexOf(a) > sandbox.options.indexOf(b)

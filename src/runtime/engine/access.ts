@@ -32,13 +32,15 @@ function requestFor({ agent, turn }: TurnSite, access: Access, reason: string, s
 }
 
 export function accessRequester(site: TurnSite): Turn['requestAccess'] {
-  const { agent, context, sandboxes, topics } = site
+  const { agent, context, runners, topics } = site
   const sandbox = narrower(context.settings.sandbox, agent.session.rights.sandbox)
   if (context.settings.approvals !== 'ask' || sandbox === 'full-access') return undefined
   return async (asked, reason, signal) => {
     if (reason.trim() === '') throw new Refusal('INVALID_ARGUMENT', 'reason is blank. Tell the user why you need this.')
     const grants = grantsOf(agent.session, context.settings)
-    const access = sandboxes.grantable({ cwd: agent.session.descriptor.cwd, sandbox, context, grants }, asked)
+    const { cwd } = agent.session.descriptor
+    const access = await runners.run('grantable', { cwd, sandbox, context, grants, access: asked })
+    site.ending.throwIfAborted()
     if (!access) return { granted: true, access: asked }
     const request = agent.session.requests.get(requestFor(site, access, reason, sandbox))
     await agent.sync()

@@ -4,10 +4,9 @@ import { asRefusal, Refusal } from '../contract/errors.ts'
 import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { fitNotices, type Notice, renderNotice, type Report, type Settlement } from '../contract/notice.ts'
-import type { Capability, Child, Errand } from '../contract/provider.ts'
+import type { Child, Errand } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
-import type { Installed, Setups } from '../extensions/setups.ts'
 import { openRequests } from '../session/access.ts'
 import { inputOf } from '../session/history.ts'
 import { amendsTask, nextMessage, offeredIn, serverOf } from '../session/inbox.ts'
@@ -30,7 +29,6 @@ import { type WorkerDeps, WorkerHolder } from './worker.ts'
 const DISK_RETRY_MS = 500
 
 export interface ActivationDeps extends WorkerDeps, FinisherDeps {
-  setups: Setups
   lifecycle: Lifecycle
   spending: Spending
   topics: Topics
@@ -50,7 +48,6 @@ export class Activation {
   private turn?: RunningTurn
   private settled?: Settlement
   private refused?: Refusal
-  private installed?: Installed
   private woken = deferred()
 
   /** `LiveAgents` makes these. It exists before its agent does, because a setup may veto the agent. */
@@ -66,7 +63,6 @@ export class Activation {
     this.worker = new WorkerHolder(deps, {
       child: this.child,
       agent: () => this.agent,
-      capabilities: () => this.capabilities(),
       liveChildren: () => this.liveChildren,
       enterWorktree: (signal) => this.finisher.enter(signal, this.children.size === 0),
     })
@@ -149,15 +145,14 @@ export class Activation {
     return this.worker.whyNot(errand)
   }
 
-  /** Installs the setups, and takes them back if `write` throws. */
-  withSetups(write: () => Agent): Agent {
-    this.capabilities()
-    try {
-      return write()
-    } catch (error) {
-      this.installed?.dispose()
-      throw error
-    }
+  /** Installs the setups. Rejects if one of them vetoes the agent. */
+  async prepare(): Promise<void> {
+    await this.worker.seat(this.context)
+  }
+
+  /** Takes the setups back, unless it has begun. */
+  discard(): void {
+    if (!this.begun) this.worker.leaveSeats()
   }
 
   /** Starts the loop once the agent's `previous` activation is done. `onEnd` runs before any waiter is told. */
@@ -221,12 +216,6 @@ export class Activation {
     return this.tree.contexts.of(this.begun ? serverOf(this.agent.session) : this.opening.server)
   }
 
-  /** What the setups add. A recovered activation gets them late, since they need its connection. */
-  private capabilities(): ReadonlySet<Capability> {
-    this.installed ??= this.deps.setups.install(this.child)
-    return this.installed.capabilities
-  }
-
   private topDown(): Activation[] {
     return [this, ...[...this.children].flatMap((child) => child.topDown())]
   }
@@ -247,7 +236,7 @@ export class Activation {
       warn(error)
     }
     await this.worker.close()
-    this.installed?.dispose()
+    this.worker.leaveSeats()
     onEnd()
     this.parent?.children.delete(this)
     this.parent?.wake()
@@ -298,7 +287,10 @@ export class Activation {
 
   private async runTurn(): Promise<void> {
     const { agent, tree } = this
-    const input = agent.session.turn ? undefined : await this.retryWrite(() => this.startTurn())
+    const next = agent.session.turn ? undefined : nextMessage(agent.session)
+    // A driver that is missing is reported by the turn.
+    const traits = next && amendsTask(next) ? await this.worker.traits(this.context).catch(() => undefined) : undefined
+    const input = agent.session.turn ? undefined : await this.retryWrite(() => this.startTurn(traits?.confirmsInput))
     if (!agent.session.turn) return
     this.finisher.turnStarted()
     const { stopped } = agent.session.turn
@@ -321,8 +313,8 @@ export class Activation {
   }
 
   /** Takes the next message, any feedback and the unread notices that fit, and returns what the model reads. */
-  private startTurn(): Input | undefined {
-    if (!this.hasWork()) return undefined
+  private startTurn(confirmsInput = false): Input | undefined {
+    if (!this.hasWork() || !this.hasContext) return undefined
     const { unread, feedback } = this.agent.session
     const chars = this.context.settings.limits.resultChars
     const render = (notices: Notice[]): string => notices.map(renderNotice).join('\n\n')
@@ -331,7 +323,7 @@ export class Activation {
     const message = nextMessage(this.agent.session)
     const preface = [render(notices), feedback, reminderOf(this)].filter(Boolean).join('\n\n') || undefined
     const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
-    const isOffered = message && amendsTask(message) && this.worker.confirmsInput(this.context)
+    const isOffered = message && amendsTask(message) && confirmsInput
     this.agent.append({ type: 'turn-started', [isOffered ? 'offered' : 'messageId']: message?.id, ...heard })
     return inputOf(preface, message)
   }

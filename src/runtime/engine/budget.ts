@@ -1,6 +1,6 @@
 import { Refusal } from '../contract/errors.ts'
 import type { Usage } from '../contract/notice.ts'
-import type { Context, Limits } from '../contract/settings.ts'
+import { type Context, describeLimit } from '../contract/settings.ts'
 import type { Tally } from '../session/state.ts'
 import type { TreeContexts } from './tree-contexts.ts'
 
@@ -43,8 +43,4 @@ export class Tree {
     this.agents = 1
     this.tokens = 0
   }
-}
-
-export function describeLimit(name: keyof Limits, { settings, settingsFile }: Context): string {
-  return `limits.${name} (${settings.limits[name]}) in ${settingsFile}`
 }

@@ -1,29 +1,16 @@
-import type { Child, Provider, Tool } from '../contract/provider.ts'
-import type { Sandboxes } from '../contract/sandbox.ts'
-import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
-import type { Registry } from '../extensions/registry.ts'
+import type { JobPorts } from '../jobs/toolkit.ts'
 import type { Agents } from '../store/agents.ts'
 import type { Delivery } from './delivery.ts'
 import type { LiveAgents } from './live-agents.ts'
+import type { Runners } from './runners.ts'
 import type { Servers } from './servers.ts'
 import type { Spending } from './spending.ts'
 import type { Topics } from './topics.ts'
 import type { CeilingNow } from './tree-contexts.ts'
 
 /** What the runtime is given by the layers that it may not import. */
-export interface Ports {
-  /** Our tools as a child sees them, with its filter applied. */
-  childTools: (child: Child, sandbox: Sandbox) => Promise<Tool[]>
-  /** The names of those tools, for checking a filter. */
-  toolNames: (context: Context) => string[]
-  /** The named agents on offer: those of the settings, then those of agent files. */
-  namedAgents: (context: Context) => Promise<ReadonlyMap<string, AgentDefinition>>
-  /** Finds a named agent, or refuses with the reason why it is missing. */
-  namedAgent: (context: Context, name: string) => Promise<AgentDefinition>
-  /** The provider for a start that names none. `model` is the call's, or else its parent's. */
-  defaultProvider: (context: Context, offered: Provider[], model: string | undefined) => string
+export interface Ports extends JobPorts {
   ceilingNow: CeilingNow
-  sandboxes: Sandboxes
   /** For faults that no caller can be told about. */
   warn: (error: unknown) => void
 }
@@ -32,11 +19,11 @@ interface Parts {
   agents: Agents
   live: LiveAgents
   delivery: Delivery
-  registry: Registry
+  runners: Runners
   servers: Servers
   spending: Spending
   topics: Topics
-  ports: Ports
+  ports: Omit<Ports, keyof JobPorts>
   /** Aborts when the runtime begins to close. */
   closing: AbortSignal
 }

@@ -1,21 +1,19 @@
 import type { Event, Worktree } from '../contract/events.ts'
-import type { Sandboxes } from '../contract/sandbox.ts'
 import { type Context, narrower } from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
-import type { Environment } from '../git/git.ts'
+import type { Ending, LandingInput } from '../jobs/landing.ts'
+import type { CommitOutcome } from '../jobs/worktree.ts'
+import type { Site } from '../jobs/worktree-setup.ts'
 import { grantsOf } from '../session/access.ts'
 import type { OpenLanding, Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
-import { checkedEvent, runCheck } from './check.ts'
-import { advanceLanding, type Ending, type LandingJob, recoverLanding } from './landing.ts'
 import { LiveWork } from './live-work.ts'
-import type { Slots } from './slots.ts'
-import { type CommitOutcome, commitWork, enterWorktree, withoutByProducts } from './worktree.ts'
-import type { CommandSite } from './worktree-setup.ts'
+import type { Runners } from './runners.ts'
+import { type Slots, whileHolding } from './slots.ts'
 
 export interface FinisherDeps {
-  sandboxes: Sandboxes
+  runners: Runners
   slots: Slots
 }
 
@@ -80,9 +78,10 @@ export class Finisher {
   }
 
   async enter(signal: AbortSignal, isIdle: boolean): Promise<string[]> {
-    const { session } = this
-    const site = this.site(signal)
-    const lacks = session.worktree && site ? await enterWorktree(session.worktree, session, site, isIdle) : []
+    const { session, deps } = this
+    const { worktree } = session
+    const site = worktree && this.site(signal)
+    const lacks = site ? await deps.runners.run('enterWorktree', { ...site, worktree, session, isIdle }) : []
     signal.throwIfAborted()
     for (const text of lacks) this.activation.agent().append({ type: 'note', text })
     return lacks
@@ -90,13 +89,10 @@ export class Finisher {
 
   async check(): Promise<void> {
     const { session } = this
-    const { check: command = '', cwd } = session.descriptor
     const isStopped = (): boolean => session.parked !== undefined
     await this.stoppable(isStopped, async (site) => {
-      const outcome =
-        site &&
-        (await withoutByProducts(session.worktree, this.env, () => runCheck(command, cwd, site, this.deps.slots)))
-      if (site && outcome) await this.activation.log(checkedEvent(session, command, outcome, site.context))
+      const checked = site && (await this.deps.runners.run('check', { ...site, session }))
+      if (checked) await this.activation.log(checked)
     })
   }
 
@@ -112,18 +108,22 @@ export class Finisher {
   }
 
   async land(): Promise<void> {
-    const job = this.landingJob()
-    if (!job) return
-    const isStopped = (): boolean => job.landing.stopped !== undefined
+    const { landing } = this.session
+    const isStopped = (): boolean => landing?.stopped !== undefined
     await this.live.during({ for: 'landing' }, () =>
-      this.stoppable(isStopped, async (site) => this.log(job, await advanceLanding(job, this.outcome ?? {}, site))),
+      this.stoppable(isStopped, async (site) => {
+        const input = this.landingInput(site)
+        const committed = this.outcome ?? {}
+        if (input) await this.log(input, await this.deps.runners.run('advanceLanding', { ...input, committed }))
+      }),
     )
   }
 
   async recoverLanding(): Promise<void> {
-    const job = this.landingJob()
-    this.recovered = job?.landing.started
-    if (job && this.recovered) await this.log(job, await recoverLanding(job, this.recovered))
+    const input = this.landingInput(undefined)
+    const started = input?.landing.started
+    if (input && started) await this.log(input, await this.deps.runners.run('recoverLanding', { ...input, started }))
+    this.recovered = started
   }
 
   /** A child's branch is to land in `checkout`. An agent that cannot commit its own edits there has that done for it. */
@@ -133,7 +133,7 @@ export class Finisher {
     const hasCommands =
       site !== undefined &&
       allowsTool(descriptor.toolFilter, 'shell') &&
-      !this.deps.sandboxes.whyNoCommands({ ...site, cwd: descriptor.cwd })
+      !(await this.deps.runners.run('whyNoCommands', { ...site, cwd: descriptor.cwd }))
     if (worktree?.path === checkout && !hasCommands) await this.commitIn(worktree, true)
     return { hasCommands }
   }
@@ -146,38 +146,37 @@ export class Finisher {
     return !this.activation.agent().damage
   }
 
-  /** A tree whose server never came back has no environment, and its work must be committed all the same. */
-  private get env(): Environment {
-    return this.activation.context()?.env ?? process.env
-  }
-
-  private site(signal: AbortSignal): CommandSite | undefined {
+  private site(signal: AbortSignal): Site | undefined {
     const context = this.activation.context()
     const { header, rights } = this.session
-    const { sandboxes } = this.deps
     return (
       context && {
-        sandboxes,
         context,
         sandbox: narrower(context.settings.sandbox, rights.sandbox),
         grants: grantsOf(this.session, context.settings),
         depth: header.depth,
         signal,
-        live: this.live,
+        during: (wait, work) => this.live.during(wait, work),
+        inSlot: (work) => {
+          const slot = this.deps.slots.take('maxExternal', context)
+          return this.live.during({ for: 'slot', cause: slot.cause }, () => whileHolding(slot, signal, work))
+        },
       }
     )
   }
 
-  private landingJob(): LandingJob | undefined {
-    const { session, env, activation } = this
+  private landingInput(site: Site | undefined): LandingInput | undefined {
+    const { session, activation } = this
     const { worktree, landing } = session
     if (!worktree || !landing) return undefined
     return {
       session,
       worktree,
       landing,
-      env,
-      slots: this.deps.slots,
+      context: activation.context(),
+      site,
+      inQueue: (work) =>
+        whileHolding(this.deps.slots.takeLanding(worktree.repository), (site ?? new AbortController()).signal, work),
       log: (event) => activation.log(event),
       sync: () => activation.sync().then(() => this.isSound),
       prepareParent: async () =>
@@ -185,7 +184,7 @@ export class Finisher {
     }
   }
 
-  private async log({ landing: { started } }: LandingJob, ending: Ending): Promise<void> {
+  private async log({ landing: { started } }: LandingInput, ending: Ending): Promise<void> {
     if (!ending) return
     await this.activation.log(ending)
     if (ending.outcome.discarded) this.outcome = { changed_files: [] }
@@ -195,14 +194,15 @@ export class Finisher {
   }
 
   private async commitIn(worktree: Worktree, keep: boolean): Promise<CommitOutcome> {
-    const { session, env } = this
-    const outcome = await commitWork(worktree, session, { env, site: this.site(new AbortController().signal), keep })
+    const { session } = this
+    const site = this.site(new AbortController().signal)
+    const outcome = await this.deps.runners.run('commitWork', { worktree, session, context: site?.context, site, keep })
     const { span } = outcome
     if (span && span.tip !== session.span?.tip) await this.activation.log({ type: 'committed', span })
     return outcome
   }
 
-  private async stoppable(isStopped: () => boolean, work: (site?: CommandSite) => Promise<void>): Promise<void> {
+  private async stoppable(isStopped: () => boolean, work: (site?: Site) => Promise<void>): Promise<void> {
     const stop = new AbortController()
     this.running = { stop, isStopped }
     try {

@@ -23,6 +23,12 @@ export class LiveAgents {
     return this.latest.get(id)
   }
 
+  /** The activation that a message would join. */
+  unsettled(id: string): Activation | undefined {
+    const activation = this.get(id)
+    return activation?.settlement ? undefined : activation
+  }
+
   has(id: string): boolean {
     return this.latest.has(id)
   }
@@ -35,13 +41,25 @@ export class LiveAgents {
     return this.get(id)?.status ?? (mode === 'one-shot' ? 'done' : 'ready')
   }
 
-  /** Installs the setups, then lets `write` log the message. If either throws, nothing is left behind. */
-  activate(caller: Caller, child: Pick<Child, 'id' | 'descriptor'>, write: () => Agent): Activation {
+  /**
+   * Installs the setups if the agent needs a new activation, and calls `accept`, which checks and logs the message with no await and
+   * passes the agent to `begin`. If it does not get that far, nothing is left behind.
+   */
+  async activate<Result>(
+    caller: Caller,
+    child: Pick<Child, 'id' | 'descriptor'>,
+    accept: (begin: (agent: Agent) => Activation) => Result,
+  ): Promise<Result> {
     const parent = caller.activation
     const tree = parent?.tree ?? this.newTree()
     if (!parent) tree.contexts.set(caller.context)
     const activation = new Activation(this.deps, { ...child, server: caller.context.server }, tree, parent)
-    return this.run(activation, activation.withSetups(write))
+    try {
+      if (!this.unsettled(child.id)) await activation.prepare()
+      return accept((agent) => this.run(activation, agent))
+    } finally {
+      activation.discard()
+    }
   }
 
   /** For an agent that was live when the last runtime died. It runs nothing until `resume`. Parents come first. */

@@ -7,7 +7,7 @@ import type { LiveFeed } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import { parseJson } from '../util/lines.ts'
 import { ellipsize, ending, head } from '../util/text.ts'
-import { withoutSecrets } from './diagnostic.ts'
+import { withoutSecrets } from '../contract/diagnostic.ts'
 
 const TEXT_CHARS = 32_000
 const OUTPUT_CHARS = 4000

@@ -1,6 +1,6 @@
 import type { EventOf } from '../contract/events.ts'
-import type { Driver } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
+import type { Traits } from '../jobs/traits.ts'
 import type { Agent } from '../store/agent.ts'
 import { Pricing, type Used } from './prices.ts'
 import type { Account } from './spending.ts'
@@ -18,12 +18,12 @@ export class Meter {
 
   private constructor(
     private readonly agent: Agent,
-    private readonly driver: Driver,
+    private readonly driver: Traits,
     private readonly pricing: Pricing,
     private readonly budget: { context: Context; account: Account },
   ) {}
 
-  static async open(agent: Agent, driver: Driver, budget: { context: Context; account: Account }): Promise<Meter> {
+  static async open(agent: Agent, driver: Traits, budget: { context: Context; account: Account }): Promise<Meter> {
     return new Meter(agent, driver, await Pricing.of(driver, agent.session.descriptor, budget.context), budget)
   }
 

@@ -7,7 +7,7 @@ import { hasWork } from '../session/session.ts'
 import type { Working } from '../session/status.ts'
 import { sumOfUsage } from '../session/usage.ts'
 import type { Activation } from './activation.ts'
-import { withoutSecrets } from './diagnostic.ts'
+import { withoutSecrets } from '../contract/diagnostic.ts'
 
 /** All that a status can show of a text. */
 const STATUS_CHARS = 2000

@@ -2,8 +2,8 @@
 
 import type { PriceSource, Prices, Rates } from '../contract/cost.ts'
 import type { Descriptor, EventOf } from '../contract/events.ts'
-import type { Driver } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
+import type { Traits } from '../jobs/traits.ts'
 import { roundDollars } from '../util/dollars.ts'
 
 type PriceList = typeof import('@pydantic/genai-prices')
@@ -16,7 +16,7 @@ export class Pricing {
     private readonly sourceOf: (model: string) => PriceSource & { rates?: Rates },
   ) {}
 
-  static async of(driver: Driver, { provider }: Descriptor, context: Context): Promise<Pricing> {
+  static async of({ priceSources }: Traits, { provider }: Descriptor, context: Context): Promise<Pricing> {
     const { prices } = context.settings.providers[provider] ?? {}
     const fromProvider = (model: string): PriceSource => {
       // Programs that reach several vendors name a model as vendor/id.
@@ -26,7 +26,7 @@ export class Pricing {
     }
     const list = await import('@pydantic/genai-prices')
     return new Pricing(list, (model) => {
-      const source = driver.priceSource?.(model, context) ?? fromProvider(model)
+      const source = priceSources.get(model) ?? fromProvider(model)
       const names = [model, source.id]
       return { ...source, rates: ratesFor(names, source.prices) ?? ratesFor(names, prices) }
     })

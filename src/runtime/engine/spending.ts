@@ -3,13 +3,12 @@
 import { EventEmitter, once } from 'node:events'
 import { Refusal } from '../contract/errors.ts'
 import type { Descriptor } from '../contract/events.ts'
-import type { Driver } from '../contract/provider.ts'
-import type { Context } from '../contract/settings.ts'
+import { type Context, describeLimit } from '../contract/settings.ts'
+import { modelsOf, type Traits } from '../jobs/traits.ts'
 import { type Charge, Ledger } from '../store/ledger.ts'
 import { type Store, workspaceKeyOf } from '../store/store.ts'
 import { dayOf } from '../util/day.ts'
 import { formatDollars, roundDollars } from '../util/dollars.ts'
-import { describeLimit } from './budget.ts'
 import { Pricing } from './prices.ts'
 
 interface Day {
@@ -95,15 +94,16 @@ export class Spending {
   }
 
   /** Refuses new work that a cap forbids, or could not bound. */
-  async admit(driver: Driver, descriptor: Descriptor, context: Context): Promise<void> {
+  async admit(driver: Traits, descriptor: Descriptor, context: Context): Promise<void> {
     if (context.settings.limits.maxCostPerDay === null) return
     const spent = this.of(context).whyNoMore(context)
     if (spent !== undefined) throw new Refusal('LIMIT_EXCEEDED', spent)
     if (descriptor.model === undefined || driver.pricedByUsage) return
     const pricing = await Pricing.of(driver, descriptor, context)
     // Otherwise a fallback's want of a price would come to light only in an outage.
-    const fallbacks = driver.inProcess && !descriptor.isModelFixed ? context.settings.fallbackModels : []
-    const unpriced = [descriptor.model, ...fallbacks].map((model) => pricing.whyNoCap(model)).find(Boolean)
+    const unpriced = modelsOf(driver, descriptor, context)
+      .map((model) => pricing.whyNoCap(model))
+      .find(Boolean)
     if (unpriced !== undefined) throw new Refusal('BAD_CONFIG', unpriced)
   }
 }

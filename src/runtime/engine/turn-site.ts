@@ -1,6 +1,6 @@
-import type { Sandboxes } from '../contract/sandbox.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Agent } from '../store/agent.ts'
+import type { Runners } from './runners.ts'
 import { newsFor, type Topics } from './topics.ts'
 
 /** What the parts of a running turn share. */
@@ -8,7 +8,7 @@ export interface TurnSite {
   agent: Agent
   context: Context
   topics: Topics
-  sandboxes: Sandboxes
+  runners: Runners
   turn: { signal: AbortSignal; whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> }
   /** Aborts when the turn has ended. A program can exit with no stop, while one of its calls waits. */
   ending: AbortSignal

@@ -1,27 +1,28 @@
 import { setMaxListeners } from 'node:events'
 import * as z from 'zod'
-import type { Attachment } from '../contract/attachment.ts'
 import { messageOf, Refusal } from '../contract/errors.ts'
 import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
-import type { MessageId } from '../contract/ids.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
 import type { Outcome, Turn } from '../contract/provider.ts'
-import type { Context, Limits } from '../contract/settings.ts'
+import { type Context, describeLimit, type Limits } from '../contract/settings.ts'
+import { compileSchema } from '../jobs/output-schema.ts'
+import type { Traits } from '../jobs/traits.ts'
+import type { TurnPort } from '../jobs/turn-port.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
+import { boundTo } from '../util/bound-to.ts'
 import { deferred } from '../util/deferred.ts'
 import { accessRequester } from './access.ts'
-import { describeLimit, type Tree } from './budget.ts'
+import type { Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
-import { safeDiagnostic, withoutSecrets } from './diagnostic.ts'
+import { safeDiagnostic, withoutSecrets } from '../contract/diagnostic.ts'
 import { LiveWork } from './live-work.ts'
 import { Meter } from './meter.ts'
-import { compileSchema } from './output-schema.ts'
 import type { Slot, Slots } from './slots.ts'
 import type { Account } from './spending.ts'
 import { TurnInbox } from './turn-inbox.ts'
 import type { TurnSite } from './turn-site.ts'
-import { canGrant, type WorkerHolder } from './worker.ts'
+import type { WorkerHolder } from './worker.ts'
 
 /** How long a worker may take to return after an abort before the turn ends without it. */
 const STOP_MS = 10_000
@@ -42,15 +43,8 @@ const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
 }
 
 /** The runtime's side of one turn: its budgets, its slot and its record. */
-export class RunningTurn implements Turn {
-  readonly messageId?: MessageId
-  readonly input?: string
-  readonly prefaceChars?: number
-  readonly amends?: boolean
-  readonly files?: Attachment[]
+export class RunningTurn {
   readonly steers: TurnInbox
-  requestAccess?: Turn['requestAccess']
-  output?: Turn['output']
   readonly live = new LiveWork()
   isWaitingForModel = false
   /** Set if the worker ignored an abort and was left behind. */
@@ -78,20 +72,14 @@ export class RunningTurn implements Turn {
   constructor(
     private readonly agent: Agent,
     private readonly budget: { context: Context; tree: Tree; slots: Slots; account: Account },
-    { topics, sandboxes }: Pick<TurnSite, 'topics' | 'sandboxes'>,
-    input: Input | undefined,
+    { topics, runners }: Pick<TurnSite, 'topics' | 'runners'>,
+    private readonly input: Input | undefined,
   ) {
-    const hasMessage = input !== undefined && input.prefaceChars !== input.text.length
-    this.messageId = hasMessage ? agent.session.task?.messageId : undefined
-    this.input = input?.text
-    this.prefaceChars = input?.prefaceChars
-    this.amends = input?.amends
-    this.files = input?.files
     this.model = agent.session.descriptor.model
     // Not 0, which Node 20 cannot read back, so that a fetch with this signal fails.
     setMaxListeners(Infinity, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
-    this.site = { topics, sandboxes, agent, context: budget.context, turn: this, ending: this.ending.signal }
+    this.site = { topics, runners, agent, context: budget.context, turn: this, ending: this.ending.signal }
     this.steers = new TurnInbox(this.site, () => this.steered())
   }
 
@@ -210,8 +198,7 @@ export class RunningTurn implements Turn {
       return await request()
     } finally {
       slot.release()
-      // Not before the driver has recorded what the request cost.
-      if (release) setImmediate(release)
+      release?.()
     }
   }
 
@@ -221,33 +208,23 @@ export class RunningTurn implements Turn {
 
   private async work(holder: WorkerHolder): Promise<Outcome> {
     const { context } = this.budget
-    const driver = holder.driver(context)
+    const driver = await holder.traits(context)
     this.isExternal = !driver.inProcess
     this.steers.canSteer = driver.canSteer ?? false
-    if (canGrant(driver, this.agent.session.descriptor)) this.requestAccess = accessRequester(this.site)
     if (this.isExternal) {
       if (this.input === undefined) return this.endCutOff()
       // An external program's side effects are not logged, so a crash must never run this message again.
       await this.agent.sync()
       await this.takeExternalSlot()
     }
-    const asked = this.agent.session.turn?.task.outputSchema
-    if (asked) {
-      const schema = { type: 'object', ...asked }
-      const check = await compileSchema(schema)
-      this.output = {
-        schema,
-        isOptional: !asksForValue(asked),
-        submit: (value) => check(value) ?? this.logValue(value),
-      }
-    }
+    const port = await this.portFor(driver)
     const meter = await Meter.open(this.agent, driver, this.budget)
     this.meter = meter
     this.checkBudgets()
     this.signal.throwIfAborted()
-    const worker = await this.live.during({ for: 'start' }, () => holder.open(context, this.signal))
+    const worker = await this.live.during({ for: 'start' }, () => holder.open(context, driver, this.signal))
     this.signal.throwIfAborted()
-    const given: unknown = await worker.run(this)
+    const given = await worker.run(port)
     const known = outcome.safeParse(given).data
     if (known?.stopReason === 'completed' && this.lacksAnswer(known)) this.record({ type: 'note', text: NO_ANSWER })
     if (known?.stopReason === 'completed' && meter.note) this.record({ type: 'note', text: meter.note })
@@ -258,6 +235,35 @@ export class RunningTurn implements Turn {
         diagnostic: `The provider ended the turn in an unknown way: ${JSON.stringify(given)}`,
       }
     )
+  }
+
+  /** The turn as its driver is handed it. */
+  private async portFor(driver: Traits): Promise<TurnPort> {
+    const { input, steers, live } = this
+    const hasMessage = input !== undefined && input.prefaceChars !== input.text.length
+    return {
+      messageId: hasMessage ? this.agent.session.task?.messageId : undefined,
+      input: input?.text,
+      prefaceChars: input?.prefaceChars,
+      amends: input?.amends,
+      files: input?.files,
+      signal: this.signal,
+      output: await this.output(),
+      requestAccess: driver.canGrant ? accessRequester(this.site) : undefined,
+      steers: boundTo(steers, 'waiting', 'onArrival', 'delivered'),
+      live: boundTo(live, 'text', 'dropText', 'output', 'callWith', 'retrying'),
+      ...boundTo(this, 'record', 'sync', 'progress', 'runsOn', 'step', 'queued'),
+      waitForModel: (waiting, why) => this.waitForModel(waiting(), why),
+      priceBy: (model, source) => void driver.priceSources.set(model, source),
+    }
+  }
+
+  private async output(): Promise<Turn['output']> {
+    const asked = this.agent.session.turn?.task.outputSchema
+    if (!asked) return undefined
+    const schema = { type: 'object', ...asked }
+    const check = await compileSchema(schema)
+    return { schema, isOptional: !asksForValue(asked), submit: (value) => check(value) ?? this.logValue(value) }
   }
 
   /** What the model said before a steer does not answer it. */

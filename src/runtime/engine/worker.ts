@@ -1,15 +1,15 @@
-import { askableKinds } from '../contract/askable.ts'
 import type { Descriptor } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { StopReason } from '../contract/notice.ts'
-import type { Capability, Child, Driver, Errand, Launch, Tool, Worker } from '../contract/provider.ts'
-import { type Context, narrower, type Sandbox } from '../contract/settings.ts'
-import type { Registry } from '../extensions/registry.ts'
-import { readRecord } from '../git/record.ts'
+import type { Child, Errand } from '../contract/provider.ts'
+import { type Context, narrower } from '../contract/settings.ts'
+import type { Runner } from '../jobs/jobs.ts'
+import type { OpenWorker, Seat } from '../jobs/seat.ts'
+import type { Traits } from '../jobs/traits.ts'
 import { grantsOf } from '../session/access.ts'
 import { historyOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
-import { instructionsFor, workInstructions } from './instructions.ts'
+import type { Runners } from './runners.ts'
 
 /** How long a worker or a driver may take to close before the runtime goes on without it. */
 const CLOSE_MS = 20_000
@@ -27,8 +27,7 @@ export async function closeInTime(what: string, close: () => void | Promise<void
 }
 
 export interface WorkerDeps {
-  registry: Registry
-  childTools: (child: Child, sandbox: Sandbox) => Promise<Tool[]>
+  runners: Runners
   warn: (error: unknown) => void
 }
 
@@ -36,7 +35,6 @@ export interface WorkerDeps {
 interface ActivationView {
   child: Child
   agent(): Agent
-  capabilities(): ReadonlySet<Capability>
   liveChildren(): AgentId[]
   /** Makes its worktree ready, if it has one. Returns what that lacks. */
   enterWorktree(signal: AbortSignal): Promise<string[]>
@@ -44,7 +42,9 @@ interface ActivationView {
 
 /** An activation's worker: opened within a turn, and kept for the next one where that is safe. */
 export class WorkerHolder {
-  private held?: { opened: Promise<Worker>; context: Context; descriptor: Descriptor; inProcess: boolean }
+  /** Messages of several hosts may take it through several runners. */
+  private readonly seats = new Map<Runner, Seat>()
+  private held?: { opened: Promise<OpenWorker>; context: Context; descriptor: Descriptor; inProcess: boolean }
 
   constructor(
     private readonly deps: WorkerDeps,
@@ -55,32 +55,36 @@ export class WorkerHolder {
     return this.held !== undefined
   }
 
-  driver(context: Context): Driver {
-    return this.deps.registry.driver(this.activation.child.descriptor.driver, context)
+  traits(context: Context): Promise<Traits> {
+    return this.deps.runners.run('traits', { context, descriptor: this.activation.agent().session.descriptor })
   }
 
-  /** False for a driver that is missing, which the turn then reports. */
-  confirmsInput(context: Context): boolean {
-    try {
-      return this.driver(context).confirmsInput ?? false
-    } catch {
-      return false
-    }
+  /** Installs the setups where this connection's turns run, unless they are there. Rejects if one of them throws. */
+  async seat(context: Context): Promise<Seat> {
+    const runner = this.deps.runners.of(context)
+    const seat = this.seats.get(runner) ?? (await runner.run('takeSeat', { context, child: this.activation.child }))
+    this.seats.set(runner, seat)
+    return seat
   }
 
-  async open(context: Context, signal: AbortSignal): Promise<Worker> {
+  /** Takes the setups back. */
+  leaveSeats(): void {
+    for (const seat of this.seats.values()) seat.close().catch(this.deps.warn)
+    this.seats.clear()
+  }
+
+  async open(context: Context, { inProcess = false }: Traits, signal: AbortSignal): Promise<OpenWorker> {
     // A new key or a lower ceiling applies from the next turn. An external one-shot may not survive being reopened.
     const { descriptor } = this.activation.agent().session
     const canReopen = this.held?.inProcess || descriptor.mode === 'continuable'
     if ((this.held?.context !== context || this.held.descriptor !== descriptor) && canReopen) await this.close()
     signal.throwIfAborted()
-    const driver = this.driver(context)
     // Stored before it resolves, so that a worker which opens after its turn has ended is still closed.
     const held = (this.held ??= {
-      opened: this.launch(driver, context, signal),
+      opened: this.launch(context, signal),
       context,
       descriptor,
-      inProcess: driver.inProcess ?? false,
+      inProcess,
     })
     try {
       return await held.opened
@@ -91,7 +95,7 @@ export class WorkerHolder {
   }
 
   async whyNot(errand: Errand): Promise<string | undefined> {
-    return (await this.held?.opened)?.whyNot?.(errand)
+    return (await this.held?.opened)?.whyNot(errand)
   }
 
   /** Closes the worker after a failed turn. Its memory may lack that turn, so the next one starts from the log. */
@@ -104,50 +108,29 @@ export class WorkerHolder {
     const { held } = this
     if (!held) return
     this.held = undefined
-    const close = async (): Promise<void> => (await held.opened).close?.()
+    const close = async (): Promise<void> => (await held.opened).close()
     await closeInTime(`The worker of ${this.activation.child.id}`, close).catch(this.deps.warn)
   }
 
-  private async launch(driver: Driver, context: Context, signal: AbortSignal): Promise<Worker> {
+  private async launch(context: Context, signal: AbortSignal): Promise<OpenWorker> {
     const { activation } = this
     const agent = activation.agent()
     const { header, descriptor, rights, state } = agent.session
     const lacks = await activation.enterWorktree(signal)
     signal.throwIfAborted()
-    const capabilities = activation.capabilities()
-    const sandbox = narrower(activation.child.context().settings.sandbox, rights.sandbox)
-    const tools = await this.deps.childTools(activation.child, sandbox)
-    signal.throwIfAborted()
-    const mayCommit = sandbox !== 'read-only' && !!descriptor.worktree && !!readRecord(descriptor.worktree.path)
-    const added = [...capabilities].flatMap((capability) => capability.instructions ?? [])
-    const launch: Launch = {
+    const seat = await this.seat(context)
+    return seat.open({
       id: agent.id,
       depth: header.depth,
       descriptor,
-      sandbox,
+      sandbox: narrower(activation.child.context().settings.sandbox, rights.sandbox),
       context,
-      instructions: [
-        instructionsFor(
-          sandbox,
-          context.settings,
-          canGrant(driver, descriptor) ? askableKinds(descriptor.toolFilter, context.settings) : [],
-        ),
-        ...added,
-        ...workInstructions(descriptor, mayCommit, lacks),
-      ].join('\n'),
       state,
-      tools: ({ delegation } = { delegation: true }) => [
-        ...(delegation ? tools : []),
-        ...[...capabilities].flatMap((capability) => capability.tools ?? []),
-      ],
+      lacks,
+      signal,
       grants: () => grantsOf(agent.session, context.settings),
       history: () => historyOf(agent.events()),
       children: () => [...new Set([...agent.session.heardFrom, ...activation.liveChildren()])],
-    }
-    return driver.open(launch, signal)
+    })
   }
-}
-
-export function canGrant(driver: Driver, descriptor: Descriptor): boolean {
-  return typeof driver.canGrant === 'function' ? driver.canGrant(descriptor) : (driver.canGrant ?? false)
 }

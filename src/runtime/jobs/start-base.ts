@@ -4,27 +4,24 @@ import { existsSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { Refusal } from '../contract/errors.ts'
 import { isAgentId } from '../contract/ids.ts'
-import { ownDescendant } from '../engine/authority.ts'
-import type { Caller } from '../engine/caller.ts'
 import type { Base } from '../git/plan.ts'
-import type { Agent } from '../store/agent.ts'
-import type { Agents } from '../store/agents.ts'
 import { isWithin } from '../util/paths.ts'
+import type { Requester, Source, Sources } from './requester.ts'
 
 const MAX_REF_CHARS = 1000
 
-function workOf({ id, session: { worktree, descriptor, live } }: Agent): Base | undefined {
+function workOf({ id, session: { worktree, descriptor, live } }: Source): Base | undefined {
   return worktree && { id, label: descriptor.label, cwd: descriptor.cwd, worktree, isLive: live }
 }
 
-function namedBase(agents: Agents, caller: Caller, base: string): Base {
+function namedBase(sources: Sources, base: string): Base {
   if (base === '' || base.length > MAX_REF_CHARS || base.includes('\0'))
     throw new Refusal(
       'INVALID_ARGUMENT',
       "base is blank, or no name. Give a git ref or an agent's id, or leave it out.",
     )
   if (!isAgentId(base)) return { ref: base }
-  const agent = ownDescendant(agents, caller, base)
+  const agent = sources.descendant(base)
   const work = workOf(agent)
   const { landed, live } = agent.session
   if (work && (live || !landed?.discarded)) return work
@@ -34,20 +31,17 @@ function namedBase(agents: Agents, caller: Caller, base: string): Base {
 
 /** `source` is the agent that it is a fork of. */
 export function baseFor(
-  agents: Agents,
-  caller: Caller,
-  { base, worktree, source }: { base?: string; worktree?: boolean; source?: Agent },
+  sources: Sources,
+  { base, worktree, source }: { base?: string; worktree?: boolean; source?: Source },
 ): Base | undefined {
   if (base === undefined) return worktree && source ? workOf(source) : undefined
-  if (worktree) return namedBase(agents, caller, base.trim())
+  if (worktree) return namedBase(sources, base.trim())
   throw new Refusal('INVALID_ARGUMENT', 'base needs a worktree. Leave out worktree, or base.')
 }
 
 /** The caller's folder that matches the one in which another agent worked, which may be in a repository further down. */
-export function folderOf(base: Base, { activation, context }: Caller): string | undefined {
+export function folderOf(base: Base, { agent, context }: Requester): string | undefined {
   if ('ref' in base || base.worktree.checkout === undefined) return undefined
   const folder = join(base.worktree.checkout, relative(base.worktree.path, base.cwd))
-  return existsSync(folder) && isWithin(activation?.agent.session.descriptor.cwd ?? context.workspace, folder)
-    ? folder
-    : undefined
+  return existsSync(folder) && isWithin(agent?.descriptor.cwd ?? context.workspace, folder) ? folder : undefined
 }

@@ -13,21 +13,19 @@ import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
 import type { Capabilities, Provider } from '../contract/provider.ts'
 import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
-import { ownChild } from '../engine/authority.ts'
-import type { Caller } from '../engine/caller.ts'
-import type { Core } from '../engine/core.ts'
-import { grantTools } from '../engine/grant-tools.ts'
-import { acceptSchema } from '../engine/output-schema.ts'
-import { grantCheck, grantCwd, grantDepth, grantErrand, grantSandbox, sandboxOf } from '../engine/rights.ts'
 import { planWorktree } from '../git/plan.ts'
 import { finishedHistoryOf } from '../session/history.ts'
-import type { Agent } from '../store/agent.ts'
-import type { Agents } from '../store/agents.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
 import { attach, type Content } from './attach.ts'
+import { grantTools } from './grant-tools.ts'
+import { acceptSchema } from './output-schema.ts'
+import type { Requester, Source, Sources } from './requester.ts'
+import { grantCheck, grantCwd, grantDepth, grantErrand, grantSandbox, sandboxOf } from './rights.ts'
 import { baseFor, folderOf } from './start-base.ts'
 import { prepare, unsupported } from './start-prepare.ts'
+import type { Toolkit } from './toolkit.ts'
+import { type Traits, traitsOf } from './traits.ts'
 
 const LABEL_CHARS = 80
 
@@ -40,6 +38,14 @@ interface StartPlan {
   inherited: EventOf<'seed' | 'state'>[]
   outputSchema?: JsonObject
   content: Content
+  traits: Traits
+}
+
+interface Start extends Requester {
+  id: AgentId
+  options: StartOptions
+  sources: Sources
+  signal: AbortSignal
 }
 
 /** The call's options with what its named agent fixes. */
@@ -67,15 +73,10 @@ function checkCapabilities(provider: Provider, needs: [keyof Capabilities, strin
 }
 
 /** The agent whose history the child begins with, if any. */
-function forkSource(
-  agents: Agents,
-  caller: Caller,
-  provider: Provider,
-  forkFrom: string | undefined,
-): Agent | undefined {
+function forkSource(sources: Sources, provider: Provider, forkFrom: string | undefined): Source | undefined {
   if (forkFrom === undefined && !provider.inheritsParentContext) return undefined
   if (!provider.driver.inProcess) throw unsupported(provider, 'fork_from')
-  const source = forkFrom === undefined ? caller.activation?.agent : ownChild(agents, caller, forkFrom)
+  const source = forkFrom === undefined ? sources.self() : sources.child(forkFrom)
   if (!source) {
     throw new Refusal(
       'INVALID_ARGUMENT',
@@ -90,7 +91,7 @@ function forkSource(
 }
 
 /** With the driver's state, a fork can send the same prompt as its source, and so use its cache. */
-function inheritedFrom(source: Agent): StartPlan['inherited'] {
+function inheritedFrom(source: Source): StartPlan['inherited'] {
   const entries = finishedHistoryOf(source.events())
   if (entries.length === 0) return []
   const { state } = source.session
@@ -98,7 +99,7 @@ function inheritedFrom(source: Agent): StartPlan['inherited'] {
 }
 
 /** The paths in a fork's history are relative to its source's folder. A worktree stays its owner's alone. */
-function chooseCwd(caller: Caller, asked: string | undefined, source: Agent | undefined, sandbox: Sandbox): string {
+function chooseCwd(caller: Requester, asked: string | undefined, source: Source | undefined, sandbox: Sandbox): string {
   const { cwd, worktree } = source?.session.descriptor ?? {}
   if (asked !== undefined || cwd === undefined || worktree || !existsSync(cwd)) return grantCwd(caller, asked, sandbox)
   try {
@@ -110,13 +111,13 @@ function chooseCwd(caller: Caller, asked: string | undefined, source: Agent | un
 }
 
 function chooseProvider(
-  { registry, ports }: Core<'registry' | 'ports'>,
-  { context, activation }: Caller,
+  { registry, defaultProvider }: Toolkit,
+  { context, agent }: Requester,
   { provider, forkFrom, model }: Pick<StartOptions, 'provider' | 'forkFrom' | 'model'>,
 ): Provider {
   if (provider !== undefined || forkFrom !== undefined) return registry.provider(provider ?? 'fork', context)
-  const hint = model ?? activation?.agent.session.descriptor.model
-  return registry.provider(ports.defaultProvider(context, registry.providers(context), hint), context)
+  const hint = model ?? agent?.descriptor.model
+  return registry.provider(defaultProvider(context, registry.providers(context), hint), context)
 }
 
 function chooseModel(
@@ -143,15 +144,13 @@ function chooseSkills(provider: Provider, skills: string[] | undefined): { skill
 
 /** Checks a start from end to end and creates nothing. */
 export async function planStart(
-  core: Core<'agents' | 'registry' | 'spending' | 'ports'>,
-  caller: Caller,
-  { id, options: asked, signal }: { id: AgentId; options: StartOptions; signal: AbortSignal },
+  toolkit: Toolkit,
+  { id, options: asked, sources, signal, ...caller }: Start,
 ): Promise<StartPlan> {
-  const { context } = caller
-  const parent = caller.activation?.agent
+  const { context, agent: parent } = caller
   checkText('prompt', asked.prompt)
   checkSize('persona', asked.persona ?? '')
-  const named = asked.agent === undefined ? undefined : await core.ports.namedAgent(context, asked.agent)
+  const named = asked.agent === undefined ? undefined : await toolkit.namedAgent(context, asked.agent)
   const {
     agent: _named,
     prompt,
@@ -180,9 +179,9 @@ export async function planStart(
   const sandbox = grantSandbox(caller, named, askedSandbox)
   const outputSchema = askedSchema && (await acceptSchema(askedSchema))
 
-  const provider = chooseProvider(core, caller, { provider: providerName, forkFrom, model: askedModel })
+  const provider = chooseProvider(toolkit, caller, { provider: providerName, forkFrom, model: askedModel })
   const known = provider.capabilities.toolFilter
-    ? [...core.ports.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
+    ? [...toolkit.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
     : undefined
   const { toolFilter, notes: toolNotes } = grantTools(caller, { named, asked: { tools, denyTools }, known })
   const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
@@ -196,15 +195,15 @@ export async function planStart(
     ['effort', 'effort', effort],
   ])
 
-  const source = forkSource(core.agents, caller, provider, forkFrom)
-  const start = baseFor(core.agents, caller, { base, worktree, source })
+  const source = forkSource(sources, provider, forkFrom)
+  const start = baseFor(sources, { base, worktree, source })
   const cwd = chooseCwd(caller, askedCwd ?? (start && folderOf(start, caller)), source, sandbox)
-  if (check !== undefined) grantCheck(caller, check, core.ports.sandboxes.whyNoCommands({ cwd, sandbox, context }))
+  if (check !== undefined) grantCheck(caller, check, toolkit.sandboxes.whyNoCommands({ cwd, sandbox, context }))
   if (check !== undefined) await grantErrand(caller, { kind: 'check', what: check })
-  if (provider.driver.name !== parent?.session.descriptor.driver)
+  if (provider.driver.name !== parent?.descriptor.driver)
     await grantErrand(caller, { kind: 'provider', what: provider.name })
   const inherited = source ? inheritedFrom(source) : []
-  const origin = (source ?? parent)?.session.descriptor
+  const origin = (source?.session ?? parent)?.descriptor
   const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
   const wished = named?.effort ?? (model === undefined ? source?.session.descriptor.effort : undefined)
   const parentSandbox = parent && sandboxOf(caller)
@@ -251,12 +250,11 @@ export async function planStart(
     data: prepared.data,
     ...(notes.length > 0 && { notes }),
   }
-  await core.spending.admit(provider.driver, descriptor, context)
 
   return {
     depth,
     descriptor,
-    content: await attach(core.ports.sandboxes, caller, {
+    content: await attach(toolkit.sandboxes, caller, {
       text: prompt,
       paths: files,
       driver: provider.driver,
@@ -265,5 +263,6 @@ export async function planStart(
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
     inherited,
     outputSchema,
+    traits: traitsOf(provider.driver, descriptor, context),
   }
 }

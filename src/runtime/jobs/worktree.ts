@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { messageOf } from '../contract/errors.ts'
 import type { Span, Worktree } from '../contract/events.ts'
+import type { Context } from '../contract/settings.ts'
 import { tidyClone } from '../git/clone.ts'
 import { commitWorktree } from '../git/commit.ts'
 import { changesBetween } from '../git/diff.ts'
@@ -27,7 +28,8 @@ import type { Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
 import { openTarget } from './landing-target.ts'
-import { addProvided, type CommandSite, makeReady, runConfined } from './worktree-setup.ts'
+import type { Toolkit } from './toolkit.ts'
+import { addProvided, type CommandSite, makeReady, runConfined, type Site } from './worktree-setup.ts'
 
 const SUBJECT_CHARS = 72
 
@@ -38,6 +40,19 @@ export interface CommitOutcome extends Committed {
   holdsMore?: boolean
   /** Why git could not commit. */
   failure?: string
+}
+
+/** `context` and `site` are absent for a tree whose server never came back. */
+export interface Finishing {
+  session: Session
+  worktree: Worktree
+  context: Context | undefined
+  site?: Site
+}
+
+/** Work must be committed even with no server's environment. */
+export function envOf(context: Context | undefined): Environment {
+  return context?.env ?? process.env
 }
 
 async function create(worktree: Worktree, site: CommandSite): Promise<void> {
@@ -73,15 +88,13 @@ async function refresh(git: Git, worktree: Worktree, env: Environment): Promise<
  * `isIdle` says that no process of the child or of a descendant is at work in it.
  */
 export async function enterWorktree(
-  worktree: Worktree,
-  session: Session,
-  site: CommandSite,
-  isIdle: boolean,
+  { sandboxes }: Toolkit,
+  { worktree, session, isIdle, ...site }: Site & { worktree: Worktree; session: Session; isIdle: boolean },
 ): Promise<string[]> {
   const { path, branch } = worktree
   const { env } = site.context
   const isThere = isCheckedOut(worktree)
-  if (!isThere) await create(worktree, site)
+  if (!isThere) await create(worktree, { ...site, sandboxes })
   const record = readRecord(path)
   const notes = [...(record?.notes ?? [])]
   const toMerge = session.landing?.returns.at(-1)?.head
@@ -141,13 +154,13 @@ function messageFor({ task, descriptor, span, landed }: Session): string {
  * Without `site` it runs nothing in the sandbox.
  */
 export async function commitWork(
-  worktree: Worktree,
-  session: Session,
-  { env, site, keep }: { env: Environment; site?: CommandSite; keep?: boolean },
+  { sandboxes }: Toolkit,
+  { worktree, session, context, site, keep }: Finishing & { keep: boolean },
 ): Promise<CommitOutcome> {
+  const env = envOf(context)
   const { path, repository, branch } = worktree
   const sandboxed = async (command: string): ReturnType<typeof runConfined> =>
-    site ? runConfined(path, command, site) : { passed: false, output: 'its server is gone' }
+    site ? runConfined(path, command, { ...site, sandboxes }) : { passed: false, output: 'its server is gone' }
   try {
     if (session.landing) tidyClone(path, { locks: true })
     const git = await gitInRepository(repository, env)

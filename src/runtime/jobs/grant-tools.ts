@@ -7,7 +7,7 @@ import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../contr
 import { inOurNames, TOOLS_BY_NAME } from '../contract/tool-spellings.ts'
 import { normalizeWord } from '../util/spelling.ts'
 import { ellipsize, listed, oneLine } from '../util/text.ts'
-import type { Caller } from './caller.ts'
+import type { Requester } from './requester.ts'
 
 type Lists = Pick<StartOptions, 'tools' | 'denyTools'>
 
@@ -59,16 +59,15 @@ function notesOn({ allow = [], deny = [] }: ToolFilter, parent: ToolFilter | und
 
 /** `known` are the tools of the child's provider. Without them it takes no filter, and the caller refuses any. */
 export function grantTools(
-  { activation }: Caller,
+  { agent }: Requester,
   { named = {}, asked, known }: { named?: Pick<NamedAgent, keyof Lists>; asked: Lists; known: string[] | undefined },
 ): { toolFilter: ToolFilter | undefined; notes: string[] } {
-  const parent = activation?.agent.session.descriptor.toolFilter
-  const [agent, call] = [filterOf(named, known ?? []), filterOf(asked, known ?? [])]
+  const parent = agent?.descriptor.toolFilter
+  const [own, call] = [filterOf(named, known ?? []), filterOf(asked, known ?? [])]
   if (known) checkNames(call, known)
-  const bound = combineFilters(parent, agent)
+  const bound = combineFilters(parent, own)
   const wider = call.allow?.find((tool) => tool !== 'report' && !allowsTool(bound, tool))
-  if (wider === undefined)
-    return { toolFilter: combineFilters(bound, call), notes: notesOn(agent, parent, known ?? []) }
+  if (wider === undefined) return { toolFilter: combineFilters(bound, call), notes: notesOn(own, parent, known ?? []) }
   throw new Refusal(
     'UNAUTHORIZED',
     `tools names "${wider}", which you or the named agent do not have. A call can only narrow tools: leave it out.`,

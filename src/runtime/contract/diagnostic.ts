@@ -4,8 +4,8 @@ import {
   secretsInHeaders,
   secretsInVariables,
   URL_LOGIN,
-} from '../contract/secrets.ts'
-import type { Context } from '../contract/settings.ts'
+} from './secrets.ts'
+import type { Context } from './settings.ts'
 
 const MAX_BYTES = 4096
 const REDACTED = '[secret]'

@@ -1,7 +1,7 @@
 // Lands a child's branch. Each step is in the log before it changes anything, so a restart can tell what happened.
 
 import { messageOf } from '../contract/errors.ts'
-import type { Diff, Event, EventOf, Span, Worktree } from '../contract/events.ts'
+import type { Diff, Event, EventOf, Span } from '../contract/events.ts'
 import type { Landing } from '../contract/notice.ts'
 import { tidyClone } from '../git/clone.ts'
 import { diffOf } from '../git/diff.ts'
@@ -11,25 +11,28 @@ import { restartFrom } from '../git/publish.ts'
 import { removeFolders, removeWorktree } from '../git/worktree.ts'
 import { namesDependencies } from '../ready/gaps.ts'
 import { endingOf } from '../session/settlement.ts'
-import type { OpenLanding, Session } from '../session/state.ts'
+import type { OpenLanding } from '../session/state.ts'
 import { listed } from '../util/text.ts'
 import { asideOf, mergeAndCheck, notLanded, uncommittedInTheWay } from './landing-merge.ts'
 import { refuseOrReturn } from './landing-return.ts'
 import { moveTarget, openTarget, whyBusy } from './landing-target.ts'
-import { type Slots, whileHolding } from './slots.ts'
-import type { CommitOutcome } from './worktree.ts'
+import type { Toolkit } from './toolkit.ts'
+import { type CommitOutcome, envOf, type Finishing } from './worktree.ts'
 import type { CommandSite } from './worktree-setup.ts'
 
-export interface LandingJob {
-  session: Session
-  worktree: Worktree
+export interface LandingInput extends Finishing {
   landing: OpenLanding
-  env: Environment
-  slots: Slots
+  /** Runs `work` in the repository's queue. Rejects if the landing is stopped while it queues. */
+  inQueue(work: () => Promise<Ending>): Promise<Ending>
   prepareParent(): Promise<{ hasCommands: boolean }>
   log: (event: Event) => Promise<void>
   /** Resolves when the log is on disk. False if it is damaged, and so would not tell a restart anything. */
   sync(): Promise<boolean>
+}
+
+interface LandingJob extends LandingInput {
+  env: Environment
+  hasBegun?: boolean
 }
 
 /** Nothing if it must be looked at again: the parent has moved meanwhile, or it was stopped. */
@@ -48,6 +51,7 @@ async function begin(
     ? await diffOf(await gitInRepository(job.worktree.repository, job.env), span)
     : { text: '', files: [] }
   await job.log({ type: 'landing-started', ...started, diff })
+  job.hasBegun = true
   if (!(await job.sync())) throw new Error('its log is damaged')
   return diff
 }
@@ -107,7 +111,7 @@ async function tryLanding(
   { span, holdsMore: keep = false }: CommitOutcome & { span: Span },
   site: CommandSite,
 ): Promise<Ending> {
-  const { session, worktree, landing, env, slots } = job
+  const { session, worktree, landing, env } = job
   const { asked } = landing
   const { checkout } = asked
   const { hasCommands } = await job.prepareParent()
@@ -116,7 +120,7 @@ async function tryLanding(
   if (busy !== undefined) return ended(notLanded(busy))
   const { head, into } = await target.position()
 
-  const merged = await mergeAndCheck({ session, worktree, asked, parent: target.git, head, tip: span.tip, site, slots })
+  const merged = await mergeAndCheck({ session, worktree, asked, parent: target.git, head, tip: span.tip, site })
   site.signal.throwIfAborted()
   const now = await target.position()
   if (now.head !== head || now.into !== into) return undefined
@@ -147,46 +151,48 @@ function whyNotReady({ session, landing }: LandingJob, committed: CommitOutcome)
 
 /** One try, in the repository's queue. Never rejects. `site` is absent only for a landing that was stopped. */
 export async function advanceLanding(
-  job: LandingJob,
-  committed: CommitOutcome,
-  site: CommandSite | undefined,
+  { sandboxes }: Toolkit,
+  { committed, ...input }: LandingInput & { committed: CommitOutcome },
 ): Promise<Ending> {
-  const { landing, worktree, slots } = job
+  const job: LandingJob = { ...input, env: envOf(input.context) }
+  const { landing, worktree } = job
+  const site = job.site && { ...job.site, sandboxes }
   const { conflicts, check } = landing.returns.at(-1)?.outcome ?? {}
   const { span } = committed
-  const startedBefore = landing.started
   // A crash may have left the tree in which it was merged.
   await removeFolders(asideOf(worktree)).catch(() => {})
   const reason = whyNotReady(job, committed)
   if (reason !== undefined) return ended(notLanded(reason, { conflicts, check }))
   if (!site) return undefined
   try {
-    return await whileHolding(slots.takeLanding(worktree.repository), site.signal, async () => {
+    return await job.inQueue(async () => {
       if (landing.asked.how === 'discard') return discard(job, committed)
       return span ? tryLanding(job, { ...committed, span }, site) : ended(notLanded('Its branch has been deleted.'))
     })
   } catch (error) {
-    if (site.signal.aborted && landing.started === startedBefore) return undefined
+    if (site.signal.aborted && !job.hasBegun) return undefined
     return ended(notLanded(`The landing failed: ${messageOf(error)}. Mend the cause, and land again.`))
   }
 }
 
 /** Ends a landing that a crash cut off after it had started. Nothing if it had not happened yet. Never rejects. */
-export async function recoverLanding(job: LandingJob, started: NonNullable<OpenLanding['started']>): Promise<Ending> {
+export async function recoverLanding(
+  _: Toolkit,
+  { started, ...input }: LandingInput & { started: NonNullable<OpenLanding['started']> },
+): Promise<Ending> {
+  const job = { ...input, env: envOf(input.context) }
   const { checkout } = job.landing.asked
   const { from, outcome, at } = started
   const { commit, into } = outcome
   if (commit === undefined) return clearAway(job, started)
-  const slot = job.slots.takeLanding(job.worktree.repository)
-  try {
-    await slot.granted
-    const { git, isClone } = await openTarget(checkout, job.worktree, job.env)
-    if (isClone) tidyClone(checkout)
-    return (await hasMoved(git, { checkout, from, commit, into }, at)) ? await clearAway(job, started) : undefined
-  } catch (error) {
-    const reason = `The runtime stopped during the landing, and ${checkout} cannot be read now (${messageOf(error)}). Check it with git status.`
-    return ended(notLanded(reason))
-  } finally {
-    slot.release()
-  }
+  return job.inQueue(async () => {
+    try {
+      const { git, isClone } = await openTarget(checkout, job.worktree, job.env)
+      if (isClone) tidyClone(checkout)
+      return (await hasMoved(git, { checkout, from, commit, into }, at)) ? await clearAway(job, started) : undefined
+    } catch (error) {
+      const reason = `The runtime stopped during the landing, and ${checkout} cannot be read now (${messageOf(error)}). Check it with git status.`
+      return ended(notLanded(reason))
+    }
+  })
 }

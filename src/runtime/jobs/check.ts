@@ -6,34 +6,39 @@ import type { CommandOutcome } from '../contract/sandbox.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Session } from '../session/state.ts'
 import { quote } from '../util/text.ts'
-import { withoutSecrets } from './diagnostic.ts'
-import { type Slots, whileHolding } from './slots.ts'
-import type { CommandSite } from './worktree-setup.ts'
+import { withoutSecrets } from '../contract/diagnostic.ts'
+import type { Toolkit } from './toolkit.ts'
+import { withoutByProducts } from './worktree.ts'
+import type { CommandSite, Site } from './worktree-setup.ts'
 
 /** Nothing if it was stopped. A test suite is as heavy as an external program, so it takes such a slot. */
-export async function runCheck(
-  command: string,
-  cwd: string,
-  site: CommandSite,
-  slots: Slots,
-): Promise<CommandOutcome | undefined> {
-  const { sandboxes, context, sandbox, grants, depth, signal, live } = site
+export async function runCheck(command: string, cwd: string, site: CommandSite): Promise<CommandOutcome | undefined> {
+  const { sandboxes, context, sandbox, grants, depth, signal } = site
   const problem = sandboxes.whyNoCommands({ cwd, sandbox, context })
   if (problem !== undefined) return { passed: false, output: `It could not run, because ${problem}` }
   const seconds = context.settings.limits.maxTurnSeconds
   const run = (): Promise<CommandOutcome> =>
-    live.during({ for: 'check', command }, (print) =>
+    site.during({ for: 'check', command }, (print) =>
       sandboxes.run({ command, cwd, sandbox, context, grants, depth, seconds, signal, print }),
     )
   try {
-    const slot = slots.take('maxExternal', context)
-    const { passed, output } = await live.during({ for: 'slot', cause: slot.cause }, () =>
-      whileHolding(slot, signal, run),
-    )
+    const { passed, output } = await site.inSlot(run)
     return { passed, output: withoutSecrets(output, context) }
   } catch (error) {
     return signal.aborted ? undefined : { passed: false, output: `It could not run: ${messageOf(error)}` }
   }
+}
+
+/** Runs a child's check where it works. Nothing if it was stopped. */
+export async function check(
+  { sandboxes }: Toolkit,
+  { session, ...site }: Site & { session: Session },
+): Promise<EventOf<'checked'> | undefined> {
+  const { check: command = '', cwd } = session.descriptor
+  const outcome = await withoutByProducts(session.worktree, site.context.env, () =>
+    runCheck(command, cwd, { ...site, sandboxes }),
+  )
+  return outcome && checkedEvent(session, command, outcome, site.context)
 }
 
 export function describeFailure(command: string, output: string): string[] {
@@ -41,7 +46,7 @@ export function describeFailure(command: string, output: string): string[] {
 }
 
 /** With `feedback` if the failure goes back to the child. */
-export function checkedEvent(
+function checkedEvent(
   { tally }: Session,
   command: string,
   outcome: CommandOutcome,

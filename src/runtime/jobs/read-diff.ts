@@ -2,6 +2,7 @@
 
 import { messageOf, Refusal } from '../contract/errors.ts'
 import type { ChangedFile, Diff, Span, Worktree } from '../contract/events.ts'
+import type { Context } from '../contract/settings.ts'
 import { diffOf, patchOf } from '../git/diff.ts'
 import { type Environment, type Git, gitInRepository } from '../git/git.ts'
 import { patchesByPath } from '../git/patch.ts'
@@ -11,7 +12,7 @@ import { snapshot } from '../git/stage.ts'
 import { importCommit } from '../git/transfer.ts'
 import { isCheckedOut } from '../git/worktree.ts'
 import type { Session } from '../session/state.ts'
-import type { LogIndex } from '../store/log-index.ts'
+import type { Toolkit } from './toolkit.ts'
 
 /** A diff, and the commits that it is of. */
 interface Work {
@@ -21,7 +22,7 @@ interface Work {
 
 interface Log {
   session: Session
-  index(): Promise<LogIndex>
+  landedWork(): Promise<Work | undefined>
 }
 
 /** No branch holds these commits any more, so git may have dropped them. The child's clone has them still. */
@@ -60,7 +61,7 @@ async function currentSpan(
 async function workOf(log: Log, worktree: Worktree, env: Environment): Promise<Work> {
   const { landed, landing, live, span: landingSpan } = log.session
   if (landing?.started) return { diff: landing.started.diff, span: landingSpan }
-  const stored = landed && (await log.index()).landedWork
+  const stored = landed && (await log.landedWork())
   if (stored && !live) return stored
   const git = await gitInRepository(worktree.repository, env)
   const span = await currentSpan(git, log.session, worktree, env)
@@ -69,9 +70,8 @@ async function workOf(log: Log, worktree: Worktree, env: Environment): Promise<W
 
 /** With `path`, only the patch of that file, even if it is too large for the whole diff. */
 export async function readDiff(
-  log: Log,
-  path: string | undefined,
-  env: Environment,
+  _: Toolkit,
+  { path, context: { env }, ...log }: Log & { path: string | undefined; context: Context },
 ): Promise<{ text: string; files: ChangedFile[] }> {
   const { worktree, header } = log.session
   if (!worktree) {

@@ -5,6 +5,7 @@ import {
   type AgentDefinition,
   type Context,
   defaultSandboxOf,
+  describeLimit,
   isWider,
   narrower,
   type Sandbox,
@@ -13,15 +14,14 @@ import { allowsTool } from '../contract/tool-filter.ts'
 import { variable } from '../util/environment.ts'
 import { isWithin, realFolder } from '../util/paths.ts'
 import { normalizeWord } from '../util/spelling.ts'
-import { describeLimit } from './budget.ts'
-import type { Caller } from './caller.ts'
+import type { Requester } from './requester.ts'
 
 // What a new child may do. A named agent is held to its caller's rights; a call that asks for more is refused.
 
 const MAX_CHECK_CHARS = 10_000
 
-export function sandboxOf({ context, activation }: Caller): Sandbox {
-  return narrower(context.settings.sandbox, activation?.agent.session.rights.sandbox ?? 'full-access')
+export function sandboxOf({ context, agent }: Requester): Sandbox {
+  return narrower(context.settings.sandbox, agent?.rights.sandbox ?? 'full-access')
 }
 
 function howToRaise({ env, settings, settingsFile }: Context): string {
@@ -31,7 +31,11 @@ function howToRaise({ env, settings, settingsFile }: Context): string {
     : `The user can raise "sandbox" in ${settingsFile}.`
 }
 
-export function grantSandbox(caller: Caller, named: AgentDefinition | undefined, asked: Sandbox | undefined): Sandbox {
+export function grantSandbox(
+  caller: Requester,
+  named: AgentDefinition | undefined,
+  asked: Sandbox | undefined,
+): Sandbox {
   const { settings } = caller.context
   const most = narrower(sandboxOf(caller), named?.sandbox ?? 'full-access')
   if (asked === undefined) return narrower(most, named?.defaultSandbox ?? defaultSandboxOf(settings))
@@ -46,12 +50,11 @@ export function grantSandbox(caller: Caller, named: AgentDefinition | undefined,
 }
 
 export function grantDepth(
-  { context, activation }: Caller,
+  { context, agent }: Requester,
   caps: (number | undefined)[],
 ): { depth: number; maxDepth?: number } {
-  const parent = activation?.agent.session
-  const depth = (parent?.header.depth ?? context.depth) + 1
-  const cap = Math.min(parent?.rights.maxDepth ?? Infinity, ...caps.map((each) => each ?? Infinity))
+  const depth = (agent?.header.depth ?? context.depth) + 1
+  const cap = Math.min(agent?.rights.maxDepth ?? Infinity, ...caps.map((each) => each ?? Infinity))
   const limit = context.settings.limits.maxDepth
   if (depth <= Math.min(cap, limit)) return { depth, ...(cap < Infinity && { maxDepth: cap }) }
   const source = cap < limit ? `the maxDepth of ${cap} that was set for this work` : describeLimit('maxDepth', context)
@@ -59,30 +62,30 @@ export function grantDepth(
 }
 
 /** `problem` says why no command could run for the child. */
-export function grantCheck({ activation }: Caller, check: string, problem: string | undefined): void {
+export function grantCheck({ agent }: Requester, check: string, problem: string | undefined): void {
   if (check.trim() === '' || check.includes('\0') || check.length > MAX_CHECK_CHARS) {
     const why = check.trim() === '' ? 'is blank' : `has a NUL or over ${MAX_CHECK_CHARS} characters`
     throw new Refusal('INVALID_ARGUMENT', `check ${why}. Give a command such as "npm test", or leave check out.`)
   }
-  if (!allowsTool(activation?.agent.session.descriptor.toolFilter, 'shell'))
+  if (!allowsTool(agent?.descriptor.toolFilter, 'shell'))
     throw new Refusal('UNAUTHORIZED', 'check runs a command, and you have no shell tool. Leave check out.')
   if (problem !== undefined)
     throw new Refusal('UNSUPPORTED_CAPABILITY', `check cannot run, because ${problem} Or leave check out.`)
 }
 
-export function grantAttaching({ activation }: Caller): void {
-  if (!allowsTool(activation?.agent.session.descriptor.toolFilter, 'read_file'))
+export function grantAttaching({ agent }: Requester): void {
+  if (!allowsTool(agent?.descriptor.toolFilter, 'read_file'))
     throw new Refusal('UNAUTHORIZED', 'files are read in your name, and you have no read_file tool. Leave files out.')
 }
 
-export async function grantErrand({ activation }: Caller, errand: Errand): Promise<void> {
-  const why = await activation?.whyNot(errand)
+export async function grantErrand({ agent }: Requester, errand: Errand): Promise<void> {
+  const why = await agent?.whyNot(errand)
   if (why !== undefined) throw new Refusal('UNAUTHORIZED', why)
 }
 
 /** Refuses a caller that may not write. Returns the folder in which it may, or nothing if that is not narrowed. */
-export function grantLanding(caller: Caller): string | undefined {
-  const descriptor = caller.activation?.agent.session.descriptor
+export function grantLanding(caller: Requester): string | undefined {
+  const descriptor = caller.agent?.descriptor
   const sandbox = sandboxOf(caller)
   if (sandbox === 'read-only') {
     const fix = descriptor ? 'Name the branch to your parent.' : howToRaise(caller.context)
@@ -96,9 +99,9 @@ export function grantLanding(caller: Caller): string | undefined {
   return sandbox === 'full-access' ? undefined : descriptor?.cwd
 }
 
-export function grantCwd(caller: Caller, asked: string | undefined, sandbox: Sandbox): string {
+export function grantCwd(caller: Requester, asked: string | undefined, sandbox: Sandbox): string {
   const { workspace, dataDir } = caller.context
-  const own = caller.activation?.agent.session.descriptor.cwd
+  const own = caller.agent?.descriptor.cwd
   const path = resolve(own ?? workspace, asked ?? '.')
   const cwd = realFolder(path)
   if (cwd === undefined)

@@ -7,9 +7,8 @@ import { MAX_TEXT_BYTES } from '../contract/input-limits.ts'
 import { scaledDown } from '../contract/large-images.ts'
 import type { Driver } from '../contract/provider.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
-import type { Caller } from '../engine/caller.ts'
-import { grantAttaching, sandboxOf } from '../engine/rights.ts'
-import { grantsOf } from '../session/access.ts'
+import type { Requester } from './requester.ts'
+import { grantAttaching, sandboxOf } from './rights.ts'
 import { decode } from '../util/decode.ts'
 import { ellipsize } from '../util/text.ts'
 
@@ -27,18 +26,17 @@ interface Draft {
 }
 
 /** Text files become part of the message, so that every provider takes them. */
-export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft): Promise<Content> {
+export async function attach(sandboxes: Sandboxes, caller: Requester, draft: Draft): Promise<Content> {
   const { text, paths = [], driver, descriptor } = draft
   if (paths.length === 0) return { text }
   grantAttaching(caller)
   if (paths.length > MAX_FILES)
     throw new Refusal('LIMIT_EXCEEDED', `files has over ${MAX_FILES} paths. Name the rest in the text, for it to read.`)
-  const { context, activation } = caller
-  const cwd = activation?.agent.session.descriptor.cwd ?? context.workspace
-  const grants = activation && grantsOf(activation.agent.session, context.settings)
-  const scope = { cwd, sandbox: sandboxOf(caller), context, grants }
+  const { context, agent } = caller
+  const cwd = agent?.descriptor.cwd ?? context.workspace
+  const scope = { cwd, sandbox: sandboxOf(caller), context, grants: agent?.grants }
   // The user's screenshot may lie anywhere. A child attaches only what it may read.
-  const anywhere = !activation && context.depth === 0
+  const anywhere = !agent && context.depth === 0
   let whole = text
   const files: Attachment[] = []
   let room = MAX_ATTACHMENT_BYTES
@@ -53,7 +51,7 @@ export async function attach(sandboxes: Sandboxes, caller: Caller, draft: Draft)
           ? refusal(error.code, error.detail)
           : refusal('INVALID_ARGUMENT', messageOf(error))
       })
-    const denial = await activation?.whyNot({ kind: 'file', what: path })
+    const denial = await agent?.whyNot({ kind: 'file', what: path })
     if (denial !== undefined) throw refusal('UNAUTHORIZED', denial)
     room -= bytes.length
     if (room < 0) throw refusal('LIMIT_EXCEEDED', 'with it, the files are over 20 MB. Send it with another message.')

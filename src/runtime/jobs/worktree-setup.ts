@@ -1,6 +1,7 @@
 // Makes a fresh clone ready for work: its submodules, filtered files, dependencies and the user's setup command.
 
 import type { Worktree } from '../contract/events.ts'
+import type { Wait } from '../contract/now.ts'
 import type { CommandOutcome, Grants, Sandboxes } from '../contract/sandbox.ts'
 import { type Context, isWider, narrower, type Sandbox } from '../contract/settings.ts'
 import { exclude, tidyClone } from '../git/clone.ts'
@@ -13,18 +14,23 @@ import { checkOutSubmodules } from '../git/submodules.ts'
 import { isCheckedOut, isClone } from '../git/worktree.ts'
 import { provide } from '../ready/provide.ts'
 import { listed, shellQuote } from '../util/text.ts'
-import type { LiveWork } from './live-work.ts'
 
 /** For whom commands run, and what stops them. */
-export interface CommandSite {
-  sandboxes: Sandboxes
+export interface Site {
   context: Context
   sandbox: Sandbox
   /** For its check. */
   grants?: Grants
   depth: number
   signal: AbortSignal
-  live: LiveWork
+  /** Shows `wait` to those who watch until `work` ends, with what `work` prints. */
+  during<Result>(wait: Wait, work: (print: (text: string) => void) => Promise<Result>): Promise<Result>
+  /** Runs `work` in one of the `maxExternal` slots. */
+  inSlot<Result>(work: () => Promise<Result>): Promise<Result>
+}
+
+export interface CommandSite extends Site {
+  sandboxes: Sandboxes
 }
 
 /** At the top of a worktree, where even a read-only child's setup must write. */
@@ -70,7 +76,7 @@ async function smudge(git: Git, path: string, site: CommandSite): Promise<string
 async function runSetup(git: Git, path: string, site: CommandSite): Promise<{ provided: string[]; notes: string[] }> {
   const { setup } = site.context.settings.worktree
   if (setup === undefined) return { provided: [], notes: [] }
-  const { passed, output } = await site.live.during({ for: 'setup', command: setup }, (print) =>
+  const { passed, output } = await site.during({ for: 'setup', command: setup }, (print) =>
     runAtTop(path, setup, site, print),
   )
   tidyClone(path)

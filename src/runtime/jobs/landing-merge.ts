@@ -15,7 +15,6 @@ import { namesDependencies } from '../ready/gaps.ts'
 import type { Session } from '../session/state.ts'
 import { listed } from '../util/text.ts'
 import { runCheck } from './check.ts'
-import type { Slots } from './slots.ts'
 import { type CommandSite, makeReady } from './worktree-setup.ts'
 
 export interface Attempt {
@@ -28,7 +27,6 @@ export interface Attempt {
   /** The child's commit. */
   tip: string
   site: CommandSite
-  slots: Slots
 }
 
 /** The commit that the parent can move to, or why there is none. `isMendable` if the child could do something about it. */
@@ -136,7 +134,7 @@ async function tipToMerge(
 }
 
 async function mergeIn(aside: Worktree, attempt: Attempt): Promise<Merged> {
-  const { session, worktree, asked, parent, head, site, slots } = attempt
+  const { session, worktree, asked, parent, head, site } = attempt
   const { env } = site.context
   const git = await cloneWorktree(aside, head, env)
   const tip = await tipToMerge(git, attempt)
@@ -165,7 +163,7 @@ async function mergeIn(aside: Worktree, attempt: Attempt): Promise<Merged> {
   await makeReady(git, { ...aside, source: await dependencySource(git, { ...attempt, tip }) }, site)
   const folder = join(aside.path, relative(worktree.path, cwd))
   makeFolder(aside, folder)
-  const outcome = await runCheck(command, folder, site, slots)
+  const outcome = await runCheck(command, folder, site)
   if (!outcome) throw site.signal.reason
   const check = {
     command,

@@ -1,0 +1,60 @@
+// The jobs: all that must be done with a host's own rights, or that runs its plugins. One may run in another process,
+// so its input and its result hold only plain data, signals and functions of those. It may call a function of its
+// input and use the result at once, but every function that it returns is async.
+
+import type { Worktree } from '../contract/events.ts'
+import type { Access, Scope } from '../contract/sandbox.ts'
+import type { Context } from '../contract/settings.ts'
+import { removeWorktree } from '../git/worktree.ts'
+import { hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
+import { check } from './check.ts'
+import { definitions } from './definitions.ts'
+import { planLanding } from './land-plan.ts'
+import { advanceLanding, recoverLanding } from './landing.ts'
+import { readDiff } from './read-diff.ts'
+import { takeSeat } from './seat.ts'
+import { planSend } from './send-plan.ts'
+import { planStart } from './start-plan.ts'
+import type { Toolkit } from './toolkit.ts'
+import { traits } from './traits.ts'
+import { commitWork, enterWorktree } from './worktree.ts'
+
+interface OfWorktree {
+  context: Context
+  worktree: Worktree
+}
+
+const jobs = {
+  definitions,
+  planStart,
+  planSend,
+  planLanding,
+  traits,
+  takeSeat,
+  enterWorktree,
+  check,
+  commitWork,
+  advanceLanding,
+  recoverLanding,
+  readDiff,
+  whyNoCommands: ({ sandboxes }: Toolkit, scope: Scope) => sandboxes.whyNoCommands(scope),
+  grantable: ({ sandboxes }: Toolkit, { access, ...scope }: Scope & { access: Access }) =>
+    sandboxes.grantable(scope, access),
+  removalBlocker: (_: Toolkit, { worktree, context }: OfWorktree) => removalBlocker(worktree, context.env),
+  hasUnmergedWork: (_: Toolkit, { worktree, written, context }: OfWorktree & { written: Iterable<string> }) =>
+    hasUnmergedWork(worktree, written, context.env),
+  removeWorktree: (_: Toolkit, { worktree, context }: OfWorktree) => removeWorktree(worktree, context.env),
+}
+
+export type Job = keyof typeof jobs
+export type JobInput<Name extends Job> = Parameters<(typeof jobs)[Name]>[1]
+export type JobResult<Name extends Job> = Awaited<ReturnType<(typeof jobs)[Name]>>
+
+/** A process that runs jobs: the runtime's own, or one with other rights. */
+export interface Runner {
+  run<Name extends Job>(name: Name, input: JobInput<Name>): Promise<JobResult<Name>>
+}
+
+export function runnerOf(toolkit: Toolkit): Runner {
+  return { run: async (name, input) => jobs[name](toolkit, input as never) as never }
+}

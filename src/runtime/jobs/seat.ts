@@ -1,0 +1,70 @@
+// An activation's place in the process that runs its turns: what the setups gave it, and the opening of its workers.
+
+import { askableKinds } from '../contract/askable.ts'
+import type { Capability, Child, Errand, Launch } from '../contract/provider.ts'
+import type { Context } from '../contract/settings.ts'
+import { readRecord } from '../git/record.ts'
+import { instructionsFor, workInstructions } from './instructions.ts'
+import type { Toolkit } from './toolkit.ts'
+import { canGrant } from './traits.ts'
+import { type TurnPort, turnOf } from './turn-port.ts'
+
+export interface Opening extends Omit<Launch, 'instructions' | 'tools'> {
+  /** What its worktree lacks. */
+  lacks: string[]
+  signal: AbortSignal
+}
+
+export interface OpenWorker {
+  /** A plugin's driver may return anything. */
+  run(turn: TurnPort): Promise<unknown>
+  whyNot(errand: Errand): Promise<string | undefined>
+  close(): Promise<void>
+}
+
+export interface Seat {
+  open(opening: Opening): Promise<OpenWorker>
+  /** Takes the setups back. */
+  close(): Promise<void>
+}
+
+async function open(
+  { registry, childTools }: Toolkit,
+  child: Child,
+  capabilities: ReadonlySet<Capability>,
+  { lacks, signal, ...given }: Opening,
+): Promise<OpenWorker> {
+  const { descriptor, sandbox, context } = given
+  const driver = registry.driver(descriptor.driver, context)
+  const tools = await childTools(child, sandbox)
+  signal.throwIfAborted()
+  const mayCommit = sandbox !== 'read-only' && !!descriptor.worktree && !!readRecord(descriptor.worktree.path)
+  const askable = canGrant(driver, descriptor) ? askableKinds(descriptor.toolFilter, context.settings) : []
+  const launch: Launch = {
+    ...given,
+    instructions: [
+      instructionsFor(sandbox, context.settings, askable),
+      ...[...capabilities].flatMap((capability) => capability.instructions ?? []),
+      ...workInstructions(descriptor, mayCommit, lacks),
+    ].join('\n'),
+    tools: ({ delegation } = { delegation: true }) => [
+      ...(delegation ? tools : []),
+      ...[...capabilities].flatMap((capability) => capability.tools ?? []),
+    ],
+  }
+  const worker = await driver.open(launch, signal)
+  return {
+    run: async (turn) => worker.run(turnOf(turn, driver, launch)),
+    whyNot: async (errand) => worker.whyNot?.(errand),
+    close: async () => worker.close?.(),
+  }
+}
+
+/** Installs the setups, and throws if one of them does. */
+export function takeSeat(toolkit: Toolkit, { child }: { context: Context; child: Child }): Seat {
+  const installed = toolkit.setups.install(child)
+  return {
+    open: (opening) => open(toolkit, child, installed.capabilities, opening),
+    close: async () => installed.dispose(),
+  }
+}

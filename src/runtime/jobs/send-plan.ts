@@ -1,0 +1,56 @@
+import { Refusal } from '../contract/errors.ts'
+import type { Descriptor } from '../contract/events.ts'
+import type { Driver } from '../contract/provider.ts'
+import type { Context } from '../contract/settings.ts'
+import { switchedBy } from '../session/session.ts'
+import { attach, type Content } from './attach.ts'
+import type { Requester } from './requester.ts'
+import { checkStillAllowed } from './rights.ts'
+import type { Toolkit } from './toolkit.ts'
+import { type Traits, traitsOf } from './traits.ts'
+
+type Switch = Pick<Descriptor, 'model' | 'effort'>
+
+interface FollowUp extends Requester {
+  /** With the model and effort that its queued messages ask for. */
+  current: Descriptor
+  asked: Switch
+  text: string
+  files: string[] | undefined
+}
+
+/** Checks the model and effort that a follow-up asks for, and returns them as they are logged. */
+async function grantSwitch(
+  driver: Driver,
+  current: Descriptor,
+  { model, effort }: Switch,
+  context: Context,
+): Promise<Switch> {
+  if (model === undefined && effort === undefined) return {}
+  if (!driver.switchModel) {
+    throw new Refusal(
+      'UNSUPPORTED_CAPABILITY',
+      `The provider "${current.provider}" cannot change an agent's model or effort. Leave both out, or start a new agent.`,
+    )
+  }
+  const fullName = await driver.switchModel(switchedBy(current, { model, effort }), context)
+  if (model === undefined) return { effort }
+  if (current.isModelFixed && fullName !== current.model)
+    throw new Refusal('INVALID_ARGUMENT', 'Its named agent fixes its model. Leave out model, or start another agent.')
+  return { model: fullName ?? model, effort }
+}
+
+/** Checks a follow-up, and reads its attachments. */
+export async function planSend(
+  { registry, sandboxes }: Toolkit,
+  { current, asked, text, files, ...caller }: FollowUp,
+): Promise<{ content: Content & Switch; descriptor: Descriptor; traits: Traits }> {
+  const { context } = caller
+  checkStillAllowed(context, current.cwd)
+  const driver = registry.driver(current.driver, context)
+  const switched = await grantSwitch(driver, current, asked, context)
+  const descriptor = switchedBy(current, switched)
+  await driver.verify?.(descriptor, context)
+  const content = await attach(sandboxes, caller, { text, paths: files, driver, descriptor })
+  return { content: { ...content, ...switched }, descriptor, traits: traitsOf(driver, descriptor, context) }
+}

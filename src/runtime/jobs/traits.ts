@@ -1,0 +1,39 @@
+// What the engine must know of a child's driver, which may be in another process.
+
+import type { PriceSource } from '../contract/cost.ts'
+import type { Descriptor } from '../contract/events.ts'
+import type { Driver } from '../contract/provider.ts'
+import type { Context } from '../contract/settings.ts'
+import type { Toolkit } from './toolkit.ts'
+
+export interface Traits extends Pick<Driver, 'inProcess' | 'canSteer' | 'confirmsInput' | 'pricedByUsage'> {
+  canGrant: boolean
+  /** By model, where the driver has its own. At first only those that a cap on cost must know before any request. */
+  priceSources: Map<string, PriceSource>
+}
+
+export function canGrant(driver: Driver, descriptor: Descriptor): boolean {
+  return typeof driver.canGrant === 'function' ? driver.canGrant(descriptor) : (driver.canGrant ?? false)
+}
+
+/** The child's model, and those that it may fall back on. */
+export function modelsOf({ inProcess }: Pick<Driver, 'inProcess'>, descriptor: Descriptor, context: Context): string[] {
+  if (descriptor.model === undefined) return []
+  return [descriptor.model, ...(inProcess && !descriptor.isModelFixed ? context.settings.fallbackModels : [])]
+}
+
+export function traitsOf(driver: Driver, descriptor: Descriptor, context: Context): Traits {
+  const { inProcess, canSteer, confirmsInput, pricedByUsage } = driver
+  const priceSources = new Map<string, PriceSource>()
+  if (driver.priceSource && context.settings.limits.maxCostPerDay !== null)
+    for (const model of modelsOf(driver, descriptor, context))
+      priceSources.set(model, driver.priceSource(model, context))
+  return { inProcess, canSteer, confirmsInput, pricedByUsage, canGrant: canGrant(driver, descriptor), priceSources }
+}
+
+export function traits(
+  { registry }: Toolkit,
+  { context, descriptor }: { context: Context; descriptor: Descriptor },
+): Traits {
+  return traitsOf(registry.driver(descriptor.driver, context), descriptor, context)
+}
