@@ -7,6 +7,7 @@ import { isSecretName } from '../runtime/contract/secrets.ts'
 import type { Context, Sandbox, SettingsInput } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { type Locations, locationsOf } from './locations.ts'
+import { processRights } from './process-rights.ts'
 import { type Reading, readingOf } from './settings-file.ts'
 import { findWorkspace, likelyWorkspace, projectOf, type Workspace } from './workspace.ts'
 
@@ -30,7 +31,7 @@ export interface ContextSource {
 
 /** Throws nothing itself, so a server with broken settings still starts. */
 export function contextSource({ env: given, cwd, roots, overrides }: ContextOptions): ContextSource {
-  const [server, hostPid] = [randomUUID(), process.ppid]
+  const [server, hostPid, rights] = [randomUUID(), process.ppid, processRights()]
   const env = definedIn(given)
   let locations: Locations | undefined
   let finding: Promise<Workspace> | undefined
@@ -47,6 +48,7 @@ export function contextSource({ env: given, cwd, roots, overrides }: ContextOpti
     const context = {
       server,
       hostPid,
+      processRights: rights,
       workspace,
       dataDir,
       settingsFile,

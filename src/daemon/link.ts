@@ -120,7 +120,8 @@ export class Link {
 
   /** Settings that the runtime does not know are held back, and so is every call that would start work without them. */
   async configure(context: Context): Promise<void> {
-    const { known, unknown } = splitByShape(withoutDefaults(context), this.vocabulary.configure ?? true)
+    const shape = this.vocabulary.configure ?? true
+    const { known, unknown } = splitByShape(withoutUnknownHints(withoutDefaults(context), 'configure', shape), shape)
     this.unknownSettings = unknown.filter((name) => name !== DEFAULT_SANDBOX)
     this.unknownDefault = unknown.includes(DEFAULT_SANDBOX) ? context.settings.defaultSandbox : undefined
     await this.send('configure', known)

@@ -151,7 +151,12 @@ export type Method = keyof typeof requests
 export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 
 /** Arguments that a runtime which lacks them is simply not sent, since it lacks what they are about too. */
-export const HINTS: Record<string, string[]> = { wait: ['questions', 'requests'], send: ['adopt'], land: ['adopt'] }
+export const HINTS: Record<string, string[]> = {
+  configure: ['processRights'],
+  wait: ['questions', 'requests'],
+  send: ['adopt'],
+  land: ['adopt'],
+}
 
 /** Whether a call gives an agent something to act on. Such a call has an id, so that it is done once. */
 export function takesEffect(request: object): boolean {

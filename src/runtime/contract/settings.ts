@@ -123,17 +123,20 @@ export const writtenSettings = settings.extend({ workspaces: z.record(workspaceF
 export type WrittenSettings = z.infer<typeof writtenSettings>
 export type SettingsInput = z.input<typeof writtenSettings>
 
+/**
+ * What the system lets a server do. Two with the same `exact` can do the same. `lasting` is coarser, and the same for a
+ * host after a reboot.
+ */
+const processRights = z.object({ exact: name, lasting: name })
+export type ProcessRights = z.infer<typeof processRights>
+
 /** What a connection brings. The runtime has no workspace, environment or settings of its own. */
 export const context = z.object({
   /** Names one server process across reconnections. */
   server: name,
   /** The process that started that server. */
   hostPid: z.int().optional(),
-  /**
-   * What the system lets that server do. Two with the same `exact` can do the same. `lasting` is coarser, and the same
-   * for a host after a reboot.
-   */
-  processRights: z.object({ exact: name, lasting: name }).optional(),
+  processRights: processRights.optional(),
   /** A real path. */
   workspace: name,
   dataDir: name,
