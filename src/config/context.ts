@@ -1,11 +1,11 @@
 // Gathers what each call tells the runtime about its caller: workspace, settings and environment.
-import { randomUUID } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import { isSecretName } from '../runtime/contract/secrets.ts'
 import type { Context, Sandbox, SettingsInput } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
+import { newServerId } from '../runtime/util/server-id.ts'
 import { type Locations, locationsOf } from './locations.ts'
 import { processRights } from './process-rights.ts'
 import { type Reading, readingOf } from './settings-file.ts'
@@ -31,7 +31,7 @@ export interface ContextSource {
 
 /** Throws nothing itself, so a server with broken settings still starts. */
 export function contextSource({ env: given, cwd, roots, overrides }: ContextOptions): ContextSource {
-  const [server, hostPid, rights] = [randomUUID(), process.ppid, processRights()]
+  const [server, hostPid, rights] = [newServerId(), process.ppid, processRights()]
   const env = definedIn(given)
   let locations: Locations | undefined
   let finding: Promise<Workspace> | undefined

@@ -2,6 +2,7 @@
 // loads on first use.
 
 import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
+import { credentialsOf } from '../subprocess/credentials.ts'
 import { commandOf, leastRights, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
 import { productOf } from './product.ts'
@@ -13,6 +14,10 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
     pricedByUsage: true,
     confirmsInput: true,
     canGrant: ({ data }) => data?.takesGrants === true,
+    credentials(descriptor, context) {
+      const program = storedProgram(descriptor, context)
+      return credentialsOf(program, productOf(program.command), context)
+    },
     verify(descriptor, context) {
       const program = storedProgram(descriptor, context)
       commandOf(program, productOf(program.command), leastRights({ context }))

@@ -10,19 +10,32 @@ interface AcpProduct extends Product {
   depthLimit: boolean
 }
 
+/** What an agent that works with any vendor is likely to read. */
+const accountVariables = /^(XDG_(CONFIG|DATA)_HOME|OPENCODE_CONFIG\w*|AWS_PROFILE|\w+_BASE_URL)$/
+
 const KNOWN = new Map<string, AcpProduct>([
   [
     'gemini',
     {
       install: 'run "npm install -g @google/gemini-cli"',
       loginVariables: ['GOOGLE_APPLICATION_CREDENTIALS'],
+      accountVariables: /^(GEMINI_CLI_HOME|GOOGLE_(CLOUD_PROJECT\w*|GENAI_USE_\w+|\w+_BASE_URL))$/,
       models: /^gemini-/,
       depthLimit: true,
     },
   ],
-  ['opencode', { install: 'run "npm install -g opencode-ai"', models: /^[\w.-]+\/./, depthLimit: true }],
+  [
+    'opencode',
+    { install: 'run "npm install -g opencode-ai"', accountVariables, models: /^[\w.-]+\/./, depthLimit: true },
+  ],
 ])
 
 export function productOf(command = ''): AcpProduct {
-  return KNOWN.get(parse(command).name) ?? { install: "follow its maker's instructions", depthLimit: false }
+  return (
+    KNOWN.get(parse(command).name) ?? {
+      install: "follow its maker's instructions",
+      accountVariables,
+      depthLimit: false,
+    }
+  )
 }

@@ -3,6 +3,7 @@
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { credentialsOf } from '../subprocess/credentials.ts'
 import {
   commandOf,
   leastRights,
@@ -28,6 +29,7 @@ async function checkInstallation(program: Program, context: Context): Promise<vo
 export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: NAME,
+    credentials: (descriptor, context) => credentialsOf(storedProgram(descriptor, context), CLAUDE, context),
     verify: (descriptor, context) => checkInstallation(storedProgram(descriptor, context), context),
     pricedByUsage: true,
     canSteer: true,

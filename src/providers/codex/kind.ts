@@ -2,6 +2,7 @@
 
 import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
 import type { ProviderSettings } from '../../runtime/contract/settings.ts'
+import { credentialsOf } from '../subprocess/credentials.ts'
 import {
   commandOf,
   leastRights,
@@ -23,6 +24,7 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
     canSteer: true,
     confirmsInput: true,
     canGrant: ({ data }) => data?.providerManaged !== true,
+    credentials: (descriptor, context) => credentialsOf(storedProgram(descriptor, context), CODEX, context),
     verify: (descriptor, context) =>
       void commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })),
     // Codex passes any name to its endpoint, so only a request can tell whether it is right.

@@ -3,6 +3,7 @@ import type { Product } from '../subprocess/program.ts'
 export const CODEX: Product = {
   install: 'run "npm install -g @openai/codex@latest"',
   loginVariables: ['CODEX_ACCESS_TOKEN'],
+  accountVariables: /^(CODEX_HOME|OPENAI_(BASE_URL|ORGANIZATION|PROJECT))$/,
 }
 
 /** Before this, its Linux sandbox runs no command once two files are hidden, as ours always are. */

@@ -1,6 +1,7 @@
 // The `dsh-sdk` driver, for DeepSeek Harness, and its providers. The code that runs a child loads on first use.
 
 import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from '../../runtime/contract/provider.ts'
+import { credentialsOf } from '../subprocess/credentials.ts'
 import { commandOf, leastRights, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
 import { DSH } from './product.ts'
@@ -8,6 +9,7 @@ import { DSH } from './product.ts'
 export function dshKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'dsh-sdk',
+    credentials: (descriptor, context) => credentialsOf(storedProgram(descriptor, context), DSH, context),
     verify(descriptor, context) {
       commandOf(storedProgram(descriptor, context), DSH, leastRights({ context }))
     },

@@ -8,6 +8,7 @@ import { openLoop } from './loop.ts'
 import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
 import { chooseFallback, chooseModel, knowsModel } from './models/endpoint/choice.ts'
+import { credentialsOf } from './models/endpoint/credentials.ts'
 import { priceSource } from './models/endpoint/price-source.ts'
 import { checkSender } from './models/endpoint/sender.ts'
 import { whyNoFile, whyTooLong } from './models/files/attachments.ts'
@@ -30,6 +31,7 @@ function modelLoop(pool: ServerPool): Driver {
     inProcess: true,
     canSteer: true,
     canGrant: true,
+    credentials: credentialsOf,
     verify: ({ model }, context) => checkSender(model, context),
     switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),

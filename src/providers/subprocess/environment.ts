@@ -6,7 +6,7 @@ import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
 import { pathVariableIn } from './find.ts'
 
 /** Variables that tie a process to the host's session or directory. A child has its own. */
-const HOST_SESSION = new RegExp(
+export const HOST_SESSION = new RegExp(
   `^(${[
     'CLAUDECODE|CLAUDE_PID|CLAUDE_PROJECT_DIR|CLAUDE_ENV_FILE|CLAUDE_PLUGIN_\\w+|CLAUDE_AGENT_SDK_\\w+|AI_AGENT',
     'CLAUDE_CODE_(ENTRYPOINT|EXECPATH|SSE_PORT|\\w*SESSION\\w*|(MESSAGING|CHILD|PERSONS|STARTER|SDK)_\\w+)',

@@ -14,6 +14,8 @@ export interface Product {
   install: string
   /** The variables that hold its login. They are passed on although they look like secrets. Never an API key. */
   loginVariables?: readonly string[]
+  /** Matches the other variables that choose its account: the folder with its login, or where its requests go. */
+  accountVariables?: RegExp
 }
 
 /**

@@ -190,9 +190,14 @@ export type OpenRequest = Access & {
   workspace?: string
 }
 
-export type WaitingFor = 'answer' | 'approval' | 'model'
+export type WaitingFor = 'answer' | 'approval' | 'model' | 'server'
 
-export const AWAITED: Record<WaitingFor, string> = { answer: 'an answer', approval: 'approval', model: 'its model' }
+export const AWAITED: Record<WaitingFor, string> = {
+  answer: 'an answer',
+  approval: 'approval',
+  model: 'its model',
+  server: 'its server',
+}
 
 export type Damage = 'corrupt' | 'unsupported' | 'unavailable'
 

@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { attachment } from './attachment.ts'
+import { fingerprint } from './fingerprint.ts'
 import { type AgentId, isAgentId, type MessageId } from './ids.ts'
 import { landing, report, settlement, stopReason, usage } from './notice.ts'
 import { effort, mode, sandbox } from './settings.ts'
@@ -216,6 +217,9 @@ export const event = z.discriminatedUnion('type', [
     text: z.string(),
     /** On whose keys it runs: the server that sent it, or for which its sender works. 0.1.0 logs only the former. */
     server: z.string().optional(),
+    fingerprint: fingerprint.optional(),
+    /** The servers that were gone when it came. Their work goes on with its sender's keys. */
+    standsInFor: z.array(z.string()).optional(),
     steer: z.boolean().optional(),
     /** The question that was open when it came. */
     answers: noticeId.optional(),
@@ -287,6 +291,7 @@ export const event = z.discriminatedUnion('type', [
     type: z.literal('landing-asked'),
     id: messageId,
     server: z.string().optional(),
+    fingerprint: fingerprint.optional(),
     how: z.enum(['merge', 'squash', 'discard']),
     message: z.string().optional(),
     resolve: z.boolean(),

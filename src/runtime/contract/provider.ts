@@ -113,6 +113,11 @@ export interface Driver {
   pricedByUsage?: boolean
   /** Default: the model's id in the price list, and the `prices` of its provider's settings. */
   priceSource?(model: string, context: Context): PriceSource
+  /**
+   * What decides on whose account this connection would run the child, as JSON. Only a salted hash is logged. Another
+   * server resumes the child unasked only if it gives the same. Default: the variables with API_KEY in their names.
+   */
+  credentials?(descriptor: Descriptor, context: Context): unknown
   /** Throws a `Refusal` if this connection could not run a follow-up, for want of a key, say. */
   verify?(descriptor: Descriptor, context: Context): void | Promise<void>
   /**

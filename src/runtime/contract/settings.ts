@@ -146,6 +146,11 @@ export const context = z.object({
   settingsFile: name,
   /** Above 0 when this server was started from inside a child. */
   depth: z.int().nonnegative(),
+  /**
+   * What it does about work whose server is gone. A `server` resumes it on connecting, and any other only when it waits.
+   * A `command` that cannot resume it leaves it to the host, and any other has it settled.
+   */
+  role: z.enum(['server', 'command']).optional(),
   /** What results must say about this connection. */
   notes: z.array(z.string()),
 })

@@ -1,4 +1,5 @@
 import type { Logged } from '../contract/events.ts'
+import { foldAccount } from './accounts.ts'
 import { admitSender } from './listeners.ts'
 import type { Session } from './state.ts'
 
@@ -7,6 +8,7 @@ export function foldLanding(session: Session, event: Extract<Logged, { type: `la
   switch (event.type) {
     case 'landing-asked':
       admitSender(session, event.server)
+      foldAccount(session, event)
       session.server = event.server ?? session.server
       session.known.add(event.id)
       session.landing = { asked: event, returns: [] }

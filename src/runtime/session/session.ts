@@ -2,6 +2,7 @@ import { asksForValue, type Descriptor, type EventOf, type Logged, textOf } from
 import { isSettlement, type Report } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { foldAccess, openRequests } from './access.ts'
+import { foldAccount, forgetAccounts } from './accounts.ts'
 import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
 import { admitSender, foldAdoption, foldAnswer, foldDelivery, outgoing } from './listeners.ts'
@@ -33,6 +34,8 @@ export function sessionOf(events: readonly Logged[]): Session {
     known: new Set(),
     senders: new Set(),
     listeners: new Set(),
+    fingerprints: new Map(),
+    standIns: new Map(),
     inbox: [],
     withdrawn: new Set(),
     requests: new Map(),
@@ -50,11 +53,12 @@ export function sessionOf(events: readonly Logged[]): Session {
 export function fold(session: Session, event: Logged): void {
   const { tally, turn, live: wasLive } = session
   session.seq = event.seq + 1
-  // Reading its outcome is no work of its own.
-  if (event.type !== 'delivered' && event.type !== 'adopted') session.updatedAt = event.at
+  // Reading its outcome is no work of its own, nor is a restart.
+  if (!['delivered', 'adopted', 'cut-off'].includes(event.type)) session.updatedAt = event.at
   switch (event.type) {
     case 'message':
       enqueue(session, event)
+      foldAccount(session, event)
       if (event.answers !== undefined) foldAnswer(session, event.answers)
       // Parked messages run now as well.
       for (const { server } of session.parked === undefined ? [event] : session.inbox) admitSender(session, server)
@@ -151,6 +155,7 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'settled':
       session.live = false
+      forgetAccounts(session)
       session.feedback = undefined
       session.tally = emptyTally()
       session.lastSettlement = event.notice

@@ -1,6 +1,7 @@
 // What folding a log gives.
 
 import type { Descriptor, EventOf, Header, JsonObject, Rights, Span, Worktree } from '../contract/events.ts'
+import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { MessageId } from '../contract/ids.ts'
 import type { Landing, Notice, Report, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
 
@@ -99,6 +100,10 @@ export interface Session {
   senders: Set<string>
   /** Those that its notices go to, for a child of the root: the senders, or who took over from them. */
   listeners: Set<string>
+  /** Of each sender, the latest for each model. */
+  fingerprints: Map<string, Fingerprint[]>
+  /** For a server that was gone, the sender of the message that continued its work. */
+  standIns: Map<string, string>
   /** Ids of the messages and notices in the log, so that none is logged twice. */
   known: Set<string>
   inbox: EventOf<'message'>[]
