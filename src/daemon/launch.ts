@@ -1,48 +1,181 @@
-import { spawn } from 'node:child_process'
-import { Refusal, refusalIn } from '../runtime/contract/errors.ts'
+// Starts the bin as a process that outlives this one.
+import { type ChildProcessByStdio, spawn } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import type { Readable } from 'node:stream'
+import * as z from 'zod'
+import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
+import { withinAwake } from './awake.ts'
 import { REFUSAL_ON_STDOUT, RUNTIME_ARGUMENT } from './entry.ts'
+import { connectToOwner } from './lock.ts'
+import { isNamedNode, nodePrograms } from './node-programs.ts'
 import { type Release, release } from './wire.ts'
 
-/** Exits at once, which takes the runtime out of the server's process tree: opencode kills that whole tree. */
-const LAUNCHER = `require('node:child_process').spawn(process.execPath, process.argv.slice(1), { detached: true, stdio: 'inherit', windowsHide: true }).unref()`
+/**
+ * Exits at once, which takes the new process out of the server's process tree: opencode kills that whole tree.
+ * Its line proves that the program is Node.
+ */
+const LAUNCHER = `
+const [major, minor] = process.versions.node.split('.').map(Number)
+if (major < 20 || (major === 20 && minor < 19)) process.exit(1)
+const child = require('node:child_process').spawn(process.execPath, process.argv.slice(1), { detached: true, stdio: 'inherit', windowsHide: true })
+require('node:fs').writeSync(1, JSON.stringify({ launched: child.pid || 0 }) + '\\n')
+child.unref()`.replaceAll('\n', ';')
+const launcherLine = z.object({ launched: z.int() })
 
 /** What Node itself needs. Keys and settings come with each connection. */
 const PASSED_ON =
   /^(PATH|HOME|USERPROFILE|SYSTEMROOT|TMPDIR|TE?MP|LANG|TZ|NODE_EXTRA_CA_CERTS|NODE_USE_\w+|SSL_CERT_\w+|(HTTPS?|NO)_PROXY)$/i
 
-/**
- * Resolves with the new process's release once it listens or has found the lock taken, and with nothing if it
- * has died. Rejects if it says why it cannot run.
- */
-export async function launchRuntime(entry: string, dataDir: string): Promise<Release | undefined> {
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name)))
+/** For a program to run one line. One that is not even called node gets less. */
+const NODE_MS = 10_000
+const OTHER_PROGRAM_MS = 3000
+const READY_MS = 30_000
+const MAX_OUTPUT_CHARS = 64 * 1024
+/** Of a program that cannot be run, as opposed to a machine that is short of something. */
+const UNRUNNABLE = ['ENOENT', 'EACCES', 'EPERM', 'ENOEXEC', 'ENOTDIR']
+
+export interface Role {
+  /** The bin's file. */
+  entry: string
+  args: string[]
+  cwd: string
+  /** Added to the few variables that are passed on. */
+  env?: Record<string, string>
+  /** Whether a process that is late with its line may go on. Otherwise it is killed. */
+  mayBeLate?(): Promise<boolean>
+  /** Hears that another Node than this process's own was used. */
+  onNote?(note: string): void
+  nodeMs?: number
+  readyMs?: number
+}
+
+/** `said` is its first line of JSON, and `failure` why there is none. With neither, it died in silence or is late. */
+export interface Launched {
+  pid?: number
+  said?: unknown
+  failure?: string
+}
+
+function ownProgramIsNoNode(): string {
+  const { execPath } = process
+  return `This server's own program, ${execPath}, ${existsSync(execPath) ? 'did not run a script as Node does' : 'is gone'}`
+}
+
+export class NoNode extends Refusal {
+  readonly why: string
+
+  constructor() {
+    const why = `${ownProgramIsNoNode()}, and the PATH has no Node 20.19 or later`
+    super('UNAVAILABLE', `${why}. Put one on the host's PATH, and restart the host.`)
+    this.why = why
+  }
+}
+
+/** The launcher and the role each lead a process group. */
+function killGroup(pid: number | undefined): void {
+  try {
+    if (pid) process.kill(process.platform === 'win32' ? pid : -pid, 'SIGKILL')
+  } catch {
+    // It has ended by itself.
+  }
+}
+
+function follow(launcher: ChildProcessByStdio<null, Readable, Readable>): {
+  pid: Promise<number | undefined>
+  outcome: Promise<Launched>
+} {
+  const [pid, outcome] = [deferred<number | undefined>(), deferred<Launched>()]
+  let stderr = ''
+  onLines(launcher.stdout, {
+    maxChars: () => MAX_OUTPUT_CHARS,
+    line(text) {
+      const said = parseJson(text)
+      const launched = launcherLine.safeParse(said).data?.launched
+      if (launched !== undefined) pid.resolve(launched)
+      else if (said !== undefined) outcome.resolve({ said })
+    },
+    tooLong() {},
+  })
+  launcher.stderr.setEncoding('utf8').on('data', (text: string) => (stderr = (stderr + text).slice(-MAX_OUTPUT_CHARS)))
+  launcher.on('close', () => {
+    pid.resolve(undefined)
+    outcome.resolve({ failure: stderr.trim() || undefined })
+  })
+  return { pid: pid.promise, outcome: outcome.promise }
+}
+
+/** Undefined if `program` is not Node. */
+async function launchWith(program: string, role: Role): Promise<Launched | undefined> {
+  const { entry, args, cwd, readyMs = READY_MS, nodeMs = isNamedNode(program) ? NODE_MS : OTHER_PROGRAM_MS } = role
+  const passed = Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name)))
   const flags = process.execArgv.filter((flag) => !flag.startsWith('--inspect'))
-  const args = [...flags, entry, RUNTIME_ARGUMENT, dataDir, REFUSAL_ON_STDOUT]
-  const launcher = spawn(process.execPath, ['-e', LAUNCHER, '--', ...args], {
-    cwd: dataDir,
-    env,
+  const launcher = spawn(program, ['-e', LAUNCHER, '--', ...flags, entry, ...args], {
+    cwd,
+    env: { ...passed, ...role.env },
     detached: true,
     stdio: ['ignore', 'pipe', 'pipe'],
     windowsHide: true,
   })
-  const outcome = deferred<{ said?: unknown; failure?: string }>()
-  let stderr = ''
-  onLines(launcher.stdout, {
-    maxChars: () => Infinity,
-    line: (text) => outcome.resolve({ said: parseJson(text) }),
-    tooLong() {},
+  await new Promise((resolve, reject) => launcher.on('spawn', resolve).on('error', reject))
+  try {
+    const followed = follow(launcher)
+    const pid = await withinAwake(nodeMs, followed.pid)
+    if (pid === undefined) {
+      const wasKilled = launcher.signalCode === 'SIGKILL' && isNamedNode(program)
+      killGroup(launcher.pid)
+      return wasKilled ? {} : undefined
+    }
+    const outcome = await withinAwake(readyMs, followed.outcome)
+    if (outcome || (await role.mayBeLate?.())) return { pid, ...outcome }
+    killGroup(pid)
+    return { failure: `Process ${pid} was not ready after ${readyMs / 1000} s, and was ended.` }
+  } finally {
+    launcher.stdout.destroy()
+    launcher.stderr.destroy()
+  }
+}
+
+/** Runs the bin in any role, until its first line. Rejects if that line is a refusal, and with `NoNode`. */
+export async function launchRole(role: Role): Promise<Launched> {
+  for (const program of nodePrograms()) {
+    const launched = await launchWith(program, role).catch((error): Launched | undefined =>
+      UNRUNNABLE.includes(errnoOf(error) ?? '') && existsSync(role.cwd) ? undefined : { failure: messageOf(error) },
+    )
+    if (!launched) continue
+    const refusal = refusalIn(launched.said)
+    if (refusal) throw refusal
+    if (program !== process.execPath && launched.pid) {
+      const why = isNamedNode(process.execPath) ? ownProgramIsNoNode() : `This server runs in ${process.execPath}`
+      role.onNote?.(`${why}, so agents run on the PATH's Node, ${program}.`)
+    }
+    return launched
+  }
+  throw new NoNode()
+}
+
+/**
+ * Resolves with the new process's release once it listens or has found the lock taken, and with nothing if it
+ * has died or is still recovering. Rejects if it says why it cannot run.
+ */
+export async function launchRuntime(
+  entry: string,
+  dataDir: string,
+  onNote?: (note: string) => void,
+): Promise<Release | undefined> {
+  const { said, failure } = await launchRole({
+    entry,
+    args: [RUNTIME_ARGUMENT, dataDir, REFUSAL_ON_STDOUT],
+    cwd: dataDir,
+    onNote,
+    // If it was killed during a long recovery, the next one would be too.
+    mayBeLate: () =>
+      connectToOwner(dataDir).then(
+        (socket) => Boolean(socket?.destroy()),
+        () => true,
+      ),
   })
-  launcher.stderr.setEncoding('utf8').on('data', (text: string) => (stderr += text))
-  launcher.on('close', () => outcome.resolve({ failure: stderr.trim() }))
-  launcher.on('error', (error) => outcome.resolve({ failure: error.message }))
-  const { said, failure } = await outcome.promise
-  launcher.stdout.destroy()
-  launcher.stderr.destroy()
-  // A refusal names its own fix, and embedding would not be one.
-  const refusal = refusalIn(said)
-  if (refusal) throw refusal
   if (failure) {
     throw new Refusal(
       'UNAVAILABLE',
