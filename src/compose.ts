@@ -14,8 +14,9 @@ export async function composeRuntime(
   dataDir: string,
   warn: (error: unknown) => void,
   graceMs?: number,
+  isTaken?: () => boolean,
 ): Promise<Runtime> {
-  const runtime = new Runtime(new Store(dataDir), {
+  const runtime = new Runtime(new Store(dataDir, isTaken), {
     childTools: (child, sandbox) => childTools(child, sandbox, namesInAgentFiles),
     toolNames,
     warn,
@@ -34,5 +35,5 @@ export async function composeRuntime(
 
 /** The same behind the data directory's lock and socket. Undefined if another process has them. */
 export function startRuntime(options: Omit<DaemonOptions<Runtime>, 'open'>): Promise<Daemon<Runtime> | undefined> {
-  return startDaemon({ ...options, open: (warn) => composeRuntime(options.dataDir, warn) })
+  return startDaemon({ ...options, open: (warn, isTaken) => composeRuntime(options.dataDir, warn, undefined, isTaken) })
 }

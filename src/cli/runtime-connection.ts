@@ -8,6 +8,9 @@ import type { Service } from '../runtime/contract/api.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { importKept, keepBuild, keptEntry } from '../runtime/util/kept-build.ts'
 
+/** For the running tool calls of an embedded runtime. Hosts kill a server half a second after the first signal. */
+const QUIT_GRACE_MS = 200
+
 export interface RuntimeConnection {
   service: Service
   close(): Promise<void>
@@ -35,7 +38,7 @@ export function connectToRuntime(_entry: string, release: Release, context: () =
     service: client.service,
     async close() {
       client.close()
-      await (await embedded?.catch(() => undefined))?.stop()
+      await (await embedded?.catch(() => undefined))?.suspend('its host quit', QUIT_GRACE_MS)
     },
   }
 }

@@ -63,6 +63,11 @@ function highestIn(directory: string): number {
   return Math.max(0, ...generationsIn(directory))
 }
 
+/** Whether any runtime, alive or dead, has taken the lock since its files were last deleted. */
+export function isClaimed(dataDir: string): boolean {
+  return highestIn(runDirectoryOf(dataDir)) > 0
+}
+
 function pipeOf(dataDir: string): string {
   return `\\\\.\\pipe\\subagent-mcp-${shortHash(realpathSync.native(dataDir).toLowerCase())}`
 }

@@ -23,7 +23,8 @@ const MAX_HELLO_CHARS = 4096
 
 /** What a peer needs of the process that holds the lock. */
 export interface PeerDeps {
-  secret: string
+  /** Read anew for each connection, since `run/` may have been deleted and made again. */
+  secret(): string | undefined
   /** Resolves once recovery is done. */
   welcome(release: Release | undefined): Promise<Welcome>
   connect(context: Context): Promise<Connection>
@@ -33,7 +34,8 @@ export interface PeerDeps {
 
 const strictRequests = new Map(Object.entries(requests).map(([method, schema]) => [method, schema.strict()]))
 
-function isSameSecret(a: string, b: string): boolean {
+function isSameSecret(a: string, b: string | undefined): boolean {
+  if (!b) return false
   const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
   return timingSafeEqual(digest(a), digest(b))
 }
@@ -76,6 +78,7 @@ export class Peer {
     })
   }
 
+  /** After this its server starts no runtime until its next call. After a bare `disconnect` it does so at once. */
   bye(): void {
     this.write({ type: 'bye' })
     this.disconnect()
@@ -87,12 +90,12 @@ export class Peer {
       return this.refuseConnection(
         new Refusal('INVALID_ARGUMENT', 'That is not a frame of this protocol. Connect with subagent-mcp itself.'),
       )
-    if (frame.type === 'hello') this.trusted = isSameSecret(frame.secret, this.daemon.secret)
+    if (frame.type === 'hello') this.trusted = isSameSecret(frame.secret, this.daemon.secret())
     if (!this.trusted) {
       return this.refuseConnection(
         new Refusal(
           'UNAUTHORIZED',
-          'The runtime did not accept the secret. If run/secret in the data directory was changed, end the runtime process.',
+          'The runtime did not accept the secret. Connect with subagent-mcp itself. If this is it, delete run/secret in the data directory.',
         ),
       )
     }
@@ -165,7 +168,7 @@ export class Peer {
     this.disconnect()
   }
 
-  private disconnect(): void {
+  disconnect(): void {
     this.socket.destroySoon()
     setTimeout(() => this.socket.destroy(), 1000).unref()
   }

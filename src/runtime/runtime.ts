@@ -19,8 +19,16 @@ import { survey } from './calls/survey.ts'
 import { wait } from './calls/wait.ts'
 import { wake } from './calls/wake.ts'
 import { withdraw } from './calls/withdraw.ts'
-import { type Connection, type Method, type Replies, type Request, type Service, serviceOf } from './contract/api.ts'
-import { Refusal } from './contract/errors.ts'
+import {
+  type Connection,
+  type Method,
+  type Replies,
+  type Request,
+  type Service,
+  serviceOf,
+  takesEffect,
+} from './contract/api.ts'
+import { Refusal, RuntimeClosing } from './contract/errors.ts'
 import type { Settlement } from './contract/notice.ts'
 import type { Context } from './contract/settings.ts'
 import { ownDescendant } from './engine/authority.ts'
@@ -28,6 +36,7 @@ import type { Caller } from './engine/caller.ts'
 import type { Ports, WholeCore } from './engine/core.ts'
 import { Delivery } from './engine/delivery.ts'
 import { LiveAgents } from './engine/live-agents.ts'
+import { letCallsEnd } from './engine/pause.ts'
 import { recover } from './engine/recovery.ts'
 import { Runners } from './engine/runners.ts'
 import { Servers } from './engine/servers.ts'
@@ -46,6 +55,8 @@ import { DamagedLog } from './store/format.ts'
 import { type Store, workspaceKeyOf } from './store/store.ts'
 
 const RECONNECT_GRACE_MS = 5000
+/** How long running tool calls get to end when the work is suspended. */
+const SUSPEND_GRACE_MS = 3000
 const STOPPED = 'The runtime was stopped. Send a message to go on.'
 
 type Handlers = {
@@ -94,10 +105,17 @@ export class Runtime implements LibraryBackend {
   private readonly core: WholeCore
   private readonly closing = new AbortController()
   private readonly plugins = new Plugins(this)
+  private readonly slots = new Slots()
+  private isSuspended = false
   private endGrace?: () => void
   private closed?: Promise<void>
 
-  constructor(store: Store, ports: Ports) {
+  constructor(store: Store, given: Ports) {
+    // A sealed store refuses the writes of all that is being stopped, which is no fault.
+    const ports: Ports = {
+      ...given,
+      warn: (error) => (error instanceof RuntimeClosing ? undefined : given.warn(error)),
+    }
     this.lifecycle = new Lifecycle(ports.warn)
     this.registry = new Registry(this.lifecycle)
     this.setups = new Setups(ports.warn)
@@ -117,7 +135,7 @@ export class Runtime implements LibraryBackend {
       servers,
       delivery,
       closing,
-      slots: new Slots(),
+      slots: this.slots,
       spending,
       ceilingNow: ports.ceilingNow,
       warn: ports.warn,
@@ -144,6 +162,7 @@ export class Runtime implements LibraryBackend {
   async connect(context: Context): Promise<Connection> {
     const { core } = this
     await this.plugins.load(context)
+    core.agents.store.checkOpen()
     const caller = { context }
     const configure = (next: Context): void => {
       caller.context = next
@@ -188,11 +207,33 @@ export class Runtime implements LibraryBackend {
 
   /** Admits nothing new, stops every tree from the top, and resolves when each agent has settled. */
   close(): Promise<void> {
-    this.closed ??= this.settleAll()
+    this.closed ??= this.stopAll()
     return this.closed
   }
 
-  private async settleAll(): Promise<void> {
+  /**
+   * Admits nothing new, gives running tool calls `graceMs` to end, and stops all work without logging an end, so that
+   * the next runtime goes on with it. Resolves when nothing of it runs any more.
+   */
+  suspend(graceMs = SUSPEND_GRACE_MS): Promise<void> {
+    this.closed ??= this.suspendAll(graceMs)
+    return this.closed
+  }
+
+  private async suspendAll(graceMs: number): Promise<void> {
+    const { live, agents } = this.core
+    this.isSuspended = true
+    // First, since the process may be killed before it is done.
+    agents.store.suspendRun()
+    this.slots.pause()
+    if (graceMs > 0) await letCallsEnd(live, graceMs)
+    agents.store.seal()
+    const stopped = this.stopAll()
+    this.slots.resume()
+    await stopped
+  }
+
+  private async stopAll(): Promise<void> {
     const { live, agents } = this.core
     const { warn } = this.core.ports
     this.closing.abort()
@@ -208,10 +249,18 @@ export class Runtime implements LibraryBackend {
   }
 
   private serviceFor(caller: Caller): Service {
+    const { store } = this.core.agents
     return serviceOf(async (method, request, signal) => {
+      store.checkOpen()
+      // A child's call is served to the last, since its model would be told of a refusal.
+      if (this.isSuspended && !caller.activation && takesEffect(request)) throw new RuntimeClosing()
       try {
-        return await handlers[method](this.core, caller, request, signal)
+        const reply = await handlers[method](this.core, caller, request, signal)
+        // What is in memory after the seal is not what the next runtime will find.
+        if (!takesEffect(request)) store.checkOpen()
+        return reply
       } catch (error) {
+        store.checkOpen()
         throw error instanceof DamagedLog ? refusalFor(error) : error
       }
     })

@@ -108,7 +108,7 @@ test('an embedded runtime serves a second server, which takes over when the firs
   await second.call('send_message', { agent_id, message: 'more' })
   await second.close()
   expect(await runtimeStatus(world.dataDir)).toEqual({ running: false })
-  expect(world.events(agent_id).at(-1)).toMatchObject({ type: 'settled', notice: { stop_reason: 'aborted' } })
+  expect(world.events(agent_id).filter(({ type }) => type === 'settled')).toHaveLength(1)
 })
 
 test('two workspaces share a runtime and nothing else, and no key reaches a file or its environment', async () => {

@@ -4,7 +4,7 @@ import { lostSettlementOf } from '../session/settlement.ts'
 import { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { DamagedLog, stampEvents } from '../store/format.ts'
-import type { Marker } from '../store/store.ts'
+import type { Marker, Store } from '../store/store.ts'
 import type { Activation } from './activation.ts'
 import type { Core } from './core.ts'
 import { SERVERS } from './topics.ts'
@@ -17,7 +17,7 @@ const UNCLAIMED =
 const CUT_OFF = `The runtime stopped ${MAX_CUT_OFFS} times during this turn. Send a message to go on.`
 
 /** Stands in for an open session whose log is damaged, so that its parent still learns how it ended. */
-function standIn({ workspaceKey, id, parentId }: Marker, damage: DamagedLog): Agent {
+function standIn(store: Store, { workspaceKey, id, parentId }: Marker, damage: DamagedLog): Agent {
   const opening: Event[] = [
     { type: 'header', format: FORMAT, id, workspace: '', ancestors: parentId ? [parentId] : [], depth: 1 },
     {
@@ -33,7 +33,7 @@ function standIn({ workspaceKey, id, parentId }: Marker, damage: DamagedLog): Ag
   ]
   const { readable } = damage
   const session = sessionOf([...readable, ...stampEvents(opening, 0, Date.now()).slice(readable.length)])
-  const agent = new Agent(workspaceKey, session, damage)
+  const agent = new Agent(store, workspaceKey, session, damage)
   agent.append({ type: 'settled', notice: lostSettlementOf(session, damage.message) })
   return agent
 }
@@ -49,7 +49,7 @@ async function load(agents: Agents, marker: Marker): Promise<Agent[]> {
   } catch (error) {
     if (!(error instanceof DamagedLog)) throw error
     // A log that a newer release wrote is left for that release to recover.
-    return error.damage === 'unsupported' ? [] : [standIn(marker, error)]
+    return error.damage === 'unsupported' ? [] : [standIn(agents.store, marker, error)]
   }
 }
 
@@ -85,16 +85,16 @@ export async function recover(
 ): Promise<() => void> {
   const { store } = core.agents
   const { warn } = core.ports
-  const crashed = store.beginRun()
+  const lastEnd = store.beginRun()
   const loaded = await Promise.all(store.marked().map((marker) => load(core.agents, marker)))
   const agents = loaded.flat().sort((a, b) => depthOf(a) - depthOf(b))
   for (const agent of agents) core.agents.hold(agent)
   // With no await from here on, every parent has its children and their notices before it looks for work.
   const revived = agents.filter(isUnfinished).map((agent) => core.live.recover(agent))
-  for (const activation of revived) countCutOff(activation).catch(warn)
+  if (lastEnd !== 'suspension') for (const activation of revived) countCutOff(activation).catch(warn)
   for (const agent of agents) {
     const { live, seq } = agent.session
-    if (agent.parentId === undefined && (live || crashed))
+    if (agent.parentId === undefined && (live || lastEnd !== 'stop'))
       for (const server of ownersOf(agent)) core.servers.expect(server)
     if (live || !isUnfinished(agent)) core.delivery.deliver(agent, seq).catch(warn)
     core.agents.closeIfDone(agent)

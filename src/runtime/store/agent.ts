@@ -4,7 +4,7 @@ import { fold } from '../session/session.ts'
 import type { Outgoing, Session } from '../session/state.ts'
 import { DamagedLog, stampEvents } from './format.ts'
 import type { Log } from './log.ts'
-import type { Marker } from './store.ts'
+import type { Marker, Store } from './store.ts'
 
 /** A session together with its log: what is appended to one is folded into the other. */
 export class Agent implements Marker {
@@ -13,6 +13,7 @@ export class Agent implements Marker {
 
   /** With a `DamagedLog` for its log it lives in memory only, just long enough to tell its parent. */
   constructor(
+    private readonly store: Store,
     readonly workspaceKey: string,
     readonly session: Session,
     private log: Log | DamagedLog,
@@ -32,6 +33,7 @@ export class Agent implements Marker {
   }
 
   append(...events: Event[]): void {
+    this.store.checkOpen()
     const { header, format, seq } = this.session
     const announcement: Event[] = events.some((each) => formatOf(each) > format) ? [{ ...header, format: FORMAT }] : []
     const logged = stampEvents([...announcement, ...events], seq, Date.now())

@@ -45,7 +45,7 @@ export class Agents {
     this.indexes.forget(log.path)
     // A log that was only touched, by a backup tool say, is still the one that is held.
     if (held?.workspaceKey === workspaceKey && held.session.seq === events.length) return held.replaceLog(log)
-    return new Agent(workspaceKey, sessionOf(events), log)
+    return new Agent(this.store, workspaceKey, sessionOf(events), log)
   }
 
   /** The root's open children. */
@@ -61,7 +61,7 @@ export class Agents {
     const logged = stampEvents(events, 0, this.lastCreated)
     const session = sessionOf(logged)
     const log = this.store.create({ ...key, parentId: session.header.ancestors.at(-1) }, logged)
-    const agent = new Agent(key.workspaceKey, session, log, logged)
+    const agent = new Agent(this.store, key.workspaceKey, session, log, logged)
     this.hold(agent)
     this.index(agent)
     return agent
@@ -107,6 +107,7 @@ export class Agents {
   }
 
   private index(agent: Agent): void {
-    if (!agent.damage) this.catalogOf(agent.workspaceKey).put(summarize(agent.session, agent.intactLog().version))
+    if (agent.damage || this.store.isSealed) return
+    this.catalogOf(agent.workspaceKey).put(summarize(agent.session, agent.intactLog().version))
   }
 }

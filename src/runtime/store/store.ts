@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, unlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { RuntimeClosing } from '../contract/errors.ts'
 import type { Logged } from '../contract/events.ts'
 import { type AgentId, isAgentId, shortHash } from '../contract/ids.ts'
 import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from './durable.ts'
@@ -47,12 +48,32 @@ function discard(path: string): void {
 export class Store {
   private readonly markers: string
   private readonly running: string
+  private readonly suspended: string
+  private sealed = false
   private readonly folderSyncs = new Map<string, () => Promise<void>>()
   private readonly ancestorSyncs = new Map<string, Promise<unknown>>()
 
-  constructor(readonly dataDir: string) {
+  /** `isTaken` says whether another runtime has got the data directory's lock. */
+  constructor(
+    readonly dataDir: string,
+    private readonly isTaken: () => boolean = () => false,
+  ) {
     this.markers = join(dataDir, 'open')
     this.running = join(dataDir, 'running')
+    this.suspended = join(dataDir, 'suspended')
+  }
+
+  /** Once it is sealed, the files may be another runtime's, and nothing more is written. */
+  get isSealed(): boolean {
+    return (this.sealed ||= this.isTaken())
+  }
+
+  seal(): void {
+    this.sealed = true
+  }
+
+  checkOpen(): void {
+    if (this.isSealed) throw new RuntimeClosing()
   }
 
   sessionsOf(workspaceKey: string): string {
@@ -90,6 +111,7 @@ export class Store {
 
   /** The log appears whole or not at all, and marked. */
   create(marker: Marker, events: readonly Logged[]): Log {
+    this.checkOpen()
     const path = this.pathOf(marker)
     const draft = join(this.markers, `${marker.workspaceKey}.${marker.id}.${DRAFT}`)
     try {
@@ -108,6 +130,7 @@ export class Store {
   }
 
   mark(marker: Marker, log: Log): void {
+    this.checkOpen()
     try {
       this.writeMarker(marker)
     } catch (error) {
@@ -128,7 +151,7 @@ export class Store {
   }
 
   unmark(marker: Marker): void {
-    discard(this.markerOf(marker))
+    if (!this.isSealed) discard(this.markerOf(marker))
   }
 
   /** Also clears away what a start left behind when it was cut off before its log appeared. */
@@ -143,20 +166,31 @@ export class Store {
     })
   }
 
-  /** Notes that a runtime is at work here. Returns whether the one before it died without `endRun`. */
-  beginRun(): boolean {
-    if (existsSync(this.running)) return true
+  /** Notes that a runtime is at work here. Returns how the one before it ended. */
+  beginRun(): 'crash' | 'suspension' | 'stop' {
+    const wasSuspended = existsSync(this.suspended)
+    discard(this.suspended)
+    if (existsSync(this.running)) return 'crash'
     try {
       mkdirSync(this.dataDir, { recursive: true, mode: PRIVATE_DIRECTORY })
       writeFileSync(this.running, '', { mode: PRIVATE_FILE })
     } catch {
       // What is stored must stay readable on a full disk.
     }
-    return false
+    return wasSuspended ? 'suspension' : 'stop'
+  }
+
+  /** Notes that this runtime leaves its work open on purpose. Call it before `endRun`. */
+  suspendRun(): void {
+    try {
+      if (!this.isSealed) renameSync(this.running, this.suspended)
+    } catch {
+      // The next runtime then takes it for a crash.
+    }
   }
 
   endRun(): void {
-    discard(this.running)
+    if (!this.isSealed) discard(this.running)
   }
 
   private markerOf({ workspaceKey, id, parentId }: Marker): string {

@@ -1,0 +1,132 @@
+import { existsSync, readFileSync, rmSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { startRuntime } from '../../src/compose.ts'
+import { contextSource } from '../../src/config/context.ts'
+import { RuntimeClient } from '../../src/daemon/client.ts'
+import { runtimeStatus } from '../../src/daemon/control.ts'
+import { RuntimeClosing } from '../../src/runtime/contract/errors.ts'
+import { gate } from '../support/gate.ts'
+import { createWorld, type World } from '../support/world.ts'
+import { boot, calling, never, rootOf, startsOn } from './support.ts'
+
+const release = { version: '1.0.0', builtAt: 0 }
+const typesIn = (world: World, id: string) => world.events(id).map(({ type }) => type)
+
+async function daemonOn({ dataDir }: World) {
+  const daemon = await startRuntime({ dataDir, release, kind: 'shared' })
+  onTestFinished(() => daemon?.stop())
+  return daemon
+}
+
+function serverOf(world: World) {
+  const context = contextSource({ env: world.env, cwd: world.workspace })
+  const client = new RuntimeClient({ release, context, launch: () => daemonOn(world).then(() => release) })
+  onTestFinished(() => client.close())
+  return rootOf(client.service)
+}
+
+/** A runtime looks at its lock only when the result is called. */
+function holdTicks() {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] })
+  onTestFinished(() => void vi.useRealTimers())
+  return () => vi.advanceTimersToNextTimer()
+}
+
+test('a suspension logs no end and no cut-off, however often it comes, and nothing is written after it', async () => {
+  const world = await createWorld({ script: never })
+  let { runtime, connect } = await boot(world)
+  const id = await (await connect()).start('work')
+
+  for (let count = 1; count <= 4; count++) {
+    const root = await connect()
+    await expect.poll(() => world.model.requests.length, { interval: 2 }).toBe(count)
+    const log = readFileSync(world.logOf(id), 'utf8')
+    const waiting = expect(root.hear()).rejects.toThrow(RuntimeClosing)
+    await runtime.suspend()
+    await Promise.all([waiting, world.model.requests.at(-1)?.closed])
+    await expect(root.send(id, 'late')).rejects.toThrow(RuntimeClosing)
+    await expect(root.service.interrupt({ agentId: id })).rejects.toThrow(RuntimeClosing)
+    expect(readFileSync(world.logOf(id), 'utf8')).toBe(log)
+    ;({ runtime, connect } = await boot(world))
+  }
+
+  world.model.script = () => 'finished'
+  expect(await (await connect()).hear()).toMatchObject([{ stop_reason: 'completed', output: 'finished' }])
+  expect(typesIn(world, id)).not.toContain('cut-off')
+})
+
+test('a suspension lets a running command end, and begins no further step', async () => {
+  const command = 'touch began; until [ -e go ]; do sleep 0.01; done; echo ended'
+  const world = await createWorld({
+    settings: { sandbox: 'full-access' },
+    script: ({ results }) => results[0] ?? calling('shell', { command }),
+  })
+  const { runtime, connect } = await boot(world)
+  await (await connect()).start('work')
+  await expect.poll(() => existsSync(join(world.workspace, 'began')), { interval: 2 }).toBe(true)
+
+  const suspended = runtime.suspend(60_000)
+  world.write('go', '')
+  await suspended
+
+  expect(world.model.requests).toHaveLength(1)
+  expect(await (await (await boot(world)).connect()).hear()).toMatchObject([{ output: 'ended' }])
+})
+
+test('a connected server brings suspended work back with no call from its host', async () => {
+  const world = await createWorld({ script: () => (world.model.requests.length > 1 ? 'finished' : never()) })
+  const daemon = await daemonOn(world)
+  const id = await serverOf(world).start('work')
+  await expect.poll(() => world.model.requests.length, { interval: 2 }).toBe(1)
+
+  await daemon?.suspend('SIGTERM')
+
+  await expect
+    .poll(() => world.events(id).at(-1), { interval: 2 })
+    .toMatchObject({ notice: { stop_reason: 'completed' } })
+})
+
+test.each(['run', 'run/1.sock', 'run/secret'])('the runtime and its work stay when %s is deleted', async (path) => {
+  const held = gate()
+  const world = await createWorld({ script: () => held.pass().then(() => 'finished') })
+  const tick = holdTicks()
+  const root = serverOf(world)
+  await root.start('work')
+  await held.reached
+
+  rmSync(join(world.dataDir, path), { recursive: true })
+  held.open()
+  expect(await root.hear()).toMatchObject([{ output: 'finished' }])
+  tick()
+
+  await expect.poll(() => runtimeStatus(world.dataDir), { interval: 2 }).toMatchObject({ running: true })
+  expect(await serverOf(world).list()).toHaveLength(1)
+  expect([startsOn(world), world.model.requests.length]).toEqual([1, 1])
+})
+
+test('a runtime writes nothing once another has its deleted lock, even before it has looked', async () => {
+  const held = gate()
+  const write = calling('write_file', { path: 'stale', content: '' })
+  const world = await createWorld({
+    script: () => (world.model.requests.length > 1 ? 'finished' : held.pass().then(() => write)),
+  })
+  const tick = holdTicks()
+  const old = await daemonOn(world)
+  const root = serverOf(world)
+  const id = await root.start('work')
+  await held.reached
+  rmSync(join(world.dataDir, 'run'), { recursive: true })
+  await daemonOn(world)
+  const log = readFileSync(world.logOf(id), 'utf8')
+
+  held.open()
+  await world.model.requests[0]?.closed
+  await expect(old?.runtime.rootService({} as never).survey({})).rejects.toThrow(RuntimeClosing)
+  expect(readFileSync(world.logOf(id), 'utf8')).toBe(log)
+  tick()
+
+  expect(await root.hear()).toMatchObject([{ output: 'finished' }])
+  expect(existsSync(join(world.workspace, 'stale'))).toBe(false)
+  expect(typesIn(world, id).filter((type) => type === 'settled')).toHaveLength(1)
+})
