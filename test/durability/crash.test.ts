@@ -7,8 +7,10 @@ import { steering } from './crash/steering.ts'
 
 vi.setConfig({ testTimeout: 300_000 })
 
+const kills = (count: number) => Array<'kill'>(count).fill('kill')
+
 test('nothing acknowledged is lost, doubled or reordered when the runtime is killed again and again', async () => {
-  const { problems, counts } = await crashRun(messaging, { kills: 8, seed: 'short' })
+  const { problems, counts } = await crashRun(messaging, { plan: kills(8), seed: 'short' })
 
   expect(problems).toEqual([])
   // A run that met no work in flight would prove nothing.
@@ -16,7 +18,7 @@ test('nothing acknowledged is lost, doubled or reordered when the runtime is kil
 })
 
 test('each steer and answer is read once, and each grant holds, when the runtime is killed again and again', async () => {
-  const { problems, counts } = await crashRun(steering, { kills: 5, seed: 'short' })
+  const { problems, counts } = await crashRun(steering, { plan: kills(5), seed: 'short' })
 
   expect(problems).toEqual([])
   expect(Math.min(counts.steers, counts.questions, counts.grants)).toBeGreaterThan(0)
@@ -25,7 +27,7 @@ test('each steer and answer is read once, and each grant holds, when the runtime
 sandboxTest(
   'a landing happens wholly or not at all, and a check that passed has run, wherever the runtime is killed',
   async () => {
-    const { problems, counts } = await crashRun(landing, { kills: 3, seed: 'short' })
+    const { problems, counts } = await crashRun(landing, { plan: kills(3), seed: 'short' })
 
     expect(problems).toEqual([])
     expect(Math.min(counts.checks, counts.landed)).toBeGreaterThan(0)

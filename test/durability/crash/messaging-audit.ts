@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { Notice } from '../../../src/index.ts'
+import type { Host } from './host.ts'
 import { comparer, logsIn, only } from './logs.ts'
+import type { Site } from './site.ts'
 
 /** What was acknowledged, as the host and the models saw it. Nothing in it comes from a log. */
 export interface Ledger {
@@ -9,8 +10,6 @@ export interface Ledger {
   messages: Map<string, string[]>
   reports: Set<string>
   edits: Set<string>
-  /** What the host was told. A call's own `result` may repeat a notice, since hosts lose results. */
-  heard: { notice: Notice; isResult: boolean }[]
   /** Tool calls that a model was told had an unknown outcome. */
   unknown: Set<string>
   problems: Set<string>
@@ -19,11 +18,13 @@ export interface Ledger {
 const repeatsIn = (items: string[]) => items.filter((item, index) => items.indexOf(item) !== index)
 
 /** Holds a quiet data directory against the ledger. */
-export function audit(dataDir: string, workspace: string, ledger: Ledger) {
-  const logs = logsIn(dataDir)
+export function audit(site: Site, ledger: Ledger, host: Host) {
+  const { workspace } = site
+  const logs = logsIn(site)
   const all = [...logs.values()].flat()
   const problems = [...ledger.problems]
   const same = comparer(problems)
+  let repeatedNotices = 0
 
   for (const [id, texts] of ledger.messages) {
     const logged = only(logs.get(id) ?? [], 'message').map(({ text }) => text)
@@ -45,7 +46,6 @@ export function audit(dataDir: string, workspace: string, ledger: Ledger) {
     const runs = readFileSync(join(workspace, name), 'utf8').split('x').length - 1
     if (runs > 1 || ledger.edits.has(name)) same(`Runs of the edit ${name}`, runs, 1)
   }
-  same('Sessions left open', readdirSync(join(dataDir, 'open')), [])
 
   for (const [id, events] of logs) {
     same(
@@ -59,10 +59,6 @@ export function audit(dataDir: string, workspace: string, ledger: Ledger) {
     same(`The turns of ${id}`, run, accepted.slice(0, accepted.length - (last?.parked ?? 0)))
     const life = only(events, 'message', 'settled').map(({ type }) => type[0])
     if (!/^(m+s)+$/.test(life.join(''))) problems.push(`${id} did not settle once per activation: ${life.join('')}`)
-    for (const { stopReason, diagnostic = '' } of only(events, 'turn-ended')) {
-      if (stopReason !== 'completed' && !diagnostic.startsWith('The runtime stopped'))
-        problems.push(`A turn of ${id} ended as ${stopReason}: ${diagnostic}`)
-    }
 
     const sent = only(events, 'reported', 'settled').map(({ notice }) => notice)
     const sentIds = sent.map(({ notice_id }) => notice_id)
@@ -75,13 +71,22 @@ export function audit(dataDir: string, workspace: string, ledger: Ledger) {
         sentIds,
       )
     } else {
-      const heard = ledger.heard.filter(({ notice }) => notice.agent_id === id)
+      const heard = host.heard.filter(({ notice }) => notice.agent_id === id)
       const firsts = [...new Set(heard.map(({ notice }) => notice.notice_id))]
       const fresh = heard.filter(
         ({ notice, isResult }, index) =>
           !isResult || heard.findIndex((other) => other.notice.notice_id === notice.notice_id) === index,
       )
-      same(`What the host heard from ${id}`, fresh.map(({ notice }) => notice.notice_id).sort(), sentIds.toSorted())
+      same(`What the host heard from ${id}`, firsts.toSorted(), sentIds.toSorted())
+      // A notice may come again only from a later server, and only if the one before died before it was marked read.
+      const marked = only(events, 'delivered').flatMap(({ notices }) => notices)
+      const again = repeatsIn(fresh.map(({ notice }) => notice.notice_id))
+      const doubled = [
+        ...repeatsIn(fresh.map(({ notice, server }) => `${notice.notice_id} from server ${server}`)),
+        ...again.filter((each) => repeatsIn(marked).includes(each)),
+      ]
+      same(`What the host heard twice from ${id}`, doubled, [])
+      repeatedNotices += again.length
       // A settlement may be kept for the call that waits on it, but nothing overtakes a report.
       const overtaken = sent.filter(
         ({ source, notice_id }, index) =>
@@ -105,10 +110,9 @@ export function audit(dataDir: string, workspace: string, ledger: Ledger) {
     messages: [...ledger.messages.values()].flat().length,
     reports: ledger.reports.size,
     edits: ledger.edits.size,
-    settlements: only(all, 'settled').length,
     cutOffTurns: only(all, 'cut-off').length,
     unknownOutcomes: ledger.unknown.size,
-    aborted: only(all, 'settled').filter(({ notice }) => notice.stop_reason === 'aborted').length,
+    repeatedNotices,
   }
   return { problems, counts }
 }

@@ -3,18 +3,19 @@
 import { existsSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
-import type { McpHost } from '../../support/mcp-host.ts'
 import type { FullReply, Script } from '../../support/scripted-model.ts'
 import { audit, type Ledger } from './messaging-audit.ts'
+import { isDiskFull } from './disk.ts'
 import { draw } from './draw.ts'
-import { type Site, STALL_MS, type Workload } from './harness.ts'
+import type { Workload } from './harness.ts'
+import type { Host } from './host.ts'
+import type { Site } from './site.ts'
 
 function emptyLedger(): Ledger {
   return {
     messages: new Map(),
     reports: new Set(),
     edits: new Set(),
-    heard: [],
     unknown: new Set(),
     problems: new Set(),
   }
@@ -46,6 +47,7 @@ function crashScript(seed: string, workspace: string, ledger: Ledger): Script {
     for (const [step, result] of results.entries()) {
       const [name, action] = [`${tag}-${step}`, actionOf(step)]
       if (result.startsWith('Outcome unknown')) ledger.unknown.add(name)
+      else if (result.startsWith('UNAVAILABLE') && isDiskFull(result)) continue
       else if (/^[A-Z_]+: /.test(result)) ledger.problems.add(`${name} was refused: ${result}`)
       else if (action === 'report') ledger.reports.add(name)
       else if (action === 'edit') ledger.edits.add(name)
@@ -71,55 +73,36 @@ function crashScript(seed: string, workspace: string, ledger: Ledger): Script {
   }
 }
 
-/** The host's calls, with all that they acknowledge written down. */
-function recordedCalls(host: McpHost, ledger: Ledger) {
-  return async (tool: string, args: { prompt?: string; message?: string; [more: string]: unknown } = {}) => {
-    const reply = await host.call(tool, args, { timeout: 600_000 })
-    if (!reply.structured) throw new Error(`${tool} was refused: ${reply.text}`)
-    const text = args.prompt ?? args.message
-    if (text !== undefined) accept(ledger, reply.agent_id, text)
-    for (const notice of reply.notices) ledger.heard.push({ notice, isResult: false })
-    if (reply.result) ledger.heard.push({ notice: reply.result, isResult: true })
-    return reply
-  }
-}
-
 /** One thread of a host's work: it starts children and follows them up, warm and cold, until told to stop. */
-async function runLane(seed: string, lane: string, call: ReturnType<typeof recordedCalls>, goOn: () => boolean) {
+async function runLane(seed: string, lane: string, host: Host, ledger: Ledger, goOn: () => boolean) {
   const children: string[] = []
   for (let count = 0; goOn(); count++) {
     const tag = `${lane}${count}`
     const agent_id = children.at(-1 - draw(seed, `${tag} child`, 2))
     const wait = draw(seed, `${tag} wait`, 2) === 0
-    if (agent_id && draw(seed, `${tag} kind`, 3) > 0)
-      await call('send_message', { agent_id, message: `do ${tag}`, wait })
-    else children.push((await call('subagent', { prompt: `do ${tag}`, run_in_background: !wait })).agent_id)
+    const isFollowUp = agent_id !== undefined && draw(seed, `${tag} kind`, 3) > 0
+    const reply = isFollowUp
+      ? await host.attempt('send_message', { agent_id, message: `do ${tag}`, wait })
+      : await host.attempt('subagent', { prompt: `do ${tag}`, run_in_background: !wait })
+    if (reply) accept(ledger, reply.agent_id, `do ${tag}`)
+    if (reply && !isFollowUp) children.push(reply.agent_id)
     // Holds the lane back, so that work does not pile up without end.
-    if (count % 4 === 3) while (goOn() && (await call('wait_agent', { timeout_seconds: 1 })).running.length > 4);
+    if (count % 4 === 3) while (goOn() && (await host.call('wait_agent', { timeout_seconds: 1 })).running.length > 4);
   }
 }
 
-async function drain(call: ReturnType<typeof recordedCalls>) {
-  const giveUp = performance.now() + STALL_MS
-  for (;;) {
-    const { running, notices } = await call('wait_agent', { timeout_seconds: 5 })
-    if (running.length + notices.length === 0) return
-    if (performance.now() > giveUp) throw new Error(`Never settled: ${running.join(', ')}`)
-  }
-}
-
-export function messaging({ seed, workspace, dataDir }: Site): Workload<ReturnType<typeof audit>['counts']> {
+export function messaging(site: Site): Workload {
+  const { seed, workspace } = site
   const ledger = emptyLedger()
   return {
     script: crashScript(seed, workspace, ledger),
     settings: { limits: { resultChars: 1_000_000, maxAgentsPerTree: 1000 } },
-    lanes: (host, goOn) => ['a', 'b', 'c'].map((lane) => runLane(seed, lane, recordedCalls(host, ledger), goOn)),
-    async killPoint(count, { model, until }) {
+    lanes: (host, goOn) => ['a', 'b', 'c'].map((lane) => runLane(seed, lane, host, ledger, goOn)),
+    async faultPoint(count, { model, until }) {
       await until('work', () => model.requests.length > draw(seed, `${count} requests`, 100))
       await setTimeout(draw(seed, `${count} delay`, 20))
       return { wholeGroup: false }
     },
-    finish: (host) => drain(recordedCalls(host, ledger)),
-    audit: () => audit(dataDir, workspace, ledger),
+    audit: (host) => audit(site, ledger, host),
   }
 }

@@ -1,12 +1,14 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Logged } from '../../../src/runtime/contract/events.ts'
-import type { Site } from './harness.ts'
 import { comparer, logsIn, only } from './logs.ts'
+import type { Site } from './site.ts'
 
 /** What was acknowledged, as the host, the person and the models saw it. Nothing in it comes from a log. */
 export interface Ledger {
   sent: Map<string, { task: string; messages: string[] }>
+  /** The messages whose calls got no answer. Each may be in its log or not, and counts if it is. */
+  inDoubt: Set<string>
   /** By task, the messages in its model's latest request. */
   read: Map<string, string[]>
   decided: Map<string, boolean>
@@ -20,15 +22,17 @@ function cutOffsAfter(events: Logged[], opening: Logged['type'], closing: Logged
 }
 
 /** Holds a quiet data directory against the ledger. */
-export function audit({ dataDir, root }: Site, ledger: Ledger) {
-  const logs = logsIn(dataDir)
+export function audit(site: Site, ledger: Ledger) {
+  const { root } = site
+  const logs = logsIn(site)
   const all = [...logs.values()].flat()
   const problems = [...ledger.problems]
   const same = comparer(problems)
 
-  for (const [id, { task, messages }] of ledger.sent) {
+  for (const [id, { task, messages: tried }] of ledger.sent) {
     const events = logs.get(id) ?? []
     const logged = only(events, 'message')
+    const messages = tried.filter((each) => !ledger.inDoubt.has(each) || logged.some(({ text }) => text === each))
     same(
       `The messages of ${id}`,
       logged.map(({ text }) => text),

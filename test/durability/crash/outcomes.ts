@@ -1,0 +1,65 @@
+// The soak's measure: every task finished, or its log shows why it did not have to.
+
+import type { Logged } from '../../../src/runtime/contract/events.ts'
+import { only } from './logs.ts'
+
+const MAX_CUT_OFFS = 3
+
+export interface Excuses {
+  /** The messages with which the host stopped a turn. */
+  interrupts?: Set<string>
+  /** For a hostile workspace: what its agents' diagnostics must name. */
+  cause?: RegExp
+}
+
+/** `turn` is the events of one turn. */
+function wasStopped(turn: Logged[], interrupts: Set<string> | undefined) {
+  const events = turn.filter(({ type }) => type !== 'header')
+  return events.some((event, index) => {
+    const next = events[index + 1]
+    return event.type === 'interrupted' && next?.type === 'message' && interrupts?.has(next.text)
+  })
+}
+
+function metCutOffLimit(turn: Logged[]) {
+  return only(turn, 'cut-off').length >= MAX_CUT_OFFS
+}
+
+/** Judges each turn and each settlement in these logs. */
+export function judge(logs: Map<string, Logged[]>, { interrupts, cause }: Excuses) {
+  const problems: string[] = []
+  const counts: Record<string, number> = {}
+  const count = (name: string) => (counts[name] = (counts[name] ?? 0) + 1)
+
+  function verdictOn(turn: Logged[], stopReason: string, diagnostic = '') {
+    if (stopReason === 'completed') return 'completed'
+    if (stopReason === 'aborted' && wasStopped(turn, interrupts)) return 'stopped'
+    if (cause?.test(diagnostic)) return 'guilty'
+    return metCutOffLimit(turn) ? 'cutOffLimit' : 'unfinished'
+  }
+
+  for (const [id, events] of logs) {
+    let turn: Logged[] = []
+    for (const event of events) {
+      if (event.type === 'turn-started') turn = []
+      turn.push(event)
+      if (event.type === 'turn-ended') {
+        const verdict = verdictOn(turn, event.stopReason, event.diagnostic)
+        count(`turns.${verdict}`)
+        if (verdict === 'unfinished') problems.push(`A turn of ${id} ended as ${event.stopReason}: ${event.diagnostic}`)
+      } else if (event.type === 'settled') {
+        const { stop_reason, diagnostic, repeated } = event.notice
+        // One that only landed repeats the outcome before it, which has been judged.
+        const verdict = repeated ? 'landingOnly' : verdictOn(turn, stop_reason, diagnostic)
+        count(`settlements.${verdict}`)
+        if (verdict === 'unfinished') problems.push(`${id} settled as ${stop_reason}: ${diagnostic}`)
+        turn = []
+      } else if (event.type === 'tool-result' && /Cannot find (module|package)/.test(event.text)) {
+        problems.push(`An upgrade broke ${event.name} for ${id}: ${event.text}`)
+      }
+    }
+    if (only(events, 'message', 'turn-started', 'landing-asked', 'settled').at(-1)?.type !== 'settled')
+      problems.push(`${id} never settled`)
+  }
+  return { problems, counts }
+}
