@@ -1,6 +1,7 @@
 import { ceilingNow } from './config/context.ts'
 import { namedAgent, namedAgents, namesInAgentFiles } from './config/named-agents.ts'
 import { type Daemon, type DaemonOptions, startDaemon } from './daemon/daemon.ts'
+import { runtimeDirOf } from './daemon/no-sockets.ts'
 import { defaultProvider, externalKinds } from './providers/external.ts'
 import { inProcessProviders } from './providers/in-process/providers.ts'
 import { sandboxes } from './providers/sandboxes.ts'
@@ -34,6 +35,13 @@ export async function composeRuntime(
 }
 
 /** The same behind the data directory's lock and socket. Undefined if another process has them. */
-export function startRuntime(options: Omit<DaemonOptions<Runtime>, 'open'>): Promise<Daemon<Runtime> | undefined> {
-  return startDaemon({ ...options, open: (warn, isTaken) => composeRuntime(options.dataDir, warn, undefined, isTaken) })
+export async function startRuntime(
+  options: Omit<DaemonOptions<Runtime>, 'open'>,
+): Promise<Daemon<Runtime> | undefined> {
+  const dataDir = await runtimeDirOf(options.dataDir)
+  return startDaemon({
+    ...options,
+    dataDir,
+    open: (warn, isTaken) => composeRuntime(dataDir, warn, undefined, isTaken),
+  })
 }

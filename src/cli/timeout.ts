@@ -1,5 +1,6 @@
 // The flag `--timeout` of `run`, `send` and `wait`.
 import { Option } from 'commander'
+import { RuntimeSilent } from '../daemon/silent-owner.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { MAX_SECONDS } from '../runtime/contract/setting-values.ts'
 import { decimalNumber } from './command.ts'
@@ -27,7 +28,7 @@ function giveUp(exitCode: number): void {
   process.exit()
 }
 
-/** Ends the process with `exitCode` if `command` outlasts its timeout by far, as it would on a suspended runtime. */
+/** Ends the process with `exitCode` if `command` outlasts its timeout by far, as it would on an agent that cannot be stopped. */
 export async function withTimeout(
   { seconds = Infinity, exitCode = TIMED_OUT }: { seconds?: number; exitCode?: number },
   command: (timeout: Timeout) => Promise<void>,
@@ -52,6 +53,7 @@ export async function beforeTimeout<Value>(timeout: AbortSignal, steps: () => Pr
   } catch (error) {
     if (!timeout.aborted) throw error
     process.exitCode ??= TIMED_OUT
+    if (error instanceof RuntimeSilent) throw error
     throw new Refusal('LIMIT_EXCEEDED', '--timeout passed before the agent had its task. Raise it.')
   }
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { setTimeout } from 'node:timers/promises'
 import {
   type Method,
@@ -10,7 +11,11 @@ import {
 import { asRefusal, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { Link, LinkLost } from './link.ts'
+import { runtimeDirOf, separateRuntimeNote } from './no-sockets.ts'
 import { dataDirRefusal, secretOf } from './run-directory.ts'
+import { RuntimeSilent } from './silent-owner.ts'
+import { effectOf, lateNote } from './unanswered.ts'
+import { type Patience, Watchdog } from './watchdog.ts'
 import type { Release } from './wire.ts'
 
 /** How long a call keeps trying while runtimes come and go under it. */
@@ -24,6 +29,18 @@ export interface ClientOptions {
   context(): Promise<Context>
   /** Starts a runtime and returns its release. If another process starts one first, that one serves as well. */
   launch(dataDir: string): Promise<Release | undefined>
+  /** Hears what the user should know, and no call's answer says. */
+  onNote?(note: string): void
+  patience?: Patience
+}
+
+/** One call, over all its attempts. */
+interface Delivery {
+  cancel: AbortController
+  wasSent: boolean
+  /** An attempt that was cut off may have been accepted, and only asking again can tell. */
+  inDoubt: boolean
+  isGivenUp: boolean
 }
 
 /** The shared runtime as a `Service`. It is started, reconnected to and retried without the caller seeing it. */
@@ -31,16 +48,20 @@ export class RuntimeClient {
   readonly service: Service = serviceOf((method, request, signal) => this.call(method, request, signal))
   private linked?: Promise<Link>
   private configured?: { link: Link; context: Context; done: Promise<void> }
+  /** Also before its welcome. */
+  private dialled?: Link
   private closed = false
   private release: Release
+  private readonly watchdog: Watchdog
 
   constructor(private readonly options: ClientOptions) {
     this.release = options.release
+    this.watchdog = new Watchdog(options.patience)
   }
 
   close(): void {
     this.closed = true
-    this.linked?.then((link) => link.close()).catch(() => {})
+    this.dialled?.close()
   }
 
   private async call<Name extends Method>(
@@ -48,26 +69,59 @@ export class RuntimeClient {
     request: Request<Name>,
     signal?: AbortSignal,
   ): Promise<Replies[Name]> {
-    // An attempt that was cut off may have been accepted, and only asking again can tell.
-    let inDoubt = false
+    const delivery = { cancel: new AbortController(), wasSent: false, inDoubt: false, isGivenUp: false }
+    const cancel = (): void => void (delivery.inDoubt || delivery.cancel.abort(signal?.reason))
+    if (signal?.aborted) cancel()
+    signal?.addEventListener('abort', cancel)
+    const deadline = 'deadline' in request && typeof request.deadline === 'number' ? request.deadline : Infinity
+    const reply = this.deliver(method, request, delivery)
+    try {
+      return await this.watchdog.guard(reply, () => signal?.aborted === true || Date.now() >= deadline)
+    } catch (error) {
+      if (!(error instanceof RuntimeSilent)) throw error
+      // The runtime reads the cancel right after the call, so that it mostly does not begin what was given up.
+      delivery.isGivenUp = true
+      delivery.cancel.abort()
+      void reply.then((late) => this.note(lateNote(method, late))).catch(() => {})
+      throw new RuntimeSilent(`${error.detail} ${effectOf(method, request, delivery.wasSent)}`)
+    } finally {
+      signal?.removeEventListener('abort', cancel)
+    }
+  }
+
+  private async deliver<Name extends Method>(
+    method: Name,
+    request: Request<Name>,
+    delivery: Delivery,
+  ): Promise<Replies[Name]> {
     let answered = false
     try {
       return await this.retry(async () => {
         answered = false
+        if (delivery.isGivenUp) delivery.cancel.signal.throwIfAborted()
         const link = await this.ready()
+        // Work is not sent to a runtime that is silent already, so its caller can be told that nothing was done.
+        if (takesEffect(request)) await link.ping()
+        delivery.wasSent ||= !delivery.cancel.signal.aborted
         try {
-          return (await link.call(method, request, inDoubt ? undefined : signal)) as Replies[Name]
+          return (await link.call(method, request, delivery.cancel.signal)) as Replies[Name]
         } catch (error) {
           answered = !(error instanceof LinkLost)
-          inDoubt ||= !answered && takesEffect(request)
+          if (answered || !takesEffect(request) || delivery.isGivenUp) throw error
+          delivery.inDoubt = true
+          delivery.cancel = new AbortController()
           throw error
         }
       })
     } catch (error) {
-      if (!inDoubt || answered) throw error
+      if (!delivery.inDoubt || answered || error instanceof RuntimeSilent) throw error
       const { code, detail } = asRefusal(error)
       throw new Refusal(code, `${IN_DOUBT} ${detail}`)
     }
+  }
+
+  private note(note: string | undefined): void {
+    if (note !== undefined) this.options.onNote?.(note)
   }
 
   private async retry<Result>(attempt: () => Promise<Result>): Promise<Result> {
@@ -111,19 +165,28 @@ export class RuntimeClient {
   }
 
   private async link(dataDir: string): Promise<Link> {
-    let link = await Link.open(dataDir, this.release)
+    const runtimeDir = await runtimeDirOf(dataDir)
+    if (runtimeDir !== dataDir && !this.dialled) this.note(separateRuntimeNote(runtimeDir))
+    const watch = (dialled: Link): void => {
+      this.dialled = dialled
+      this.watchdog.watch(runtimeDir, dialled)
+      if (this.closed) dialled.close()
+    }
+    this.watchdog.watch(runtimeDir)
+    let link = await Link.open(dataDir, this.release, watch)
     if (!link && !this.closed) {
       // Throws the cause at once if the data directory cannot be used.
       secretOf(dataDir)
       // After a downgrade on disk, this server would otherwise send away every runtime that it starts.
       this.release = (await this.options.launch(dataDir)) ?? this.release
-      link = await Link.open(dataDir, this.release)
+      link = await Link.open(dataDir, this.release, watch)
     }
     if (!link) throw new LinkLost()
     void link.closed.then((saidBye) => {
       this.linked = undefined
       // After a crash this server's children go on only if it is back soon, whether or not its host calls.
-      if (!saidBye && !this.closed) this.retry(() => this.ready()).catch(() => {})
+      // A data directory that the user has deleted is made again only for a call.
+      if (!saidBye && !this.closed && existsSync(dataDir)) this.retry(() => this.ready()).catch(() => {})
     })
     return link
   }

@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises'
 import { Link, LinkLost } from './link.ts'
 import { isRunning } from './lock.ts'
+import { RuntimeSilent } from './silent-owner.ts'
 import type { Welcome } from './wire.ts'
 
 /** An exited process stays visible until its parent reaps it, which in a container may be never. */
@@ -11,6 +12,12 @@ export type RuntimeStatus =
 
 function linkIfRunning(dataDir: string): Promise<Link | undefined> {
   return Link.open(dataDir).catch((error) => (error instanceof LinkLost ? undefined : Promise.reject(error)))
+}
+
+function ifSilent(effect: string): (error: unknown) => never {
+  return (error) => {
+    throw error instanceof RuntimeSilent ? new RuntimeSilent(`${error.detail} ${effect}`) : error
+  }
 }
 
 /** Starts nothing and creates nothing. */
@@ -24,9 +31,12 @@ export async function runtimeStatus(dataDir: string): Promise<RuntimeStatus> {
 
 /** Resolves once the runtime has settled its agents and given up its lock. Undefined if none was running. */
 export async function stopRuntime(dataDir: string): Promise<Welcome | undefined> {
-  const link = await linkIfRunning(dataDir)
+  const link = await linkIfRunning(dataDir).catch(ifSilent('It was not asked to stop.'))
   link?.stopRuntime()
-  await link?.closed
+  await link
+    ?.whileAnswering(link.closed)
+    .catch(ifSilent('It was asked to stop, and does so if it goes on.'))
+    .finally(() => link.close())
   return link?.welcome
 }
 

@@ -9,6 +9,7 @@ import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { withinAwake } from './awake.ts'
 import { REFUSAL_ON_STDOUT, RUNTIME_ARGUMENT } from './entry.ts'
 import { connectToOwner } from './lock.ts'
+import { runtimeDirOf } from './no-sockets.ts'
 import { isNamedNode, nodePrograms } from './node-programs.ts'
 import { type Release, release } from './wire.ts'
 
@@ -171,10 +172,12 @@ export async function launchRuntime(
     onNote,
     // If it was killed during a long recovery, the next one would be too.
     mayBeLate: () =>
-      connectToOwner(dataDir).then(
-        (socket) => Boolean(socket?.destroy()),
-        () => true,
-      ),
+      runtimeDirOf(dataDir)
+        .then(connectToOwner)
+        .then(
+          (socket) => Boolean(socket?.destroy()),
+          () => true,
+        ),
   })
   if (failure) {
     throw new Refusal(

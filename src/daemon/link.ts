@@ -8,9 +8,11 @@ import { deferred } from '../runtime/util/deferred.ts'
 import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { connectToOwner } from './lock.ts'
+import { runtimeDirOf } from './no-sockets.ts'
 import { fromProtocol1, VOCABULARY_1, withSandboxNamed } from './protocol-1.ts'
 import { secretOf } from './run-directory.ts'
 import { type Shape, shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
+import { Watchdog } from './watchdog.ts'
 import {
   MAX_FRAME_CHARS,
   PROTOCOL,
@@ -22,8 +24,8 @@ import {
   writeFrame,
 } from './wire.ts'
 
-/** Long enough for a recovery of thousands of sessions. */
-const WELCOME_MS = 30_000
+/** Far above the longest diff or answer, and below the longest string. */
+const MAX_REPLY_CHARS = 256 * 1024 * 1024
 
 const DEFAULT_SANDBOX = 'settings.defaultSandbox'
 
@@ -82,36 +84,59 @@ export class Link {
   /** The user's `defaultSandbox`, if the runtime does not know that setting. */
   private unknownDefault?: Sandbox
 
-  private constructor(private readonly socket: Socket) {
+  private constructor(
+    private readonly socket: Socket,
+    private readonly runtimeDir: string,
+  ) {
     const closed = deferred<boolean>()
     this.closed = closed.promise
     socket.on('close', () => {
       closed.resolve(this.saidBye)
       for (const { reject } of this.pending.values()) reject(new LinkLost())
     })
-    onLines(socket, { maxChars: () => Infinity, line: (text) => this.readLine(text), tooLong() {} })
+    onLines(socket, {
+      maxChars: () => MAX_REPLY_CHARS,
+      line: (text) => this.readLine(text),
+      tooLong: () =>
+        this.rejectPending(new Refusal('LIMIT_EXCEEDED', "The runtime's answer is over 256 MB. Ask for less.")),
+    })
   }
 
-  /** Undefined if no runtime holds the lock. Rejects with `LinkLost` if the one that did has just left. */
-  static async open(dataDir: string, release?: Release): Promise<Link | undefined> {
-    const socket = await connectToOwner(dataDir)
+  /**
+   * Undefined if no runtime holds the lock. Rejects with `LinkLost` if the one that did has just left, and with
+   * `RuntimeSilent` if it sends no welcome. A caller that gives `watch` bounds that wait itself.
+   */
+  static async open(dataDir: string, release?: Release, watch?: (link: Link) => void): Promise<Link | undefined> {
+    const runtimeDir = await runtimeDirOf(dataDir)
+    const socket = await connectToOwner(runtimeDir)
     if (!socket) return undefined
-    const link = new Link(socket)
-    const silent = new Refusal(
-      'UNAVAILABLE',
-      `The runtime of ${dataDir} does not answer. End its process, whose id is in runtime.log there, and try again.`,
-    )
-    const timer = setTimeout(() => link.pending.get(undefined)?.reject(silent), WELCOME_MS)
+    const link = new Link(socket, runtimeDir)
     try {
-      writeFrame(socket, { type: 'hello', secret: secretOf(dataDir), release, protocol: PROTOCOL })
-      await link.reply(undefined)
+      writeFrame(socket, { type: 'hello', secret: secretOf(runtimeDir), release, protocol: PROTOCOL })
+      const welcomed = link.reply(undefined)
+      watch?.(link)
+      await (watch ? welcomed : link.whileAnswering(welcomed))
       return link
     } catch (error) {
       link.close()
       throw error
-    } finally {
-      clearTimeout(timer)
     }
+  }
+
+  get bytesHeard(): number {
+    return this.socket.bytesRead
+  }
+
+  /** The outcome of `work`, or `RuntimeSilent` if the runtime falls silent first. */
+  whileAnswering<Value>(work: Promise<Value>): Promise<Value> {
+    const watchdog = new Watchdog()
+    watchdog.watch(this.runtimeDir, this)
+    return watchdog.guard(work)
+  }
+
+  /** No release knows this call, and each says so at once. That is all the answer that is needed. */
+  async ping(): Promise<void> {
+    await this.send('ping', {}).catch((error) => (error instanceof LinkLost ? Promise.reject(error) : undefined))
   }
 
   get isOpen(): boolean {
@@ -180,9 +205,12 @@ export class Link {
       'UNAVAILABLE',
       "The runtime's answer could not be read, and the call may have taken effect. Restart this server, so that it runs the installed release, and check with list_agents before you repeat the call.",
     )
-    const id = addressed.safeParse(value).data?.id
-    // A line that names no call may have been the answer to any of them.
-    for (const [each, { reject }] of this.pending) if (id === undefined || id === each) reject(unreadable)
+    this.rejectPending(unreadable, addressed.safeParse(value).data?.id)
+  }
+
+  /** A line that names no call may have been the answer to any of them. */
+  private rejectPending(error: Error, id?: number): void {
+    for (const [each, { reject }] of this.pending) if (id === undefined || id === each) reject(error)
   }
 
   private receive(frame: RuntimeFrame): void {

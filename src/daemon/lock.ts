@@ -1,35 +1,33 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import {
-  chmodSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs'
-import { connect, createServer, type Server, type Socket } from 'node:net'
+import { chmodSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, statSync, symlinkSync } from 'node:fs'
+import { symlink } from 'node:fs/promises'
+import { connect, createServer, type Socket } from 'node:net'
 import { uptime } from 'node:os'
-import { dirname, join } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { errnoOf } from '../runtime/contract/errors.ts'
 import { shortHash } from '../runtime/contract/ids.ts'
+import { dialFifo, listenOnFifo } from './fifo.ts'
+import { socketRefusal, usesFifos } from './no-sockets.ts'
+import { recordedOwner, recordOwner } from './owner-record.ts'
 import { claimName, runDirectoryOf } from './run-directory.ts'
+import { silenceRefusal } from './silent-owner.ts'
 
 // The listening socket is the lock, so it cannot outlive its owner. The owner is whoever listens on the highest
 // N.sock. A dead one's name is never reused or removed while it is the highest: that is the race in which
-// pid files and stale-lock removal end up with two owners.
+// pid files and stale-lock removal end up with two owners. Without sockets, a named pipe N.fifo does the same.
 
 /** Node silently cuts a socket path past about 100 bytes. */
 const MAX_DIRECTORY_BYTES = 80
 const BUSY_RETRY_MS = 20
+/** For an owner whose queue of connections is full. */
+const MAX_BUSY_MS = 5000
+
+type Listener = { close(): void }
 
 export interface Lock {
-  /** False once the data directory was deleted or replaced, so that another runtime could start. */
+  /** False once the data directory was deleted or replaced, so that another runtime could start, or has a new owner. */
   isHeld(): boolean
   release(): void
 }
@@ -54,9 +52,20 @@ async function byShortPath<Result>(directory: string, use: (directory: string) =
   }
 }
 
+function isPiped(directory: string): boolean {
+  return usesFifos(dirname(directory))
+}
+
+function lockName(directory: string, generation: number): string {
+  return `${generation}.${isPiped(directory) ? 'fifo' : 'sock'}`
+}
+
 function generationsIn(directory: string): number[] {
   const names = existsSync(directory) ? readdirSync(directory) : []
-  return names.flatMap((name) => (/^[1-9]\d*\.sock$/.test(name) ? [Number.parseInt(name, 10)] : []))
+  return names.flatMap((name) => {
+    const generation = Number.parseInt(name, 10)
+    return generation > 0 && name === lockName(directory, generation) ? [generation] : []
+  })
 }
 
 function highestIn(directory: string): number {
@@ -77,7 +86,8 @@ function isMerelyBusy(directory: string, generation: number): boolean {
   const pidFile = join(directory, `${generation}.pid`)
   const stats = process.platform === 'darwin' ? statSync(pidFile, { throwIfNoEntry: false }) : undefined
   const isOfThisBoot = stats !== undefined && stats.mtimeMs > Date.now() - uptime() * 1000
-  return isOfThisBoot && isRunning(Number(readFileSync(pidFile, 'utf8')))
+  const owner = isOfThisBoot ? recordedOwner(dirname(directory)) : undefined
+  return owner !== undefined && isRunning(owner.pid)
 }
 
 /** A connection, or the code that says why there is none. */
@@ -93,16 +103,29 @@ async function dial(path: string): Promise<Socket | string> {
   }
 }
 
+async function dialLock(directory: string, generation: number): Promise<Socket | string> {
+  const name = lockName(directory, generation)
+  try {
+    if (isPiped(directory)) return (await dialFifo(join(directory, name))) ?? 'ECONNREFUSED'
+    return await byShortPath(directory, (short) => dial(join(short, name)))
+  } catch (error) {
+    const code = errnoOf(error)
+    if (isPiped(directory) && (code === 'ENOENT' || code === 'EAGAIN')) return code
+    throw socketRefusal(dirname(directory), error) ?? error
+  }
+}
+
 /** A connection to the owner, or the highest generation if its owner is dead. */
 async function findOwner(directory: string): Promise<Socket | number> {
-  for (;;) {
+  for (let waitedMs = 0; waitedMs < MAX_BUSY_MS; waitedMs += BUSY_RETRY_MS) {
     const highest = highestIn(directory)
     if (highest === 0) return 0
-    const dialled = await byShortPath(directory, (short) => dial(join(short, `${highest}.sock`)))
+    const dialled = await dialLock(directory, highest)
     if (typeof dialled !== 'string') return dialled
     if (['ECONNREFUSED', 'ENOTSOCK'].includes(dialled) && !isMerelyBusy(directory, highest)) return highest
     await setTimeout(BUSY_RETRY_MS)
   }
+  throw silenceRefusal(dirname(directory), MAX_BUSY_MS)
 }
 
 export async function connectToOwner(dataDir: string): Promise<Socket | undefined> {
@@ -111,7 +134,7 @@ export async function connectToOwner(dataDir: string): Promise<Socket | undefine
   return typeof found === 'object' ? found : undefined
 }
 
-async function listen(path: string, accept: (socket: Socket) => void): Promise<Server> {
+async function listen(path: string, accept: (socket: Socket) => void): Promise<Listener> {
   const server = createServer(accept).listen(path)
   await once(server, 'listening')
   return server
@@ -127,22 +150,40 @@ async function lockPipe(dataDir: string, accept: (socket: Socket) => void): Prom
   }
 }
 
-function claim(server: Server, draft: string, mine: number): Lock | undefined {
+/** It listens under a draft name first, so that nobody finds N.sock before it answers and takes it for dead. */
+async function listenAs(draft: string, accept: (socket: Socket) => void): Promise<Listener> {
   const directory = dirname(draft)
-  const [socketFile, pidFile] = [join(directory, `${mine}.sock`), join(directory, `${mine}.pid`)]
+  if (!isPiped(directory))
+    return byShortPath(directory, (short) => listen(join(short, basename(draft)), accept)).catch((error) => {
+      throw socketRefusal(dirname(directory), error) ?? error
+    })
+  // Release 0.1.0 would find no owner here, and become a second one. It gives up at a link that leads to itself.
+  await symlink('1.sock', join(directory, '1.sock')).catch((error) => {
+    if (errnoOf(error) !== 'EEXIST') throw error
+  })
+  return listenOnFifo(draft, accept)
+}
+
+function claim(server: Listener, draft: string, mine: number): Lock | undefined {
+  const directory = dirname(draft)
+  const [socketFile, pidFile] = [join(directory, lockName(directory, mine)), join(directory, `${mine}.pid`)]
   chmodSync(draft, 0o600)
-  const { ino } = statSync(draft)
+  const { ino, uid } = statSync(draft)
   // A slow starter may claim a number that a later owner has deleted, so only the highest counts.
   if (!claimName(draft, socketFile) || highestIn(directory) !== mine) return undefined
-  if (process.platform === 'darwin') writeFileSync(pidFile, String(process.pid), { mode: 0o600 })
+  recordOwner(pidFile)
   for (const older of generationsIn(directory).filter((generation) => generation < mine)) {
-    for (const name of [`${older}.sock`, `${older}.pid`]) rmSync(join(directory, name), { force: true })
+    for (const name of [lockName(directory, older), `${older}.pid`]) rmSync(join(directory, name), { force: true })
   }
   return {
-    isHeld: () => existsSync(socketFile) && statSync(socketFile, { throwIfNoEntry: false })?.ino === ino,
+    isHeld() {
+      const now = existsSync(socketFile) ? statSync(socketFile, { throwIfNoEntry: false }) : undefined
+      return now?.ino === ino && now.uid === uid
+    },
     release() {
       server.close()
-      if (existsSync(pidFile)) rmSync(pidFile)
+      // In a new run/, that name may be another owner's.
+      if (this.isHeld()) rmSync(pidFile, { force: true })
     },
   }
 }
@@ -154,12 +195,11 @@ export async function acquireLock(dataDir: string, accept: (socket: Socket) => v
   for (;;) {
     const found = await findOwner(directory)
     if (typeof found !== 'number') return void found.destroy()
-    // It listens under a draft name first, so that nobody finds N.sock before it answers and takes it for dead.
-    const draft = `${randomBytes(6).toString('hex')}.new`
-    const server = await byShortPath(directory, (short) => listen(join(short, draft), accept))
+    const draft = join(directory, `${randomBytes(6).toString('hex')}.new`)
+    const server = await listenAs(draft, accept)
     let lock: Lock | undefined
     try {
-      lock = claim(server, join(directory, draft), found + 1)
+      lock = claim(server, draft, found + 1)
     } finally {
       if (!lock) server.close()
     }

@@ -1,9 +1,12 @@
 import { randomBytes, randomUUID } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { lockedOutByRoot, refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 import { fixFor } from '../runtime/contract/system-errors.ts'
+
+/** From `link`, in a folder where a file has just been made. */
+const NO_LINKS = ['EPERM', 'EACCES', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS', 'EXDEV']
 
 export function runDirectoryOf(dataDir: string): string {
   return join(dataDir, 'run')
@@ -21,7 +24,11 @@ export function claimName(from: string, to: string): boolean {
     return true
   } catch (error) {
     if (errnoOf(error) === 'EEXIST') return false
-    throw error
+    if (!NO_LINKS.includes(errnoOf(error) ?? '')) throw error
+    throw new Refusal(
+      'UNAVAILABLE',
+      `The runtime's lock needs a hard link, and none can be made in ${dirname(to)} (${errnoOf(error)}). FAT and many shared folders have none, and a sandbox may deny them. Set SUBAGENT_DATA_DIR to a folder on a local disk that has them, or allow them there.`,
+    )
   } finally {
     rmSync(from, { force: true })
   }

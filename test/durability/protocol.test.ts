@@ -29,6 +29,7 @@ describe('a server', () => {
         const { type, id, method, request } = JSON.parse(text)
         const greeting = { type: 'welcome', version: '0.9.0', pid: 1, embedded: false, agents: 1, ...welcome }
         if (type === 'hello') return void socket.write(line(greeting))
+        if (method === 'ping') return void socket.write(line({ type: 'refusal', id, code: 'UNAVAILABLE', detail: '' }))
         calls.push({ method, request })
         socket.write(line(method === 'configure' ? { type: 'reply', id, value: null } : answer(id)))
       })

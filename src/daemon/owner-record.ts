@@ -1,0 +1,40 @@
+// `run/N.pid` says which process took the lock N. It is for people and for macOS, and is never the lock itself.
+import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { runDirectoryOf } from './run-directory.ts'
+
+export interface Owner {
+  pid: number
+  /** False if the id is that of another pid namespace, and here means another process or none. */
+  isVisible: boolean
+}
+
+function pidNamespace(): string {
+  try {
+    return readlinkSync('/proc/self/ns/pid')
+  } catch {
+    return ''
+  }
+}
+
+export function recordOwner(pidFile: string): void {
+  try {
+    writeFileSync(pidFile, `${process.pid}\n${pidNamespace()}`, { mode: 0o600 })
+  } catch (error) {
+    // Elsewhere a runtime must start on a full disk too.
+    if (process.platform === 'darwin') throw error
+  }
+}
+
+export function recordedOwner(dataDir: string): Owner | undefined {
+  try {
+    const directory = runDirectoryOf(dataDir)
+    const highest = Math.max(
+      ...readdirSync(directory).map((name) => Number(/^(\d+)\.(sock|fifo)$/.exec(name)?.[1] ?? 0)),
+    )
+    const [pid, namespace = ''] = readFileSync(join(directory, `${highest}.pid`), 'utf8').split('\n')
+    return Number(pid) > 0 ? { pid: Number(pid), isVisible: namespace === pidNamespace() } : undefined
+  } catch {
+    return undefined
+  }
+}
