@@ -1,3 +1,4 @@
+import { followFolder, markFolder } from './cli/whereabouts/follow.ts'
 import { startRuntime } from './compose.ts'
 import { contextSource } from './config/context.ts'
 import { runtimeStatus } from './daemon/control.ts'
@@ -77,6 +78,7 @@ export async function createRuntime({
   const connection = await daemon.runtime
     .connect(context)
     .catch((error) => daemon.stop().then(() => Promise.reject(error)))
+  if (context.depth === 0) await followFolder(connection.service, context).catch((error) => daemon.warn(error))
   let isClosed = false
   const refresh = async (): Promise<void> => {
     // The logs may belong to another runtime by now.
@@ -86,8 +88,10 @@ export async function createRuntime({
     context = latest
   }
   const hears = (other: string): boolean => other === context.workspace
+  const library = libraryOf(daemon.runtime, { context: () => context, hears, refresh })
+  library.on('subagent/start', () => markFolder(context))
   return {
-    ...libraryOf(daemon.runtime, { context: () => context, hears, refresh }),
+    ...library,
     async close() {
       await daemon.stop()
       isClosed = true

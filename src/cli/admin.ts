@@ -17,6 +17,7 @@ export type AdminService = Pick<
   | 'collect'
   | 'interrupt'
   | 'remove'
+  | 'reclaim'
   | 'approvals'
   | 'decide'
   | 'withdraw'

@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { dataDirOf } from '../config/data-dir.ts'
 import { describeStatus } from '../runtime/contract/api.ts'
 import { minuteOf } from '../runtime/util/day.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
@@ -7,6 +8,7 @@ import { addCommand, type JsonOption } from './command.ts'
 import { type AgentRow, addFilters, type Filters, isFailure, newestFirst, parentOf, passes } from './ls-filters.ts'
 import { print } from './output.ts'
 import { type Cell, compactNumber, tableOf } from './table.ts'
+import { leftBehind } from './whereabouts/follow.ts'
 import { workspacesAbove } from './workspace-above.ts'
 
 function ago(time: number): string {
@@ -66,10 +68,12 @@ export function addLsCommand(program: Command, entryPoint: string): void {
       const none =
         all.length > 0 ? `None of the ${all.length} agent(s) in ${workspace} matches.` : `No agents in ${workspace}.`
       const above = workspacesAbove(workspace).filter((other) => !elsewhere.includes(other))
-      print(options, { ...listing, agents }, [
+      const notes = all.length > 0 ? [] : leftBehind({ workspace, dataDir: dataDirOf(process.env, process.cwd()) })
+      print(options, { ...listing, agents, ...(notes.length > 0 && { notes }) }, [
         ...(agents.length > 0 ? agentTable(agents) : [none]),
         chosen.length > agents.length ? `\n${chosen.length - agents.length} more: raise --limit to see them.` : '',
         ...elsewhere.map((other) => `\nAgents are running in ${other}: add --workspace to see them.`),
+        ...notes.map((note) => `\n${note}`),
         ...above.map((other) => `\n${other} has agents too: add --workspace to see them.`),
       ])
     }),

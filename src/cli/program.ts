@@ -12,6 +12,7 @@ import { printFailure } from './failure.ts'
 import { addLandCommand } from './land.ts'
 import { addLsCommand } from './ls.ts'
 import { addPruneCommand } from './prune.ts'
+import { addReclaimCommand } from './reclaim.ts'
 import { addRmCommand } from './rm.ts'
 import { addRunCommand } from './run.ts'
 import { addRuntimeCommand } from './runtime.ts'
@@ -63,6 +64,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
   addWatchCommand(program, entryPoint)
   addRmCommand(program, entryPoint)
   addPruneCommand(program, entryPoint)
+  addReclaimCommand(program, entryPoint)
   addAgentsCommand(program)
   addDoctorCommand(program, entryPoint)
   addSetupCommand(program, entryPoint)

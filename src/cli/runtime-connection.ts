@@ -7,6 +7,7 @@ import type { Release } from '../daemon/wire.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { importKept, keepBuild, keptEntry } from '../runtime/util/kept-build.ts'
+import { withWhereabouts } from './whereabouts/news.ts'
 
 /** For the running tool calls of an embedded runtime. Hosts kill a server half a second after the first signal. */
 const QUIT_GRACE_MS = 200
@@ -35,7 +36,7 @@ export function connectToRuntime(_entry: string, release: Release, context: () =
 
   const client = new RuntimeClient({ release, context, launch })
   return {
-    service: client.service,
+    service: withWhereabouts(client.service, context),
     async close() {
       client.close()
       await (await embedded?.catch(() => undefined))?.suspend('its host quit', QUIT_GRACE_MS)

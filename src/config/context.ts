@@ -1,5 +1,5 @@
 // Gathers what each call tells the runtime about its caller: workspace, settings and environment.
-import { statSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import { isSecretName } from '../runtime/contract/secrets.ts'
@@ -62,6 +62,8 @@ export function contextSource({ env: given, cwd, roots, overrides }: ContextOpti
   }
 
   async function source(): Promise<Context> {
+    // Only the scratch workspace comes with notes. It went with a deleted data directory, and is made anew.
+    if (found && found.notes.length > 0 && !existsSync(found.workspace)) finding = undefined
     // Found once: children belong to a workspace, and would be out of reach if it moved.
     finding ??= findWorkspace(env, cwd, roots).catch((error: unknown) => {
       finding = undefined

@@ -11,6 +11,7 @@ import { list } from './calls/list.ts'
 import { markRead } from './calls/mark-read.ts'
 import { progress } from './calls/progress.ts'
 import { read } from './calls/read.ts'
+import { reclaim } from './calls/reclaim.ts'
 import { remove } from './calls/remove.ts'
 import { report } from './calls/report.ts'
 import { send } from './calls/send.ts'
@@ -52,6 +53,7 @@ import type { LibraryBackend } from './library.ts'
 import { Plugins } from './plugins.ts'
 import { Agents } from './store/agents.ts'
 import { DamagedLog } from './store/format.ts'
+import { finishMove } from './store/move.ts'
 import { type Store, workspaceKeyOf } from './store/store.ts'
 
 const RECONNECT_GRACE_MS = 5000
@@ -88,6 +90,7 @@ const handlers: Handlers = {
   cost,
   events,
   remove,
+  reclaim,
 }
 
 function refusalFor({ damage, message }: DamagedLog): Refusal {
@@ -152,6 +155,7 @@ export class Runtime implements LibraryBackend {
 
   /** Once, before the first connection. */
   async recover(graceMs = RECONNECT_GRACE_MS): Promise<void> {
+    await finishMove(this.core.agents).catch(this.core.ports.warn)
     this.endGrace = await recover(this.core, graceMs)
   }
 

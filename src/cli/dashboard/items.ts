@@ -166,6 +166,7 @@ function contentOf(event: Logged): Content[] {
     case 'note':
     case 'state':
     case 'adopted':
+    case 'moved':
       return []
   }
   return skipUnknown(event)

@@ -146,6 +146,17 @@ export const requests = {
     take: z.partialRecord(z.enum(['running', 'unmerged', 'unread']), z.boolean().optional()),
     dryRun: z.boolean().optional(),
   }),
+  /** The workspace at `from` is now at `to`. Both are real paths. */
+  reclaim: z.object({
+    from: z.string(),
+    to: z.string(),
+    /** The folder that was renamed, which may lie above the workspace. */
+    renaming: z.object({ from: z.string(), to: z.string() }),
+    /** With their descendants. Default: all. */
+    agentIds: ids.optional(),
+    /** That of the folder, where no person has asked for the move. Nothing moves if `from` still has it. */
+    identity: z.string().optional(),
+  }),
 }
 export type Method = keyof typeof requests
 export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
@@ -265,6 +276,7 @@ export interface Replies {
   /** `now` follows on from the last event, so it comes only with the end of a live agent's log. */
   events: { events: Logged[]; offset: number; live: boolean; now?: Now }
   remove: { removed: AgentId[] }
+  reclaim: { agentIds: AgentId[] }
   start: Receipt
   send: Receipt
   land: { agentId: AgentId }
@@ -283,6 +295,8 @@ export interface Replies {
     running: { agentId: string; status: Status; waitingFor?: WaitingFor }[]
     /** The open requests for access of this server's agents. */
     requests?: OpenRequest[]
+    /** What the server itself adds to the result. */
+    notes?: string[]
   }
   markRead: null
   /** Each unread notice makes it due once, and stays unread. */

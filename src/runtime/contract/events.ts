@@ -84,6 +84,8 @@ const descriptor = z.object({
   /** A real path. */
   cwd: z.string(),
   worktree: worktree.optional(),
+  /** The last move of its workspace. It is folded in, and never logged here. */
+  moved: z.object({ from: z.string(), to: z.string() }).optional(),
   check: z.string().optional(),
   /** What the provider prepared for its driver. */
   data: jsonObject.optional(),
@@ -286,6 +288,8 @@ export const event = z.discriminatedUnion('type', [
   /** `feedback` is what the child reads if the failure goes back to it. */
   z.object({ type: z.literal('checked'), passed: z.boolean(), output: z.string(), feedback: z.string().optional() }),
   z.object({ type: z.literal('committed'), span }),
+  /** The folder `from` is now `to`, which makes `workspace` its workspace. */
+  z.object({ type: z.literal('moved'), workspace: z.string(), from: z.string(), to: z.string() }),
   // A landing is asked for, may be returned to the child, and is started once nothing stands in its way.
   z.object({
     type: z.literal('landing-asked'),
@@ -338,7 +342,8 @@ export function formatOf(each: Event): Header['format'] {
     return (each.files ?? each.model ?? each.effort ?? each.steer ?? each.answers) === undefined ? 1 : 2
   if (each.type === 'reported') return each.notice.question ? 2 : 1
   if (each.type === 'seed') return each.entries.some((one) => one.type === 'nudge' || hasFiles(one)) ? 2 : 1
-  return hasFiles(each) || /^(nudge|checked|committed|steered|withdrawn|unanswered|landing-|access-)/.test(each.type)
+  return hasFiles(each) ||
+    /^(nudge|checked|committed|moved|steered|withdrawn|unanswered|landing-|access-)/.test(each.type)
     ? 2
     : 1
 }

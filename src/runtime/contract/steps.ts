@@ -101,6 +101,7 @@ export function stepsOf(event: Logged): Step[] {
     case 'delivered':
     case 'read':
     case 'adopted':
+    case 'moved':
     case 'committed':
     case 'landing-started':
       return []

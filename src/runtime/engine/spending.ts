@@ -40,6 +40,11 @@ export class Account {
     }
   }
 
+  /** For when its ledger has gained or lost files. */
+  reread(): void {
+    this.day = undefined
+  }
+
   /** Why nothing more may be spent today. */
   whyNoMore(context: Context): string | undefined {
     const cap = context.settings.limits.maxCostPerDay

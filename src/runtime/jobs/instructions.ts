@@ -35,9 +35,15 @@ export function instructionsFor(
 }
 
 /** `lacks` is what could not be provided in its worktree. A worktree of release 0.1.0 never gives `mayCommit`. */
-export function workInstructions({ worktree, check }: Descriptor, mayCommit: boolean, lacks: string[]): string[] {
+export function workInstructions(
+  { worktree, check, moved }: Descriptor,
+  mayCommit: boolean,
+  lacks: string[],
+): string[] {
   const git = ' You may also commit, merge and rebase there, and "git fetch parent" updates the other branches.'
   return [
+    moved &&
+      `The folder ${moved.from} is now ${moved.to}. Where your earlier steps name the old path, use the new one.`,
     worktree &&
       `You work in a git worktree, on a branch of your own: stay on it. What you leave uncommitted is committed for you.${mayCommit ? git : ''}`,
     lacks.length > 0 && `Notes on your worktree:\n${quote(lacks.join('\n'))}`,

@@ -108,6 +108,7 @@ export function foldActivity(fold: ActivityFold, event: Logged): void {
     case 'delivered':
     case 'read':
     case 'adopted':
+    case 'moved':
     case 'checked':
     case 'committed':
     case 'steered':

@@ -56,6 +56,7 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'delivered':
       case 'read':
       case 'adopted':
+      case 'moved':
       case 'withdrawn':
       case 'unanswered':
       case 'access-asked':

@@ -6,6 +6,7 @@ import { foldAccount, forgetAccounts } from './accounts.ts'
 import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
 import { admitSender, foldAdoption, foldAnswer, foldDelivery, outgoing } from './listeners.ts'
+import { foldMove } from './move.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 import { sumOfUsage } from './usage.ts'
 
@@ -54,7 +55,7 @@ export function fold(session: Session, event: Logged): void {
   const { tally, turn, live: wasLive } = session
   session.seq = event.seq + 1
   // Reading its outcome is no work of its own, nor is a restart.
-  if (!['delivered', 'adopted', 'cut-off'].includes(event.type)) session.updatedAt = event.at
+  if (!['delivered', 'adopted', 'moved', 'cut-off'].includes(event.type)) session.updatedAt = event.at
   switch (event.type) {
     case 'message':
       enqueue(session, event)
@@ -177,6 +178,9 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'adopted':
       foldAdoption(session, event)
+      break
+    case 'moved':
+      foldMove(session, event)
       break
     case 'header':
       session.format = event.format

@@ -108,6 +108,7 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
     case 'received':
     case 'delivered':
     case 'adopted':
+    case 'moved':
     case 'committed':
     case 'landing-returned':
     case 'landing-started':

@@ -1,3 +1,4 @@
+import PQueue from 'p-queue'
 import type { Event, EventOf } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { sessionOf } from '../session/session.ts'
@@ -15,6 +16,8 @@ const CATALOG_IDLE_MS = 60_000
  * Any other is read from its log for each use, and must be looked up again after an await.
  */
 export class Agents {
+  /** Moves between workspaces take turns. */
+  readonly moves = new PQueue({ concurrency: 1 })
   private readonly open = new Map<AgentId, Agent>()
   private readonly catalogs = new Map<string, { catalog: Catalog; unload: NodeJS.Timeout }>()
   private readonly indexes = new LogIndexes()
@@ -82,6 +85,11 @@ export class Agents {
 
   hold(agent: Agent): void {
     this.open.set(agent.id, agent)
+  }
+
+  /** Forgets an agent whose log has another place now. Returns whether it was open. */
+  release(id: AgentId): boolean {
+    return this.open.delete(id)
   }
 
   closeIfDone(agent: Agent): void {

@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path'
 import { RuntimeClosing } from '../contract/errors.ts'
 import type { Logged } from '../contract/events.ts'
 import { type AgentId, isAgentId, shortHash } from '../contract/ids.ts'
+import { makeFolderIn } from '../util/make-folder.ts'
 import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from './durable.ts'
 import { encode } from './format.ts'
 import { Log } from './log.ts'
@@ -88,6 +89,10 @@ export class Store {
     return join(this.dataDir, 'workspaces', workspaceKey, 'ledger')
   }
 
+  folderRecordOf(workspaceKey: string): string {
+    return join(this.dataDir, 'workspaces', workspaceKey, 'folder.json')
+  }
+
   pathOf({ workspaceKey, id }: SessionKey): string {
     return join(this.sessionsOf(workspaceKey), `${id}.jsonl`)
   }
@@ -101,7 +106,11 @@ export class Store {
   }
 
   workspaceKeyWith(id: AgentId): string | undefined {
-    return namesIn(join(this.dataDir, 'workspaces')).find((workspaceKey) => this.has({ workspaceKey, id }))
+    return this.workspaceKeys().find((workspaceKey) => this.has({ workspaceKey, id }))
+  }
+
+  workspaceKeys(): string[] {
+    return namesIn(join(this.dataDir, 'workspaces'))
   }
 
   idsIn(workspaceKey: string): AgentId[] {
@@ -115,8 +124,7 @@ export class Store {
     const path = this.pathOf(marker)
     const draft = join(this.markers, `${marker.workspaceKey}.${marker.id}.${DRAFT}`)
     try {
-      if (mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_DIRECTORY }))
-        this.ancestorSyncs.delete(marker.workspaceKey)
+      this.makeRoomFor(marker.workspaceKey)
       this.writeMarker(marker)
       writeFileSync(draft, encode(events), { mode: PRIVATE_FILE })
       renameSync(draft, path)
@@ -127,6 +135,27 @@ export class Store {
     const log = new Log(path, events.length)
     this.syncNames(marker, log)
     return log
+  }
+
+  makeRoomFor(workspaceKey: string): void {
+    if (makeFolderIn(this.dataDir, this.sessionsOf(workspaceKey))) this.ancestorSyncs.delete(workspaceKey)
+  }
+
+  /** Files a log and its marker under another workspace, as far as that is not done. */
+  rekey(old: SessionKey, workspaceKey: string): void {
+    for (const name of namesIn(this.markers)) {
+      const [key, id, ...rest] = name.split('.')
+      if (key === old.workspaceKey && id === old.id)
+        renameSync(join(this.markers, name), join(this.markers, [workspaceKey, id, ...rest].join('.')))
+    }
+    if (this.has(old)) renameSync(this.pathOf(old), this.pathOf({ ...old, workspaceKey }))
+  }
+
+  /** Makes the names of a workspace's files durable. */
+  async syncWorkspace(workspaceKey: string): Promise<void> {
+    this.ancestorSyncs.delete(workspaceKey)
+    const folders = [this.sessionsOf(workspaceKey), this.ledgerOf(workspaceKey), this.markers].filter(existsSync)
+    await Promise.all([...folders.map((folder) => this.syncFolder(folder)), this.syncAncestors(workspaceKey)])
   }
 
   mark(marker: Marker, log: Log): void {
@@ -198,7 +227,7 @@ export class Store {
   }
 
   private writeMarker(marker: Marker): void {
-    if (mkdirSync(this.markers, { recursive: true, mode: PRIVATE_DIRECTORY })) this.ancestorSyncs.clear()
+    if (makeFolderIn(this.dataDir, this.markers)) this.ancestorSyncs.clear()
     writeFileSync(this.markerOf(marker), '', { mode: PRIVATE_FILE })
   }
 

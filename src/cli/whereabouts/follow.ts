@@ -1,0 +1,88 @@
+// Brings agents along when their workspace has another path. It runs in the server, which sees the user's folders.
+
+import type { Service } from '../../runtime/contract/api.ts'
+import { isAgentId } from '../../runtime/contract/ids.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
+import { goneWorkspaces, noteFolder, pathOfWorkspace, readFolder } from '../../runtime/store/folders.ts'
+import { Store, workspaceKeyOf } from '../../runtime/store/store.ts'
+import { findRenamed, identityOf, isAt, isGone, widened } from '../../runtime/util/folder-identity.ts'
+import { ellipsize, shellQuote } from '../../runtime/util/text.ts'
+
+const MOST_HINTS = 3
+
+type Place = Pick<Context, 'workspace' | 'dataDir'>
+
+/** Hands `from`'s agents to `to`: all of them, or those that are named. Returns their ids. */
+export async function reclaim(
+  service: Pick<Service, 'reclaim'>,
+  store: Store,
+  move: { from: string; to: string; agentIds?: string[]; identity?: string },
+): Promise<string[]> {
+  const note = (): void => noteFolder(store, move.to, identityOf(move.to))
+  // First too, so that those who come are not taken for the agents of a folder that was there before.
+  note()
+  const { agentIds } = await service.reclaim({ ...move, renaming: widened(move) })
+  note()
+  return agentIds
+}
+
+/** Takes back what the folder at `to` has left at other paths. */
+async function gather(service: Pick<Service, 'reclaim'>, store: Store, to: string): Promise<void> {
+  const identity = identityOf(to)
+  if (identity === undefined) return
+  for (const workspaceKey of store.workspaceKeys()) {
+    const record = readFolder(store, workspaceKey)
+    if (!record || record.path === to) continue
+    const left = record.earlier?.find((each) => each.identity === identity)?.agents
+    const agentIds = left?.filter((id) => store.has({ workspaceKey, id }))
+    const isOwn = record.identity === identity || Boolean(agentIds?.length)
+    // One folder can be mounted at two paths, and is then two workspaces.
+    if (isOwn && !isAt(record.path, identity))
+      await reclaim(service, store, { from: record.path, to, agentIds, identity })
+  }
+}
+
+/** Makes each move that is certain: to this workspace, and from it if another folder has taken its path. */
+export async function followFolder(service: Pick<Service, 'reclaim'>, { workspace, dataDir }: Place): Promise<void> {
+  const store = new Store(dataDir)
+  const before = readFolder(store, workspaceKeyOf(workspace))?.identity
+  const isReplaced = before !== undefined && before !== identityOf(workspace)
+  const renamed = isReplaced ? findRenamed(workspace, before) : undefined
+  if (renamed !== undefined) await gather(service, store, renamed)
+  noteFolder(store, workspace, identityOf(workspace))
+  await gather(service, store, workspace)
+}
+
+/** After a start, since a workspace has no place for its record until it has an agent. */
+export function markFolder({ workspace, dataDir }: Place): void {
+  const store = new Store(dataDir)
+  const isMarked = readFolder(store, workspaceKeyOf(workspace))?.identity !== undefined
+  if (!isMarked && !isGone(workspace)) noteFolder(store, workspace, identityOf(workspace))
+}
+
+function reclaimCommand(from: string, to: string): string {
+  return `subagent-mcp reclaim ${shellQuote(from)} -C ${shellQuote(to)}`
+}
+
+/** For a workspace with no agents: those that it may have left behind. The likeliest comes first. */
+export function leftBehind({ workspace, dataDir }: Place): string[] {
+  const parts = new Set(workspace.split(/[\\/]/))
+  const likeness = (path: string): number =>
+    path.split(/[\\/]/).reduce((sum, part, depth) => sum + (parts.has(part) ? depth : 0), 0)
+  return goneWorkspaces(new Store(dataDir))
+    .sort((a, b) => likeness(b.workspace) - likeness(a.workspace))
+    .slice(0, MOST_HINTS)
+    .map(
+      ({ workspace: from, agents }) =>
+        `${agents} agent(s) belong to ${ellipsize(from, 200)}, which is gone. If this is that project, the user gets them back with: ${reclaimCommand(from, workspace)}`,
+    )
+}
+
+/** Why an agent of another workspace is out of reach, if that is because of a move. */
+export function whyElsewhere(id: string, { workspace, dataDir }: Place): string | undefined {
+  const store = new Store(dataDir)
+  const workspaceKey = isAgentId(id) ? store.workspaceKeyWith(id) : undefined
+  const other = workspaceKey && pathOfWorkspace(store, workspaceKey)
+  if (!other || other === workspace || !isGone(other)) return undefined
+  return `${id} belongs to the workspace ${other}, which is gone. If this is that project, the user gets its agents back with: ${reclaimCommand(other, workspace)}`
+}

@@ -1,0 +1,88 @@
+// Which folder each workspace's agents belong to, so that they can follow it. Servers keep these records, since only
+// they are sure to see their folders.
+
+import { randomUUID } from 'node:crypto'
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { dirname } from 'node:path'
+import * as z from 'zod'
+import { agentId } from '../contract/events.ts'
+import { isGone } from '../util/folder-identity.ts'
+import { parseJson } from '../util/lines.ts'
+import { PRIVATE_FILE } from './durable.ts'
+import { type Store, workspaceKeyOf } from './store.ts'
+import { tail } from './tail.ts'
+
+const folderRecord = z.object({
+  path: z.string(),
+  identity: z.string().optional(),
+  /** The folders that had this path before, each with the agents that it left here. */
+  earlier: z.array(z.object({ identity: z.string(), agents: z.array(agentId) })).optional(),
+  /** Where its agents went. */
+  movedTo: z.string().optional(),
+})
+export type FolderRecord = z.infer<typeof folderRecord>
+
+export function readFolder(store: Store, workspaceKey: string): FolderRecord | undefined {
+  try {
+    return folderRecord.parse(parseJson(readFileSync(store.folderRecordOf(workspaceKey), 'utf8')))
+  } catch {
+    return undefined
+  }
+}
+
+export function writeFolder(store: Store, record: FolderRecord): void {
+  const file = store.folderRecordOf(workspaceKeyOf(record.path))
+  const draft = `${dirname(file)}/${randomUUID()}.draft`
+  try {
+    writeFileSync(draft, JSON.stringify(record), { mode: PRIVATE_FILE, flush: true })
+    renameSync(draft, file)
+  } finally {
+    rmSync(draft, { force: true })
+  }
+}
+
+/**
+ * Records which folder is at `path` now. The agents of one that was there before stay, as for a project that was cloned
+ * anew, until that one turns up elsewhere.
+ */
+export function noteFolder(store: Store, path: string, identity: string | undefined): void {
+  const workspaceKey = workspaceKeyOf(path)
+  const old = readFolder(store, workspaceKey)
+  if (old && old.identity === identity && old.movedTo === undefined) return
+  const left = new Set(store.idsIn(workspaceKey))
+  const earlier = [...(old?.earlier ?? [])].map((each) => ({
+    ...each,
+    agents: each.agents.filter((id) => left.delete(id)),
+  }))
+  if (old?.identity !== undefined) earlier.push({ identity: old.identity, agents: [...left] })
+  const kept = earlier.filter((each) => each.agents.length > 0 && each.identity !== identity)
+  try {
+    writeFolder(store, { path, identity, earlier: kept })
+  } catch {
+    // A workspace with no agents needs no record. Without one, a move takes the command.
+  }
+}
+
+/** Release 0.1.0 kept no record, but each log names its workspace. */
+export function pathOfWorkspace(store: Store, workspaceKey: string): string | undefined {
+  const recorded = readFolder(store, workspaceKey)?.path
+  if (recorded !== undefined) return recorded
+  for (const id of store.idsIn(workspaceKey)) {
+    try {
+      const [header] = tail(store.pathOf({ workspaceKey, id }), 0, 1024).events
+      if (header?.type === 'header' && workspaceKeyOf(header.workspace) === workspaceKey) return header.workspace
+    } catch {
+      // The next log will do.
+    }
+  }
+  return undefined
+}
+
+/** The workspaces that have agents, but no folder any more. */
+export function goneWorkspaces(store: Store): { workspace: string; agents: number }[] {
+  return store.workspaceKeys().flatMap((workspaceKey) => {
+    const workspace = pathOfWorkspace(store, workspaceKey)
+    const agents = workspace !== undefined && isGone(workspace) ? store.idsIn(workspaceKey).length : 0
+    return workspace !== undefined && agents > 0 ? [{ workspace, agents }] : []
+  })
+}
