@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { gitDirectoryOf, ownerCwdFileOf, worktreeAround } from '../runtime/git/layout.ts'
 import { isWithin } from '../runtime/util/paths.ts'
-import { orElse } from './or-else.ts'
+import { orElse } from '../runtime/util/shortage.ts'
 import { realPathOrSelf } from './real-path.ts'
 
 /** All are real paths. */

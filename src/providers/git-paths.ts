@@ -2,7 +2,7 @@
 
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
 import { dirname, join, resolve, sep } from 'node:path'
-import { orElse } from './or-else.ts'
+import { orElse } from '../runtime/util/shortage.ts'
 
 const MAX_CONFIG_BYTES = 1024 * 1024
 const PATH_SETTING = /^\s*(hookspath|path)\s*=\s*"?([^"#;\r\n]*[^"#;\s])/gim

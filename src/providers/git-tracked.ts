@@ -4,13 +4,15 @@ import { existsSync, readFileSync, statSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import type { Context } from '../runtime/contract/settings.ts'
 import { isWithin } from '../runtime/util/paths.ts'
-import { orElse } from './or-else.ts'
+import { orElse } from '../runtime/util/shortage.ts'
 import { findProgram } from './subprocess/find.ts'
 
 const TIMEOUT_MS = 5000
 const MAX_ANSWERS = 256
+/** Asking again at once could block each call for the whole timeout. */
+const FAILURE_MS = 30_000
 
-const answers = new Map<string, string[]>()
+const answers = new Map<string, { tracked: string[]; until: number }>()
 
 /** Those of the real `paths` that the repository around `folder` tracks. None if git cannot say. */
 export function trackedFiles(folder: string, paths: string[], context: Context): string[] {
@@ -20,10 +22,12 @@ export function trackedFiles(folder: string, paths: string[], context: Context):
   const names = paths.filter((path) => isWithin(root, path) && existsSync(path)).map((path) => relative(root, path))
   if (names.length === 0) return []
   const question = JSON.stringify([root, indexVersion, names])
-  const answer = answers.get(question) ?? orElse([], () => listTracked(root, names, context))
+  const known = answers.get(question)
+  if (known && known.until > performance.now()) return known.tracked
+  const tracked = orElse(undefined, () => listTracked(root, names, context))
   if (answers.size >= MAX_ANSWERS) answers.clear()
-  answers.set(question, answer)
-  return answer
+  answers.set(question, { tracked: tracked ?? [], until: tracked ? Infinity : performance.now() + FAILURE_MS })
+  return tracked ?? []
 }
 
 function repositoryAround(folder: string): { root: string; indexVersion: string } | undefined {

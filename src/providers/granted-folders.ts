@@ -1,6 +1,6 @@
 import { mkdirSync } from 'node:fs'
 import type { Scope } from '../runtime/contract/sandbox.ts'
-import { orElse } from './or-else.ts'
+import { orElse } from '../runtime/util/shortage.ts'
 import { realPathOrSelf } from './real-path.ts'
 
 /** A grant is for the path that the person saw, so it does not follow a link that has since been put in its way. */

@@ -6,9 +6,9 @@ import { endpointKeyNames, mayHoldSecret } from '../runtime/contract/secrets.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import type { Environment } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
+import { orElse } from '../runtime/util/shortage.ts'
 import { withAncestors } from './ancestors.ts'
 import { trackedFiles } from './git-tracked.ts'
-import { orElse } from './or-else.ts'
 import { realPathOrSelf, realPathsOf } from './real-path.ts'
 
 /** A larger file is hidden without being read. */

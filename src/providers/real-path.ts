@@ -2,8 +2,8 @@
 
 import { existsSync, lstatSync, readlinkSync, realpathSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path'
+import { orElse } from '../runtime/util/shortage.ts'
 import { memoized } from './memoized.ts'
-import { orElse } from './or-else.ts'
 
 const MAX_LINKS = 40
 

@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
-import { orElse } from './or-else.ts'
+import { orElse } from '../runtime/util/shortage.ts'
 import { type Project, projectOf, type Site, withOriginal } from './project.ts'
 import { realPathOrSelf } from './real-path.ts'
 

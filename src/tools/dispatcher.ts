@@ -1,7 +1,7 @@
 // Runs tool calls, and adds the caller's unread notices to each result.
 import type { Service } from '../runtime/contract/api.ts'
 import { listUnknown, readArguments, readArgumentsStrictly } from '../runtime/contract/call-arguments.ts'
-import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
+import { asRefusal, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import type { Tool, ToolCall, ToolResult } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
@@ -117,7 +117,8 @@ export class ToolDispatcher {
       if (call.signal.aborted) return { text: this.cancelled(pending.agentIds), isError: true }
       // A refusal may echo a long argument, and its fix comes last.
       const noted = note === undefined ? '' : `\nNote: ${note}`
-      return { text: abridge(asRefusal(error).message, REFUSAL_CHARS - noted.length) + noted, isError: true }
+      const text = abridge(asRefusal(error).message, REFUSAL_CHARS - noted.length) + noted
+      return { text, isError: true, ...(!refusalIn(error) && { broken: text }) }
     } finally {
       endProgress?.()
       this.pending.delete(pending)

@@ -2,7 +2,7 @@
 
 import { copyFileSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
-import { orElse } from '../or-else.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 
 /** `open`: a real folder, whose entries are asked about in turn. `link`: the user's own, which stays read-only. */
 export type Treatment = 'open' | 'link' | 'copy' | 'skip'

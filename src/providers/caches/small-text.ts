@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs'
-import { orElse } from '../or-else.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 
 const MAX_BYTES = 16 * 1024 * 1024
 

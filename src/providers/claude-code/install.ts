@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path'
 import * as z from 'zod'
 import { BIN, INSTALL_FOLDER } from '../../runtime/util/build.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
-import { orElse } from '../or-else.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 import { isOlder } from '../subprocess/version.ts'
 
 export const SDK = '@anthropic-ai/claude-agent-sdk'

@@ -6,8 +6,8 @@ import which from 'which'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isSecretName } from '../../runtime/contract/secrets.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 import { domainsOf } from '../domains.ts'
-import { orElse } from '../or-else.ts'
 import type { Policy, Scope } from '../policy.ts'
 
 /** Claude Code reads a path with these characters as a glob, and then protects something else or nothing. */

@@ -5,7 +5,7 @@ import { isAbsolute, join, resolve } from 'node:path'
 import * as z from 'zod'
 import type { Scope } from '../../runtime/contract/sandbox.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
-import { orElse } from '../or-else.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 import { realPathOrSelf } from '../real-path.ts'
 
 /** A path has an access, or a table of paths below it. Some keys are options instead. */

@@ -6,6 +6,7 @@ import { allowsTool, type ToolFilter } from '../../runtime/contract/tool-filter.
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
+import { notingFaults } from '../broken-tool.ts'
 
 export type CallPart = Extract<Part, { type: 'tool-call' }>
 
@@ -56,7 +57,8 @@ export async function runCalls(
 ): Promise<void> {
   const find = (call: CallPart): Tool | undefined => toolFor(call.name, toolbox)
   // Sync before any write, or a crash could lose the call and the model would repeat it.
-  if (calls.some((call) => find(call)?.readOnly === false)) await turn.sync()
+  if (calls.some((call) => find(call)?.readOnly === false))
+    await turn.sync().catch((error) => (turn.signal.aborted ? undefined : Promise.reject(error)))
 
   const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {
     const result = tool ? await withScaledImages(await runCall(call, tool, turn)) : refuse(call, toolbox, turn)
@@ -97,7 +99,11 @@ async function runCall(call: CallPart, tool: Tool, turn: Turn): Promise<ToolResu
   if (!value) return failed(`The arguments are ${problem}. Call ${tool.name} again with one JSON object.`)
   try {
     const print = (text: string): void => turn.live.output(call.id, text)
-    return await tool.call(value, { signal, progress: () => turn.progress(), print })
+    return await notingFaults(tool, (fact) => turn.record(fact)).call(value, {
+      signal,
+      progress: () => turn.progress(),
+      print,
+    })
   } catch (error) {
     return failed(
       signal.aborted

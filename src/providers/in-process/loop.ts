@@ -1,6 +1,7 @@
 import type { Entry, Fact } from '../../runtime/contract/events.ts'
 import type { Launch, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
+import { patiently } from '../../runtime/util/shortage.ts'
 import { loadGuidance } from '../instructions/load.ts'
 import { NearbyInstructions } from '../instructions/nearby.ts'
 import { preloadSkills } from '../instructions/skill-text.ts'
@@ -28,7 +29,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
   const contextTokens = await contextTokensOf(model, signal)
   const onlyMarkdown = !allowsTool(filter, 'read_file')
   const guidance = await loadGuidance({ cwd: descriptor.cwd, context, onlyMarkdown }, contextTokens)
-  const preloaded = await preloadSkills(guidance, descriptor.skills)
+  const preloaded = await patiently(() => preloadSkills(guidance, descriptor.skills), { signal })
   const isBrief = contextTokens < SMALL_CONTEXT_TOKENS
   // A caller that listed its tools has chosen them.
   const delegation = !isBrief || filter?.allow !== undefined
@@ -67,13 +68,14 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
     async run(turn) {
       current = turn
       for (const fact of waiting.splice(0)) turn.record(fact)
-      const situation = (known = await situationFor(turn, launch, guidance.project, known))
+      const patience = { signal: turn.signal }
+      const situation = (known = await patiently(() => situationFor(turn, launch, guidance.project, known), patience))
       // The log has this input without its date, so the conversation is built anew.
       if (situation.days.length > 0)
         runSteps = openSteps({ ...launch, history: () => withDates(launch.history(), situation) }, model)
       const output = turn.output ? [structuredOutput(turn.output)] : []
       const { tools: served, withheld } = await servers.list(turn)
-      const commands = allowsTool(filter, SHELL) ? shell.tools() : []
+      const commands = allowsTool(filter, SHELL) ? await patiently(() => shell.tools(), patience) : []
       const asking = accessTools(launch, turn)
       const toolbox = (seen: { entries: readonly Entry[] }): Toolbox => {
         const onFiles = [...toolsWith(launch.grants().domains.join()), ...commands]

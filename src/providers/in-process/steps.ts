@@ -1,5 +1,6 @@
 import { type Entry, type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
+import { patiently } from '../../runtime/util/shortage.ts'
 import { type CallPart, canRepeat, runCalls, type Toolbox } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { compact } from './compaction/compact.ts'
@@ -45,10 +46,11 @@ export function openSteps(launch: Launch, own: Model): (turn: Turn, offer: Offer
   let view: View | undefined
   return async (turn, offer) => {
     const lineup = new Lineup(launch, turn, own)
+    const readHistory = (): Promise<Entry[]> => patiently(() => launch.history(), { signal: turn.signal })
     let history: Entry[] | undefined
     if (view?.model !== own) {
       // The history already includes this turn's input.
-      history = launch.history()
+      history = await readHistory()
       view = viewOf(own, history)
     } else if (turn.input !== undefined) {
       const { input: text, prefaceChars, files, amends } = turn
@@ -62,7 +64,7 @@ export function openSteps(launch: Launch, own: Model): (turn: Turn, offer: Offer
       } catch (error) {
         if (error instanceof Steered) continue
         if (!(error instanceof ModelChanged)) throw error
-        view = viewOf(lineup.current.model, launch.history())
+        view = viewOf(lineup.current.model, await readHistory())
       }
     }
   }

@@ -2,9 +2,8 @@
 
 import { existsSync, readdirSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
-import { messageOf } from '../../runtime/contract/errors.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
-import { orElse } from '../or-else.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 import { between, withOriginal } from '../project.ts'
 import { realPathOrSelf } from '../real-path.ts'
 import { hostHomes } from '../skill-folders.ts'
@@ -149,7 +148,7 @@ async function rulesIn(
       if (scope === 'always') found.files.push(...files)
       else found.rules.push({ ...scope, base, files })
     } catch (error) {
-      reader.leaveOut(file.path, messageOf(error))
+      reader.failed(file.path, error)
     }
   }
   return found
@@ -173,7 +172,7 @@ function namesUnder(reader: Reader, root: string, owner: Owner): string[] {
         throw new Error(`a folder of rules may hold ${MAX_RULE_ENTRIES} entries in all.`)
       names.push(...entries.map((entry) => join(name, entry)))
     } catch (error) {
-      reader.leaveOut(path, messageOf(error))
+      reader.failed(path, error)
     }
   }
   return names

@@ -1,5 +1,6 @@
 // Gathers what the user and the project have written for agents: instructions, rules and skills.
 
+import { room } from '../../runtime/util/room.ts'
 import { BYTES_PER_TOKEN } from '../in-process/clip.ts'
 import { sharedWork } from '../in-process/shared-work.ts'
 import { type Project, projectOf } from '../project.ts'
@@ -47,7 +48,7 @@ export function loadGuidance(
 ): Promise<Guidance> {
   const site = { cwd, context, withheld, onlyMarkdown }
   const key = JSON.stringify([cwd, contextTokens, withheld, onlyMarkdown, withUsers])
-  return shared(context, key, () => load(site, contextTokens * BYTES_PER_TOKEN, withUsers))
+  return shared(context, key, () => room.briefly(() => load(site, contextTokens * BYTES_PER_TOKEN, withUsers)))
 }
 
 async function load(site: GuidedSite, contextBytes: number, withUsers: boolean): Promise<Guidance> {

@@ -2,11 +2,12 @@
 
 import { statSync } from 'node:fs'
 import { dirname, relative, sep } from 'node:path'
+import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Entry, Fact } from '../../runtime/contract/events.ts'
 import type { Tool } from '../../runtime/contract/provider.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { orElse, patiently } from '../../runtime/util/shortage.ts'
 import { memoized } from '../memoized.ts'
-import { orElse } from '../or-else.ts'
 import { between } from '../project.ts'
 import { type Found, findIn, type Instruction, joined } from './find.ts'
 import { fewOf, type Guidance } from './load.ts'
@@ -77,9 +78,12 @@ export class NearbyInstructions {
 
   private readonly foundIn = memoized(async (folder): Promise<Found> => {
     const reader = new Reader(this.guidance.site, this.guidance.project)
-    const found = await findIn(reader, folder)
+    // The tool's own result stands, whatever happens here.
+    const found = await patiently(() => findIn(reader, folder)).catch((error: unknown) =>
+      reader.leaveOut(`the instructions in ${folder}`, messageOf(error)),
+    )
     this.note(fewOf(reader.notes))
-    return found
+    return found ?? joined([])
   })
 
   private note(notes: string[]): void {

@@ -2,6 +2,7 @@
 
 import { existsSync } from 'node:fs'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import { isShortage } from '../../runtime/util/errno.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { once } from '../memoized.ts'
@@ -58,8 +59,14 @@ export class Reader {
       const start = await readStart(real)
       return start.text.trim() === '' ? undefined : { path, real, ...start }
     } catch (error) {
-      return this.leaveOut(path, messageOf(error))
+      return this.failed(path, error)
     }
+  }
+
+  /** A shortage says nothing about the file, so it is thrown on. */
+  failed(path: string, error: unknown): undefined {
+    if (isShortage(error)) throw error
+    this.leaveOut(path, messageOf(error))
   }
 
   leaveOut(path: string, why: string): undefined {

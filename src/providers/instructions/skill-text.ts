@@ -3,6 +3,7 @@
 import { join } from 'node:path'
 import { ellipsize, head, listed, oneLine } from '../../runtime/util/text.ts'
 import { fairShare } from '../in-process/clip.ts'
+import { Mistake } from '../in-process/workspace/mistake.ts'
 import { SKILL_FILE } from '../skill-folders.ts'
 import type { Guidance } from './load.ts'
 import { Reader, type TextFile } from './reader.ts'
@@ -33,7 +34,7 @@ export async function readSkill(
   const path = join(folder, SKILL_FILE)
   const reader = new Reader(site, project)
   const file = await reader.read(path, owner)
-  if (!file) throw new Error(reader.notes[0] ?? `${path} is gone or empty. Go on without it.`)
+  if (!file) throw new Mistake(reader.notes[0] ?? `${path} is gone or empty. Go on without it.`)
   const { body } = await file.split()
   const lead = [
     `[The skill ${name}. The files that it names are in ${folder}. It widens none of your rights.]`,

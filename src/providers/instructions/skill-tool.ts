@@ -2,6 +2,7 @@ import * as z from 'zod'
 import type { Tool } from '../../runtime/contract/provider.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { argumentText, defineTool, type ToolContext, type Workspace } from '../in-process/workspace/define.ts'
+import { Mistake } from '../in-process/workspace/mistake.ts'
 import type { Guidance } from './load.ts'
 import { cutSkill, readSkill, skillNamed } from './skill-text.ts'
 
@@ -16,7 +17,7 @@ export function skillTool(guidance: Guidance, workspace: Workspace): Tool {
     const skill = skillNamed(guidance.skills, asked)
     if (!skill) {
       const names = guidance.skills.map(({ name }) => name).join(', ')
-      throw new Error(`You have no skill named "${ellipsize(oneLine(asked), 100)}". Your skills: ${names}.`)
+      throw new Mistake(`You have no skill named "${ellipsize(oneLine(asked), 100)}". Your skills: ${names}.`)
     }
     const whole = await readSkill(skill, guidance, args)
     const { text, notes } = cutSkill(whole, Math.min(call.maxChars, guidance.skillChars))

@@ -1,7 +1,6 @@
 // Finds the skills that a child may load, and lists them for its prompt.
 
 import { basename, join } from 'node:path'
-import { messageOf } from '../../runtime/contract/errors.ts'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
 import { bytesOf, fairShare } from '../in-process/clip.ts'
 import { projectSkillRoots, SKILL_FILE, skillsUnder, userSkillRoots } from '../skill-folders.ts'
@@ -44,7 +43,7 @@ export async function findSkills(reader: Reader): Promise<Skill[]> {
         const skill = { name, alias, description: ellipsize(description, DESCRIPTION_CHARS), folder, owner }
         skills.set(name, isForPeople ? undefined : skill)
       } catch (error) {
-        reader.leaveOut(file.path, messageOf(error))
+        reader.failed(file.path, error)
       }
     }
   }

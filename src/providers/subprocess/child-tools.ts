@@ -1,5 +1,6 @@
 import type { ChildToolServer, Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
+import { notingFaults } from '../broken-tool.ts'
 import { finishingRule, structuredOutput } from '../in-process/structured-output.ts'
 
 /**
@@ -10,6 +11,7 @@ export class ChildTools {
   /** Whether this turn has submitted a value that fits the output schema. */
   hasOutput = false
   private output?: Turn['output']
+  private turn?: Turn
   private served?: ReturnType<ChildToolServer>
 
   constructor(
@@ -18,7 +20,8 @@ export class ChildTools {
     private lent: Tool[] = [],
   ) {}
 
-  beginTurn({ output }: Turn): void {
+  beginTurn(turn: Turn): void {
+    const { output } = (this.turn = turn)
     this.hasOutput = false
     this.output = output && {
       ...output,
@@ -36,7 +39,8 @@ export class ChildTools {
   }
 
   list(): Tool[] {
-    return [...this.launch.tools(), ...this.lent, ...(this.output ? [structuredOutput(this.output)] : [])]
+    const tools = [...this.launch.tools(), ...this.lent, ...(this.output ? [structuredOutput(this.output)] : [])]
+    return tools.map((tool) => notingFaults(tool, (fact) => this.turn?.record(fact)))
   }
 
   /** Takes away the tools that are not the child's own. Returns whether there were any. */

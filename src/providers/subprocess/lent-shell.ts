@@ -4,7 +4,6 @@
 import type { Fact } from '../../runtime/contract/events.ts'
 import type { Launch, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
-import { findPrograms } from '../in-process/shell/programs.ts'
 import { openShell, SHELL, type Shell } from '../in-process/shell/shell.ts'
 import type { Withheld } from '../policy.ts'
 import { liveScope } from '../request-access.ts'
@@ -27,8 +26,8 @@ export class LentShell {
     const scope = liveScope(launch, () => this.turn)
     const workspace = Object.assign(scope, { depth, record, withheld, hasWorktree: worktree !== undefined })
     this.shell = openShell(workspace)
-    const isLent = sandbox !== 'full-access' && allowsTool(toolFilter, SHELL) && !('problem' in findPrograms(workspace))
-    this.tools = (isLent ? this.shell.tools() : []).map((tool) => ({
+    const isLent = sandbox !== 'full-access' && allowsTool(toolFilter, SHELL)
+    this.tools = (isLent ? this.shell.tools('second shell, for servers and allowed hosts') : []).map((tool) => ({
       ...tool,
       description: `${WHEN_TO_USE} ${tool.description}`,
       call: (input, call) => {

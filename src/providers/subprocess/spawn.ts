@@ -8,6 +8,7 @@ import { stripVTControlCharacters } from 'node:util'
 import crossSpawn from 'cross-spawn'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
+import { checkPipes } from './started.ts'
 import { startWatcher } from './watcher.ts'
 
 const TAIL_CHARS = 2000
@@ -67,6 +68,7 @@ export function spawnWatched(
       detached: process.platform !== 'win32',
       windowsHide: true,
     })
+    checkPipes(child)
   } catch (error) {
     void watcher.end()
     throw error

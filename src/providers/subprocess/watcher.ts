@@ -3,6 +3,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { deferred } from '../../runtime/util/deferred.ts'
+import { checkStarted } from './started.ts'
 
 /**
  * The watcher's script. A tree is the root's process group, every process with the marker in its environment, and all
@@ -86,6 +87,7 @@ export function startWatcher(id = randomBytes(8).toString('hex')): Watcher {
     stdio: ['pipe', 'pipe', 'ignore'],
     windowsHide: true,
   })
+  checkStarted(watcher)
   const exited = deferred()
   let snapshotTaken = deferred()
   watcher.on('error', () => exited.resolve()).on('close', () => exited.resolve())

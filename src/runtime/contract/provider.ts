@@ -293,6 +293,8 @@ export interface ToolCall {
 export interface ToolResult {
   text: string
   isError?: boolean
+  /** Why it failed, if that was no mistake of the model's. The parent is told in `notes`. */
+  broken?: string
   structured?: JsonObject
   /** For the model to look at. */
   files?: Attachment[]

@@ -1,9 +1,6 @@
-// What a failed system call means: whether it passes by itself, and what mends it.
+// What mends a failed system call.
 
-import { errnoOf } from './errors.ts'
-
-const SHORTAGES = new Set(['EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM'])
-const NO_ROOM = new Set(['ENOSPC', 'EDQUOT', 'EROFS'])
+import { errnoIn } from '../util/errno.ts'
 
 const ELSEWHERE = 'set SUBAGENT_DATA_DIR to another folder on a local disk'
 const MAKE_WRITABLE = `Give this user the right to write there, or ${ELSEWHERE}.`
@@ -26,23 +23,6 @@ const FIX_BY_ERRNO: Record<string, string> = {
   EEXIST: CHECK_PATH,
   ELOOP: CHECK_PATH,
   ENAMETOOLONG: 'Set SUBAGENT_DATA_DIR to a shorter path.',
-}
-
-/** The errno of an error, or of the one that caused it. */
-function errnoIn(error: unknown): string {
-  const cause = error instanceof Error ? error.cause : undefined
-  const own = errnoOf(error)
-  return own !== undefined && /^E[A-Z0-9]+$/.test(own) ? own : cause === undefined ? '' : errnoIn(cause)
-}
-
-/** The system had no descriptor, process or memory to spare. That says nothing about the file or program asked for. */
-export function isShortage(error: unknown): boolean {
-  return SHORTAGES.has(errnoIn(error))
-}
-
-/** The disk takes no writes for now. */
-export function isDiskFull(error: unknown): boolean {
-  return NO_ROOM.has(errnoIn(error))
 }
 
 /** What to do about a system call that failed in the data directory, as whole sentences. */

@@ -1,6 +1,8 @@
 import { execFile } from 'node:child_process'
 import { delimiter, isAbsolute } from 'node:path'
 import { errnoOf } from '../contract/errors.ts'
+import { isShortage } from '../util/errno.ts'
+import { room } from '../util/room.ts'
 import { type Override, type Setting, safeOverrides, settingsIn, valueOf } from './config.ts'
 import { type Filters, filtersOf } from './filters.ts'
 import { gitDirectoryOf } from './layout.ts'
@@ -45,11 +47,18 @@ export function inputOf(fields: readonly string[], encoding: 'utf8' | 'latin1' =
   return Buffer.from(fields.map((field) => `${field}\0`).join(''), encoding)
 }
 
-function run(
-  args: string[],
-  options: { cwd: string; env: Environment; signal?: AbortSignal },
-  input?: string | Buffer,
-): Promise<Buffer> {
+interface RunOptions {
+  cwd: string
+  env: Environment
+  signal?: AbortSignal
+}
+
+/** Queues for room. Only a git that never started is tried again. */
+function run(args: string[], options: RunOptions, input?: string | Buffer): Promise<Buffer> {
+  return room.briefly(() => execute(args, options, input), { signal: options.signal })
+}
+
+function execute(args: string[], options: RunOptions, input?: string | Buffer): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const child = execFile(
       'git',
@@ -58,6 +67,7 @@ function run(
       (error, stdout, stderr) => {
         if (!error) resolve(stdout)
         else if (errnoOf(error) === 'ENOENT') reject(new Error(`git is not on the PATH, or ${options.cwd} is gone`))
+        else if (isShortage(error)) reject(error)
         else reject(new Error(stderr.toString().trim() || error.message))
       },
     )

@@ -51,17 +51,23 @@ export async function untilDiskHasRoom(disk: DiskWait): Promise<void> {
 }
 
 /**
- * Does `work` again, once there is room, for as long as it fails for the want of that. `failureOf` gives the words of a
- * failure that is a result. After an abort, the last failure stands.
+ * Does `work` again, once there is room, for as long as it fails for the want of that. After an abort, the last failure
+ * stands. `failureOf` gives the words of a failure that is a result. `isCause` rules out errors that have another cause.
  */
 export async function despiteFullDisk<Result>(
   disk: DiskWait,
   work: () => Promise<Result>,
-  failureOf: (result: Result) => string | undefined = () => undefined,
+  {
+    failureOf,
+    isCause,
+  }: { failureOf?: (result: Result) => string | undefined; isCause?: (error: unknown) => boolean } = {},
 ): Promise<Result> {
   for (let tries = 0; ; tries++) {
     const attempt = work()
-    const failure = await attempt.then(failureOf, String)
+    const failure = await attempt.then(
+      (result) => failureOf?.(result),
+      (error) => (isCause?.(error) === false ? undefined : String(error)),
+    )
     if (failure === undefined || disk.signal?.aborted) return attempt
     // Room may have come just after the failure. And no free space shows a quota.
     const errno = errnoPrinted(failure)

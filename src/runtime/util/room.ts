@@ -9,23 +9,31 @@ import { PATIENCE_MS, patiently } from './shortage.ts'
  * In the order in which they go first. Each leaves room for those before it, which it may need in order to end.
  * - `brief` waits for nothing else: a search, a read, a git command.
  * - `command` ends by itself.
- * - `another-job` is of a child that has a job already, and so frees that one too when it is done.
+ * - `awaited` is like `lasting`, but another holder may be waiting for it: it is a second job, or a nested child's.
  * - `lasting` holds its descriptors until its child is done: a job, or an external program.
  */
-const KINDS = ['brief', 'command', 'another-job', 'lasting'] as const
+const KINDS = ['brief', 'command', 'awaited', 'lasting'] as const
 export type Kind = (typeof KINDS)[number]
+
+/** The holders that are sure to end while a kind waits. Any other may itself be waiting for that work. */
+const WAITS_FOR: Record<Kind, Kind[]> = {
+  brief: ['brief'],
+  command: ['command'],
+  awaited: ['command'],
+  lasting: ['command', 'awaited', 'lasting'],
+}
 
 /** A sandboxed command with its watcher and its child's network. An external program takes fewer. */
 const COMMAND = { files: 12, processes: 12 }
 /** A program's pipes, while it starts. */
 const BRIEF = { files: 8, processes: 4 }
-const MAX_BATCH = 200
+const MAX_BATCH = 400
 const POLL_MS = 50
 
 export interface Lease {
   /** Its descriptors are open by now, so they are counted and no longer need to be kept free. */
-  opened(): void
-  release(): void
+  opened: () => void
+  release: () => void
 }
 
 interface Claim {
@@ -47,7 +55,7 @@ export class Room {
     private readonly patienceMs = PATIENCE_MS,
   ) {}
 
-  /** How many files brief work may have open at once. */
+  /** How many descriptors brief work may ask for besides the usual. */
   get batch(): number {
     return batchOf(this.usage())
   }
@@ -90,7 +98,7 @@ export class Room {
     return () => this.idle.delete(close)
   }
 
-  /** What has ended or begun counts as progress for its own kind, and for those that go after it. */
+  /** Brief work goes on all the time, also beside holders that are stuck. */
   private moved(kind: Kind): void {
     for (const each of kind === 'brief' ? [kind] : KINDS) this.lastMoves.set(each, performance.now())
   }
@@ -135,15 +143,14 @@ export class Room {
     return free >= forLogsAndConnections + forOthers && hasProcesses
   }
 
-  /** Jobs and programs may all be waiting for the very work that waits for them, so that wait has an end. */
   private isStuck(kind: Kind): boolean {
-    const willEnd = [...this.held].some((each) => each.kind === (kind === 'brief' ? 'brief' : 'command'))
+    const willEnd = [...this.held].some((each) => WAITS_FOR[kind].includes(each.kind))
     return !willEnd && performance.now() - (this.lastMoves.get(kind) ?? 0) >= this.patienceMs
   }
 }
 
 function batchOf({ maxFiles }: Usage): number {
-  return Math.max(1, Math.min(MAX_BATCH, Math.floor(maxFiles / 32)))
+  return Math.max(2, Math.min(MAX_BATCH, Math.floor(maxFiles / 16)))
 }
 
 function noRoom({ openFiles, maxFiles, maxProcesses }: Usage): Error {

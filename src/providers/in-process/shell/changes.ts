@@ -2,7 +2,7 @@
 
 import { existsSync, lstatSync } from 'node:fs'
 import { isWithin } from '../../../runtime/util/paths.ts'
-import { orElse } from '../../or-else.ts'
+import { orElse } from '../../../runtime/util/shortage.ts'
 import type { PathRules } from './mounts.ts'
 import { isPlaceholder } from './placeholders.ts'
 import { type DirectoryScan, filesIn, hasFile } from './scan.ts'

@@ -1,9 +1,11 @@
 // Removes temporary files even if this process is killed, by leaving the job to a detached shell: the cleaner.
 
 import { spawn } from 'node:child_process'
-import { mkdtempSync } from 'node:fs'
-import { rm } from 'node:fs/promises'
+import { lstatSync, mkdirSync, mkdtempSync, rmdirSync } from 'node:fs'
 import { join } from 'node:path'
+import { removeTree } from '../../../runtime/util/remove-tree.ts'
+import { patiently } from '../../../runtime/util/shortage.ts'
+import { checkStarted } from '../../subprocess/started.ts'
 
 // The cleaner waits for a line, and then cleans up unless the line is "cancel". If its input ends instead, this process
 // has died, and it first gives the commands time to die too.
@@ -17,6 +19,7 @@ function startCleaner(script: string, paths: string[]): (action: 'clean' | 'canc
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   })
+  if (process.platform !== 'win32') checkStarted(cleaner)
   const exited = new Promise<void>((resolve) => cleaner.on('error', () => resolve()).on('exit', () => resolve()))
   cleaner.stdin.on('error', () => {})
   return (action) => {
@@ -30,14 +33,52 @@ export interface TempFolder {
   remove(): Promise<void>
 }
 
+/** A cleaner takes a descriptor and a process, so the folders of all children lie in one that has a single cleaner. */
+interface Shared extends TempFolder {
+  identity: string | undefined
+  made: number
+  inUse: Set<string>
+}
+
+const sharedIn = new Map<string, Shared>()
+
+function identityOf(path: string): string | undefined {
+  const stats = lstatSync(path, { throwIfNoEntry: false })
+  return stats && `${stats.ino} ${stats.uid} ${stats.mode}`
+}
+
+function makeShared(parent: string): Shared {
+  const path = mkdtempSync(join(parent, 'subagent-shell-'))
+  try {
+    // Some tools, such as Go, leave read-only folders that `rm` cannot empty. Only folders get a new mode: a file may be
+    // a hard link to one of the user's.
+    const finish = startCleaner(`find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ';'; rm -rf "$1"`, [path])
+    // On Windows no cleaner can start, so the folder is removed here too.
+    const remove = (): Promise<void> => finish('clean').then(() => removeTree(path))
+    return { path, remove, identity: identityOf(path), made: 0, inUse: new Set() }
+  } catch (error) {
+    rmdirSync(path)
+    throw error
+  }
+}
+
 /** Makes a private temporary folder, which is removed even if this process is killed. */
 export function makeTempFolder(parent: string): TempFolder {
-  const path = mkdtempSync(join(parent, 'subagent-shell-'))
-  // Some tools, such as Go, leave read-only folders that `rm` cannot empty. Only folders get a new mode: a file may be
-  // a hard link to one of the user's.
-  const finish = startCleaner(`find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ';'; rm -rf "$1"`, [path])
-  // On Windows no cleaner can start, so the folder is removed here too.
-  return { path, remove: () => finish('clean').then(() => rm(path, { recursive: true, force: true })) }
+  const known = sharedIn.get(parent)
+  // The system may have cleared it away, and anyone may have taken its name since.
+  const shared = known && identityOf(known.path) === known.identity ? known : makeShared(parent)
+  sharedIn.set(parent, shared)
+  // Short, since a socket's path may have only about 100 bytes.
+  const path = join(shared.path, (shared.made++).toString(36))
+  mkdirSync(path, 0o700)
+  shared.inUse.add(path)
+  const remove = async (): Promise<void> => {
+    if (shared.inUse.size > 1) await patiently(() => removeTree(path)).catch(() => {})
+    if (!shared.inUse.delete(path) || shared.inUse.size > 0) return
+    if (sharedIn.get(parent) === shared) sharedIn.delete(parent)
+    await shared.remove()
+  }
+  return { path, remove }
 }
 
 const REMOVE_PLACEHOLDERS = `

@@ -4,8 +4,8 @@ import { randomBytes } from 'node:crypto'
 import { appendFileSync, existsSync, lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { dirname, join, relative, resolve, sep } from 'node:path'
 import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
+import { orElse } from '../../../runtime/util/shortage.ts'
 import { withAncestors } from '../../ancestors.ts'
-import { orElse } from '../../or-else.ts'
 import { withTimeout } from '../../timing.ts'
 
 /** Git blocks for ever on a `.gitignore` that is a named pipe. */

@@ -2,7 +2,9 @@
 
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { deferred } from '../../../runtime/util/deferred.ts'
+import { causeOf } from '../../broken-tool.ts'
 import type { ToolContext } from '../workspace/define.ts'
+import { Mistake } from '../workspace/mistake.ts'
 import type { Audit } from './audit.ts'
 import { OutputBuffer } from './output.ts'
 import type { ExitStatus } from './run.ts'
@@ -21,12 +23,12 @@ export class Job {
   /** Never rejects. */
   readonly ended: Promise<void>
   /** How it ended. The text completes "Job 1 …". */
-  outcome?: { text: string; failed: boolean }
+  outcome?: { text: string; failed: boolean; broken?: string }
   private readonly stopping = new AbortController()
   private audit?: Audit
   private stoppedBecause?: string
 
-  constructor(runner: CommandRunner, command: Pick<Command, 'text' | 'cwd' | 'seconds'>, call: ToolContext) {
+  constructor(runner: CommandRunner, command: Pick<Command, 'text' | 'cwd' | 'seconds' | 'kind'>, call: ToolContext) {
     const output = (this.output = new OutputBuffer(call.maxChars))
     const started = deferred()
     this.started = started.promise
@@ -47,7 +49,10 @@ export class Job {
       .run({ ...command, output, tell, onStart }, { ...call, signal: this.stopping.signal })
       .then(
         (status) => this.describe(status, command.seconds),
-        (error) => ({ text: `failed: ${messageOf(error)}`, failed: true }),
+        (error) => {
+          const isOurs = !(error instanceof Mistake) && !this.stopping.signal.aborted
+          return { text: `failed: ${messageOf(error)}`, failed: true, ...(isOurs && { broken: causeOf(error) }) }
+        },
       )
       .then((outcome) => {
         this.outcome = outcome

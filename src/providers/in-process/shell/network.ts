@@ -5,8 +5,10 @@ import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import type { Scope } from '../../../runtime/contract/sandbox.ts'
+import { errnoPrinted, errorWith } from '../../../runtime/util/errno.ts'
 import { oneLine } from '../../../runtime/util/text.ts'
 import type { LocalService } from '../../domains.ts'
+import { checkStarted } from '../../subprocess/started.ts'
 import type { LinuxPrograms, ShellPrograms } from './programs.ts'
 import { openProxy, type Proxy } from './proxy.ts'
 
@@ -18,7 +20,7 @@ export interface Network {
   enter: string[]
   /** Has these services of the user's loopback answer on the child's own, where it has one. */
   forward(services: LocalService[]): Promise<void>
-  /** False once something has killed it. */
+  /** False once it is closed, or something has killed it. */
   isUp(): boolean
   close(): Promise<void>
 }
@@ -52,8 +54,12 @@ export async function openNetwork(scope: Scope, { bash, linux }: ShellPrograms, 
   rmSync(socket, { force: true })
   const proxy = await openProxy(scope, linux && socket)
   if (!linux) {
-    const close = async (): Promise<void> => proxy.close()
-    return { proxy, port: proxy.port ?? 0, enter: [], forward: async () => {}, isUp: () => true, close }
+    let isUp = true
+    const close = async (): Promise<void> => {
+      isUp = false
+      proxy.close()
+    }
+    return { proxy, port: proxy.port ?? 0, enter: [], forward: async () => {}, isUp: () => isUp, close }
   }
   try {
     return { proxy, port: RELAY_PORT, ...(await holdNamespace(linux, bash, socket, proxy)) }
@@ -77,6 +83,7 @@ async function holdNamespace(
     env: {},
     detached: true,
   })
+  checkStarted(holder)
   let isUp = true
   let complaint = ''
   holder.stdin.on('error', () => {})
@@ -90,7 +97,7 @@ async function holdNamespace(
   const pid = await nextLine()
   if (pid === undefined) {
     await exited
-    throw new Error(`The sandbox could not start (${oneLine(complaint)}). Say so in your answer.`)
+    throw errorWith(errnoPrinted(complaint), `The sandbox could not start (${oneLine(complaint)}).`)
   }
   return {
     enter: [nsenter, '-t', pid, '-U', '-n', '--preserve-credentials', '--'],

@@ -7,6 +7,7 @@ import { basename, dirname } from 'node:path'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { worktreeAround } from '../../../runtime/git/layout.ts'
 import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
+import { orElse } from '../../../runtime/util/shortage.ts'
 import { withAncestors } from '../../ancestors.ts'
 import { cloneAround } from '../../clone.ts'
 import { realPathOrSelf } from '../../real-path.ts'
@@ -54,18 +55,36 @@ export async function holdPlaceholders(roots: string[], paths: string[], context
   const isFree = (path: string): boolean => useCounts.has(path) || !existsSync(path)
   const wanted = paths.filter((path) => isFree(path) && !withAncestors(dirname(path)).some((each) => guarded.has(each)))
   const releases: (() => void)[] = []
+  const releaseAll = (): void => {
+    for (const each of releases) {
+      try {
+        each()
+      } catch {
+        // A shortage leaves a blank entry behind. It must not keep the others, or cost a command its result.
+      }
+    }
+  }
   for (const root of roots) {
     const isInside = (path: string): boolean => path !== root && isWithin(root, path)
     // With the folders on the way, each before what is in it.
     const entries = [...new Set(wanted.filter(isInside).flatMap(withAncestors))].filter(isFree).filter(isInside).sort()
-    if (entries.length > 0) releases.push(await holdIn(root, entries, guarded, context))
+    try {
+      if (entries.length > 0) await holdIn(root, entries, guarded, context, (undo) => releases.unshift(undo))
+    } catch (error) {
+      releaseAll()
+      throw error
+    }
   }
-  return () => {
-    for (const each of releases) each()
-  }
+  return releaseAll
 }
 
-async function holdIn(root: string, entries: string[], guarded: Set<string>, context: Context): Promise<() => void> {
+async function holdIn(
+  root: string,
+  entries: string[],
+  guarded: Set<string>,
+  context: Context,
+  onRelease: (undo: () => void) => void,
+): Promise<void> {
   const [home, settingsFile] = [homeOf(context.env), context.settingsFile].map(realPathOrSelf)
   const dataDir = realPathOrSelf(context.dataDir)
   // No host runs in a worktree, and there a formatter or a packager must find no file that the child cannot mend.
@@ -81,24 +100,21 @@ async function holdIn(root: string, entries: string[], guarded: Set<string>, con
     entries.toReversed().map((path) => ({ path, content: blankOf(path)?.trimEnd() ?? '' })),
     repository && { file: repository.excludeFile, sed: REMOVE_BLOCKS },
   )
+  onRelease(cancelCleanup)
   // Git shows no empty folder, and excluding one would hide what the user puts there. But `git clean` and `git stash -u`
   // fail on a mounted folder, and in a clone those are the child's to use.
   const isClone = cloneAround(root, dataDir) !== undefined
   const include =
     repository && excludeFromGit(repository, isClone ? entries.filter((path) => guarded.has(path)) : files)
+  if (include) onRelease(include)
   // A file that git would show could be committed, so a folder stands there instead.
   const shown = repository ? await shownByGit(repository, files, context.env) : []
 
-  const held = entries.filter((path) => {
+  for (const path of entries) {
     const make = files.includes(path) && !shown.includes(path) ? makeFile : makeFolder
     const isMade = !existsSync(path) && attempt(() => make(path))
     if (isMade || useCounts.has(path)) useCounts.set(path, (useCounts.get(path) ?? 0) + 1)
-    return useCounts.has(path)
-  })
-  return () => {
-    for (const path of held.toReversed()) release(path)
-    include?.()
-    cancelCleanup()
+    if (useCounts.has(path)) onRelease(() => release(path))
   }
 }
 
@@ -138,9 +154,5 @@ function isBlank(path: string): boolean {
 
 /** Returns false if `action` throws. That is safe: where we cannot create an entry, neither can the command. */
 function attempt(action: () => boolean | void): boolean {
-  try {
-    return action() !== false
-  } catch {
-    return false
-  }
+  return orElse(false, () => action() !== false)
 }

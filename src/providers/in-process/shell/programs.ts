@@ -5,6 +5,7 @@ import { delimiter, isAbsolute } from 'node:path'
 import which from 'which'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { nativeProgram, SECCOMP } from '../../../runtime/util/build.ts'
+import { errnoPrinted, errorWith, isShortage } from '../../../runtime/util/errno.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import type { Scope } from '../../policy.ts'
 import { pathVariableIn } from '../../subprocess/find.ts'
@@ -34,6 +35,7 @@ const cache = new WeakMap<Scope['context'], ShellPrograms>()
 
 /**
  * The programs that run this child's commands, or why there are none and the fix. Does not load the sandbox library.
+ * Throws if a shortage keeps it from finding out.
  */
 export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { problem: string } {
   const cached = sandbox === 'full-access' ? undefined : cache.get(context)
@@ -60,6 +62,7 @@ export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { pro
   try {
     seccomp = nativeProgram(SECCOMP)
   } catch (error) {
+    if (isShortage(error)) throw error
     return unavailable(messageOf(error), 'Install subagent-mcp again')
   }
   try {
@@ -88,6 +91,6 @@ function probe(bwrap: string, command: string[]): void {
     stdio: ['ignore', 'ignore', 'pipe'],
     timeout: PROBE_MS,
   })
-  if (status !== 0) throw error ?? new Error(stderr || 'bwrap failed')
+  if (status !== 0) throw error ?? errorWith(errnoPrinted(stderr), stderr || 'bwrap failed')
   workingBwraps.add(bwrap)
 }

@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto'
 import { lstatSync } from 'node:fs'
 import { chmod, rename, stat } from 'node:fs/promises'
 import { basename, dirname, join, sep } from 'node:path'
-import { orElse } from '../../or-else.ts'
+import { orElse, patiently } from '../../../runtime/util/shortage.ts'
 import { pinned } from '../workspace/pinned.ts'
 import { removeIfBlank } from './placeholders.ts'
 import { type DirectoryScan, scanDirectory } from './scan.ts'
@@ -57,7 +57,8 @@ export async function quarantineNewEntries(
   }
   let after = latest
   for (let round = 1; ; round++) {
-    after = await scanDirectory(root, hidden, undefined, after)
+    const last = after
+    after = await patiently(() => scanDirectory(root, hidden, undefined, last))
     const appeared = [...after.protectedEntries].filter(([path, kind]) => before.protectedEntries.get(path) !== kind)
     const remaining: string[] = []
     const renamedBefore = renamed.size
@@ -68,12 +69,13 @@ export async function quarantineNewEntries(
         continue
       }
       const name = `denied-${randomBytes(3).toString('hex')}-${basename(path)}`
-      await pinned(path, { create: false }, async (entry) => {
+      const move = async (entry: string): Promise<void> => {
         // A command that copies the workspace copies dozens of placeholders too. Those are simply removed.
         if (kind === 'entry' && !before.protectedEntries.has(path) && removeIfBlank(entry)) return
         await forceRename(entry, name)
         renamed.set(path, join(dirname(path), name))
-      }).catch(() => remaining.push(path))
+      }
+      await patiently(() => pinned(path, { create: false }, move)).catch(() => remaining.push(path))
     }
     if (renamed.size === renamedBefore) return { after, renamed, remaining }
   }

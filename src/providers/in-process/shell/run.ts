@@ -1,7 +1,8 @@
 // Runs a command line to its end, with a time limit, and collects its output.
 
 import { constants } from 'node:os'
-import { spawnWatched } from '../../subprocess/spawn.ts'
+import { errnoPrinted, errorWith } from '../../../runtime/util/errno.ts'
+import { describeExit, spawnWatched } from '../../subprocess/spawn.ts'
 import type { OutputBuffer } from './output.ts'
 
 export interface CommandLine {
@@ -21,6 +22,8 @@ export interface RunOptions {
   seconds?: number
   output: OutputBuffer
   signal: AbortSignal
+  /** Is called when the command has printed `START`. Until then, a failure means that nothing of it has run. */
+  onRunning: () => void
 }
 
 /** An exit status as a shell gives it: 128 plus the signal's number if a signal ended the command. */
@@ -30,9 +33,13 @@ export type ExitStatus = number | 'timeout' | 'aborted'
 // the SIGTERM that ends the process tree, and so still passes on the last output of the others.
 const REDIRECT_OUTPUT = `trap '' TERM; exec </dev/null > >(command -p cat) 2>&1; trap - TERM`
 
-/** Returns when nothing that it started is still running. */
+/** A command's script prints this first, which tells its own failure from that of its sandbox. */
+const START = '\x02subagent-mcp\x03'
+export const PRINT_START = `printf '\\2subagent-mcp\\3'`
+
+/** Returns when nothing that it started is still running. Rejects if it could not be started. */
 export async function runCommandLine(line: CommandLine, options: RunOptions): Promise<ExitStatus> {
-  const { bash, cwd, env, seconds, output, signal } = options
+  const { bash, cwd, env, seconds, output, signal, onRunning } = options
   signal.throwIfAborted()
   // This bash is outside the sandbox, so it must read no start-up file.
   const child = spawnWatched(bash, ['--norc', '-p', '-c', `${REDIRECT_OUTPUT}; exec "$@"`, 'bash', ...line.args], {
@@ -41,8 +48,17 @@ export async function runCommandLine(line: CommandLine, options: RunOptions): Pr
     isContained: line.isContained,
   })
   child.stdin.end()
-  for (const stream of [child.stdout, child.stderr])
-    stream.setEncoding('utf8').on('data', (text: string) => output.add(text))
+  let early: string | undefined = ''
+  const add = (text: string): void => {
+    if (early === undefined) return output.add(text)
+    early += text
+    if (!early.includes(START)) return
+    const printed = early.replace(START, '')
+    early = undefined
+    onRunning()
+    if (printed !== '') output.add(printed)
+  }
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', add)
 
   let stopped: ExitStatus | undefined
   const stop = (why: ExitStatus): void => {
@@ -56,6 +72,11 @@ export async function runCommandLine(line: CommandLine, options: RunOptions): Pr
   const exit = await child.exited
   signal.removeEventListener('abort', abort)
   clearTimeout(timeout)
-  if (exit.error) throw new Error(`The command could not be started (${exit.error.message}). Say so in your answer.`)
+  if (exit.error) throw new Error(`The command could not be started (${exit.error.message}).`, { cause: exit.error })
+  if (early !== undefined && stopped === undefined)
+    throw errorWith(
+      errnoPrinted(early),
+      `The command could not be started: its shell or sandbox ${describeExit(exit, early.trim())}`,
+    )
   return stopped ?? (exit.signal ? 128 + constants.signals[exit.signal] : (exit.code ?? 1))
 }

@@ -1,16 +1,23 @@
 // Runs the commands of one child, in its sandbox if it has one, and owns their temporary folder.
 
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, realpathSync, statSync, writeFileSync } from 'node:fs'
+import { rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { messageOf } from '../../../runtime/contract/errors.ts'
+import { despiteFullDisk, untilDiskHasRoom } from '../../../runtime/util/disk-room.ts'
+import { isDiskFull } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
+import { type Kind, room } from '../../../runtime/util/room.ts'
+import { patiently } from '../../../runtime/util/shortage.ts'
 import { shellQuote } from '../../../runtime/util/text.ts'
 import { type CommandEnvironment, commandEnvironment, environmentOf } from '../../command-environment.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
+import { Mistake } from '../workspace/mistake.ts'
 import { makeTempFolder, type TempFolder } from './cleanup.ts'
 import type { OutputBuffer } from './output.ts'
 import type { ShellPrograms } from './programs.ts'
-import { type ExitStatus, runCommandLine } from './run.ts'
+import { type ExitStatus, PRINT_START, runCommandLine } from './run.ts'
 import type { ChildSandbox, ShellCommand } from './sandboxed.ts'
 
 export interface Command extends Pick<ShellCommand, 'tell' | 'onStart'> {
@@ -23,6 +30,8 @@ export interface Command extends Pick<ShellCommand, 'tell' | 'onStart'> {
   /** Added to the environment. */
   env?: Record<string, string>
   output: OutputBuffer
+  /** How it queues for room. Default: `command`. */
+  kind?: Kind
 }
 
 export class CommandRunner {
@@ -39,7 +48,7 @@ export class CommandRunner {
 
   /** Resolves when nothing of it runs any more. Rejects if it could not be started. */
   run(command: Command, call: ToolContext): Promise<ExitStatus> {
-    const result = this.execute(command, { ...call, signal: AbortSignal.any([call.signal, this.closing.signal]) })
+    const result = this.inTurn(command, { ...call, signal: AbortSignal.any([call.signal, this.closing.signal]) })
     this.running.add(result)
     return result.finally(() => this.running.delete(result))
   }
@@ -51,7 +60,37 @@ export class CommandRunner {
     await Promise.all([this.sandbox?.then((sandbox) => sandbox.close()), this.tempFolder?.remove()])
   }
 
-  private async execute({ text, cwd, seconds, env, output, ...rest }: Command, call: ToolContext): Promise<ExitStatus> {
+  /** Waits for room, and tries again for as long as a shortage or a full disk keeps the command from starting. */
+  private async inTurn({ kind = 'command', ...command }: Command, call: ToolContext): Promise<ExitStatus> {
+    const { signal } = call
+    const disk = { folder: this.workspace.context.dataDir, signal }
+    await untilDiskHasRoom(disk)
+    const lease = await room.take(kind, { signal })
+    let hasRun = false
+    const onRunning = (): void => {
+      hasRun = true
+      lease.opened()
+    }
+    const attempt = (): Promise<ExitStatus> =>
+      this.execute(command, call, onRunning).catch((error: unknown) => {
+        // Without its errno, so that it is not run again.
+        throw hasRun ? new Error(`The command ran, but what it did could not be checked (${messageOf(error)}).`) : error
+      })
+    try {
+      return await despiteFullDisk(disk, () => patiently(attempt, { signal }), { isCause: isDiskFull })
+    } catch (error) {
+      // The errno is of a file of ours, and the model must not take it for advice on its own paths.
+      throw error instanceof Mistake ? error : new Error(messageOf(error), { cause: error })
+    } finally {
+      lease.release()
+    }
+  }
+
+  private async execute(
+    { text, cwd, seconds, env, output, ...rest }: Command,
+    call: ToolContext,
+    onRunning: () => void,
+  ): Promise<ExitStatus> {
     const { workspace, programs } = this
     const { signal } = call
     signal.throwIfAborted()
@@ -68,10 +107,10 @@ export class CommandRunner {
       writeFileSync(file, text)
       const enter = cwd === undefined ? '' : `cd ${shellQuote(cwd)} && `
       const { caches, made } = this.environmentIn(path, temporary)
-      const script = `${made.script()}; ${enter}eval "$(<${shellQuote(file)})"`
+      const script = `${PRINT_START}; ${made.script()}; ${enter}eval "$(<${shellQuote(file)})"`
       const { bash } = programs
       const variables = { ...environmentOf(workspace, temporary), ...env }
-      const runOptions = { bash, cwd: workspace.cwd, env: variables, seconds, output, signal }
+      const runOptions = { bash, cwd: workspace.cwd, env: variables, seconds, output, signal, onRunning }
       if (workspace.sandbox === 'full-access') {
         rest.onStart?.()
         return await runCommandLine({ args: [bash, '-c', script] }, runOptions)
@@ -81,7 +120,8 @@ export class CommandRunner {
       const command = { ...rest, script, sinceMs: statSync(file).ctimeMs, folder, scratch, runOptions }
       return await (await this.sandbox).run(command, call)
     } finally {
-      rmSync(folder, { recursive: true, force: true })
+      // If this fails, it goes with the child's folder.
+      await rm(folder, { recursive: true, force: true }).catch(() => {})
     }
   }
 

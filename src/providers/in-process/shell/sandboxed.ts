@@ -3,11 +3,13 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
+import { room } from '../../../runtime/util/room.ts'
 import { grantedServices } from '../../domains.ts'
 import { grantedFolders, makeGrantedFolders } from '../../granted-folders.ts'
 import type { Policy } from '../../policy.ts'
 import { realPathOrSelf, realPathsOf } from '../../real-path.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
+import { Mistake } from '../workspace/mistake.ts'
 import { Audit } from './audit.ts'
 import { confine } from './confine.ts'
 import type { PathRules } from './mounts.ts'
@@ -39,6 +41,8 @@ const PACKAGE_CACHE = /\/(\.cache|Caches|\.cargo|\.npm|\.gradle|\.m2|\.bun|\.yar
 
 export class ChildSandbox {
   private network?: Promise<Network>
+  private commands = 0
+  private keepNetwork?: () => void
   /** The last scan of each root, which spares the next one the folders that have not changed. */
   private scans = new Map<string, DirectoryScan>()
   private readonly cacheScans = new Map<string, DirectoryScan>()
@@ -49,11 +53,31 @@ export class ChildSandbox {
     private readonly privateFolder: string,
   ) {}
 
+  /** Between commands its network holds nothing but descriptors, so others may have those. */
   async run(command: ShellCommand, call: ToolContext): Promise<ExitStatus> {
+    this.keepNetwork?.()
+    this.commands++
+    try {
+      return await this.confined(command, call)
+    } finally {
+      if (--this.commands === 0) this.keepNetwork = room.offer(() => void this.close())
+    }
+  }
+
+  /** Call it when no command runs. A later one opens the network again. */
+  async close(): Promise<void> {
+    this.keepNetwork?.()
+    const closing = this.network?.then((network) => network.close().then(() => network))
+    this.network = closing
+    await closing?.catch(() => {})
+  }
+
+  private async confined(command: ShellCommand, call: ToolContext): Promise<ExitStatus> {
     const { workspace, programs } = this
     const { folder, scratch, runOptions, sinceMs, tell } = command
     const { cwd, context } = workspace
-    if (call.permit('read', '.') !== cwd) throw new Error(`${cwd} has been replaced by a link. Say so in your answer.`)
+    if (call.permit('read', '.') !== cwd)
+      throw new Mistake(`${cwd} has been replaced by a link. Say so in your answer.`)
     makeGrantedFolders(workspace)
     const [network, { rules, before }] = await Promise.all([
       this.openNetwork(),
@@ -71,7 +95,7 @@ export class ChildSandbox {
       const line = await confine(command.script, { cwd, programs, rules, network, opensLoopback, folder, writesSocket })
       // The scans take time, and a mount would follow a link that another child has put there meanwhile.
       const swapped = rules.roots.find((root) => realPathOrSelf(root) !== root)
-      if (swapped !== undefined) throw new Error(`${swapped} has been replaced by a link. Say so in your answer.`)
+      if (swapped !== undefined) throw new Mistake(`${swapped} has been replaced by a link. Say so in your answer.`)
       command.onStart?.(audit)
       const exitStatus = await runCommandLine(line, runOptions)
       await observer?.finish()
@@ -92,13 +116,7 @@ export class ChildSandbox {
     }
   }
 
-  /** Call it when no command runs any more. */
-  async close(): Promise<void> {
-    const network = await this.network?.catch(() => undefined)
-    await network?.close()
-  }
-
-  /** Opens it anew if it failed or was killed. */
+  /** Opens it anew if it failed, was closed or was killed. */
   private openNetwork(): Promise<Network> {
     const reopen = async (last?: Network): Promise<Network> => {
       if (last?.isUp()) return last

@@ -5,9 +5,10 @@ import { lstatSync, readdirSync, readlinkSync } from 'node:fs'
 import { basename, dirname } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
+import { isShortage } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
+import { orElse, withSpare } from '../../../runtime/util/shortage.ts'
 import { isGitDirectory } from '../../git-paths.ts'
-import { orElse } from '../../or-else.ts'
 import { protectedNameIn } from '../../policy.ts'
 import { isPlaceholder } from './placeholders.ts'
 
@@ -56,12 +57,14 @@ export async function scanDirectory(
   for (let folder = folders.pop(); folder !== undefined; folder = folders.pop()) {
     signal?.throwIfAborted()
     try {
-      const listing = listingOf(folder, previous?.listings.get(folder))
+      const known = previous?.listings.get(folder)
+      const listing = withSpare(() => listingOf(folder, known))
       scan.listings.set(folder, listing)
       for (const path of listing.folders) if (!skippedHere.has(path)) folders.push(path)
       for (const [path, kind] of listing.protectedEntries)
         if (!skippedHere.has(path) && !isPlaceholder(path)) scan.protectedEntries.set(path, kind)
     } catch (error) {
+      if (isShortage(error)) throw error
       // Anything could be in a folder that cannot be listed, or whose name is not UTF-8.
       const isGone = ['ENOENT', 'ENOTDIR'].includes(errnoOf(error) ?? '') && !folder.includes('\ufffd')
       if (!isGone) scan.protectedEntries.set(folder, 'unlistable')

@@ -4,10 +4,12 @@ import { statSync } from 'node:fs'
 import * as z from 'zod'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
+import { brokenNote } from '../../broken-tool.ts'
 import { cloneAround } from '../../clone.ts'
 import { realPathOrSelf } from '../../real-path.ts'
 import { untilAborted, withTimeout } from '../../timing.ts'
 import { argumentText, defineTool, type ToolContext, ToolFailure, type Workspace } from '../workspace/define.ts'
+import { Mistake } from '../workspace/mistake.ts'
 import { Job } from './job.ts'
 import { OutputBuffer } from './output.ts'
 import { findPrograms, type ShellPrograms } from './programs.ts'
@@ -27,7 +29,6 @@ const MAX_COMMAND_CHARS = 1024 * 1024
 const MAX_RUNNING_JOBS = 8
 /** How long a new job is waited for, so that one which fails at once says so in the same result. */
 const JOB_START_SECONDS = 1
-const PROGRESS_MS = 5000
 
 const DESCRIPTION =
   'Run a bash command, and get its output and any failing exit status. Each call is a new shell with no input, and ' +
@@ -78,15 +79,24 @@ export class Shell {
   /**
    * The tool, or nothing if it cannot run here. In that case a note tells the parent why, so call this within a turn.
    */
-  tools(): Tool[] {
+  tools(what = 'shell tool'): Tool[] {
     const { workspace } = this
     const programs = findPrograms(workspace)
     if ('problem' in programs) {
-      workspace.record({ type: 'note', text: `It had no shell tool, because ${programs.problem}` })
+      workspace.record({ type: 'note', text: `It had no ${what}, because ${programs.problem}` })
       return []
     }
     const run = (args: Input, call: ToolContext): Promise<string> => this.call(args, programs, call)
-    return [defineTool({ name: SHELL, description: describe(workspace), input, readOnly: false, run }).bind(workspace)]
+    return [
+      defineTool({
+        name: SHELL,
+        description: describe(workspace),
+        input,
+        readOnly: false,
+        runsCommands: true,
+        run,
+      }).bind(workspace),
+    ]
   }
 
   /** Records what its jobs have done so far. Call it before a turn ends, since only a turn can record. */
@@ -102,20 +112,14 @@ export class Shell {
 
   private async call(args: Input, programs: ShellPrograms, call: ToolContext): Promise<string> {
     const { workspace } = this
-    if (this.isClosed) throw new Error(INTERRUPTED)
-    const progressMs = Math.min(PROGRESS_MS, (workspace.context.settings.limits.maxSilentSeconds * 1000) / 4)
-    const ticker = setInterval(() => call.progress?.('The command is still running.'), progressMs)
-    try {
-      const { command: text, timeout_seconds: seconds } = args
-      if (text === undefined) return await this.readJob(args, call)
-      const command = { text, seconds, cwd: args.cwd === undefined ? undefined : folderAt(args.cwd, call) }
-      if (!programs.linux && workspace.sandbox !== 'read-only' && !workspace.hasWorktree)
-        workspace.record({ type: 'note', text: UNTRACKED_CHANGES_NOTE })
-      const runner = (this.runner ??= new CommandRunner(workspace, programs))
-      return await (args.background ? this.startJob(runner, command, call) : this.runToEnd(runner, command, call))
-    } finally {
-      clearInterval(ticker)
-    }
+    if (this.isClosed) throw new Mistake(INTERRUPTED)
+    const { command: text, timeout_seconds: seconds } = args
+    if (text === undefined) return await this.readJob(args, call)
+    const command = { text, seconds, cwd: args.cwd === undefined ? undefined : folderAt(args.cwd, call) }
+    if (!programs.linux && workspace.sandbox !== 'read-only' && !workspace.hasWorktree)
+      workspace.record({ type: 'note', text: UNTRACKED_CHANGES_NOTE })
+    const runner = (this.runner ??= new CommandRunner(workspace, programs))
+    return await (args.background ? this.startJob(runner, command, call) : this.runToEnd(runner, command, call))
   }
 
   private async runToEnd(runner: CommandRunner, command: Asked, call: ToolContext): Promise<string> {
@@ -123,7 +127,7 @@ export class Shell {
     const output = new OutputBuffer(call.maxChars, call.print)
     const notes: string[] = []
     const status = await runner.run({ ...command, seconds, output, tell: (note) => notes.push(note) }, call)
-    if (status === 'aborted' && output.isEmpty && notes.length === 0) throw new Error(INTERRUPTED)
+    if (status === 'aborted' && output.isEmpty && notes.length === 0) throw new Mistake(INTERRUPTED)
     if (status === 'aborted') notes.unshift(INTERRUPTED)
     else if (status === 'timeout')
       notes.unshift(`Stopped after ${seconds} seconds. If it needs longer, raise timeout_seconds or use background.`)
@@ -134,16 +138,18 @@ export class Shell {
   private async startJob(runner: CommandRunner, command: Asked, call: ToolContext): Promise<string> {
     const running = this.jobs.flatMap((job, index) => (job.outcome ? [] : [index + 1]))
     if (running.length >= MAX_RUNNING_JOBS)
-      throw new Error(`At most ${MAX_RUNNING_JOBS} jobs can run at once. Stop one of ${running.join(', ')} first.`)
-    return this.readJob(
-      { job: this.jobs.push(new Job(runner, command, call)), timeout_seconds: JOB_START_SECONDS },
-      call,
-    )
+      throw new Mistake(`At most ${MAX_RUNNING_JOBS} jobs can run at once. Stop one of ${running.join(', ')} first.`)
+    const kind = running.length > 0 || this.workspace.depth > 1 ? 'awaited' : 'lasting'
+    const job = new Job(runner, { ...command, kind }, call)
+    void job.ended
+      .then(() => job.outcome?.broken && this.workspace.record(brokenNote(SHELL, job.outcome.broken)))
+      .catch(() => {})
+    return this.readJob({ job: this.jobs.push(job), timeout_seconds: JOB_START_SECONDS }, call)
   }
 
   private async readJob({ job: number = 0, stop, timeout_seconds = 0 }: Input, call: ToolContext): Promise<string> {
     const job = this.jobs[number - 1]
-    if (!job) throw new Error(`There is no job ${number}. Jobs end when you are done or interrupted: start it again.`)
+    if (!job) throw new Mistake(`There is no job ${number}. Jobs end when you are done or interrupted: start it again.`)
     if (stop) await job.stop()
     // After an interrupt too, the result has the output so far.
     const wait = (event: Promise<void>): Promise<void> => untilAborted(event, call.signal).catch(() => {})
@@ -195,5 +201,5 @@ function describe({ cwd, sandbox, context }: Workspace): string {
 function folderAt(asked: string, call: ToolContext): string {
   const path = call.permit('read', asked)
   if (statSync(path).isDirectory()) return path
-  throw new Error(`${call.show(path)} is not a folder. Give a folder as cwd.`)
+  throw new Mistake(`${call.show(path)} is not a folder. Give a folder as cwd.`)
 }

@@ -5,7 +5,7 @@ import { createServer } from 'node:net'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
 import { onLines, parseJson } from '../../../runtime/util/lines.ts'
-import { orElse } from '../../or-else.ts'
+import { orElse } from '../../../runtime/util/shortage.ts'
 import { realPathOf } from '../../real-path.ts'
 import { withTimeout } from '../../timing.ts'
 

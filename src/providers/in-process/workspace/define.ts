@@ -3,12 +3,17 @@
 import { relative } from 'node:path'
 import * as z from 'zod'
 import { readArgumentsStrictly } from '../../../runtime/contract/call-arguments.ts'
-import { describeIssues, errnoOf, messageOf } from '../../../runtime/contract/errors.ts'
+import { describeIssues, errnoOf, Refusal } from '../../../runtime/contract/errors.ts'
 import type { Fact, JsonObject } from '../../../runtime/contract/events.ts'
 import type { Tool, ToolCall, ToolResult } from '../../../runtime/contract/provider.ts'
+import { despiteFullDisk } from '../../../runtime/util/disk-room.ts'
+import { isDiskFull } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
+import { room } from '../../../runtime/util/room.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
+import { causeOf } from '../../broken-tool.ts'
 import { type Policy, policyOf, type Scope, type Withheld } from '../../policy.ts'
+import { Mistake } from './mistake.ts'
 
 export interface Workspace extends Scope {
   /** Logs to the current turn. */
@@ -31,6 +36,8 @@ export interface ToolContext extends ToolCall {
   changed(path: string): void
   /** Tells the parent of a refusal. */
   denied(what: string): void
+  /** Adds a line to the result, once. */
+  remark(line: string): void
   /** A real path as the model should name it. */
   show(path: string): string
 }
@@ -42,7 +49,11 @@ interface ToolDefinition<Input> {
   /** The arguments that the model is shown, where `input` also takes some of other programs'. */
   advertised?: z.ZodType
   readOnly: boolean
-  /** Throws an error whose message tells the model what to do. */
+  /** It holds up to `room.batch` files open at once. */
+  opensMany?: boolean
+  /** It finds room by itself, and is never run again. Any other tool must change nothing if it fails. */
+  runsCommands?: boolean
+  /** Throws a `Mistake`, unless the fault is ours. */
   run(input: Input, call: ToolContext): Promise<string | Pick<ToolResult, 'text' | 'files'>>
 }
 
@@ -52,7 +63,7 @@ export interface WorkspaceTool {
 }
 
 /** A failure whose message is the whole result, even if the call was interrupted. */
-export class ToolFailure extends Error {}
+export class ToolFailure extends Mistake {}
 
 export const argumentText = z
   .string()
@@ -62,6 +73,7 @@ export const argumentText = z
 export const filePath = argumentText.describe('Absolute, or relative to your directory')
 
 const HINT_CHARS = 300
+const PROGRESS_MS = 5000
 
 const ADVICE_BY_ERRNO: Record<string, string> = {
   ENOENT: 'There is no such file or folder. Find the right path with glob.',
@@ -70,7 +82,8 @@ const ADVICE_BY_ERRNO: Record<string, string> = {
   EACCES: 'The operating system denies access. Use another file, or say so in your answer.',
   ELOOP: 'The path runs through a loop of symbolic links. Use another path.',
   ENAMETOOLONG: 'The name is too long. Use a shorter one.',
-  ENOSPC: 'The disk is full. Say so in your answer.',
+  EPERM: 'The operating system denies access. Use another file, or say so in your answer.',
+  EISDIR: 'That is a folder. Name a file.',
 }
 
 /** Cached, because the shell tool is defined again for each child. */
@@ -90,7 +103,7 @@ export function schemaOf(input: z.ZodType): JsonObject {
 }
 
 export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceTool {
-  const { name, description, input, advertised = input, readOnly } = definition
+  const { name, description, input, advertised = input, readOnly, runsCommands, opensMany } = definition
   const inputSchema = schemaOf(advertised)
   const bind = (workspace: Workspace): Tool => ({
     name,
@@ -105,23 +118,56 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
       if (!parsed.success) {
         return { text: `${describeIssues(parsed.error)}. Correct the arguments and call again.`, isError: true }
       }
-      try {
+      const { dataDir, settings } = workspace.context
+      const progressMs = Math.min(PROGRESS_MS, (settings.limits.maxSilentSeconds * 1000) / 4)
+      // A call that hangs must still count as silence, so only a wait gives signs of life.
+      let isWaiting = true
+      const doing = runsCommands ? 'The command is still running.' : 'The call is waiting for its turn.'
+      const ticker = setInterval(() => (isWaiting || runsCommands) && toolCall.progress?.(doing), progressMs)
+      const remarks = new Set<string>()
+      const run = async (): ReturnType<typeof definition.run> => {
         signal.throwIfAborted()
-        const result = await definition.run(parsed.data, toolContextOf(name, workspace, toolCall))
-        return typeof result === 'string' ? { text: result } : result
+        isWaiting = false
+        try {
+          return await definition.run(parsed.data, toolContextOf(name, workspace, toolCall, remarks))
+        } finally {
+          isWaiting = true
+        }
+      }
+      const queued = (): ReturnType<typeof run> => room.briefly(run, { signal, files: opensMany ? room.batch : 0 })
+      // A worktree lies in the data directory.
+      const untilWritten = (): ReturnType<typeof run> =>
+        despiteFullDisk({ folder: dataDir, signal }, queued, { isCause: isDiskFull })
+      try {
+        const given = await (runsCommands ? run() : readOnly ? queued() : untilWritten())
+        const result = typeof given === 'string' ? { text: given } : given
+        return { ...result, text: [result.text, ...remarks].join('\n') }
       } catch (error) {
-        const text =
-          signal.aborted && !(error instanceof ToolFailure)
-            ? 'The call was interrupted.'
-            : (ADVICE_BY_ERRNO[errnoOf(error) ?? ''] ?? messageOf(error))
-        return { text: ellipsize(text, workspace.context.settings.limits.resultChars), isError: true }
+        const result = failureOf(error, signal)
+        return { ...result, text: ellipsize(result.text, settings.limits.resultChars), isError: true }
+      } finally {
+        clearInterval(ticker)
       }
     },
   })
   return { name, bind }
 }
 
-export function toolContextOf(tool: string, workspace: Workspace, toolCall: ToolCall): ToolContext {
+function failureOf(error: unknown, signal: AbortSignal): Pick<ToolResult, 'text' | 'broken'> {
+  if (signal.aborted && !(error instanceof ToolFailure)) return { text: 'The call was interrupted.' }
+  if (error instanceof Mistake || error instanceof Refusal) return { text: error.message }
+  const advice = ADVICE_BY_ERRNO[errnoOf(error) ?? '']
+  if (advice !== undefined) return { text: advice }
+  const broken = causeOf(error)
+  return { text: `${errnoOf(error) === 'ENOSPC' ? 'The disk is full.' : broken} Say so in your answer.`, broken }
+}
+
+export function toolContextOf(
+  tool: string,
+  workspace: Workspace,
+  toolCall: ToolCall,
+  remarks?: Set<string>,
+): ToolContext {
   const { cwd, context } = workspace
   const policy = policyOf(workspace)
   const show = (path: string): string => {
@@ -135,6 +181,7 @@ export function toolContextOf(tool: string, workspace: Workspace, toolCall: Tool
     maxChars: context.settings.limits.resultChars - HINT_CHARS,
     show,
     denied,
+    remark: (line) => remarks?.add(line),
     changed: (path) => workspace.record({ type: 'changed', files: [path] }),
     permit(access, asked) {
       const { path, why } = policy[access](asked)
@@ -144,7 +191,7 @@ export function toolContextOf(tool: string, workspace: Workspace, toolCall: Tool
       }
       const shown = ellipsize(show(path), 300)
       denied(shown)
-      throw new Error(`You may not ${access} ${shown}: ${why}`)
+      throw new Mistake(`You may not ${access} ${shown}: ${why}`)
     },
   }
 }

@@ -3,12 +3,14 @@
 import { isIP, type LookupFunction } from 'node:net'
 import { MAX_ATTACHMENT_BYTES } from '../../../runtime/contract/attachment.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
+import { isShortage } from '../../../runtime/util/errno.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { VERSION } from '../../../runtime/util/version.ts'
 import { howToReach, mayReach } from '../../domains.ts'
 import type { Scope } from '../../policy.ts'
 import { fetchFor, isDefaultRoute } from '../network.ts'
 import type { ToolContext } from './define.ts'
+import { Mistake } from './mistake.ts'
 import { guardedLookup, isPrivateAddress, portOf } from './web-access.ts'
 
 export interface Download {
@@ -38,25 +40,26 @@ export async function download(asked: string, scope: Scope, call: ToolContext): 
     const refusal = (why: string, what: string): Error => {
       call.denied(host)
       const which = hops > 0 ? ', to which that URL redirects' : ''
-      return new Error(`You may not reach ${host}${which}: ${why}. ${howToReach(scope, what)}`)
+      return new Mistake(`You may not reach ${host}${which}: ${why}. ${howToReach(scope, what)}`)
     }
     if (!mayReach(scope, url.hostname, portOf(url))) throw refusal('it is not an allowed host', 'it')
 
     const answer = await request(url, scope, signal).catch((error: unknown) => {
-      if (timeout.aborted) throw new Error(`${host} did not answer in full within ${TIMEOUT_SECONDS} seconds.`)
+      if (timeout.aborted) throw new Mistake(`${host} did not answer in full within ${TIMEOUT_SECONDS} seconds.`)
       if (isPrivateAddress(error)) throw refusal('that name leads to a local or private address', 'the address')
-      throw new Error(`The request to ${host} failed: ${ellipsize(oneLine(causeOf(error)), 500)}.`)
+      if (isShortage(error)) throw error
+      throw new Mistake(`The request to ${host} failed: ${ellipsize(oneLine(causeOf(error)), 500)}.`)
     })
     if (!('location' in answer)) return answer
     url = parse(answer.location, `The address that ${host} redirects to`, url)
   }
-  throw new Error(`That URL redirects more than ${MAX_REDIRECTS} times. It may need a cookie or a login.`)
+  throw new Mistake(`That URL redirects more than ${MAX_REDIRECTS} times. It may need a cookie or a login.`)
 }
 
 function parse(address: string, what: string, base?: URL): URL {
   const url = URL.canParse(address, base?.href) ? new URL(address, base) : undefined
-  if (!url || !/^https?:$/.test(url.protocol)) throw new Error(`${what} must start with http:// or https://.`)
-  if (url.username || url.password) throw new Error(`${what} has a login in it, and web_fetch sends none.`)
+  if (!url || !/^https?:$/.test(url.protocol)) throw new Mistake(`${what} must start with http:// or https://.`)
+  if (url.username || url.password) throw new Mistake(`${what} has a login in it, and web_fetch sends none.`)
   return url
 }
 

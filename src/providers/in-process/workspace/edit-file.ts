@@ -3,6 +3,7 @@ import { messageOf, parseArguments } from '../../../runtime/contract/errors.ts'
 import { defineTool, filePath } from './define.ts'
 import { exclusively, replaceFile, withFile } from './files.ts'
 import { locate } from './locate.ts'
+import { Mistake } from './mistake.ts'
 import { type Replaced, replaceText } from './replace.ts'
 import { MAX_EDIT_BYTES } from './text-file.ts'
 
@@ -41,7 +42,7 @@ export const editFile = defineTool({
     return exclusively(path, async () => {
       const before = await withFile(path, (file, { size }) => {
         if (size <= MAX_EDIT_BYTES) return file.readFile()
-        throw new Error(`The file has ${size} bytes, and edit_file takes 10 MB. Describe the change in your answer.`)
+        throw new Mistake(`The file has ${size} bytes, and edit_file takes 10 MB. Describe the change in your answer.`)
       })
       const { bytes, count, isExact } = applyInOrder(before, edits)
       call.signal.throwIfAborted()
@@ -60,8 +61,8 @@ function applyInOrder(bytes: Buffer, edits: z.infer<typeof edit>[]): Replaced {
       const next = replaceText(done.bytes, { from, to, all })
       done = { bytes: next.bytes, count: done.count + next.count, isExact: done.isExact && next.isExact }
     } catch (error) {
-      if (edits.length === 1) throw error
-      throw new Error(`Edit ${index + 1} of ${edits.length} failed, so none was made. ${messageOf(error)}`)
+      if (edits.length === 1 || !(error instanceof Mistake)) throw error
+      throw new Mistake(`Edit ${index + 1} of ${edits.length} failed, so none was made. ${messageOf(error)}`)
     }
   }
   return done

@@ -5,6 +5,7 @@ import { access, type FileHandle, lstat, open, rename, rm } from 'node:fs/promis
 import PQueue from 'p-queue'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'
+import { Mistake } from './mistake.ts'
 import { pinned, SWAPPED_FOR_LINK } from './pinned.ts'
 
 const queues = new Map<string, PQueue>()
@@ -17,9 +18,9 @@ export async function exclusively<Result>(path: string, change: () => Promise<Re
 }
 
 export function assertRegular(stats: Stats): void {
-  if (stats.isSymbolicLink()) throw new Error(SWAPPED_FOR_LINK)
-  if (stats.isDirectory()) throw new Error('That is a folder. Name a file; glob lists the files in a folder.')
-  if (!stats.isFile()) throw new Error('That is a pipe, a socket or a device. Name a regular file.')
+  if (stats.isSymbolicLink()) throw new Mistake(SWAPPED_FOR_LINK)
+  if (stats.isDirectory()) throw new Mistake('That is a folder. Name a file; glob lists the files in a folder.')
+  if (!stats.isFile()) throw new Mistake('That is a pipe, a socket or a device. Name a regular file.')
 }
 
 /** Opens a real path for reading, without following any link. */

@@ -3,6 +3,7 @@ import * as z from 'zod'
 import { argumentText, defineTool, type ToolContext } from './define.ts'
 import { filesIn, flagsFor, isFolder, optionalText, parsePattern } from './file-pattern.ts'
 import { locate } from './locate.ts'
+import { Mistake } from './mistake.ts'
 
 const MAX_FILES = 500
 const NO_MATCH = 'No file matches. For all files in a folder use folder/**, also for one that git ignores.'
@@ -20,7 +21,7 @@ export const glob = defineTool({
   readOnly: true,
   async run({ pattern, path }, call) {
     const root = path ? locate(call, 'read', path) : undefined
-    if (root && !(await stat(root.path)).isDirectory()) throw new Error('path is a file. Give a folder, or no path.')
+    if (root && !(await stat(root.path)).isDirectory()) throw new Mistake('path is a file. Give a folder, or no path.')
     const { folder, rest, notes } = parsePattern(call, pattern, root?.path)
     if (!isFolder(call, folder)) return `No file matches: ${call.show(folder)} is not a folder.`
     notes.push(...(root?.notes ?? []))

@@ -1,6 +1,7 @@
 import { access, constants, stat } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
+import { unlessShortage } from '../../../runtime/util/shortage.ts'
 import { ellipsize, listed } from '../../../runtime/util/text.ts'
 import { argumentText, defineTool, type ToolContext } from './define.ts'
 import { filesIn, flagsFor, globOf, isFolder, optionalText, parsePattern } from './file-pattern.ts'
@@ -39,6 +40,7 @@ export const grep = defineTool({
   advertised,
   input: advertised.extend({ type: argumentText.optional(), limit: z.int().positive().optional() }),
   readOnly: true,
+  opensMany: true,
   async run({ pattern, path, glob, type, limit, ignore_case, context = 0, files_only: filesOnly = false }, call) {
     const { notes, ...where } = withType(await select(call, path || '.', glob), type)
     const noFile = `No file matches glob, so nothing was searched. Give one pattern, such as *.{ts,tsx}.`
@@ -64,7 +66,7 @@ export const grep = defineTool({
       notes.push(`[That is a binary file${BINARY}.]`)
     const loose = loosened(pattern)
     // This only adds a hint to an answer that stands, and a loosened pattern can be too large for ripgrep.
-    const near = loose === pattern ? [] : await search(loose, flags).then(show, () => [])
+    const near = loose === pattern ? [] : await search(loose, flags).then(show, unlessShortage([]))
     call.signal.throwIfAborted()
     const verdict = 'No line matches exactly. These do but for blanks or look-alike characters:'
     return [near.length > 0 ? verdict : 'No line matches.', ...near, ...notes].join('\n')
@@ -74,7 +76,7 @@ export const grep = defineTool({
 async function select(call: ToolContext, asked: string, glob: string | undefined): Promise<Selection> {
   const { path, notes } = locate(call, 'read', asked)
   const stats = await stat(path)
-  // Ripgrep is told to keep quiet about what it cannot open.
+  // Ripgrep would only leave out what it cannot open.
   await access(path, constants.R_OK)
   if (!stats.isDirectory()) {
     assertRegular(stats)

@@ -1,6 +1,9 @@
 // Runs one search of grep, and keeps the lines that the child may read and that fit in a result.
 
+import type { FileHandle } from 'node:fs/promises'
 import { join } from 'node:path'
+import { isShortage } from '../../../runtime/util/errno.ts'
+import { room } from '../../../runtime/util/room.ts'
 import type { ToolContext } from './define.ts'
 import { openFile } from './files.ts'
 import { CAN_PIN } from './pinned.ts'
@@ -35,6 +38,11 @@ interface Line {
   row: string
 }
 
+interface Opened {
+  path: string
+  file: FileHandle
+}
+
 export interface Found {
   /** In the order of their files. */
   lines: Line[]
@@ -57,18 +65,41 @@ export async function matchingLines(search: LineSearch, call: ToolContext): Prom
   // Ripgrep would follow a link that a command swaps in during its walk, and so could show a file that the child may
   // not read. So the search is repeated on the matching files, which we open ourselves.
   const paths = [...new Set(found.lines.map((line) => line.file))]
+  const unopened: string[] = []
+  const names = new Map<string, string>()
+  async function* inBatches(): AsyncGenerator<string> {
+    while (paths.length > 0) {
+      // While a file is being opened, its folder is open too.
+      const opened = await openAll(paths.splice(0, room.batch >> 1), unopened)
+      try {
+        for (const [index, { path }] of opened.entries()) names.set(pathOfDescriptor(index), path)
+        if (opened.length > 0) yield* ripgrep({ ...command, descriptors: opened.map((each) => each.file.fd) }, call)
+      } finally {
+        await closeAll(opened)
+      }
+    }
+  }
+  const { lines, isTruncated } = await collect(inBatches(), (name) => names.get(name) ?? name, search, call)
+  return { lines, isTruncated: isTruncated || found.isTruncated, unopened }
+}
+
+/** Adds those that are gone, or no longer plain files, to `unopened`. */
+async function openAll(paths: string[], unopened: string[]): Promise<Opened[]> {
   const tries = await Promise.allSettled(paths.map(async (path) => ({ path, ...(await openFile(path)) })))
   const opened = tries.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))
-  const unopened = paths.filter((_, index) => tries[index]?.status === 'rejected')
-  if (opened.length === 0) return { ...found, lines: [], unopened }
-  try {
-    const names = new Map(opened.map(({ path }, index) => [pathOfDescriptor(index), path]))
-    const output = ripgrep({ ...command, descriptors: opened.map((each) => each.file.fd) }, call)
-    const { lines, isTruncated } = await collect(output, (name) => names.get(name) ?? name, search, call)
-    return { lines, isTruncated: isTruncated || found.isTruncated, unopened }
-  } finally {
-    await Promise.all(opened.map((each) => each.file.close()))
+  const shortage = tries
+    .flatMap((each): unknown[] => (each.status === 'rejected' ? [each.reason] : []))
+    .find(isShortage)
+  if (shortage) {
+    await closeAll(opened)
+    throw shortage
   }
+  unopened.push(...paths.filter((_, index) => tries[index]?.status === 'rejected'))
+  return opened
+}
+
+async function closeAll(opened: Opened[]): Promise<void> {
+  await Promise.all(opened.map(({ file }) => file.close()))
 }
 
 async function collect(

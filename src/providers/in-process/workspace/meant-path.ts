@@ -3,10 +3,11 @@
 import { lstatSync, readdirSync } from 'node:fs'
 import { basename, dirname, join, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { orElse } from '../../../runtime/util/shortage.ts'
 import { listed } from '../../../runtime/util/text.ts'
-import { orElse } from '../../or-else.ts'
 import type { Policy } from '../../policy.ts'
 import { fold } from './look-alikes.ts'
+import { Mistake } from './mistake.ts'
 
 /** Whoever looks for a file. */
 export interface Seeker {
@@ -42,12 +43,12 @@ export function onlyTwin(seeker: Seeker, path: string, key: Key): string | undef
   const twins = readableTwins(seeker, path, key)
   if (twins.length > 1) {
     const names = listed(twins.map((twin) => seeker.nameOf(twin)))
-    throw new Error(`Nothing has exactly that name, and several look like it: ${names}. Give one of these.`)
+    throw new Mistake(`Nothing has exactly that name, and several look like it: ${names}. Give one of these.`)
   }
   const [twin] = twins
   // Node lists such a name with U+FFFD for its bad bytes, and then cannot open it.
   if (twin !== undefined && twin.includes('\ufffd') && !exists(twin))
-    throw new Error('That name is not UTF-8 on disk, so only a command can open or rename it, by a wildcard.')
+    throw new Mistake('That name is not UTF-8 on disk, so only a command can open or rename it, by a wildcard.')
   return twin
 }
 

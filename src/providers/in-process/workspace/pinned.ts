@@ -4,6 +4,7 @@ import { closeSync, constants, existsSync, mkdirSync, openSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { isLink, realPathOf } from '../../real-path.ts'
+import { Mistake } from './mistake.ts'
 
 /** Node has no `openat`, but on Linux a path through /proc starts from an open folder. */
 export const CAN_PIN = process.platform === 'linux' && existsSync('/proc/self/fd')
@@ -26,7 +27,7 @@ export async function pinned<Result>(
 ): Promise<Result> {
   const folder = dirname(real)
   if (!CAN_PIN) {
-    if (realPathOf(folder) !== folder) throw new Error(SWAPPED_FOR_LINK)
+    if (realPathOf(folder) !== folder) throw new Mistake(SWAPPED_FOR_LINK)
     if (create) mkdirSync(folder, { recursive: true })
     return use(real)
   }
@@ -47,7 +48,7 @@ function openFolder(path: string, create: boolean): number {
   try {
     return openSync(path, FOLDER_FLAGS)
   } catch (error) {
-    if (isLink(path)) throw new Error(SWAPPED_FOR_LINK)
+    if (isLink(path)) throw new Mistake(SWAPPED_FOR_LINK)
     if (!create || errnoOf(error) !== 'ENOENT') throw error
     mkdirSync(path, { recursive: true })
     return openFolder(path, false)

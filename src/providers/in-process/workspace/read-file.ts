@@ -6,6 +6,7 @@ import { head } from '../../../runtime/util/text.ts'
 import { defineTool, filePath } from './define.ts'
 import { withFile } from './files.ts'
 import { locate } from './locate.ts'
+import { Mistake } from './mistake.ts'
 import { BINARY, isBinary, startOf } from './text-file.ts'
 
 const PAGE_LINES = 2000
@@ -40,13 +41,15 @@ export const readFile = defineTool({
       if (mediaType !== undefined) {
         const what = `${call.show(path)} (${mediaType}, ${size} bytes)`
         if (size > MAX_ATTACHMENT_BYTES)
-          throw new Error(`${what} is over ${MAX_ATTACHMENT_BYTES / 2 ** 20} MB. Make a smaller copy, or read a part.`)
+          throw new Mistake(
+            `${what} is over ${MAX_ATTACHMENT_BYTES / 2 ** 20} MB. Make a smaller copy, or read a part.`,
+          )
         if (offset || limit) notes.push('[offset and limit apply only to text.]')
         const data = (await file.readFile()).toString('base64')
         return { text: [what, ...notes].join('\n'), files: [{ path, mediaType, data }] }
       }
       if (isBinary(start)) {
-        throw new Error(
+        throw new Mistake(
           `That is a binary file of ${size} bytes${BINARY}. Only text, a PDF, or a PNG, JPEG, GIF or WebP image can be read.`,
         )
       }
@@ -81,7 +84,8 @@ async function pageOf(text: AsyncIterable<string>, { first, limit, maxChars, siz
     }
   }
   if (lineNumber === 0) return ['[The file is empty.]']
-  if (lineNumber < first) throw new Error(`The file ends at line ${lineNumber}. Use an offset from 1 to ${lineNumber}.`)
+  if (lineNumber < first)
+    throw new Mistake(`The file ends at line ${lineNumber}. Use an offset from 1 to ${lineNumber}.`)
   return [...page, ...hints]
 }
 

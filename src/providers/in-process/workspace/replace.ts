@@ -1,6 +1,7 @@
 // The text replacement behind edit_file, which preserves a file's encoding and line ends.
 
 import { linesOf, whyNoMatch, whyUnclear } from './mismatch.ts'
+import { Mistake } from './mistake.ts'
 import { FoldedText, type Span } from './near-match.ts'
 import { respell } from './respell.ts'
 import { BINARY, isBinary, MAX_EDIT_BYTES, textFileOf, withLf, withLineEnds } from './text-file.ts'
@@ -27,23 +28,23 @@ export interface Replaced {
 /** Changes no byte outside the matches. LF and CRLF match each other. */
 export function replaceText(bytes: Buffer, edit: Edit): Replaced {
   const file = textFileOf(bytes)
-  if (isBinary(bytes)) throw new Error(`That is a binary file${BINARY}. It cannot be edited.`)
+  if (isBinary(bytes)) throw new Mistake(`That is a binary file${BINARY}. It cannot be edited.`)
   if (file.encoding === 'unknown' && file.text.includes('\0'))
-    throw new Error('That file is damaged UTF-16. Replace it with write_file.')
+    throw new Mistake('That file is damaged UTF-16. Replace it with write_file.')
   if (file.encoding === 'unknown' && /\P{ASCII}/u.test(edit.from + edit.to)) {
-    throw new Error(
+    throw new Mistake(
       'The file is not UTF-8 and its encoding is unknown. Use only ASCII in old_text and new_text, or convert it with iconv.',
     )
   }
   const wanted = { ...edit, from: withLf(edit.from), to: withLf(edit.to) }
   if (wanted.from === wanted.to)
-    throw new Error('old_text and new_text are the same but for any line ends. Put the changed text in new_text.')
+    throw new Mistake('old_text and new_text are the same but for any line ends. Put the changed text in new_text.')
 
   const text = withLf(file.text)
   const exact = exactChanges(text, wanted)
   const changes = exact.length > 0 ? exact : nearChanges(text, wanted)
   if (changes.reduce((sum, { start, end, to }) => sum + to.length - (end - start), text.length) > MAX_EDIT_BYTES)
-    throw new Error('The edit would take the file over 10 MB. Make a smaller one.')
+    throw new Mistake('The edit would take the file over 10 MB. Make a smaller one.')
   return { bytes: file.toBytes(apply(file.text, changes)), count: changes.length, isExact: exact.length > 0 }
 }
 
@@ -52,10 +53,10 @@ function exactChanges(text: string, { from, to, all }: Edit): Change[] {
   const changes: Change[] = []
   for (let at = text.indexOf(from); at >= 0; at = text.indexOf(from, at + (all ? from.length : 1))) {
     if (changes.push({ start: at, end: at + from.length, to }) > MAX_MATCHES)
-      throw new Error('old_text matches in over 100,000 places. Make it longer.')
+      throw new Mistake('old_text matches in over 100,000 places. Make it longer.')
   }
   if (changes.length <= 1 || all) return changes
-  throw new Error(
+  throw new Mistake(
     `old_text matches in ${changes.length} places (line ${linesOf(text, changes)}). Add the lines around it, or set replace_all.`,
   )
 }
@@ -63,17 +64,17 @@ function exactChanges(text: string, { from, to, all }: Edit): Change[] {
 function nearChanges(text: string, edit: Edit): Change[] {
   const folded = new FoldedText(text)
   const spans = folded.find(edit.from, MAX_NEAR_MATCHES + 1)
-  if (spans.length === 0) throw new Error(whyNoMatch(text, folded, edit))
+  if (spans.length === 0) throw new Mistake(whyNoMatch(text, folded, edit))
   const overlap = spans.some(({ start }, index) => start < (spans[index - 1]?.end ?? 0))
   if (spans.length > (edit.all ? MAX_NEAR_MATCHES : 1) || overlap) {
-    throw new Error(
+    throw new Mistake(
       `old_text matches only but for blanks or look-alike characters, and in several places (line ${linesOf(text, spans)}). Add the lines around it.`,
     )
   }
   return spans.map((span) => {
     const actual = text.slice(span.start, span.end)
     const to = respell(actual, edit.from, edit.to)
-    if (to === undefined || to === actual) throw new Error(whyUnclear(text, span))
+    if (to === undefined || to === actual) throw new Mistake(whyUnclear(text, span))
     return { ...span, to }
   })
 }

@@ -1,10 +1,14 @@
 import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { constants } from 'node:os'
 import { relative, sep } from 'node:path'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { nativeProgram, RIPGREP } from '../../../runtime/util/build.ts'
+import { errorWith } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { head } from '../../../runtime/util/text.ts'
 import type { ToolContext } from './define.ts'
+import { Mistake } from './mistake.ts'
 
 export interface RipgrepSearch {
   /** A real path. Ripgrep runs there, and follows no link below it. */
@@ -17,7 +21,10 @@ export interface RipgrepSearch {
   separator: '\0' | '\n'
 }
 
-const FLAGS = ['--no-config', '--no-ignore-global', '--no-messages', '--hidden', '--null', '--color=never']
+const FLAGS = ['--no-config', '--no-ignore-global', '--no-ignore-messages', '--hidden', '--null', '--color=never']
+
+const ABOUT_A_FILE = /^(rg: )?(\.[\\/]|\/proc\/self\/fd\/)/
+const SHORTAGES = ['EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM'] as const
 
 /** The path under which ripgrep sees `descriptors[index]`. It inherits them after stdin, stdout and stderr. */
 export function pathOfDescriptor(index: number): string {
@@ -40,10 +47,17 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
     stdio: ['ignore', 'pipe', 'pipe', ...(files ?? [])],
     windowsHide: true,
   })
+  await once(child, 'spawn').catch((error: unknown) => {
+    throw new Error(`Ripgrep could not be started (${messageOf(error)}). Use read_file.`, { cause: error })
+  })
   let errorText = ''
+  let shortage: string | undefined
   child.on('error', (error) => (errorText ||= error.message))
   const closed = new Promise((resolve) => child.on('close', resolve))
-  child.stderr?.setEncoding('utf8').on('data', (text: string) => (errorText = head(errorText + text, 600)))
+  child.stderr?.setEncoding('utf8').on('data', (text: string) => {
+    errorText = head(errorText + text, 600)
+    shortage ??= SHORTAGES.find((errno) => text.includes(`(os error ${constants.errno[errno]})`))
+  })
   try {
     let partial = ''
     for await (const chunk of child.stdout?.setEncoding('utf8') ?? []) {
@@ -53,11 +67,15 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
     }
     await closed
     call.signal.throwIfAborted()
+    // Status 1 means no match.
+    if (child.exitCode === 0 || child.exitCode === 1) return
+    if (child.exitCode === 2 && !ABOUT_A_FILE.test(errorText))
+      throw new Mistake(`The search failed. ${adviceOn(errorText)}`)
+    if (shortage) throw errorWith(shortage, `Ripgrep failed with ${shortage}`)
     if (child.signalCode) throw new Error(`The search was ended by ${child.signalCode}. Try a smaller folder.`)
-    // Status 1 means no match. Status 2 with nothing on stderr means only that some file could not be opened.
-    if (child.exitCode !== 0 && child.exitCode !== 1 && errorText) {
-      throw new Error(`The search failed. ${adviceOn(errorText)}`)
-    }
+    if (child.exitCode !== 2) throw new Error(`Ripgrep exited with status ${child.exitCode}: ${errorText}`)
+    // Their names are left out, since the child may have no right to know them.
+    call.remark('[Some files or folders could not be read, and were left out.]')
   } finally {
     child.kill()
     await closed
@@ -68,7 +86,7 @@ function findRipgrep(): string {
   try {
     return nativeProgram(RIPGREP)
   } catch (error) {
-    throw new Error(`Ripgrep is not installed (${messageOf(error)}). Use read_file, and say so in your answer.`)
+    throw new Error(`Ripgrep is not installed (${messageOf(error)}). Use read_file.`)
   }
 }
 

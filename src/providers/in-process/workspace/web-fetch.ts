@@ -5,6 +5,7 @@ import { ellipsize, head, largest, quote } from '../../../runtime/util/text.ts'
 import { domainsOf } from '../../domains.ts'
 import { argumentText, defineTool, type Workspace } from './define.ts'
 import { download } from './download.ts'
+import { Mistake } from './mistake.ts'
 
 export const WEB_FETCH = 'web_fetch'
 
@@ -30,7 +31,7 @@ export function webFetch(workspace: Workspace): Tool {
       const isOk = page.status >= 200 && page.status < 300
       const mediaType = isOk ? mediaTypeOf(page.bytes) : undefined
       if (mediaType !== undefined) {
-        if (page.isCut) throw new Error(`${address} (${mediaType}) is over ${MAX_MB} MB, too large to show.`)
+        if (page.isCut) throw new Mistake(`${address} (${mediaType}) is over ${MAX_MB} MB, too large to show.`)
         const files = [{ path: address, mediaType, data: page.bytes.toString('base64') }]
         return { text: `${address} (${mediaType}, ${page.bytes.length} bytes). ${UNTRUSTED}`, files }
       }
@@ -38,12 +39,12 @@ export function webFetch(workspace: Workspace): Tool {
       const text = (await import('./web-text.ts')).textOf(page)
       if (!isOk) {
         const body = text?.trim() ? ` ${UNTRUSTED}\n${quote(ellipsize(text, ERROR_PAGE_CHARS))}` : ''
-        throw new Error(`${address} answered HTTP ${page.status}.${body}`)
+        throw new Mistake(`${address} answered HTTP ${page.status}.${body}`)
       }
       if (text === undefined)
-        throw new Error(`${address} is not text, a PDF, or a PNG, JPEG, GIF or WebP image, so it cannot be shown.`)
+        throw new Mistake(`${address} is not text, a PDF, or a PNG, JPEG, GIF or WebP image, so it cannot be shown.`)
       if (text.trim() === '') return `${address} has no text. It may need JavaScript, which web_fetch does not run.`
-      if (offset >= text.length) throw new Error(`The text has only ${text.length} characters. Use a lower offset.`)
+      if (offset >= text.length) throw new Mistake(`The text has only ${text.length} characters. Use a lower offset.`)
 
       const title = `The text of ${address}. ${UNTRUSTED}`
       const part = fitting(text.slice(offset), call.maxChars - title.length)

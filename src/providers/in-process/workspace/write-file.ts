@@ -3,6 +3,7 @@ import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { defineTool, filePath } from './define.ts'
 import { exclusively, replaceFile, withFile } from './files.ts'
 import { locateForWriting } from './locate.ts'
+import { Mistake } from './mistake.ts'
 import { isBinary, MAX_EDIT_BYTES, textFileOf, withLineEnds } from './text-file.ts'
 
 export const writeFile = defineTool({
@@ -47,7 +48,7 @@ function storedLike(old: Buffer, content: string): { bytes: Buffer; note?: strin
   const lineEnd = crlfs * 2 > file.text.split('\n').length - 1 ? '\r\n' : '\n'
   const text = content.includes('\r\n') ? content : withLineEnds(content, file.text, lineEnd)
   if (file.encoding === 'unknown' && /\P{ASCII}/u.test(content)) {
-    throw new Error(
+    throw new Mistake(
       'The file is not UTF-8 and its encoding is unknown, so this could destroy its letters outside ASCII. ' +
         'Use edit_file on its ASCII parts, convert it with iconv, or set exact to replace it with UTF-8.',
     )

@@ -2,7 +2,7 @@
 
 import { inflateSync } from 'node:zlib'
 import type { Attachment } from '../../../../runtime/contract/attachment.ts'
-import { orElse } from '../../../or-else.ts'
+import { orElse } from '../../../../runtime/util/shortage.ts'
 
 /** APIs scale a large image down to about this, and show a PDF's page as an image and its text. */
 const TOKENS_PER_PAGE = 1600
