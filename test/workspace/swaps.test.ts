@@ -3,6 +3,7 @@ import { expect, it, vi } from 'vitest'
 import { exclusively } from '../../src/providers/in-process/workspace/files.ts'
 import { CAN_PIN, pinned } from '../../src/providers/in-process/workspace/pinned.ts'
 import * as search from '../../src/providers/in-process/workspace/ripgrep.ts'
+import { deferred } from '../../src/runtime/util/deferred.ts'
 import { gate } from '../support/gate.ts'
 import { aimedAt, makeChild } from './child.ts'
 
@@ -32,7 +33,10 @@ it.each([
   const child = swappable()
   const held = gate()
   void exclusively(child.at(path), () => held.pass())
+  const checked = deferred()
+  Object.assign(child.scope, { touched: () => checked.resolve() })
   const result = child.call(tool, aimedAt(tool, path))
+  await checked.promise
   child.swap()
   held.open()
 
