@@ -31,7 +31,8 @@ function nextGuess(address: ServerAddress): ServerAddress {
 
 export class ServerPool {
   private readonly shared = new Map<string, SharedServer>()
-  private readonly closing = new Set<Promise<void>>()
+  /** Also those that were replaced, or are closing. */
+  private readonly open = new Set<Connection>()
 
   lease({ name, address }: Server, context: Context): Lease {
     const route = address.type === 'stdio' ? undefined : routeKeyOf(context.env)
@@ -49,8 +50,10 @@ export class ServerPool {
         if (released) throw new Error('the agent has stopped')
         if (!shared.connection || shared.connection.ended !== undefined) {
           if (shared.connection?.hasWorked === false) shared.address = nextGuess(shared.address)
-          this.closeConnection(shared.connection, 'it was replaced')
-          shared.connection = new Connection(shared.address, context)
+          shared.connection?.retire()
+          const connection = (shared.connection = new Connection(shared.address, context))
+          this.open.add(connection)
+          void connection.closed.then(() => this.open.delete(connection))
         }
         return shared.connection
       },
@@ -59,7 +62,7 @@ export class ServerPool {
         if (--shared.users > 0) return
         const close = (): void => {
           this.shared.delete(key)
-          this.closeConnection(shared.connection, 'it was idle')
+          void shared.connection?.close('it was idle')
         }
         shared.idleTimer = setTimeout(close, IDLE_MS).unref()
       },
@@ -68,18 +71,8 @@ export class ServerPool {
 
   /** Resolves when every server has stopped, including those that were already closing. */
   async close(): Promise<void> {
-    for (const { idleTimer, connection } of this.shared.values()) {
-      clearTimeout(idleTimer)
-      this.closeConnection(connection, 'the runtime was stopped')
-    }
+    for (const { idleTimer } of this.shared.values()) clearTimeout(idleTimer)
     this.shared.clear()
-    await Promise.all(this.closing)
-  }
-
-  private closeConnection(connection: Connection | undefined, why: string): void {
-    if (!connection) return
-    const closed = connection.close(why)
-    this.closing.add(closed)
-    void closed.then(() => this.closing.delete(closed))
+    await Promise.all([...this.open].map((connection) => connection.close('the runtime was stopped')))
   }
 }

@@ -1,14 +1,19 @@
 import { statSync } from 'node:fs'
 import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import { JSONRPCMessageSchema } from '@modelcontextprotocol/sdk/types.js'
+import { inMb, MB } from '../../../runtime/contract/response-limits.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { jsonLine, onLines, parseJson } from '../../../runtime/util/lines.ts'
 import { childEnvironment } from '../../subprocess/environment.ts'
 import { findProgram } from '../../subprocess/find.ts'
 import { describeExit, spawnWatched } from '../../subprocess/spawn.ts'
 import { pathInSettings, type ServerAddress } from './address.ts'
+import { LineEnds } from './long-line.ts'
+import { failureOf, MAX_MESSAGE_BYTES } from './messages.ts'
 
-const MAX_MESSAGE_CHARS = 32 * 1024 * 1024
+const TOO_LONG = `it sent a message of over ${inMb(MAX_MESSAGE_BYTES)}, which is the limit`
+/** A longer line is taken for one that never ends. */
+const ENDLESS_CHARS = 512 * MB
 
 /**
  * Children of every depth and sandbox share the server. So if it starts a subagent-mcp of its own, that gets the least
@@ -32,27 +37,41 @@ export function stdioTransport(
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`its cwd ${cwd} is not a folder`)
 
   const program = spawnWatched(path, args, { cwd, env })
+  const stop = (why: string): void => {
+    onEnded(why)
+    void program.kill()
+  }
   const transport: Transport = {
     async start() {
+      let isTooLong = false
       onLines(program.stdout, {
-        maxChars: () => MAX_MESSAGE_CHARS,
+        maxChars: () => MAX_MESSAGE_BYTES,
         line(text) {
           // Other lines are skipped: servers also print banners and logs to stdout.
           const message = JSONRPCMessageSchema.safeParse(parseJson(text)).data
           if (message) transport.onmessage?.(message)
         },
-        // We cannot tell which call it answered, and that call would wait for ever. So the whole connection ends.
-        tooLong() {
-          onEnded('it sent a message of over 32 MB')
-          void program.kill()
-        },
+        tooLong: () => (isTooLong = true),
+      })
+      const ends = new LineEnds()
+      program.stdout.on('data', (chunk) => {
+        const ended = ends.add(String(chunk))
+        // Either would leave a call waiting for ever.
+        if (ends.length > ENDLESS_CHARS || (isTooLong && ended?.answers === 'unknown')) stop(TOO_LONG)
+        else if (isTooLong && typeof ended?.answers === 'number')
+          transport.onmessage?.(failureOf(ended.answers, TOO_LONG))
+        if (ended) isTooLong = false
       })
       void program.exited.then((exit) => {
         onEnded(`it ${describeExit(exit, program.stderrTail())}`)
         transport.onclose?.()
       })
     },
-    send: async (message) => void program.stdin.write(jsonLine(message)),
+    async send(message) {
+      // Our replies would pile up for a server that keeps asking and never reads.
+      if (!('method' in message) && program.stdin.writableLength > MB) return
+      program.stdin.write(jsonLine(message))
+    },
     close: () => program.close().then(() => {}),
   }
   return transport

@@ -1,6 +1,6 @@
 // Turns the tools of the user's MCP servers into a child's tools, within its filter and its sandbox.
 
-import type { Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
+import type { CallToolResult, Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
 import { readArgumentsStrictly } from '../../../runtime/contract/call-arguments.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { Launch, Tool, Turn } from '../../../runtime/contract/provider.ts'
@@ -9,6 +9,8 @@ import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import { untilAborted } from '../../timing.ts'
 import { clip } from '../clip.ts'
 import { withArrayItems } from '../models/wire/array-items.ts'
+import type { Connection } from './connection.ts'
+import { NotSent, SessionLost } from './failures.ts'
 import type { Lease, ServerPool } from './pool.ts'
 import { contentOf } from './result.ts'
 import { type BrokenServer, offersTool, type Server, serversOf, toolName } from './servers.ts'
@@ -99,8 +101,8 @@ export class ChildServers {
         const { timeoutSeconds } = server
         const limit = timeoutSeconds === undefined ? [] : [AbortSignal.timeout(Math.ceil(timeoutSeconds * 1000))]
         try {
-          const result = await abortable(AbortSignal.any([turnSignal, ...limit]), async (signal) =>
-            (await lease.connection()).callTool(tool.name, value, { signal, progress }),
+          const result = await abortable(AbortSignal.any([turnSignal, ...limit]), (signal) =>
+            callWithReconnect(lease, tool, (connection) => connection.callTool(tool.name, value, { signal, progress })),
           )
           const { text, files } = contentOf(result, name)
           return {
@@ -112,6 +114,11 @@ export class ChildServers {
           const cause = limit[0]?.aborted
             ? `it did not answer within its server's timeout of ${timeoutSeconds} s`
             : causeOf(error, server)
+          if (error instanceof NotSent) throw new Error(`${cause}. The call was not sent.`)
+          if (error instanceof SessionLost)
+            throw new Error(
+              `${cause}. The call was refused, and the next one gets a new session. Check before you repeat it.`,
+            )
           throw new Error(`${cause}. It may have taken effect, so check before you repeat it.`)
         }
       },
@@ -126,6 +133,20 @@ async function listWithReconnect({ address }: Server, lease: Lease): Promise<Mcp
   return connection.listTools().catch(async (error: unknown) => {
     if (!mayRetry || connection.ended === undefined) throw error
     return (await lease.connection()).listTools()
+  })
+}
+
+/** Tries once more on a new connection, but never a call that was sent and can change something. */
+async function callWithReconnect(
+  lease: Lease,
+  { annotations }: McpTool,
+  call: (connection: Connection) => Promise<CallToolResult>,
+): Promise<CallToolResult> {
+  const connection = await lease.connection()
+  return call(connection).catch(async (error: unknown) => {
+    const isSafe = error instanceof NotSent || (error instanceof SessionLost && annotations?.readOnlyHint === true)
+    if (!isSafe || !connection.hasWorked) throw error
+    return call(await lease.connection())
   })
 }
 

@@ -2,7 +2,9 @@ import { once } from 'node:events'
 import type { Agent, IncomingMessage } from 'node:http'
 import { ReadableStream } from 'node:stream/web'
 import * as z from 'zod'
+import { limited } from '../../limited-body.ts'
 import { fetchFor, isDefaultRoute, KEEP_ALIVE_MS } from '../../network.ts'
+import { bodyLimit } from './body-limits.ts'
 import type { Endpoint } from './endpoints.ts'
 import { urlAt } from './request.ts'
 
@@ -39,8 +41,10 @@ export function postTo(endpoint: Endpoint): typeof fetch {
       body: typeof init.body === 'string' ? wellFormed(init.body) : undefined,
       signal: init.signal ?? undefined,
     }
-    if (isDefaultRoute(url, endpoint.env)) return sendDirectly(url, outgoing)
-    return fetchFor(endpoint.env)(url, { ...outgoing, redirect: 'manual' })
+    const response = await (isDefaultRoute(url, endpoint.env)
+      ? sendDirectly(url, outgoing)
+      : fetchFor(endpoint.env)(url, { ...outgoing, redirect: 'manual' }))
+    return withBody(response, response.body && limited(response.body, bodyLimit(endpoint, response, 'sse')))
   }
 }
 

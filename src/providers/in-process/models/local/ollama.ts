@@ -65,7 +65,11 @@ export function viaOllama(choice: ModelChoice, send: typeof fetch): typeof fetch
       const loaded = choice.endpoint.isContextSet ? 0 : (server.contextTokens ?? 0)
       const wanted = Math.max(sizeOn(server, choice)?.tokens ?? 0, loaded)
       const tokens = Math.min(wanted, affordableTokens(choice))
-      const response = await requestFrom(choice.endpoint, '../api/chat', { json: toNative(request, tokens), signal })
+      const response = await requestFrom(choice.endpoint, '../api/chat', {
+        json: toNative(request, tokens),
+        signal,
+        kind: 'lines',
+      })
       const { ok, status, headers, body } = response
       if (ok && body) return new Response(ReadableStream.from(toEvents(body)))
       const text = await response.text()

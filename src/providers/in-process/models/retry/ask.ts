@@ -3,6 +3,7 @@
 import { type Part, textOf } from '../../../../runtime/contract/events.ts'
 import type { Usage } from '../../../../runtime/contract/notice.ts'
 import type { Outcome, Turn } from '../../../../runtime/contract/provider.ts'
+import { OVERRUN_FIX } from '../../../../runtime/contract/response-limits.ts'
 import { ellipsize, oneLine } from '../../../../runtime/util/text.ts'
 import { BYTES_PER_TOKEN } from '../../clip.ts'
 import type { ModelRequest } from '../wire/apis.ts'
@@ -57,6 +58,9 @@ export async function ask(lineup: Lineup, request: ModelRequest, tokens: number,
     if (end !== 'failed' || textOf(parts) !== '') partial = parts
     if (turn.signal.aborted) break
 
+    // Not asked again: a model in a loop would be paid for the same once more.
+    if (end === 'too-large')
+      return stop('limit', `${model.name} sent ${response.explanation}, which is the limit. ${OVERRUN_FIX}`)
     const explanation = response.explanation
       ? `: ${ellipsize(oneLine(response.explanation), 1000).replace(/\.$/, '')}`
       : ''

@@ -5,6 +5,7 @@
 import type { MetadataExtractor } from '@ai-sdk/openai-compatible'
 import type { JSONObject, LanguageModelV3Message } from '@ai-sdk/provider'
 import * as z from 'zod'
+import { bytesOf } from '../../clip.ts'
 
 /** The SDK copies what it finds under this key into the message as it is. */
 export const MESSAGE_FIELDS = 'openaiCompatible'
@@ -43,6 +44,16 @@ export const reasoningExtractor: MetadataExtractor = {
       },
     }
   },
+}
+
+/** The size of a raw chunk's `reasoning_details`, which no event of the SDK shows. */
+export function detailBytes(raw: unknown): number {
+  // Parsing every chunk of every API would be slow.
+  if (!(raw as Partial<z.infer<typeof chunk>> | null)?.choices?.[0]?.delta?.reasoning_details) return 0
+  const details = chunk.safeParse(raw).data?.choices[0]?.delta?.reasoning_details ?? []
+  const sizeOf = ({ text, summary, ...rest }: Detail): number =>
+    bytesOf((text ?? '') + (summary ?? '')) || bytesOf(JSON.stringify(rest))
+  return details.reduce((sum, each) => sum + sizeOf(each), 0)
 }
 
 /** Joins streamed fragments into blocks, because a signature covers a whole block. */

@@ -6,9 +6,12 @@ import {
   type LanguageModelV3StreamPart,
   type SharedV3ProviderMetadata,
 } from '@ai-sdk/provider'
-import type { Part } from '../../../../runtime/contract/events.ts'
+import { type Part, textOf } from '../../../../runtime/contract/events.ts'
 import type { Turn } from '../../../../runtime/contract/provider.ts'
+import { KEPT_CHARS } from '../../../../runtime/contract/response-limits.ts'
+import { head } from '../../../../runtime/util/text.ts'
 import { bytesOf } from '../../clip.ts'
+import { TooLarge } from '../../limited-body.ts'
 import { hasWrittenCall } from '../../written-call.ts'
 import { revealsLocalServer } from '../local/local-server.ts'
 import { signAt } from '../local/local-signs.ts'
@@ -18,6 +21,7 @@ import { MESSAGE_FIELDS } from './chat-reasoning.ts'
 import { setCommentaryApart } from './commentary.ts'
 import { explanationOf } from './explanation.ts'
 import { type FittedRequest, fitRequest } from './fit-request.ts'
+import { ResponseSize } from './response-size.ts'
 import { type Counted, finalUsage, runningUsage } from './usage.ts'
 
 /** As much of one response as arrived. */
@@ -27,8 +31,8 @@ export interface ModelResponse extends Counted {
   hasOutput: boolean
   /** Of all that it streamed: text, reasoning and the arguments of calls. */
   writtenBytes: number
-  end: 'complete' | 'max-tokens' | 'refusal' | 'failed'
-  /** What the model or its API said about a refusal, or about another early end. */
+  end: 'complete' | 'max-tokens' | 'refusal' | 'too-large' | 'failed'
+  /** What the model or its API said about a refusal, or about another early end. Or the limit that it went over. */
   explanation?: string
   /** Why it failed. */
   error?: unknown
@@ -79,10 +83,12 @@ export async function readResponse(
     request.onHeaders?.(given)
   }
 
+  const size = new ResponseSize()
   const abandon = new AbortController()
   try {
     fitted = await fitRequest(model, { ...request, onHeaders }, turn)
     for await (const event of await model.stream(fitted.request, AbortSignal.any([turn.signal, abandon.signal]))) {
+      size.add(event)
       if ('delta' in event) response.writtenBytes += bytesOf(event.delta)
       switch (event.type) {
         case 'raw':
@@ -146,6 +152,11 @@ export async function readResponse(
     if (!finish) response.error ??= error
     // An SDK that throws on a stream's first event leaves the response open.
     abandon.abort()
+    const tooLarge = TooLarge.in(error)
+    if (tooLarge && !finish) {
+      const parts: Part[] = [{ type: 'text', text: head(textOf(response.parts), KEPT_CHARS) }]
+      return { ...response, parts, end: 'too-large', explanation: tooLarge.message }
+    }
     if (APICallError.isInstance(error) && reveals(error.responseHeaders, error.responseBody))
       return readResponse(model, request, turn)
   }

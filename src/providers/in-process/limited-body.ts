@@ -1,0 +1,85 @@
+// Bounds the body of an HTTP response as it arrives, after decompression and before any parser collects it.
+
+import { inMb } from '../../runtime/contract/response-limits.ts'
+
+/** Its message names the limit, and completes "It sent". */
+export class TooLarge extends Error {
+  /** Libraries wrap what a body's stream throws. */
+  static in(error: unknown): TooLarge | undefined {
+    if (error instanceof TooLarge) return error
+    return error instanceof Error ? TooLarge.in(error.cause) : undefined
+  }
+}
+
+/** Is given each chunk of one body. Returns a shorter one to end the body with, or throws `TooLarge`. */
+export type BodyLimit = (chunk: Uint8Array) => Uint8Array
+
+/** What ends an event in each kind of stream. */
+export const EVENT_ENDS = { sse: /\n\r?\n|\r\r/, lines: /\n/ }
+
+/** For a body whose beginning says enough. */
+export function cutAt(bytes: number): BodyLimit {
+  let left = bytes
+  return (chunk) => {
+    const kept = chunk.subarray(0, left)
+    left -= kept.length
+    return kept
+  }
+}
+
+export function failOver(total: number, event?: { bytes: number; end: RegExp }): BodyLimit {
+  let received = 0
+  let inEvent = 0
+  let tail = ''
+  return (chunk) => {
+    received += chunk.length
+    if (received > total) throw new TooLarge(`a response of over ${inMb(total)}`)
+    if (!event) return chunk
+    const text = tail + Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).toString('latin1')
+    tail = text.slice(-2)
+    inEvent = event.end.test(text) ? 0 : inEvent + chunk.length
+    if (inEvent > event.bytes) throw new TooLarge(`one event of over ${inMb(event.bytes)}`)
+    return chunk
+  }
+}
+
+/** Reaching the limit closes the connection. `onEnd` is told when the body ends or fails, unless its reader left first. */
+export function limited(
+  body: ReadableStream<Uint8Array>,
+  limit: BodyLimit,
+  onEnd?: (error?: unknown) => void,
+): ReadableStream<Uint8Array> {
+  const reader = body.getReader()
+  let isCancelled = false
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        let failure: unknown
+        try {
+          const { done, value } = await reader.read()
+          if (!done) {
+            const kept = limit(value)
+            controller.enqueue(kept)
+            if (kept.length === value.length) return
+          }
+          controller.close()
+        } catch (error) {
+          controller.error((failure = error))
+        }
+        reader.cancel().catch(() => {})
+        if (!isCancelled) onEnd?.(failure)
+      },
+      cancel(reason) {
+        isCancelled = true
+        return reader.cancel(reason)
+      },
+    },
+    { highWaterMark: 0 },
+  )
+}
+
+export function withLimit(response: Response, limit: BodyLimit, onEnd?: (error?: unknown) => void): Response {
+  const { body, status, headers } = response
+  // A server can send a status that the constructor refuses.
+  return body ? new Response(limited(body, limit, onEnd), { status: Math.min(status, 599), headers }) : response
+}
