@@ -3,6 +3,7 @@ import { runtimeStatus } from '../../daemon/control.ts'
 import { releaseOf } from '../../daemon/entry.ts'
 import type { Service } from '../../runtime/contract/api.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { keepBuild } from '../../runtime/util/kept-build.ts'
 import { connectToRuntime } from '../runtime-connection.ts'
 import type { CheckResult } from './check.ts'
 
@@ -27,6 +28,14 @@ export async function checkRuntime(entryPoint: string, given: Context): Promise<
     .finally(() => runtime.close())
   if (!status.running) throw new Error(`It answered and then stopped. runtime.log in ${dataDir} may say why.`)
   const { version, pid, agents, embedded } = status
+  const { problem } = keepBuild(dataDir)
+  if (problem !== undefined) {
+    const cause = `this build could not be copied to the data directory (${problem})`
+    return {
+      status: 'warning',
+      message: `Version ${version} answered, but ${cause}. An upgrade would break the tools of running agents.${open}`,
+    }
+  }
   if (!before.running || before.pid !== pid)
     return { status: 'ok', message: `Version ${version} started${embedded ? ' embedded' : ''}, and answered.${open}` }
   const message = `Version ${version} answered from process ${pid}, with ${agents} live agent(s).${open}`

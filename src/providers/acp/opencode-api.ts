@@ -5,9 +5,12 @@ import { once } from 'node:events'
 import { get, type IncomingMessage } from 'node:http'
 import { type AddressInfo, createServer } from 'node:net'
 import { json } from 'node:stream/consumers'
+import { ReadableStream } from 'node:stream/web'
 import { parseArgs } from 'node:util'
 import * as z from 'zod'
 import { usageOf } from '../../runtime/contract/notice.ts'
+import { messageLimit } from '../../runtime/contract/response-limits.ts'
+import { cutAt, limited } from '../in-process/limited-body.ts'
 import type { AgentConfig, ModelResponse } from './dialect.ts'
 
 const LOOPBACK = '127.0.0.1'
@@ -72,7 +75,8 @@ export async function configureApi(
     // `agent: false` avoids Node's global HTTP agent, which may use a proxy.
     const options = { ...address, path, auth, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }
     const response = await new Promise<IncomingMessage>((resolve, reject) => get(options, resolve).on('error', reject))
-    const reply = shape.safeParse(await json(response).catch(() => undefined))
+    const body = limited(ReadableStream.from(response), cutAt(messageLimit(256)))
+    const reply = shape.safeParse(await json(body).catch(() => undefined))
     if (reply.success) return reply.data
     throw new Error(`its HTTP API gave a reply that we cannot read, with status ${response.statusCode}`)
   }

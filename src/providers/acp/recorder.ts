@@ -2,6 +2,7 @@ import { resolve } from 'node:path'
 import type { ContentChunk, SessionUpdate, ToolCallUpdate } from '@agentclientprotocol/sdk'
 import { type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
+import { MAX_RECORD_CHARS, PART_BYTES } from '../../runtime/contract/response-limits.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Dialect } from './dialect.ts'
 import { AgentToolCall, WRITING_KINDS } from './tool-call.ts'
@@ -31,6 +32,7 @@ export class TurnRecorder {
   private readonly logged = new Set<AgentToolCall>()
   private readonly finished = new Set<string>()
   private parts: Part[] = []
+  private bufferedChars = 0
   private messageId?: string | null
   private awaitsModel = false
   private responses = 0
@@ -99,6 +101,7 @@ export class TurnRecorder {
     // Gemini starts a response again from the beginning after a broken stream.
     if (_meta?.reset === true) {
       this.parts = []
+      this.bufferedChars = 0
       this.turn.live.dropText()
     }
     if (type === 'text') {
@@ -110,6 +113,9 @@ export class TurnRecorder {
     const last = this.parts.at(-1)
     if (last?.type === type) last.text += content.text
     else this.parts.push({ type, text: content.text })
+    // Reasoning reaches the runtime only as a record, and the runtime stops a response that is too long.
+    this.bufferedChars += content.text.length
+    if (this.bufferedChars + this.parts.length * PART_BYTES > MAX_RECORD_CHARS) this.flush()
   }
 
   /** ACP does not announce model requests, so the first output after tool results counts as one. */
@@ -181,6 +187,7 @@ export class TurnRecorder {
     const { parts } = this
     if (parts.length === 0) return
     this.parts = []
+    this.bufferedChars = 0
     this.answer = textOf(parts) || this.answer
     this.turn.record({ type: 'assistant', parts })
   }

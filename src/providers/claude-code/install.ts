@@ -15,6 +15,9 @@ const SDK_VERSION = '0.3.358'
 /** An older one drops `settingsDelivery`, and puts the user's login commands on a command line that others can read. */
 const MIN_SDK_VERSION = '0.3.345'
 
+/** Set once the SDK beside us is in memory, after which its files may go. */
+export const held: { manifest?: string } = {}
+
 function prefixOf(dataDir: string): string {
   return join(dataDir, 'claude-sdk')
 }
@@ -40,12 +43,17 @@ export function sdkInstall(dataDir: string): { command: string; args: string[]; 
  * that is installed beside us.
  */
 export function findSdk(dataDir: string): string | undefined {
+  return manifestIn([join(prefixOf(dataDir), 'node_modules')]) ?? held.manifest ?? sdkBesideUs()
+}
+
+export function sdkBesideUs(): string | undefined {
   const here = join(INSTALL_FOLDER, BIN)
   // Node's own search would go on above the data directory, and through NODE_PATH: either can lead into a workspace.
-  const beside = (createRequire(here).resolve.paths(SDK) ?? []).filter((folder) => isWithin(dirname(folder), here))
-  return [join(prefixOf(dataDir), 'node_modules'), ...beside]
-    .map((folder) => join(folder, SDK, 'package.json'))
-    .find((manifest) => existsSync(manifest))
+  return manifestIn((createRequire(here).resolve.paths(SDK) ?? []).filter((folder) => isWithin(dirname(folder), here)))
+}
+
+function manifestIn(folders: string[]): string | undefined {
+  return folders.map((folder) => join(folder, SDK, 'package.json')).find((manifest) => existsSync(manifest))
 }
 
 /** Throws if the manifest cannot be read. */

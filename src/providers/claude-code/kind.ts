@@ -13,7 +13,7 @@ import {
   programProblem,
   storedProgram,
 } from '../subprocess/program.ts'
-import { findSdk, sdkMissing } from './install.ts'
+import { findSdk, sdkBesideUs, sdkMissing } from './install.ts'
 import { CLAUDE, MIN_VERSION } from './product.ts'
 import { TOOL_NAMES } from './tools.ts'
 
@@ -27,6 +27,10 @@ async function checkInstallation(program: Program, context: Context): Promise<vo
 }
 
 export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
+  const beside = sdkBesideUs()
+  // Its first use says what is wrong with it.
+  if (beside) import('./sdk.ts').then(({ holdSdk }) => holdSdk(beside)).catch(() => {})
+
   const driver: Driver = {
     name: NAME,
     credentials: (descriptor, context) => credentialsOf(storedProgram(descriptor, context), CLAUDE, context),

@@ -1,11 +1,13 @@
 // Runs Claude Code for one turn, through the Agent SDK.
 
+import type { Readable } from 'node:stream'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import type { Command } from '../subprocess/program.ts'
+import { LINE_TOO_LONG, MAX_LINE_CHARS } from '../subprocess/rpc.ts'
 import { describeExit, spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
 import { withTimeout } from '../timing.ts'
 import type { Input } from './input.ts'
@@ -31,14 +33,29 @@ export interface QueryRun {
   handle: (message: Message, inquiry: Inquiry) => Promise<void>
 }
 
+/** The SDK would collect a line of any length. */
+function onLongLine(output: Readable, tooLong: () => void): void {
+  let length = 0
+  output.on('data', (chunk: Buffer | string) => {
+    length = chunk.includes('\n') ? 0 : length + chunk.length
+    if (length > MAX_LINE_CHARS) tooLong()
+  })
+}
+
 /** Returns once the process has exited: with its result, or with none after an abort. */
 export async function runQuery(run: QueryRun): Promise<Result | undefined> {
   const { sdk, command, cwd, options, turn, input, signal, begin, handle } = run
   let program: WatchedProcess | undefined
   let firstOutput = ''
+  let isFlooding = false
   const spawnClaudeCodeProcess: Spawn = ({ args, env }) => {
     program = spawnWatched(command.path, [...command.args, ...args], { cwd, env })
     program.stdout.once('data', (chunk) => (firstOutput = head(String(chunk), 1000)))
+    const started = program
+    onLongLine(started.stdout, () => {
+      isFlooding = true
+      void started.kill()
+    })
     return program.process
   }
   const begun = deferred<true>()
@@ -53,6 +70,7 @@ export async function runQuery(run: QueryRun): Promise<Result | undefined> {
   const messages = query[Symbol.asyncIterator]()
 
   async function throwFailure(error: unknown): Promise<never> {
+    if (isFlooding) throw new Error(`Claude Code ${LINE_TOO_LONG}.`)
     const exit = program && (await withTimeout(INTERRUPT_MS, program.exited))
     const how = program && exit ? describeExit(exit, program.stderrTail()) : `failed: ${messageOf(error)}`
     const stray = /^\s*(\{"|$)/.test(firstOutput) ? '' : ` It printed "${ellipsize(oneLine(firstOutput), 200)}".`

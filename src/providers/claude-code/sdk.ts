@@ -7,7 +7,7 @@ import { pathToFileURL } from 'node:url'
 import * as z from 'zod'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
-import { findSdk, SDK, sdkInstall, sdkMissing, whyTooOld } from './install.ts'
+import { findSdk, held, SDK, sdkInstall, sdkMissing, whyTooOld } from './install.ts'
 
 export interface Query extends AsyncIterable<unknown> {
   interrupt(options: { cancelQueued: true }): Promise<unknown>
@@ -33,15 +33,28 @@ const exported = z.object({
   resolveSettings: z.custom<Sdk['resolveSettings']>(isFunction),
 })
 
+let heldSdk: Sdk | undefined
+
+async function importSdk(manifest: string): Promise<Sdk> {
+  const tooOld = whyTooOld(manifest)
+  if (tooOld) throw new Error(tooOld)
+  // Resolve links first: Node's resolver fails to follow them if the last file that it examined was a socket.
+  const entry = createRequire(realpathSync.native(manifest)).resolve(`${SDK}/core`)
+  return exported.parse(await import(pathToFileURL(entry).href))
+}
+
+/** An SDK beside us goes when our install does, and it brings too many packages to copy. So it is loaded ahead. */
+export async function holdSdk(manifest: string): Promise<void> {
+  heldSdk = await importSdk(manifest)
+  held.manifest = manifest
+}
+
 export async function loadSdk(dataDir: string): Promise<Sdk> {
   const manifest = findSdk(dataDir)
   if (!manifest) throw new Refusal('NO_PROVIDER', sdkMissing(dataDir))
+  if (heldSdk && manifest === held.manifest) return heldSdk
   try {
-    const tooOld = whyTooOld(manifest)
-    if (tooOld) throw new Error(tooOld)
-    // Resolve links first: Node's resolver fails to follow them if the last file that it examined was a socket.
-    const entry = createRequire(realpathSync.native(manifest)).resolve(`${SDK}/core`)
-    return exported.parse(await import(pathToFileURL(entry).href))
+    return await importSdk(manifest)
   } catch (error) {
     throw new Refusal(
       'NO_PROVIDER',

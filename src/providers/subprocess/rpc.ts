@@ -3,6 +3,7 @@
 import { JSONRPCClient, JSONRPCErrorCode } from 'json-rpc-2.0'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import { inMb, messageLimit } from '../../runtime/contract/response-limits.ts'
 import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
 import { untilAborted } from '../timing.ts'
@@ -11,7 +12,8 @@ import { describeExit, type WatchedProcess } from './spawn.ts'
 /** What a request rejects with when the program answers with an error. */
 export { JSONRPCErrorException as RpcError } from 'json-rpc-2.0'
 
-const MAX_LINE_CHARS = 64 * 1024 * 1024
+export const MAX_LINE_CHARS = messageLimit(64)
+export const LINE_TOO_LONG = `sent a message of over ${inMb(MAX_LINE_CHARS)}, which is the limit, and was stopped`
 /** A banner or a log line is skipped. This many in a row mean that the program speaks another protocol. */
 const MAX_STRAY_LINES = 200
 
@@ -52,7 +54,7 @@ export function connectLines(
 
   onLines(program.stdout, {
     maxChars: () => MAX_LINE_CHARS,
-    tooLong: () => stopProgram('sent a message of over 64 MB, and was stopped'),
+    tooLong: () => stopProgram(LINE_TOO_LONG),
     line(text) {
       if (stopCause) return
       const message = frame.safeParse(parseJson(text)).data

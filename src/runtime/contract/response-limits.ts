@@ -7,6 +7,8 @@ export const MB = 1024 * 1024
 
 /** The text, reasoning and tool calls of one response: about a million tokens. */
 export const MAX_RESPONSE_BYTES = MAX_TEXT_BYTES
+/** One entry of the log, which may hold a response's reasoning twice. */
+export const MAX_RECORD_CHARS = 2 * MAX_RESPONSE_BYTES
 /** What each block or call counts for besides its text, so that empty ones add up too. */
 export const PART_BYTES = 256
 /** What is kept of a response that went over. More would fill the context of the next turn. */

@@ -1,10 +1,18 @@
 // Bounds what a driver streams and records in one turn, so that one which never stops fills neither memory nor the log.
 
 import type { Fact, Part } from '../contract/events.ts'
-import { inMb, KEPT_CHARS, MAX_RESPONSE_BYTES, MB, OVERRUN_FIX, PART_BYTES } from '../contract/response-limits.ts'
+import {
+  inMb,
+  KEPT_CHARS,
+  MAX_RECORD_CHARS,
+  MAX_RESPONSE_BYTES,
+  MB,
+  OVERRUN_FIX,
+  PART_BYTES,
+} from '../contract/response-limits.ts'
 import { head } from '../util/text.ts'
 
-const MAX_RECORDED_CHARS = 32 * MB
+const MAX_TURN_CHARS = 32 * MB
 /** After a limit, a driver still records how its open calls ended. */
 const CLOSING_CHARS = MB
 const MOST_CUT_PARTS = 20
@@ -60,9 +68,8 @@ export class TurnOutput {
     // A long result is not the model's doing, and the program has dealt with it in its own way.
     const kept = fact.type === 'tool-result' ? { ...fact, text: cut(fact.text, MAX_RESPONSE_BYTES) } : fact
     const size = sizeOf(kept)
-    // Our loop counts a response's reasoning once, where the log may hold it twice.
-    if (size > 2 * MAX_RESPONSE_BYTES) this.exceed(TOO_LONG)
-    if (this.recordedChars + size > MAX_RECORDED_CHARS) this.exceed(`over ${inMb(MAX_RECORDED_CHARS)} to log`)
+    if (size > MAX_RECORD_CHARS) this.exceed(TOO_LONG)
+    if (this.recordedChars + size > MAX_TURN_CHARS) this.exceed(`over ${inMb(MAX_TURN_CHARS)} to log`)
     if (!this.isOver) {
       this.recordedChars += size
       return kept
