@@ -47,6 +47,8 @@ const SHARING_CHUNKS = [
   'src/compose.ts',
   'src/cli/program.ts',
   'src/cli/shared-runtime.ts',
+  'src/cli/runner.ts',
+  'src/daemon/runner/runner-thread.ts',
   'src/config/agent-files/load.ts',
 ]
 
@@ -77,6 +79,9 @@ writeLicences([server.metafile, rest.metafile, page.metafile], 'dist/THIRD-PARTY
 chmodSync('dist/server.js', 0o755)
 writeManifest(
   [server.metafile, rest.metafile],
-  { entries: ['dist/server.js', 'dist/compose.js', 'dist/load.js'], skipped: ['dist/stdio.js', 'dist/program.js'] },
+  {
+    entries: ['dist/server.js', 'dist/compose.js', 'dist/load.js', 'dist/runner-thread.js'],
+    skipped: ['dist/stdio.js', 'dist/program.js'],
+  },
   'dist/build.json',
 )

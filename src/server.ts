@@ -2,7 +2,7 @@
 import { fileURLToPath } from 'node:url'
 import { withCompileCache } from './cli/compile-cache.ts'
 import { dataDirOf } from './config/data-dir.ts'
-import { RUNTIME_ARGUMENT } from './daemon/entry.ts'
+import { RUNNER_ARGUMENT, RUNTIME_ARGUMENT } from './daemon/entry.ts'
 import { importKept, keepBuild } from './runtime/util/kept-build.ts'
 
 const entry = fileURLToPath(import.meta.url)
@@ -21,6 +21,10 @@ if (first === undefined) {
     importKept('shared-runtime.js', () => import('./cli/shared-runtime.ts')),
   )
   await runSharedRuntime(kept.entry, runtimeDataDir)
+} else if (first === RUNNER_ARGUMENT && runtimeDataDir) {
+  const { copy } = keepBuild(runtimeDataDir)
+  const { runRunner } = await withCompileCache(copy ?? runtimeDataDir, () => import('./cli/runner.ts'))
+  runRunner(entry, runtimeDataDir)
 } else {
   const { runCli } = await import('./cli/program.ts')
   await runCli(entry, args)

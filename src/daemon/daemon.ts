@@ -1,12 +1,15 @@
 import { once } from 'node:events'
 import type { Socket } from 'node:net'
 import { setTimeout } from 'node:timers/promises'
+import { isDeepStrictEqual } from 'node:util'
 import type { Connection } from '../runtime/contract/api.ts'
+import type { RunnerLauncher } from '../runtime/contract/runner.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import { Peer, type PeerDeps } from './peer.ts'
 import { dataDirRefusal } from './run-directory.ts'
+import { RunnerPool } from './runner/pool.ts'
 import { runtimeLogIn } from './runtime-log.ts'
 import { Tenure } from './tenure.ts'
 import { ownVocabulary } from './vocabulary.ts'
@@ -34,7 +37,7 @@ export interface DaemonOptions<Runtime> {
   /** How long a `shared` one stays with no server and no live agent. */
   idleMs?: number
   /** The runtime must ask `isTaken` before each write, and write nothing once another runtime has the lock. */
-  open(warn: (error: unknown) => void, isTaken: () => boolean): Promise<Runtime>
+  open(warn: (error: unknown) => void, isTaken: () => boolean, launcher: RunnerLauncher): Promise<Runtime>
 }
 
 export interface Daemon<Runtime> {
@@ -64,6 +67,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
   const warn = runtimeLogIn(dataDir)
   const vocabulary = ownVocabulary()
   const peers = new Map<Socket, Peer>()
+  const runners = new RunnerPool(dataDir)
   const ready = deferred<Runtime>()
   const stopping = deferred<Departure>()
   let outdated = false
@@ -90,6 +94,13 @@ export async function startDaemon<Runtime extends ServableRuntime>(
       // With nothing to finish, the newer server's very first call should go to its own runtime.
       return stopped.then(() => Promise.reject(new Error('left')))
     },
+    runners,
+    adoptRunner(socket, hello) {
+      peers.delete(socket)
+      // The two call each other's functions, which only one build can agree on.
+      if (isDeepStrictEqual(hello.release, release)) runners.accept(socket, hello.rights)
+      else socket.destroy()
+    },
     connect: async (context) => (await ready.promise).connect(context),
     stop: () => stopping.resolve({ why: 'asked to stop' }),
   }
@@ -106,7 +117,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
       dropPeers()
       return undefined
     }
-    runtime = await options.open(warn, () => tenure.isTaken())
+    runtime = await options.open(warn, () => tenure.isTaken(), runners)
   } catch (error) {
     tenure.end()
     dropPeers()
@@ -144,6 +155,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     warn(`${suspends ? 'suspended' : 'stopped'}: ${why}`)
     const closed = [...peers.keys()].map((socket) => once(socket, 'close').catch(() => {}))
     for (const peer of peers.values()) peer[saysBye ? 'bye' : 'disconnect']()
+    runners.close()
     tenure.end()
     await Promise.all(closed)
   })

@@ -6,6 +6,8 @@ import type { Release } from './wire.ts'
 
 /** The argument that makes the bin run a shared runtime. Not for people: they have `runtime start`. */
 export const RUNTIME_ARGUMENT = '--shared-runtime'
+/** The same for a runner. */
+export const RUNNER_ARGUMENT = '--runner'
 /** Asks it to print a refusal as JSON. Servers of release 0.1.0 do not, and take any line on stdout for success. */
 export const REFUSAL_ON_STDOUT = '--json'
 

@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs'
 import type { Readable } from 'node:stream'
 import * as z from 'zod'
 import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
+import { rightsVariable } from '../runtime/contract/process-rights.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { withinAwake } from './awake.ts'
@@ -114,7 +115,7 @@ async function launchWith(program: string, role: Role): Promise<Launched | undef
   const flags = process.execArgv.filter((flag) => !flag.startsWith('--inspect'))
   const launcher = spawn(program, ['-e', LAUNCHER, '--', ...flags, entry, ...args], {
     cwd,
-    env: { ...passed, ...role.env },
+    env: { ...passed, ...rightsVariable(), ...role.env },
     detached: true,
     stdio: ['ignore', 'pipe', 'pipe'],
     windowsHide: true,

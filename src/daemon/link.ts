@@ -11,6 +11,7 @@ import { connectToOwner } from './lock.ts'
 import { runtimeDirOf } from './no-sockets.ts'
 import { fromProtocol1, VOCABULARY_1, withSandboxNamed } from './protocol-1.ts'
 import { secretOf } from './run-directory.ts'
+import { launchRunner } from './runner/launch.ts'
 import { type Shape, shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
 import { Watchdog } from './watchdog.ts'
 import {
@@ -225,6 +226,10 @@ export class Link {
         const { code, detail } = withKnownCode(frame, errorCode.options)
         return this.pending.get(frame.id)?.reject(frame.retry ? new RuntimeClosing() : new Refusal(code, detail))
       }
+      case 'launch':
+        return void launchRunner(frame.entry, this.runtimeDir).then((outcome) =>
+          writeFrame(this.socket, { type: 'launched', id: frame.id, ...outcome }),
+        )
       case 'bye':
         this.saidBye = true
         return

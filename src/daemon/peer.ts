@@ -8,11 +8,14 @@ import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import { replyToProtocol1, toProtocol1 } from './protocol-1.ts'
+import type { RunnerPool } from './runner/pool.ts'
 import {
   type ClientFrame,
   clientFrame,
   MAX_FRAME_CHARS,
   type Release,
+  type RunnerHello,
+  type RunnerLaunch,
   type RuntimeFrame,
   type Welcome,
   writeFrame,
@@ -28,6 +31,9 @@ export interface PeerDeps {
   /** Resolves once recovery is done. */
   welcome(release: Release | undefined): Promise<Welcome>
   connect(context: Context): Promise<Connection>
+  runners: Pick<RunnerPool, 'offer'>
+  /** Takes the socket over. */
+  adoptRunner(socket: Socket, hello: RunnerHello): void
   stop(): void
   warn(error: unknown): void
 }
@@ -58,6 +64,9 @@ export class Peer {
   readonly calls = new Map<number, AbortController>()
   private speaksProtocol1 = false
   private connection?: Promise<Connection>
+  /** By id, what waits for a runner that this client is starting. */
+  private readonly launches = new Map<number, (outcome: RunnerLaunch) => void>()
+  private withdrawOffer?: () => void
   private readonly helloTimer: NodeJS.Timeout
 
   constructor(
@@ -102,6 +111,7 @@ export class Peer {
     clearTimeout(this.helloTimer)
     switch (frame.type) {
       case 'hello':
+        if (frame.runner) return this.daemon.adoptRunner(this.socket.removeAllListeners('data'), frame.runner)
         this.speaksProtocol1 = frame.protocol === undefined
         return void this.daemon.welcome(frame.release).then(
           (welcome) => this.write(welcome),
@@ -111,6 +121,8 @@ export class Peer {
         return void this.answer(frame)
       case 'cancel':
         return this.calls.get(frame.id)?.abort()
+      case 'launched':
+        return this.launches.get(frame.id)?.(frame)
       case 'stop':
         return this.daemon.stop()
       default:
@@ -141,6 +153,9 @@ export class Peer {
   }
 
   private async configure(next: Context): Promise<null> {
+    const rights = next.processRights?.exact
+    if (rights !== undefined && !this.socket.destroyed)
+      this.withdrawOffer ??= this.daemon.runners.offer({ rights, launch: (entry) => this.launch(entry) })
     // Chained, so that two in a row cannot both connect and leave a server that never counts as gone.
     const before = this.connection?.catch(() => undefined)
     const connection = Promise.resolve(before).then((connected) => connected ?? this.daemon.connect(next))
@@ -148,6 +163,12 @@ export class Peer {
     if (await before) await (await connection).configure(next)
     else await connection
     return null
+  }
+
+  private launch(entry: string): Promise<RunnerLaunch> {
+    const id = this.launches.size
+    this.write({ type: 'launch', id, entry })
+    return new Promise((resolve) => this.launches.set(id, resolve))
   }
 
   private async call(method: string, request: unknown, signal: AbortSignal): Promise<unknown> {
@@ -177,6 +198,8 @@ export class Peer {
   private closed(): void {
     clearTimeout(this.helloTimer)
     for (const controller of this.calls.values()) controller.abort()
+    this.withdrawOffer?.()
+    for (const resolve of this.launches.values()) resolve({})
     this.connection?.then((connection) => connection.close()).catch(() => {})
   }
 }

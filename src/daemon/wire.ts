@@ -28,12 +28,27 @@ export function isNewer(a: Release, b: Release): boolean {
   )
 }
 
+/** `rights` are its `exact` process rights. */
+const runnerHello = z.object({ rights: z.string(), release })
+export type RunnerHello = z.infer<typeof runnerHello>
+
+/** With no `failure`, the runner was accepted or died in silence. */
+const runnerLaunch = z.object({ failure: z.string().optional(), hasNoNode: z.boolean().optional() })
+export type RunnerLaunch = z.infer<typeof runnerLaunch>
+
 export const clientFrame = z.discriminatedUnion('type', [
   /** With no release it asks no older runtime to leave. */
-  z.object({ type: z.literal('hello'), secret: z.string(), release: release.optional(), protocol }),
+  z.object({
+    type: z.literal('hello'),
+    secret: z.string(),
+    release: release.optional(),
+    runner: runnerHello.optional(),
+    protocol,
+  }),
   z.object({ type: z.literal('call'), id: z.int(), method: z.string(), request: z.unknown() }),
   z.object({ type: z.literal('cancel'), id: z.int() }),
   z.object({ type: z.literal('stop') }),
+  runnerLaunch.extend({ type: z.literal('launched'), id: z.int() }),
 ])
 export type ClientFrame = z.infer<typeof clientFrame>
 
@@ -60,6 +75,8 @@ export const runtimeFrame = z.discriminatedUnion('type', [
     /** The runtime is closing, and the next one will take the call. */
     retry: z.boolean().optional(),
   }),
+  /** Asks for a runner with the client's rights. Only a client whose context names those gets this. */
+  z.object({ type: z.literal('launch'), id: z.int(), entry: z.string() }),
   /** The runtime is leaving with nothing live, so nobody needs to start another until the next call. */
   z.object({ type: z.literal('bye') }),
 ])

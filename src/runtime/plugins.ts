@@ -2,6 +2,7 @@ import { pathToFileURL } from 'node:url'
 import * as z from 'zod'
 import { messageOf, Refusal } from './contract/errors.ts'
 import type { Context } from './contract/settings.ts'
+import { stampOf } from './engine/plugin-faults.ts'
 import { type LibraryBackend, type LibraryUser, libraryOf, type PluginRuntime } from './library.ts'
 
 export type Plugin = (runtime: PluginRuntime) => void | Promise<void>
@@ -10,23 +11,56 @@ const pluginModule = z.object({
   default: z.custom<Plugin>((value) => typeof value === 'function'),
 })
 
-/** Runs each plugin once per runtime, for the first connection whose settings name it. */
+const LOAD_MS = 10_000
+
+function loadRefusal(plugin: string, why: string, { settingsFile }: Context): Refusal {
+  return new Refusal(
+    'BAD_CONFIG',
+    `The plugin ${plugin} failed to load: ${why}. Mend it, or remove it from "plugins" in ${settingsFile}.`,
+  )
+}
+
+/** Runs each plugin once per process, for the first connection whose settings name it. */
 export class Plugins {
-  private readonly loads = new Map<string, Promise<void>>()
+  private readonly loads = new Map<string, { inTime: Promise<void>; isCurrent(): boolean }>()
   /** For each plugin, the latest context of each workspace that names it. */
   private readonly contexts = new Map<string, Map<string, Context>>()
   private failures = 0
 
-  constructor(private readonly runtime: LibraryBackend) {}
+  constructor(
+    private readonly runtime: LibraryBackend,
+    private readonly loadMs = LOAD_MS,
+  ) {}
 
-  async load(context: Context): Promise<void> {
-    for (const path of context.settings.plugins) {
+  async load(context: Context, paths: readonly string[] = context.settings.plugins): Promise<void> {
+    for (const path of paths) {
       const contexts = this.contexts.get(path) ?? new Map<string, Context>()
       this.contexts.set(path, contexts.set(context.workspace, context))
-      const load = this.loads.get(path) ?? this.run(path, context, contexts)
-      this.loads.set(path, load)
-      await load
+      const load = this.loads.get(path)
+      await (load?.isCurrent() ? load.inTime : this.begin(path, context, contexts))
     }
+  }
+
+  /** One that is late is refused at once from then on, until it has loaded after all or its file has changed. */
+  private begin(path: string, context: Context, contexts: Map<string, Context>): Promise<void> {
+    const stamp = stampOf(path)
+    let isLate = false
+    const inTime = new Promise<void>((resolve, reject) => {
+      const timer = setTimeout(() => {
+        isLate = true
+        this.failures += 1
+        reject(loadRefusal(path, `it had not returned after ${this.loadMs / 1000} s`, context))
+      }, this.loadMs)
+      const loaded = (): void => {
+        this.loads.set(path, { inTime: Promise.resolve(), isCurrent: () => true })
+        resolve()
+      }
+      void this.run(path, context, contexts)
+        .then(loaded, reject)
+        .finally(() => clearTimeout(timer))
+    })
+    this.loads.set(path, { inTime, isCurrent: () => !isLate || stampOf(path) === stamp })
+    return inTime
   }
 
   private async run(plugin: string, context: Context, contexts: Map<string, Context>): Promise<void> {
@@ -46,10 +80,7 @@ export class Plugins {
       this.failures += 1
       this.loads.delete(plugin)
       for (const undo of undos) undo()
-      throw new Refusal(
-        'BAD_CONFIG',
-        `The plugin ${plugin} failed to load: ${messageOf(error)}. Mend it, or remove it from "plugins" in ${context.settingsFile}.`,
-      )
+      throw loadRefusal(plugin, messageOf(error), context)
     }
   }
 }

@@ -1,0 +1,28 @@
+// What a runner's two threads share.
+
+import type { MessagePort } from 'node:worker_threads'
+import type { RunnerHello } from '../wire.ts'
+
+export const BEAT_MS = 250
+
+/** The runtime's first line to a runner. */
+export const ACCEPTED = 'accepted'
+/** A line with this before it is a `Fault` as JSON, and the runner's last. */
+export const FAULT = '!'
+
+export interface ThreadData {
+  dataDir: string
+  hello: RunnerHello
+  port: MessagePort
+  counters: Int32Array
+}
+
+/** The places in `counters`. */
+export const Counter = {
+  /** Lines that the thread has passed on. */
+  lines: 0,
+  /** Rises while the main thread's event loop turns, once it has plugins. */
+  beats: 1,
+  /** 1 while the main thread waits for the runtime, which is no fault of a plugin. */
+  isWaiting: 2,
+} as const
