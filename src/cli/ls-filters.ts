@@ -52,7 +52,7 @@ export function addFilters(command: Command): Command {
   return command
     .option('--status <states>', `only these: ${STATES.join(', ')}`, parseStates)
     .option('--failed', 'only those with a turn that failed, or that cannot be read')
-    .option('--waiting', 'only those that wait for an answer, an approval or their model')
+    .option('--waiting', 'only those that wait for an answer, an approval, their model or their server')
     .option('-p, --provider <name>', 'only those that run on it')
     .option('--since <age or date>', 'only those active since then, such as 2h or 2026-01-31', parseSince)
     .option('-q, --query <text>', 'only those with this text in their label, a prompt or an answer')

@@ -1,19 +1,22 @@
 // Finds the questions and the requests for access that hold a command's agents up.
 import { randomUUID } from 'node:crypto'
 import { describeAccess, quoteWords } from '../runtime/contract/access-text.ts'
-import type { OpenRequest, Service } from '../runtime/contract/api.ts'
+import type { OpenRequest, Replies, Service } from '../runtime/contract/api.ts'
 import type { Report } from '../runtime/contract/notice.ts'
 import { quote } from '../runtime/util/text.ts'
 import { withDescendants } from './activity.ts'
 import { commandLine } from './command.ts'
 import type { Text } from './output.ts'
 
+/** The command's own wait resumes what it can, which takes a moment. */
+const RESUMES_WITHIN_MS = 2000
+
 export interface Need {
   id: string
   /** What is asked, and the command that answers it. */
   text: Text
-  /** For a terminal. It holds nothing that an agent wrote. */
-  prompt: string
+  /** For a terminal. It holds nothing that an agent wrote. Absent where nothing can be typed. */
+  prompt?: string
   /** What a command answers by itself when nobody else does. Only a person answers a request for access. */
   defaultAnswer?: string
   /** False if the line is no answer. */
@@ -33,6 +36,17 @@ function questionNeed(service: Service, { notice_id, agent_id: agentId, output }
       await service.send({ agentId, message, callId: randomUUID() })
       return true
     },
+  }
+}
+
+function serverNeed(agentId: string): Need {
+  return {
+    id: `${agentId} server`,
+    text: [
+      ['yellow', `${agentId} was cut off, and waits for a server with the keys and rights that it ran with.`],
+      `\nStart its host again. To go on with this terminal's: ${commandLine(`send ${agentId} "Go on."`)}. To end it: ${commandLine(`stop ${agentId}`)}`,
+    ],
+    answer: async () => false,
   }
 }
 
@@ -80,6 +94,12 @@ function questionReader(service: Service): (agentId: string) => Promise<Report |
 export function needsOf(service: Service, agentIds: string[]): () => Promise<Need[]> {
   const questionOf = questionReader(service)
   const isOurs = new Map<string, boolean>()
+  const unservedSince = new Map<string, number>()
+  const isLongUnserved = ({ agentId, waitingFor }: Replies['collect']['running'][number]): boolean => {
+    if (waitingFor !== 'server') unservedSince.delete(agentId)
+    else if (!unservedSince.has(agentId)) unservedSince.set(agentId, Date.now())
+    return Date.now() - (unservedSince.get(agentId) ?? Infinity) > RESUMES_WITHIN_MS
+  }
   return async () => {
     // A command inside an agent may see no requests, and still has questions to deal with.
     const seen = service.approvals({}).catch(() => ({ requests: [] }))
@@ -93,6 +113,7 @@ export function needsOf(service: Service, agentIds: string[]): () => Promise<Nee
     return [
       ...questions.flatMap((question) => (question ? [questionNeed(service, question)] : [])),
       ...requests.flatMap((request) => (isOurs.get(request.agent_id) ? [accessNeed(service, request)] : [])),
+      ...running.filter(isLongUnserved).map(({ agentId }) => serverNeed(agentId)),
     ]
   }
 }

@@ -74,7 +74,7 @@ async function attend(service: Service, agentIds: string[], options: PersonOptio
     if (options.isSender && !canType && !isLast) await Promise.all(needs.filter(isOverdue).map(answerByDefault))
     if (isLast || !needs.some(({ id }) => id === asking?.id)) {
       asking?.stop()
-      const [next] = canType && !isLast ? needs : []
+      const [next] = canType && !isLast ? needs.filter((need) => need.prompt !== undefined) : []
       asking = next && { id: next.id, stop: askAtTerminal(next) }
     }
     await setTimeout(POLL_MS, undefined, { signal: until }).catch(() => {})

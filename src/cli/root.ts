@@ -18,8 +18,12 @@ export interface RootConnection {
 }
 
 /** Nothing is read or started until the first call. */
-export function connectAsRoot(entry: string, roots?: () => Promise<string[]>): RootConnection {
-  const context = contextSource({ env: process.env, cwd: process.cwd(), roots })
+export function connectAsRoot(
+  entry: string,
+  role: Context['role'] = 'command',
+  roots?: () => Promise<string[]>,
+): RootConnection {
+  const context = contextSource({ env: process.env, cwd: process.cwd(), role, roots })
   const settings = (): Settings | undefined => {
     try {
       return context.peek().settings

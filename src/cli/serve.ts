@@ -6,6 +6,7 @@ import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { variable } from '../runtime/util/environment.ts'
 import { addCommand, type JsonOption, portNumber, shutdownSignal } from './command.ts'
 import { print } from './output.ts'
+import { resumeUnfinishedWork } from './resume.ts'
 import { connectAsRoot } from './root.ts'
 
 const DEFAULT_PORT = 7733
@@ -40,7 +41,7 @@ async function serveHttp(entry: string, { host, port, allowHost, json }: Options
     import('../tools/mcp/http.ts'),
     import('../tools/mcp/host.ts'),
   ])
-  const root = connectAsRoot(entry)
+  const root = connectAsRoot(entry, 'server')
   const { dataDir, workspace } = await root.context()
   const token = tokenOf(dataDir)
   const listener = await listenHttp({ host, port, allowedHosts: allowHost }).catch((error) => {
@@ -50,6 +51,7 @@ async function serveHttp(entry: string, { host, port, allowHost, json }: Options
     )
   })
   listener.admit(token, () => hostTools(root))
+  resumeUnfinishedWork(root)
   const { url } = listener
   const stopped = shutdownSignal()
   print(

@@ -2,10 +2,11 @@
 import { Console } from 'node:console'
 import { serveStdio as serveTransport } from '@modelcontextprotocol/server/stdio'
 import { needsRoots } from '../config/workspace.ts'
-import { ToolServer } from '../tools/mcp/adapter.ts'
+import { ToolServer, type ToolSet } from '../tools/mcp/adapter.ts'
 import { hostTools } from '../tools/mcp/host.ts'
 import { HostRoots } from '../tools/mcp/roots.ts'
 import { stdioTransport } from '../tools/mcp/stdio.ts'
+import { resumeUnfinishedWork } from './resume.ts'
 import { connectAsRoot } from './root.ts'
 
 /** Claude Code kills a server half a second after its first signal. */
@@ -16,12 +17,18 @@ export async function serveStdio(entry: string): Promise<void> {
   // An embedded runtime runs plugins and libraries in this process, and stdout is the host's alone.
   globalThis.console = new Console(process.stderr)
   const roots = new HostRoots(() => needsRoots(process.env, process.cwd()))
-  const root = connectAsRoot(entry, () => roots.list())
+  const root = connectAsRoot(entry, 'server', () => roots.list())
   const tools = hostTools(root)
   // The client's first message decides which revision of MCP is spoken.
-  serveTransport(() => new ToolServer({ ...tools, beforeCall: (server, call) => roots.beforeCall(server, call) }), {
+  const toolSet: ToolSet = {
+    ...tools,
+    onReady: (server, request) => roots.onReady(server, request),
+    beforeCall: (server, call) => roots.beforeCall(server, call),
+  }
+  serveTransport(() => new ToolServer(toolSet), {
     transport: stdioTransport(),
   })
+  resumeUnfinishedWork(root, roots)
 
   let exiting: Promise<never> | undefined
   const exit = (): void => {

@@ -17,6 +17,7 @@ export interface ContextOptions {
   /** The host's root folders, as paths. */
   roots?: () => Promise<string[]>
   overrides?: SettingsInput
+  role?: Context['role']
 }
 
 // File times advance in ticks of several milliseconds, so a stat cannot vouch for a file this fresh.
@@ -30,7 +31,7 @@ export interface ContextSource {
 }
 
 /** Throws nothing itself, so a server with broken settings still starts. */
-export function contextSource({ env: given, cwd, roots, overrides }: ContextOptions): ContextSource {
+export function contextSource({ env: given, cwd, roots, overrides, role }: ContextOptions): ContextSource {
   const [server, hostPid, rights] = [newServerId(), process.ppid, processRights()]
   const env = definedIn(given)
   let locations: Locations | undefined
@@ -49,6 +50,7 @@ export function contextSource({ env: given, cwd, roots, overrides }: ContextOpti
       server,
       hostPid,
       processRights: rights,
+      role,
       workspace,
       dataDir,
       settingsFile,

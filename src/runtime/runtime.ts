@@ -43,6 +43,7 @@ import { Runners } from './engine/runners.ts'
 import { Servers } from './engine/servers.ts'
 import { Slots } from './engine/slots.ts'
 import { Spending } from './engine/spending.ts'
+import { Takeovers } from './engine/takeovers.ts'
 import { SERVERS, Topics } from './engine/topics.ts'
 import { closeInTime } from './engine/worker.ts'
 import { Lifecycle } from './extensions/lifecycle.ts'
@@ -54,7 +55,7 @@ import { Plugins } from './plugins.ts'
 import { Agents } from './store/agents.ts'
 import { DamagedLog } from './store/format.ts'
 import { finishMove } from './store/move.ts'
-import { type Store, workspaceKeyOf } from './store/store.ts'
+import type { Store } from './store/store.ts'
 
 const RECONNECT_GRACE_MS = 5000
 /** How long running tool calls get to end when the work is suspended. */
@@ -142,6 +143,7 @@ export class Runtime implements LibraryBackend {
       spending,
       ceilingNow: ports.ceilingNow,
       warn: ports.warn,
+      onNeedsServer: ({ top }) => takeovers.review(top),
       serviceFor: (activation) =>
         this.serviceFor({
           activation,
@@ -150,7 +152,8 @@ export class Runtime implements LibraryBackend {
           },
         }),
     })
-    this.core = { agents, live, delivery, runners, servers, spending, topics, ports, closing }
+    const takeovers = new Takeovers({ live, servers, runners, closing, warn: ports.warn })
+    this.core = { agents, live, delivery, runners, servers, spending, takeovers, topics, ports, closing }
   }
 
   /** Once, before the first connection. */
@@ -163,6 +166,11 @@ export class Runtime implements LibraryBackend {
     return this.core.live.count
   }
 
+  /** The live agents but those that only wait for a server, which lose nothing if the runtime is suspended. */
+  get workingAgents(): number {
+    return this.core.live.all().filter(({ isWaitingForServer }) => !isWaitingForServer).length
+  }
+
   async connect(context: Context): Promise<Connection> {
     const { core } = this
     await this.plugins.load(context)
@@ -171,10 +179,7 @@ export class Runtime implements LibraryBackend {
     const configure = (next: Context): void => {
       caller.context = next
       core.servers.update(next)
-      for (const { id, session } of core.agents.openChildrenOf(workspaceKeyOf(next.workspace))) {
-        const activation = core.live.get(id)
-        if (session.listeners.has(next.server) || activation?.tree.contexts.has(next.server)) activation?.resume(next)
-      }
+      core.takeovers.arrived(next)
     }
     core.servers.join(context)
     configure(context)

@@ -22,6 +22,7 @@ function deliveryFields({ delivery }: Receipt): JsonObject {
 
 function stateOf({ status, waitingFor }: Collected['running'][number]): string {
   if (waitingFor === 'answer') return 'waits for your answer to its question: give it with send_message'
+  if (waitingFor === 'server') return 'waits for a server with its keys'
   return status === 'idle' ? 'is waiting on its own children' : 'is running'
 }
 

@@ -88,10 +88,10 @@ test('a parent does not settle without a settlement that the disk refused it dur
   expect(world.model.requests.at(-1)?.input).toMatch(/subagent-settled.*late/s)
 })
 
-test('a child whose server does not come back is aborted with its inbox parked, and goes on at the next message', async () => {
+test('a child that only a server with other keys waits for is aborted with its inbox parked, and goes on at the next message', async () => {
   const { world, id, dataDir } = await crashedInTurn()
   world.model.script = ({ input }) => input
-  const other = await (await boot(world, { dataDir, graceMs: 0 })).connect('other')
+  const other = await (await boot(world, { dataDir, graceMs: 0 })).connect('other', { SUBAGENT_API_KEY: 'another' })
 
   expect(await other.hear()).toMatchObject([
     { agent_id: id, stop_reason: 'aborted', parked: 1, diagnostic: expect.stringContaining('did not come back') },

@@ -76,7 +76,9 @@ export function routesOf(
       const settings = await root.context().then(settingsOf, (error) => ({ problem: asRefusal(error).detail }))
       const survey = await admin.survey({})
       // An older runtime has no such call, and no such agent.
-      const isAsked = survey.agents.some((row) => 'status' in row && row.waiting_for && row.waiting_for !== 'model')
+      const isAsked = survey.agents.some(
+        (row) => 'status' in row && ['answer', 'approval'].includes(row.waiting_for ?? ''),
+      )
       return { ...survey, settings, requests: isAsked ? (await admin.approvals({})).requests : [] }
     },
     today: async () => (await admin.cost({ days: 1 })).total,

@@ -49,6 +49,7 @@ export async function land(
   checkSettled(before)
   const { session } = before
   const checkout = await runners.run('planLanding', { ...requesterOf(caller), session, how, resolve })
+  const fingerprint = await runners.run('landingFingerprint', { context, descriptor: session.descriptor, resolve })
 
   return live.activate(caller, { id: before.id, descriptor: session.descriptor }, (begin) => {
     // Looked up again: an agent that is not open may have changed during the awaits.
@@ -60,6 +61,7 @@ export async function land(
       type: 'landing-asked',
       id,
       server: context.server,
+      fingerprint,
       how,
       message,
       resolve,

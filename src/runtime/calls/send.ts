@@ -1,10 +1,12 @@
 import type { Receipt, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { checkText, MAX_INBOX } from '../contract/input-limits.ts'
+import type { Activation } from '../engine/activation.ts'
 import { admit, ownChild } from '../engine/authority.ts'
 import { type Caller, requesterOf } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { adopt } from '../engine/unread.ts'
+import { unservedIn } from '../engine/unserved.ts'
 import { switchedBy } from '../session/session.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
@@ -21,6 +23,18 @@ function continuableChild(agents: Agents, caller: Caller, id: string): Agent {
     'NOT_RESUMABLE',
     `${agent.id} was one-shot. Start a new agent. If it ran on spawn or fork, you can pass it as fork_from.`,
   )
+}
+
+/** A message asks for all of the agent's work to go on, so its sender stands in for those whose keys are lost. */
+function goneServersOf(
+  { servers }: Core<'servers'>,
+  { activation, context }: Caller,
+  { session }: Agent,
+  running: Activation | undefined,
+): string[] {
+  if (running) return activation ? [] : [...unservedIn(running).keys()]
+  const parked = new Set(session.inbox.flatMap(({ server }) => server ?? []))
+  return [...parked].filter((server) => server !== context.server && servers.isGone(server))
 }
 
 export async function send(
@@ -50,7 +64,7 @@ export async function send(
   if (before.session.known.has(bare.id)) return acknowledge(live, before, bare.id)
   const current = before.session.inbox.reduce(switchedBy, before.session.descriptor)
   const followUp = { ...requesterOf(caller), current, asked: { model, effort }, text, files }
-  const { content, descriptor, traits } = await runners.run('planSend', followUp)
+  const { content, descriptor, fingerprint, traits } = await runners.run('planSend', followUp)
   await spending.admit(traits, descriptor, context)
 
   return live.activate(caller, { id: before.id, descriptor }, async (begin) => {
@@ -58,7 +72,16 @@ export async function send(
     const agent = continuableChild(agents, caller, agentId)
     const { question } = agent.session
     const answers = (question && !question.answer ? question.notice : live.get(agent.id)?.question)?.notice_id
-    const message = { ...bare, ...content, ...(steer && { steer }), ...(answers && { answers }) }
+    const running = live.unsettled(agent.id)
+    const gone = goneServersOf(core, caller, agent, running)
+    const message = {
+      ...bare,
+      ...content,
+      fingerprint,
+      ...(steer && { steer }),
+      ...(answers && { answers }),
+      ...(gone.length > 0 && { standsInFor: gone }),
+    }
     if (agent.session.known.has(message.id)) return acknowledge(live, agent, message.id)
     admit(caller, closing, signal)
     // A parked or asking agent must accept a message even when full, since only a message restarts it.
@@ -68,11 +91,11 @@ export async function send(
         `${agent.id} has ${MAX_INBOX} messages waiting. Wait for it to work through some.`,
       )
     }
-    const running = live.unsettled(agent.id)
     running?.accept(message, interrupt ? interruptedBy(caller) : undefined)
     const activation = running ?? begin(agents.reopen(agent, message))
     if (!caller.activation) {
       activation.tree.resetBudget()
+      for (const server of gone) activation.tree.contexts.standIn(server, context)
       activation.resume(context)
       core.servers.noteWork(context.server)
       if (adopts) adopt(core, agent, context.server)

@@ -48,7 +48,7 @@ export async function start(
   const acknowledgeRetry = (): Promise<Receipt> => acknowledge(live, ownChild(agents, caller, id), message.id)
   if (agents.store.has(key)) return acknowledgeRetry()
   admit(caller, closing, signal)
-  const { depth, descriptor, rights, inherited, outputSchema, content, traits } = await withAnySignal(
+  const { depth, descriptor, rights, inherited, outputSchema, content, fingerprint, traits } = await withAnySignal(
     [signal, closing],
     (either) =>
       core.runners.run('planStart', {
@@ -67,7 +67,7 @@ export async function start(
   await core.spending.admit(traits, descriptor, context)
 
   const ancestors = parent ? [...parent.agent.session.header.ancestors, parent.agent.id] : []
-  const opening: Event[] = [descriptor, rights, ...inherited, { ...message, ...content, outputSchema }]
+  const opening: Event[] = [descriptor, rights, ...inherited, { ...message, ...content, outputSchema, fingerprint }]
   const format = opening.every((each) => formatOf(each) === 1) ? 1 : FORMAT
   const events: Event[] = [{ type: 'header', format, id, workspace: context.workspace, ancestors, depth }, ...opening]
   return live.activate(caller, { id, descriptor }, (begin) => {

@@ -54,7 +54,7 @@ function asks({ agent, question }: Activation, { activation }: Caller): boolean 
 }
 
 export async function wait(
-  core: Core<'agents' | 'live' | 'servers' | 'topics'>,
+  core: Core<'agents' | 'live' | 'servers' | 'takeovers' | 'topics'>,
   caller: Caller,
   { agentIds: asked, until, deadline, adopt: adoption, questions, requests, ...rest }: Request<'wait'>,
   signal?: AbortSignal,
@@ -91,6 +91,7 @@ export async function wait(
   const watched = [...agentIds, reportsTo(parent), newsFor(parent), ...(asksPerson ? [requestsIn(parent)] : [])]
   const hasResult = (): boolean => isOver() || hasNews()
   const waiting = topics.until(watched, () => hasResult() || hasRequest(), limit)
+  if (!activation) core.takeovers.watch(context, agentIds, waiting)
   const [turn] = activation?.work ?? []
   const shown = turn?.during({ for: 'children' }, () => waiting) ?? waiting
   const ended = await (activation?.whileWaiting(shown) ?? waiting)

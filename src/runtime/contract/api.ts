@@ -163,7 +163,7 @@ export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 
 /** Arguments that a runtime which lacks them is simply not sent, since it lacks what they are about too. */
 export const HINTS: Record<string, string[]> = {
-  configure: ['processRights'],
+  configure: ['processRights', 'role'],
   wait: ['questions', 'requests'],
   send: ['adopt'],
   land: ['adopt'],

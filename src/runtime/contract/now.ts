@@ -23,7 +23,7 @@ const WAITS = {
   children: 'waiting for its children',
   answer: 'waiting for an answer',
   approval: 'waiting for approval',
-  server: 'waiting for its server after a restart',
+  server: 'waiting for its server',
   disk: 'held up by the disk',
 }
 

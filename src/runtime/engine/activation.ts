@@ -35,6 +35,8 @@ export interface ActivationDeps extends WorkerDeps, FinisherDeps {
   delivery: Delivery
   closing: AbortSignal
   serviceFor: (activation: Activation) => Service
+  /** Called whenever one finds that it cannot go on without a server. */
+  onNeedsServer: (activation: Activation) => void
 }
 
 /** An agent from a message or a landing to its settlement: it runs turns until it has no work and no live child. */
@@ -99,6 +101,22 @@ export class Activation {
     return this.knownContext !== undefined
   }
 
+  /** It has work that cannot run until a server brings keys and settings. */
+  get needsServer(): boolean {
+    if (this.settled || this.turn || this.hasContext) return false
+    return this.hasWork() ? this.agent.session.turn?.stopped === undefined : this.finisher.needsServer
+  }
+
+  /** Nothing of it runs, or will, until a server comes. */
+  get isWaitingForServer(): boolean {
+    return this.needsServer || (this.status === 'idle' && [...this.children].every((child) => child.isWaitingForServer))
+  }
+
+  /** The first of its tree. */
+  get top(): Activation {
+    return this.parent?.top ?? this
+  }
+
   /** That of the server for which it works now. */
   get context(): Context {
     const context = this.knownContext
@@ -125,6 +143,7 @@ export class Activation {
   get waitingFor(): WaitingFor | undefined {
     if (this.question) return 'answer'
     if (openRequests(this.agent.session).length > 0) return 'approval'
+    if (this.isWaitingForServer) return 'server'
     return this.turn?.isWaitingForModel ? 'model' : undefined
   }
 
@@ -211,13 +230,13 @@ export class Activation {
     await this.retryWrite(() => this.deps.delivery.deliver(agent, seq))
   }
 
+  topDown(): Activation[] {
+    return [this, ...[...this.children].flatMap((child) => child.topDown())]
+  }
+
   private get knownContext(): Context | undefined {
     // The setups ask before the agent exists.
     return this.tree.contexts.of(this.begun ? serverOf(this.agent.session) : this.opening.server)
-  }
-
-  private topDown(): Activation[] {
-    return [this, ...[...this.children].flatMap((child) => child.topDown())]
   }
 
   private async run(agent: Agent, previous: Promise<void> | undefined, onEnd: () => void): Promise<void> {
@@ -251,7 +270,7 @@ export class Activation {
       this.woken = deferred()
       if (finisher.isCutOff) await finisher.recoverLanding()
       else if (due && (this.hasContext || this.agent.session.turn?.stopped)) await this.runTurn()
-      else if (due || finisher.needsServer) await this.woken.promise
+      else if (due || finisher.needsServer) await this.awaitServer()
       else if (this.children.size > 0) await this.idle()
       // The worker stays open for the turn that a failure starts.
       else if (finisher.isCheckDue) await finisher.check()
@@ -260,6 +279,11 @@ export class Activation {
       else if (finisher.isLandingDue) await finisher.land()
       else await this.retryWrite(() => this.settle())
     }
+  }
+
+  private awaitServer(): Promise<void> {
+    this.deps.onNeedsServer(this)
+    return this.woken.promise
   }
 
   private async idle(): Promise<void> {

@@ -5,6 +5,7 @@ import type { LiveAgents } from './live-agents.ts'
 import type { Runners } from './runners.ts'
 import type { Servers } from './servers.ts'
 import type { Spending } from './spending.ts'
+import type { Takeovers } from './takeovers.ts'
 import type { Topics } from './topics.ts'
 import type { CeilingNow } from './tree-contexts.ts'
 
@@ -22,6 +23,7 @@ interface Parts {
   runners: Runners
   servers: Servers
   spending: Spending
+  takeovers: Takeovers
   topics: Topics
   ports: Omit<Ports, keyof JobPorts>
   /** Aborts when the runtime begins to close. */

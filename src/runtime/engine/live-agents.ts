@@ -2,18 +2,18 @@ import type { Status } from '../contract/api.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { Child } from '../contract/provider.ts'
 import type { Mode } from '../contract/settings.ts'
+import { serversOf } from '../session/accounts.ts'
 import type { Agent } from '../store/agent.ts'
 import { Activation, type ActivationDeps } from './activation.ts'
 import { Tree } from './budget.ts'
 import type { Caller } from './caller.ts'
-import type { Servers } from './servers.ts'
-import { type CeilingNow, TreeContexts } from './tree-contexts.ts'
+import { TreeContexts, type TreeContextsDeps } from './tree-contexts.ts'
 
 /** Begins activations, and finds the latest one of each live agent. */
 export class LiveAgents {
   private readonly latest = new Map<string, Activation>()
 
-  constructor(private readonly deps: ActivationDeps & { servers: Servers; ceilingNow: CeilingNow }) {}
+  constructor(private readonly deps: ActivationDeps & TreeContextsDeps) {}
 
   get count(): number {
     return this.latest.size
@@ -35,6 +35,11 @@ export class LiveAgents {
 
   all(): Activation[] {
     return [...this.latest.values()]
+  }
+
+  /** The first of each tree. */
+  tops(): Activation[] {
+    return this.all().filter((activation) => activation.top === activation)
   }
 
   statusOf(id: AgentId, mode: Mode): Status {
@@ -68,11 +73,12 @@ export class LiveAgents {
     const child = { id: agent.id, descriptor: agent.session.descriptor }
     const activation = new Activation(this.deps, child, parent?.tree ?? this.newTree(), parent)
     activation.tree.restore(agent.session.tally)
+    activation.tree.contexts.lose(serversOf(agent.session))
     return this.run(activation, agent)
   }
 
   private newTree(): Tree {
-    return new Tree(new TreeContexts(this.deps.servers, this.deps.ceilingNow))
+    return new Tree(new TreeContexts(this.deps))
   }
 
   private run(activation: Activation, agent: Agent): Activation {

@@ -12,8 +12,6 @@ import { ownersOf } from './unread.ts'
 
 /** A turn that is cut off this often may itself be what kills the runtime. */
 const MAX_CUT_OFFS = 3
-const UNCLAIMED =
-  'The runtime stopped, and the server that started this agent did not come back. Send a message to go on.'
 const CUT_OFF = `The runtime stopped ${MAX_CUT_OFFS} times during this turn. Send a message to go on.`
 
 /** Stands in for an open session whose log is damaged, so that its parent still learns how it ended. */
@@ -63,11 +61,6 @@ function depthOf({ session, damage }: Agent): number {
   return damage ? Number.MAX_SAFE_INTEGER : session.header.depth
 }
 
-/** A question to the root needs no server until it is answered, and the answer brings one. */
-function isStranded({ hasContext, ownQuestion, agent }: Activation): boolean {
-  return !hasContext && !(ownQuestion && agent.parentId === undefined)
-}
-
 async function countCutOff(activation: Activation): Promise<void> {
   const { turn, live } = activation.agent.session
   if (!turn || !live) return
@@ -77,10 +70,11 @@ async function countCutOff(activation: Activation): Promise<void> {
 
 /**
  * Picks up the sessions that the last runtime left open, and reads no others. Their servers get `graceMs` to
- * come back with their settings and for their notices. Returns what to call when the runtime begins to close.
+ * come back with their settings and for their notices, unless they have ended. Returns what to call when the runtime
+ * begins to close.
  */
 export async function recover(
-  core: Core<'agents' | 'live' | 'delivery' | 'servers' | 'topics' | 'ports'>,
+  core: Core<'agents' | 'live' | 'delivery' | 'servers' | 'takeovers' | 'topics' | 'ports'>,
   graceMs: number,
 ): Promise<() => void> {
   const { store } = core.agents
@@ -102,10 +96,8 @@ export async function recover(
 
   const timer = setTimeout(() => {
     core.servers.stopExpecting()
-    for (const activation of revived) {
-      if (isStranded(activation)) activation.interrupt(UNCLAIMED, false).catch(warn)
-      else activation.wake()
-    }
+    for (const activation of revived) activation.wake()
+    core.takeovers.reviewAll()
     core.topics.raise(SERVERS)
   }, graceMs)
   return () => {

@@ -1,10 +1,13 @@
 import type { Context } from '../contract/settings.ts'
+import { hasEnded } from '../util/server-id.ts'
 
 /** Tracks which servers are connected, and so can read their children's notices. */
 export class Servers {
   private readonly connections = new Map<string, { count: number; context: Context; hasWork?: boolean }>()
   private readonly expected = new Set<string>()
   private readonly latestWakes = new Map<number, object>()
+  /** The runtime has only just started, so more servers may be on their way. */
+  isInGrace = true
 
   join(context: Context): void {
     const { server } = context
@@ -40,10 +43,11 @@ export class Servers {
 
   /** It had live children or unread notices when the last runtime died, and may yet come back. */
   expect(server: string): void {
-    this.expected.add(server)
+    if (!this.expected.has(server) && !hasEnded(server)) this.expected.add(server)
   }
 
   stopExpecting(): void {
+    this.isInGrace = false
     this.expected.clear()
   }
 
@@ -53,6 +57,11 @@ export class Servers {
 
   isGone(server: string): boolean {
     return !(this.connections.has(server) || this.expected.has(server))
+  }
+
+  /** Those that resume work as soon as they connect. */
+  hosts(): Context[] {
+    return [...this.connections.values()].map(({ context }) => context).filter(({ role }) => role === 'server')
   }
 
   startedBy(hostPid: number): Context[] {

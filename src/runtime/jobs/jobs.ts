@@ -9,6 +9,7 @@ import { removeWorktree } from '../git/worktree.ts'
 import { hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
 import { check } from './check.ts'
 import { definitions } from './definitions.ts'
+import { landingFingerprint, whyNotResume } from './fingerprint.ts'
 import { planLanding } from './land-plan.ts'
 import { advanceLanding, recoverLanding } from './landing.ts'
 import { readDiff } from './read-diff.ts'
@@ -29,6 +30,8 @@ const jobs = {
   planStart,
   planSend,
   planLanding,
+  landingFingerprint,
+  whyNotResume,
   traits,
   takeSeat,
   enterWorktree,

@@ -1,9 +1,11 @@
 import { Refusal } from '../contract/errors.ts'
 import type { Descriptor } from '../contract/events.ts'
+import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { Driver } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import { switchedBy } from '../session/session.ts'
 import { attach, type Content } from './attach.ts'
+import { fingerprintOn } from './fingerprint.ts'
 import type { Requester } from './requester.ts'
 import { checkStillAllowed } from './rights.ts'
 import type { Toolkit } from './toolkit.ts'
@@ -44,7 +46,7 @@ async function grantSwitch(
 export async function planSend(
   { registry, sandboxes }: Toolkit,
   { current, asked, text, files, ...caller }: FollowUp,
-): Promise<{ content: Content & Switch; descriptor: Descriptor; traits: Traits }> {
+): Promise<{ content: Content & Switch; descriptor: Descriptor; fingerprint: Fingerprint; traits: Traits }> {
   const { context } = caller
   checkStillAllowed(context, current.cwd)
   const driver = registry.driver(current.driver, context)
@@ -52,5 +54,11 @@ export async function planSend(
   const descriptor = switchedBy(current, switched)
   await driver.verify?.(descriptor, context)
   const content = await attach(sandboxes, caller, { text, paths: files, driver, descriptor })
-  return { content: { ...content, ...switched }, descriptor, traits: traitsOf(driver, descriptor, context) }
+  const fingerprint = fingerprintOn(driver, { context, descriptor })
+  return {
+    content: { ...content, ...switched },
+    descriptor,
+    fingerprint,
+    traits: traitsOf(driver, descriptor, context),
+  }
 }

@@ -9,6 +9,7 @@ import {
   type JsonObject,
   type Rights,
 } from '../contract/events.ts'
+import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
 import type { Capabilities, Provider } from '../contract/provider.ts'
@@ -18,6 +19,7 @@ import { finishedHistoryOf } from '../session/history.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
 import { attach, type Content } from './attach.ts'
+import { fingerprintOn } from './fingerprint.ts'
 import { grantTools } from './grant-tools.ts'
 import { acceptSchema } from './output-schema.ts'
 import type { Requester, Source, Sources } from './requester.ts'
@@ -38,6 +40,7 @@ interface StartPlan {
   inherited: EventOf<'seed' | 'state'>[]
   outputSchema?: JsonObject
   content: Content
+  fingerprint: Fingerprint
   traits: Traits
 }
 
@@ -263,6 +266,7 @@ export async function planStart(
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
     inherited,
     outputSchema,
+    fingerprint: fingerprintOn(provider.driver, { context, descriptor }),
     traits: traitsOf(provider.driver, descriptor, context),
   }
 }

@@ -31,6 +31,8 @@ export interface ToolSet {
   instructions?: string
   /** Only a host has a person to show them to. */
   forms?: HostForms
+  /** The client has finished its handshake, or with `context` is listing the tools. */
+  onReady?(server: Server, context?: ServerContext): void
   /** May ask the client something in place of a result. The tool does not run, and the client repeats the call. */
   beforeCall?(server: Server, context: ServerContext): Promise<InputRequiredResult | undefined>
 }
@@ -96,7 +98,10 @@ export class ToolServer extends Server {
       setImmediate(() => void refresh())
     }
 
-    this.setRequestHandler('tools/list', async () => {
+    this.oninitialized = () => toolSet.onReady?.(this)
+
+    this.setRequestHandler('tools/list', async (_, context) => {
+      toolSet.onReady?.(this, context)
       announceChange = undefined
       await Promise.race([refresh(), setTimeout(REFRESH_MS, undefined, { ref: false })])
       const tools = toolSet.tools()

@@ -35,6 +35,9 @@ export class HostRoots {
   private asked = false
   private readonly repeatedCallAnswer = deferred<unknown>()
   private needed: Promise<boolean> | undefined
+  private readonly ready = deferred()
+  /** Resolves once `list` would give the host's answer, with no tool call. For some hosts it never does. */
+  readonly canBeListed = this.ready.promise
 
   constructor(private readonly areNeeded: () => Promise<boolean>) {}
 
@@ -44,11 +47,12 @@ export class HostRoots {
     return roots.flatMap(({ uri }) => localPath(uri) ?? [])
   }
 
+  onReady(server: Server, context?: ServerContext): void {
+    if (this.askDirectly(server) || !offersRoots.safeParse(context?.mcpReq.envelope).success) this.ready.resolve()
+  }
+
   async beforeCall(server: Server, { mcpReq }: ServerContext): Promise<InputRequiredResult | undefined> {
-    if (server.getClientCapabilities()?.roots) {
-      this.fetchAnswer = () => server.listRoots(undefined, { timeout: TIMEOUT_MS })
-      return undefined
-    }
+    if (this.askDirectly(server)) return undefined
     if (mcpReq.inputResponses) {
       this.asked = true
       this.repeatedCallAnswer.resolve(mcpReq.inputResponses.roots)
@@ -61,5 +65,12 @@ export class HostRoots {
     // The SDK sends no reply to a cancelled call, so the next call must ask again.
     this.asked = !mcpReq.signal.aborted
     return inputRequired({ inputRequests: { roots: inputRequired.listRoots() } })
+  }
+
+  /** Whether this client takes a request for its roots, which `list` then makes. */
+  private askDirectly(server: Server): boolean {
+    if (!server.getClientCapabilities()?.roots) return false
+    this.fetchAnswer = () => server.listRoots(undefined, { timeout: TIMEOUT_MS })
+    return true
   }
 }
