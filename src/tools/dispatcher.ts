@@ -109,7 +109,7 @@ export class ToolDispatcher {
       const collected = await this.collect(draft, pending).catch((error) =>
         definition.readOnly ? Promise.reject(error) : NOTHING_COLLECTED,
       )
-      const notes = [note ?? [], approvals?.takeNote() ?? []].flat()
+      const notes = [note ?? [], approvals?.takeNote() ?? [], collected.notes ?? []].flat()
       const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false, notes }
       const result = resultOf(draft, this.withoutTaken(collected, draft, pending), form)
       return pending.mayBeUnheard ? result : this.markReadWhenSent(result)

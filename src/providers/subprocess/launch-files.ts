@@ -1,13 +1,14 @@
 // Short-lived files that pass configuration to an external program at its start.
 
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { makeFolderIn } from '../../runtime/util/make-folder.ts'
 
 /** In the data directory, because a sandboxed child may be able to write to the system's temporary folder. */
 export function launchFolder({ dataDir }: Context): string {
   const folder = join(dataDir, 'launch')
-  mkdirSync(folder, { recursive: true, mode: 0o700 })
+  makeFolderIn(dataDir, folder)
   return folder
 }
 

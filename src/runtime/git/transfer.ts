@@ -1,10 +1,11 @@
 // Brings a clone's commits into the user's repository.
 
 import { createHash } from 'node:crypto'
-import { createReadStream, existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs'
+import { createReadStream, existsSync, readdirSync, rmSync } from 'node:fs'
 import { copyFile, rename } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
+import { makeFolderIn } from '../util/make-folder.ts'
 import { type Environment, gitInRepository } from './git.ts'
 import { cloneFolderOf, gitDirectoryOf } from './layout.ts'
 import { readRecord } from './record.ts'
@@ -32,7 +33,7 @@ async function importLfsObjects(worktree: string, store: string): Promise<void> 
     const hash = createHash('sha256')
     await pipeline(createReadStream(copy), hash)
     if (hash.digest('hex') === name) {
-      mkdirSync(dirname(target), { recursive: true })
+      makeFolderIn(dirname(store), dirname(target), 0o777)
       await copyFile(copy, `${target}.new`)
       await rename(`${target}.new`, target)
     }

@@ -1,9 +1,10 @@
 // A worktree's life: it is made, entered and removed. It is a private clone, or one of git's linked worktrees if
 // release 0.1.0 made it.
 
-import { existsSync, lstatSync, mkdirSync, realpathSync, writeFileSync } from 'node:fs'
+import { existsSync, lstatSync, realpathSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
+import { makeFolderIn } from '../util/make-folder.ts'
 import { removeTree } from '../util/remove-tree.ts'
 import { excludeByProducts, initClone, lfsStoreOf } from './clone.ts'
 import { type Environment, type Git, gitIn, gitInClone, gitInRepository } from './git.ts'
@@ -55,7 +56,7 @@ export async function cloneWorktree(worktree: Worktree, commit: string, env: Env
   await removeFolders(worktree)
   const origin = originOf(worktree)
   const source = await (existsSync(join(origin, '.git')) ? gitIn(origin, env) : gitInRepository(repository, env))
-  for (const folder of [dirname(path), cloneFolderOf(path)]) mkdirSync(folder, { recursive: true, mode: 0o700 })
+  for (const folder of [dirname(path), cloneFolderOf(path)]) makeFolderIn(dirname(dirname(path)), folder)
   const lfs = lfsStoreOf(source, repository)
   writeRecord(path, { repository, origin, lfs, isReady: false, published: [commit], provided: [], notes: [] })
   await initClone({ path, gitDirectory: gitDirectoryOf(path), source, repository, commit, branch }, env)
@@ -73,7 +74,7 @@ export function makeFolder({ path }: Worktree, cwd: string): void {
       throw new Error(`${folder} is a symbolic link in the worktree. Start a new agent with another cwd.`)
     }
   }
-  mkdirSync(cwd, { recursive: true })
+  makeFolderIn(path, cwd, 0o777)
   // Not written again, since a descendant may be reading it.
   const file = ownerCwdFileOf(path)
   if (existsSync(gitDirectoryOf(path)) && !lstatSync(file, { throwIfNoEntry: false })?.size) writeFileSync(file, cwd)

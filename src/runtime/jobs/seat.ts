@@ -4,6 +4,7 @@ import { askableKinds } from '../contract/askable.ts'
 import type { Capability, Child, Errand, Launch } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import { readRecord } from '../git/record.ts'
+import { FolderWatch } from './folder-watch.ts'
 import { instructionsFor, workInstructions } from './instructions.ts'
 import type { Toolkit } from './toolkit.ts'
 import { canGrant } from './traits.ts'
@@ -31,10 +32,13 @@ export interface Seat {
 async function open(
   { registry, childTools }: Toolkit,
   child: Child,
-  capabilities: ReadonlySet<Capability>,
+  { capabilities, watch }: { capabilities: ReadonlySet<Capability>; watch: FolderWatch },
   { lacks, signal, ...given }: Opening,
 ): Promise<OpenWorker> {
   const { descriptor, sandbox, context } = given
+  watch.begin(given)
+  const halt = watch.halt()
+  if (halt) return { run: async () => halt, whyNot: async () => undefined, async close() {} }
   const driver = registry.driver(descriptor.driver, context)
   const tools = await childTools(child, sandbox)
   signal.throwIfAborted()
@@ -54,7 +58,7 @@ async function open(
   }
   const worker = await driver.open(launch, signal)
   return {
-    run: async (turn) => worker.run(turnOf(turn, driver, launch)),
+    run: async (turn) => watch.during(turnOf(turn, driver, launch), async (watched) => worker.run(watched)),
     whyNot: async (errand) => worker.whyNot?.(errand),
     close: async () => worker.close?.(),
   }
@@ -63,8 +67,12 @@ async function open(
 /** Installs the setups, and throws if one of them does. */
 export function takeSeat(toolkit: Toolkit, { child }: { context: Context; child: Child }): Seat {
   const installed = toolkit.setups.install(child)
+  const watch = new FolderWatch()
   return {
-    open: (opening) => open(toolkit, child, installed.capabilities, opening),
-    close: async () => installed.dispose(),
+    open: (opening) => open(toolkit, child, { capabilities: installed.capabilities, watch }, opening),
+    async close() {
+      watch.close()
+      installed.dispose()
+    },
   }
 }

@@ -26,6 +26,7 @@ import {
 } from '../git/worktree.ts'
 import type { Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
+import { isGone } from '../util/folder-identity.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
 import { openTarget } from './landing-target.ts'
 import type { Toolkit } from './toolkit.ts'
@@ -93,6 +94,8 @@ export async function enterWorktree(
 ): Promise<string[]> {
   const { path, branch } = worktree
   const { env } = site.context
+  // Its turn ends at once, and says why.
+  if (isGone(site.context.workspace)) return []
   const isThere = isCheckedOut(worktree)
   if (!isThere) await create(worktree, { ...site, sandboxes })
   const record = readRecord(path)
@@ -162,6 +165,7 @@ export async function commitWork(
   const sandboxed = async (command: string): ReturnType<typeof runConfined> =>
     site ? runConfined(path, command, { ...site, sandboxes }) : { passed: false, output: 'its server is gone' }
   try {
+    if (!existsSync(repository)) throw new Error(`the repository ${repository} was moved or deleted`)
     if (session.landing) tidyClone(path, { locks: true })
     const git = await gitInRepository(repository, env)
     const work = { message: messageFor(session), written: session.written, sandboxed }

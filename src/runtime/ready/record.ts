@@ -1,10 +1,11 @@
 // What a worktree was given. It is kept beside the clone, where no child can write.
 
 import { readFileSync } from 'node:fs'
-import { mkdir, writeFile } from 'node:fs/promises'
-import { join } from 'node:path'
+import { writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
 import * as z from 'zod'
 import { cloneFolderOf } from '../git/layout.ts'
+import { makeFolderIn } from '../util/make-folder.ts'
 
 const record = z.object({
   /** Folders outside the worktree, each with the folder that stands for it inside. */
@@ -33,6 +34,6 @@ export function readRecord(worktree: string): ReadyRecord | undefined {
 }
 
 export async function writeRecord(worktree: string, value: ReadyRecord): Promise<void> {
-  await mkdir(cloneFolderOf(worktree), { recursive: true, mode: 0o700 })
+  makeFolderIn(dirname(dirname(worktree)), cloneFolderOf(worktree))
   await writeFile(fileOf(worktree), JSON.stringify(value), { flush: true })
 }

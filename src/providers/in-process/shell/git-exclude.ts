@@ -1,9 +1,10 @@
 // Hides placeholders from git while they exist, by a block of lines in the repository's `info/exclude`.
 
 import { randomBytes } from 'node:crypto'
-import { appendFileSync, existsSync, lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { appendFileSync, existsSync, lstatSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { dirname, join, relative, resolve, sep } from 'node:path'
 import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
+import { makeFolderIn } from '../../../runtime/util/make-folder.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { withAncestors } from '../../ancestors.ts'
 import { withTimeout } from '../../timing.ts'
@@ -38,30 +39,30 @@ export function repositoryAround(folder: string): Repository | undefined {
   return undefined
 }
 
-/** Returns a function that undoes it. Where it cannot be done, `shownByGit` tells. */
-export function excludeFromGit({ top, excludeFile }: Repository, paths: string[]): () => void {
+/** Returns a function that undoes it, in the file's new place if given one. Where it cannot be done, `shownByGit` tells. */
+export function excludeFromGit({ top, excludeFile }: Repository, paths: string[]): (movedTo?: string) => void {
   const patterns = paths
     .filter((path) => !/[\r\n]/.test(path))
     .map((path) => `/${relative(top, path).replace(/[\\*?[ ]/g, '\\$&')}\n`)
   const block = `# ${MARK}: placeholders of a running command. Safe to delete.\n${patterns.join('')}# end of ${MARK}\n`
   // As bytes, since the user's own lines need not be UTF-8.
-  const read = (): Buffer => (existsSync(excludeFile) ? readFileSync(excludeFile) : Buffer.alloc(0))
+  const read = (file = excludeFile): Buffer => (existsSync(file) ? readFileSync(file) : Buffer.alloc(0))
   orElse(undefined, () => {
     if (patterns.length === 0 || lstatSync(excludeFile, { throwIfNoEntry: false })?.isFile() === false) return
-    mkdirSync(dirname(excludeFile), { recursive: true })
+    makeFolderIn(dirname(dirname(excludeFile)), dirname(excludeFile), 0o777)
     appendFileSync(excludeFile, /[^\n]$/.test(read().toString()) ? `\n${block}` : block)
   })
-  return () =>
+  return (file = excludeFile) =>
     orElse(undefined, () => {
-      const stats = lstatSync(excludeFile)
-      const text = stats.isFile() ? read() : Buffer.alloc(0)
+      const stats = lstatSync(file)
+      const text = stats.isFile() ? read(file) : Buffer.alloc(0)
       const start = text.indexOf(block)
       if (start < 0) return
       // By a rename, so that git never reads the file without the user's own lines.
-      const next = `${excludeFile}.${process.pid}`
+      const next = `${file}.${process.pid}`
       const rest = Buffer.concat([text.subarray(0, start), text.subarray(start + Buffer.byteLength(block))])
       writeFileSync(next, rest, { mode: stats.mode })
-      renameSync(next, excludeFile)
+      renameSync(next, file)
     })
 }
 

@@ -6,6 +6,8 @@ import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmdirSync,
 import { basename, dirname } from 'node:path'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { worktreeAround } from '../../../runtime/git/layout.ts'
+import { renamedPath, widened } from '../../../runtime/util/folder-identity.ts'
+import { holdFolder } from '../../../runtime/util/held-folder.ts'
 import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { withAncestors } from '../../ancestors.ts'
@@ -95,6 +97,13 @@ async function holdIn(
     path === settingsFile ||
     (dirname(path) === home && HOME_FILE.test(path))
   const files = entries.filter((path) => guarded.has(path) && isFile(path))
+  const folder = mayHaveHost ? holdFolder(root) : undefined
+  onRelease(() => folder?.release())
+  /** They go along if the root is renamed meanwhile. */
+  const placeOf = (path: string): string => {
+    const fate = folder?.fate()
+    return fate?.was === 'moved' ? renamedPath(path, widened({ from: root, to: fate.to })) : path
+  }
   const repository = repositoryAround(root)
   const cancelCleanup = removeIfKilled(
     entries.toReversed().map((path) => ({ path, content: blankOf(path)?.trimEnd() ?? '' })),
@@ -106,23 +115,24 @@ async function holdIn(
   const isClone = cloneAround(root, dataDir) !== undefined
   const include =
     repository && excludeFromGit(repository, isClone ? entries.filter((path) => guarded.has(path)) : files)
-  if (include) onRelease(include)
+  if (include) onRelease(() => include(placeOf(repository.excludeFile)))
   // A file that git would show could be committed, so a folder stands there instead.
   const shown = repository ? await shownByGit(repository, files, context.env) : []
 
   for (const path of entries) {
     const make = files.includes(path) && !shown.includes(path) ? makeFile : makeFolder
-    const isMade = !existsSync(path) && attempt(() => make(path))
+    // Under a root that is further up, a missing workspace would be one more folder on the way.
+    const isMade = !existsSync(path) && !isWithin(path, context.workspace) && attempt(() => make(path))
     if (isMade || useCounts.has(path)) useCounts.set(path, (useCounts.get(path) ?? 0) + 1)
-    if (useCounts.has(path)) onRelease(() => release(path))
+    if (useCounts.has(path)) onRelease(() => release(path, placeOf(path)))
   }
 }
 
-function release(path: string): void {
+function release(path: string, place: string): void {
   const remaining = (useCounts.get(path) ?? 1) - 1
   if (remaining > 0) return void useCounts.set(path, remaining)
   useCounts.delete(path)
-  removeIfBlank(path)
+  removeIfBlank(place)
 }
 
 /** Removes a placeholder, or a copy of one. Keeps it if someone has put something into it. */

@@ -7,6 +7,7 @@ import { join } from 'node:path'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { despiteFullDisk, untilDiskHasRoom } from '../../../runtime/util/disk-room.ts'
 import { isDiskFull } from '../../../runtime/util/errno.ts'
+import { isGone } from '../../../runtime/util/folder-identity.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { type Kind, room } from '../../../runtime/util/room.ts'
 import { patiently } from '../../../runtime/util/shortage.ts'
@@ -94,6 +95,8 @@ export class CommandRunner {
     const { workspace, programs } = this
     const { signal } = call
     signal.throwIfAborted()
+    // A sandbox would make it again, as a place to mount on.
+    if (isGone(workspace.cwd)) throw new Error(`${workspace.cwd} was moved or deleted, so the command was not run.`)
     // Not the user's TMPDIR, which may lie in the workspace or be too long for a socket's name.
     const { path } = (this.tempFolder ??= makeTempFolder(
       realpathSync(process.platform === 'win32' ? tmpdir() : '/tmp'),

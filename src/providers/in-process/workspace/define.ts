@@ -32,6 +32,8 @@ export interface ToolContext extends ToolCall {
   maxChars: number
   /** Returns the real path if the policy allows the access. Otherwise records the refusal and throws. */
   permit(access: 'read' | 'write', path: string): string
+  /** False for its own folder, its workspace and those above them: if one is missing, someone has taken it away. */
+  mayMake: (folder: string) => boolean
   /** Records that the call changed a file. */
   changed(path: string): void
   /** Tells the parent of a refusal. */
@@ -180,6 +182,7 @@ export function toolContextOf(
     policy,
     maxChars: context.settings.limits.resultChars - HINT_CHARS,
     show,
+    mayMake: (folder) => ![cwd, context.workspace].some((own) => isWithin(folder, own)),
     denied,
     remark: (line) => remarks?.add(line),
     changed: (path) => workspace.record({ type: 'changed', files: [path] }),

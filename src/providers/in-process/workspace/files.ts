@@ -50,8 +50,12 @@ export async function withFile<Result>(
  * Writes a temporary file and renames it. So nobody sees half a file, a full disk loses nothing, and the write cannot
  * reach another path through a hard link.
  */
-export function replaceFile(real: string, bytes: Uint8Array): Promise<'created' | 'replaced'> {
-  return pinned(real, { create: true }, (path) => replaceAt(path, bytes))
+export function replaceFile(
+  real: string,
+  bytes: Uint8Array,
+  create: false | ((folder: string) => boolean) = false,
+): Promise<'created' | 'replaced'> {
+  return pinned(real, { create }, (path) => replaceAt(path, bytes))
 }
 
 async function replaceAt(path: string, bytes: Uint8Array): Promise<'created' | 'replaced'> {

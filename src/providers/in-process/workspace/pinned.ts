@@ -3,6 +3,7 @@
 import { closeSync, constants, existsSync, mkdirSync, openSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
+import { withAncestors } from '../../ancestors.ts'
 import { isLink, realPathOf } from '../../real-path.ts'
 import { Mistake } from './mistake.ts'
 
@@ -17,25 +18,28 @@ const FOLDER_FLAGS = O_PATH | constants.O_DIRECTORY | constants.O_NOFOLLOW
 
 /**
  * Calls `use` with a path that leads to `real` through no link. On Linux each folder on the way is opened in turn, and
- * the last is held open ("pinned") meanwhile. Elsewhere the folders are only checked first. `create` makes the missing
- * ones.
+ * the last is held open ("pinned") meanwhile. Elsewhere the folders are only checked first. `create` says which of the
+ * missing ones may be made.
  */
 export async function pinned<Result>(
   real: string,
-  { create }: { create: boolean },
+  { create }: { create: false | ((folder: string) => boolean) },
   use: (path: string) => Promise<Result>,
 ): Promise<Result> {
   const folder = dirname(real)
   if (!CAN_PIN) {
     if (realPathOf(folder) !== folder) throw new Mistake(SWAPPED_FOR_LINK)
-    if (create) mkdirSync(folder, { recursive: true })
+    if (create && withAncestors(folder).every((each) => create(each) || existsSync(each)))
+      mkdirSync(folder, { recursive: true })
     return use(real)
   }
   let fd = openSync('/', FOLDER_FLAGS)
+  let reached = '/'
   try {
     for (const name of folder.split('/').filter(Boolean)) {
       const parent = fd
-      fd = openFolder(`/proc/self/fd/${parent}/${name}`, create)
+      reached = join(reached, name)
+      fd = openFolder(`/proc/self/fd/${parent}/${name}`, create && create(reached))
       closeSync(parent)
     }
     return await use(join(`/proc/self/fd/${fd}`, basename(real)))

@@ -23,7 +23,7 @@ export const writeFile = defineTool({
       const old = exact ? undefined : await oldBytes(path)
       const { bytes, note } = old && !isBinary(old) ? storedLike(old, content) : { bytes: Buffer.from(content) }
       call.signal.throwIfAborted()
-      const done = await replaceFile(path, bytes)
+      const done = await replaceFile(path, bytes, call.mayMake)
       call.changed(path)
       const verb = done === 'created' ? 'Created' : 'Replaced'
       return [`${verb} ${call.show(path)} (${bytes.length} bytes).`, ...(note ? [note] : []), ...notes].join('\n')

@@ -1,8 +1,9 @@
 // What a runtime remembers of the endpoints that its children have used.
 
 import { createHash } from 'node:crypto'
-import { mkdirSync, statSync, writeFileSync } from 'node:fs'
+import { statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { makeFolderIn } from '../../../../runtime/util/make-folder.ts'
 import { proxySetting } from '../../network.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import { clock } from './clock.ts'
@@ -32,7 +33,7 @@ export class EndpointMemory {
     if (clock.now() - this.#markedAt < MARK_EVERY_MS) return
     this.#markedAt = clock.now()
     try {
-      mkdirSync(dirname(this.#mark), { recursive: true, mode: 0o700 })
+      makeFolderIn(dirname(dirname(this.#mark)), dirname(this.#mark))
       writeFileSync(this.#mark, '', { mode: 0o600 })
     } catch {
       // A full disk must not cost a good response. The log's next write reports it.
