@@ -14,6 +14,8 @@ export interface BackEnd {
     continue: boolean
     /** It takes a message into a running turn. */
     steer?: boolean
+    /** False: a turn that the runtime's death cuts off ends as an error. */
+    resume?: false
     persona: boolean
     outputSchema: boolean
     /** It enforces our sandbox, and what was refused shows in `denied`. */
@@ -60,6 +62,8 @@ function sceneOf({ messages }: ModelRequest) {
 export function wordsOf({ system, messages }: ModelRequest): string {
   return [system, ...messages.map(({ text }) => text)].join('\n')
 }
+
+export const timesIn = (request: ModelRequest | undefined, text: string) => wordsOf(request!).split(text).length - 1
 
 /**
  * A host with the back ends set up, the first as the one under test. Each part is a list of replies, one for each

@@ -3,9 +3,7 @@ import { expect, test } from 'vitest'
 import { killRuntime } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import type { ModelRequest } from '../support/scripted-model.ts'
-import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, wordsOf } from './back-end.ts'
-
-const timesIn = (request: ModelRequest | undefined, text: string) => wordsOf(request!).split(text).length - 1
+import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, timesIn, wordsOf } from './back-end.ts'
 
 /** Steering and questions, on every provider. */
 export function steering(backEnd: BackEnd) {
@@ -129,6 +127,7 @@ function questions(backEnd: BackEnd) {
 
     expect(agents).toMatchObject([{ status: 'running', waiting_for: 'answer' }])
     expect([result?.stop_reason, result?.output]).toEqual(['completed', 'painted'])
+    expect(result).not.toHaveProperty('earlier_turns')
     expect(world.events(agent_id).filter(({ type }) => type === 'reported')).toHaveLength(1)
     expect(timesIn(played.at(-1)?.request, 'Teal.')).toBe(1)
   })

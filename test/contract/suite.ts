@@ -4,7 +4,8 @@ import { describe, expect, test } from 'vitest'
 import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { gate } from '../support/gate.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
-import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, wordsOf } from './back-end.ts'
+import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, timesIn, wordsOf } from './back-end.ts'
+import { resuming } from './resuming.ts'
 import { steering } from './steering.ts'
 
 export async function runtimePid(dataDir: string): Promise<number> {
@@ -22,6 +23,7 @@ export function contractSuite(backEnd: BackEnd) {
     if (backEnd.can.continue) continuing(backEnd)
     ourTools(backEnd)
     steering(backEnd)
+    resuming(backEnd)
   })
 }
 
@@ -92,7 +94,7 @@ function oneTurn(backEnd: BackEnd) {
     if (can.continue) expect((await send(agent_id, 'next')).result).toMatchObject({ output: 'did next' })
   })
 
-  test('leaves no process after kill -9 of the runtime, and keeps its history', async () => {
+  test(`leaves no process after kill -9 of the runtime, and ${can.resume === false ? 'says that its turn was cut off' : 'finishes its turn'}`, async () => {
     let killed = false
     const { world, start, send, requestsFor, settlementOf } = await stage(backEnd, {
       hang: [() => (killed ? 'resumed' : HANG)],
@@ -107,8 +109,12 @@ function oneTurn(backEnd: BackEnd) {
     process.kill(pid, 'SIGKILL')
 
     await expect.poll(() => alive([pid, ...pids])).toEqual([])
-    const inProcess = pids.length === 0
-    expect(await settlementOf(agent_id)).toMatchObject({ stop_reason: inProcess ? 'completed' : 'error' })
+    expect(await settlementOf(agent_id)).toMatchObject(
+      can.resume === false
+        ? { stop_reason: 'error', diagnostic: expect.stringContaining('The runtime stopped during this turn') }
+        : { stop_reason: 'completed', output: 'resumed' },
+    )
+    expect(requestsFor('hang').map((each) => timesIn(each, cue('hang')))).toEqual(can.resume === false ? [1] : [1, 1])
     if (!can.continue) return
     expect((await send(agent_id, 'after')).result).toMatchObject({ stop_reason: 'completed', output: 'did after' })
     expect(wordsOf(requestsFor('after')[0])).toContain('did first')

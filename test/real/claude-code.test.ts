@@ -312,8 +312,9 @@ describe('a Claude Code child', () => {
   })
 
   test.for(['an interrupt', 'kill -9 of the runtime'])('leaves nothing of a running command after %s', async (how) => {
+    const replies = [calling(shell('touch begun; sleep 100'))]
     const { world, host, start, send, settlementOf, requestsFor } = await stage(claudeCode, {
-      work: [calling(shell('touch begun; sleep 100'))],
+      work: [() => replies.shift() ?? 'resumed'],
     })
     const { agent_id } = await start('work', { run_in_background: true })
     await expect.poll(() => existsSync(join(world.workspace, 'begun'))).toBe(true)

@@ -16,7 +16,15 @@ export const dsh: BackEnd = {
     },
   }),
   // Its own sandbox lets it write in the temporary directory, where these workspaces are.
-  can: { continue: false, persona: false, outputSchema: true, sandbox: false, usage: true, changedFiles: true },
+  can: {
+    continue: false,
+    resume: false,
+    persona: false,
+    outputSchema: true,
+    sandbox: false,
+    usage: true,
+    changedFiles: true,
+  },
   model: { ask: 'deepseek-v4-pro', seen: 'deepseek-v4-pro' },
   ourTool: (name, input) => ({ name: `mcp__sub__${name}`, input }),
   writeFile: (file_path, content) => ({ name: 'write', input: { file_path, content } }),

@@ -13,6 +13,8 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
     // A name such as Gemini's "auto" has no price: only the responses say which model ran.
     pricedByUsage: true,
     confirmsInput: true,
+    // An agent that cannot load a session may still not have had the prompt.
+    canResume: true,
     canGrant: ({ data }) => data?.takesGrants === true,
     credentials(descriptor, context) {
       const program = storedProgram(descriptor, context)

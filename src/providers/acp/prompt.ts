@@ -72,6 +72,7 @@ export class Prompt implements SessionListener {
       const call = this.recorder.onPermissionRequest(toolCall)
       this.usage.catchUp()
       const why = this.turn.signal.aborted ? undefined : await this.whyNot(call)
+      await this.turn.sync()
       if (this.turn.signal.aborted) return { outcome: { outcome: 'cancelled' } }
       const response = permissionResponse(options, why === undefined)
       if (why !== undefined || response.outcome.outcome === 'cancelled') {

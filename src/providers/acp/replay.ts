@@ -8,12 +8,22 @@ export class Replay implements SessionListener {
   readonly permission: SessionListener['permission'] = (request) => IDLE_LISTENER.permission(request)
   private lastPrompt = ''
   private isAnswered = false
+  private readonly parts: string[] = []
 
   update({ update }: SessionNotification): void {
     if (update.sessionUpdate === 'agent_message_chunk') this.isAnswered = true
     if (update.sessionUpdate !== 'user_message_chunk' || update.content.type !== 'text') return
     this.lastPrompt = (this.isAnswered ? '' : this.lastPrompt) + update.content.text
     this.isAnswered = false
+    this.parts.push(update.content.text)
+  }
+
+  /** How often its prompts have this text, as whole lines. */
+  timesOf(text: string): number {
+    const lines = (whole: string): string =>
+      `\n${whole.trim().replace(/\s+/g, (gap) => (gap.includes('\n') ? '\n' : gap))}\n`
+    const prompts = this.parts.map((part) => lines(part.replaceAll(MESSAGE_FOLLOWS.trim(), '\n')))
+    return prompts.reduce((sum, prompt) => sum + prompt.split(lines(text)).length - 1, 0)
   }
 
   /** The end of a line does not count: "delete it" was not read with "do not delete it". */

@@ -3,8 +3,9 @@
 import { type McpServer, RequestError, type SystemPrompt } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import type { Launch } from '../../runtime/contract/provider.ts'
+import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { levelNotes, nearestLevel } from '../subprocess/effort.ts'
+import { isOlder } from '../subprocess/version.ts'
 import type { AgentConnection, Features } from './connection.ts'
 import type { Dialect } from './dialect.ts'
 import { causeOf, needsLogin } from './failure.ts'
@@ -19,6 +20,8 @@ export const savedSession = z.object({
   cost: z.number().optional(),
   /** The message that it was sent last. */
   sent: z.string().optional(),
+  /** The latest turn that it was sent a prompt in. */
+  opened: z.string().optional(),
   /** Input that it has dropped from its history, which the next prompt repeats. */
   forgotten: z.string().optional(),
 })
@@ -33,6 +36,7 @@ export interface OpenSessionInput {
   usualLevels?: string[]
   /** Has the agent send its history as updates, if it can. */
   replays?: boolean
+  turn: Pick<Turn, 'id' | 'resumed'>
   signal: AbortSignal
 }
 
@@ -55,24 +59,29 @@ function paramsOf({ launch, features, mcpServers }: OpenSessionInput): {
 /** Returns undefined if the session cannot be restored but had no history. Throws a `Refusal` if it had one. */
 async function restore(
   input: OpenSessionInput,
-  { sessionId, told }: SavedSession,
+  { sessionId, told, opened }: SavedSession,
 ): Promise<SessionOptions | undefined> {
-  const { connection, features, signal, launch } = input
-  let cause = 'It cannot resume a session.'
+  const { connection, features, signal, launch, dialect, turn } = input
+  const { version = '0' } = features
+  const losesSessions = turn.resumed !== undefined && isOlder(version, dialect?.resumesFrom ?? version)
+  let cause = losesSessions ? `Its version ${version} can lose a session that it loads.` : 'It cannot resume a session.'
   try {
     // session/resume is preferred, because session/load replays the whole history first.
     const method = features.resume && !(input.replays && features.load) ? 'session/resume' : 'session/load'
     const params = { ...paramsOf(input), sessionId }
-    if (features.resume || features.load)
+    if ((features.resume || features.load) && !losesSessions)
       return (await connection.request(method, params, sessionOptions.nullable(), signal)) ?? {}
   } catch (error) {
     if (!(error instanceof RequestError) || needsLogin(error)) throw error
     cause = causeOf(error)
   }
-  if (told === undefined) return undefined
+  // An agent that we know asks us before it acts, and `told` is on disk before we allow anything.
+  const mayHaveActed = turn.resumed !== undefined && opened === turn.id && !dialect
+  if (told === undefined && !mayHaveActed) return undefined
+  const cut = turn.resumed ? 'The runtime stopped during this turn, and ' : ''
   throw new Refusal(
     'NOT_RESUMABLE',
-    `"${launch.descriptor.provider}" could not restore its session ${sessionId}: ${cause} Start a new agent.`,
+    `${cut}"${launch.descriptor.provider}" could not restore its session ${sessionId}: ${cause} Start a new agent.`,
   )
 }
 

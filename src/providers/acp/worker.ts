@@ -6,8 +6,9 @@ import * as z from 'zod'
 import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { accessTools, liveScope } from '../request-access.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
-import { withoutMessage } from '../subprocess/go-on.ts'
+import { awaitedAnswer, type Held, openingOf } from '../subprocess/go-on.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
+import { endLeftovers } from '../subprocess/leftovers.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { ProgramEnvironment } from '../subprocess/program-environment.ts'
 import { projectText } from '../subprocess/system-prompt.ts'
@@ -16,6 +17,7 @@ import { type AgentConnection, connect, IDLE_LISTENER, initialize, type SessionL
 import { type Dialect, type ResponseReader, TOOL_SERVER_NAME } from './dialect.ts'
 import { dialectOf } from './dialects.ts'
 import { describeFailure } from './failure.ts'
+import { heldOf, needsReplay } from './held.ts'
 import { LongCalls } from './long-calls.ts'
 import { productOf } from './product.ts'
 import { Prompt } from './prompt.ts'
@@ -31,6 +33,7 @@ interface RunningAgent {
   connection: AgentConnection
   sessionId: string
   hasTools: boolean
+  canReplay: boolean
   /** The agent got the instructions as a system prompt. */
   hasSystemPrompt: boolean
   /** The project's instructions, if it does not read them itself. */
@@ -40,7 +43,8 @@ interface RunningAgent {
   readResponses?: ResponseReader
 }
 
-export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
+export async function openWorker(launch: Launch, toolServer: ChildToolServer): Promise<Worker> {
+  await endLeftovers(launch)
   return new AcpWorker(launch, toolServer)
 }
 
@@ -72,8 +76,7 @@ class AcpWorker implements Worker {
     this.tools.beginTurn(turn)
     this.longCalls.beginTurn()
     try {
-      // The same message again was sent once with no sign that it arrived. Only the agent's history can tell.
-      const replay = turn.messageId !== undefined && turn.messageId === this.saved?.sent ? new Replay() : undefined
+      const replay = needsReplay(turn, this.saved) ? new Replay() : undefined
       if (replay) {
         await this.connection?.kill()
         this.listener = replay
@@ -81,9 +84,8 @@ class AcpWorker implements Worker {
       // Started here and not in `open`: an agent lists our tools only once, and only a turn knows whether it needs
       // `structured_output`.
       if (replay || !this.running?.connection.isOpen()) this.running = await this.start(turn, replay !== undefined)
-      const { input = '', prefaceChars } = turn
-      const isRead = replay?.endsWithMessage(input.slice(prefaceChars)) ?? false
-      return await this.prompt(this.running, turn, isRead)
+      const held = heldOf(turn, this.launch, this.saved, this.running.canReplay ? replay : undefined)
+      return await this.prompt(this.running, turn, held)
     } catch (error) {
       if (!this.running) await this.connection?.kill()
       return { stopReason: 'error', diagnostic: describeFailure(error, this.launch.descriptor.provider, this.dialect) }
@@ -128,8 +130,8 @@ class AcpWorker implements Worker {
       const hasTools = features.http && !config?.noToolsNote
       const mcpServers = hasTools ? [await this.ourServer()] : []
       const usualLevels = config?.usualLevels
-      const opening = { connection, launch, features, dialect, mcpServers, usualLevels, replays, signal: turn.signal }
-      const { session, model, notes } = await openSession(opening, this.saved)
+      const opening = { connection, launch, features, dialect, mcpServers, usualLevels, replays, turn }
+      const { session, model, notes } = await openSession({ ...opening, signal: turn.signal }, this.saved)
       for (const text of notes) turn.record({ type: 'note', text })
       if (session !== this.saved) this.save(turn, session)
       await turn.sync()
@@ -139,6 +141,7 @@ class AcpWorker implements Worker {
         connection,
         sessionId: session.sessionId,
         hasTools,
+        canReplay: features.load,
         hasSystemPrompt: features.systemPrompt,
         project,
         model,
@@ -158,7 +161,7 @@ class AcpWorker implements Worker {
     this.saved = session
   }
 
-  private async prompt(running: RunningAgent, turn: Turn, isRead: boolean): Promise<Outcome> {
+  private async prompt(running: RunningAgent, turn: Turn, held: Held): Promise<Outcome> {
     const { launch, dialect } = this
     const { sessionId, hasTools, hasSystemPrompt, project, model } = running
     const { instructions } = launch
@@ -166,9 +169,16 @@ class AcpWorker implements Worker {
       project === '' ? instructions : `${instructions}\n${createHash('sha256').update(project).digest('hex')}`
     const { messageId } = turn
     const before = this.saved
-    const input = [before?.forgotten, isRead ? withoutMessage(turn) : turn.input].filter(Boolean).join('\n\n')
+    const answer = awaitedAnswer(turn)
+    const isAnswerRead = answer !== undefined && held.message(answer.id)
+    if (isAnswerRead) turn.steers.delivered(answer.id)
+    const opening = openingOf(turn, held, isAnswerRead ? undefined : answer)
+    const forgotten = held.opening ? undefined : before?.forgotten
+    const input = [forgotten, opening.text].filter(Boolean).join('\n\n')
     const hasInstructions = (): boolean => this.saved?.told === told
-    const sendsInstructions = !hasSystemPrompt && !hasInstructions()
+    // They may have been in the prompt that it has lost.
+    const hasLostPrompt = before?.opened === turn.id && !held.opening
+    const sendsInstructions = !hasSystemPrompt && (!hasInstructions() || hasLostPrompt)
     const preface = [
       ...(sendsInstructions ? [instructions, project] : []),
       this.tools.outputInstructions(hasTools),
@@ -176,8 +186,13 @@ class AcpWorker implements Worker {
     const texts =
       preface.length > 0 || COMMAND_PREFIX.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
     const ourTools = (): string[] => this.served().map(({ name }) => name)
+    let unconfirmed = opening.ids
+    const confirm = (): void => {
+      for (const id of unconfirmed) turn.steers.delivered(id)
+      unconfirmed = []
+    }
     const onPromptReceived = (): void => {
-      if (messageId !== undefined) turn.steers.delivered(messageId)
+      confirm()
       if (!hasInstructions() || this.saved?.forgotten !== undefined)
         this.save(turn, { ...this.saved, sessionId, told, forgotten: undefined })
     }
@@ -188,17 +203,19 @@ class AcpWorker implements Worker {
     this.listener = prompt
     if (model !== undefined) turn.runsOn(model)
     turn.step()
-    if (isRead) onPromptReceived()
-    this.save(turn, { ...this.saved, sessionId, sent: messageId })
+    if (opening.isMessageRead && messageId) turn.steers.delivered(messageId)
+    // It has a history now, which a failure to load it must not pass over.
+    if (opening.isMessageRead || held.opening) this.saved = { ...this.saved, sessionId, told: this.saved?.told ?? '' }
+    this.save(turn, { ...this.saved, sessionId, sent: answer?.id ?? messageId, opened: turn.id, forgotten })
     await turn.sync()
     const keepIfForgotten = (error: unknown): never => {
       if (dialect?.forgetsFailed && running.connection.isOpen() && prompt.recorder.isInFirstResponse) {
         this.save(turn, { ...this.saved, sessionId, told: before?.told, forgotten: input })
-        if (messageId !== undefined) turn.steers.delivered(messageId)
+        confirm()
       }
       throw error
     }
-    const sending = prompt.send(texts, isRead ? [] : turn.files).catch(keepIfForgotten)
+    const sending = prompt.send(texts, opening.files).catch(keepIfForgotten)
     const outcome = await sending.finally(() => {
       const { sessionCost: cost = sessionCost } = prompt.usage
       if (cost !== sessionCost) this.save(turn, { ...this.saved, sessionId, cost })

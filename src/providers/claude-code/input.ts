@@ -7,7 +7,7 @@ import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { MessageId } from '../../runtime/contract/ids.ts'
 import type { Steer, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
-import { withoutMessage } from '../subprocess/go-on.ts'
+import { openingOf } from '../subprocess/go-on.ts'
 import { withTimeout } from '../timing.ts'
 import type { Message } from './messages.ts'
 
@@ -15,14 +15,22 @@ import type { Message } from './messages.ts'
 const QUEUE_MS = 10_000
 
 /** One message to Claude Code, and the ids of our messages in it. */
-export const handOver = z.object({ uuid: z.uuid(), ids: z.array(z.custom<MessageId>((id) => typeof id === 'string')) })
-export type HandOver = z.infer<typeof handOver>
+const handOver = z.object({ uuid: z.uuid(), ids: z.array(z.custom<MessageId>((id) => typeof id === 'string')) })
+type HandOver = z.infer<typeof handOver>
+
+export const handedSoFar = z.object({
+  /** The latest message. */
+  handed: handOver.optional(),
+  /** The first one of the latest turn. */
+  opening: z.object({ turn: z.string(), uuid: z.uuid() }).optional(),
+})
+type HandedSoFar = z.infer<typeof handedSoFar>
 
 export interface HandOvers {
   /** It outlasts a crash. */
-  latest(): HandOver | undefined
-  save(handed: HandOver): void
-  isInTranscript(handed: HandOver): Promise<boolean>
+  saved(): HandedSoFar
+  save(changes: HandedSoFar): void
+  isInTranscript(message: { uuid: string }): Promise<boolean>
   onDelivered(): void
 }
 
@@ -59,12 +67,19 @@ export class Input {
 
   /** Sends the turn's message, with the steers that came while the program was starting. */
   async begin(): Promise<void> {
-    const { input = '', messageId, files, steers } = this.turn
-    const earlier = this.handOvers.latest()
-    const open = [messageId, ...steers.waiting().map(({ id }) => id)]
-    if (earlier?.ids.some((id) => open.includes(id))) this.unconfirmed = earlier
-    const isRead = (await this.settle()).some((id) => id === messageId)
-    await this.send(isRead ? { text: withoutMessage(this.turn) } : { id: messageId, text: input, files })
+    const { turn, handOvers } = this
+    const { handed, opening } = handOvers.saved()
+    const delivered = turn.resumed?.delivered.map(({ id }) => id) ?? []
+    const open = [turn.messageId, ...turn.steers.waiting().map(({ id }) => id), ...delivered]
+    if (handed?.ids.some((id) => open.includes(id))) this.unconfirmed = handed
+    const found = await this.settle()
+    const isOpened = opening?.turn === turn.id && (await handOvers.isInTranscript(opening))
+    // A receipt comes before the transcript is written, so the latest one proves nothing.
+    const isKept = (id: MessageId): boolean =>
+      handed?.ids.includes(id) ? found.includes(id) : delivered.includes(id) && (isOpened || id === turn.messageId)
+    const first = openingOf(turn, { opening: isOpened, message: isKept })
+    if (first.isMessageRead && turn.messageId) turn.steers.delivered(turn.messageId)
+    await this.send({ ...first, opens: !isOpened })
   }
 
   /** Sends the waiting steers. Claude Code must be held before its next model request until this resolves. */
@@ -113,15 +128,16 @@ export class Input {
   private deliver({ ids }: HandOver): void {
     this.unconfirmed = undefined
     for (const id of ids) this.turn.steers.delivered(id)
-    this.handOvers.onDelivered()
+    if (ids.some((id) => id !== this.turn.messageId)) this.handOvers.onDelivered()
   }
 
-  private async send(own?: Content & { id?: MessageId }): Promise<void> {
-    const all = [...(own ? [own] : []), ...this.turn.steers.waiting()]
+  private async send(own?: Content & { ids: MessageId[]; opens: boolean }): Promise<void> {
+    const steers = this.turn.steers.waiting()
+    const all = [...(own ? [own] : []), ...steers]
     if (all.length === 0) return
     const isMidTurn = !own
-    const handed = { uuid: randomUUID(), ids: all.flatMap(({ id }) => id ?? []) }
-    this.handOvers.save(handed)
+    const handed = { uuid: randomUUID(), ids: [...(own?.ids ?? []), ...steers.map(({ id }) => id)] }
+    this.handOvers.save({ handed, ...(own?.opens && { opening: { turn: this.turn.id, uuid: handed.uuid } }) })
     await this.turn.sync()
     if (isMidTurn && (this.isOver || this.signal.aborted)) return
     const queued = deferred()

@@ -38,6 +38,7 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
     pricedByUsage: true,
     canSteer: true,
     confirmsInput: true,
+    canResume: true,
     canGrant: true,
     // Only Claude Code knows which models the account has.
     switchModel: ({ model }) => model,

@@ -6,6 +6,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { withLaunchFiles } from '../subprocess/launch-files.ts'
+import { childMarker, endLeftovers } from '../subprocess/leftovers.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { checkVersion } from '../subprocess/version.ts'
 import { TurnAccess } from './access.ts'
@@ -13,7 +14,7 @@ import { type Commands, prepareCommands } from './commands.ts'
 import { Confinement, type WorkerConfig } from './confinement.ts'
 import { whyNoErrand } from './errands.ts'
 import { hideFromGit } from './hide-from-git.ts'
-import { type HandOvers, handOver, Input } from './input.ts'
+import { type HandOvers, handedSoFar, Input } from './input.ts'
 import { keptSettings, readRules } from './kept.ts'
 import type { Result } from './messages.ts'
 import { turnOptions } from './options.ts'
@@ -29,7 +30,7 @@ import { transcriptHas } from './transcript.ts'
 /**
  * `asked` is true once the conversation has made a model request. From then on it has a history that must not be lost.
  */
-const savedState = z.object({ session: z.uuid(), asked: z.boolean(), handed: handOver.optional() })
+const savedState = handedSoFar.extend({ session: z.uuid(), asked: z.boolean() })
 type State = z.infer<typeof savedState>
 
 interface TurnParts {
@@ -46,8 +47,9 @@ interface TurnParts {
 export async function openClaude(launch: Launch, toolServer: ChildToolServer): Promise<Worker> {
   const { descriptor, context } = launch
   const program = storedProgram(descriptor, context)
-  const command = commandOf(withLogin(program, context), CLAUDE, launch)
-  await checkVersion(command, CLAUDE, MIN_VERSION)
+  const found = commandOf(withLogin(program, context), CLAUDE, launch)
+  await Promise.all([checkVersion(found, CLAUDE, MIN_VERSION), endLeftovers(launch)])
+  const command = { ...found, env: { ...found.env, ...childMarker(launch) } }
   const sdk = await loadSdk(context.dataDir)
   const shell = new RuledShell(launch, await readRules(launch, sdk))
   let commands: Commands | undefined
@@ -84,8 +86,8 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   ): Promise<Result | undefined> {
     const { signal } = recorder
     const handOvers: HandOvers = {
-      latest: () => state?.handed,
-      save: (handed) => state && save(turn, { ...state, handed }),
+      saved: () => state ?? {},
+      save: (handed) => state && save(turn, { ...state, ...handed }),
       isInTranscript: async ({ uuid }) => state !== undefined && transcriptHas(command.env, state.session, uuid),
       onDelivered: () => tools.onSteered(),
     }
@@ -106,8 +108,11 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
           return recorder.begin(inquiry)
         },
         async handle(message, inquiry) {
-          if (state?.asked === false && message.type === 'system' && message.subtype === 'status')
+          if (state?.asked === false && message.type === 'system' && message.subtype === 'status') {
             save(turn, { ...state, asked: true })
+            // After a power failure, a conversation that is gone must not pass for one that never began.
+            await turn.sync()
+          }
           await recorder.handle(message, inquiry)
           input.handle(message)
         },

@@ -23,6 +23,7 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
     name: 'codex',
     canSteer: true,
     confirmsInput: true,
+    canResume: true,
     canGrant: ({ data }) => data?.providerManaged !== true,
     credentials: (descriptor, context) => credentialsOf(storedProgram(descriptor, context), CODEX, context),
     verify: (descriptor, context) =>

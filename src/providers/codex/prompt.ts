@@ -7,8 +7,10 @@ import type { MessageId } from '../../runtime/contract/ids.ts'
 export const MAX_INPUT_CHARS = 2 ** 20
 
 export interface Prompt {
-  /** The message of ours that it has. */
-  id?: MessageId
+  /** The messages of ours that it has. */
+  ids?: MessageId[]
+  /** It begins our turn. It then goes by the turn's id as well, since notices alone have no other. */
+  opens?: boolean
   texts: string[]
   files?: Attachment[]
   /** To be called once: whether Codex took it. */
@@ -30,7 +32,7 @@ export function charsOf(texts: string[]): number {
 }
 
 /** Codex keeps this with the message in its history, and names it in its receipt. */
-export function clientIdOf(ids: MessageId[]): string | undefined {
+export function clientIdOf(ids: string[]): string | undefined {
   return ids.join(' ') || undefined
 }
 

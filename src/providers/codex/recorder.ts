@@ -23,6 +23,8 @@ const withItem = z.object({ item: z.looseObject({ type: z.string(), clientId: z.
 export interface TurnEvents {
   /** Codex has put an input in its history, with these messages of ours in it. */
   received(ids: MessageId[]): void
+  /** The thread's total usage has grown, and the growth is about to be logged. */
+  counted(total: string): void
   /** Its model asked the user, and goes on without an answer. */
   asked(questions: Question[]): void
   /** Its model sent the user a message. */
@@ -55,7 +57,7 @@ export class TurnRecorder {
     private readonly turn: Turn,
     private readonly launch: Launch,
     /** The thread's total usage, as JSON, when it was last counted in this turn or an earlier one. */
-    public total: string | undefined,
+    private total: string | undefined,
     private readonly events: TurnEvents,
   ) {}
 
@@ -123,7 +125,8 @@ export class TurnRecorder {
     if (method === 'item/completed') this.recordEnd(parsed)
   }
 
-  private receive(ids: MessageId[]): void {
+  private receive(named: MessageId[]): void {
+    const ids = named.filter((id) => id !== this.turn.id)
     if (ids.some((id) => id !== this.turn.messageId)) {
       // What the model wrote before it knew of a steer is not its answer.
       this.answer = ''
@@ -153,6 +156,7 @@ export class TurnRecorder {
     // Codex sends the same figures again when only the rate limits have changed.
     if (JSON.stringify(total) === this.total) return
     this.total = JSON.stringify(total)
+    this.events.counted(this.total)
     this.countStep()
     this.betweenSteps = true
     this.owesResponse = false

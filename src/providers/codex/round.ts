@@ -45,6 +45,7 @@ export class Round implements ThreadListener {
     this.steering = new Steering(turn, thread)
     this.recorder = new TurnRecorder(turn, launch, thread.state?.total, {
       received: (ids) => this.receive(ids),
+      counted: (total) => thread.save(turn, { begun: true, total }),
       asked: (questions) => {
         this.questions.push(...questions)
         this.pausing.resolve(undefined)
@@ -54,7 +55,7 @@ export class Round implements ThreadListener {
   }
 
   async run(threadId: string, prompt: Prompt): Promise<Outcome> {
-    const { thread, turn, recorder } = this
+    const { thread } = this
     this.sent = prompt.sent
     thread.listener = this
     try {
@@ -63,7 +64,6 @@ export class Round implements ThreadListener {
       this.over.abort()
       this.steering.stop()
       this.markSent(false)
-      if (recorder.total !== thread.state?.total) thread.save(turn, { begun: true, total: recorder.total })
       await Promise.all(this.reports)
     }
   }
@@ -131,16 +131,18 @@ export class Round implements ThreadListener {
     return turn.signal.aborted ? { stopReason: 'aborted' } : ended
   }
 
-  private async start(threadId: string, { id, texts, files }: Prompt): Promise<void> {
-    const { thread } = this
+  private async start(threadId: string, prompt: Prompt): Promise<void> {
+    const { thread, turn } = this
+    const { ids = [], opens, texts, files } = prompt
     const { rpc } = thread.server
     const isTooLong = charsOf(texts) > MAX_INPUT_CHARS
     if (isTooLong) {
       const content = [{ type: 'input_text', text: texts.join('\n\n') }]
       await rpc.request('thread/inject_items', { threadId, items: [{ type: 'message', role: 'user', content }] })
-      this.receive(id === undefined ? [] : [id])
+      thread.save(turn, { injected: opens ? [...ids, turn.id] : ids })
+      this.receive(ids)
     }
-    const message = await this.steering.messageWith(isTooLong ? { texts: [], files } : { id, texts, files })
+    const message = await this.steering.messageWith(isTooLong ? { texts: [], files } : prompt)
     await rpc.request('turn/start', { threadId, ...message, effort: thread.level })
   }
 

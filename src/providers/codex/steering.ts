@@ -29,11 +29,11 @@ export class Steering {
     const { turn, thread } = this
     for (const { id } of turn.steers.waiting()) if (thread.hasTaken(id)) thread.confirm(turn, [id])
     const steers = this.take(MAX_INPUT_CHARS - charsOf(first.texts))
-    const prompts = [first, ...steers.map(({ id, text, files }) => ({ id, texts: [text], files }))]
-    const ids = prompts.flatMap(({ id }) => id ?? [])
+    const prompts = [first, ...steers.map(({ id, text, files }) => ({ ids: [id], texts: [text], files }))]
+    const ids = prompts.flatMap((prompt) => prompt.ids ?? [])
     thread.offer(turn, ids)
     await turn.sync()
-    return { input: inputOf(prompts), clientUserMessageId: clientIdOf(ids) }
+    return { input: inputOf(prompts), clientUserMessageId: clientIdOf(first.opens ? [...ids, turn.id] : ids) }
   }
 
   /** Sends those that have come since, and each later one, in order. */

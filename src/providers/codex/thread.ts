@@ -3,6 +3,7 @@
 import { mkdtemp, realpath, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { setTimeout } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
@@ -11,6 +12,7 @@ import type { MessageId } from '../../runtime/contract/ids.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import type { ChildTools } from '../subprocess/child-tools.ts'
+import { childMarker } from '../subprocess/leftovers.ts'
 import { RpcError } from '../subprocess/rpc.ts'
 import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
 import { startWatcher } from '../subprocess/watcher.ts'
@@ -23,6 +25,11 @@ import { readUserConfig, type UserConfig } from './user-config.ts'
 /** Short enough that the process can still be killed in the time that the runtime gives a worker to close. */
 const UNLOAD_MS = 12_000
 
+/** The app server of a runtime that was killed holds its threads until it has exited, within seconds. */
+const HELD_BY_ANOTHER = /already has an active writer/
+const HELD_MS = 15_000
+const HELD_RETRY_MS = 100
+
 const NO_SHELL_NOTE =
   "allowedDomains does not reach it: it would need our shell, which cannot keep the deny rules in Codex's configuration."
 
@@ -34,6 +41,8 @@ export const threadState = z.object({
   total: z.string().optional(),
   /** The messages that were sent to Codex, and of which we have no receipt. */
   offered: z.array(z.string()).optional(),
+  /** The ids of the latest prompt that was too long for a turn's input. Codex keeps none with such a one. */
+  injected: z.array(z.string()).optional(),
 })
 type State = z.infer<typeof threadState>
 
@@ -56,7 +65,7 @@ export class Thread {
   private loaded?: { id: string; closed: Promise<void> }
   /** The granted folders with which it was loaded. */
   private folders: string[] = []
-  /** Messages that Codex had taken when a crash kept its receipt from us. */
+  /** What Codex was found to have: messages whose receipt a crash kept from us, and the prompts of a resumed turn. */
   private taken = new Set<string>()
   private readonly cleanups: (() => Promise<void>)[] = []
 
@@ -97,7 +106,10 @@ export class Thread {
   confirm(turn: Turn, ids: MessageId[]): void {
     for (const id of ids) turn.steers.delivered(id)
     if (ids.some((id) => id !== turn.messageId)) this.tools.onSteered()
+    const wasBegun = this.state?.begun
     this.save(turn, { begun: true, offered: this.offeredWhere((id) => !ids.some((each) => each === id)) })
+    // After a power failure, a thread that is gone must not pass for one that never began. A later sync reports a failure.
+    if (!wasBegun) turn.sync().catch(() => {})
   }
 
   hasTaken(id: string): boolean {
@@ -161,7 +173,8 @@ export class Thread {
     const lostShell = userConfig.hasDenyRules && this.tools.withdrawLent()
     if (lostShell && context.settings.allowedDomains.length > 0) turn.record({ type: 'note', text: NO_SHELL_NOTE })
     const variables = commandVariables(this.launch, tempFolder)
-    return { toolServer, userConfig, tempFolder, variables, instructions, marker: watcher.marker }
+    const marker = { ...watcher.marker, ...childMarker(this.launch) }
+    return { toolServer, userConfig, tempFolder, variables, instructions, marker }
   }
 
   private async open(turn: Turn): Promise<string> {
@@ -169,7 +182,7 @@ export class Thread {
     const { descriptor, context } = this.launch
     const inputs = (this.inputs ??= await this.prepare(turn))
     const settings = await threadSettings(this.launch, inputs)
-    const resumed = await this.resume(settings)
+    const resumed = await this.resume(turn, settings)
     const { thread, model, activePermissionProfile } = loadedThread.parse(
       resumed ?? (await rpc.request('thread/start', settings)),
     )
@@ -192,25 +205,32 @@ export class Thread {
     )
   }
 
-  private async resume(settings: JsonObject): Promise<unknown> {
+  private async resume(turn: Turn, settings: JsonObject): Promise<unknown> {
     if (!this.state) return undefined
     const { threadId, begun } = this.state
-    try {
-      return await this.server.rpc.request('thread/resume', { ...settings, threadId, excludeTurns: true })
-    } catch (error) {
-      if (!(error instanceof RpcError)) throw error
-      if (!begun) return undefined
-      throw new Refusal(
-        'NOT_RESUMABLE',
-        `Codex could not restore its thread ${threadId}. Mend the cause and send again, or start a new agent. Codex says: ${error.message}`,
-      )
+    for (const deadline = Date.now() + HELD_MS; ; await setTimeout(HELD_RETRY_MS, 0, { signal: turn.signal })) {
+      try {
+        return await this.server.rpc.request('thread/resume', { ...settings, threadId, excludeTurns: true })
+      } catch (error) {
+        if (!(error instanceof RpcError)) throw error
+        const isHeld = HELD_BY_ANOTHER.test(error.message)
+        if (isHeld && Date.now() < deadline) continue
+        if (!begun && !isHeld) return undefined
+        throw new Refusal(
+          'NOT_RESUMABLE',
+          `Codex could not restore its thread ${threadId}. Mend the cause and send again, or start a new agent. Codex says: ${error.message}`,
+        )
+      }
     }
   }
 
   private async findTaken(turn: Turn, threadId: string): Promise<void> {
-    const { offered = [] } = this.state ?? {}
+    const { offered = [], injected = [] } = this.state ?? {}
+    const delivered = turn.resumed?.delivered.map(({ id }) => id)
+    const sought = new Set([...offered, ...(delivered ? [turn.id, ...delivered] : [])])
     try {
-      this.taken = await messagesInHistory(this.server.rpc, threadId, offered)
+      const found = await messagesInHistory(this.server.rpc, threadId, [...sought])
+      this.taken = new Set([...found, ...injected])
     } catch (error) {
       if (!(error instanceof RpcError)) throw error
       const text = `Codex could not say whether it had taken a message before it was cut off, so it may read that twice. Codex says: ${error.message}`

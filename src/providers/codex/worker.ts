@@ -5,7 +5,8 @@ import { describeIssues, messageOf, Refusal } from '../../runtime/contract/error
 import type { ChildToolServer, Errand, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { finishingRule } from '../in-process/structured-output.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
-import { withoutMessage } from '../subprocess/go-on.ts'
+import { openingOf } from '../subprocess/go-on.ts'
+import { endLeftovers } from '../subprocess/leftovers.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
 import { recordDenied, whyRulesWouldBeLost } from '../subprocess/lost-rules.ts'
 import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
@@ -25,7 +26,7 @@ export async function openWorker(launch: Launch, pool: AppServerPool, toolServer
     throw new Refusal('NOT_RESUMABLE', 'Its log names no thread of Codex. Start a new agent.')
   // Depth and sandbox are set per thread, so children that differ in them can share a process.
   const command = commandOf(storedProgram(launch.descriptor, launch.context), CODEX, leastRights(launch))
-  await checkVersion(command, CODEX, MIN_VERSION)
+  await Promise.all([checkVersion(command, CODEX, MIN_VERSION), endLeftovers(launch)])
   const shell = isProviderManaged(launch) ? undefined : new LentShell(launch)
   const worker = new CodexWorker(launch, AppServer.join(pool, command), toolServer, shell?.tools)
   if (!shell) return worker
@@ -117,12 +118,11 @@ class CodexWorker implements Worker {
   }
 
   private opening(turn: Turn): Prompt {
-    const { messageId, input = '', files } = turn
-    const rule = finishingRule(turn.output) ?? ''
-    if (messageId === undefined || !this.thread.hasTaken(messageId))
-      return { id: messageId, texts: [input, rule], files }
-    this.thread.confirm(turn, [messageId])
-    return { texts: [withoutMessage(turn), rule] }
+    const { thread } = this
+    const held = { opening: thread.hasTaken(turn.id), message: (id: string) => thread.hasTaken(id) }
+    const { text, files, ids, isMessageRead } = openingOf(turn, held)
+    if (isMessageRead && turn.messageId) thread.confirm(turn, [turn.messageId])
+    return { ids, opens: !held.opening, texts: [text, finishingRule(turn.output) ?? ''], files }
   }
 
   private accessTools(): Tool[] {

@@ -10,6 +10,8 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
   const driver: Driver = {
     name: 'dsh-sdk',
     credentials: (descriptor, context) => credentialsOf(storedProgram(descriptor, context), DSH, context),
+    // Only a turn whose prompt it cannot have had: it does not show what a restored session holds.
+    canResume: true,
     verify(descriptor, context) {
       commandOf(storedProgram(descriptor, context), DSH, leastRights({ context }))
     },

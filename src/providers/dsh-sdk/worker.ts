@@ -6,6 +6,8 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
+import { openingOf } from '../subprocess/go-on.ts'
+import { endLeftovers } from '../subprocess/leftovers.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { ProgramEnvironment } from '../subprocess/program-environment.ts'
 import { RpcError } from '../subprocess/rpc.ts'
@@ -19,6 +21,8 @@ import { sandboxNotes } from './sandbox.ts'
 const profileData = z.object({ bridged: z.boolean() })
 /** Logged once the session has taken a prompt. `told` is the instructions that it was last sent. */
 const savedSession = z.object({ sessionId: z.string(), told: z.string() })
+/** Logged before a prompt is sent. */
+const openedTurn = z.object({ opened: z.string() })
 const notification = z.object({ sessionId: z.string(), event: z.unknown().optional(), status: z.string().optional() })
 
 const IDLE_WITHOUT_END: Outcome = {
@@ -26,7 +30,14 @@ const IDLE_WITHOUT_END: Outcome = {
   diagnostic: 'DeepSeek Harness fell idle without ending its turn. Try again; if it repeats, check dsh in a terminal.',
 }
 
-export function openWorker(launch: Launch, toolServer: ChildToolServer): Worker {
+const CUT_OFF: Outcome = {
+  stopReason: 'error',
+  diagnostic:
+    'The runtime stopped during this turn, and DeepSeek Harness cannot go on with a turn. Its transcript shows what it had done.',
+}
+
+export async function openWorker(launch: Launch, toolServer: ChildToolServer): Promise<Worker> {
+  await endLeftovers(launch)
   return new DshWorker(launch, new ChildTools(launch, toolServer))
 }
 
@@ -47,6 +58,7 @@ class DshWorker implements Worker {
   }
 
   async run(turn: Turn): Promise<Outcome> {
+    if (turn.resumed && this.mayHaveHad(turn)) return CUT_OFF
     this.tools.beginTurn(turn)
     for (const text of sandboxNotes(this.launch)) turn.record({ type: 'note', text })
     try {
@@ -65,6 +77,12 @@ class DshWorker implements Worker {
   async close(): Promise<void> {
     await this.stop()
     await Promise.all([this.tools.close(), this.environment.close()])
+  }
+
+  /** Release 0.1.0 logs only the session, once that has taken a prompt. */
+  private mayHaveHad({ id }: Turn): boolean {
+    const opened = openedTurn.safeParse(this.launch.state).data?.opened
+    return opened === undefined ? this.saved !== undefined : opened === id
   }
 
   private async stop(): Promise<void> {
@@ -127,21 +145,24 @@ class DshWorker implements Worker {
       if (update.sessionId !== sessionId) return
       if (this.saved?.told !== instructions) {
         this.saved = { sessionId, told: instructions }
-        turn.record({ type: 'state', state: this.saved })
+        turn.record({ type: 'state', state: { ...this.saved, opened: turn.id } })
       }
       recorder.handle(update.event)
       if (update.status === 'idle' && (running || recorder.outcome)) idle.resolve(recorder.outcome ?? IDLE_WITHOUT_END)
       running ||= update.status === 'running'
     }
     const preface = [hasInstructions ? undefined : instructions, this.tools.outputInstructions(true)].filter(Boolean)
-    const texts = [...preface.map((text) => `${text}\n\n`), turn.input ?? '']
-    const images = (turn.files ?? []).map(({ path, mediaType, data }) => ({
+    const opening = openingOf(turn, { opening: false, message: () => false })
+    const texts = [...preface.map((text) => `${text}\n\n`), opening.text]
+    const images = opening.files.map(({ path, mediaType, data }) => ({
       type: 'image',
       name: path,
       mediaType,
       data,
     }))
     const contentBlocks = [...texts.map((text) => ({ type: 'text', text })), ...images]
+    turn.record({ type: 'state', state: { ...this.saved, opened: turn.id } })
+    await turn.sync()
     await harness.request('session/prompt', { sessionId, contentBlocks }, turn.signal)
     const exited = harness.ended.then((why) => Promise.reject(why))
     const outcome = await untilAborted(Promise.race([idle.promise, exited]), turn.signal)

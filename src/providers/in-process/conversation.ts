@@ -1,6 +1,7 @@
 import type { LanguageModelV3Message, LanguageModelV3ToolResultPart, SharedV3ProviderOptions } from '@ai-sdk/provider'
 import type { Attachment } from '../../runtime/contract/attachment.ts'
 import type { Entry, EventOf, Part, Refused } from '../../runtime/contract/events.ts'
+import { OUTCOME_UNKNOWN } from '../../runtime/contract/resumption.ts'
 import { type CallPart, parseInput } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { Essentials } from './compaction/essentials.ts'
@@ -27,9 +28,7 @@ const MID_TURN = '(Reading the results.)'
 const SPACER = '…'
 
 export function outcomeUnknown({ id, name }: CallPart): Result {
-  const text =
-    'Outcome unknown: the runtime stopped during this call, so it may or may not have taken effect. Check before you repeat it.'
-  return { type: 'tool-result', id, name, text, isError: true }
+  return { type: 'tool-result', id, name, text: OUTCOME_UNKNOWN, isError: true }
 }
 
 /**

@@ -21,8 +21,8 @@ export class ChildTools {
   ) {}
 
   beginTurn(turn: Turn): void {
-    const { output } = (this.turn = turn)
-    this.hasOutput = false
+    const { output, resumed } = (this.turn = turn)
+    this.hasOutput = resumed?.hasOutput ?? false
     this.output = output && {
       ...output,
       submit: (value) => {

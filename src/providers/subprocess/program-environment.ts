@@ -10,6 +10,7 @@ import { makeTempFolder, type TempFolder } from '../in-process/shell/cleanup.ts'
 import { realPathOrSelf } from '../real-path.ts'
 import { startupFiles } from '../startup-files.ts'
 import { launchFolder } from './launch-files.ts'
+import { childMarker } from './leftovers.ts'
 
 /** One for each worker. */
 export class ProgramEnvironment {
@@ -28,7 +29,7 @@ export class ProgramEnvironment {
       const options = { folder: join(this.folder.path, 'startup'), env, reachProgram: true }
       this.startup = startupFiles(commandEnvironment({ cwd, sandbox, context }).script(), options)
     }
-    return { ...env, ...UNATTENDED, ...this.startup }
+    return { ...env, ...UNATTENDED, ...this.startup, ...childMarker(this.launch) }
   }
 
   /** For a program whose own sandbox lets commands write in the temporary folder, but not in the home. */

@@ -200,6 +200,8 @@ export interface Steers {
 }
 
 export interface Turn {
+  /** Unique among the agent's turns, and the same when this one is resumed. */
+  id: string
   /** The message that `input` has. An earlier turn may have been handed it as a steer, with no receipt. */
   messageId?: MessageId
   /** The text to answer. Absent for a turn that is resumed after a crash. */

@@ -74,6 +74,12 @@ export class TurnInbox implements Steers {
     return { comes: this.canSteer && canJoinTurn(message) ? 'as-steer' : 'next-turn' }
   }
 
+  /** The same after a cut, which has ended the call that asked. The answer is then among those `waiting`. */
+  async answerOutsideCall(): Promise<void> {
+    const answer = await this.answer(undefined)
+    if (answer.comes === 'here') this.handedOut.add(answer.messageId)
+  }
+
   private get isClosed(): boolean {
     return this.site.ending.aborted
   }

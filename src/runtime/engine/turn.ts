@@ -4,6 +4,7 @@ import { messageOf, Refusal } from '../contract/errors.ts'
 import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
 import type { Outcome, Turn } from '../contract/provider.ts'
+import type { Resumption } from '../contract/resumption.ts'
 import { type Context, describeLimit, type Limits } from '../contract/settings.ts'
 import { compileSchema } from '../jobs/output-schema.ts'
 import type { Traits } from '../jobs/traits.ts'
@@ -18,6 +19,7 @@ import { Clocks } from './clocks.ts'
 import { safeDiagnostic, withoutSecrets } from '../contract/diagnostic.ts'
 import { LiveWork } from './live-work.ts'
 import { Meter } from './meter.ts'
+import { resumptionOf } from './resumption.ts'
 import type { Slot, Slots } from './slots.ts'
 import type { Account } from './spending.ts'
 import { TurnInbox } from './turn-inbox.ts'
@@ -211,13 +213,15 @@ export class RunningTurn {
     const driver = await holder.traits(context)
     this.isExternal = !driver.inProcess
     this.steers.canSteer = driver.canSteer ?? false
+    const isCutOff = this.isExternal && this.input === undefined
+    if (isCutOff && !driver.canResume) return this.endCutOff()
+    const resumed = isCutOff ? await resumptionOf(this.site, this.steers, () => holder.children()) : undefined
     if (this.isExternal) {
-      if (this.input === undefined) return this.endCutOff()
       // An external program's side effects are not logged, so a crash must never run this message again.
       await this.agent.sync()
       await this.takeExternalSlot()
     }
-    const port = await this.portFor(driver)
+    const port = await this.portFor(driver, resumed)
     const meter = await Meter.open(this.agent, driver, this.budget)
     this.meter = meter
     this.checkBudgets()
@@ -238,14 +242,18 @@ export class RunningTurn {
   }
 
   /** The turn as its driver is handed it. */
-  private async portFor(driver: Traits): Promise<TurnPort> {
+  private async portFor(driver: Traits, resumed: Resumption | undefined): Promise<TurnPort> {
     const { input, steers, live } = this
-    const hasMessage = input !== undefined && input.prefaceChars !== input.text.length
+    const { turn, task } = this.agent.session
+    const opening = input ?? resumed?.opening
+    const hasMessage = opening !== undefined && opening.prefaceChars !== opening.text.length
     return {
-      messageId: hasMessage ? this.agent.session.task?.messageId : undefined,
+      id: `turn-${turn?.seq}`,
+      messageId: hasMessage ? task?.messageId : undefined,
+      resumed,
       input: input?.text,
       prefaceChars: input?.prefaceChars,
-      amends: input?.amends,
+      amends: resumed ? turn?.amends : input?.amends,
       files: input?.files,
       signal: this.signal,
       output: await this.output(),
@@ -273,7 +281,7 @@ export class RunningTurn {
     this.clocks.signOfLife()
   }
 
-  /** Another program cannot resume a turn. A question of its own stays open, and the answer begins the next. */
+  /** For a driver that cannot resume a turn. A question of its own stays open, and the answer begins the next. */
   private async endCutOff(): Promise<Outcome> {
     if (!this.agent.session.question) {
       const diagnostic = 'The runtime stopped during this turn, which cut it off. Send a message to go on.'

@@ -94,6 +94,11 @@ export class WorkerHolder {
     }
   }
 
+  children(): string[] {
+    const { activation } = this
+    return [...new Set([...activation.agent().session.heardFrom, ...activation.liveChildren()])]
+  }
+
   async whyNot(errand: Errand): Promise<string | undefined> {
     return (await this.held?.opened)?.whyNot(errand)
   }
@@ -130,7 +135,7 @@ export class WorkerHolder {
       signal,
       grants: () => grantsOf(agent.session, context.settings),
       history: () => historyOf(agent.events()),
-      children: () => [...new Set([...agent.session.heardFrom, ...activation.liveChildren()])],
+      children: () => this.children(),
     })
   }
 }

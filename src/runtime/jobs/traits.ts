@@ -8,12 +8,17 @@ import type { Toolkit } from './toolkit.ts'
 
 export interface Traits extends Pick<Driver, 'inProcess' | 'canSteer' | 'confirmsInput' | 'pricedByUsage'> {
   canGrant: boolean
+  canResume: boolean
   /** By model, where the driver has its own. At first only those that a cap on cost must know before any request. */
   priceSources: Map<string, PriceSource>
 }
 
+function can(driver: Driver, trait: 'canGrant' | 'canResume', descriptor: Descriptor): boolean {
+  return typeof driver[trait] === 'function' ? driver[trait](descriptor) : (driver[trait] ?? false)
+}
+
 export function canGrant(driver: Driver, descriptor: Descriptor): boolean {
-  return typeof driver.canGrant === 'function' ? driver.canGrant(descriptor) : (driver.canGrant ?? false)
+  return can(driver, 'canGrant', descriptor)
 }
 
 /** The child's model, and those that it may fall back on. */
@@ -28,7 +33,15 @@ export function traitsOf(driver: Driver, descriptor: Descriptor, context: Contex
   if (driver.priceSource && context.settings.limits.maxCostPerDay !== null)
     for (const model of modelsOf(driver, descriptor, context))
       priceSources.set(model, driver.priceSource(model, context))
-  return { inProcess, canSteer, confirmsInput, pricedByUsage, canGrant: canGrant(driver, descriptor), priceSources }
+  return {
+    inProcess,
+    canSteer,
+    confirmsInput,
+    pricedByUsage,
+    canGrant: canGrant(driver, descriptor),
+    canResume: can(driver, 'canResume', descriptor),
+    priceSources,
+  }
 }
 
 export function traits(
