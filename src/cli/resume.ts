@@ -1,5 +1,6 @@
 // Has a server that starts go on with the work that its workspace was left with, before its host calls any tool.
 import { setTimeout } from 'node:timers/promises'
+import { depthOf } from '../config/context.ts'
 import { locationsOf } from '../config/locations.ts'
 import { findWorkspace, needsRoots } from '../config/workspace.ts'
 import { MAX_UNASKED_MS } from '../runtime/contract/fingerprint.ts'
@@ -14,7 +15,8 @@ async function connectIfNeeded({ service }: RootConnection, roots: HostRoots | u
   const [{ env }, cwd] = [process, process.cwd()]
   const { dataDir } = locationsOf(env, cwd)
   const since = Date.now() - MAX_UNASKED_MS
-  if (!hasUnfinishedWork(dataDir, { since })) return
+  // A server inside a child would always find that child's own work.
+  if (depthOf(env) > 0 || !hasUnfinishedWork(dataDir, { since })) return
   if (await needsRoots(env, cwd)) await roots?.canBeListed
   // Not the connection's own look-up, which would keep the scratch workspace if the host is not yet ready to answer.
   const { workspace } = await findWorkspace(env, cwd, roots && (() => roots.list()))

@@ -189,6 +189,20 @@ test('work that is over an hour old is restarted by its own server only, however
   expect(await (await (await hosts(world, { dataDir: mine })).connect(own)).hear()).toMatchObject([BOTH_DONE])
 })
 
+test('work that was quiet for hours is as old as the crash', async () => {
+  const world = await createWorld({ script: never })
+  vi.useFakeTimers({ toFake: ['Date', 'setInterval', 'clearInterval'] })
+  onTestFinished(() => void vi.useRealTimers())
+  await (await (await hosts(world)).connect()).start('one')
+  await expect.poll(() => world.model.requests).toHaveLength(1)
+  vi.setSystemTime(Date.now() + 3 * 3_600_000)
+  vi.advanceTimersByTime(60_000)
+
+  const next = await (await hosts(world, { dataDir: await crashAt(world, 1) })).connect()
+
+  expect(await next.hear()).toMatchObject([{ stop_reason: 'completed' }])
+})
+
 test('a request for access outlasts the hour, and its answer lets a new server go on', async () => {
   const asking = calling('request_access', { domain: 'example.org', reason: 'docs' })
   const world = await createWorld({ settings: { approvals: 'ask' }, script: () => asking })

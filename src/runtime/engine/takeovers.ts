@@ -9,6 +9,7 @@ import type { Activation } from './activation.ts'
 import type { LiveAgents } from './live-agents.ts'
 import type { Runners } from './runners.ts'
 import type { Servers } from './servers.ts'
+import { logSignOfLife } from './sign-of-life.ts'
 import { fingerprintsOf, unservedIn } from './unserved.ts'
 
 /** Finds work that has grown too old, and tries again where a program was missing. */
@@ -54,7 +55,10 @@ export class Takeovers {
   private readonly reviews = new WeakMap<Activation, { done: Promise<void>; next?: Set<Context> }>()
 
   constructor(private readonly deps: TakeoverDeps) {
-    const timer = setInterval(() => this.reviewAll(), REVIEW_MS).unref()
+    const timer = setInterval(() => {
+      deps.live.all().forEach(logSignOfLife)
+      this.reviewAll()
+    }, REVIEW_MS).unref()
     deps.closing.addEventListener('abort', () => clearInterval(timer))
   }
 
