@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { runtimeDirOf } from '../daemon/no-sockets.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { readFolder } from '../runtime/store/folders.ts'
 import { Store, workspaceKeyOf } from '../runtime/store/store.ts'
@@ -37,7 +38,7 @@ export function addReclaimCommand(program: Command, entryPoint: string): void {
       const admin = await connectAsAdmin(entryPoint)
       const { service, context } = admin
       try {
-        const { workspace: to, dataDir } = context
+        const [to, dataDir] = [context.workspace, await runtimeDirOf(context.dataDir)]
         const store = new Store(dataDir)
         const hasAgents = (path: string): boolean => store.idsIn(workspaceKeyOf(path)).length > 0
         const from = [given, formerPath(given), realFolder(given) ?? given].find(hasAgents)
@@ -46,7 +47,7 @@ export function addReclaimCommand(program: Command, entryPoint: string): void {
             'INVALID_ARGUMENT',
             [
               `No agents belong to ${given}. "subagent-mcp ls" shows if they are here already.`,
-              ...leftBehind(context),
+              ...leftBehind({ workspace: to, dataDir }),
             ].join('\n'),
           )
         if (from === to)

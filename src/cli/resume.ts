@@ -3,6 +3,7 @@ import { setTimeout } from 'node:timers/promises'
 import { depthOf } from '../config/context.ts'
 import { locationsOf } from '../config/locations.ts'
 import { findWorkspace, needsRoots } from '../config/workspace.ts'
+import { runtimeDirOf } from '../daemon/no-sockets.ts'
 import { MAX_UNASKED_MS } from '../runtime/contract/fingerprint.ts'
 import { hasUnfinishedWork } from '../runtime/store/unfinished.ts'
 import type { HostRoots } from '../tools/mcp/roots.ts'
@@ -13,7 +14,7 @@ const AFTER_START_MS = 300
 
 async function connectIfNeeded({ service }: RootConnection, roots: HostRoots | undefined): Promise<void> {
   const [{ env }, cwd] = [process, process.cwd()]
-  const { dataDir } = locationsOf(env, cwd)
+  const dataDir = await runtimeDirOf(locationsOf(env, cwd).dataDir)
   const since = Date.now() - MAX_UNASKED_MS
   // A server inside a child would always find that child's own work.
   if (depthOf(env) > 0 || !hasUnfinishedWork(dataDir, { since })) return

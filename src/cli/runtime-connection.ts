@@ -2,15 +2,19 @@ import { dataDirOf } from '../config/data-dir.ts'
 import { locationsOf } from '../config/locations.ts'
 import { RuntimeClient } from '../daemon/client.ts'
 import type { Daemon } from '../daemon/daemon.ts'
-import { launchRuntime } from '../daemon/launch.ts'
+import { launchRuntime, NoNode } from '../daemon/launch.ts'
+import { runtimeDirOf } from '../daemon/no-sockets.ts'
 import type { Release } from '../daemon/wire.ts'
 import type { Service } from '../runtime/contract/api.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { importKept, keepBuild, keptEntry } from '../runtime/util/kept-build.ts'
+import { ConnectionNotes } from './connection-notes.ts'
 import { withWhereabouts } from './whereabouts/news.ts'
 
 /** For the running tool calls of an embedded runtime. Hosts kill a server half a second after the first signal. */
 const QUIT_GRACE_MS = 200
+const EMBEDDED_INSTEAD =
+  "So agents run inside this process, and wait for another server once it exits. To let them outlive it, put Node on the host's PATH and restart the host."
 
 export interface RuntimeConnection {
   service: Service
@@ -23,10 +27,9 @@ export function connectToRuntime(_entry: string, release: Release, context: () =
   keepBuild(dataDirOf(process.env, process.cwd()), { isQuick: true })
   let embedded: Promise<Daemon<unknown> | undefined> | undefined
 
-  async function launch(dataDir: string): Promise<Release | undefined> {
-    // Electron's execPath is the application itself, which would open a window rather than run a script.
-    if (locationsOf(process.env).runtime === 'shared' && !process.versions.electron)
-      return launchRuntime(keptEntry(dataDir), dataDir)
+  const notes = new ConnectionNotes(context)
+
+  async function embed(dataDir: string): Promise<Release> {
     embedded = importKept('compose.js', () => import('../compose.ts')).then(({ startRuntime }) =>
       startRuntime({ dataDir, release, kind: 'embedded' }),
     )
@@ -34,9 +37,24 @@ export function connectToRuntime(_entry: string, release: Release, context: () =
     return release
   }
 
-  const client = new RuntimeClient({ release, context, launch })
+  async function launch(dataDir: string): Promise<Release | undefined> {
+    // Electron's execPath is the application itself, which would open a window rather than run a script.
+    if (locationsOf(process.env).runtime === 'embedded' || process.versions.electron) return embed(dataDir)
+    return launchRuntime(keptEntry(dataDir), dataDir, notes.add).catch((error) => {
+      if (!(error instanceof NoNode)) throw error
+      notes.add(`${error.why}. ${EMBEDDED_INSTEAD}`)
+      return embed(dataDir)
+    })
+  }
+
+  async function whereLogsAre(): Promise<Context> {
+    const now = await context()
+    return { ...now, dataDir: await runtimeDirOf(now.dataDir) }
+  }
+
+  const client = new RuntimeClient({ release, context, launch, onNote: notes.add })
   return {
-    service: withWhereabouts(client.service, context),
+    service: notes.carriedBy(withWhereabouts(client.service, whereLogsAre)),
     async close() {
       client.close()
       await (await embedded?.catch(() => undefined))?.suspend('its host quit', QUIT_GRACE_MS)

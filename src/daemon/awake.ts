@@ -7,7 +7,7 @@ export function onAwakeTicks(tick: (ms: number) => void, everyMs = TICK_MS): () 
   let last = performance.now()
   const timer = setInterval(() => {
     const now = performance.now()
-    const ms = Math.min(now - last, 2 * everyMs)
+    const ms = Math.min(Math.max(0, now - last), 2 * everyMs)
     last = now
     tick(ms)
   }, everyMs)

@@ -70,7 +70,9 @@ export class RuntimeClient {
     signal?: AbortSignal,
   ): Promise<Replies[Name]> {
     const delivery = { cancel: new AbortController(), wasSent: false, inDoubt: false, isGivenUp: false }
-    const cancel = (): void => void (delivery.inDoubt || delivery.cancel.abort(signal?.reason))
+    const cancel = (): void => {
+      if (!delivery.inDoubt) delivery.cancel.abort(signal?.reason)
+    }
     if (signal?.aborted) cancel()
     signal?.addEventListener('abort', cancel)
     const deadline = 'deadline' in request && typeof request.deadline === 'number' ? request.deadline : Infinity

@@ -61,7 +61,8 @@ function openIfRead(path: string): number | undefined {
   try {
     const fd = openSync(path, O_WRONLY | O_NONBLOCK)
     if (fstatSync(fd).isFIFO()) return fd
-    return void closeSync(fd)
+    closeSync(fd)
+    return undefined
   } catch (error) {
     if (errnoOf(error) === 'ENXIO') return undefined
     throw error

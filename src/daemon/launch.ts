@@ -34,6 +34,7 @@ const PASSED_ON =
 const NODE_MS = 10_000
 const OTHER_PROGRAM_MS = 3000
 const READY_MS = 30_000
+const MIN_HEAP_MB = 2048
 const MAX_OUTPUT_CHARS = 64 * 1024
 /** Of a program that cannot be run, as opposed to a machine that is short of something. */
 const UNRUNNABLE = ['ENOENT', 'EACCES', 'EPERM', 'ENOEXEC', 'ENOTDIR']
@@ -58,6 +59,12 @@ export interface Launched {
   pid?: number
   said?: unknown
   failure?: string
+}
+
+/** A debugger's port and a small heap are meant for this server, and not for a process that works for many. */
+function isPassedOn(flag: string): boolean {
+  const heapMb = /^--max[-_]old[-_]space[-_]size=(\d+)$/.exec(flag)?.[1]
+  return !flag.startsWith('--inspect') && !(Number(heapMb) < MIN_HEAP_MB)
 }
 
 function ownProgramIsNoNode(): string {
@@ -112,7 +119,7 @@ function follow(launcher: ChildProcessByStdio<null, Readable, Readable>): {
 async function launchWith(program: string, role: Role): Promise<Launched | undefined> {
   const { entry, args, cwd, readyMs = READY_MS, nodeMs = isNamedNode(program) ? NODE_MS : OTHER_PROGRAM_MS } = role
   const passed = Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name)))
-  const flags = process.execArgv.filter((flag) => !flag.startsWith('--inspect'))
+  const flags = process.execArgv.filter(isPassedOn)
   const launcher = spawn(program, ['-e', LAUNCHER, '--', ...flags, entry, ...args], {
     cwd,
     env: { ...passed, ...rightsVariable(), ...role.env },

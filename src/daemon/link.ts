@@ -7,6 +7,7 @@ import { type Context, type Sandbox, settings } from '../runtime/contract/settin
 import { deferred } from '../runtime/util/deferred.ts'
 import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
+import { encodeCall } from './encode-call.ts'
 import { connectToOwner } from './lock.ts'
 import { runtimeDirOf } from './no-sockets.ts'
 import { fromProtocol1, VOCABULARY_1, withSandboxNamed } from './protocol-1.ts'
@@ -15,7 +16,6 @@ import { launchRunner } from './runner/launch.ts'
 import { type Shape, shapeAt, splitByShape, type Vocabulary } from './vocabulary.ts'
 import { Watchdog } from './watchdog.ts'
 import {
-  MAX_FRAME_CHARS,
   PROTOCOL,
   type Release,
   type RuntimeFrame,
@@ -35,19 +35,6 @@ const addressed = z.object({ id: z.int() })
 /** The connection ended before the reply. The call may or may not have taken effect. */
 export class LinkLost extends Error {
   override readonly message = 'The connection to the runtime was lost'
-}
-
-function encodeCall(id: number, method: string, request: unknown): string {
-  try {
-    const line = JSON.stringify({ type: 'call', id, method, request })
-    if (line.length < MAX_FRAME_CHARS) return `${line}\n`
-  } catch (error) {
-    if (!(error instanceof RangeError)) throw error
-  }
-  throw new Refusal(
-    'LIMIT_EXCEEDED',
-    'The call is too large. A text may have 4 MB, and a schema 64 KB and 32 levels: put the bulk in a file.',
-  )
 }
 
 function changedFrom(defaults: object, given: object): object {
@@ -187,7 +174,7 @@ export class Link {
     if (!this.isOpen) throw new LinkLost()
     const id = this.nextId++
     const cancel = (): void => void writeFrame(this.socket, { type: 'cancel', id })
-    this.socket.write(encodeCall(id, method, request))
+    this.socket.write(encodeCall(id, method, request as object))
     signal?.addEventListener('abort', cancel)
     return this.reply(id).finally(() => signal?.removeEventListener('abort', cancel))
   }

@@ -143,7 +143,7 @@ async function listen(path: string, accept: (socket: Socket) => void): Promise<L
 async function lockPipe(dataDir: string, accept: (socket: Socket) => void): Promise<Lock | undefined> {
   try {
     const server = await listen(pipeOf(dataDir), accept)
-    return { isHeld: () => existsSync(dataDir), release: () => void server.close() }
+    return { isHeld: () => existsSync(dataDir), release: () => server.close() }
   } catch (error) {
     if (errnoOf(error) === 'EADDRINUSE') return undefined
     throw error

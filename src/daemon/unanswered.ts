@@ -1,15 +1,20 @@
 // What a caller is told about a call that got no answer.
-import { type Method, type Receipt, takesEffect } from '../runtime/contract/api.ts'
+import { type Method, type Receipt, type Request, takesEffect } from '../runtime/contract/api.ts'
 import { agentIdFor } from '../runtime/contract/ids.ts'
+import { listed } from '../runtime/util/text.ts'
+
+const MOST_NAMED = 3
 
 /** They have no call id, but change something too. */
 const ALSO_CHANGE: Method[] = ['interrupt', 'withdraw', 'remove']
 
-export function changesAgents(method: Method, request: object): boolean {
+function changesAgents(method: Method, request: object): boolean {
   return takesEffect(request) || ALSO_CHANGE.includes(method)
 }
 
 export function effectOf(method: Method, request: object, wasSent: boolean): string {
+  const awaited = method === 'wait' ? (request as Request<'wait'>).agentIds : undefined
+  if (awaited?.length) return `The wait changed nothing: wait again for ${listed(awaited, MOST_NAMED)}.`
   if (!wasSent || !changesAgents(method, request)) return 'This call changed nothing.'
   if (method === 'start' && 'callId' in request)
     return `This call is cancelled, but may have taken effect. If so, its agent is ${agentIdFor(String(request.callId))}: look for it with list_agents before you repeat the call.`

@@ -13,6 +13,8 @@ export interface CallContext {
   cancelStops(): boolean
   /** The longest that a call may wait before its caller would time it out. */
   waitSeconds: number
+  /** When that time is up, in epoch milliseconds. */
+  deadline: number
   resultChars: number
   /** Says what the call waits for, and keeps these agents' settlements off other calls' results meanwhile. */
   awaiting(agentIds: readonly string[]): void

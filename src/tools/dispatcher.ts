@@ -102,6 +102,7 @@ export class ToolDispatcher {
         signal: call.signal,
         cancelStops: () => cancelStops(call),
         waitSeconds,
+        deadline: hostGivesUpAt,
         resultChars,
         awaiting,
       })

@@ -63,7 +63,7 @@ export async function waitForChild(agentId: string, accepted: string, call: Call
   call.awaiting([agentId])
   try {
     await call.service.wait(
-      { agentIds: [agentId], until: 'all', questions: true, deadline: Date.now() + call.waitSeconds * 1000 },
+      { agentIds: [agentId], until: 'all', questions: true, deadline: call.deadline },
       call.signal,
     )
   } catch (error) {

@@ -1,11 +1,11 @@
 import { once } from 'node:events'
 import { readdirSync, renameSync, writeFileSync } from 'node:fs'
-import { createServer } from 'node:net'
+import { createServer, Server } from 'node:net'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { Worker } from 'node:worker_threads'
 import { build } from 'esbuild'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { acquireLock } from '../../src/daemon/lock.ts'
 import { secretOf } from '../../src/daemon/run-directory.ts'
 import { createWorld } from '../support/world.ts'
@@ -68,4 +68,35 @@ test('a claim that the disk refuses leaves nothing listening', async () => {
   await expect(acquire()).rejects.toThrow('EROFS')
 
   expect(readdirSync(run)).toEqual(['secret'])
+})
+
+test('of those who race for a lock of named pipes one wins, and a dead owner keeps nobody out', async () => {
+  const dataDir = join((await createWorld()).dataDir, 'no-sockets')
+  secretOf(dataDir)
+
+  for (let round = 0; round < 3; round++) {
+    const racers = Array.from({ length: 3 }, () => acquireLock(dataDir, (socket) => socket.destroy()))
+    const owners = (await Promise.all(racers)).filter((lock) => lock !== undefined)
+    expect(owners).toHaveLength(1)
+    owners[0]?.release()
+  }
+})
+
+test('a file system without hard links is named as the cause', async () => {
+  const { acquire } = await lockable()
+  intercept('linkSync', () => {
+    throw systemError('EPERM')
+  })
+
+  await expect(acquire()).rejects.toThrow(/needs a hard link.*SUBAGENT_DATA_DIR/)
+})
+
+test('so is one without sockets', async () => {
+  const { acquire } = await lockable()
+  const listen = vi.spyOn(Server.prototype, 'listen').mockImplementation(() => {
+    throw systemError('ENOTSUP')
+  })
+  onTestFinished(() => listen.mockRestore())
+
+  await expect(acquire()).rejects.toThrow(/No Unix socket can be used.*SUBAGENT_DATA_DIR/)
 })

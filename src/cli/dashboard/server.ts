@@ -2,17 +2,13 @@ import { randomBytes } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { join } from 'node:path'
-import { text } from 'node:stream/consumers'
 import { asRefusal, messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
-import { parseJson } from '../../runtime/util/lines.ts'
+import { readBody } from '../../tools/mcp/body.ts'
 import { digestOf, listen, refuse, tokenOf } from '../../tools/mcp/listener.ts'
 import { escapeControls } from '../escape-controls.ts'
 import { OwnNotices } from './own-notices.ts'
 import { type Connections, routesOf } from './routes.ts'
-
-/** Room for a 4 MB message with every character escaped. */
-const MAX_BODY_BYTES = 25 * 1024 * 1024
 
 const FILES = [
   ['/', 'index.html', 'text/html'],
@@ -82,13 +78,12 @@ export async function serveDashboard(
       return refuse(response, 401, 'The token is missing or wrong. Open the address that "subagent-mcp ui" printed.')
     const route = request.method === 'POST' && routes.get(path)
     if (!route) return refuse(response, 404, 'Nothing is here. The page is at /.')
-    // Node reads no more than the stated length, so only a body without one could be endless.
-    const length = request.headers['content-length']
-    if (length === undefined) return refuse(response, 411, 'The request has no Content-Length. Send one.')
-    if (Number(length) > MAX_BODY_BYTES)
-      return refuse(response, 413, 'The request is over 25 MB. Put the bulk in a file and name that file instead.')
+    if (request.headers['content-length'] === undefined)
+      return refuse(response, 411, 'The request has no Content-Length. Send one.')
+    const body = await readBody(request, response)
+    if (!body) return
     try {
-      replyJson(response, 200, await route(parseJson(await text(request))))
+      replyJson(response, 200, await route(body.json))
     } catch (error) {
       const { code, detail } = asRefusal(error)
       replyJson(response, code === 'UNAVAILABLE' ? 503 : 400, { error: { code, message: detail } })

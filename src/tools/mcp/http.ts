@@ -8,14 +8,11 @@ import {
   isLegacyRequest,
   type McpHttpHandler,
 } from '@modelcontextprotocol/server'
-import { messageOf } from '../../runtime/contract/errors.ts'
-import { parseJson } from '../../runtime/util/lines.ts'
 import { changeDetector, type ServedTool, ToolServer, type ToolSet } from './adapter.ts'
+import { readBody } from './body.ts'
 import { digestOf, type HttpOptions, listen, refuse, tokenOf } from './listener.ts'
 
 const PATH = '/mcp'
-/** Above every input limit, even with each character escaped, so that the tool can say which limit a call broke. */
-const BODY_LIMIT = { maxRequestBodySize: 64 * 1024 * 1024 }
 /** Few clients end their sessions, so the least recently used one makes room. */
 const MAX_SESSIONS = 256
 /** Without a session, a silent call's response headers leave only with the first keep-alive. */
@@ -71,41 +68,43 @@ class Endpoint {
   }
 
   async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    // The request's stream can be read only once, so every route is given its parsed body.
+    const read = request.method === 'POST' ? await readBody(request, response) : { json: undefined }
+    if (!read) return
+    const body = read.json
     const id = request.headers['mcp-session-id']
-    if (typeof id === 'string') return this.handleInSession(id, request, response)
+    if (typeof id === 'string') return this.handleInSession(id, request, response, body)
     if (request.method !== 'POST') return this.newSession().handleRequest(request, response)
 
-    let webRequest: Request
-    try {
-      webRequest = await toWebRequest(request, undefined, BODY_LIMIT)
-    } catch (error) {
-      if (!(error instanceof Error && 'status' in error && error.status === 413)) throw error
-      return refuse(response.setHeader('connection', 'close'), 413, messageOf(error))
-    }
-    // The request's stream can be read only once, so both routes are given its parsed body.
-    const body = parseJson(await webRequest.clone().text())
+    // The SDK would write the body out again for each web request, so those carry null in its place.
+    const webRequest = await toWebRequest(request, null)
     // Only the older revisions have a handshake. A client that falls back to it may still send its newer header.
-    const isOlder = isInitializeRequest(body) || (await isLegacyRequest(webRequest, body))
-    if (isOlder) await this.newSession().handleRequest(request, response, body)
-    else await toNodeHandler(this.sessionless, BODY_LIMIT)(request, response, body)
+    const isOlder = body === undefined || isInitializeRequest(body) || (await isLegacyRequest(webRequest, body))
+    if (isOlder) return this.newSession().handleRequest(request, response, body)
+    const fetch = (web: Request): Promise<Response> => this.sessionless.fetch(web, { parsedBody: body })
+    await toNodeHandler({ fetch })(request, response, null)
   }
 
   async close(): Promise<void> {
     await Promise.all([this.sessionless, ...this.sessions.values()].map((each) => each.close()))
   }
 
-  private async handleInSession(id: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  private async handleInSession(
+    id: string,
+    request: IncomingMessage,
+    response: ServerResponse,
+    body: unknown,
+  ): Promise<void> {
     const session = this.sessions.get(id)
     if (!session) return refuse(response, 404, 'That session has ended. Initialize a new one.')
     // A map keeps the order of insertion, so this marks it as the most recently used.
     this.sessions.delete(id)
     this.sessions.set(id, session)
-    await session.handleRequest(request, response)
+    await session.handleRequest(request, response, body)
   }
 
   private newSession(): NodeStreamableHTTPServerTransport {
     const session: NodeStreamableHTTPServerTransport = new NodeStreamableHTTPServerTransport({
-      ...BODY_LIMIT,
       sessionIdGenerator: randomUUID,
       onsessioninitialized: async (id) => {
         this.sessions.set(id, session)
@@ -128,7 +127,6 @@ function sessionlessHandler(toolSet: ToolSet): McpHttpHandler {
     return current
   }
   const handler = createMcpHandler(() => new ToolServer({ ...toolSet, tools }), {
-    ...BODY_LIMIT,
     keepAliveMs: KEEP_ALIVE_MS,
     legacy: 'reject',
     responseMode: 'sse',
