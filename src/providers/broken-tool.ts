@@ -6,6 +6,7 @@ import type { Tool, Turn } from '../runtime/contract/provider.ts'
 import { fixFor } from '../runtime/contract/system-errors.ts'
 import { isShortage } from '../runtime/util/errno.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
+import { Mistake } from './in-process/workspace/mistake.ts'
 
 export function causeOf(error: unknown): string {
   const cause = `${ellipsize(oneLine(messageOf(error)), 300).replace(/\.$/, '')}.`
@@ -26,7 +27,7 @@ export function notingFaults(tool: Tool, record: Turn['record']): Tool {
         if (result.broken !== undefined) record(brokenNote(tool.name, result.broken))
         return result
       } catch (error) {
-        if (!call.signal.aborted) record(brokenNote(tool.name, causeOf(error)))
+        if (!call.signal.aborted && !(error instanceof Mistake)) record(brokenNote(tool.name, causeOf(error)))
         throw error
       }
     },

@@ -56,6 +56,7 @@ import { Agents } from './store/agents.ts'
 import { DamagedLog } from './store/format.ts'
 import { finishMove } from './store/move.ts'
 import type { Store } from './store/store.ts'
+import { patiently } from './util/shortage.ts'
 
 const RECONNECT_GRACE_MS = 5000
 /** How long running tool calls get to end when the work is suspended. */
@@ -93,6 +94,9 @@ const handlers: Handlers = {
   remove,
   reclaim,
 }
+
+/** How long a call waits for a descriptor before it is refused. */
+const SHORTAGE_MS = 10_000
 
 function refusalFor({ damage, message }: DamagedLog): Refusal {
   if (damage === 'unavailable')
@@ -264,7 +268,9 @@ export class Runtime implements LibraryBackend {
       // A child's call is served to the last, since its model would be told of a refusal.
       if (this.isSuspended && !caller.activation && takesEffect(request)) throw new RuntimeClosing()
       try {
-        const reply = await handlers[method](this.core, caller, request, signal)
+        const handle = (): Promise<Replies[typeof method]> =>
+          patiently(() => handlers[method](this.core, caller, request, signal), { signal, patienceMs: SHORTAGE_MS })
+        const reply = await handle()
         // What is in memory after the seal is not what the next runtime will find.
         if (!takesEffect(request)) store.checkOpen()
         return reply

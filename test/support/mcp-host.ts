@@ -42,9 +42,12 @@ export async function startServer(options: {
   cwd: string
   client?: Client
   entry?: string
+  /** A command that runs the rest of its arguments, such as `prlimit`. */
+  via?: string[]
 }) {
   const { env, cwd, entry = SERVER, client = new Client({ name: 'test-host', version: '1' }) } = options
-  const transport = new StdioClientTransport({ command: process.execPath, args: [entry], env, cwd })
+  const [command, ...args] = [...(options.via ?? []), process.execPath, entry]
+  const transport = new StdioClientTransport({ command, args, env, cwd })
   await client.connect(transport)
   // The client checks results against the output schemas that it has listed.
   const { tools } = await client.listTools()

@@ -5,7 +5,9 @@ import { basename, join, relative, sep } from 'node:path'
 import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
+import { isShortage } from '../../runtime/util/errno.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
+import { withSpare } from '../../runtime/util/shortage.ts'
 import type { Dialect } from './tool-names.ts'
 
 /** A link in a repository may lead to the whole disk. */
@@ -59,7 +61,9 @@ function walk(folder: string, seen: Set<string>, problems: FileProblem[]): [stri
       if (seen.has(real)) continue
       seen.add(real)
       if (stats.isFile()) files.push([path, stats])
-      const names = stats.isDirectory() ? readdirSync(path).filter((name) => !name.startsWith('.')) : []
+      const names = stats.isDirectory()
+        ? withSpare(() => readdirSync(path)).filter((name) => !name.startsWith('.'))
+        : []
       if (queue.length + names.length <= MAX_ENTRIES) queue.push(...names.sort().map((name) => join(path, name)))
       else
         problems.push({
@@ -67,6 +71,7 @@ function walk(folder: string, seen: Set<string>, problems: FileProblem[]): [stri
           message: `${folder} holds more than ${MAX_ENTRIES} entries, so this folder was not read. Move what is no agent file elsewhere.`,
         })
     } catch (error) {
+      if (isShortage(error)) throw error
       const isAbsent = path === folder && ['ENOENT', 'ENOTDIR'].includes(errnoOf(error) ?? '')
       if (!isAbsent)
         problems.push({ file: path, message: `It cannot be read (${messageOf(error)}). Mend or remove it.` })

@@ -2,7 +2,9 @@ import { readFile } from 'node:fs/promises'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { AgentDefinition, Context } from '../../runtime/contract/settings.ts'
 import { decode } from '../../runtime/util/decode.ts'
+import { isShortage } from '../../runtime/util/errno.ts'
 import { AgentFileError } from '../../runtime/util/front-matter.ts'
+import { patiently } from '../../runtime/util/shortage.ts'
 import { parseAgentFile } from './definition.ts'
 import { type AgentFile, type FileProblem, findAgentFiles } from './folders.ts'
 
@@ -23,9 +25,10 @@ async function read({ file, stats, dialect, name }: AgentFile, servers: string[]
   let text = ''
   try {
     if (stats.size > MAX_BYTES) throw new AgentFileError('LIMIT_EXCEEDED: It is over 1 MB. Shorten it.')
-    text = decode(await readFile(file))
+    text = decode(await patiently(() => readFile(file)))
     return { file, ...parseAgentFile(text, dialect, name, servers) }
   } catch (error) {
+    if (isShortage(error)) throw error
     return {
       file,
       names: [name, ...(/^name *[:=][ "']*([^"'\r\n]{1,100})/im.exec(text)?.slice(1) ?? [])],

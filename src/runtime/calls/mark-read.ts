@@ -17,7 +17,7 @@ export function markRead(
     const { unread, inbox } = activation.agent.session
     const answers = inbox.flatMap(({ id, answers }) => (answers === undefined ? [] : [id]))
     const notices = marked([...idsOf(unread), ...answers])
-    if (notices.length > 0) activation.agent.append({ type: 'read', notices })
+    if (notices.length > 0) activation.agent.record({ type: 'read', notices })
     return null
   }
   const { server } = context

@@ -12,7 +12,7 @@ export function messageFrom(caller: Caller, callId: string, text: string): Event
 
 /** Resolves only once the message is on disk. */
 export async function acknowledge(live: LiveAgents, agent: Agent, messageId: MessageId): Promise<Receipt> {
-  await agent.sync()
+  await agent.syncAppended()
   const { mode, notes = [] } = agent.session.descriptor
   return { agentId: agent.id, messageId, status: live.statusOf(agent.id, mode), mode, notes }
 }

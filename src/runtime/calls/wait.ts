@@ -77,7 +77,8 @@ export async function wait(
   const hasEnded = (id: string): boolean => {
     const child = live.get(id)
     const { fault } = child ?? {}
-    if (fault)
+    // An agent would only ask its model what to do, and that is to wait.
+    if (fault && !activation)
       throw new Refusal(fault.code, `${id} is held up, and goes on by itself once this is mended. ${fault.detail}`)
     return !child || (questions === true && asks(child, caller))
   }

@@ -27,7 +27,7 @@ function requestFor({ agent, turn }: TurnSite, access: Access, reason: string, s
     )
   }
   const id = requestIdFor(agent.id, requests.size + 1)
-  agent.append({ type: 'access-asked', id, access, reason: ellipsize(reason.trim(), MAX_REASON_CHARS), sandbox })
+  agent.record({ type: 'access-asked', id, access, reason: ellipsize(reason.trim(), MAX_REASON_CHARS), sandbox })
   return id
 }
 
@@ -43,7 +43,7 @@ export function accessRequester(site: TurnSite): Turn['requestAccess'] {
     site.ending.throwIfAborted()
     if (!access) return { granted: true, access: asked }
     const request = agent.session.requests.get(requestFor(site, access, reason, sandbox))
-    await agent.sync()
+    await site.turn.sync()
     topics.raise(requestsIn(agent.workspaceKey))
     await holdTurn(site, () => request?.answered !== undefined, signal)
     return { granted: request?.answered?.granted ?? false, access }

@@ -15,6 +15,8 @@ import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
 import { deferred } from '../util/deferred.ts'
+import { DISK_RETRY_MS } from '../util/disk-room.ts'
+import { isShortage } from '../util/errno.ts'
 import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
@@ -25,8 +27,6 @@ import { newsFor, type Topics } from './topics.ts'
 import { RunningTurn } from './turn.ts'
 import type { TurnInbox } from './turn-inbox.ts'
 import { type WorkerDeps, WorkerHolder } from './worker.ts'
-
-const DISK_RETRY_MS = 500
 
 export interface ActivationDeps extends WorkerDeps, FinisherDeps {
   lifecycle: Lifecycle
@@ -74,6 +74,7 @@ export class Activation {
       parent: parent?.finisher,
       log: (event) => this.retryWrite(() => this.agent.append(event)),
       sync: () => this.retryWrite(() => this.agent.sync()),
+      paused: (waiting) => this.whileWaiting(waiting),
     })
   }
 
@@ -179,6 +180,7 @@ export class Activation {
     // After a crash it may have settled already, with only the delivery left to do.
     if (!agent.session.live) this.settled = agent.session.lastSettlement
     this.parent?.children.add(this)
+    agent.onHold = () => void this.retryWrite(() => agent.sync()).catch(this.deps.warn)
     this.begun = { agent, done: this.run(agent, previous?.done, onEnd) }
   }
 
@@ -212,7 +214,7 @@ export class Activation {
       // The work must stop even where the disk is full. Its settlement will record that it did.
       activation.agent.appendOrRemember({ type: 'interrupted', diagnostic })
       activation.wake()
-      await activation.agent.sync()
+      await activation.agent.syncAppended()
     })
     await Promise.all(signalled)
   }
@@ -367,7 +369,8 @@ export class Activation {
           continue
         }
         if (closing.aborted) throw error
-        this.refused = asRefusal(error)
+        // That is over in a moment, so no waiter need hear of it.
+        if (!isShortage(error)) this.refused = asRefusal(error)
         topics.raise(this.agent.id)
         await setTimeout(DISK_RETRY_MS)
       }

@@ -1,4 +1,4 @@
-import type { Event, Worktree } from '../contract/events.ts'
+import type { Event, EventOf, Worktree } from '../contract/events.ts'
 import { type Context, narrower } from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import type { Ending, LandingInput } from '../jobs/landing.ts'
@@ -8,6 +8,7 @@ import { grantsOf } from '../session/access.ts'
 import type { OpenLanding, Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
+import { despiteFullDisk, type DiskWait, untilDiskHasRoom } from '../util/disk-room.ts'
 import { LiveWork } from './live-work.ts'
 import type { Runners } from './runners.ts'
 import { type Slots, whileHolding } from './slots.ts'
@@ -26,6 +27,8 @@ interface ActivationView {
   /** Both wait out a disk that refuses. */
   log(event: Event): Promise<void>
   sync(): Promise<void>
+  /** Stops the clocks of its turn, if one runs. */
+  paused<Result>(waiting: Promise<Result>): Promise<Result>
 }
 
 /** What follows an activation's turns, on every driver: its check, the commit of its worktree, and a landing. */
@@ -81,9 +84,11 @@ export class Finisher {
     const { session, deps } = this
     const { worktree } = session
     const site = worktree && this.site(signal)
-    const lacks = site ? await deps.runners.run('enterWorktree', { ...site, worktree, session, isIdle }) : []
+    const lacks = site
+      ? await this.withRoom(signal, () => deps.runners.run('enterWorktree', { ...site, worktree, session, isIdle }))
+      : []
     signal.throwIfAborted()
-    for (const text of lacks) this.activation.agent().append({ type: 'note', text })
+    for (const text of lacks) this.activation.agent().record({ type: 'note', text })
     return lacks
   }
 
@@ -91,8 +96,13 @@ export class Finisher {
     const { session } = this
     const isStopped = (): boolean => session.parked !== undefined
     await this.stoppable(isStopped, async (site) => {
-      const checked = site && (await this.deps.runners.run('check', { ...site, session }))
-      if (checked) await this.activation.log(checked)
+      if (!site) return
+      const run = (): Promise<EventOf<'checked'> | undefined> => this.deps.runners.run('check', { ...site, session })
+      const checked = await this.withRoom(site.signal, run, failureOfCheck).catch((error) =>
+        site.signal.aborted ? undefined : Promise.reject(error),
+      )
+      // A failure for want of room is not the child's.
+      if (checked && (checked.passed || !site.signal.aborted)) await this.activation.log(checked)
     })
   }
 
@@ -104,17 +114,21 @@ export class Finisher {
       this.outcome = {}
       return
     }
-    this.outcome = await this.commitIn(worktree, landing !== undefined)
+    // An interrupt ends only a wait for room. What can be committed still is.
+    const isStopped = (): boolean => (landing ? landing.stopped : this.session.parked) !== undefined
+    await this.stoppable(isStopped, async (_, signal) => {
+      const commit = (): Promise<CommitOutcome> => this.commitIn(worktree, landing !== undefined)
+      this.outcome = await this.withRoom(signal, commit, ({ failure }) => failure)
+    })
   }
 
   async land(): Promise<void> {
     const { landing } = this.session
     const isStopped = (): boolean => landing?.stopped !== undefined
     await this.live.during({ for: 'landing' }, () =>
-      this.stoppable(isStopped, async (site) => {
+      this.stoppable(isStopped, async (site, signal) => {
         const input = this.landingInput(site)
-        const committed = this.outcome ?? {}
-        if (input) await this.log(input, await this.deps.runners.run('advanceLanding', { ...input, committed }))
+        if (input) await this.log(input, await this.withRoom(signal, () => this.advance(input), failureOfLanding))
       }),
     )
   }
@@ -122,7 +136,13 @@ export class Finisher {
   async recoverLanding(): Promise<void> {
     const input = this.landingInput(undefined)
     const started = input?.landing.started
-    if (input && started) await this.log(input, await this.deps.runners.run('recoverLanding', { ...input, started }))
+    if (input && started) {
+      const recover = (): Promise<Ending> => this.deps.runners.run('recoverLanding', { ...input, started })
+      await this.stoppable(
+        () => input.landing.stopped !== undefined,
+        async (_, signal) => this.log(input, await this.withRoom(signal, recover, failureOfLanding)),
+      )
+    }
     this.recovered = started
   }
 
@@ -156,13 +176,26 @@ export class Finisher {
         grants: grantsOf(this.session, context.settings),
         depth: header.depth,
         signal,
-        during: (wait, work) => this.live.during(wait, work),
+        // A command has a time limit of its own, and may have to queue before that runs.
+        during: (wait, work) => this.activation.paused(this.live.during(wait, work)),
         inSlot: (work) => {
           const slot = this.deps.slots.take('maxExternal', context)
           return this.live.during({ for: 'slot', cause: slot.cause }, () => whileHolding(slot, signal, work))
         },
       }
     )
+  }
+
+  /** A move that has run out of room is looked into first, like one that a crash has cut off. */
+  private async advance(input: LandingInput): Promise<Ending> {
+    const { runners } = this.deps
+    const { started } = input.landing
+    if (started && this.isCutOff) {
+      const ending = await runners.run('recoverLanding', { ...input, site: undefined, started })
+      if (ending) return ending
+      this.recovered = started
+    }
+    return runners.run('advanceLanding', { ...input, committed: this.outcome ?? {} })
   }
 
   private landingInput(site: Site | undefined): LandingInput | undefined {
@@ -202,13 +235,41 @@ export class Finisher {
     return outcome
   }
 
-  private async stoppable(isStopped: () => boolean, work: (site?: Site) => Promise<void>): Promise<void> {
+  private async stoppable(
+    isStopped: () => boolean,
+    work: (site: Site | undefined, signal: AbortSignal) => Promise<void>,
+  ): Promise<void> {
     const stop = new AbortController()
     this.running = { stop, isStopped }
+    this.wake()
     try {
-      await work(this.site(stop.signal))
+      await work(this.site(stop.signal), stop.signal)
     } finally {
       this.running = undefined
     }
   }
+
+  /** Worktrees lie in the data directory, so work in one sits out a full disk there. */
+  private async withRoom<Result>(
+    signal: AbortSignal,
+    work: () => Promise<Result>,
+    failureOf?: (result: Result) => string | undefined,
+  ): Promise<Result> {
+    const disk: DiskWait = {
+      folder: this.activation.agent().dataDir,
+      signal,
+      during: (waiting, cause) => this.live.during({ for: 'disk', cause }, () => this.activation.paused(waiting)),
+    }
+    await untilDiskHasRoom(disk)
+    return despiteFullDisk(disk, work, { failureOf })
+  }
+}
+
+function failureOfCheck(checked: EventOf<'checked'> | undefined): string | undefined {
+  return checked?.passed === false ? checked.output : undefined
+}
+
+function failureOfLanding(ending: Ending): string | undefined {
+  const { reason, check } = ending?.outcome ?? {}
+  return reason && `${reason} ${check?.output ?? ''}`
 }

@@ -64,7 +64,7 @@ function depthOf({ session, damage }: Agent): number {
 async function countCutOff(activation: Activation): Promise<void> {
   const { turn, live } = activation.agent.session
   if (!turn || !live) return
-  activation.agent.append({ type: 'cut-off' })
+  activation.agent.record({ type: 'cut-off' })
   if (turn.cutOffs >= MAX_CUT_OFFS) await activation.interrupt(CUT_OFF, false)
 }
 

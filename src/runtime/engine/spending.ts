@@ -8,7 +8,9 @@ import { modelsOf, type Traits } from '../jobs/traits.ts'
 import { type Charge, Ledger } from '../store/ledger.ts'
 import { type Store, workspaceKeyOf } from '../store/store.ts'
 import { dayOf } from '../util/day.ts'
+import { DISK_RETRY_MS } from '../util/disk-room.ts'
 import { formatDollars, roundDollars } from '../util/dollars.ts'
+import { isDiskFull, isShortage } from '../util/errno.ts'
 import { Pricing } from './prices.ts'
 
 interface Day {
@@ -21,6 +23,7 @@ interface Day {
 /** One workspace's spending. */
 export class Account {
   private day?: Day
+  private readonly unwritten: [day: string, entry: Charge][] = []
   private readonly reservations = new Set<{ dollars: number }>()
   private readonly releases = new EventEmitter().setMaxListeners(0)
 
@@ -32,11 +35,20 @@ export class Account {
   charge(entry: Charge): void {
     const today = this.today()
     count(today, entry)
+    if (this.unwritten.push([today.name, entry]) === 1) this.write(this.warn)
+  }
+
+  /** The response is paid for, so a disk that refuses must not cost that too. Its charge is written later. */
+  private write(warn?: (error: unknown) => void): void {
     try {
-      this.ledger.append(today.name, entry)
+      for (let next = this.unwritten[0]; next; next = this.unwritten[0]) {
+        this.ledger.append(...next)
+        this.unwritten.shift()
+      }
     } catch (error) {
-      // The response is paid for, so it must not be lost as well. The charge still counts in memory.
-      this.warn(error)
+      warn?.(error)
+      if (isDiskFull(error) || isShortage(error)) setTimeout(() => this.write(), DISK_RETRY_MS).unref()
+      else this.unwritten.length = 0
     }
   }
 

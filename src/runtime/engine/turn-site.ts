@@ -9,7 +9,7 @@ export interface TurnSite {
   context: Context
   topics: Topics
   runners: Runners
-  turn: { signal: AbortSignal; whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> }
+  turn: { signal: AbortSignal; whileWaiting<Result>(waiting: Promise<Result>): Promise<Result>; sync(): Promise<void> }
   /** Aborts when the turn has ended. A program can exit with no stop, while one of its calls waits. */
   ending: AbortSignal
 }
@@ -23,5 +23,5 @@ export async function holdTurn(
   const either = AbortSignal.any([turn.signal, ending, signal ?? turn.signal])
   await turn.whileWaiting(topics.until([newsFor(agent.id)], isOver, { signal: either }))
   // What ended the wait is acted on only once it is on disk.
-  await agent.sync()
+  await turn.sync()
 }

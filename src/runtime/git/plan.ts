@@ -6,6 +6,7 @@ import { messageOf, Refusal } from '../contract/errors.ts'
 import type { Worktree } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { Context } from '../contract/settings.ts'
+import { isShortage } from '../util/errno.ts'
 import { ellipsize } from '../util/text.ts'
 import { valueOf } from './config.ts'
 import { type Environment, type Git, gitIn, gitInRepository, lineOf } from './git.ts'
@@ -67,7 +68,8 @@ async function lacksFilesOf(git: Git, commit: string): Promise<boolean> {
 
 async function startOf(base: Base, around: Checkout, env: Environment): Promise<string> {
   if (!('ref' in base)) return workOf(base, around, env)
-  const commit = await commitOf(around.git, base.ref).catch(() => {
+  const commit = await commitOf(around.git, base.ref).catch((error) => {
+    if (isShortage(error)) throw error
     throw new Refusal(
       'INVALID_ARGUMENT',
       `base ${JSON.stringify(ellipsize(base.ref, 200))} is no branch, tag or commit in ${around.checkout}, and no agent's id. Correct it, or leave it out.`,
@@ -93,6 +95,7 @@ export async function planWorktree(
   const around = await checkoutAround(from, context)
     .then((found) => commitOf(found.git, 'HEAD').then(() => found))
     .catch((error) => {
+      if (isShortage(error)) throw error
       const cause = messageOf(error).split('\n')[0]
       throw new Refusal(
         'INVALID_ARGUMENT',

@@ -4,6 +4,7 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import * as z from 'zod'
 import { parseJson } from '../util/lines.ts'
+import { withSpare } from '../util/shortage.ts'
 import { cloneFolderOf } from './layout.ts'
 
 const cloneRecord = z.object({
@@ -29,12 +30,12 @@ function fileOf(worktree: string): string {
 /** Nothing for a linked worktree. Give it only a worktree's path: beside any other, a repository could put such a file. */
 export function readRecord(worktree: string): CloneRecord | undefined {
   const file = fileOf(worktree)
-  return existsSync(file) ? cloneRecord.parse(parseJson(readFileSync(file, 'utf8'))) : undefined
+  return existsSync(file) ? cloneRecord.parse(parseJson(withSpare(() => readFileSync(file, 'utf8')))) : undefined
 }
 
 export function writeRecord(worktree: string, record: CloneRecord): void {
   const file = fileOf(worktree)
-  writeFileSync(`${file}.new`, JSON.stringify(record), { flush: true })
+  withSpare(() => writeFileSync(`${file}.new`, JSON.stringify(record), { flush: true }))
   renameSync(`${file}.new`, file)
 }
 

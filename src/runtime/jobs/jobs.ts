@@ -7,6 +7,7 @@ import type { Access, Scope } from '../contract/sandbox.ts'
 import type { Context } from '../contract/settings.ts'
 import { removeWorktree } from '../git/worktree.ts'
 import { hasUnmergedWork, removalBlocker } from '../git/worktree-removal.ts'
+import { patiently } from '../util/shortage.ts'
 import { check } from './check.ts'
 import { definitions } from './definitions.ts'
 import { landingFingerprint, whyNotResume } from './fingerprint.ts'
@@ -58,6 +59,12 @@ export interface Runner {
   run<Name extends Job>(name: Name, input: JobInput<Name>): Promise<JobResult<Name>>
 }
 
+/** A job that throws for want of a descriptor has left nothing behind, and is run again. */
 export function runnerOf(toolkit: Toolkit): Runner {
-  return { run: async (name, input) => jobs[name](toolkit, input as never) as never }
+  return {
+    run: (name, input) =>
+      patiently(() => jobs[name](toolkit, input as never) as never, {
+        signal: 'signal' in input ? input.signal : undefined,
+      }),
+  }
 }

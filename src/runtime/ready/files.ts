@@ -4,6 +4,7 @@ import { constants, lstatSync, readdirSync, realpathSync, type Stats } from 'nod
 import { type FileHandle, mkdir, open, readlink, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { decode } from '../util/decode.ts'
+import { orElse, patiently, unlessShortage } from '../util/shortage.ts'
 import type { Job } from './job.ts'
 
 const MAX_READ_BYTES = 64 * 1024 * 1024
@@ -11,11 +12,7 @@ const MAX_READ_BYTES = 64 * 1024 * 1024
 const O_NOFOLLOW_ANY = 0x20000000
 
 export function orUndefined<Value>(get: () => Value): Value | undefined {
-  try {
-    return get()
-  } catch {
-    return undefined
-  }
+  return orElse(undefined, get)
 }
 
 export function realPathIfAny(path: string): string | undefined {
@@ -54,7 +51,7 @@ export async function openReal(real: string): Promise<FileHandle> {
 export async function readBytes({ hidden }: Pick<Job, 'hidden'>, path: string): Promise<Buffer | undefined> {
   const real = realPathIfAny(path)
   if (real === undefined || hidden.covers(real)) return undefined
-  const file = await openReal(real).catch(() => undefined)
+  const file = await patiently(() => openReal(real)).catch(unlessShortage(undefined))
   try {
     return file && (await file.stat()).size <= MAX_READ_BYTES ? await file.readFile() : undefined
   } finally {

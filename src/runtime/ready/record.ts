@@ -6,6 +6,7 @@ import { dirname, join } from 'node:path'
 import * as z from 'zod'
 import { cloneFolderOf } from '../git/layout.ts'
 import { makeFolderIn } from '../util/make-folder.ts'
+import { orElse } from '../util/shortage.ts'
 
 const record = z.object({
   /** Folders outside the worktree, each with the folder that stands for it inside. */
@@ -26,11 +27,7 @@ function fileOf(worktree: string): string {
 
 /** A worktree that release 0.1.0 made has none. */
 export function readRecord(worktree: string): ReadyRecord | undefined {
-  try {
-    return record.parse(JSON.parse(readFileSync(fileOf(worktree), 'utf8')))
-  } catch {
-    return undefined
-  }
+  return orElse(undefined, () => record.parse(JSON.parse(readFileSync(fileOf(worktree), 'utf8'))))
 }
 
 export async function writeRecord(worktree: string, value: ReadyRecord): Promise<void> {

@@ -2,6 +2,7 @@ import { closeSync, fdatasync, fsync, openSync } from 'node:fs'
 import PQueue from 'p-queue'
 import { messageOf, Refusal } from '../contract/errors.ts'
 import { fixFor } from '../contract/system-errors.ts'
+import { patiently, withSpare } from '../util/shortage.ts'
 
 export const PRIVATE_FILE = 0o600
 export const PRIVATE_DIRECTORY = 0o700
@@ -18,12 +19,13 @@ export function groupCommit(flush: () => Promise<void>): () => Promise<void> {
   return () => (next ??= running.then(begin, begin))
 }
 
-/** Each sync holds a descriptor, and a recovery may ask for thousands at once. */
-const flushes = new PQueue({ concurrency: 32 })
+/** Each sync holds a descriptor, and a recovery may ask for thousands at once. Node has four threads for them. */
+const flushes = new PQueue({ concurrency: 8 })
 
 function flushPath(path: string, flags: string, flush: typeof fsync | typeof fdatasync): Promise<void> {
   return flushes.add(async () => {
-    const fd = openSync(path, flags)
+    // A failed sync is final, and this is not one.
+    const fd = await patiently(() => withSpare(() => openSync(path, flags)), { patienceMs: Infinity })
     try {
       await new Promise<void>((resolve, reject) => flush(fd, (error) => (error ? reject(error) : resolve())))
     } finally {
@@ -32,8 +34,9 @@ function flushPath(path: string, flags: string, flush: typeof fsync | typeof fda
   })
 }
 
+/** Only Windows needs the right to write, which a disk that has turned read-only would refuse. */
 export function syncFile(path: string): Promise<void> {
-  return flushPath(path, 'r+', fdatasync)
+  return flushPath(path, process.platform === 'win32' ? 'r+' : 'r', fdatasync)
 }
 
 /** Makes a file's name durable. Windows cannot open a directory, and journals names by itself. */

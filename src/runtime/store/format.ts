@@ -1,7 +1,10 @@
 import { basename } from 'node:path'
 import * as z from 'zod'
 import type { Damage } from '../contract/api.ts'
+import { messageOf, Refusal } from '../contract/errors.ts'
 import { DESCRIPTOR_VERSION, type Event, event, FORMAT, type Logged } from '../contract/events.ts'
+import { fixFor } from '../contract/system-errors.ts'
+import { isShortage } from '../util/errno.ts'
 import { parseJson } from '../util/lines.ts'
 
 /** A log that cannot be used. `readable` holds its events up to the damage. */
@@ -13,6 +16,13 @@ export class DamagedLog extends Error {
   ) {
     super(message)
   }
+}
+
+/** A shortage passes, and so is no damage. */
+export function unreadable(path: string, error: unknown): Error {
+  const what = `${path} could not be read (${messageOf(error)})`
+  if (!isShortage(error)) return new DamagedLog('unavailable', what)
+  return Object.assign(new Refusal('UNAVAILABLE', `${what}. ${fixFor(error)}`), { cause: error })
 }
 
 const stamp = z.object({ seq: z.int(), at: z.number() })

@@ -5,6 +5,7 @@ import * as z from 'zod'
 import { usage } from '../contract/notice.ts'
 import { parseJson } from '../util/lines.ts'
 import { makeFolderIn } from '../util/make-folder.ts'
+import { withSpare } from '../util/shortage.ts'
 import { PRIVATE_FILE } from './durable.ts'
 
 /** One model request. `tree` is the root's child that it was made for. */
@@ -21,7 +22,7 @@ export class Ledger {
 
   read(day: string): Charge[] {
     const files = this.files().filter((name) => dayOfFile(name) === day)
-    const lines = files.flatMap((name) => readFileSync(join(this.folder, name), 'utf8').split('\n'))
+    const lines = files.flatMap((name) => withSpare(() => readFileSync(join(this.folder, name), 'utf8')).split('\n'))
     return lines.flatMap((line) => charge.safeParse(parseJson(line)).data ?? [])
   }
 
@@ -41,7 +42,7 @@ export class Ledger {
   }
 
   private files(): string[] {
-    const names = existsSync(this.folder) ? readdirSync(this.folder) : []
+    const names = existsSync(this.folder) ? withSpare(() => readdirSync(this.folder)) : []
     return names.filter((name) => /^\d{4}-\d\d-\d\d(\.[\da-f-]{36})?$/.test(name))
   }
 }

@@ -11,8 +11,9 @@ import {
 } from 'node:fs'
 import { errnoOf, messageOf } from '../contract/errors.ts'
 import type { Logged } from '../contract/events.ts'
+import { withSpare } from '../util/shortage.ts'
 import { diskRefusal, groupCommit, syncFile } from './durable.ts'
-import { DamagedLog, decode, encode } from './format.ts'
+import { DamagedLog, decode, encode, unreadable } from './format.ts'
 
 const LINE_BREAK = Buffer.from('\n')
 
@@ -72,7 +73,7 @@ export class Log {
     if (events[0]?.seq !== this.count) throw new Error(`An append to ${this.path} did not expect event ${this.count}`)
     const bytes = this.endsLine ? encode(events) : Buffer.concat([LINE_BREAK, encode(events)])
     try {
-      this.write(bytes)
+      withSpare(() => this.write(bytes))
     } catch (error) {
       if (errnoOf(error) === 'ENOENT') throw new DamagedLog('unavailable', `${this.path} was deleted`)
       throw error instanceof DamagedLog ? error : diskRefusal(this.path, error)
@@ -128,8 +129,8 @@ export class Log {
 
 function readBytes(path: string): Buffer {
   try {
-    return readFileSync(path)
+    return withSpare(() => readFileSync(path))
   } catch (error) {
-    throw new DamagedLog('unavailable', `${path} could not be read (${messageOf(error)})`)
+    throw unreadable(path, error)
   }
 }

@@ -3,6 +3,7 @@ import { closeSync, openSync, readSync } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
 import { type Event, event } from '../contract/events.ts'
 import type { TurnOutcome } from '../contract/notice.ts'
+import { isShortage } from '../util/errno.ts'
 import { parseJson } from '../util/lines.ts'
 
 /** Read at once. Other callers are served between two reads. */
@@ -68,7 +69,8 @@ export async function logMentions(path: string, words: string): Promise<boolean>
       unfinished.push(chunk.subarray(end))
     }
     return false
-  } catch {
+  } catch (error) {
+    if (isShortage(error)) throw error
     return false
   }
 }

@@ -4,6 +4,7 @@ import { RuntimeClosing } from '../contract/errors.ts'
 import type { Logged } from '../contract/events.ts'
 import { type AgentId, isAgentId, shortHash } from '../contract/ids.ts'
 import { makeFolderIn } from '../util/make-folder.ts'
+import { withSpare } from '../util/shortage.ts'
 import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from './durable.ts'
 import { encode } from './format.ts'
 import { Log } from './log.ts'
@@ -31,7 +32,7 @@ export function workspaceKeyOf(workspace: string): string {
 }
 
 function namesIn(directory: string): string[] {
-  return existsSync(directory) ? readdirSync(directory) : []
+  return existsSync(directory) ? withSpare(() => readdirSync(directory)) : []
 }
 
 function discard(path: string): void {
@@ -126,7 +127,7 @@ export class Store {
     try {
       this.makeRoomFor(marker.workspaceKey)
       this.writeMarker(marker)
-      writeFileSync(draft, encode(events), { mode: PRIVATE_FILE })
+      withSpare(() => writeFileSync(draft, encode(events), { mode: PRIVATE_FILE }))
       renameSync(draft, path)
     } catch (error) {
       for (const leftover of [draft, this.markerOf(marker)]) discard(leftover)
@@ -228,7 +229,7 @@ export class Store {
 
   private writeMarker(marker: Marker): void {
     if (makeFolderIn(this.dataDir, this.markers)) this.ancestorSyncs.clear()
-    writeFileSync(this.markerOf(marker), '', { mode: PRIVATE_FILE })
+    withSpare(() => writeFileSync(this.markerOf(marker), '', { mode: PRIVATE_FILE }))
   }
 
   /** Syncs the folders above a workspace's sessions, once: whoever made them may not have got that far. */

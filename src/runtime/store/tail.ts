@@ -1,9 +1,10 @@
 import { closeSync, fstatSync, openSync, readSync, type Stats, statSync } from 'node:fs'
 import * as z from 'zod'
-import { messageOf, Refusal } from '../contract/errors.ts'
+import { Refusal } from '../contract/errors.ts'
 import { event, type Logged } from '../contract/events.ts'
 import { parseJson } from '../util/lines.ts'
-import { DamagedLog } from './format.ts'
+import { withSpare } from '../util/shortage.ts'
+import { unreadable } from './format.ts'
 
 const FIRST_LOOK_BYTES = 64 * 1024
 const LAST_LOOK_BYTES = 4 * 1024 * 1024
@@ -15,10 +16,6 @@ interface Lines {
   read: Buffer
   lines: Buffer
   more: boolean
-}
-
-function unreadable(path: string, error: unknown): DamagedLog {
-  return new DamagedLog('unavailable', `${path} could not be read (${messageOf(error)})`)
 }
 
 export function statOf(path: string): Stats {
@@ -43,7 +40,7 @@ function linesAt(fd: number, offset: number, bytes: number): Lines {
 export function readLines(path: string, offset: number, bytes: number): Lines {
   let fd: number | undefined
   try {
-    fd = openSync(path, 'r')
+    fd = withSpare(() => openSync(path, 'r'))
     return linesAt(fd, offset, bytes)
   } catch (error) {
     throw error instanceof Refusal ? error : unreadable(path, error)

@@ -22,8 +22,9 @@ export interface DiskWait {
 /** A disk that cannot tell has room. */
 function freeBytesIn(folder: string): number {
   try {
-    const { blocks, bavail, bsize, files, ffree } = statfsSync(folder)
-    return files > 0 && ffree === 0 ? 0 : blocks > 0 ? bavail * bsize : Infinity
+    const { blocks, bavail, bfree, bsize, files, ffree } = statfsSync(folder)
+    if (files > 0 && ffree === 0) return 0
+    return blocks > 0 ? (process.getuid?.() === 0 ? bfree : bavail) * bsize : Infinity
   } catch {
     return Infinity
   }

@@ -139,7 +139,7 @@ export class Connection {
       } else if (error instanceof TypeError) this.isInDoubt = true
       const tooLarge = TooLarge.in(error)
       if (tooLarge) throw new Error(`it sent ${tooLarge.message}, which is the limit`)
-      throw new Error((this.isSessionLost ? undefined : this.ended) ?? causeOf(error))
+      throw new Error((this.isSessionLost ? undefined : this.ended) ?? causeOf(error), { cause: error })
     } finally {
       this.requests -= 1
       if (this.ended !== undefined) this.retire()

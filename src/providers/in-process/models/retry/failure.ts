@@ -62,6 +62,8 @@ const RESTART_MS = 3_600_000
 
 const BAD_CERTIFICATE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$/
 const WRONG_PROTOCOL = /^(EPROTO$|ERR_SSL_WRONG_VERSION_NUMBER$|HPE_)/
+/** A name's look-up that finds no descriptor may fail with EBUSY. */
+const SHORTAGE = /^(EMFILE|ENFILE|EAGAIN|ENOBUFS|ENOMEM|EBUSY)$/
 const HUNG_UP = /^(ECONNRESET|EPIPE)$/
 
 export function describeFailure(error: unknown, choice: ModelChoice, known: Circumstances = {}): Failure {
@@ -125,6 +127,8 @@ function judgeConnection(
   { answeredAgoMs = Infinity }: Circumstances,
 ): Pick<Failure, 'kind' | 'fix'> {
   const has = (code: RegExp): boolean => networkCodes(error).some((each) => code.test(each))
+  if (has(SHORTAGE))
+    return { kind: 'outage', fix: `Raise the limit on open files (ulimit -n), then ${HOW_TO_CONTINUE}` }
   const isKnown = answeredAgoMs < (has(/^ECONNREFUSED$/) ? RESTART_MS : Infinity)
   if (error instanceof RouteError)
     return { kind: error.transient && isKnown ? 'outage' : 'lasting', fix: `Then ${HOW_TO_CONTINUE}` }
