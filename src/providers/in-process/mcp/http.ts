@@ -73,7 +73,9 @@ class WatchedTransport extends StreamableHTTPClientTransport {
   ) {
     super(url, { requestInit, reconnectionOptions: RESUMING, fetch: (to, init = {}) => this.watch(to, init) })
     // The client calls this before its own handler.
-    this.onmessage = (message) => void ('method' in message || this.calls.delete(message.id))
+    this.onmessage = (message) => {
+      if (!('method' in message)) this.calls.delete(message.id)
+    }
   }
 
   override async send(message: JSONRPCMessage): Promise<void> {
