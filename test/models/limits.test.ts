@@ -35,6 +35,7 @@ test.for([
     delta({ tool_calls: [{ index: 0, id: 'a', function: { name: 'grep', arguments: words } }] }),
     /over 4 MB/,
   ],
+  ['a run of comments', ':\n\n'.repeat(20_000), /over 300000 events/],
   ['a line', words, /one event of over 8 MB/],
 ])('%s that never ends stops its turn at the stated limit, is not asked for again, and logs little', async (row) => {
   const [, piece, limit] = row

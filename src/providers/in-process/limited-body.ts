@@ -27,17 +27,22 @@ export function cutAt(bytes: number): BodyLimit {
   }
 }
 
-export function failOver(total: number, event?: { bytes: number; end: RegExp }): BodyLimit {
+export function failOver(total: number, event?: { bytes: number; end: RegExp; count?: number }): BodyLimit {
   let received = 0
   let inEvent = 0
+  let events = 0
   let tail = ''
   return (chunk) => {
     received += chunk.length
     if (received > total) throw new TooLarge(`a response of over ${inMb(total)}`)
     if (!event) return chunk
     const text = tail + Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).toString('latin1')
-    tail = text.slice(-2)
-    inEvent = event.end.test(text) ? 0 : inEvent + chunk.length
+    const pieces = text.split(event.end)
+    const open = pieces.pop() ?? ''
+    tail = open.slice(-2)
+    events += pieces.length
+    inEvent = pieces.length > 0 ? open.length : inEvent + chunk.length
+    if (events > (event.count ?? Infinity)) throw new TooLarge(`a response of over ${event.count} events`)
     if (inEvent > event.bytes) throw new TooLarge(`one event of over ${inMb(event.bytes)}`)
     return chunk
   }

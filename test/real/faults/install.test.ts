@@ -67,7 +67,7 @@ async function installedWorld() {
   }
 }
 
-test.for(['shared', 'embedded'])('a %s runtime keeps every tool when its install is overwritten', async (kind) => {
+test.for(['shared', 'embedded'])('a runtime (%s) keeps every tool when its install is overwritten', async (kind) => {
   const world = await installedWorld()
   const host = await world.server({ entry: world.entry, env: { SUBAGENT_RUNTIME: kind } })
   await host.call('list_agents', {})
@@ -95,7 +95,7 @@ test('a half-written install is not copied, and a damaged copy is made anew', as
   const world = await installedWorld()
   const listOnce = async () => {
     const host = await world.server({ entry: world.entry })
-    expect((await host.call('list_agents', {})).result.agents).toEqual([])
+    expect(await host.call('list_agents', {})).toMatchObject({ agents: [] })
     await host.close()
     await stopRuntime(world.dataDir)
   }
