@@ -26,6 +26,7 @@ function cut(text: string, chars: number): string {
 /** Files have a limit of their own. */
 function sizeOf(fact: Fact): number {
   if (fact.type === 'assistant') return fact.parts.reduce((sum, part) => sum + sizeOfPart(part), PART_BYTES)
+  if (fact.type === 'compacted') return PART_BYTES + fact.summary.length
   return PART_BYTES + ('text' in fact ? fact.text.length : JSON.stringify(fact).length)
 }
 

@@ -23,6 +23,7 @@ import { resumptionOf } from './resumption.ts'
 import type { Slot, Slots } from './slots.ts'
 import type { Account } from './spending.ts'
 import { TurnInbox } from './turn-inbox.ts'
+import { TurnOutput } from './turn-output.ts'
 import type { TurnSite } from './turn-site.ts'
 import type { WorkerHolder } from './worker.ts'
 
@@ -66,7 +67,7 @@ export class RunningTurn {
   private isExternal = false
   private waits = 0
   private steps = 0
-  private streamed = ''
+  private readonly sent = new TurnOutput((diagnostic) => this.stop('limit', diagnostic))
   private lastTool?: string
   /** Its model's last response was text, not a tool call. */
   private answered = false
@@ -99,7 +100,7 @@ export class RunningTurn {
     this.external?.release()
     const { stopReason: reason, diagnostic = DEFAULT_DIAGNOSTIC[reason] } = this.stopOutcome ?? given
     const logged = this.agent.session.turn?.output ?? ''
-    const output = given.output?.trim() ? given.output : logged || this.streamed
+    const output = this.sent.ending(given.output?.trim() ? given.output : logged || this.sent.streamed)
     return {
       type: 'turn-ended',
       stopReason: reason,
@@ -135,7 +136,8 @@ export class RunningTurn {
   record(given: Fact): void {
     if (this.ended) return
     // A plugin's driver is not ours to trust with the format of the log.
-    const parsed = fact.parse(given)
+    const parsed = this.sent.admit(fact.parse(given))
+    if (!parsed) return
     // A note may quote an API's error, as a diagnostic does.
     if (parsed.type === 'note') parsed.text = withoutSecrets(parsed.text, this.budget.context)
     const checked = parsed.type === 'usage' && this.meter ? this.meter.charge(parsed, this.model) : parsed
@@ -158,7 +160,7 @@ export class RunningTurn {
 
   progress(text = ''): void {
     this.clocks.signOfLife()
-    this.streamed += text
+    this.sent.stream(text)
     this.live.text(text)
   }
 
@@ -181,6 +183,7 @@ export class RunningTurn {
   }
 
   step(): void {
+    this.sent.stepped(this.isExternal)
     const { maxSteps = Infinity } = this.agent.session.rights
     if (++this.steps > this.budget.context.settings.limits.maxStepsPerTurn) this.exceed('maxStepsPerTurn')
     if (this.steps > maxSteps)
@@ -276,7 +279,7 @@ export class RunningTurn {
 
   /** What the model said before a steer does not answer it. */
   private steered(): void {
-    this.streamed = ''
+    this.sent.streamed = ''
     this.answered = false
     this.clocks.signOfLife()
   }
@@ -298,7 +301,7 @@ export class RunningTurn {
     // A resumed turn may have answered before the crash.
     if (this.answered || owesOnlyValue || (this.input === undefined && this.steps === 0)) return false
     const logged = this.agent.session.turn?.output ?? ''
-    return (output?.trim() ? output : logged || this.streamed) === logged
+    return (output?.trim() ? output : logged || this.sent.streamed) === logged
   }
 
   private logValue(value: unknown): undefined {
