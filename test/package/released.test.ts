@@ -368,7 +368,7 @@ describe('a data directory', () => {
     expect(existsSync(folder)).toBe(false)
   })
 
-  test('of the release that a crash left gives this build its queued message and its unread answer', async () => {
+  test('of the release that a crash left gives this build its open turn, its queued message and its unread answer', async () => {
     const world = await createWorld({ script: recalling })
     const old = await releasedServer(world)
     const cut = await old.call('subagent', { prompt: 'hang', run_in_background: true })
@@ -377,12 +377,14 @@ describe('a data directory', () => {
     await expect.poll(() => world.events(unread.agent_id).at(-1)?.type).toBe('settled')
     await old.close()
     await killRuntime(world)
+    world.model.script = (request) => (request.input === 'hang' ? 'resumed' : recalling(request))
 
     const { call } = await world.server()
 
-    expect((await call('wait_agent')).notices).toContainEqual(expect.objectContaining({ output: 'unread' }))
-    const { result } = await call('send_message', { agent_id: cut.agent_id, message: 'go on', wait: true })
-    expect(result.output).toMatch(/queued.*go on/s)
+    expect((await call('wait_agent')).notices).toMatchObject([
+      { agent_id: cut.agent_id, output: 'hang+queued', earlier_turns: [{ output: 'resumed' }] },
+      { output: 'unread' },
+    ])
   })
 
   test('keeps, in the release too, a log that announces a later format before its first new event', async () => {
