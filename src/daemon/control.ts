@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises'
+import { lockedOutByRoot } from '../runtime/contract/data-owner.ts'
 import { Link, LinkLost } from './link.ts'
 import { isRunning } from './lock.ts'
 import { RuntimeSilent } from './silent-owner.ts'
@@ -10,7 +11,10 @@ const MAX_EXIT_MS = 2000
 export type RuntimeStatus =
   { running: false } | { running: true; pid: number; version: string; embedded: boolean; agents: number }
 
-function linkIfRunning(dataDir: string): Promise<Link | undefined> {
+async function linkIfRunning(dataDir: string): Promise<Link | undefined> {
+  // Behind a folder that root has closed, no runtime would seem to run.
+  const lockedOut = lockedOutByRoot(dataDir)
+  if (lockedOut) throw lockedOut
   return Link.open(dataDir).catch((error) => (error instanceof LinkLost ? undefined : Promise.reject(error)))
 }
 

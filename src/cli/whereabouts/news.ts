@@ -115,12 +115,21 @@ class Whereabouts {
   }
 
   private async wait(request: Request<'wait'>, signal?: AbortSignal): Promise<Replies['wait']> {
-    const { agentIds: named, until, adopt } = request
-    const { children, runtime } = this
+    const { children } = this
     // A host that was restarted does not know yet whom it waits for.
-    const isBlind = !named && adopt && !children.isAnyDue
-    const awaited = isBlind ? (await runtime.wait({ until, adopt, deadline: Date.now() }, signal)).agentIds : named
-    for (const id of awaited ?? []) children.meet(id.trim())
+    const keepOnly = !request.agentIds && request.adopt && !children.isAnyDue ? children.meetOpen() : undefined
+    for (const id of idsIn(request)) children.meet(id)
+    let reply: Replies['wait'] | undefined
+    try {
+      return (reply = await this.waitAmongAbsent(request, signal))
+    } finally {
+      keepOnly?.(reply?.agentIds ?? [])
+    }
+  }
+
+  private async waitAmongAbsent(request: Request<'wait'>, signal?: AbortSignal): Promise<Replies['wait']> {
+    const { agentIds: named, until } = request
+    const { children, runtime } = this
     const absentNow = (): string[] =>
       children.absent().flatMap(({ id, isDue }) => ((named ? idsIn(request).includes(id) : isDue) ? [id] : []))
     for (;;) {

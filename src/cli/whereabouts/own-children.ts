@@ -58,6 +58,16 @@ export class OwnChildren {
       this.expect(id)
   }
 
+  /** Meets every child that a wait could take over, until the returned function is told which ones it did. */
+  meetOpen(): (awaited: readonly string[]) => void {
+    const strangers = this.store.markedChildrenOf(this.workspaceKey).filter((id) => !this.children.has(id))
+    for (const id of strangers) this.meet(id)
+    return (awaited) => {
+      const kept = new Set(awaited)
+      for (const id of strangers) if (!kept.has(id) && !this.children.get(id)?.absence) this.children.delete(id)
+    }
+  }
+
   /** `isLast` says that it has not been continued since. */
   collected({ agent_id, notice_id, label, provider }: Settlement, isLast: boolean): void {
     const child = this.children.get(agent_id)

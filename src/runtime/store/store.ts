@@ -184,6 +184,12 @@ export class Store {
     if (!this.isSealed) discard(this.markerOf(marker))
   }
 
+  /** The root's children that are live or have unread notices. Changes nothing, so any process may ask. */
+  markedChildrenOf(workspaceKey: string): string[] {
+    const names = namesIn(this.markers).map((name) => name.split('.'))
+    return names.flatMap(([key, id = '', parent]) => (key === workspaceKey && parent === undefined ? [id] : []))
+  }
+
   /** Also clears away what a start left behind when it was cut off before its log appeared. */
   marked(): Marker[] {
     return namesIn(this.markers).flatMap((name) => {

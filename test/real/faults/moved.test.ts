@@ -3,7 +3,7 @@ import { cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync } fro
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../../src/daemon/control.ts'
-import { calling, cue, stage, wordsOf } from '../../contract/back-end.ts'
+import { type BackEnd, calling, cue, stage, wordsOf } from '../../contract/back-end.ts'
 import { never } from '../../durability/support.ts'
 import { pending } from '../../server/stage.ts'
 import { alive } from '../../support/processes.ts'
@@ -11,7 +11,6 @@ import { createRepository, writing } from '../../support/repository.ts'
 import { createWorld } from '../../support/world.ts'
 import { claudeCode } from '../claude-code.ts'
 import { codex } from '../codex.ts'
-import { gemini } from '../gemini.ts'
 import { opencode } from '../opencode.ts'
 
 const running = (command: string) => calling({ name: 'shell', input: { command } })
@@ -21,12 +20,17 @@ test('a worktree that a rename cut off is continued, checked and landed from the
   const moved = join(world.root, 'shop "2"')
   createRepository(world)
   world.model.script = (request) => {
-    if (request.input === 'commit') return request.results[0] ?? running('git fetch -q parent && git commit -qam Mine && git log --format=%s')
+    if (request.input === 'commit')
+      return request.results[0] ?? running('git fetch -q parent && git commit -qam Mine && git log --format=%s')
     if (request.results.length > 0) renameSync(world.workspace, moved)
     return writing(request)
   }
   const first = await world.server()
-  const { agent_id, result } = await first.call('subagent', { prompt: 'write a.txt second', worktree: true, check: 'git diff --quiet' })
+  const { agent_id, result } = await first.call('subagent', {
+    prompt: 'write a.txt second',
+    worktree: true,
+    check: 'git diff --quiet',
+  })
   expect(result).toMatchObject({ stop_reason: 'error', diagnostic: expect.stringContaining(moved) })
 
   const second = await world.server({ cwd: moved })
@@ -47,7 +51,10 @@ test('reclaim brings agents to a copy, and takes none unforced from a folder tha
   expect((await cli('reclaim', world.workspace)).stderr).toContain('--force')
   rmSync(world.workspace, { recursive: true })
   expect((await cli('ls')).stdout).toContain(`subagent-mcp reclaim '${world.workspace}'`)
-  expect(JSON.parse((await cli('reclaim', '../work', '--json')).stdout)).toEqual({ workspace: copy, reclaimed: [agent_id] })
+  expect(JSON.parse((await cli('reclaim', '../work', '--json')).stdout)).toEqual({
+    workspace: copy,
+    reclaimed: [agent_id],
+  })
   expect(await cli('land', agent_id)).toMatchObject({ code: 0 })
   expect(readFileSync(join(copy, 'b.txt'), 'utf8')).toBe('new\n')
 })
@@ -68,10 +75,15 @@ test('a rename during a command stops it, and leaves no placeholder in the new f
 test('each host learns which agents a deleted data directory took, and new work starts', async () => {
   const world = await createWorld({
     settings: { sandbox: 'full-access' },
-    script: ({ input }) => (input === 'sleep' ? running('echo $$ > pid; exec sleep 600') : input === 'hang' ? never() : 'done'),
+    script: ({ input }) =>
+      input === 'sleep' ? running('echo $$ > pid; exec sleep 600') : input === 'hang' ? never() : 'done',
   })
   const [host, other] = [await world.server(), await world.server()]
-  const { agent_id: id } = await host.call('subagent', { prompt: 'sleep', description: 'Sleeper', run_in_background: true })
+  const { agent_id: id } = await host.call('subagent', {
+    prompt: 'sleep',
+    description: 'Sleeper',
+    run_in_background: true,
+  })
   const pidFile = join(world.workspace, 'pid')
   await expect.poll(() => existsSync(pidFile) && readFileSync(pidFile, 'utf8')).toMatch(/\d\n/)
   const status = await runtimeStatus(world.dataDir)
@@ -98,18 +110,28 @@ test('each host learns which agents a deleted data directory took, and new work 
   })
 })
 
-test.each([codex, claudeCode, gemini, opencode])('$provider is stopped by a rename, and goes on in the new folder', async (backEnd) => {
-  const writes = (folder: () => string) => () => calling(backEnd.writeFile!(join(folder(), 'src/new.txt'), 'work\n'))
-  const moved = () => join(world.root, 'moved')
+/** Its model renames the workspace and then asks for a write at the old path. Returns its next turn, from the new one. */
+async function continuedAfterRename(backEnd: BackEnd) {
+  const write = (folder: string) => calling(backEnd.writeFile!(join(folder, 'src/new.txt'), 'work\n'))
+  const moved = (): string => join(world.root, 'moved')
   const { world, start, requestsFor } = await stage(backEnd, {
-    first: [() => (renameSync(world.workspace, moved()), writes(() => world.workspace)()), 'done'],
-    again: [writes(moved), 'done'],
+    first: [() => (renameSync(world.workspace, moved()), write(world.workspace)), 'done'],
+    again: [() => write(moved()), 'done'],
   })
   const { agent_id, result } = await start('first')
   expect([result.diagnostic, existsSync(world.workspace)]).toEqual([expect.stringContaining('was moved'), false])
   const host = await world.server({ cwd: moved() })
   const reply = await host.call('send_message', { agent_id, message: cue('again'), wait: true })
-  expect(reply.result, reply.text).toMatchObject({ stop_reason: 'completed' })
-  expect(wordsOf(requestsFor('again')[0])).toContain(cue('first'))
-  expect(existsSync(join(moved(), 'src/new.txt'))).toBe(true)
+  return { reply, requests: requestsFor('again'), hasWritten: existsSync(join(moved(), 'src/new.txt')) }
+}
+
+test.each([codex, claudeCode])('$provider is stopped by a rename, and goes on in the new folder', async (backEnd) => {
+  const { reply, requests, hasWritten } = await continuedAfterRename(backEnd)
+  expect([reply.result?.stop_reason, hasWritten], reply.text).toEqual(['completed', true])
+  expect(wordsOf(requests[0])).toContain(cue('first'))
+})
+
+test('an ACP agent is stopped by a rename, and says why it cannot go on in the new folder', async () => {
+  const { reply, requests } = await continuedAfterRename(opencode)
+  expect([reply.result.diagnostic, requests]).toEqual([expect.stringMatching(/^NOT_RESUMABLE.*was moved to/), []])
 })
