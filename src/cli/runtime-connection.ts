@@ -24,7 +24,7 @@ export interface RuntimeConnection {
 /** The data directory's runtime: whichever is there, or else one that this process launches or hosts. */
 export function connectToRuntime(_entry: string, release: Release, context: () => Promise<Context>): RuntimeConnection {
   // Now, since the install may be gone by the time that a runtime must be launched.
-  keepBuild(dataDirOf(process.env, process.cwd()), { isQuick: true })
+  const { entry } = keepBuild(dataDirOf(process.env, process.cwd()), { isQuick: true })
   let embedded: Promise<Daemon<unknown> | undefined> | undefined
 
   const notes = new ConnectionNotes(context)
@@ -52,7 +52,7 @@ export function connectToRuntime(_entry: string, release: Release, context: () =
     return { ...now, dataDir: await runtimeDirOf(now.dataDir) }
   }
 
-  const client = new RuntimeClient({ release, context, launch, onNote: notes.add })
+  const client = new RuntimeClient({ release: { ...release, entry }, context, launch, onNote: notes.add })
   return {
     service: notes.carriedBy(withWhereabouts(client.service, whereLogsAre)),
     async close() {

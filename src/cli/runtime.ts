@@ -5,6 +5,7 @@ import { releaseOf } from '../daemon/entry.ts'
 import { runUntilStopped } from '../daemon/process.ts'
 import { dataDirRefusal, secretOf } from '../daemon/run-directory.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { hasUnfinishedWork } from '../runtime/store/unfinished.ts'
 import { importKept, keepBuild } from '../runtime/util/kept-build.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print } from './output.ts'
@@ -15,6 +16,18 @@ function makeDataDir(dataDir: string): void {
   } catch (error) {
     throw dataDirRefusal(dataDir, error)
   }
+}
+
+/** Work that a runtime left open would go on under the next. Returns how many agents it has settled. */
+async function stopOpenWork(dataDir: string, entry: string): Promise<number> {
+  while (hasUnfinishedWork(dataDir)) {
+    const { startRuntime } = await import('../compose.ts')
+    const daemon = await startRuntime({ dataDir, release: releaseOf(entry), kind: 'library' })
+    const agents = daemon?.runtime.liveAgents ?? (await stopRuntime(dataDir))?.agents
+    await daemon?.stop()
+    if (agents !== undefined) return agents
+  }
+  return 0
 }
 
 export function addRuntimeCommand(program: Command, entry: string): void {
@@ -57,13 +70,11 @@ export function addRuntimeCommand(program: Command, entry: string): void {
     await running
   })
 
-  add('stop', 'settle its agents as aborted and end it', async (dataDir, options) => {
+  add('stop', 'settle its agents as aborted, also those that wait to go on, and end it', async (dataDir, options) => {
     const { pid, embedded } = (await stopRuntime(dataDir)) ?? {}
     if (pid !== undefined && !embedded) await exitOf(pid)
-    print(
-      options,
-      { running: false },
-      pid === undefined ? `Not running on ${dataDir}` : `Stopped the runtime in process ${pid}`,
-    )
+    const left = pid === undefined ? await stopOpenWork(dataDir, entry) : 0
+    const absent = `Not running on ${dataDir}${left > 0 ? `. Stopped ${left} agent(s) that waited to go on` : ''}`
+    print(options, { running: false }, pid === undefined ? absent : `Stopped the runtime in process ${pid}`)
   })
 }

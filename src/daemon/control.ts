@@ -37,11 +37,12 @@ export async function runtimeStatus(dataDir: string): Promise<RuntimeStatus> {
 export async function stopRuntime(dataDir: string): Promise<Welcome | undefined> {
   const link = await linkIfRunning(dataDir).catch(ifSilent('It was not asked to stop.'))
   link?.stopRuntime()
-  await link
+  const saidBye = await link
     ?.whileAnswering(link.closed)
     .catch(ifSilent('It was asked to stop, and does so if it goes on.'))
     .finally(() => link.close())
-  return link?.welcome
+  // One that was suspending or handing over has settled nothing, and its successor may be there.
+  return saidBye === false ? stopRuntime(dataDir) : link?.welcome
 }
 
 export async function exitOf(pid: number): Promise<void> {

@@ -1,7 +1,6 @@
 import { once } from 'node:events'
 import type { Socket } from 'node:net'
 import { setTimeout } from 'node:timers/promises'
-import { isDeepStrictEqual } from 'node:util'
 import type { Connection } from '../runtime/contract/api.ts'
 import type { RunnerLauncher } from '../runtime/contract/runner.ts'
 import type { Context } from '../runtime/contract/settings.ts'
@@ -13,7 +12,7 @@ import { RunnerPool } from './runner/pool.ts'
 import { runtimeLogIn } from './runtime-log.ts'
 import { Tenure } from './tenure.ts'
 import { ownVocabulary } from './vocabulary.ts'
-import { isNewer, PROTOCOL, type Release } from './wire.ts'
+import { isNewer, isSameRelease, PROTOCOL, type Release } from './wire.ts'
 
 const NEWER = 'a newer release is here'
 const TICK_MS = 250
@@ -98,7 +97,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     adoptRunner(socket, hello) {
       peers.delete(socket)
       // The two call each other's functions, which only one build can agree on.
-      if (isDeepStrictEqual(hello.release, release)) runners.accept(socket, hello.rights)
+      if (isSameRelease(hello.release, release)) runners.accept(socket, hello.rights)
       else socket.destroy()
     },
     connect: async (context) => (await ready.promise).connect(context),

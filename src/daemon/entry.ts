@@ -10,6 +10,8 @@ export const RUNTIME_ARGUMENT = '--shared-runtime'
 export const RUNNER_ARGUMENT = '--runner'
 /** Asks it to print a refusal as JSON. Servers of release 0.1.0 do not, and take any line on stdout for success. */
 export const REFUSAL_ON_STDOUT = '--json'
+/** Has it print its release as soon as it is loaded, and then wait for the lock of the runtime that launched it. */
+export const SUCCESSOR = '--successor'
 
 /** `entry` is the bin's file. A copy has the release of its install. */
 export function releaseOf(entry: string): Release {

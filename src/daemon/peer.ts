@@ -60,6 +60,9 @@ function parseRequest<Value>(schema: z.ZodType<Value> | undefined, request: unkn
 export class Peer {
   /** Whether the client has sent the right secret. */
   trusted = false
+  /** What it has said of itself. */
+  release?: Release
+  server?: string
   lastActive = performance.now()
   readonly calls = new Map<number, AbortController>()
   private speaksProtocol1 = false
@@ -113,6 +116,7 @@ export class Peer {
       case 'hello':
         if (frame.runner) return this.daemon.adoptRunner(this.socket.removeAllListeners('data'), frame.runner)
         this.speaksProtocol1 = frame.protocol === undefined
+        this.release = frame.release
         return void this.daemon.welcome(frame.release).then(
           (welcome) => this.write(welcome),
           () => this.socket.destroy(),
@@ -153,6 +157,7 @@ export class Peer {
   }
 
   private async configure(next: Context): Promise<null> {
+    this.server = next.server
     const rights = next.processRights?.exact
     if (rights !== undefined && !this.socket.destroyed)
       this.withdrawOffer ??= this.daemon.runners.offer({ rights, launch: (entry) => this.launch(entry) })

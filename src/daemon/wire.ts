@@ -15,9 +15,13 @@ const protocol = z.int().optional()
 /** Room for a 4 MB prompt and persona, however many escapes they need. */
 export const MAX_FRAME_CHARS = 64 * 1024 * 1024
 
-/** `builtAt` orders two builds of one version. */
-export const release = z.object({ version: z.string(), builtAt: z.number() })
+/** `builtAt` orders two builds of one version. `entry` is the bin from which an older runtime can launch this one. */
+export const release = z.object({ version: z.string(), builtAt: z.number(), entry: z.string().optional() })
 export type Release = z.infer<typeof release>
+
+export function isSameRelease(a: Release, b: Release): boolean {
+  return a.version === b.version && a.builtAt === b.builtAt
+}
 
 export function isNewer(a: Release, b: Release): boolean {
   const compare = (x = '', y = ''): number => x.localeCompare(y, 'en', { numeric: true })

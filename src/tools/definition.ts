@@ -9,6 +9,8 @@ import { isBlank } from '../runtime/util/coerce.ts'
 export interface CallContext {
   service: Service
   signal: AbortSignal
+  /** For the one request of this call that gives an agent something to act on. */
+  callId: string
   /** Whether an abort of `signal` now is a person's wish to stop the work, not just the end of a wait. */
   cancelStops(): boolean
   /** The longest that a call may wait before its caller would time it out. */
@@ -59,11 +61,16 @@ interface Specification<Input> {
   readOnly: boolean
   /** Whether a call that a crash cut off can simply be made again. */
   repeats?: (input: JsonObject) => boolean
+  /** All that it changes, it changes under `callId`. */
+  takesKey?: boolean
   run: (input: Input, call: CallContext) => Promise<DraftResult>
 }
 
 export interface ToolDefinition
-  extends Pick<Specification<JsonObject>, 'name' | 'title' | 'description' | 'readOnly' | 'repeats' | 'run'> {
+  extends Pick<
+    Specification<JsonObject>,
+    'name' | 'title' | 'description' | 'readOnly' | 'repeats' | 'takesKey' | 'run'
+  > {
   /** What to read a call's arguments by, before `run` gets them. */
   accepts: CalledTool
   inputSchema: JsonObject

@@ -1,4 +1,5 @@
 // Runs tool calls, and adds the caller's unread notices to each result.
+import { randomUUID } from 'node:crypto'
 import type { Service } from '../runtime/contract/api.ts'
 import { listUnknown, readArguments, readArgumentsStrictly } from '../runtime/contract/call-arguments.ts'
 import { asRefusal, Refusal, refusalIn } from '../runtime/contract/errors.ts'
@@ -51,12 +52,13 @@ export class ToolDispatcher {
   }
 
   serve(definition: ToolDefinition): Tool {
-    const { name, description, inputSchema, readOnly, repeats, accepts } = definition
+    const { name, description, inputSchema, readOnly, repeats, takesKey, accepts } = definition
     return {
       name,
       description,
       inputSchema,
       readOnly,
+      takesKey,
       repeats: repeats && ((input) => repeats(readArguments(accepts, input).value)),
       call: (input, call) => this.call(definition, input, call),
     }
@@ -100,6 +102,7 @@ export class ToolDispatcher {
           ? { ...service, wait: (request) => approvals.wait(request, { ...call, whileSuspended }) }
           : service,
         signal: call.signal,
+        callId: call.key ?? randomUUID(),
         cancelStops: () => cancelStops(call),
         waitSeconds,
         deadline: hostGivesUpAt,

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { landOptions } from '../runtime/contract/api.ts'
 import { landing, landingOutcomeOf, renderLandingOutcome } from '../runtime/contract/notice.ts'
@@ -31,9 +30,10 @@ export const landAgent = defineTool({
     truncated: z.boolean().optional(),
   },
   readOnly: false,
+  takesKey: true,
   async run({ agent_id, how, message, resolve, ...rest }, call) {
     allHandled(rest)
-    const request = { agentId: agent_id, how, message, resolve, callId: randomUUID() }
+    const request = { agentId: agent_id, how, message, resolve, callId: call.callId }
     const { agentId } = await call.service.land(request, call.signal)
     await waitForChild(agentId, `The landing of ${agentId} has begun, so do not ask for it again`, call)
     return {

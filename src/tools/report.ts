@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import type { Answer } from '../runtime/contract/api.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
@@ -24,11 +23,12 @@ export const report = defineTool({
   }),
   output: { message_id: z.string(), answer: z.string().optional() },
   readOnly: false,
+  takesKey: true,
   repeats: ({ wait }) => wait === true,
   async run({ output, wait, ...rest }, call) {
     allHandled(rest)
     if (wait) call.awaiting([])
-    const request = { output, wait: wait || undefined, callId: randomUUID() }
+    const request = { output, wait: wait || undefined, callId: call.callId }
     const { noticeId: message_id, answer } = await call.service.report(request, call.signal)
     if (!answer)
       return { body: () => ({ text: `Reported to your parent as ${message_id}.`, structured: { message_id } }) }

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { effort as efforts } from '../runtime/contract/settings.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
@@ -24,6 +23,7 @@ export const sendMessage = defineTool({
   input,
   output: { ...receiptOutput, delivery: z.enum(['steer', 'answer', 'turn']).optional(), ahead: z.number().optional() },
   readOnly: false,
+  takesKey: true,
   async run({ agent_id, message, wait, steer, interrupt, files, model, effort, ...rest }, call) {
     allHandled(rest)
     const request = {
@@ -34,7 +34,7 @@ export const sendMessage = defineTool({
       files,
       model,
       effort,
-      callId: randomUUID(),
+      callId: call.callId,
     }
     const receipt = await call.service.send(request, call.signal)
     return wait ? awaitOutcome(receipt, call) : receiptOnly(receipt)

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import type { Request } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
@@ -81,7 +80,7 @@ async function run(given: Input, call: CallContext): Promise<DraftResult> {
   } = given
   allHandled(rest)
   const request: Request<'start'> = {
-    callId: randomUUID(),
+    callId: call.callId,
     prompt,
     label: description,
     mode,
@@ -120,6 +119,7 @@ export const subagent = defineTool({
   keepsBlank,
   output: receiptOutput,
   readOnly: false,
+  takesKey: true,
   run,
 })
 
@@ -136,6 +136,7 @@ export function namedSubagent(toolName: string, agent: string, description: stri
     advertised: input.pick({ prompt: true, description: true, run_in_background: true }),
     output: receiptOutput,
     readOnly: false,
+    takesKey: true,
     async run(given, call) {
       if ((given.agent ?? agent) === agent) return run({ ...given, agent }, call)
       throw new Refusal(

@@ -81,7 +81,7 @@ test('a killed runtime is replaced unseen, and a turn resumes without repeating 
 
   const { result, notices } = await pending
   expect(result.stop_reason).toBe('completed')
-  expect(result.output).toMatch(/^Edited count.*\nOutcome unknown.*inner done/s)
+  expect(result.output).toMatch(/^Edited count.*\n\[subagent-settled\].*inner done/s)
   expect(notices).toEqual([])
   expect(readFileSync(count, 'utf8')).toBe('x.')
   expect(world.logs()).toHaveLength(2)

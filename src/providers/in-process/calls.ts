@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { EventOf, JsonObject, Part } from '../../runtime/contract/events.ts'
 import { scaledDown } from '../../runtime/contract/large-images.ts'
@@ -42,9 +43,29 @@ function toolFor(called: string, { tools, withheld, filter }: Toolbox): Tool | u
   return tools.find(({ name }) => name === meant)
 }
 
-export function canRepeat({ name, input }: CallPart, toolbox: Toolbox): boolean {
-  const { value } = parseInput(input)
-  return value !== undefined && (toolFor(name, toolbox)?.repeats?.(value) ?? false)
+/** Gives a key to each call that can use one. The model's own ids would not do, since models reuse them. */
+export function withKeys(parts: readonly Part[], toolbox: Toolbox): Part[] {
+  return parts.map((part) =>
+    part.type === 'tool-call' && toolFor(part.name, toolbox)?.takesKey ? { ...part, key: randomUUID() } : part,
+  )
+}
+
+/** Of a step's calls that have no result after a restart, those that are harmless to repeat or had not begun. */
+export function safeToRun(cutOff: readonly CallPart[], toolbox: Toolbox): CallPart[] {
+  let isHeldBack = false
+  return cutOff.filter(({ name, input, key }) => {
+    if (isHeldBack) return true
+    const tool = toolFor(name, toolbox)
+    const { value } = parseInput(input)
+    if (!tool || !value) return false
+    isHeldBack = holdsBack(tool, toolbox) && (tool.repeats?.(value) ?? false)
+    return tool.readOnly || (key !== undefined && tool.takesKey) || tool.repeats?.(value)
+  })
+}
+
+/** Such a call, a request for access, may wait for hours. Its result is on disk before any later call begins. */
+function holdsBack(tool: Tool, { ordered }: Toolbox): boolean {
+  return ordered.includes(tool) && !tool.readOnly && tool.repeats !== undefined
 }
 
 /**
@@ -56,9 +77,10 @@ export async function runCalls(
   { toolbox, turn, log }: { toolbox: Toolbox; turn: Turn; log: (result: EventOf<'tool-result'>) => void },
 ): Promise<void> {
   const find = (call: CallPart): Tool | undefined => toolFor(call.name, toolbox)
+  const sync = (): Promise<void> =>
+    turn.sync().catch((error) => (turn.signal.aborted ? undefined : Promise.reject(error)))
   // Sync before any write, or a crash could lose the call and the model would repeat it.
-  if (calls.some((call) => find(call)?.readOnly === false))
-    await turn.sync().catch((error) => (turn.signal.aborted ? undefined : Promise.reject(error)))
+  if (calls.some((call) => find(call)?.readOnly === false)) await sync()
 
   const answer = async (call: CallPart, tool: Tool | undefined): Promise<void> => {
     const result = tool ? await withScaledImages(await runCall(call, tool, turn)) : refuse(call, toolbox, turn)
@@ -70,6 +92,7 @@ export async function runCalls(
     } finally {
       result.sent?.(logged)
     }
+    if (tool && holdsBack(tool, toolbox)) await sync()
   }
 
   let lastWrite: Promise<unknown> = Promise.resolve()
@@ -101,6 +124,7 @@ async function runCall(call: CallPart, tool: Tool, turn: Turn): Promise<ToolResu
     const print = (text: string): void => turn.live.output(call.id, text)
     return await notingFaults(tool, (fact) => turn.record(fact)).call(value, {
       signal,
+      key: call.key,
       progress: () => turn.progress(),
       print,
     })

@@ -94,6 +94,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
         current = undefined
       }
     },
+    hasJobs: () => shell.hasJobs,
     close: () => shell.close().finally(() => servers.release()),
   }
 }

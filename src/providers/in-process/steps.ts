@@ -1,7 +1,7 @@
 import { type Entry, type EventOf, type Part, textOf } from '../../runtime/contract/events.ts'
 import type { Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { patiently } from '../../runtime/util/shortage.ts'
-import { type CallPart, canRepeat, runCalls, type Toolbox } from './calls.ts'
+import { type CallPart, runCalls, safeToRun, type Toolbox, withKeys } from './calls.ts'
 import { tokensOf } from './clip.ts'
 import { compact } from './compaction/compact.ts'
 import { ContextWindow } from './compaction/window.ts'
@@ -96,7 +96,7 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
   const cutOff = resumed?.calls.filter(({ id }) => !resumed.results.has(id)) ?? []
   if (cutOff.length > 0) {
     const toolbox = loop.toolbox(conversation)
-    const repeated = cutOff.filter((call) => canRepeat(call, toolbox))
+    const repeated = safeToRun(cutOff, toolbox)
     for (const call of cutOff) if (!repeated.includes(call)) log(outcomeUnknown(call))
     await run(repeated, toolbox)
   }
@@ -144,7 +144,7 @@ async function runSteps(turn: Turn, loop: Loop): Promise<Outcome> {
       if (textOf(parts) !== '') log(conversation.responseOf([unfinished(parts)]))
       return stopped
     }
-    log(conversation.responseOf(parts))
+    log(conversation.responseOf(withKeys(parts, toolbox)))
     if (usage) window.recordUsage(fixedTokens + conversation.tokens, usage)
     await run(conversation.step?.calls ?? [], toolbox)
   }

@@ -112,6 +112,8 @@ const part = z.discriminatedUnion('type', [
     name: z.string(),
     /** As the model wrote it, which need not be JSON. */
     input: z.string(),
+    /** The `ToolCall.key` that it runs with. Without one, it may have started something that a repeat would start again. */
+    key: z.string().optional(),
     metadata: jsonObject.optional(),
   }),
 ])

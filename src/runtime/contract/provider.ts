@@ -171,6 +171,8 @@ export interface Worker {
   run(turn: Turn): Promise<Outcome>
   /** Why the user's rules for its program forbid this, with the fix. They would not hold where it happens. */
   whyNot?(errand: Errand): string | undefined | Promise<string | undefined>
+  /** Whether it runs something between its tool calls that `close` would end. An upgrade waits for that. */
+  hasJobs?(): boolean
   /** Resolves when nothing of it runs any more. */
   close?(): void | Promise<void>
 }
@@ -277,12 +279,16 @@ export interface Tool {
   readOnly: boolean
   /** Whether a call that a crash cut off can simply be made again. */
   repeats?(input: JsonObject): boolean
+  /** Its calls with one `ToolCall.key` take effect once between them, so one that has a key can be made again. */
+  takesKey?: boolean
   /** Validates its own input. A failure is a result with `isError`. */
   call(input: unknown, call: ToolCall): Promise<ToolResult>
 }
 
 export interface ToolCall {
   signal: AbortSignal
+  /** Names this call alone, and stays the same when it is made again after a restart. */
+  key?: string
   progress?: (message: string) => void
   /** Takes what the call prints while it runs, for those who watch. */
   print?: (text: string) => void

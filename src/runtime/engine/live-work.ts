@@ -72,6 +72,10 @@ export class LiveWork implements LiveFeed {
     return this.running.size > 0
   }
 
+  get callCount(): number {
+    return this.running.size
+  }
+
   get hasText(): boolean {
     return this.streamed.length > 0
   }

@@ -20,6 +20,10 @@ export class TreeContexts {
 
   constructor(private readonly deps: TreeContextsDeps) {}
 
+  all(): Context[] {
+    return [...this.known.values()]
+  }
+
   has(server: string): boolean {
     return this.known.has(server) || this.lost.has(server)
   }

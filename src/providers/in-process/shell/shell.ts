@@ -99,6 +99,10 @@ export class Shell {
     ]
   }
 
+  get hasJobs(): boolean {
+    return this.jobs.some((job) => !job.outcome)
+  }
+
   /** Records what its jobs have done so far. Call it before a turn ends, since only a turn can record. */
   async review(): Promise<void> {
     await Promise.all(this.jobs.map((job) => job.review()))
@@ -149,7 +153,10 @@ export class Shell {
 
   private async readJob({ job: number = 0, stop, timeout_seconds = 0 }: Input, call: ToolContext): Promise<string> {
     const job = this.jobs[number - 1]
-    if (!job) throw new Mistake(`There is no job ${number}. Jobs end when you are done or interrupted: start it again.`)
+    if (!job)
+      throw new Mistake(
+        `There is no job ${number}. Jobs end when you are done or interrupted, or the runtime restarts: start it again.`,
+      )
     if (stop) await job.stop()
     // After an interrupt too, the result has the output so far.
     const wait = (event: Promise<void>): Promise<void> => untilAborted(event, call.signal).catch(() => {})
