@@ -2,13 +2,14 @@ import type { Command } from 'commander'
 import { locationsOf } from '../config/locations.ts'
 import { exitOf, runtimeStatus, stopRuntime } from '../daemon/control.ts'
 import { releaseOf } from '../daemon/entry.ts'
+import { separateRuntimeNote } from '../daemon/no-sockets.ts'
 import { runUntilStopped } from '../daemon/process.ts'
 import { dataDirRefusal, secretOf } from '../daemon/run-directory.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { hasUnfinishedWork } from '../runtime/store/unfinished.ts'
 import { importKept, keepBuild } from '../runtime/util/kept-build.ts'
 import { addCommand, type JsonOption } from './command.ts'
-import { print } from './output.ts'
+import { print, writeLine } from './output.ts'
 
 function makeDataDir(dataDir: string): void {
   try {
@@ -37,9 +38,11 @@ export function addRuntimeCommand(program: Command, entry: string): void {
     description: string,
     action: (dataDir: string, options: JsonOption) => Promise<void>,
   ): void => {
-    addCommand(runtime, name, description).action((options: JsonOption) =>
-      action(locationsOf(process.env).dataDir, options),
-    )
+    addCommand(runtime, name, description).action(async (options: JsonOption) => {
+      const note = await separateRuntimeNote()
+      if (note !== undefined) writeLine(process.stderr, `Note: ${note}`)
+      await action(locationsOf(process.env).dataDir, options)
+    })
   }
 
   add('status', 'say whether it is running', async (dataDir, options) => {

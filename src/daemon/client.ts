@@ -168,7 +168,7 @@ export class RuntimeClient {
 
   private async link(dataDir: string): Promise<Link> {
     const runtimeDir = await runtimeDirOf(dataDir)
-    if (runtimeDir !== dataDir && !this.dialled) this.note(separateRuntimeNote(runtimeDir))
+    if (!this.dialled) this.note(await separateRuntimeNote())
     const watch = (dialled: Link): void => {
       this.dialled = dialled
       this.watchdog.watch(runtimeDir, dialled)

@@ -26,9 +26,9 @@ require('node:fs').writeSync(1, JSON.stringify({ launched: child.pid || 0 }) + '
 child.unref()`.replaceAll('\n', ';')
 const launcherLine = z.object({ launched: z.int() })
 
-/** What Node itself needs. Keys and settings come with each connection. */
+/** What Node itself needs, and the way to the lock. Keys and settings come with each connection. */
 const PASSED_ON =
-  /^(PATH|HOME|USERPROFILE|SYSTEMROOT|TMPDIR|TE?MP|LANG|TZ|NODE_EXTRA_CA_CERTS|NODE_USE_\w+|SSL_CERT_\w+|(HTTPS?|NO)_PROXY)$/i
+  /^(PATH|HOME|USERPROFILE|SYSTEMROOT|TMPDIR|TE?MP|LANG|TZ|NODE_EXTRA_CA_CERTS|NODE_USE_\w+|SSL_CERT_\w+|(HTTPS?|NO)_PROXY|SUBAGENT_NO_SOCKETS)$/i
 
 /** For a program to run one line. One that is not even called node gets less. */
 const NODE_MS = 10_000

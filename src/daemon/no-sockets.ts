@@ -4,7 +4,10 @@ import { once } from 'node:events'
 import { connect } from 'node:net'
 import { basename, join } from 'node:path'
 import { errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { variable } from '../runtime/util/environment.ts'
 
+/** Set to 1, it leads to that runtime from anywhere. */
+const NO_SOCKETS = 'SUBAGENT_NO_SOCKETS'
 const FOLDER = 'no-sockets'
 const DENIED = ['EPERM', 'EACCES', 'EAFNOSUPPORT', 'ENOSYS']
 const UNSUPPORTED = ['EPERM', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS', 'EINVAL']
@@ -17,6 +20,12 @@ function areSocketsDenied(): Promise<boolean> {
   return (denial ??= once(connect('/dev/null'), 'error').then(([error]) => DENIED.includes(errnoOf(error) ?? '')))
 }
 
+function isAskedFor(): boolean {
+  const given = variable(process.env, NO_SOCKETS) ?? '0'
+  if (given === '0' || (given === '1' && process.platform !== 'win32')) return given === '1'
+  throw new Refusal('BAD_CONFIG', `${NO_SOCKETS} is "${given}". Unset it, or on Linux or macOS set it to 1.`)
+}
+
 /** It goes by the folder and not by the process, so that all who use a folder take the same lock. */
 export function usesFifos(runtimeDir: string): boolean {
   return process.platform !== 'win32' && basename(runtimeDir) === FOLDER
@@ -24,11 +33,13 @@ export function usesFifos(runtimeDir: string): boolean {
 
 /** The folder with the lock and the logs of this process's runtime. */
 export async function runtimeDirOf(dataDir: string): Promise<string> {
-  return !usesFifos(dataDir) && (await areSocketsDenied()) ? join(dataDir, FOLDER) : dataDir
+  return !usesFifos(dataDir) && (isAskedFor() || (await areSocketsDenied())) ? join(dataDir, FOLDER) : dataDir
 }
 
-export function separateRuntimeNote(runtimeDir: string): string {
-  return `This host's sandbox denies Unix sockets, so its agents are kept apart from those of other hosts, and so is their daily cost. Outside the sandbox, commands find them with SUBAGENT_DATA_DIR=${runtimeDir}.`
+/** Undefined where there is nothing to tell, or the user has asked for it. */
+export async function separateRuntimeNote(): Promise<string | undefined> {
+  if (isAskedFor() || !(await areSocketsDenied())) return undefined
+  return `A sandbox denies this process Unix sockets, so its agents and their daily cost are kept apart from those of unconfined hosts. Outside the sandbox, commands find them with ${NO_SOCKETS}=1.`
 }
 
 /** For a socket that could not be made or reached although this process may use others. */
@@ -36,6 +47,6 @@ export function socketRefusal(dataDir: string, error: unknown): Refusal | undefi
   if (!UNSUPPORTED.includes(errnoOf(error) ?? '')) return undefined
   return new Refusal(
     'UNAVAILABLE',
-    `No Unix socket can be used in ${dataDir} (${messageOf(error)}). If the host's sandbox denies it, allow it, or set SUBAGENT_DATA_DIR=${join(dataDir, FOLDER)}, where named pipes are used. If that file system has none, as FAT and many shared folders do not, set SUBAGENT_DATA_DIR to a folder on a local disk.`,
+    `No Unix socket can be used in ${dataDir} (${messageOf(error)}). If the host's sandbox denies it, allow it, or set ${NO_SOCKETS}=1 to use named pipes. If that file system has none, as FAT and many shared folders do not, set SUBAGENT_DATA_DIR to a folder on a local disk.`,
   )
 }

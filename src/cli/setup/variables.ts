@@ -10,7 +10,7 @@ import { variable } from '../../runtime/util/environment.ts'
 
 /** They change what the server does, so a host should see them as the command line does. */
 const FORWARDED_IF_SET = [
-  ...['MODEL', 'PROVIDER', 'SANDBOX', 'RUNTIME'].map((name) => `SUBAGENT_${name}`),
+  ...['MODEL', 'PROVIDER', 'SANDBOX', 'RUNTIME', 'NO_SOCKETS'].map((name) => `SUBAGENT_${name}`),
   ...['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
   ...TRUST_VARIABLES,
   ...ALIAS_VARIABLES,

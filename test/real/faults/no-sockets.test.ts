@@ -37,11 +37,11 @@ test('a host without sockets works beside the ordinary runtime, and never on its
 
   const { agent_id, result, structured } = await confined.call('subagent', { prompt: 'x'.repeat(300_000) })
 
-  expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining(`SUBAGENT_DATA_DIR=${apart}`)]])
+  expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining('SUBAGENT_NO_SOCKETS=1')]])
   expect(world.logs().filter((log) => log.startsWith(apart))).toEqual([world.logOf(agent_id)])
   const how = { cwd: world.workspace, env: world.env }
   expect((await promisify(execFile)(DENY_SOCKETS, [process.execPath, SERVER, 'ls'], how)).stdout).toContain(agent_id)
-  expect((await world.cli(['ls'], { env: { SUBAGENT_DATA_DIR: apart } })).stdout).toContain(agent_id)
+  expect((await world.cli(['ls'], { env: { SUBAGENT_NO_SOCKETS: '1' } })).stdout).toContain(agent_id)
   held.open()
   expect((await free.call('wait_agent')).notices).toMatchObject([{ agent_id: outside.agent_id, output: 'late' }])
   expect(readdirSync(join(apart, 'run')).sort()).toEqual(['1.fifo', '1.pid', '1.sock', 'secret'])

@@ -4,16 +4,8 @@ import { expect, onTestFinished, test } from 'vitest'
 import { launchRole } from '../../../src/daemon/launch.ts'
 import { runningOn } from '../../durability/support.ts'
 import { gate } from '../../support/gate.ts'
+import { alive } from '../../support/processes.ts'
 import { createWorld, type World } from '../../support/world.ts'
-
-/** One that has ended may linger unreaped. */
-function hasEnded(pid: number) {
-  try {
-    return /^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, 'utf8'))
-  } catch {
-    return true
-  }
-}
 
 test('a paused runtime is named to every caller, and goes on with nothing lost or doubled', async () => {
   const held = gate()
@@ -77,7 +69,7 @@ test.for([
 
   expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining('inside this process')]])
   expect(await runningOn(world)).toMatchObject({ embedded: true, pid: host.pid })
-  await expect.poll(() => hasEnded(Number(readFileSync(pidFile, 'utf8')))).toBe(true)
+  await expect.poll(() => alive([Number(readFileSync(pidFile, 'utf8'))])).toEqual([])
 })
 
 test('a launched process that never gets ready is ended', async () => {
@@ -87,5 +79,5 @@ test('a launched process that never gets ready is ended', async () => {
   const { failure = '' } = await launchRole({ entry, args: [], cwd: world.root, readyMs: 1 })
 
   expect(failure).toMatch(/^Process \d+ was not ready/)
-  await expect.poll(() => hasEnded(Number(/\d+/.exec(failure)))).toBe(true)
+  await expect.poll(() => alive([Number(/\d+/.exec(failure))])).toEqual([])
 })
