@@ -6,6 +6,7 @@ import { isSecretName } from '../runtime/contract/secrets.ts'
 import type { Context, Sandbox, SettingsInput } from '../runtime/contract/settings.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
 import { newServerId } from '../runtime/util/server-id.ts'
+import { isWithin } from '../runtime/util/paths.ts'
 import { type Locations, locationsOf } from './locations.ts'
 import { processRights } from './process-rights.ts'
 import { type Reading, readingOf } from './settings-file.ts'
@@ -64,8 +65,11 @@ export function contextSource({ env: given, cwd, roots, overrides, role }: Conte
   }
 
   async function source(): Promise<Context> {
-    // Only the scratch workspace comes with notes. It went with a deleted data directory, and is made anew.
-    if (found && found.notes.length > 0 && !existsSync(found.workspace)) finding = undefined
+    if (found && locations && !existsSync(found.workspace)) {
+      // Only the scratch workspace comes with notes. It went with a deleted data directory, and is made anew.
+      if (found.notes.length > 0) finding = undefined
+      else if (isWithin(found.workspace, locations.dataDir)) throw goneWithData(found.workspace)
+    }
     // Found once: children belong to a workspace, and would be out of reach if it moved.
     finding ??= findWorkspace(env, cwd, roots).catch((error: unknown) => {
       finding = undefined
@@ -80,6 +84,14 @@ export function contextSource({ env: given, cwd, roots, overrides, role }: Conte
 
   const peek = (): Context => contextIn(found ?? { workspace: likelyWorkspace(env, cwd) ?? cwd, notes: [] })
   return Object.assign(source, { peek })
+}
+
+/** A new runtime would make the data directory again, and with it the old path. */
+function goneWithData(workspace: string): Refusal {
+  return new Refusal(
+    'UNAVAILABLE',
+    `The workspace ${workspace} was moved or deleted, with the data directory in it, and its agents were stopped. Put it back, or open the host where it is now.`,
+  )
 }
 
 export function ceilingNow({ env, workspace, dataDir, settingsFile }: Context): Sandbox | undefined {

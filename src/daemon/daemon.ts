@@ -140,7 +140,7 @@ export async function startDaemon<Runtime extends ServableRuntime>(
   const watch = setInterval(() => {
     const now = performance.now()
     if (runtime.liveAgents > 0 || [...peers.values()].some(({ trusted }) => trusted)) busyAt = now
-    if (!tenure.isHeld()) void keepLock()
+    if (!tenure.isHeld() || tenure.isEmptied()) void keepLock()
     else if (outdated && runtime.liveAgents === 0 && isQuiet()) stopping.resolve({ why: NEWER })
     else if (kind === 'shared' && now - busyAt > idleMs) suspend('idle')
   }, TICK_MS)

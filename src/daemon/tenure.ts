@@ -11,6 +11,7 @@ export class Tenure {
   private isMending = false
   private isLost = false
   private hasEnded = false
+  private wasMarked = false
 
   constructor(
     private readonly dataDir: string,
@@ -33,6 +34,13 @@ export class Tenure {
     return !this.isLost && (this.lock?.isHeld() ?? false)
   }
 
+  /** A slow `rm -r` takes `run/` long before the rest, so the lock may have been mended in between. */
+  isEmptied(): boolean {
+    const isMarked = existsSync(join(this.dataDir, 'running'))
+    this.wasMarked ||= isMarked
+    return this.wasMarked && !isMarked
+  }
+
   /** A runtime claims the lock before it reads a log, so writing is safe for as long as nobody else has claimed it. */
   isTaken(): boolean {
     this.isLost ||= !this.isHeld() && (!existsSync(this.dataDir) || isClaimed(this.dataDir))
@@ -51,9 +59,11 @@ export class Tenure {
   /** Takes a lock that was deleted again, and says what came of it. Nothing while an earlier call is at it. */
   async keep(): Promise<'mended' | 'taken' | 'gone' | undefined> {
     if (this.isMending) return undefined
+    if (this.isHeld() && this.isEmptied()) return 'gone'
     // A data directory that was emptied, or deleted and made again, has no such marker.
     if (this.isTaken() || !existsSync(join(this.dataDir, 'running'))) return isClaimed(this.dataDir) ? 'taken' : 'gone'
     this.isMending = true
+    this.wasMarked = true
     this.lock?.release()
     const isMended = await this.begin().catch(() => false)
     this.isMending = false
