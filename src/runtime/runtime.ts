@@ -270,7 +270,7 @@ export class Runtime implements LibraryBackend {
       try {
         const handle = (): Promise<Replies[typeof method]> =>
           patiently(() => handlers[method](this.core, caller, request, signal), { signal, patienceMs: SHORTAGE_MS })
-        const reply = await handle()
+        const reply = await (caller.activation?.despiteDisk(handle, signal) ?? handle())
         // What is in memory after the seal is not what the next runtime will find.
         if (!takesEffect(request)) store.checkOpen()
         return reply

@@ -248,5 +248,7 @@ test('a disk that fills during a turn holds the agent up, and its acknowledged m
   await expect(root.hear()).rejects.toThrow(/^UNAVAILABLE.*held up.*ENOSPC/)
   mend()
 
-  await expect.poll(() => root.hear()).toMatchObject([{ earlier_turns: [{ stop_reason: 'error' }], output: 'two' }])
+  await expect
+    .poll(() => root.hear())
+    .toMatchObject([{ earlier_turns: [{ stop_reason: 'completed', output: 'one' }], output: 'two' }])
 })

@@ -74,7 +74,7 @@ export class Activation {
       parent: parent?.finisher,
       log: (event) => this.retryWrite(() => this.agent.append(event)),
       sync: () => this.retryWrite(() => this.agent.sync()),
-      paused: (waiting) => this.whileWaiting(waiting),
+      paused: (waiting) => this.turn?.paused(waiting) ?? waiting,
     })
   }
 
@@ -222,6 +222,11 @@ export class Activation {
   /** Frees the current turn's slot and stops its clocks until `waiting` ends. */
   whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> {
     return this.turn?.whileWaiting(waiting) ?? waiting
+  }
+
+  /** A call of its turn waits where another's would be refused for a full disk. It must be safe to repeat. */
+  despiteDisk<Result>(call: () => Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+    return this.turn?.disk.despite(call, signal) ?? call()
   }
 
   /** Hands its notices so far to its parent, and waits out a disk that refuses. */

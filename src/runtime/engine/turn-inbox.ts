@@ -44,7 +44,7 @@ export class TurnInbox implements Steers {
     const { agent } = this.site
     if (this.isClosed || !agent.session.inbox.some(({ id }) => id === messageId)) return
     const isInput = offeredIn(agent.session)?.id === messageId
-    agent.append({ type: 'steered', messageId })
+    agent.record({ type: 'steered', messageId })
     if (!isInput) this.onDelivery()
   }
 

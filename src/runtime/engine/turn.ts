@@ -17,6 +17,7 @@ import { accessRequester } from './access.ts'
 import type { Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
 import { safeDiagnostic, withoutSecrets } from '../contract/diagnostic.ts'
+import { DiskWaits } from './disk-waits.ts'
 import { LiveWork } from './live-work.ts'
 import { Meter } from './meter.ts'
 import { resumptionOf } from './resumption.ts'
@@ -31,6 +32,8 @@ import type { WorkerHolder } from './worker.ts'
 const STOP_MS = 10_000
 
 const WORK_IS_KEPT = 'Its work so far is kept: send a message to go on, or raise the limit.'
+
+const FEW_FILES = 'The limit on open files or processes leaves no room for another program'
 
 const NO_ANSWER = 'A turn ended with an empty response, so its work may be unfinished. Check its transcript.'
 
@@ -48,6 +51,7 @@ const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
 /** The runtime's side of one turn: its budgets, its slot and its record. */
 export class RunningTurn {
   readonly steers: TurnInbox
+  readonly disk: DiskWaits
   readonly live = new LiveWork()
   isWaitingForModel = false
   /** Set if the worker ignored an abort and was left behind. */
@@ -83,6 +87,7 @@ export class RunningTurn {
     setMaxListeners(Infinity, this.signal)
     this.clocks = new Clocks(budget.context.settings.limits, (limit) => this.exceed(limit))
     this.site = { topics, runners, agent, context: budget.context, turn: this, ending: this.ending.signal }
+    this.disk = new DiskWaits(agent, this, this.stopped.promise)
     this.steers = new TurnInbox(this.site, () => this.steered())
   }
 
@@ -133,6 +138,10 @@ export class RunningTurn {
     }
   }
 
+  paused<Result>(waiting: Promise<Result>): Promise<Result> {
+    return this.clocks.paused(waiting)
+  }
+
   record(given: Fact): void {
     if (this.ended) return
     // A plugin's driver is not ours to trust with the format of the log.
@@ -141,7 +150,7 @@ export class RunningTurn {
     // A note may quote an API's error, as a diagnostic does.
     if (parsed.type === 'note') parsed.text = withoutSecrets(parsed.text, this.budget.context)
     const checked = parsed.type === 'usage' && this.meter ? this.meter.charge(parsed, this.model) : parsed
-    this.agent.append(checked)
+    this.agent.record(checked)
     this.live.logged(checked)
     this.clocks.signOfLife()
     if (checked.type === 'usage') this.budget.tree.spend(checked.usage)
@@ -155,7 +164,7 @@ export class RunningTurn {
   }
 
   sync(): Promise<void> {
-    return this.agent.sync()
+    return this.disk.synced()
   }
 
   progress(text = ''): void {
@@ -192,6 +201,8 @@ export class RunningTurn {
   }
 
   async queued<Result>(request: () => Promise<Result>): Promise<Result> {
+    // No more is paid for while a crash would lose it.
+    if (this.agent.heldUp) await this.disk.written()
     const slot = this.budget.slots.take('maxConcurrent', this.budget.context)
     let release: (() => void) | undefined
     try {
@@ -221,7 +232,9 @@ export class RunningTurn {
     const resumed = isCutOff ? await resumptionOf(this.site, this.steers, () => holder.children()) : undefined
     if (this.isExternal) {
       // An external program's side effects are not logged, so a crash must never run this message again.
-      await this.agent.sync()
+      await this.sync()
+      // Its configuration is written to the data directory.
+      await this.disk.room()
       await this.takeExternalSlot()
     }
     const port = await this.portFor(driver, resumed)
@@ -265,6 +278,7 @@ export class RunningTurn {
       live: boundTo(live, 'text', 'dropText', 'output', 'callWith', 'retrying'),
       ...boundTo(this, 'record', 'sync', 'progress', 'runsOn', 'step', 'queued'),
       waitForModel: (waiting, why) => this.waitForModel(waiting(), why),
+      waitForRoom: (waiting) => this.live.during({ for: 'slot', cause: FEW_FILES }, () => this.whileWaiting(waiting())),
       priceBy: (model, source) => void driver.priceSources.set(model, source),
     }
   }
@@ -305,7 +319,7 @@ export class RunningTurn {
   }
 
   private logValue(value: unknown): undefined {
-    if (!this.ended) this.agent.append({ type: 'structured', value })
+    if (!this.ended) this.agent.record({ type: 'structured', value })
   }
 
   private takeExternalSlot(): Promise<unknown> {

@@ -4,8 +4,10 @@ import { askableKinds } from '../contract/askable.ts'
 import type { Capability, Child, Errand, Launch } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import { readRecord } from '../git/record.ts'
+import { patiently } from '../util/shortage.ts'
 import { FolderWatch } from './folder-watch.ts'
 import { instructionsFor, workInstructions } from './instructions.ts'
+import { withRoom } from './program-room.ts'
 import type { Toolkit } from './toolkit.ts'
 import { canGrant } from './traits.ts'
 import { type TurnPort, turnOf } from './turn-port.ts'
@@ -56,12 +58,13 @@ async function open(
       ...[...capabilities].flatMap((capability) => capability.tools ?? []),
     ],
   }
-  const worker = await driver.open(launch, signal)
-  return {
+  const worker = await patiently(() => driver.open(launch, signal), { signal })
+  const opened: OpenWorker = {
     run: async (turn) => watch.during(turnOf(turn, driver, launch), async (watched) => worker.run(watched)),
     whyNot: async (errand) => worker.whyNot?.(errand),
     close: async () => worker.close?.(),
   }
+  return driver.inProcess ? opened : withRoom(opened, given.depth)
 }
 
 /** Installs the setups, and throws if one of them does. */

@@ -7,12 +7,18 @@ import type { Driver, Launch, Turn } from '../contract/provider.ts'
 export interface TurnPort extends Omit<Turn, 'queued' | 'waitForModel'> {
   queued(request: () => Promise<void>): Promise<void>
   waitForModel(waiting: () => Promise<unknown>, why: Parameters<Turn['waitForModel']>[1]): Promise<unknown>
+  /** Gives up its slot and stops its clocks until `waiting` ends. */
+  waitForRoom: (waiting: () => Promise<unknown>) => Promise<unknown>
   /** Comes before a fact or a model that must be priced. */
   priceBy: (model: string, source: PriceSource) => void
 }
 
 /** A driver's results and errors stay in its own process, where it can tell them by their class. */
-export function turnOf({ priceBy, ...port }: TurnPort, driver: Driver, { descriptor, context }: Launch): Turn {
+export function turnOf(
+  { priceBy, waitForRoom: _, ...port }: TurnPort,
+  driver: Driver,
+  { descriptor, context }: Launch,
+): Turn {
   const priced = new Set<string>()
   let running = descriptor.model ?? descriptor.provider
   const price = (model: string): void => {
