@@ -109,8 +109,9 @@ async function upgrade({ round, runtime, pick }: Strike) {
   return isDeleted ? 'deleted' : 'rebuilt'
 }
 
-async function run({ round, runtime }: Strike) {
-  round.ending(runtime)
+/** The runtime takes its place again, unless a server has launched another first. */
+async function run({ round }: Strike) {
+  round.mayEnd()
   rmSync(join(round.site.dataDir, 'run'), { recursive: true, force: true, maxRetries: 5 })
 }
 

@@ -105,6 +105,10 @@ export class Round {
   /** A fault is about to end this runtime. */
   ending(pid: number) {
     this.ended.add(pid)
+    this.mayEnd()
+  }
+
+  mayEnd() {
     this.expected = undefined
   }
 
