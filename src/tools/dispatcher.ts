@@ -14,6 +14,7 @@ import { listed, ProgressTicker } from './progress.ts'
 import { resultOf } from './result.ts'
 
 const REFUSAL_CHARS = 1000
+const MOST_REMEMBERED = 1000
 const NOTHING_COLLECTED: Collected = { notices: [], repeats: [], more: 0, running: [] }
 
 interface PendingCall {
@@ -44,6 +45,8 @@ export class ToolDispatcher {
   private readonly pending = new Set<PendingCall>()
   /** Notices on results that are not yet marked read. */
   private readonly carried = new Set<string>()
+  /** The latest notices that reached the caller. A runtime offers one again if its mark was lost, as on a full disk. */
+  private readonly given = new Set<string>()
   private readonly marking = new Set<Promise<unknown>>()
   private readonly ticker: ProgressTicker
 
@@ -143,7 +146,11 @@ export class ToolDispatcher {
     const { service } = this.caller
     mine.taken = new Set(this.carried)
     const { notices, unread, ...rest } = await service.collect({ about, again, except: this.awaitedByOthers(mine) })
-    return { ...rest, notices: notices.slice(0, unread), repeats: notices.slice(unread) }
+    const fresh = notices.slice(0, unread)
+    const noticeIds = fresh.map(({ notice_id }) => notice_id).filter((id) => this.given.has(id) && !mine.taken?.has(id))
+    for (const id of noticeIds) mine.taken.add(id)
+    if (noticeIds.length > 0) await service.markRead({ noticeIds }).catch(() => {})
+    return { ...rest, notices: fresh, repeats: notices.slice(unread) }
   }
 
   /** Drops the notices that other calls took, or began to wait for, while this one was fetching them. */
@@ -164,7 +171,8 @@ export class ToolDispatcher {
       for (const { taken } of this.pending) taken?.add(id)
     }
     const sent = (reached: boolean): void => {
-      // If marking fails, the notices are delivered again rather than lost.
+      if (reached) this.remember(noticeIds)
+      // If marking fails, the next call tries again.
       const marked: Promise<unknown> = (reached ? this.caller.service.markRead({ noticeIds }) : Promise.resolve())
         .catch(() => {})
         .finally(() => {
@@ -174,5 +182,13 @@ export class ToolDispatcher {
       this.marking.add(marked)
     }
     return { ...result, sent }
+  }
+
+  private remember(noticeIds: string[]): void {
+    for (const id of noticeIds) this.given.add(id)
+    for (const id of this.given) {
+      if (this.given.size <= MOST_REMEMBERED) return
+      this.given.delete(id)
+    }
   }
 }

@@ -6,11 +6,11 @@ import { listAgents } from '../../src/tools/list-agents.ts'
 import { gate } from '../support/gate.ts'
 
 /** A dispatcher on a runtime that has one unread notice, and whose replies can be held up on their way. */
-function deskWithNotice() {
+function deskWithNotice({ lostMarks = 0 } = {}) {
   let notices = [{ source: 'subagent-report', notice_id: 'ntc_1', agent_id: 'sa_1', output: 'news' }]
   const delays: ReturnType<typeof gate>[] = []
   const service = serviceOf(async (method) => {
-    if (method === 'markRead') notices = []
+    if (method === 'markRead' && lostMarks-- <= 0) notices = []
     const reply = { rows: [], notices, unread: notices.length, more: 0, running: [] }
     if (method === 'collect') await delays.shift()?.pass()
     return reply as never
@@ -20,6 +20,7 @@ function deskWithNotice() {
   return {
     dispatcher,
     delays,
+    unread: () => notices.length,
     call: () => dispatcher.serve(listAgents).call({}, { signal: new AbortController().signal }),
   }
 }
@@ -48,4 +49,14 @@ test('a notice on a result that never reached the host rides on a later one', as
   await dispatcher.drained()
 
   expect((await call()).notices).toEqual(['ntc_1'])
+})
+
+test('a notice whose mark the runtime has lost is marked again, and not given again', async () => {
+  const { dispatcher, call, unread } = deskWithNotice({ lostMarks: 1 })
+  const first = await call()
+  first.sent?.(true)
+  await dispatcher.drained()
+  expect([first.notices, unread()]).toEqual([['ntc_1'], 1])
+
+  expect([(await call()).notices, unread()]).toEqual([undefined, 0])
 })
