@@ -112,6 +112,7 @@ test.for<[string, Given]>([
   ['another key', { env: { SUBAGENT_BASE_URL: 'http://127.0.0.1:9/v1' } }],
   ['another confinement', { processRights: { exact: 'other', lasting: 'other' } }],
   ['another confinement', { depth: 1 }],
+  ['older release', { processRights: undefined, role: undefined }],
 ])('a server that cannot resume work and waits for it is told why: %s', async ([cause, given]) => {
   const { world, id, dataDir } = await crashed()
   const other = await (await hosts(world, { dataDir, graceMs: 0 })).connect(given)
@@ -240,6 +241,12 @@ test('a log with no fingerprint is resumed by a server that can reach its model'
   await connect({ env: { SUBAGENT_BASE_URL: '' } })
 
   expect(await (await connect(OTHER_KEY)).hear()).toMatchObject([BOTH_DONE])
+})
+
+test('the work of a released server goes on when its host comes back with this build', async () => {
+  const { world, dataDir } = await crashed({ processRights: undefined, role: undefined })
+
+  expect(await (await (await hosts(world, { dataDir })).connect()).hear()).toMatchObject([BOTH_DONE])
 })
 
 test('unfinished work is found from the files, by workspace and age', async () => {

@@ -13,8 +13,9 @@ export const fingerprint = z.object({
   /** What its driver uses to reach `model`. Absent for a landing that needs none. */
   credentials: z.string().optional(),
   model: z.string().optional(),
-  /** What the system lets the server do. */
-  confinement: z.string(),
+  /** What the system lets the server do. One of release 0.1.0 does not say. */
+  confinement: z.string().optional(),
+  depth: z.int(),
   settingsFile: z.string(),
   /** What the settings open to a child, besides the `sandbox`. */
   opened: z.string(),
@@ -32,7 +33,8 @@ export function fingerprintOf(
   return {
     salt,
     ...(account && { credentials: salted(account.credentials), model: account.model }),
-    confinement: salted([processRights?.lasting, depth]),
+    confinement: processRights && salted(processRights.lasting),
+    depth,
     settingsFile: salted(settingsFile),
     opened: salted([allowedRoots, writableRoots, allowedDomains, mcpServers]),
     sandbox: settings.sandbox,
@@ -42,7 +44,9 @@ export function fingerprintOf(
 /** What would change for a child with these `rights`, as a clause about the server that `offered` describes. */
 export function differenceOf(logged: Fingerprint, offered: Fingerprint, rights: Sandbox): string | undefined {
   if (offered.credentials !== logged.credentials) return 'has another key, login or address for its model'
-  if (offered.confinement !== logged.confinement) return 'runs under another confinement than that one did'
+  if (logged.confinement && !offered.confinement) return 'is of an older release, which does not say how it is confined'
+  if ((logged.confinement && offered.confinement !== logged.confinement) || offered.depth !== logged.depth)
+    return 'runs under another confinement than that one did'
   // An edit of the same file is the user's own word.
   if (offered.settingsFile !== logged.settingsFile && offered.opened !== logged.opened)
     return 'has other settings, which open other folders, domains or MCP servers'
