@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process'
-import { readdirSync } from 'node:fs'
+import { existsSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
@@ -7,6 +7,7 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { expect, onTestFinished, test } from 'vitest'
 import { runtimeStatus, stopRuntime } from '../../../src/daemon/control.ts'
+import { calling } from '../../durability/support.ts'
 import { gate } from '../../support/gate.ts'
 import { callerOf, SERVER } from '../../support/mcp-host.ts'
 import { createWorld, type World } from '../../support/world.ts'
@@ -58,4 +59,19 @@ test('hosts without sockets share one embedded runtime, and one takes over when 
 
   expect((await second.call('send_message', { agent_id, message: 'two', wait: true })).result.output).toBe('re: two')
   expect(await runtimeStatus(world.dataDir)).toEqual({ running: false })
+})
+
+test('a command runs in its sandbox there, and a note says what was not seen', async () => {
+  const world = await createWorld({
+    script: ({ results }) => results[0] ?? calling('shell', { command: 'echo hi > a.txt; echo no > ../out; echo ran' }),
+  })
+  const host = await confinedHost(world)
+
+  const { result } = await host.call('subagent', { prompt: 'work' })
+
+  expect(result).toMatchObject({
+    output: expect.stringContaining('ran'),
+    notes: [expect.stringContaining('unobserved')],
+  })
+  expect([join(world.workspace, 'a.txt'), join(world.root, 'out')].map(existsSync)).toEqual([true, false])
 })

@@ -18,7 +18,7 @@ export interface ConfineOptions {
   /** A private folder for this command alone. */
   folder: string
   /** Where the sandbox of Linux reports the writes that the command tries. */
-  writesSocket: string
+  writesSocket?: string
 }
 
 /** From here on it is quicker to defer the mounts than to give each to bubblewrap. */
@@ -88,7 +88,7 @@ async function confineOnLinux(script: string, linux: LinuxPrograms, options: Con
       ...Object.fromEntries(variables.map((each) => each.split(/=(.*)/s))),
       NO_PROXY: DIRECT,
       no_proxy: DIRECT,
-      SRT_OBSERVE_SOCK: writesSocket,
+      ...(writesSocket && { SRT_OBSERVE_SOCK: writesSocket }),
     },
     isContained: true,
   }

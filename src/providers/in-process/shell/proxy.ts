@@ -6,9 +6,12 @@ import type { Socket } from 'node:net'
 import { domainsOf, mayReach } from '../../domains.ts'
 import type { Scope } from '../../policy.ts'
 import { createResolvedAddressGuard, loadSandboxModule, resolveParentProxy } from '../../sandbox-runtime.ts'
+import { listenIfAllowed } from './listen.ts'
 
 export interface Proxy {
   token: string
+  /** False if it may not listen, so that commands reach no host at all. */
+  isReachable: boolean
   /** Absent if it listens on a Unix socket. */
   port?: number
   /** The addresses that it refused, as `hostname:port`. */
@@ -46,10 +49,12 @@ export async function openProxy(scope: Scope, socket?: string): Promise<Proxy> {
   // Tracked here because the server does not close a connection that has become a CONNECT tunnel.
   const clients = new Set<Socket>()
   server.on('connection', (client) => clients.add(client.once('close', () => clients.delete(client))))
-  await once(server.listen(socket ? { path: socket } : { host: '127.0.0.1', port: 0 }), 'listening')
+  if (socket) await listenIfAllowed(server, socket)
+  else await once(server.listen({ host: '127.0.0.1', port: 0 }), 'listening')
   const address = server.address()
   return {
     token,
+    isReachable: server.listening,
     port: typeof address === 'object' ? address?.port : undefined,
     refused,
     close() {

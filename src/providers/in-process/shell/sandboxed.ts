@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { room } from '../../../runtime/util/room.ts'
-import { grantedServices } from '../../domains.ts'
+import { domainsOf, grantedServices } from '../../domains.ts'
 import { grantedFolders, makeGrantedFolders } from '../../granted-folders.ts'
 import type { Policy } from '../../policy.ts'
 import { realPathOrSelf, realPathsOf } from '../../real-path.ts'
@@ -38,6 +38,11 @@ export interface ShellCommand {
 
 /** Writable roots that are not searched for protected names, as node_modules is not: packages have such names. */
 const PACKAGE_CACHE = /\/(\.cache|Caches|\.cargo|\.npm|\.gradle|\.m2|\.bun|\.yarn|\.?pnpm(-store)?|go\/pkg)(\/|$)/
+
+const UNOBSERVED =
+  "The host's sandbox denies Unix sockets, so its commands ran unobserved: denied, and outside a worktree changed_files, leave out what they wrote. Check with git status."
+const NO_ROUTE =
+  "Its commands could not reach the allowed domains, since their proxy needs a Unix socket. Allow those in the host's sandbox."
 
 export class ChildSandbox {
   private network?: Promise<Network>
@@ -84,12 +89,14 @@ export class ChildSandbox {
       this.rulesFor(call.policy, scratch, runOptions.signal),
     ])
     await network.forward(grantedServices(workspace))
-    const writesSocket = join(folder, 'writes')
-    const observer = programs.linux && (await observeWrites(writesSocket))
+    const observer = programs.linux && (await observeWrites(join(folder, 'writes')))
+    const writesSocket = observer?.isListening ? join(folder, 'writes') : undefined
     let release: (() => void) | undefined
     try {
       if (programs.linux) release = await holdPlaceholders(rules.roots, rules.readOnly, context)
       const { proxy } = network
+      if (observer && !observer.isListening) workspace.record({ type: 'note', text: UNOBSERVED })
+      if (!proxy.isReachable && domainsOf(workspace).length > 0) workspace.record({ type: 'note', text: NO_ROUTE })
       const audit = new Audit({ workspace, call, rules, proxy, before, writes: observer?.writes, sinceMs, tell })
       const opensLoopback = context.settings.allowedDomains.includes('localhost')
       const line = await confine(command.script, { cwd, programs, rules, network, opensLoopback, folder, writesSocket })

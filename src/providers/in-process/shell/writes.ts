@@ -8,6 +8,7 @@ import { onLines, parseJson } from '../../../runtime/util/lines.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { realPathOf } from '../../real-path.ts'
 import { withTimeout } from '../../timing.ts'
+import { listenIfAllowed } from './listen.ts'
 
 /** Used to attribute changes and to report refusals, never to enforce anything: a process can mislead the reporter. */
 export interface Writes {
@@ -18,8 +19,8 @@ export interface Writes {
   /** The source and the target of each rename. A rename also moves everything below them. */
   moved: Set<string>
   /**
-   * The record is incomplete: it wrote through a link that was gone before we could follow it, or wrote more paths than
-   * we keep.
+   * The record is incomplete: it wrote through a link that was gone before we could follow it, wrote more paths than
+   * we keep, or could not report at all.
    */
   isIncomplete: boolean
 }
@@ -33,7 +34,9 @@ const GIT_OBJECT = /\/objects\/([\da-f]{2}|pack)\/[^/]+$/
 const event = z.object({ syscall: z.string(), path: z.string().startsWith('/') })
 
 /** Listens at `socket`. `writes` grows until `finish`, which is to be called once the command has ended. */
-export async function observeWrites(socket: string): Promise<{ writes: Writes; finish(): Promise<unknown> }> {
+export async function observeWrites(
+  socket: string,
+): Promise<{ writes: Writes; isListening: boolean; finish(): Promise<unknown> }> {
   const writes: Writes = { paths: new Set(), createdFolders: new Set(), moved: new Set(), isIncomplete: false }
   const links = new Set<string>()
   const record = (text: string): void => {
@@ -55,9 +58,10 @@ export async function observeWrites(socket: string): Promise<{ writes: Writes; f
     reporter.on('error', () => {})
     onLines(reporter, { maxChars: () => MAX_LINE_CHARS, line: record, tooLong: () => reporter.destroy() })
   })
-  await once(server.listen(socket), 'listening')
+  const isListening = await listenIfAllowed(server, socket)
+  writes.isIncomplete = !isListening
   let finished: Promise<unknown> | undefined
-  return { writes, finish: () => (finished ??= withTimeout(DRAIN_MS, once(server.close(), 'close'))) }
+  return { writes, isListening, finish: () => (finished ??= withTimeout(DRAIN_MS, once(server.close(), 'close'))) }
 }
 
 /** Whether `path` or a folder above it is one of `folders`. */
