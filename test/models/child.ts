@@ -1,3 +1,4 @@
+import { mkdirSync } from 'node:fs'
 import http from 'node:http'
 import https from 'node:https'
 import { afterEach, beforeEach, vi } from 'vitest'
@@ -134,6 +135,7 @@ function leaveLog(world: World, model: string, entries: Entry[]) {
     { type: 'rights', source: 'delegation', sandbox: 'workspace-write' },
     ...turns,
   ]
+  mkdirSync(dataDir, { recursive: true, mode: 0o700 })
   new Store(dataDir).create({ workspaceKey: workspaceKeyOf(workspace), id }, stampEvents(events, 0, Date.now()))
   return id
 }
