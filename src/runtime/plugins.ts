@@ -32,7 +32,7 @@ export class Plugins {
     private readonly loadMs = LOAD_MS,
   ) {}
 
-  async load(context: Context, paths: readonly string[] = context.settings.plugins): Promise<void> {
+  async load(context: Context, paths: readonly string[]): Promise<void> {
     for (const path of paths) {
       const contexts = this.contexts.get(path) ?? new Map<string, Context>()
       this.contexts.set(path, contexts.set(context.workspace, context))

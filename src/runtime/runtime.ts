@@ -31,9 +31,11 @@ import {
 } from './contract/api.ts'
 import { Refusal, RuntimeClosing } from './contract/errors.ts'
 import type { Settlement } from './contract/notice.ts'
+import { RunnerLost } from './contract/runner.ts'
 import type { Context } from './contract/settings.ts'
 import { ownDescendant } from './engine/authority.ts'
 import type { Caller } from './engine/caller.ts'
+import { closeDrivers } from './engine/close-drivers.ts'
 import type { Ports, WholeCore } from './engine/core.ts'
 import { Delivery } from './engine/delivery.ts'
 import { LiveAgents } from './engine/live-agents.ts'
@@ -45,7 +47,6 @@ import { Slots } from './engine/slots.ts'
 import { Spending } from './engine/spending.ts'
 import { Takeovers } from './engine/takeovers.ts'
 import { SERVERS, Topics } from './engine/topics.ts'
-import { closeInTime } from './engine/worker.ts'
 import { Lifecycle } from './extensions/lifecycle.ts'
 import { Registry } from './extensions/registry.ts'
 import { Setups } from './extensions/setups.ts'
@@ -56,6 +57,7 @@ import { Agents } from './store/agents.ts'
 import { DamagedLog } from './store/format.ts'
 import { finishMove } from './store/move.ts'
 import type { Store } from './store/store.ts'
+import { boundTo } from './util/bound-to.ts'
 import { patiently } from './util/shortage.ts'
 
 const RECONNECT_GRACE_MS = 5000
@@ -112,17 +114,16 @@ export class Runtime implements LibraryBackend {
   readonly setups: Setups
   private readonly core: WholeCore
   private readonly closing = new AbortController()
-  private readonly plugins = new Plugins(this)
   private readonly slots = new Slots()
   private isSuspended = false
   private endGrace?: () => void
   private closed?: Promise<void>
 
   constructor(store: Store, given: Ports) {
-    // A sealed store refuses the writes of all that is being stopped, which is no fault.
+    // A sealed store refuses the writes of all that is being stopped, which is no fault. A lost runner is logged once.
     const ports: Ports = {
       ...given,
-      warn: (error) => (error instanceof RuntimeClosing ? undefined : given.warn(error)),
+      warn: (error) => (error instanceof RuntimeClosing || error instanceof RunnerLost ? undefined : given.warn(error)),
     }
     this.lifecycle = new Lifecycle(ports.warn)
     this.registry = new Registry(this.lifecycle)
@@ -134,7 +135,19 @@ export class Runtime implements LibraryBackend {
     const spending = new Spending(store, ports.warn)
     const topics = new Topics()
     const servers = new Servers()
-    const runners = new Runners(runnerOf({ ...ports, registry, setups }))
+    const runners = new Runners({
+      ...boundTo(this, 'rootService', 'agentService', 'settlementOf'),
+      own: { ...runnerOf({ ...ports, registry, setups }), ...boundTo(new Plugins(this), 'load') },
+      launcher: ports.launcher,
+      warn: ports.warn,
+      inUse: () => [
+        ...servers.contexts().filter(({ settings }) => settings.plugins.length > 0),
+        ...live.tops().flatMap(({ tree }) => tree.contexts.all()),
+      ],
+    })
+    for (const name of ['subagent/start', 'subagent/end'] as const)
+      lifecycle.on(name, (event) => runners.emit(name, event))
+    ports.launcher?.onOffer(() => live.all().forEach((each) => each.wake()))
     const delivery = new Delivery(agents, topics, (id) => live.get(id)?.wake())
     const live: LiveAgents = new LiveAgents({
       runners,
@@ -146,6 +159,7 @@ export class Runtime implements LibraryBackend {
       slots: this.slots,
       spending,
       ceilingNow: ports.ceilingNow,
+      isUsable: (context) => runners.canServe(context),
       warn: ports.warn,
       onNeedsServer: ({ top }) => takeovers.review(top),
       serviceFor: (activation) =>
@@ -177,7 +191,7 @@ export class Runtime implements LibraryBackend {
 
   async connect(context: Context): Promise<Connection> {
     const { core } = this
-    await this.plugins.load(context)
+    await core.runners.load(context)
     core.agents.store.checkOpen()
     const caller = { context }
     const configure = (next: Context): void => {
@@ -190,7 +204,7 @@ export class Runtime implements LibraryBackend {
     core.topics.raise(SERVERS)
     return {
       service: this.serviceFor(caller),
-      configure: (next) => this.plugins.load(next).then(() => configure(next)),
+      configure: (next) => core.runners.load(next).then(() => configure(next)),
       close: () => core.servers.leave(context.server),
     }
   }
@@ -255,10 +269,7 @@ export class Runtime implements LibraryBackend {
     for (const activation of activations) activation.interrupt(STOPPED, false).catch(warn)
     await Promise.all(activations.map(({ done }) => done))
     await agents.flush()
-    const closings = this.registry
-      .allDrivers()
-      .map((driver) => closeInTime(`The driver "${driver.name}"`, () => driver.close?.()).catch(warn))
-    await Promise.all(closings)
+    await Promise.all([closeDrivers(this.registry, warn), this.core.runners.close()])
   }
 
   private serviceFor(caller: Caller): Service {

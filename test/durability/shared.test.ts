@@ -138,7 +138,7 @@ test('two workspaces share a runtime and nothing else, and no key reaches a file
   ).toEqual(['a model-a Bearer dummy-key-a', 'b model-b Bearer dummy-key-b'])
   expect(startsOn(world)).toBe(1)
   await stopRuntime(world.dataDir)
-  expect(readFileSync(seen, 'utf8')).not.toContain('SUBAGENT_')
+  expect(readFileSync(seen, 'utf8').match(/SUBAGENT_\w+/g)).toEqual(['SUBAGENT_PROCESS_RIGHTS'])
   for (const file of pathsIn(world.root).filter((path) => lstatSync(path).isFile()))
     expect(readFileSync(file, 'utf8'), file).not.toContain('dummy-key')
 })

@@ -57,7 +57,7 @@ export function rootOf(service: Service) {
 
 /** A runtime in this process with no socket, on the world's data directory or on an image of it. */
 export async function boot(world: World, { dataDir = world.dataDir, graceMs = 60_000 } = {}) {
-  const runtime = await composeRuntime(dataDir, () => {}, graceMs)
+  const runtime = await composeRuntime(dataDir, () => {}, { graceMs })
   onTestFinished(() => runtime.close())
   return {
     runtime,

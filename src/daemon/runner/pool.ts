@@ -2,7 +2,6 @@
 
 import type { Socket } from 'node:net'
 import * as z from 'zod'
-import { Refusal } from '../../runtime/contract/errors.ts'
 import { processRights } from '../../runtime/contract/process-rights.ts'
 import { type RunnerLauncher, RunnerLost, type RunnerProcess } from '../../runtime/contract/runner.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
@@ -64,9 +63,8 @@ export class RunnerPool implements RunnerLauncher {
     const started = this.take(rights)
     if (started) return started
     if (hasNoNode) this.nodeless.add(rights)
-    else if (failure !== undefined)
-      throw new Refusal('UNAVAILABLE', `The process that would work for this host could not start: ${failure}`)
-    const lost = new RunnerLost('ended as it started')
+    const lost = new RunnerLost(failure === undefined ? 'ended as it started' : `could not start (${failure})`)
+    lost.isFinal = failure !== undefined && !hasNoNode
     lost.isExplained = hasNoNode === true || this.starterFor(rights) !== starter || !starter
     throw lost
   }

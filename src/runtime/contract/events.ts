@@ -269,8 +269,8 @@ export const event = z.discriminatedUnion('type', [
     model: z.string().optional(),
   }),
   z.object({ type: z.literal('interrupted'), diagnostic: z.string() }),
-  /** The runtime died during the open turn. */
-  z.object({ type: z.literal('cut-off') }),
+  /** The process of the open turn died. With no `blame`, no other turn was at work in it. */
+  z.object({ type: z.literal('cut-off'), blame: z.enum(['shared', 'none']).optional() }),
   // A notice is written by the child, `received` by an agent parent, then `delivered` in the child's log.
   z.object({ type: z.literal('reported'), notice: report, wakes: z.boolean() }),
   /** `began` spares whoever wants the activation's length from reading all of it. */

@@ -36,6 +36,8 @@ export class RunnerLost extends Refusal {
   turns = 0
   /** Something other than those turns is known to be the cause. */
   isExplained = false
+  /** Another would fare no better. */
+  isFinal = false
 
   constructor(what = 'ended') {
     super(

@@ -5,6 +5,7 @@ import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { fitNotices, type Notice, renderNotice, type Report, type Settlement } from '../contract/notice.ts'
 import type { Child, Errand } from '../contract/provider.ts'
+import { RunnerLost } from '../contract/runner.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import { openRequests } from '../session/access.ts'
@@ -17,6 +18,7 @@ import { DamagedLog } from '../store/format.ts'
 import { deferred } from '../util/deferred.ts'
 import { DISK_RETRY_MS } from '../util/disk-room.ts'
 import { isShortage } from '../util/errno.ts'
+import { cutOffByRunner, whyGiveUp } from './blame.ts'
 import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
@@ -219,6 +221,13 @@ export class Activation {
     await Promise.all(signalled)
   }
 
+  /** Logs that the process of its open turn has died, and stops a turn that keeps killing it. */
+  async cutOff(event: EventOf<'cut-off'>): Promise<void> {
+    this.agent.record(event)
+    const why = whyGiveUp(this.agent.session)
+    if (why !== undefined) await this.interrupt(why, false)
+  }
+
   /** Frees the current turn's slot and stops its clocks until `waiting` ends. */
   whileWaiting<Result>(waiting: Promise<Result>): Promise<Result> {
     return this.turn?.whileWaiting(waiting) ?? waiting
@@ -256,7 +265,7 @@ export class Activation {
       lifecycle.emit('subagent/start', event)
       // The acknowledgement goes out before the turn begins.
       await setImmediate()
-      await this.runUntilSettled()
+      while (!this.settled) await this.advance().catch((error) => this.outlive(error))
       await this.tellParent()
     } catch (error) {
       warn(error)
@@ -270,22 +279,26 @@ export class Activation {
     topics.raise(agent.id)
   }
 
-  private async runUntilSettled(): Promise<void> {
+  private async advance(): Promise<void> {
     const { finisher } = this
-    while (!this.settled) {
-      const due = this.hasWork()
-      this.woken = deferred()
-      if (finisher.isCutOff) await finisher.recoverLanding()
-      else if (due && (this.hasContext || this.agent.session.turn?.stopped)) await this.runTurn()
-      else if (due || finisher.needsServer) await this.awaitServer()
-      else if (this.children.size > 0) await this.idle()
-      // The worker stays open for the turn that a failure starts.
-      else if (finisher.isCheckDue) await finisher.check()
-      else if (this.worker.isOpen) await this.worker.close()
-      else if (finisher.isCommitDue) await finisher.commit()
-      else if (finisher.isLandingDue) await finisher.land()
-      else await this.retryWrite(() => this.settle())
-    }
+    const due = this.hasWork()
+    this.woken = deferred()
+    if (finisher.isCutOff) await finisher.recoverLanding()
+    else if (due && (this.hasContext || this.agent.session.turn?.stopped)) await this.runTurn()
+    else if (due || finisher.needsServer) await this.awaitServer()
+    else if (this.children.size > 0) await this.idle()
+    // The worker stays open for the turn that a failure starts.
+    else if (finisher.isCheckDue) await finisher.check()
+    else if (this.worker.isOpen) await this.worker.close()
+    else if (finisher.isCommitDue) await finisher.commit()
+    else if (finisher.isLandingDue) await finisher.land()
+    else await this.retryWrite(() => this.settle())
+  }
+
+  /** A check, a commit or a landing whose runner has died is taken up again, as after a crash. */
+  private async outlive(error: unknown): Promise<void> {
+    if (!(error instanceof RunnerLost)) throw error
+    if (this.finisher.countLoss(error)) await this.interrupt(error.detail, false)
   }
 
   private awaitServer(): Promise<void> {
@@ -328,16 +341,22 @@ export class Activation {
     let ended: EventOf<'turn-ended'> = { type: 'turn-ended', stopReason: 'aborted', diagnostic: stopped }
     let abandoned = false
     if (stopped === undefined) {
+      if (!this.hasContext) return
       const { context, deps } = this
       const budget = { context, tree, slots: deps.slots, account: deps.spending.of(context) }
       this.turn = new RunningTurn(agent, budget, deps, input)
-      ended = await this.turn.run(this.worker)
+      const outcome = await this.turn.run(this.worker)
       abandoned = this.turn.abandoned
       this.turn = undefined
+      if (outcome instanceof RunnerLost) {
+        const event = await cutOffByRunner(outcome, agent.session)
+        return this.retryWrite(() => this.cutOff(event))
+      }
+      ended = outcome
     }
     // Only an interrupt or a crash leaves an offered message queued. After any other end it would fail for ever.
     const { stopped: interrupted, cutOffs } = agent.session.turn
-    const spent = interrupted === undefined && cutOffs === 0 ? offeredIn(agent.session) : undefined
+    const spent = interrupted === undefined && cutOffs.total === 0 ? offeredIn(agent.session) : undefined
     const taken: Event[] = spent ? [{ type: 'steered', messageId: spent.id }] : []
     await this.retryWrite(() => agent.append(...taken, ended))
     await (abandoned ? this.worker.close() : this.worker.turnEnded(ended.stopReason))

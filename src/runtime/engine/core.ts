@@ -1,3 +1,4 @@
+import type { RunnerLauncher } from '../contract/runner.ts'
 import type { JobPorts } from '../jobs/toolkit.ts'
 import type { Agents } from '../store/agents.ts'
 import type { Delivery } from './delivery.ts'
@@ -12,6 +13,8 @@ import type { CeilingNow } from './tree-contexts.ts'
 /** What the runtime is given by the layers that it may not import. */
 export interface Ports extends JobPorts {
   ceilingNow: CeilingNow
+  /** Without one, every job runs in the runtime's own process. */
+  launcher?: RunnerLauncher
   /** For faults that no caller can be told about. */
   warn: (error: unknown) => void
 }

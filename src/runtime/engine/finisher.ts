@@ -1,4 +1,5 @@
 import type { Event, EventOf, Worktree } from '../contract/events.ts'
+import type { RunnerLost } from '../contract/runner.ts'
 import { type Context, narrower } from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import type { Ending, LandingInput } from '../jobs/landing.ts'
@@ -12,6 +13,8 @@ import { despiteFullDisk, type DiskWait, untilDiskHasRoom } from '../util/disk-r
 import { LiveWork } from './live-work.ts'
 import type { Runners } from './runners.ts'
 import { type Slots, whileHolding } from './slots.ts'
+
+const MAX_LOSSES = 10
 
 export interface FinisherDeps {
   runners: Runners
@@ -34,6 +37,7 @@ interface ActivationView {
 /** What follows an activation's turns, on every driver: its check, the commit of its worktree, and a landing. */
 export class Finisher {
   readonly live = new LiveWork()
+  private losses = 0
   private outcome?: CommitOutcome
   private running?: { stop: AbortController; isStopped(): boolean }
   /** The start of a landing that a crash had cut off, once that has been looked into. */
@@ -68,7 +72,7 @@ export class Finisher {
   /** A command needs the settings and the environment of a connection. */
   get needsServer(): boolean {
     const isLandingLive = this.isLandingDue && this.session.landing?.stopped === undefined
-    return !this.activation.context() && (this.isCheckDue || isLandingLive)
+    return !this.context && (this.isCheckDue || isLandingLive)
   }
 
   /** Stops a check or a landing if the log says that it was interrupted. */
@@ -76,7 +80,14 @@ export class Finisher {
     if (this.running?.isStopped()) this.running.stop.abort()
   }
 
+  /** A runner has died under one of its steps. Returns whether that has happened too often to go on. */
+  countLoss({ isExplained, isFinal }: RunnerLost): boolean {
+    if (!isExplained) this.losses += isFinal ? MAX_LOSSES : 1
+    return this.losses >= MAX_LOSSES
+  }
+
   turnStarted(): void {
+    this.losses = 0
     this.outcome = undefined
   }
 
@@ -162,12 +173,17 @@ export class Finisher {
     return this.activation.agent().session
   }
 
+  /** Without one, the work is still committed, by the runtime itself. */
+  private get context(): Context | undefined {
+    return this.losses < MAX_LOSSES ? this.activation.context() : undefined
+  }
+
   private get isSound(): boolean {
     return !this.activation.agent().damage
   }
 
   private site(signal: AbortSignal): Site | undefined {
-    const context = this.activation.context()
+    const context = this.context
     const { header, rights } = this.session
     return (
       context && {
@@ -195,7 +211,8 @@ export class Finisher {
       if (ending) return ending
       this.recovered = started
     }
-    return runners.run('advanceLanding', { ...input, committed: this.outcome ?? {} })
+    // Not tried again blindly: the parent's files may have begun to move.
+    return runners.of(input.context).run('advanceLanding', { ...input, committed: this.outcome ?? {} })
   }
 
   private landingInput(site: Site | undefined): LandingInput | undefined {
@@ -206,7 +223,7 @@ export class Finisher {
       session,
       worktree,
       landing,
-      context: activation.context(),
+      context: this.context,
       site,
       inQueue: (work) =>
         whileHolding(this.deps.slots.takeLanding(worktree.repository), (site ?? new AbortController()).signal, work),

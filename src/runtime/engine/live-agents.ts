@@ -7,6 +7,7 @@ import type { Agent } from '../store/agent.ts'
 import { Activation, type ActivationDeps } from './activation.ts'
 import { Tree } from './budget.ts'
 import type { Caller } from './caller.ts'
+import { retryingLost } from './runners.ts'
 import { TreeContexts, type TreeContextsDeps } from './tree-contexts.ts'
 
 /** Begins activations, and finds the latest one of each live agent. */
@@ -47,8 +48,8 @@ export class LiveAgents {
   }
 
   /**
-   * Installs the setups if the agent needs a new activation, and calls `accept`, which checks and logs the message with no await and
-   * passes the agent to `begin`. If it does not get that far, nothing is left behind.
+   * Installs the setups if the agent needs a new activation. `accept` then checks and logs the message with no await,
+   * and passes the agent to `begin`. If it does not get that far, nothing is left behind.
    */
   async activate<Result>(
     caller: Caller,
@@ -60,7 +61,7 @@ export class LiveAgents {
     if (!parent) tree.contexts.set(caller.context)
     const activation = new Activation(this.deps, { ...child, server: caller.context.server }, tree, parent)
     try {
-      if (!this.unsettled(child.id)) await activation.prepare()
+      if (!this.unsettled(child.id)) await retryingLost(() => activation.prepare())
       return accept((agent) => this.run(activation, agent))
     } finally {
       activation.discard()

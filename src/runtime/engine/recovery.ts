@@ -1,18 +1,15 @@
 import { DESCRIPTOR_VERSION, type Event, FORMAT } from '../contract/events.ts'
-import { sessionOf } from '../session/session.ts'
+import { isAtWork, sessionOf } from '../session/session.ts'
 import { lostSettlementOf } from '../session/settlement.ts'
 import { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { DamagedLog, stampEvents } from '../store/format.ts'
 import type { Marker, Store } from '../store/store.ts'
 import type { Activation } from './activation.ts'
+import { cutOffAmong, groupOf } from './blame.ts'
 import type { Core } from './core.ts'
 import { SERVERS } from './topics.ts'
 import { ownersOf } from './unread.ts'
-
-/** A turn that is cut off this often may itself be what kills the runtime. */
-const MAX_CUT_OFFS = 3
-const CUT_OFF = `The runtime stopped ${MAX_CUT_OFFS} times during this turn. Send a message to go on.`
 
 /** Stands in for an open session whose log is damaged, so that its parent still learns how it ended. */
 function standIn(store: Store, { workspaceKey, id, parentId }: Marker, damage: DamagedLog): Agent {
@@ -61,11 +58,12 @@ function depthOf({ session, damage }: Agent): number {
   return damage ? Number.MAX_SAFE_INTEGER : session.header.depth
 }
 
-async function countCutOff(activation: Activation): Promise<void> {
-  const { turn, live } = activation.agent.session
-  if (!turn || !live) return
-  activation.agent.record({ type: 'cut-off' })
-  if (turn.cutOffs >= MAX_CUT_OFFS) await activation.interrupt(CUT_OFF, false)
+/** A turn that is kept apart cannot have killed the runtime. */
+function countCutOffs({ runners, ports }: Core<'runners' | 'ports'>, revived: Activation[]): void {
+  const open = revived.filter(({ agent: { session } }) => session.live && session.turn)
+  const isApart = ({ agent }: Activation): boolean => runners.canIsolate && groupOf(agent.session) !== undefined
+  const suspects = open.filter((each) => isAtWork(each.agent.session) && !isApart(each)).length
+  for (const each of open) each.cutOff(cutOffAmong(isApart(each) ? 0 : suspects)).catch(ports.warn)
 }
 
 /**
@@ -74,7 +72,7 @@ async function countCutOff(activation: Activation): Promise<void> {
  * begins to close.
  */
 export async function recover(
-  core: Core<'agents' | 'live' | 'delivery' | 'servers' | 'takeovers' | 'topics' | 'ports'>,
+  core: Core<'agents' | 'live' | 'delivery' | 'servers' | 'runners' | 'takeovers' | 'topics' | 'ports'>,
   graceMs: number,
 ): Promise<() => void> {
   const { store } = core.agents
@@ -85,7 +83,7 @@ export async function recover(
   for (const agent of agents) core.agents.hold(agent)
   // With no await from here on, every parent has its children and their notices before it looks for work.
   const revived = agents.filter(isUnfinished).map((agent) => core.live.recover(agent))
-  if (lastEnd !== 'suspension') for (const activation of revived) countCutOff(activation).catch(warn)
+  if (lastEnd !== 'suspension') countCutOffs(core, revived)
   for (const agent of agents) {
     const { live, seq } = agent.session
     if (agent.parentId === undefined && (live || lastEnd !== 'stop'))

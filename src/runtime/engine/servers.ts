@@ -59,13 +59,17 @@ export class Servers {
     return !(this.connections.has(server) || this.expected.has(server))
   }
 
+  contexts(): Context[] {
+    return [...this.connections.values()].map(({ context }) => context)
+  }
+
   /** Those that resume work as soon as they connect. */
   hosts(): Context[] {
-    return [...this.connections.values()].map(({ context }) => context).filter(({ role }) => role === 'server')
+    return this.contexts().filter(({ role }) => role === 'server')
   }
 
   startedBy(hostPid: number): Context[] {
-    return [...this.connections.values()].map(({ context }) => context).filter((each) => each.hostPid === hostPid)
+    return this.contexts().filter((each) => each.hostPid === hostPid)
   }
 
   /** Registers a `wake` call for a host process, in place of any earlier one. */

@@ -5,6 +5,7 @@ import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from 
 import { type StopReason, stopReason } from '../contract/notice.ts'
 import type { Outcome, Turn } from '../contract/provider.ts'
 import type { Resumption } from '../contract/resumption.ts'
+import { RunnerLost } from '../contract/runner.ts'
 import { type Context, describeLimit, type Limits } from '../contract/settings.ts'
 import { compileSchema } from '../jobs/output-schema.ts'
 import type { Traits } from '../jobs/traits.ts'
@@ -91,9 +92,11 @@ export class RunningTurn {
     this.steers = new TurnInbox(this.site, () => this.steered())
   }
 
-  /** Never rejects: every failure is a stop reason. */
-  async run(holder: WorkerHolder): Promise<EventOf<'turn-ended'>> {
+  /** Never rejects: every failure is a stop reason, but for the death of its runner, after which it is run again. */
+  async run(holder: WorkerHolder): Promise<EventOf<'turn-ended'> | RunnerLost> {
+    let lost: RunnerLost | undefined
     const work = this.work(holder).catch((error): Outcome => {
+      if (error instanceof RunnerLost && !error.isFinal) lost = error
       const cause =
         error instanceof DamagedLog ? `NOT_RESUMABLE: ${error.message}. Start a new agent.` : messageOf(error)
       return { stopReason: 'error', diagnostic: cause }
@@ -103,6 +106,7 @@ export class RunningTurn {
     clearTimeout(this.stopTimer)
     this.clocks.stop()
     this.external?.release()
+    if (lost && !this.stopOutcome) return lost
     const { stopReason: reason, diagnostic = DEFAULT_DIAGNOSTIC[reason] } = this.stopOutcome ?? given
     const logged = this.agent.session.turn?.output ?? ''
     const output = this.sent.ending(given.output?.trim() ? given.output : logged || this.sent.streamed)
@@ -225,6 +229,7 @@ export class RunningTurn {
   private async work(holder: WorkerHolder): Promise<Outcome> {
     const { context } = this.budget
     const driver = await holder.traits(context)
+    for (const text of this.site.runners.notesFor(context)) this.record({ type: 'note', text })
     this.isExternal = !driver.inProcess
     this.steers.canSteer = driver.canSteer ?? false
     const isCutOff = this.isExternal && this.input === undefined

@@ -9,6 +9,7 @@ import type { Traits } from '../jobs/traits.ts'
 import { grantsOf } from '../session/access.ts'
 import { historyOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
+import { groupOf } from './blame.ts'
 import type { Runners } from './runners.ts'
 
 /** How long a worker or a driver may take to close before the runtime goes on without it. */
@@ -44,7 +45,13 @@ interface ActivationView {
 export class WorkerHolder {
   /** Messages of several hosts may take it through several runners. */
   private readonly seats = new Map<Runner, Seat>()
-  private held?: { opened: Promise<OpenWorker>; context: Context; descriptor: Descriptor; inProcess: boolean }
+  private held?: {
+    opened: Promise<OpenWorker>
+    runner: Runner
+    context: Context
+    descriptor: Descriptor
+    inProcess: boolean
+  }
 
   constructor(
     private readonly deps: WorkerDeps,
@@ -60,8 +67,7 @@ export class WorkerHolder {
   }
 
   /** Installs the setups where this connection's turns run, unless they are there. Rejects if one of them throws. */
-  async seat(context: Context): Promise<Seat> {
-    const runner = this.deps.runners.of(context)
+  async seat(context: Context, runner = this.deps.runners.of(context)): Promise<Seat> {
     const seat = this.seats.get(runner) ?? (await runner.run('takeSeat', { context, child: this.activation.child }))
     this.seats.set(runner, seat)
     return seat
@@ -75,13 +81,19 @@ export class WorkerHolder {
 
   async open(context: Context, { inProcess = false }: Traits, signal: AbortSignal): Promise<OpenWorker> {
     // A new key or a lower ceiling applies from the next turn. An external one-shot may not survive being reopened.
-    const { descriptor } = this.activation.agent().session
+    const { runners } = this.deps
+    const { session } = this.activation.agent()
+    const { descriptor } = session
+    const runner = runners.of(context, groupOf(session))
     const canReopen = this.held?.inProcess || descriptor.mode === 'continuable'
-    if ((this.held?.context !== context || this.held.descriptor !== descriptor) && canReopen) await this.close()
+    const isCurrent =
+      this.held?.context === context && this.held.descriptor === descriptor && this.held.runner === runner
+    if (this.held && ((!isCurrent && canReopen) || runners.isGone(this.held.runner))) await this.close()
     signal.throwIfAborted()
     // Stored before it resolves, so that a worker which opens after its turn has ended is still closed.
     const held = (this.held ??= {
-      opened: this.launch(context, signal),
+      opened: this.launch(context, runner, signal),
+      runner,
       context,
       descriptor,
       inProcess,
@@ -117,13 +129,13 @@ export class WorkerHolder {
     await closeInTime(`The worker of ${this.activation.child.id}`, close).catch(this.deps.warn)
   }
 
-  private async launch(context: Context, signal: AbortSignal): Promise<OpenWorker> {
+  private async launch(context: Context, runner: Runner, signal: AbortSignal): Promise<OpenWorker> {
     const { activation } = this
     const agent = activation.agent()
     const { header, descriptor, rights, state } = agent.session
     const lacks = await activation.enterWorktree(signal)
     signal.throwIfAborted()
-    const seat = await this.seat(context)
+    const seat = await this.seat(context, runner)
     return seat.open({
       id: agent.id,
       depth: header.depth,

@@ -3,6 +3,7 @@ import { isSettlement, type Report } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { foldAccess, openRequests } from './access.ts'
 import { foldAccount, forgetAccounts } from './accounts.ts'
+import { foldCutOffs } from './cut-offs.ts'
 import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from './inbox.ts'
 import { foldLanding } from './landing.ts'
 import { admitSender, foldAdoption, foldAnswer, foldDelivery, outgoing } from './listeners.ts'
@@ -56,6 +57,7 @@ export function fold(session: Session, event: Logged): void {
   session.seq = event.seq + 1
   // Reading its outcome is no work of its own, nor is a restart.
   if (!['delivered', 'adopted', 'moved', 'cut-off'].includes(event.type)) session.updatedAt = event.at
+  if (turn && (event.type !== 'cut-off' || isAtWork(session))) foldCutOffs(turn.cutOffs, event)
   switch (event.type) {
     case 'message':
       enqueue(session, event)
@@ -143,10 +145,6 @@ export function fold(session: Session, event: Logged): void {
       if (turn) turn.stopped ??= event.diagnostic
       if (session.landing) session.landing.stopped ??= event.diagnostic
       break
-    case 'cut-off':
-      // A turn that only waits is not what kills a runtime.
-      if (turn && !openQuestion(session) && openRequests(session).length === 0) turn.cutOffs += 1
-      break
     case 'reported':
       if (turn) turn.reports += 1
       session.known.add(event.notice.notice_id)
@@ -190,6 +188,7 @@ export function fold(session: Session, event: Logged): void {
     case 'seed':
     case 'compacted':
     case 'nudge':
+    case 'cut-off':
       break
     default:
       noCaseLeft(event)
@@ -214,13 +213,26 @@ function startTurn(session: Session, event: EventOf<'turn-started'> & { seq: num
   tally.check.passed = false
   const amends = message !== undefined && amendsTask(message)
   if (session.task)
-    session.turn = { seq: event.seq, task: session.task, output: '', cutOffs: 0, reports: 0, amends, requests: [] }
+    session.turn = {
+      seq: event.seq,
+      task: session.task,
+      output: '',
+      cutOffs: { total: 0, alone: 0, shared: 0 },
+      reports: 0,
+      amends,
+      requests: [],
+    }
   session.unread = without(session.unread, event.notices)
 }
 
 /** What the open turn has asked, and has no answer to. */
 export function openQuestion({ turn, question }: Session): Report | undefined {
   return turn && turn.stopped === undefined && !question?.answer ? question?.notice : undefined
+}
+
+/** A turn that only waits for an answer is not what kills a process. */
+export function isAtWork(session: Session): boolean {
+  return session.turn !== undefined && !openQuestion(session) && openRequests(session).length === 0
 }
 
 /** The descriptor with the model and effort that a message asks for. The same object if it changes neither. */

@@ -4,6 +4,7 @@ import type { Descriptor, EventOf, Header, JsonObject, Rights, Span, Worktree } 
 import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { MessageId } from '../contract/ids.ts'
 import type { Landing, Notice, Report, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
+import type { CutOffs } from './cut-offs.ts'
 
 /** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
@@ -48,7 +49,7 @@ export interface OpenTurn {
   output: string
   /** Why it was interrupted. */
   stopped?: string
-  cutOffs: number
+  cutOffs: CutOffs
   reports: number
   /** Its message adds to the task of the turn before. */
   amends: boolean

@@ -1,1 +1,0 @@
-export { processRights } from '../runtime/contract/process-rights.ts'
