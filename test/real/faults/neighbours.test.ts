@@ -1,0 +1,67 @@
+import { mkdirSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { runningOn, startsOn } from '../../durability/support.ts'
+import { gate } from '../../support/gate.ts'
+import { createWorld, type World } from '../../support/world.ts'
+
+/** A plugin with a provider of this name, whose turn is `run`. */
+function plugin(world: World, name: string, run: string) {
+  const source = `export default (runtime) => {
+    const driver = { name: '${name}', open: () => ({ run: (turn) => new Promise((end) => { ${run} }) }) }
+    runtime.registerProvider({ name: '${name}', description: '', driver, capabilities: {}, prepare: () => ({}) })
+  }`
+  return world.write(join(world.home, `${name}.mjs`), source)
+}
+
+test.each([
+  ['throws', "setTimeout(() => { throw new Error('oops') })", /threw an error that nothing caught \(oops\)/],
+  ['exits', 'process.exit(3)', /exited with code 3/],
+  ['blocks', 'for (;;);', /blocked all other work for 10 s/],
+] as const)('a plugin that %s fails by name, and the child beside it finishes', async (_, run, cause) => {
+  const held = gate()
+  const world = await createWorld({ script: () => held.pass().then(() => 'done') })
+  const [good, bad] = [plugin(world, 'good', "end({ stopReason: 'completed' })"), plugin(world, 'bad', run)]
+  world.setSettings({ plugins: [good, bad] })
+  const host = await world.server()
+  await host.call('subagent', { prompt: 'bystander', run_in_background: true })
+  await held.reached
+
+  const guilty = await host.call('subagent', { prompt: 'x', provider: 'bad' })
+  held.open()
+
+  expect(guilty.result).toMatchObject({ stop_reason: 'error', diagnostic: expect.stringMatching(cause) })
+  expect(guilty.result.diagnostic).toContain(`The plugin ${bad} `)
+  expect((await host.call('wait_agent')).notices).toMatchObject([
+    { stop_reason: 'completed', output: 'done', notes: [expect.stringContaining(bad)] },
+  ])
+  expect((await host.call('subagent', { prompt: 'x', provider: 'good' })).result.stop_reason).toBe('completed')
+  expect((await host.call('subagent', { prompt: 'x', provider: 'bad' })).text).toMatch(cause)
+  expect(startsOn(world)).toBe(1)
+
+  plugin(world, 'bad', "end({ stopReason: 'completed' })")
+  expect((await host.call('subagent', { prompt: 'x', provider: 'bad' })).result.stop_reason).toBe('completed')
+})
+
+test('a turn that kills whatever process it runs in is singled out, and its bystanders finish', async () => {
+  const held = gate()
+  const world = await createWorld({ settings: { sandbox: 'full-access' } })
+  world.model.script = ({ task }) =>
+    task === 'guilty'
+      ? { calls: [{ name: 'shell', input: { command: `kill -9 $PPID # ${world.model.requests.length}` } }] }
+      : held.pass().then(() => 'done')
+  mkdirSync(join(world.root, 'other'))
+  const [near, far] = await Promise.all([world.server(), world.server({ cwd: join(world.root, 'other') })])
+  for (const host of [near, far]) await host.call('subagent', { prompt: 'bystander', run_in_background: true })
+  await expect.poll(() => world.model.requests.length).toBe(2)
+
+  const { agent_id } = await near.call('subagent', { prompt: 'guilty', run_in_background: true })
+  const { notices } = await near.call('wait_agent', { agent_ids: [agent_id] })
+  held.open()
+
+  expect(notices).toMatchObject([{ stop_reason: 'aborted', diagnostic: expect.stringContaining('may be the cause') }])
+  for (const host of [near, far])
+    expect((await host.call('wait_agent')).notices).toMatchObject([{ stop_reason: 'completed' }])
+  await runningOn(world)
+  expect(startsOn(world)).toBe(3)
+})
