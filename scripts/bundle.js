@@ -9,11 +9,13 @@ import { crc32 } from 'node:zlib'
 const NEEDED = {
   '@silvia-odwyer/photon-node': /^photon_rs(\.js|_bg\.wasm)$/,
   '@pydantic/genai-prices': /^dist\/index\.js$/,
+  '@exodus/bytes': /^(encoding|assert|base64|[\w-]+\.node)\.js$|^fallback\//,
   undici: /^(index|lib\/.*)\.js$/,
 }
-export const EXTERNAL = Object.keys(NEEDED)
-/** Of these, an install needs only the native program. */
-export const WITH_PROGRAMS = ['@vscode/ripgrep', '@anthropic-ai/sandbox-runtime']
+/** Only web pages need the tables of every encoding. The small entry of that package is bundled. */
+export const EXTERNAL = Object.keys(NEEDED).map((name) => (name === '@exodus/bytes' ? `${name}/encoding.js` : name))
+/** What must lie beside the bundle: those, and two for their native programs. */
+export const BESIDE = [...Object.keys(NEEDED), '@vscode/ripgrep', '@anthropic-ai/sandbox-runtime']
 
 const MCP_SERVER = /@modelcontextprotocol[\\/]server[\\/]/
 const SANDBOX = /@anthropic-ai[\\/]sandbox-runtime[\\/]/

@@ -4,7 +4,7 @@ import { cpSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync 
 import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
-import { EXTERNAL, WITH_PROGRAMS } from './bundle.js'
+import { BESIDE } from './bundle.js'
 
 const { name, version, description, license, engines } = JSON.parse(readFileSync('package.json', 'utf8'))
 const manifest = {
@@ -53,9 +53,7 @@ const manifest = {
   compatibility: { platforms: [process.platform], runtimes: { node: engines.node } },
 }
 
-const selector = [...EXTERNAL, ...WITH_PROGRAMS]
-  .map((each) => `:root > [name=${each}], :root > [name=${each}] *`)
-  .join(', ')
+const selector = BESIDE.map((each) => `:root > [name=${each}], :root > [name=${each}] *`).join(', ')
 const project = join(realpathSync('node_modules'), '..')
 const packages = JSON.parse(execSync(`npm query "${selector}"`, { cwd: project, encoding: 'utf8' }))
 

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process'
 import {
   chmodSync,
   cpSync,
@@ -21,6 +22,7 @@ import { createWorld } from '../../support/world.ts'
 const RIPGREP = `@vscode/ripgrep-${process.platform}-${process.arch}`
 const PACKAGES = [
   'undici',
+  '@exodus/bytes',
   '@pydantic/genai-prices',
   '@silvia-odwyer/photon-node',
   '@vscode/ripgrep',
@@ -126,6 +128,21 @@ test("a program that is cut short is not copied, and one that may not run from t
   chmodSync(join(world.copies()[0], 'dist/apply-seccomp'), 0o600)
 
   await world.expectEveryTool(host)
+})
+
+test('every module of a copy loads with the install gone', async () => {
+  const world = await installedWorld()
+  mkdirSync(world.dataDir, { mode: 0o700 })
+  await world.server({ entry: world.entry })
+  rmSync(world.install, { recursive: true })
+  const load = `for (const file of process.argv.slice(1)) await import(file)
+    const { legacyHookDecode } = await import('@exodus/bytes/encoding.js')
+    console.log(legacyHookDecode(Uint8Array.of(0x82, 0xa0), 'shift_jis'))`
+  const [cwd] = world.copies()
+
+  const args = ['--input-type=module', '-e', load, ...filesIn(join(cwd, 'dist/chunks'))]
+
+  expect(execFileSync(process.execPath, args, { cwd, env: {}, encoding: 'utf8' })).toBe('あ\n')
 })
 
 test('an old copy is removed unless a process uses it', async () => {
