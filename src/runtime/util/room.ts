@@ -27,7 +27,7 @@ const WAITS_FOR: Record<Kind, Kind[]> = {
 const COMMAND = { files: 12, processes: 12 }
 /** A program's pipes, while it starts. */
 const BRIEF = { files: 8, processes: 4 }
-const MAX_BATCH = 400
+const MAX_BATCH = 200
 const POLL_MS = 50
 
 export interface Lease {
@@ -137,10 +137,11 @@ export class Room {
     if (!held.some((each) => each.kind === kind)) return free >= 0
     const forLogsAndConnections = Math.min(usage.maxFiles / 8, 256)
     const rank = KINDS.indexOf(kind)
-    const forOthers = rank === 0 ? 0 : BRIEF.files + batchOf(usage) + (rank - 1) * COMMAND.files
+    // A lone search may dip into that share.
+    const kept = rank === 0 ? forLogsAndConnections : Math.max(forLogsAndConnections, batchOf(usage)) + BRIEF.files + rank * COMMAND.files
     // The other half is for threads, for what commands start, and for the user's own programs.
     const hasProcesses = held.reduce((sum, each) => sum + each.processes, processes) <= usage.maxProcesses / 2
-    return free >= forLogsAndConnections + forOthers && hasProcesses
+    return free >= kept && hasProcesses
   }
 
   private isStuck(kind: Kind): boolean {
@@ -149,8 +150,9 @@ export class Room {
   }
 }
 
+/** A small batch means more processes for one search, and a large one fewer searches at once: 40 of 256, 80 of 1,024. */
 function batchOf({ maxFiles }: Usage): number {
-  return Math.max(2, Math.min(MAX_BATCH, Math.floor(maxFiles / 16)))
+  return Math.max(1, Math.min(MAX_BATCH, Math.floor(2.5 * Math.sqrt(maxFiles))))
 }
 
 function noRoom({ openFiles, maxFiles, maxProcesses }: Usage): Error {

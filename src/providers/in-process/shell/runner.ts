@@ -40,7 +40,7 @@ export class CommandRunner {
   private readonly running = new Set<Promise<unknown>>()
   private tempFolder?: TempFolder
   private environment?: { grants: string; caches: string; made: CommandEnvironment }
-  private sandbox?: Promise<ChildSandbox>
+  private sandbox?: ChildSandbox
 
   constructor(
     private readonly workspace: Workspace & { depth: number },
@@ -58,7 +58,7 @@ export class CommandRunner {
   async close(): Promise<void> {
     this.closing.abort(new Error('The call was interrupted.'))
     await Promise.allSettled(this.running)
-    await Promise.all([this.sandbox?.then((sandbox) => sandbox.close()), this.tempFolder?.remove()])
+    await Promise.all([this.sandbox?.close(), this.tempFolder?.remove()])
   }
 
   /** Waits for room, and tries again for as long as a shortage or a full disk keeps the command from starting. */
@@ -118,10 +118,11 @@ export class CommandRunner {
         rest.onStart?.()
         return await runCommandLine({ args: [bash, '-c', script] }, runOptions)
       }
-      this.sandbox ??= import('./sandboxed.ts').then(({ ChildSandbox }) => new ChildSandbox(workspace, programs, path))
+      const { ChildSandbox } = await import('./sandboxed.ts')
+      this.sandbox ??= new ChildSandbox(workspace, programs, path)
       const scratch = isWithin(temporary, caches) ? [temporary] : [temporary, caches]
       const command = { ...rest, script, sinceMs: statSync(file).ctimeMs, folder, scratch, runOptions }
-      return await (await this.sandbox).run(command, call)
+      return await this.sandbox.run(command, call)
     } finally {
       // If this fails, it goes with the child's folder.
       await rm(folder, { recursive: true, force: true }).catch(() => {})

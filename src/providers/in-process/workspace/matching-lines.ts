@@ -2,6 +2,7 @@
 
 import type { FileHandle } from 'node:fs/promises'
 import { join } from 'node:path'
+import PQueue from 'p-queue'
 import { isShortage } from '../../../runtime/util/errno.ts'
 import { room } from '../../../runtime/util/room.ts'
 import type { ToolContext } from './define.ts'
@@ -69,8 +70,7 @@ export async function matchingLines(search: LineSearch, call: ToolContext): Prom
   const names = new Map<string, string>()
   async function* inBatches(): AsyncGenerator<string> {
     while (paths.length > 0) {
-      // While a file is being opened, its folder is open too.
-      const opened = await openAll(paths.splice(0, room.batch >> 1), unopened)
+      const opened = await openAll(paths.splice(0, room.batch), unopened)
       try {
         for (const [index, { path }] of opened.entries()) names.set(pathOfDescriptor(index), path)
         if (opened.length > 0) yield* ripgrep({ ...command, descriptors: opened.map((each) => each.file.fd) }, call)
@@ -85,7 +85,9 @@ export async function matchingLines(search: LineSearch, call: ToolContext): Prom
 
 /** Adds those that are gone, or no longer plain files, to `unopened`. */
 async function openAll(paths: string[], unopened: string[]): Promise<Opened[]> {
-  const tries = await Promise.allSettled(paths.map(async (path) => ({ path, ...(await openFile(path)) })))
+  // While a file is being opened, its folder is open too.
+  const queue = new PQueue({ concurrency: 4 })
+  const tries = await Promise.allSettled(paths.map((path) => queue.add(async () => ({ path, ...(await openFile(path)) }))))
   const opened = tries.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))
   const shortage = tries
     .flatMap((each): unknown[] => (each.status === 'rejected' ? [each.reason] : []))
