@@ -14,7 +14,9 @@ import {
 } from '../runtime/contract/settings.ts'
 import { decode } from '../runtime/util/decode.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
+import { isShortage } from '../runtime/util/errno.ts'
 import { isRecord } from '../runtime/util/is-record.ts'
+import { withSpare } from '../runtime/util/shortage.ts'
 import { absolutePath } from './data-dir.ts'
 import { parseJsonc } from './jsonc.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
@@ -169,9 +171,9 @@ function readText(file: string, explicit: boolean): string {
     const stats = statSync(file)
     if (!stats.isFile()) throw refusal('is not a regular file. Set SUBAGENT_CONFIG to a JSON file.')
     if (stats.size > MAX_BYTES) throw refusal('is over 1 MB. Shorten it, or set SUBAGENT_CONFIG to the right file.')
-    return decode(readFileSync(file))
+    return decode(withSpare(() => readFileSync(file)))
   } catch (error) {
-    if (error instanceof Refusal) throw error
+    if (error instanceof Refusal || isShortage(error)) throw error
     if (errnoOf(error) !== 'ENOENT' && errnoOf(error) !== 'ENOTDIR') {
       throw refusal(`cannot be read (${messageOf(error)}). Make it readable, or set SUBAGENT_CONFIG to another file.`)
     }

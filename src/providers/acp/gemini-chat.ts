@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import * as z from 'zod'
 import { usageOf } from '../../runtime/contract/notice.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
+import { patiently, unlessShortage } from '../../runtime/util/shortage.ts'
 import type { ResponseReader } from './dialect.ts'
 
 const count = z.number().nonnegative().default(0)
@@ -18,7 +19,7 @@ const message = z.object({
 })
 
 const pathsIn = async (folder: string): Promise<string[]> =>
-  (await readdir(folder).catch(() => [])).map((name) => join(folder, name))
+  (await patiently(() => readdir(folder)).catch(unlessShortage([]))).map((name) => join(folder, name))
 
 /** `home` is the user's `.gemini` folder. */
 export function chatReader(home: string): ResponseReader {
@@ -30,7 +31,9 @@ export function chatReader(home: string): ResponseReader {
       files = chats.flat().filter((file) => file.endsWith(`-${sessionId.slice(0, 8)}.jsonl`))
     }
     // Gemini deletes a file of the session that holds no message.
-    const texts = await Promise.all(files.map((file) => readFile(file, 'utf8').catch(() => '')))
+    const texts = await Promise.all(
+      files.map((file) => patiently(() => readFile(file, 'utf8')).catch(unlessShortage(''))),
+    )
     return texts
       .flatMap((text) => text.split('\n').filter((line) => line.includes('"tokens":{')))
       .flatMap((line) => message.safeParse(parseJson(line)).data ?? [])

@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { patiently, unlessShortage } from '../../runtime/util/shortage.ts'
 import type { Withheld } from '../policy.ts'
 import { realPathOrSelf } from '../real-path.ts'
 import type { DenyRules, PathRule } from './rules.ts'
@@ -32,7 +33,7 @@ async function find({ paths, folders }: DenyRules, access: PathRule['access'], s
     if (rests.has(undefined)) return void found.add(realPathOrSelf(path))
     // A rule such as //**/.env would otherwise search the whole disk.
     const isAbove = !isInProject(path) && leadsToProject(path)
-    for (const entry of await readdir(path, { withFileTypes: true }).catch(() => [])) {
+    for (const entry of await patiently(() => readdir(path, { withFileTypes: true })).catch(unlessShortage([]))) {
       const inner = join(path, entry.name)
       const descends = entry.isDirectory() && !SKIPPED.includes(entry.name) && (!isAbove || leadsToProject(inner))
       const next = [...rests].flatMap((rest) => {

@@ -8,6 +8,7 @@ import { type ActivityFold, emptyActivityFold, foldActivity } from '../session/a
 import type { Catalog } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
+import { isShortage } from '../util/errno.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { list } from './list.ts'
 
@@ -44,7 +45,8 @@ async function readAppended(
       await pace(bytes)
     }
     return seen
-  } catch {
+  } catch (error) {
+    if (isShortage(error)) throw error
     return undefined
   }
 }

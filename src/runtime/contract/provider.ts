@@ -232,9 +232,12 @@ export interface Turn {
    * the real path or the normal name. Throws a `Refusal` for what can never be granted.
    */
   requestAccess?: (access: Access, reason: string, signal: AbortSignal) => Promise<{ granted: boolean; access: Access }>
-  /** Appends to the log. Throws if the disk refuses. */
+  /** Appends to the log. What the disk refuses is held in memory until it takes it. */
   record(fact: Fact): void
-  /** Resolves when all that was recorded is on disk. Await it before a side effect that must not be repeated. */
+  /**
+   * Resolves when all that was recorded is on disk. Await it before a side effect that must not be repeated. Rejects if
+   * `signal` aborts while the disk is full.
+   */
   sync(): Promise<void>
   /** A sign of life, which holds off `maxSilentSeconds`. `text` is streamed answer text, kept if no message follows. */
   progress(text?: string): void

@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
+import { unlessShortage } from '../util/shortage.ts'
 import { tidyClone } from './clone.ts'
 import { type Environment, gitInRepository } from './git.ts'
 import { offTheBranch } from './left-out.ts'
@@ -44,7 +45,7 @@ export async function hasUnmergedWork(
   tidyClone(path)
   const git = await inWorktree(worktree, env)
   // A repository that was cloned anew may lack the objects that the worktree borrowed.
-  const head = await commitOf(git, 'HEAD').catch(() => undefined)
+  const head = await commitOf(git, 'HEAD').catch(unlessShortage(undefined))
   if (head === undefined) return true
   await importCommit(path, head, env)
   const [isAhead, ...leftovers] = await Promise.all([

@@ -17,6 +17,7 @@ import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
 import { planWorktree } from '../git/plan.ts'
 import { finishedHistoryOf } from '../session/history.ts'
 import { allHandled } from '../util/exhaustive.ts'
+import { checkRoomToLoad } from '../util/process-limits.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
 import { attach, type Content } from './attach.ts'
 import { fingerprintOn } from './fingerprint.ts'
@@ -153,6 +154,7 @@ export async function planStart(
   const { context, agent: parent } = caller
   checkText('prompt', asked.prompt)
   checkSize('persona', asked.persona ?? '')
+  checkRoomToLoad()
   const named = asked.agent === undefined ? undefined : await toolkit.namedAgent(context, asked.agent)
   const {
     agent: _named,

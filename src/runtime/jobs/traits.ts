@@ -4,6 +4,7 @@ import type { PriceSource } from '../contract/cost.ts'
 import type { Descriptor } from '../contract/events.ts'
 import type { Driver } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
+import { checkRoomToLoad } from '../util/process-limits.ts'
 import type { Toolkit } from './toolkit.ts'
 
 export interface Traits extends Pick<Driver, 'inProcess' | 'canSteer' | 'confirmsInput' | 'pricedByUsage'> {
@@ -48,5 +49,6 @@ export function traits(
   { registry }: Toolkit,
   { context, descriptor }: { context: Context; descriptor: Descriptor },
 ): Traits {
+  checkRoomToLoad()
   return traitsOf(registry.driver(descriptor.driver, context), descriptor, context)
 }

@@ -2,7 +2,7 @@
 
 import { readdirSync, readFileSync } from 'node:fs'
 import * as z from 'zod'
-import { isShortage } from './errno.ts'
+import { errorWith, isShortage } from './errno.ts'
 import { orElse } from './shortage.ts'
 
 export interface Usage {
@@ -16,6 +16,7 @@ type Limits = Omit<Usage, 'openFiles'>
 const FRESH_MS = 1000
 /** What a runtime has open at rest, for a system that does not tell. */
 const USUAL_OPEN_FILES = 32
+const FILES_TO_LOAD = 12
 
 const soft = z.object({ soft: z.number().catch(Infinity) })
 const report = z.object({ userLimits: z.object({ open_files: soft, max_user_processes: soft }) })
@@ -51,4 +52,11 @@ export function usageNow(): Usage {
     const limits = known?.limits ?? { maxFiles: 0, maxProcesses: Infinity }
     return { ...limits, openFiles: isShortage(error) ? limits.maxFiles : USUAL_OPEN_FILES }
   }
+}
+
+/** Node remembers for good that a module could not be opened, so work that loads code must not begin in a shortage. */
+export function checkRoomToLoad(): void {
+  const { openFiles, maxFiles } = usageNow()
+  if (maxFiles - openFiles < FILES_TO_LOAD)
+    throw errorWith('EMFILE', `EMFILE: ${openFiles} of ${maxFiles} files are open`)
 }

@@ -138,7 +138,10 @@ export class Room {
     const forLogsAndConnections = Math.min(usage.maxFiles / 8, 256)
     const rank = KINDS.indexOf(kind)
     // A lone search may dip into that share.
-    const kept = rank === 0 ? forLogsAndConnections : Math.max(forLogsAndConnections, batchOf(usage)) + BRIEF.files + rank * COMMAND.files
+    const kept =
+      rank === 0
+        ? forLogsAndConnections
+        : Math.max(forLogsAndConnections, batchOf(usage)) + BRIEF.files + rank * COMMAND.files
     // The other half is for threads, for what commands start, and for the user's own programs.
     const hasProcesses = held.reduce((sum, each) => sum + each.processes, processes) <= usage.maxProcesses / 2
     return free >= kept && hasProcesses

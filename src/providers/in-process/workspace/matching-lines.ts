@@ -87,7 +87,9 @@ export async function matchingLines(search: LineSearch, call: ToolContext): Prom
 async function openAll(paths: string[], unopened: string[]): Promise<Opened[]> {
   // While a file is being opened, its folder is open too.
   const queue = new PQueue({ concurrency: 4 })
-  const tries = await Promise.allSettled(paths.map((path) => queue.add(async () => ({ path, ...(await openFile(path)) }))))
+  const tries = await Promise.allSettled(
+    paths.map((path) => queue.add(async () => ({ path, ...(await openFile(path)) }))),
+  )
   const opened = tries.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : []))
   const shortage = tries
     .flatMap((each): unknown[] => (each.status === 'rejected' ? [each.reason] : []))
