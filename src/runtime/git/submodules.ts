@@ -4,6 +4,7 @@
 import { existsSync, lstatSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
+import { isShortage } from '../util/errno.ts'
 import { oneLine } from '../util/text.ts'
 import { initClone, lfsStoreOf } from './clone.ts'
 import { type Environment, type Git, gitIn, inputOf } from './git.ts'
@@ -26,7 +27,9 @@ async function checkOut(
   if (!existsSync(join(original, '.git'))) throw new Error('it is not checked out there')
   const source = await gitIn(original, env)
   const repository = await commonDirectory(source)
-  await commitOf(source, commit).catch(() => Promise.reject(new Error(`it lacks commit ${commit.slice(0, 10)}`)))
+  await commitOf(source, commit).catch((cause) =>
+    Promise.reject(new Error(`it lacks commit ${commit.slice(0, 10)}`, { cause })),
+  )
   const isNew = readdirSync(path).length === 0
   try {
     if (isNew) await initClone({ path, gitDirectory: join(path, '.git'), source, repository, commit }, env)
@@ -55,6 +58,7 @@ export async function checkOutSubmodules(git: Git, top: string, origin: string, 
     try {
       notes.push(...(await checkOutSubmodules(await checkOut(submodule, path, original, env), path, original, env)))
     } catch (error) {
+      if (isShortage(error)) throw error
       const state = existsSync(join(path, '.git')) ? 'at another commit' : 'empty'
       notes.push(
         `The submodule ${original} is ${state} in the worktree (${oneLine(messageOf(error))}). Run "git submodule update --init" in ${origin}.`,

@@ -1,5 +1,6 @@
 // Lands a child's branch. Each step is in the log before it changes anything, so a restart can tell what happened.
 
+import { setTimeout } from 'node:timers/promises'
 import { messageOf } from '../contract/errors.ts'
 import type { Diff, Event, EventOf, Span } from '../contract/events.ts'
 import type { Landing } from '../contract/notice.ts'
@@ -12,6 +13,8 @@ import { removeFolders, removeWorktree } from '../git/worktree.ts'
 import { namesDependencies } from '../ready/gaps.ts'
 import { endingOf } from '../session/settlement.ts'
 import type { OpenLanding } from '../session/state.ts'
+import { isShortage } from '../util/errno.ts'
+import { patiently } from '../util/shortage.ts'
 import { listed } from '../util/text.ts'
 import { asideOf, mergeAndCheck, notLanded, uncommittedInTheWay } from './landing-merge.ts'
 import { refuseOrReturn } from './landing-return.ts'
@@ -35,8 +38,10 @@ interface LandingJob extends LandingInput {
   hasBegun?: boolean
 }
 
-/** Nothing if it must be looked at again: the parent has moved meanwhile, or it was stopped. */
+/** Nothing if it must be looked at again: the parent has moved meanwhile, it was stopped, or it met a shortage. */
 export type Ending = EventOf<'landing-ended' | 'landing-returned'> | undefined
+
+const SHORTAGE_PAUSE_MS = 500
 
 function ended(outcome: Landing): EventOf<'landing-ended'> {
   return { type: 'landing-ended', outcome }
@@ -62,7 +67,9 @@ async function clearAway(
   { outcome, keep }: Pick<EventOf<'landing-started'>, 'outcome' | 'keep'>,
 ): Promise<Ending> {
   const note = (text: string): Promise<void> => log({ type: 'note', text })
-  const clearing = keep && outcome.commit ? restartFrom(worktree, outcome.commit, env) : removeWorktree(worktree, env)
+  const clearing = patiently(() =>
+    keep && outcome.commit ? restartFrom(worktree, outcome.commit, env) : removeWorktree(worktree, env),
+  )
   await clearing.catch((error) => note(`${worktree.path} and its branch could not be cleared (${messageOf(error)}).`))
   if (keep)
     await note(
@@ -171,6 +178,7 @@ export async function advanceLanding(
     })
   } catch (error) {
     if (site.signal.aborted && !job.hasBegun) return undefined
+    if (isShortage(error)) return setTimeout(SHORTAGE_PAUSE_MS, undefined)
     return ended(notLanded(`The landing failed: ${messageOf(error)}. Mend the cause, and land again.`))
   }
 }
@@ -187,9 +195,12 @@ export async function recoverLanding(
   if (commit === undefined) return clearAway(job, started)
   return job.inQueue(async () => {
     try {
-      const { git, isClone } = await openTarget(checkout, job.worktree, job.env)
-      if (isClone) tidyClone(checkout)
-      return (await hasMoved(git, { checkout, from, commit, into }, at)) ? await clearAway(job, started) : undefined
+      const hasHappened = await patiently(async () => {
+        const { git, isClone } = await openTarget(checkout, job.worktree, job.env)
+        if (isClone) tidyClone(checkout)
+        return hasMoved(git, { checkout, from, commit, into }, at)
+      })
+      return hasHappened ? await clearAway(job, started) : undefined
     } catch (error) {
       const reason = `The runtime stopped during the landing, and ${checkout} cannot be read now (${messageOf(error)}). Check it with git status.`
       return ended(notLanded(reason))

@@ -26,7 +26,9 @@ import {
 } from '../git/worktree.ts'
 import type { Session } from '../session/state.ts'
 import type { Committed } from '../session/settlement.ts'
+import { isShortage } from '../util/errno.ts'
 import { isGone } from '../util/folder-identity.ts'
+import { patiently } from '../util/shortage.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
 import { openTarget } from './landing-target.ts'
 import type { Toolkit } from './toolkit.ts'
@@ -80,6 +82,7 @@ async function refresh(git: Git, worktree: Worktree, env: Environment): Promise<
     await takeUsersCommits(git, worktree, env)
     return []
   } catch (error) {
+    if (isShortage(error)) throw error
     return [`The worktree lacks the newest commits of the user's repository (${oneLine(messageOf(error))}).`]
   }
 }
@@ -120,14 +123,12 @@ export async function withoutByProducts<Result>(
   if (!worktree || !readRecord(worktree.path)) return run()
   // If git fails here it fails at the commit too, which says so.
   const list = (): Promise<string[] | undefined> =>
-    inWorktree(worktree, env)
-      .then((git) => untrackedIn(git, worktree.path))
-      .catch(() => undefined)
+    patiently(async () => untrackedIn(await inWorktree(worktree, env), worktree.path)).catch(() => undefined)
   const before = await list()
   const result = await run()
   const known = new Set(before)
   const left = before && (await list())?.filter((name) => !known.has(name))
-  addProvided(worktree.path, left?.map((name) => readable(name).replace(/\/$/, '')) ?? [])
+  await patiently(() => addProvided(worktree.path, left?.map((name) => readable(name).replace(/\/$/, '')) ?? []))
   return result
 }
 
@@ -164,7 +165,7 @@ export async function commitWork(
   const { path, repository, branch } = worktree
   const sandboxed = async (command: string): ReturnType<typeof runConfined> =>
     site ? runConfined(path, command, { ...site, sandboxes }) : { passed: false, output: 'its server is gone' }
-  try {
+  const commit = async (): Promise<CommitOutcome> => {
     if (!existsSync(repository)) throw new Error(`the repository ${repository} was moved or deleted`)
     if (session.landing) tidyClone(path, { locks: true })
     const git = await gitInRepository(repository, env)
@@ -184,6 +185,9 @@ export async function commitWork(
       unfinished &&
       `${unfinished}, so its latest work was not committed. It is in ${path}. Send a message to have it finish.`
     return { branch, changed_files: changed, notes: [...leftOut, ...notes], span, holdsMore, unfinished: why }
+  }
+  try {
+    return await patiently(commit)
   } catch (error) {
     const failure = `Its changes could not be committed (${messageOf(error)}). They are in ${path}.`
     return { branch, notes: [failure], holdsMore: true, failure }

@@ -4,6 +4,7 @@ import { relative, sep } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Git } from '../git/git.ts'
+import { isShortage } from '../util/errno.ts'
 import { ellipsize, listed, oneLine } from '../util/text.ts'
 import type { ReadyRecord } from './record.ts'
 
@@ -73,6 +74,8 @@ export async function attempt(
   try {
     await step()
   } catch (error) {
+    // The whole worktree is then made anew.
+    if (isShortage(error)) throw error
     notes.push(`The worktree lacks ${what} (${ellipsize(oneLine(messageOf(error)), 300)}). ${fix}`)
   }
   signal.throwIfAborted()

@@ -3,6 +3,7 @@
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { Fact } from '../../../runtime/contract/events.ts'
 import type { CommandOutcome, CommandRequest } from '../../../runtime/contract/sandbox.ts'
+import { patiently } from '../../../runtime/util/shortage.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { toolContextOf } from '../workspace/define.ts'
 import { OutputBuffer } from './output.ts'
@@ -33,7 +34,7 @@ async function execute(
   output: OutputBuffer,
   tell: (note: string) => void,
 ): Promise<ExitStatus> {
-  const programs = findPrograms(scope)
+  const programs = await patiently(() => findPrograms(scope), { signal })
   if ('problem' in programs) throw new Error(programs.problem)
   const record = (fact: Fact): void => {
     if (fact.type === 'note') tell(fact.text)
@@ -44,7 +45,7 @@ async function execute(
     // With CI set, test runners run once instead of watching.
     return await runner.run(
       { text: command, seconds: Math.min(seconds, MAX_SECONDS), env: { CI: 'true' }, output, tell },
-      toolContextOf('shell', workspace, { signal }),
+      await patiently(() => toolContextOf('shell', workspace, { signal }), { signal }),
     )
   } finally {
     // A folder that cannot be removed does not change how the command ended.

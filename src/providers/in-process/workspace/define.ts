@@ -10,6 +10,7 @@ import { despiteFullDisk } from '../../../runtime/util/disk-room.ts'
 import { isDiskFull } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { room } from '../../../runtime/util/room.ts'
+import { patiently } from '../../../runtime/util/shortage.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { causeOf } from '../../broken-tool.ts'
 import { type Policy, policyOf, type Scope, type Withheld } from '../../policy.ts'
@@ -131,7 +132,8 @@ export function defineTool<Input>(definition: ToolDefinition<Input>): WorkspaceT
         signal.throwIfAborted()
         isWaiting = false
         try {
-          return await definition.run(parsed.data, toolContextOf(name, workspace, toolCall, remarks))
+          const call = await patiently(() => toolContextOf(name, workspace, toolCall, remarks), { signal })
+          return await definition.run(parsed.data, call)
         } finally {
           isWaiting = true
         }
