@@ -24,6 +24,8 @@ export const savedSession = z.object({
   opened: z.string().optional(),
   /** Input that it has dropped from its history, which the next prompt repeats. */
   forgotten: z.string().optional(),
+  /** The folder that it began in, where a move had changed that from the child's first. */
+  cwd: z.string().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
 
@@ -59,9 +61,19 @@ function paramsOf({ launch, features, mcpServers }: OpenSessionInput): {
 /** Returns undefined if the session cannot be restored but had no history. Throws a `Refusal` if it had one. */
 async function restore(
   input: OpenSessionInput,
-  { sessionId, told, opened }: SavedSession,
+  { sessionId, told, opened, cwd: madeIn }: SavedSession,
 ): Promise<SessionOptions | undefined> {
   const { connection, features, signal, launch, dialect, turn } = input
+  const { cwd, moved, provider } = launch.descriptor
+  const home = madeIn ?? moved?.firstCwd ?? cwd
+  // Gemini CLI would not find the session, and opencode looks for the old folder.
+  if (home !== cwd) {
+    if (told === undefined) return undefined
+    throw new Refusal(
+      'NOT_RESUMABLE',
+      `"${provider}" ties a session to its folder, and ${home} was moved to ${cwd}. Start a new agent, or move the folder back.`,
+    )
+  }
   const { version = '0' } = features
   const losesSessions = turn.resumed !== undefined && isOlder(version, dialect?.resumesFrom ?? version)
   let cause = losesSessions ? `Its version ${version} can lose a session that it loads.` : 'It cannot resume a session.'
@@ -81,7 +93,7 @@ async function restore(
   const cut = turn.resumed ? 'The runtime stopped during this turn, and ' : ''
   throw new Refusal(
     'NOT_RESUMABLE',
-    `${cut}"${launch.descriptor.provider}" could not restore its session ${sessionId}: ${cause} Start a new agent.`,
+    `${cut}"${provider}" could not restore its session ${sessionId}: ${cause} Start a new agent.`,
   )
 }
 
@@ -124,6 +136,7 @@ export async function openSession(
   const restored = saved && (await restore(input, saved))
   if (saved && restored) return { session: saved, ...(await configure(input, saved.sessionId, restored)) }
   const fresh = await input.connection.request('session/new', paramsOf(input), created, input.signal)
-  const session = { sessionId: fresh.sessionId, forgotten: saved?.forgotten }
+  const { cwd, moved } = input.launch.descriptor
+  const session = { sessionId: fresh.sessionId, forgotten: saved?.forgotten, cwd: moved && cwd }
   return { session, ...(await configure(input, fresh.sessionId, fresh)) }
 }

@@ -85,7 +85,7 @@ const descriptor = z.object({
   cwd: z.string(),
   worktree: worktree.optional(),
   /** The last move of its workspace. It is folded in, and never logged here. */
-  moved: z.object({ from: z.string(), to: z.string() }).optional(),
+  moved: z.object({ from: z.string(), to: z.string(), firstCwd: z.string() }).optional(),
   check: z.string().optional(),
   /** What the provider prepared for its driver. */
   data: jsonObject.optional(),

@@ -19,7 +19,7 @@ export function foldMove(session: Session, event: EventOf<'moved'>): void {
     ...descriptor,
     cwd: move(descriptor.cwd),
     worktree: moveWorktree(descriptor.worktree),
-    moved: { from: event.from, to: event.to },
+    moved: { from: event.from, to: event.to, firstCwd: descriptor.moved?.firstCwd ?? descriptor.cwd },
   }
   session.worktree = moveWorktree(session.worktree)
   session.written = new Set([...session.written].map(move))
