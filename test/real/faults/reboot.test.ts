@@ -1,14 +1,17 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { ListRootsRequestSchema } from '@modelcontextprotocol/sdk/types.js'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { calling, killRuntime, never, startsOn } from '../../durability/support.ts'
 import { connectNew, serveHttp } from '../../server/clients.ts'
-import type { McpHost } from '../../support/mcp-host.ts'
+import { type McpHost, SERVER } from '../../support/mcp-host.ts'
 import { createRepository, writing } from '../../support/repository.ts'
 import { createWorld, type World } from '../../support/world.ts'
+import { codex } from '../codex.ts'
 
 async function killEverything(world: World, host: McpHost) {
   process.kill(host.pid, 'SIGKILL')
@@ -67,11 +70,14 @@ test("commands and another workspace's host leave the work for its own host", as
   await (await world.server({ cwd: elsewhere })).call('wait_agent')
 
   expect((await world.cli(['ls'])).stdout).toContain('running (waiting for its server)')
-  const waited = await world.cli(['wait', id, '--timeout', '6'], { env: { SUBAGENT_API_KEY: 'another-key' } })
-  expect(waited.stderr).toContain('Start its host again')
+  const env = { ...world.env, SUBAGENT_API_KEY: 'another-key' }
+  const waiting = spawn(process.execPath, [SERVER, 'wait', id], { cwd: world.workspace, env })
+  const exited = once(waiting, 'exit')
+  onTestFinished(() => void waiting.kill())
+  expect(String(await once(waiting.stderr, 'data'))).toContain('waits for a server')
 
-  const { notices } = await (await world.server()).call('wait_agent')
-  expect(notices).toMatchObject([{ agent_id: id, stop_reason: 'completed' }])
+  await world.server()
+  expect(await exited).toEqual([0, null])
   expect(startsOn(world)).toBe(2)
 })
 
@@ -100,4 +106,19 @@ test('a check and then a landing that are cut off go on under the next server', 
   const third = await cutOffAt('landing', second)
   expect((await third.call('wait_agent')).notices).toMatchObject([{ landing: { landed: true } }])
   expect(git('show', 'main:b.txt')).toBe('new')
+})
+
+test('a turn of Codex goes on under the next server', async () => {
+  const world = await createWorld({ script: never })
+  const { settings, env } = codex.setUp(world)
+  world.setSettings(settings)
+  const host = await world.server({ env: { ...env, CODEX_THREAD_ID: 'before' } })
+  await host.call('subagent', { prompt: 'work', provider: 'codex', run_in_background: true })
+  await expect.poll(() => world.model.requests).toHaveLength(1)
+  await killEverything(world, host)
+  world.model.script = () => 'done'
+
+  const next = await world.server({ env: { ...env, CODEX_THREAD_ID: 'after' } })
+
+  expect((await next.call('wait_agent')).notices).toMatchObject([{ stop_reason: 'completed', output: 'done' }])
 })
