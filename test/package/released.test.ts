@@ -382,8 +382,8 @@ describe('a data directory', () => {
     const { call } = await world.server()
 
     expect((await call('wait_agent')).notices).toMatchObject([
-      { agent_id: cut.agent_id, output: 'hang+queued', earlier_turns: [{ output: 'resumed' }] },
       { output: 'unread' },
+      { agent_id: cut.agent_id, output: 'hang+queued', earlier_turns: [{ output: 'resumed' }] },
     ])
   })
 
