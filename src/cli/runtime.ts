@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import { locationsOf } from '../config/locations.ts'
 import { exitOf, runtimeStatus, stopRuntime } from '../daemon/control.ts'
 import { releaseOf } from '../daemon/entry.ts'
-import { separateRuntimeNote } from '../daemon/no-sockets.ts'
+import { runtimeDirOf, separateRuntimeNote } from '../daemon/no-sockets.ts'
 import { runUntilStopped } from '../daemon/process.ts'
 import { dataDirRefusal, secretOf } from '../daemon/run-directory.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
@@ -21,7 +21,7 @@ function makeDataDir(dataDir: string): void {
 
 /** Work that a runtime left open would go on under the next. Returns how many agents it has settled. */
 async function stopOpenWork(dataDir: string, entry: string): Promise<number> {
-  while (hasUnfinishedWork(dataDir)) {
+  while (hasUnfinishedWork(await runtimeDirOf(dataDir))) {
     const { startRuntime } = await import('../compose.ts')
     const daemon = await startRuntime({ dataDir, release: releaseOf(entry), kind: 'library' })
     const agents = daemon?.runtime.liveAgents ?? (await stopRuntime(dataDir))?.agents

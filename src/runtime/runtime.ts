@@ -32,14 +32,14 @@ import {
 import { Refusal, RuntimeClosing } from './contract/errors.ts'
 import type { Settlement } from './contract/notice.ts'
 import { RunnerLost } from './contract/runner.ts'
-import type { Context } from './contract/settings.ts'
+import { type Context, isWider } from './contract/settings.ts'
 import { ownDescendant } from './engine/authority.ts'
 import type { Caller } from './engine/caller.ts'
 import { closeDrivers } from './engine/close-drivers.ts'
 import type { Ports, WholeCore } from './engine/core.ts'
 import { Delivery } from './engine/delivery.ts'
 import { LiveAgents } from './engine/live-agents.ts'
-import { letCallsEnd } from './engine/pause.ts'
+import { letCallsEnd, type Patience, pauseAtStepEnds } from './engine/pause.ts'
 import { recover } from './engine/recovery.ts'
 import { Runners } from './engine/runners.ts'
 import { Servers } from './engine/servers.ts'
@@ -116,6 +116,7 @@ export class Runtime implements LibraryBackend {
   private readonly closing = new AbortController()
   private readonly slots = new Slots()
   private isSuspended = false
+  private endPause?: () => void
   private endGrace?: () => void
   private closed?: Promise<void>
 
@@ -247,16 +248,35 @@ export class Runtime implements LibraryBackend {
     return this.closed
   }
 
+  /** Holds all work at its steps' ends, and runs `prepare`. If true, call `suspend` at once. If not, the work goes on. */
+  async pause(prepare: () => Promise<boolean>, patience?: Patience): Promise<boolean> {
+    const { slots, core } = this
+    this.endPause = await pauseAtStepEnds({ live: core.live, slots, isLeaving: () => !!this.closed }, prepare, patience)
+    return this.endPause !== undefined
+  }
+
+  /** The keys and settings that live work runs on: for each server, those with the lowest ceiling. */
+  contextsInUse(): Context[] {
+    const trees = new Set(this.core.live.all().map(({ tree }) => tree))
+    const byServer = new Map<string, Context>()
+    for (const context of [...trees].flatMap(({ contexts }) => contexts.all())) {
+      const { settings } = byServer.get(context.server) ?? context
+      if (!isWider(context.settings.sandbox, settings.sandbox)) byServer.set(context.server, context)
+    }
+    return [...byServer.values()]
+  }
+
   private async suspendAll(graceMs: number): Promise<void> {
     const { live, agents } = this.core
     this.isSuspended = true
     // First, since the process may be killed before it is done.
     agents.store.suspendRun()
-    this.slots.pause()
+    const resume = this.slots.pause()
     if (graceMs > 0) await letCallsEnd(live, graceMs)
     agents.store.seal()
     const stopped = this.stopAll()
-    this.slots.resume()
+    resume()
+    this.endPause?.()
     await stopped
   }
 

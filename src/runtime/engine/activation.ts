@@ -26,7 +26,7 @@ import type { LiveWork } from './live-work.ts'
 import { passOnQuestions, questionsOf, reminderOf } from './questions.ts'
 import type { Spending } from './spending.ts'
 import { newsFor, type Topics } from './topics.ts'
-import { RunningTurn } from './turn.ts'
+import { RunningTurn, type Stage } from './turn.ts'
 import type { TurnInbox } from './turn-inbox.ts'
 import { type WorkerDeps, WorkerHolder } from './worker.ts'
 
@@ -159,8 +159,16 @@ export class Activation {
     return this.turn?.steers
   }
 
+  get turnStage(): Stage | undefined {
+    return this.turn?.stage
+  }
+
   get liveChildren(): AgentId[] {
     return [...this.children].map(({ child }) => child.id)
+  }
+
+  hasJobs(): Promise<boolean> {
+    return this.worker.hasJobs()
   }
 
   whyNot(errand: Errand): Promise<string | undefined> {
@@ -280,6 +288,7 @@ export class Activation {
   }
 
   private async advance(): Promise<void> {
+    this.agent.checkOpen()
     const { finisher } = this
     const due = this.hasWork()
     this.woken = deferred()
@@ -354,9 +363,9 @@ export class Activation {
       }
       ended = outcome
     }
-    // Only an interrupt or a crash leaves an offered message queued. After any other end it would fail for ever.
-    const { stopped: interrupted, cutOffs } = agent.session.turn
-    const spent = interrupted === undefined && cutOffs.total === 0 ? offeredIn(agent.session) : undefined
+    // Only an interrupt or a restart leaves an offered message queued. After any other end it would fail for ever.
+    const { stopped: interrupted } = agent.session.turn
+    const spent = interrupted === undefined && input !== undefined ? offeredIn(agent.session) : undefined
     const taken: Event[] = spent ? [{ type: 'steered', messageId: spent.id }] : []
     await this.retryWrite(() => agent.append(...taken, ended))
     await (abandoned ? this.worker.close() : this.worker.turnEnded(ended.stopReason))

@@ -32,7 +32,7 @@ export async function whileHolding<Result>(
 /** The queues for model requests and external turns, a pair for each workspace, and one for each repository's landings. */
 export class Slots {
   private readonly queues = new Map<string, PQueue>()
-  private isPaused = false
+  private pauses = 0
 
   take(limit: 'maxConcurrent' | 'maxExternal', { workspace, settings }: Context): Slot {
     return this.enqueue(`${limit} ${workspace}`, settings.limits[limit], `limits.${limit} is ${settings.limits[limit]}`)
@@ -42,19 +42,17 @@ export class Slots {
     return this.enqueue(`landing ${repository}`, 1, 'Another branch is landing in this repository')
   }
 
-  /** Grants no slot until `resume`. So no model request, external turn, check or landing begins. */
-  pause(): void {
-    this.isPaused = true
+  /** Grants no slot until the result is called. So no model request, external turn, check or landing begins. */
+  pause(): () => void {
+    this.pauses += 1
     for (const queue of this.queues.values()) queue.pause()
-  }
-
-  resume(): void {
-    this.isPaused = false
-    for (const queue of this.queues.values()) queue.start()
+    return () => {
+      if (--this.pauses === 0) for (const queue of this.queues.values()) queue.start()
+    }
   }
 
   private enqueue(key: string, concurrency: number, cause: string): Slot {
-    const queue = this.queues.get(key) ?? new PQueue({ autoStart: !this.isPaused })
+    const queue = this.queues.get(key) ?? new PQueue({ autoStart: this.pauses === 0 })
     this.queues.set(key, queue)
     queue.concurrency = concurrency
     const [granted, released]: [Deferred, Deferred] = [deferred(), deferred()]

@@ -10,6 +10,8 @@ import { type Context, describeLimit, type Limits } from '../contract/settings.t
 import { compileSchema } from '../jobs/output-schema.ts'
 import type { Traits } from '../jobs/traits.ts'
 import type { TurnPort } from '../jobs/turn-port.ts'
+import { openRequests } from '../session/access.ts'
+import { openQuestion } from '../session/session.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
 import { boundTo } from '../util/bound-to.ts'
@@ -49,6 +51,12 @@ const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
   limit: 'The provider reached a limit of its own. Send a message to go on.',
 }
 
+/**
+ * What a restart would cost now: nothing if `resting`, a model request if `asking`, perhaps a tool call if `acting`.
+ * What is `unmovable` should end where it runs.
+ */
+export type Stage = 'resting' | 'asking' | 'acting' | 'unmovable'
+
 /** The runtime's side of one turn: its budgets, its slot and its record. */
 export class RunningTurn {
   readonly steers: TurnInbox
@@ -70,6 +78,8 @@ export class RunningTurn {
   private model?: string
   private meter?: Meter
   private isExternal = false
+  private canResume = false
+  private requests = 0
   private waits = 0
   private steps = 0
   private readonly sent = new TurnOutput((diagnostic) => this.stop('limit', diagnostic))
@@ -90,6 +100,18 @@ export class RunningTurn {
     this.site = { topics, runners, agent, context: budget.context, turn: this, ending: this.ending.signal }
     this.disk = new DiskWaits(agent, this, this.stopped.promise)
     this.steers = new TurnInbox(this.site, () => this.steered())
+  }
+
+  get stage(): Stage {
+    const { session } = this.agent
+    const { callCount, wait } = this.live
+    const asksPerson = openRequests(session).length > 0
+    const isOnlyWaiting = this.waits > 0 && this.waits >= callCount
+    if (this.isExternal)
+      return isOnlyWaiting && (openQuestion(session) || (asksPerson && this.canResume)) ? 'resting' : 'unmovable'
+    // The calls behind a request for access have not begun.
+    if (isOnlyWaiting || asksPerson || wait?.for === 'slot' || wait?.for === 'model') return 'resting'
+    return this.requests > 0 ? 'asking' : 'acting'
   }
 
   /** Never rejects: every failure is a stop reason, but for the death of its runner, after which it is run again. */
@@ -215,7 +237,8 @@ export class RunningTurn {
       // Others may have spent the budget meanwhile.
       this.checkBudgets()
       this.signal.throwIfAborted()
-      return await request()
+      this.requests += 1
+      return await request().finally(() => (this.requests -= 1))
     } finally {
       slot.release()
       release?.()
@@ -231,6 +254,7 @@ export class RunningTurn {
     const driver = await holder.traits(context)
     for (const text of this.site.runners.notesFor(context)) this.record({ type: 'note', text })
     this.isExternal = !driver.inProcess
+    this.canResume = driver.canResume ?? false
     this.steers.canSteer = driver.canSteer ?? false
     const isCutOff = this.isExternal && this.input === undefined
     if (isCutOff && !driver.canResume) return this.endCutOff()

@@ -115,6 +115,12 @@ export class WorkerHolder {
     return (await this.held?.opened)?.whyNot(errand)
   }
 
+  /** One that is still opening has none, and is not waited for. */
+  async hasJobs(): Promise<boolean> {
+    const worker = await Promise.race([this.held?.opened, Promise.resolve(undefined)]).catch(() => undefined)
+    return (await worker?.hasJobs().catch(() => false)) ?? false
+  }
+
   /** Closes the worker after a failed turn. Its memory may lack that turn, so the next one starts from the log. */
   async turnEnded(reason: StopReason): Promise<void> {
     if (reason === 'error' || (reason !== 'completed' && this.held?.inProcess)) await this.close()

@@ -22,6 +22,7 @@ export interface OpenWorker {
   /** A plugin's driver may return anything. */
   run(turn: TurnPort): Promise<unknown>
   whyNot(errand: Errand): Promise<string | undefined>
+  hasJobs(): Promise<boolean>
   close(): Promise<void>
 }
 
@@ -40,7 +41,8 @@ async function open(
   const { descriptor, sandbox, context } = given
   watch.begin(given)
   const halt = watch.halt()
-  if (halt) return { run: async () => halt, whyNot: async () => undefined, async close() {} }
+  if (halt)
+    return { run: async () => halt, whyNot: async () => undefined, hasJobs: async () => false, async close() {} }
   const driver = registry.driver(descriptor.driver, context)
   const tools = await childTools(child, sandbox)
   signal.throwIfAborted()
@@ -62,6 +64,7 @@ async function open(
   const opened: OpenWorker = {
     run: async (turn) => watch.during(turnOf(turn, driver, launch), async (watched) => worker.run(watched)),
     whyNot: async (errand) => worker.whyNot?.(errand),
+    hasJobs: async () => worker.hasJobs?.() ?? false,
     close: async () => worker.close?.(),
   }
   return driver.inProcess ? opened : withRoom(opened, given.depth)

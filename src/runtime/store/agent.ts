@@ -41,6 +41,11 @@ export class Agent implements Marker {
     return this.log instanceof DamagedLog ? this.log : undefined
   }
 
+  /** Throws once its work is left to the next runtime. */
+  checkOpen(): void {
+    this.store.checkOpen()
+  }
+
   /** Throws if the disk refuses, and then changes nothing. */
   append(...events: Event[]): void {
     const logged = this.stamp(events)

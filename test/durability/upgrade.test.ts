@@ -1,0 +1,150 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, onTestFinished, test } from 'vitest'
+import { startRuntime } from '../../src/compose.ts'
+import { contextSource } from '../../src/config/context.ts'
+import { RuntimeClient } from '../../src/daemon/client.ts'
+import { gate } from '../support/gate.ts'
+import { createWorld, type World } from '../support/world.ts'
+import { boot, calling, never, rootOf, runningOn, startsOn } from './support.ts'
+
+const soon = { interval: 2 }
+const ready = async () => true
+const settings = { sandbox: 'full-access' } as const
+const UNTIL_GO = 'echo ran >> began; until [ -e go ]; do sleep 0.01; done; echo ended'
+
+const begun = (world: World) => expect.poll(() => existsSync(join(world.workspace, 'began')), soon).toBe(true)
+
+function embeddedServer(world: World, version: string) {
+  const release = { version, builtAt: 0 }
+  const launch = async (dataDir: string) => {
+    const daemon = await startRuntime({ dataDir, release, kind: 'embedded' })
+    onTestFinished(() => daemon?.stop())
+    return release
+  }
+  const client = new RuntimeClient({
+    release,
+    context: contextSource({ env: { ...world.env, SUBAGENT_API_KEY: `dummy-${version}` }, cwd: world.workspace }),
+    launch,
+  })
+  onTestFinished(() => client.close())
+  return { ...rootOf(client.service), close: () => client.close() }
+}
+
+test("a newer release takes work over at a step's end, with the keys of a server that has quit", async () => {
+  const held = gate()
+  const write = calling('write_file', { path: 'file', content: '' })
+  const world = await createWorld({ script: ({ results }) => results[0] ?? held.pass().then(() => write) })
+  const [host, gone, newer] = ['1.0.0', '0.9.0', '2.0.0'].map((version) => embeddedServer(world, version))
+  await host.list()
+  const id = await gone.start('work')
+  gone.close()
+  await held.reached
+
+  const listing = newer.list()
+  await expect.poll(() => runningOn(world), soon).toMatchObject({ version: '1.0.0' })
+  held.open()
+  await listing
+
+  expect(await runningOn(world)).toMatchObject({ version: '2.0.0' })
+  await expect.poll(() => world.events(id).at(-1), soon).toMatchObject({ notice: { stop_reason: 'completed' } })
+  expect(world.model.requests.map(({ headers }) => headers.authorization)).toEqual(Array(2).fill('Bearer dummy-0.9.0'))
+  expect(await host.list()).toHaveLength(1)
+  expect(startsOn(world)).toBe(2)
+})
+
+test('a long command calls a hand-over off, and its neighbour goes on meanwhile', async () => {
+  const held = gate()
+  const world = await createWorld({
+    settings,
+    script: ({ task, results }) =>
+      results[0] ??
+      (task === 'long'
+        ? calling('shell', { command: UNTIL_GO })
+        : held.pass().then(() => calling('glob', { pattern: 'began' }))),
+  })
+  const { runtime, connect } = await boot(world)
+  const root = await connect()
+  const [, neighbour] = [await root.start('long'), await root.start('short')]
+  await Promise.all([begun(world), held.reached])
+
+  const paused = runtime.pause(ready, { callMs: 50, requestMs: 60_000 })
+  held.open()
+
+  expect(await paused).toBe(false)
+  await root.service.wait({ agentIds: [neighbour], until: 'all' })
+  world.write('go', '')
+  expect(await root.hear()).toMatchObject([{ output: 'began' }, { output: 'ended' }])
+})
+
+test('a background job calls a hand-over off, and a successor that cannot start lets the work go on', async () => {
+  const [first, second] = [gate(), gate()]
+  const steps = [
+    () => calling('shell', { command: 'sleep 600', background: true }),
+    () => first.pass().then(() => calling('shell', { job: 1, stop: true })),
+    () => second.pass().then(() => 'finished'),
+  ]
+  const world = await createWorld({ settings, script: ({ results }) => steps[results.length]() })
+  const { runtime, connect } = await boot(world)
+  const root = await connect()
+  await root.start('work')
+  const patience = { callMs: 60_000, requestMs: 0 }
+  let launches = 0
+  const fails = async () => ++launches < 0
+
+  await first.reached
+  expect([await runtime.pause(fails, patience), launches]).toEqual([false, 0])
+  first.open()
+  await second.reached
+  expect([await runtime.pause(fails, patience), launches]).toEqual([false, 1])
+  second.open()
+
+  await root.send((await root.hear())[0].agent_id, 'more')
+  world.model.script = () => 'again'
+  expect(await root.hear()).toMatchObject([{ stop_reason: 'completed' }])
+})
+
+test('waits, questions and approvals hold up no hand-over, and each goes on as if there had been none', async () => {
+  const world = await createWorld({
+    settings: { approvals: 'ask' },
+    script: ({ task, results }) => {
+      if (results.length > 0) return results.join('\n')
+      if (task === 'asks') return calling('report', { output: 'Which?', wait: true })
+      if (task === 'outer') return calling('subagent', { prompt: 'inner' })
+      const request = { name: 'request_access', input: { write: outside, reason: 'For the result.' } }
+      return { calls: [request, { name: 'write_file', input: { path: join(outside, 'result'), content: 'x' } }] }
+    },
+  })
+  const outside = join(world.write(join(world.root, 'outside', 'there'), ''), '..')
+  const { runtime, connect } = await boot(world)
+  const before = await connect()
+  const [asks] = [await before.start('asks'), await before.start('outer')]
+  const requests = async ({ service }: typeof before) => (await service.approvals({})).requests
+  await expect.poll(() => requests(before), soon).toHaveLength(1)
+
+  expect(await runtime.pause(ready)).toBe(true)
+  await runtime.suspend(0)
+  const root = await (await boot(world)).connect()
+  await root.send(asks, 'This one.')
+  await root.service.decide({
+    requestId: (await requests(root))[0].request_id,
+    granted: true,
+    callId: 'allow',
+    by: 'command',
+  })
+
+  const said = JSON.stringify(await root.hear())
+  expect(said).toMatch(/This one/)
+  expect(said).not.toMatch(/Outcome unknown|aborted/)
+  expect(readFileSync(join(outside, 'result'), 'utf8')).toBe('x')
+  expect([world.logs().length, world.model.requests.length]).toEqual([3, 6])
+})
+
+test('a model request that outlasts the wait is left for the next runtime', async () => {
+  const world = await createWorld({ script: never })
+  const { runtime, connect } = await boot(world)
+  await (await connect()).start('work')
+  await expect.poll(() => world.model.requests.length, soon).toBe(1)
+
+  expect(await runtime.pause(ready, { callMs: 0, requestMs: 0 })).toBe(true)
+})
