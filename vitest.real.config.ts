@@ -6,7 +6,7 @@ export default defineConfig({
     ...common,
     include: ['test/real/**/*.test.ts'],
     // One real program can take 650 MB and several seconds of a core.
-    fileParallelism: false,
+    maxWorkers: 2,
     testTimeout: 180_000,
     expect: { poll: { timeout: 90_000, interval: 50 } },
   },

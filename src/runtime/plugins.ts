@@ -4,6 +4,7 @@ import { messageOf, Refusal } from './contract/errors.ts'
 import type { Context } from './contract/settings.ts'
 import { stampOf } from './engine/plugin-faults.ts'
 import { type LibraryBackend, type LibraryUser, libraryOf, type PluginRuntime } from './library.ts'
+import { inTime } from './util/in-time.ts'
 
 export type Plugin = (runtime: PluginRuntime) => void | Promise<void>
 
@@ -22,22 +23,19 @@ function loadRefusal(plugin: string, why: string, { settingsFile }: Context): Re
 
 /** Runs each plugin once per process, for the first connection whose settings name it. */
 export class Plugins {
-  private readonly loads = new Map<string, { inTime: Promise<void>; isCurrent(): boolean }>()
+  private readonly loads = new Map<string, { done: Promise<void>; isCurrent(): boolean }>()
   /** For each plugin, the latest context of each workspace that names it. */
   private readonly contexts = new Map<string, Map<string, Context>>()
   private failures = 0
 
-  constructor(
-    private readonly runtime: LibraryBackend,
-    private readonly loadMs = LOAD_MS,
-  ) {}
+  constructor(private readonly runtime: LibraryBackend) {}
 
   async load(context: Context, paths: readonly string[]): Promise<void> {
     for (const path of paths) {
       const contexts = this.contexts.get(path) ?? new Map<string, Context>()
       this.contexts.set(path, contexts.set(context.workspace, context))
       const load = this.loads.get(path)
-      await (load?.isCurrent() ? load.inTime : this.begin(path, context, contexts))
+      await (load?.isCurrent() ? load.done : this.begin(path, context, contexts))
     }
   }
 
@@ -45,22 +43,16 @@ export class Plugins {
   private begin(path: string, context: Context, contexts: Map<string, Context>): Promise<void> {
     const stamp = stampOf(path)
     let isLate = false
-    const inTime = new Promise<void>((resolve, reject) => {
-      const timer = setTimeout(() => {
-        isLate = true
-        this.failures += 1
-        reject(loadRefusal(path, `it had not returned after ${this.loadMs / 1000} s`, context))
-      }, this.loadMs)
-      const loaded = (): void => {
-        this.loads.set(path, { inTime: Promise.resolve(), isCurrent: () => true })
-        resolve()
-      }
-      void this.run(path, context, contexts)
-        .then(loaded, reject)
-        .finally(() => clearTimeout(timer))
+    const loading = this.run(path, context, contexts).then(() => {
+      this.loads.set(path, { done: Promise.resolve(), isCurrent: () => true })
     })
-    this.loads.set(path, { inTime, isCurrent: () => !isLate || stampOf(path) === stamp })
-    return inTime
+    const done = inTime(LOAD_MS, loading, () => {
+      isLate = true
+      this.failures += 1
+      return loadRefusal(path, `it had not returned after ${LOAD_MS / 1000} s`, context)
+    })
+    this.loads.set(path, { done, isCurrent: () => !isLate || stampOf(path) === stamp })
+    return done
   }
 
   private async run(plugin: string, context: Context, contexts: Map<string, Context>): Promise<void> {

@@ -135,6 +135,31 @@ test('a turn that is cut off three times is aborted with its inbox parked', asyn
   expect(world.model.requests).toHaveLength(3)
 })
 
+test('cut-offs beside another turn, or with a whole step between them, are not held against a turn', async () => {
+  const world = await createWorld({ script: never })
+  const root = await (await boot(world)).connect()
+  const ids = await Promise.all(['a', 'b'].map(root.start))
+  let dataDir = world.dataDir
+  const crash = async (requests: number) => {
+    await asked(world, requests)
+    dataDir = imageOf(world, dataDir)
+    return (await boot(world, { dataDir })).connect()
+  }
+  for (const requests of [2, 4, 6]) await crash(requests)
+  await asked(world, 8)
+  // From here on `a` is alone, and takes two steps in each runtime.
+  let steps = 0
+  world.model.script = ({ task }) =>
+    task === 'b' || steps === 9 ? 'done' : ++steps % 3 === 0 ? never() : calling('glob', { pattern: `${steps}` })
+  let last = await crash(8)
+  for (const requests of [12, 15, 18]) {
+    await expect.poll(() => eventsIn(logIn(dataDir, ids[1])).some(({ type }) => type === 'settled')).toBe(true)
+    last = await crash(requests)
+  }
+
+  expect(await last.hear()).toMatchObject([{ stop_reason: 'completed' }, { stop_reason: 'completed' }])
+})
+
 test("a send that lacks the child's credentials is BAD_CONFIG and queues nothing", async () => {
   const world = await createWorld()
   const lab = { api: 'openai-chat', baseUrl: `${world.model.url}/v1`, apiKeyEnv: 'LAB_KEY' } as const

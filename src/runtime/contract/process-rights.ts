@@ -56,6 +56,8 @@ function measure(): ProcessRights {
     own('attr/current'),
     own('limits'),
     tmpdir(),
+    // Such as a small heap.
+    process.execArgv,
   ]
   return { exact: shortHash(JSON.stringify(exact)), lasting: shortHash(JSON.stringify(lasting)) }
 }

@@ -112,6 +112,10 @@ export class Registry {
     )
   }
 
+  pluginOf(driver: Driver): string | undefined {
+    return this.drivers.find((each) => each.driver === driver)?.plugin
+  }
+
   /** Every driver once, including those of removed providers. */
   allDrivers(): Driver[] {
     return [...new Set(this.drivers.map(({ driver }) => driver))]

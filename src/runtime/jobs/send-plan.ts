@@ -6,6 +6,7 @@ import type { Context } from '../contract/settings.ts'
 import { switchedBy } from '../session/session.ts'
 import { attach, type Content } from './attach.ts'
 import { fingerprintOn } from './fingerprint.ts'
+import { answered } from './plugin-deadline.ts'
 import type { Requester } from './requester.ts'
 import { checkStillAllowed } from './rights.ts'
 import type { Toolkit } from './toolkit.ts'
@@ -50,9 +51,9 @@ export async function planSend(
   const { context } = caller
   checkStillAllowed(context, current.cwd)
   const driver = registry.driver(current.driver, context)
-  const switched = await grantSwitch(driver, current, asked, context)
+  const switched = await answered(registry, driver, grantSwitch(driver, current, asked, context))
   const descriptor = switchedBy(current, switched)
-  await driver.verify?.(descriptor, context)
+  await answered(registry, driver, Promise.resolve(driver.verify?.(descriptor, context)))
   const content = await attach(sandboxes, caller, { text, paths: files, driver, descriptor })
   const fingerprint = fingerprintOn(driver, { context, descriptor })
   return {

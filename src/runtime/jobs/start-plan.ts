@@ -23,6 +23,7 @@ import { attach, type Content } from './attach.ts'
 import { fingerprintOn } from './fingerprint.ts'
 import { grantTools } from './grant-tools.ts'
 import { acceptSchema } from './output-schema.ts'
+import { answered } from './plugin-deadline.ts'
 import type { Requester, Source, Sources } from './requester.ts'
 import { grantCheck, grantCwd, grantDepth, grantErrand, grantSandbox, sandboxOf } from './rights.ts'
 import { baseFor, folderOf } from './start-base.ts'
@@ -224,7 +225,7 @@ export async function planStart(
     toolFilter,
     signal,
   }
-  const prepared = await prepare(provider, delegation, { mode, wished })
+  const prepared = await answered(toolkit.registry, provider.driver, prepare(provider, delegation, { mode, wished }))
   const isolated = worktree ? await planWorktree(id, { from: cwd, base: start }, context) : undefined
   const notes = [
     parent ? [] : context.notes,
