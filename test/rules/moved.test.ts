@@ -39,11 +39,13 @@ test('a child whose folder is replaced does not complete, and its inbox is kept'
   const cwd = join(s.old, 'part')
   mkdirSync(cwd)
   const { id, finish } = await s.hold('it', { cwd })
+  await s.runtime.followup(id, 'then this')
   rmSync(cwd, { recursive: true })
   mkdirSync(cwd)
   finish('all done')
   expect(await s.settled(id)).toMatchObject({
     output: 'all done',
+    parked: 1,
     diagnostic: expect.stringContaining(`Its folder ${cwd} was replaced`),
   })
   expect((await s.ask(id, 'go on')).stop_reason).toBe('completed')

@@ -42,6 +42,9 @@ const NO_ANSWER = 'A turn ended with an empty response, so its work may be unfin
 
 const outcome = z.object({ stopReason, output: z.string().optional(), diagnostic: z.string().optional() })
 
+/** The outcome of a child whose folder has gone. */
+const parking = z.object({ parks: z.literal(true), diagnostic: z.string() })
+
 const DEFAULT_DIAGNOSTIC: Record<StopReason, string | undefined> = {
   completed: undefined,
   aborted: 'The provider stopped the turn. Send a message to go on.',
@@ -275,6 +278,8 @@ export class RunningTurn {
     this.signal.throwIfAborted()
     const given = await worker.run(port)
     const known = outcome.safeParse(given).data
+    const parked = parking.safeParse(given).data
+    if (parked) this.agent.appendOrRemember({ type: 'interrupted', diagnostic: parked.diagnostic })
     if (known?.stopReason === 'completed' && this.lacksAnswer(known)) this.record({ type: 'note', text: NO_ANSWER })
     if (known?.stopReason === 'completed' && meter.note) this.record({ type: 'note', text: meter.note })
     return (
