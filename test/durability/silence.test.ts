@@ -59,7 +59,7 @@ async function stage() {
     send,
     arrival,
     pauseAt: (name: string) => void (pauseAt = name),
-    resume() {
+    resume: () => {
       ;[isPaused, pauseAt] = [false, '']
       for (const answer of held.splice(0)) answer()
     },

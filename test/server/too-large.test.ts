@@ -42,7 +42,7 @@ test.for([
   ['a torn request', '{"method":"m","params":{"a":"', '', undefined],
 ] as const)('the refusal of %s has only the id of a request, wherever that comes', async ([, start, end, id]) => {
   const { write, answers } = await stdio()
-  await write(...start, BULK, ...end, '\n')
+  await write(...start.split(''), BULK, ...end.split(''), '\n')
   expect(answers.map((answer) => answer.id)).toEqual([id])
 })
 

@@ -14,7 +14,9 @@ test('a paused runtime is named to every caller, and goes on with nothing lost o
   const { agent_id } = await host.call('subagent', { prompt: 'one', run_in_background: true })
   const { pid } = await runningOn(world)
   let isPaused = process.kill(pid, 'SIGSTOP')
-  onTestFinished(() => void (isPaused && process.kill(pid, 'SIGCONT')))
+  onTestFinished(() => {
+    if (isPaused) process.kill(pid, 'SIGCONT')
+  })
 
   const calls = [
     host.call('wait_agent', { timeout_seconds: 1 }),
