@@ -11,12 +11,12 @@ import { withFake } from './with-fake.ts'
 
 /** A runtime on `dataDir` whose default provider hands its first turn to the test. */
 async function running(world: World, dataDir: string, canResume: Driver['canResume']) {
-  const handed = deferred<{ turn: Turn; launch: Launch }>()
+  const handed = deferred<{ turn: Turn; launch: Launch; end: (outcome: Outcome) => void }>()
   const { runtime, connect } = await boot(world, { dataDir })
   const open = (launch: Launch) => ({
     run: (turn: Turn) =>
       new Promise<Outcome>((resolve) => {
-        handed.resolve({ turn, launch })
+        handed.resolve({ turn, launch, end: resolve })
         turn.signal.addEventListener('abort', () => resolve({ stopReason: 'aborted' }))
       }),
   })
@@ -30,14 +30,14 @@ async function running(world: World, dataDir: string, canResume: Driver['canResu
     prepareContinuable: prepare,
     driver,
   })
-  return { root: await connect(), handed: handed.promise, dataDir }
+  return { root: await connect(), handed: handed.promise, dataDir, runtime }
 }
 
 async function stage(canResume?: Driver['canResume']) {
   const world = await createWorld({ settings: { provider: 'hand' }, script: () => 'from the leaf' })
   let latest = await running(world, world.dataDir, canResume)
   const id = await latest.root.start('paint')
-  const { turn, launch } = await latest.handed
+  const { turn, launch, end } = await latest.handed
   const calling = (name: string, input: object) => {
     turn.record({
       type: 'assistant',
@@ -52,7 +52,9 @@ async function stage(canResume?: Driver['canResume']) {
     id,
     turn,
     calling,
+    end,
     root: latest.root,
+    runtime: latest.runtime,
     cut: async () => (latest = await running(world, imageOf(world, latest.dataDir), canResume)),
     results: () => eventsIn(logIn(latest.dataDir, id)).filter(({ type }) => type === 'tool-result'),
   }
@@ -74,6 +76,19 @@ test('a call that two cuts in a row leave open has one result, and the model is 
     expect(turn.resumed?.notice).toContain('- deploy {"to":"staging"}')
     expect(results()).toMatchObject([{ name: 'deploy', text: expect.stringMatching(/^Outcome unknown/) }])
   }
+})
+
+test('a program that a shutdown ends while the runtime is still suspending does not fail its turn', async () => {
+  const { runtime, calling, end, cut } = await stage(true)
+  await calling('deploy', {})
+
+  const suspended = runtime.suspend(50)
+  end({ stopReason: 'error', diagnostic: 'It was ended by SIGTERM.' })
+  await suspended
+
+  const { root, handed } = await cut()
+  expect(await root.list()).toMatchObject([{ status: 'running' }])
+  expect((await handed).turn.resumed?.notice).toContain('- deploy {}')
 })
 
 test('a session that has lost the turn gets its message again, with what the model had done', async () => {

@@ -3,6 +3,9 @@ import { IDLE_LISTENER, type SessionListener } from './connection.ts'
 
 export const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
 
+/** How Gemini shows a prompt's files, as in "[Image: image/png, 1.5 KB]". */
+const FILE_MARKS = /(\[\w+: [\w/.+-]+, [\d.]+ KB\]){1,100}$/
+
 /** Reads the history that an agent sends while it loads a session, to learn whether a prompt had reached it. */
 export class Replay implements SessionListener {
   readonly permission: SessionListener['permission'] = (request) => IDLE_LISTENER.permission(request)
@@ -13,9 +16,10 @@ export class Replay implements SessionListener {
   update({ update }: SessionNotification): void {
     if (update.sessionUpdate === 'agent_message_chunk') this.isAnswered = true
     if (update.sessionUpdate !== 'user_message_chunk' || update.content.type !== 'text') return
-    this.lastPrompt = (this.isAnswered ? '' : this.lastPrompt) + update.content.text
+    const text = update.content.text.replace(FILE_MARKS, '')
+    this.lastPrompt = (this.isAnswered ? '' : this.lastPrompt) + text
     this.isAnswered = false
-    this.parts.push(update.content.text)
+    this.parts.push(text)
   }
 
   /** How often its prompts have this text, as whole lines. */

@@ -38,6 +38,13 @@ export class Slots {
     return this.enqueue(`${limit} ${workspace}`, settings.limits[limit], `limits.${limit} is ${settings.limits[limit]}`)
   }
 
+  /** Resolves once slots are granted, which is at once unless the work is paused. */
+  async unpaused(): Promise<void> {
+    const slot = this.enqueue('unpaused', Infinity, 'The work is paused')
+    await slot.granted
+    slot.release()
+  }
+
   takeLanding(repository: string): Slot {
     return this.enqueue(`landing ${repository}`, 1, 'Another branch is landing in this repository')
   }
