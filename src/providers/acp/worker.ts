@@ -184,7 +184,9 @@ class AcpWorker implements Worker {
       this.tools.outputInstructions(hasTools),
     ].filter(Boolean)
     const texts =
-      preface.length > 0 || COMMAND_PREFIX.test(input) ? [[...preface, MESSAGE_FOLLOWS].join('\n\n'), input] : [input]
+      preface.length > 0 || COMMAND_PREFIX.test(input)
+        ? [[...preface, held.opening ? '' : MESSAGE_FOLLOWS].join('\n\n'), input]
+        : [input]
     const ourTools = (): string[] => this.served().map(({ name }) => name)
     let unconfirmed = opening.ids
     const confirm = (): void => {

@@ -127,6 +127,8 @@ export class RunningTurn {
       return { stopReason: 'error', diagnostic: cause }
     })
     const given = await Promise.race([work, this.overdue.promise])
+    // A shutdown signals the program too. If the runtime is being suspended, the turn must stay open for the next one.
+    if (this.isExternal && given.stopReason !== 'completed') await this.budget.slots.unpaused()
     this.ending.abort(new Refusal('UNAUTHORIZED', 'The turn ended before the answer came.'))
     clearTimeout(this.stopTimer)
     this.clocks.stop()
