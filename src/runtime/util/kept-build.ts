@@ -19,9 +19,13 @@ export interface KeptBuild {
   problem?: string
 }
 
+/** A try reads the whole install, which is too slow for each import. */
+const RETRY_MS = 60_000
+
 /** The copies that this process has made or read through. */
 const checked = new Set<string>()
 let lastDataDir: string | undefined
+let failedAt = -Infinity
 
 /**
  * The bin of this build's copy, which is made or mended if need be. It serves every role but the server and the
@@ -50,12 +54,14 @@ export function keepBuild(dataDir: string, { isQuick = false } = {}): KeptBuild 
       problem = error instanceof Error ? error.message : String(error)
     }
   }
+  failedAt = performance.now()
   return { entry, problem }
 }
 
 /** Imports one of the bundle's entry files from the copy, if this process keeps one. `asBuilt` imports it from here. */
 export async function importKept<Module>(file: string, asBuilt: () => Promise<Module>): Promise<Module> {
-  const { copy } = lastDataDir === undefined || OWN_BUILD?.origin ? {} : keepBuild(lastDataDir)
+  if (lastDataDir === undefined || OWN_BUILD?.origin || performance.now() - failedAt < RETRY_MS) return asBuilt()
+  const { copy } = keepBuild(lastDataDir)
   return copy === undefined ? asBuilt() : import(pathToFileURL(join(distOf(copy), file)).href)
 }
 
