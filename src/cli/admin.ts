@@ -32,7 +32,7 @@ export async function connectAsAdmin(
   // With its true depth, so that a command inside an agent does not pass for the person.
   const context = { ...defaultContext({ ...locationsOf(env), workspace, env }), depth: depthOf(env) }
   const { connectToRuntime } = await import('./runtime-connection.ts')
-  return { ...connectToRuntime(entryPoint, releaseOf(entryPoint), async () => context), context }
+  return { ...connectToRuntime(releaseOf(entryPoint), async () => context), context }
 }
 
 /** For the length of one command. */

@@ -32,7 +32,7 @@ export function connectAsRoot(
     }
   }
   return {
-    ...connectToRuntime(entry, releaseOf(entry), context),
+    ...connectToRuntime(releaseOf(entry), context),
     context,
     settings,
     namesInAgentFiles: async () => namesInAgentFiles(context.peek()),

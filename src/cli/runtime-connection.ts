@@ -22,7 +22,7 @@ export interface RuntimeConnection {
 }
 
 /** The data directory's runtime: whichever is there, or else one that this process launches or hosts. */
-export function connectToRuntime(_entry: string, release: Release, context: () => Promise<Context>): RuntimeConnection {
+export function connectToRuntime(release: Release, context: () => Promise<Context>): RuntimeConnection {
   // Now, since the install may be gone by the time that a runtime must be launched.
   const { entry } = keepBuild(dataDirOf(process.env, process.cwd()), { isQuick: true })
   let embedded: Promise<Daemon<unknown> | undefined> | undefined

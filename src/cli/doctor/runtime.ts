@@ -21,7 +21,7 @@ export async function checkRuntime(entryPoint: string, given: Context): Promise<
   // Plugins are checked in the scratch runtime. The real one would refuse a connection that names a broken one.
   const context = { ...given, settings: { ...given.settings, plugins: [] } }
   const before = await runtimeStatus(dataDir)
-  const runtime = connectToRuntime(entryPoint, release, async () => context)
+  const runtime = connectToRuntime(release, async () => context)
   const [status, open] = await runtime.service
     .list({ scope: 'children', limit: 1 })
     .then(() => Promise.all([runtimeStatus(dataDir), requestsNote(runtime.service)]))
