@@ -8,10 +8,14 @@ import type { Context } from '../../runtime/contract/settings.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { keptEntry } from '../../runtime/util/kept-build.ts'
 import { onLines, parseJson } from '../../runtime/util/lines.ts'
+import { onAwakeTicks } from '../awake.ts'
 import { MAX_FRAME_CHARS, type RunnerLaunch } from '../wire.ts'
 import { Channel } from './channel.ts'
 import { launchRunner } from './launch.ts'
-import { ACCEPTED, FAULT } from './shared-state.ts'
+import { ACCEPTED, ALIVE, ALIVE_MS, FAULT } from './shared-state.ts'
+
+/** After this its work goes on in another. It ends itself when it is let go on. */
+const MAX_SILENT_MS = 20_000
 
 const fault = z.object({ what: z.string(), stack: z.string() })
 
@@ -76,6 +80,7 @@ export class RunnerPool implements RunnerLauncher {
     const end = (why?: z.infer<typeof fault>): void => {
       if (!this.runners.delete(runner)) return
       socket.destroy()
+      stopWatching()
       const lost = new RunnerLost(why?.what)
       ended.resolve({ lost, fault: why })
       // Whoever hears of the end first decides who is to blame.
@@ -89,12 +94,20 @@ export class RunnerPool implements RunnerLauncher {
       launch: (entry) => (channel.call('launch', entry) as Promise<RunnerLaunch>).catch(() => ({})),
       kill: () => end(),
     }
+    let silentMs = 0
+    const stopWatching = onAwakeTicks((ms) => {
+      silentMs += ms
+      if (silentMs > MAX_SILENT_MS) end({ what: `stood still for ${MAX_SILENT_MS / 1000} s`, stack: '' })
+    }, ALIVE_MS)
     this.runners.add(runner)
     socket.on('close', () => end())
     onLines(socket, {
       maxChars: () => MAX_FRAME_CHARS,
-      line: (text) =>
-        text.startsWith(FAULT) ? end(fault.safeParse(parseJson(text.slice(FAULT.length))).data) : channel.receive(text),
+      line(text) {
+        silentMs = 0
+        if (text.startsWith(FAULT)) end(fault.safeParse(parseJson(text.slice(FAULT.length))).data)
+        else if (text !== ALIVE) channel.receive(text)
+      },
       tooLong: () => end({ what: 'sent the runtime more than 64 MB at once', stack: '' }),
     })
     socket.write(`${ACCEPTED}\n`)

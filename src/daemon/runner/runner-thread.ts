@@ -5,7 +5,7 @@ import { onLines } from '../../runtime/util/lines.ts'
 import { connectToOwner } from '../lock.ts'
 import { secretOf } from '../run-directory.ts'
 import { writeFrame } from '../wire.ts'
-import { Counter, FAULT, type ThreadData } from './shared-state.ts'
+import { ALIVE, ALIVE_MS, Counter, FAULT, type ThreadData } from './shared-state.ts'
 import { whenBlocked } from './watchdog.ts'
 
 const { dataDir, hello, port, counters } = workerData as ThreadData
@@ -35,4 +35,5 @@ function send(line: string): void {
   socket.write(`${line}\n`, () => line.startsWith(FAULT) && die())
 }
 port.on('message', send)
+setInterval(send, ALIVE_MS, ALIVE)
 send(`${FAULT}${JSON.stringify(await whenBlocked(counters))}`)

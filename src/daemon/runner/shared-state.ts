@@ -7,6 +7,9 @@ export const BEAT_MS = 250
 
 /** The runtime's first line to a runner. */
 export const ACCEPTED = 'accepted'
+/** A runner's sign of life, which its second thread sends whatever the first is doing. */
+export const ALIVE = 'alive'
+export const ALIVE_MS = 2000
 /** A line with this before it is a `Fault` as JSON, and the runner's last. */
 export const FAULT = '!'
 

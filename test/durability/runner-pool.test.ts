@@ -1,0 +1,23 @@
+import { PassThrough } from 'node:stream'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { RunnerPool } from '../../src/daemon/runner/pool.ts'
+
+test('a runner that stands still is given up after 20 s, and one that is only slow never is', async () => {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'performance'] })
+  onTestFinished(() => void vi.useRealTimers())
+  const pool = new RunnerPool('/nowhere')
+  const socket = Object.assign(new PassThrough(), { write: () => true })
+  pool.accept(socket, 'other')
+  const runner = await pool.start('other')
+  const job = runner.call().catch((error) => error.detail)
+
+  for (let beats = 0; beats < 5; beats++) {
+    await vi.advanceTimersByTimeAsync(18_000)
+    socket.emit('data', 'alive\n')
+  }
+  expect(pool.canStart('other')).toBe(true)
+  await vi.advanceTimersByTimeAsync(22_000)
+
+  expect(await job).toContain('stood still for 20 s')
+  expect(pool.canStart('other')).toBe(false)
+})
