@@ -8,6 +8,7 @@ import { calling, never, pathsIn, runningOn, startsOn } from '../../durability/s
 import { gate } from '../../support/gate.ts'
 import { alive, descendantsOf } from '../../support/processes.ts'
 import { createWorld, type World } from '../../support/world.ts'
+import { withUmask } from './runners.ts'
 
 const settings = { sandbox: 'full-access' } as const
 const background = { run_in_background: true }
@@ -70,18 +71,18 @@ test('runtime stop also stops work that no runtime is running', async () => {
   expect(world.model.requests).toHaveLength(1)
 })
 
-test('an upgrade moves a tree to the new runtime between two steps, though its host has quit', async () => {
+test('an upgrade moves a tree to the new runtime between two steps, with the keys and rights of a host that has quit', async () => {
   const [first, second] = [gate(), gate()]
   const world = await createWorld({
     settings,
     script({ task, results }) {
       if (task === 'outer') return results[0] ?? calling('subagent', { prompt: 'inner' })
-      if (results[0]) return second.pass().then(() => 'inner done')
-      return first.pass().then(() => calling('shell', { command: 'echo ran >> count' }))
+      const count = calling('shell', { command: 'umask >> count' })
+      return results[1] ? 'inner done' : (results[0] ? second : first).pass().then(() => count)
     },
   })
   const [gone, stays] = await Promise.all([
-    world.server({ env: { SUBAGENT_API_KEY: 'dummy-of-gone' } }),
+    world.server({ env: { SUBAGENT_API_KEY: 'dummy-of-gone' }, via: withUmask('077') }),
     world.server(),
   ])
   await stays.call('list_agents')
@@ -99,10 +100,10 @@ test('an upgrade moves a tree to the new runtime between two steps, though its h
   second.open()
   await completes(world, agent_id)
   expect(world.model.requests.map(({ task, headers }) => `${task} ${headers.authorization}`)).toEqual(
-    ['outer', 'inner', 'inner', 'outer'].map((task) => `${task} Bearer dummy-of-gone`),
+    ['outer', 'inner', 'inner', 'inner', 'outer'].map((task) => `${task} Bearer dummy-of-gone`),
   )
   expect(world.model.requests.at(-1)?.results).toEqual([expect.stringContaining('inner done')])
-  expect(readFileSync(join(world.workspace, 'count'), 'utf8')).toBe('ran\n')
+  expect(readFileSync(join(world.workspace, 'count'), 'utf8')).toBe('0077\n0077\n')
   expect((await stays.call('list_agents')).isError).toBe(false)
   expect([startsOn(world), (await runningOn(world)).pid]).toEqual([2, pid])
   await expect.poll(() => alive([old.pid])).toEqual([])
