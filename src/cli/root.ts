@@ -13,7 +13,7 @@ export interface RootConnection {
   settings(): Settings | undefined
   /** Rejects while the settings are invalid. */
   namesInAgentFiles(): Promise<string[]>
-  /** Children go on, unless their runtime is embedded in this process: then they are settled first. */
+  /** Children go on, unless their runtime is embedded in this process: then they are left for the next one. */
   close(): Promise<void>
 }
 

@@ -113,6 +113,8 @@ export class Finisher {
         site.signal.aborted ? undefined : Promise.reject(error),
       )
       // A failure for want of room is not the child's.
+      // A shutdown signals the check too, and the next runtime should then run it again.
+      if (checked?.passed === false) await this.deps.slots.unpaused()
       if (checked && (checked.passed || !site.signal.aborted)) await this.activation.log(checked)
     })
   }
