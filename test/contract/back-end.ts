@@ -16,6 +16,8 @@ export interface BackEnd {
     steer?: boolean
     /** False: a turn that the runtime's death cuts off ends as an error. */
     resume?: false
+    /** A call to one of our tools that was cut off is made again, and takes effect once. */
+    finishCalls?: boolean
     persona: boolean
     outputSchema: boolean
     /** It enforces our sandbox, and what was refused shows in `denied`. */

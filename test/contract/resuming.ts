@@ -12,6 +12,7 @@ export function resuming(backEnd: BackEnd) {
   if (!delegate || backEnd.can.resume === false) return
   const command = backEnd.shell?.('echo ran >> runs; sleep 100')
   const cutCalls = command ? [command, delegate] : [delegate]
+  const { finishCalls } = backEnd.can
 
   test('finishes a one-shot turn that kill -9 cuts off in each of its calls, and repeats none', async () => {
     const leaf = gate()
@@ -37,19 +38,21 @@ export function resuming(backEnd: BackEnd) {
     }
     await leaf.reached
     await cutAfter(cutCalls.length)
-    await expect.poll(() => replies).toEqual([])
+    if (!finishCalls) await expect.poll(() => replies).toEqual([])
     leaf.open()
 
     expect(await settlementOf(agent_id)).toMatchObject({ stop_reason: 'completed', structured: { count: 3 } })
     if (command) expect(readFileSync(runs, 'utf8')).toBe('ran\n')
     const results = logged().filter((event) => event.type === 'tool-result')
-    expect(results.filter(({ text }) => text.startsWith('Outcome unknown'))).toHaveLength(cutCalls.length)
+    expect(results.filter(({ text }) => text.startsWith('Outcome unknown'))).toHaveLength(
+      cutCalls.length - (finishCalls ? 1 : 0),
+    )
     const children = logged().flatMap((event) => (event.type === 'received' ? event.notice.agent_id : []))
     expect(children).toHaveLength(1)
     const resumed = requestsFor('work')[cutCalls.length]
     expect(timesIn(resumed, cue('work'))).toBe(1)
-    expect(wordsOf(resumed)).toContain('Outcome unknown')
-    if (command) expect(wordsOf(resumed)).toContain(children[0])
+    expect(wordsOf(resumed)).toContain(finishCalls ? 'did leaf' : 'Outcome unknown')
+    expect(wordsOf(resumed)).toContain(children[0])
     // Each response states 10 tokens. A program may not have reported the one whose call was cut off.
     const used = logged().reduce((sum, event) => sum + (event.type === 'usage' ? event.usage.input_tokens : 0), 0)
     expect(used).toBeLessThanOrEqual(requestsFor('work').length * 10)

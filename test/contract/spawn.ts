@@ -7,6 +7,7 @@ export const spawn: BackEnd = {
   can: {
     continue: true,
     steer: true,
+    finishCalls: true,
     persona: true,
     outputSchema: true,
     sandbox: true,
