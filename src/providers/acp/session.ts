@@ -12,7 +12,7 @@ import { causeOf, needsLogin } from './failure.ts'
 import { currentModelOf, levelsOf, OptionRefused, type SessionOptions, sessionOptions, setOption } from './options.ts'
 
 /** What we log to find the agent's session again. */
-export const savedSession = z.object({
+const savedSession = z.object({
   sessionId: z.string(),
   /** The instructions that it was last sent. Absent until a prompt is known to have reached the agent. */
   told: z.string().optional(),
@@ -28,6 +28,21 @@ export const savedSession = z.object({
   cwd: z.string().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
+
+/**
+ * What the log has. After a move, Gemini CLI would not find the session and opencode would fail with no cause, so one
+ * with a history is refused before any program starts.
+ */
+export function savedSessionOf({ state, descriptor: { cwd, moved, provider } }: Launch): SavedSession | undefined {
+  const saved = savedSession.safeParse(state).data
+  const home = saved?.cwd ?? moved?.firstCwd ?? cwd
+  if (home === cwd) return saved
+  if (saved?.told === undefined) return undefined
+  throw new Refusal(
+    'NOT_RESUMABLE',
+    `"${provider}" ties a session to its folder, and ${home} was moved to ${cwd}. Start a new agent, or move the folder back.`,
+  )
+}
 
 export interface OpenSessionInput {
   connection: AgentConnection
@@ -61,19 +76,10 @@ function paramsOf({ launch, features, mcpServers }: OpenSessionInput): {
 /** Returns undefined if the session cannot be restored but had no history. Throws a `Refusal` if it had one. */
 async function restore(
   input: OpenSessionInput,
-  { sessionId, told, opened, cwd: madeIn }: SavedSession,
+  { sessionId, told, opened }: SavedSession,
 ): Promise<SessionOptions | undefined> {
   const { connection, features, signal, launch, dialect, turn } = input
-  const { cwd, moved, provider } = launch.descriptor
-  const home = madeIn ?? moved?.firstCwd ?? cwd
-  // Gemini CLI would not find the session, and opencode looks for the old folder.
-  if (home !== cwd) {
-    if (told === undefined) return undefined
-    throw new Refusal(
-      'NOT_RESUMABLE',
-      `"${provider}" ties a session to its folder, and ${home} was moved to ${cwd}. Start a new agent, or move the folder back.`,
-    )
-  }
+  const { provider } = launch.descriptor
   const { version = '0' } = features
   const losesSessions = turn.resumed !== undefined && isOlder(version, dialect?.resumesFrom ?? version)
   let cause = losesSessions ? `Its version ${version} can lose a session that it loads.` : 'It cannot resume a session.'

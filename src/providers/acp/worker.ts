@@ -22,7 +22,7 @@ import { LongCalls } from './long-calls.ts'
 import { productOf } from './product.ts'
 import { Prompt } from './prompt.ts'
 import { MESSAGE_FOLLOWS, Replay } from './replay.ts'
-import { openSession, type SavedSession, savedSession } from './session.ts'
+import { openSession, type SavedSession, savedSessionOf } from './session.ts'
 
 const agentData = z.object({ agent: z.string() })
 
@@ -68,7 +68,7 @@ class AcpWorker implements Worker {
     this.longCalls = new LongCalls(this.dialect?.maxCallSeconds)
     this.tools = new ChildTools(launch, () => toolServer(() => this.served().map((tool) => this.longCalls.wrap(tool))))
     this.environment = new ProgramEnvironment(launch)
-    this.saved = savedSession.safeParse(launch.state).data
+    this.saved = savedSessionOf(launch)
   }
 
   async run(turn: Turn): Promise<Outcome> {

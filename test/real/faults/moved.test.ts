@@ -11,7 +11,7 @@ import { createRepository, writing } from '../../support/repository.ts'
 import { createWorld } from '../../support/world.ts'
 import { claudeCode } from '../claude-code.ts'
 import { codex } from '../codex.ts'
-import { opencode } from '../opencode.ts'
+import { gemini } from '../gemini.ts'
 
 const running = (command: string) => calling({ name: 'shell', input: { command } })
 
@@ -132,6 +132,6 @@ test.each([codex, claudeCode])('$provider is stopped by a rename, and goes on in
 })
 
 test('an ACP agent is stopped by a rename, and says why it cannot go on in the new folder', async () => {
-  const { reply, requests } = await continuedAfterRename(opencode)
+  const { reply, requests } = await continuedAfterRename(gemini)
   expect([reply.result.diagnostic, requests]).toEqual([expect.stringMatching(/^NOT_RESUMABLE.*was moved to/), []])
 })
