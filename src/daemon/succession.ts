@@ -29,7 +29,7 @@ export interface Predecessor {
   release: Release
   /** Otherwise it is embedded, and the newer server must start the next runtime itself. */
   launches: boolean
-  warn(entry: unknown): void
+  warn: (entry: unknown) => void
 }
 
 export class Succession {
