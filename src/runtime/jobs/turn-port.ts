@@ -14,11 +14,7 @@ export interface TurnPort extends Omit<Turn, 'queued' | 'waitForModel'> {
 }
 
 /** A driver's results and errors stay in its own process, where it can tell them by their class. */
-export function turnOf(
-  { priceBy, waitForRoom: _, ...port }: TurnPort,
-  driver: Driver,
-  { descriptor, context }: Launch,
-): Turn {
+export function turnOf({ priceBy, ...port }: TurnPort, driver: Driver, { descriptor, context }: Launch): Turn {
   const priced = new Set<string>()
   let running = descriptor.model ?? descriptor.provider
   const price = (model: string): void => {
