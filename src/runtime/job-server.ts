@@ -1,6 +1,6 @@
 // The runtime's parts that a runner process has: the providers, the setups, the plugins and the jobs.
 
-import { closeDrivers } from './engine/close-drivers.ts'
+import { closeDrivers } from './engine/closing.ts'
 import type { RunnerApi, RuntimeApi } from './engine/remote-runner.ts'
 import { Lifecycle } from './extensions/lifecycle.ts'
 import { Registry } from './extensions/registry.ts'

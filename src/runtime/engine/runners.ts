@@ -3,9 +3,9 @@ import { type Fault, type RunnerLauncher, RunnerLost } from '../contract/runner.
 import type { Context } from '../contract/settings.ts'
 import type { LifecycleEvents } from '../extensions/lifecycle.ts'
 import type { Job, JobInput, JobResult, Runner } from '../jobs/jobs.ts'
+import { closeInTime } from './closing.ts'
 import { PluginFaults } from './plugin-faults.ts'
 import { type Placement, RemoteRunner, type RuntimeApi } from './remote-runner.ts'
-import { closeInTime } from './worker.ts'
 
 const IDLE_MS = 60_000
 const SWEEP_MS = 5000

@@ -10,22 +10,8 @@ import { grantsOf } from '../session/access.ts'
 import { historyOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
 import { groupOf } from './blame.ts'
+import { closeInTime } from './closing.ts'
 import type { Runners } from './runners.ts'
-
-/** How long a worker or a driver may take to close before the runtime goes on without it. */
-const CLOSE_MS = 20_000
-
-export async function closeInTime(what: string, close: () => void | Promise<void>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined
-  const overdue = new Promise((_, reject) => {
-    timer = setTimeout(() => reject(new Error(`${what} did not close within ${CLOSE_MS / 1000} s`)), CLOSE_MS)
-  })
-  try {
-    await Promise.race([close(), overdue])
-  } finally {
-    clearTimeout(timer)
-  }
-}
 
 export interface WorkerDeps {
   runners: Runners
