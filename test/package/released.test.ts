@@ -137,6 +137,19 @@ describe('a released server, beside the runtime of this build,', () => {
     expect((await old.call('wait_agent', { agent_ids: [agent_id] })).notices).toMatchObject([{ output: 'done' }])
   })
 
+  test('brings suspended work back by itself', async () => {
+    const world = await createWorld({ script: () => (world.model.requests.length > 1 ? 'finished' : never()) })
+    const [first, host] = await Promise.all([world.server(), releasedServer(world)])
+    await first.call('list_agents')
+    const pending = host.call('subagent', { prompt: 'work' })
+    await expect.poll(() => world.model.requests.length).toBe(1)
+    await first.close()
+
+    process.kill((await runningOn(world)).pid, 'SIGTERM')
+
+    expect((await pending).result).toMatchObject({ stop_reason: 'completed', output: 'finished' })
+  })
+
   test('gets the cause of a refusal whose code it does not know', async () => {
     const world = await createWorld()
     const plugin = `import { Refusal } from ${JSON.stringify(join(CHECKOUT, 'dist/index.js'))}
