@@ -132,7 +132,7 @@ export async function crashRun(
     await round.backgroundDone()
     await drain(host, site)
     if (workload.finish) await workload.finish(host).then(() => drain(host, site))
-    await round.runtime(until)
+    if (round.problems.length === 0) await round.runtime(until)
   }
 
   await round.noting(work())

@@ -5,7 +5,6 @@ import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import type { FullReply, Script } from '../../support/scripted-model.ts'
 import { audit, type Ledger } from './messaging-audit.ts'
-import { isDiskFull } from './disk.ts'
 import { draw } from './draw.ts'
 import type { Workload } from './harness.ts'
 import type { Host } from './host.ts'
@@ -47,7 +46,6 @@ function crashScript(seed: string, workspace: string, ledger: Ledger): Script {
     for (const [step, result] of results.entries()) {
       const [name, action] = [`${tag}-${step}`, actionOf(step)]
       if (result.startsWith('Outcome unknown')) ledger.unknown.add(name)
-      else if (result.startsWith('UNAVAILABLE') && isDiskFull(result)) continue
       else if (/^[A-Z_]+: /.test(result)) ledger.problems.add(`${name} was refused: ${result}`)
       else if (action === 'report') ledger.reports.add(name)
       else if (action === 'edit') ledger.edits.add(name)
