@@ -21,8 +21,13 @@ function wasStopped(turn: Logged[], interrupts: Set<string> | undefined) {
   })
 }
 
+/** Progress is a whole step between two cut-offs: a response, the result of its call, and the next response. */
 function metCutOffLimit(turn: Logged[]) {
-  return only(turn, 'cut-off').length >= MAX_CUT_OFFS
+  const letters = only(turn, 'assistant', 'tool-result', 'cut-off').map((event) =>
+    event.type === 'cut-off' ? (event.blame ? '-' : '!') : event.type[0],
+  )
+  const sinceProgress = letters.join('').replace(/.*at+a/, '')
+  return sinceProgress.split('!').length > MAX_CUT_OFFS
 }
 
 /** Judges each turn and each settlement in these logs. */
