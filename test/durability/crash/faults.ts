@@ -3,6 +3,7 @@
 import { rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
+import { RUNNER_ARGUMENT } from '../../../src/daemon/entry.ts'
 import { logsSoFar, only, openLogs } from './logs.ts'
 import { badPlugin, endlessStream, moveIn, PLUGINS } from './neighbour.ts'
 import { freeze, processesOf, signal } from './processes.ts'
@@ -44,7 +45,7 @@ async function runner({ round, killed }: Strike) {
   await round.until(
     'a runner',
     () => {
-      runners = processesOf(round.site.root).flatMap(({ pid, args }) => (args.includes('--runner') ? [pid] : []))
+      runners = processesOf(round.site.root).flatMap(({ pid, args }) => (args.includes(RUNNER_ARGUMENT) ? [pid] : []))
       return runners.length > 0
     },
     50,

@@ -114,7 +114,7 @@ export class Round {
 
   /**
    * The servers' entry. Their runtimes write down their ids as they boot, so that they can be killed before they
-   * answer. With `isApart` the two have different umasks, so all work goes through a runner.
+   * answer. With `isApart` each runtime is as if a host with another umask had launched it, so all work needs a runner.
    */
   private writeEntry(server: string, isApart: boolean) {
     const preload = join(this.site.root, 'announce.cjs')
@@ -124,7 +124,7 @@ export class Round {
       preload,
       `if (process.argv.includes(${text(RUNTIME_ARGUMENT)})) {
         require('node:fs').appendFileSync(${text(this.pids)}, process.pid + '\\n')
-        ${isApart ? 'process.umask(0o022)' : ''}
+        ${isApart ? 'process.umask(0o022); delete process.env.SUBAGENT_PROCESS_RIGHTS' : ''}
       }`,
     )
     writeFileSync(
