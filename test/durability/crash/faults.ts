@@ -9,7 +9,7 @@ import { badPlugin, endlessStream, moveIn, PLUGINS } from './neighbour.ts'
 import { freeze, processesOf, signal } from './processes.ts'
 import type { Round } from './round.ts'
 
-/** Longer than a call waits for a silent runtime, and than the runtime waits for a silent runner. */
+/** Longer than a short call waits for a silent runtime, and than a plugin may block. */
 const LONG_PAUSE_MS = 12_000
 
 interface Strike {

@@ -75,7 +75,7 @@ function audit(round: Round, workload: Workload) {
     round,
     workload.audit(host),
     judge(logsIn(site), host),
-    ...hostile.map(({ workspace, cause }) => judge(logsIn({ ...site, workspace }), { cause })),
+    ...hostile.map(({ workspace, guilt }) => judge(logsIn({ ...site, workspace }), { guilt })),
   ]
   const problems = results.flatMap((result) => result.problems)
   const open = namesIn(join(site.dataDir, 'open'))

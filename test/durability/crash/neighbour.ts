@@ -9,31 +9,49 @@ import { deferred } from '../../../src/runtime/util/deferred.ts'
 import { startScriptedModel } from '../../support/scripted-model.ts'
 import { drain } from './drain.ts'
 import { Refused } from './host.ts'
+import type { Guilt } from './outcomes.ts'
 import type { Round } from './round.ts'
 import { until } from './site.ts'
 
+/** A plugin whose provider does this a moment into each turn. */
+const inTurn = (mischief: string) => (ms: number) => `
+  const run = () => new Promise(() => setTimeout(() => { ${mischief} }, ${ms}))
+  const driver = { name: 'bad', canResume: true, open: () => ({ run }) }
+  runtime.registerProvider({ name: 'bad', description: '', driver, capabilities: {}, prepare: () => ({}) })`
+
 export const PLUGINS = {
-  throws: (ms: number) => `setTimeout(() => { throw new Error('oops') }, ${ms})`,
-  exits: (ms: number) => `setTimeout(() => process.exit(3), ${ms})`,
+  throws: inTurn("throw new Error('oops')"),
+  exits: inTurn('process.exit(3)'),
   // A loop would block just as well, but take a core from the other rounds.
-  blocks: (ms: number) => `setTimeout(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0), ${ms})`,
+  blocks: inTurn('Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)'),
   neverResolves: () => 'return new Promise(() => {})',
 }
 
 interface Mischief {
   model: { url: string; close(): Promise<void> }
   plugins: string[]
-  /** What its failure must name. */
-  cause: RegExp
-  mend?: () => void
+  /** One child is started on each. */
+  providers: string[]
+  guilt: Guilt
+  /** Once it has been found out. */
+  relent?: () => void
 }
 
-/** Its model answers only once the plugin is gone, so that the child cannot finish first. */
+/** Beside the guilty child works an innocent one, whose model answers only when the plugin has been found out. */
 export async function badPlugin(path: string, body: string): Promise<Mischief> {
-  const mended = deferred()
-  writeFileSync(path, `export default () => { ${body} }`)
-  const model = await startScriptedModel(() => mended.promise.then(() => 'done'))
-  return { model, plugins: [path], cause: new RegExp(path), mend: () => mended.resolve() }
+  const foundOut = deferred()
+  writeFileSync(path, `export default (runtime) => { ${body} }`)
+  return {
+    model: await startScriptedModel(() => foundOut.promise.then(() => 'done')),
+    plugins: [path],
+    providers: ['spawn', 'bad'],
+    guilt: { provider: 'bad', cause: new RegExp(path) },
+    relent() {
+      // A host whose plugin never loads can make no call at all.
+      if (body === PLUGINS.neverResolves()) writeFileSync(path, 'export default () => {}')
+      foundOut.resolve()
+    },
+  }
 }
 
 export async function endlessStream(): Promise<Mischief> {
@@ -49,36 +67,35 @@ export async function endlessStream(): Promise<Mischief> {
   await once(server.listen(0, '127.0.0.1'), 'listening')
   const close = async () => server.close().closeAllConnections()
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
-  return { model: { url, close }, plugins: [], cause: /\d MB/ }
+  return { model: { url, close }, plugins: [], providers: ['spawn'], guilt: { provider: 'spawn', cause: /\d MB/ } }
 }
 
 /** Resolves once its server runs. It then goes on beside the faults that follow, and suffers them too. */
-export async function moveIn(round: Round, name: string, { model, plugins, cause, mend }: Mischief) {
+export async function moveIn(round: Round, name: string, { model, plugins, providers, guilt, relent }: Mischief) {
   const { root, dataDir, env } = round.site
   const [workspace, settings] = [join(root, name), join(root, `${name}.json`)]
   mkdirSync(workspace)
   writeFileSync(settings, JSON.stringify({ plugins }))
   const host = round.hostIn(workspace, { ...env, SUBAGENT_CONFIG: settings, SUBAGENT_BASE_URL: `${model.url}/v1` })
-  round.hostile.push({ workspace, cause })
+  round.hostile.push({ workspace, guilt })
   await host.start()
 
   async function live() {
     try {
-      while (!(await host.attempt('subagent', { prompt: name, run_in_background: true })));
+      for (const provider of providers) await host.call('subagent', { prompt: name, provider, run_in_background: true })
       await until(
         `${name} to be found out`,
         async () => {
-          await host.call('wait_agent', { timeout_seconds: 5 })
+          await host.call('wait_agent', { timeout_seconds: 5, until: 'any' })
           return host.heard.length > 0
         },
         20,
       )
     } catch (error) {
-      if (!(error instanceof Refused && cause.test(error.message))) throw error
+      if (!(error instanceof Refused && guilt.cause.test(error.message))) throw error
       round.count('calls.refusedToTheGuilty')
     }
-    writeFileSync(settings, '{}')
-    mend?.()
+    relent?.()
     await drain(host, { dataDir, workspace })
   }
   round.meanwhile(live().finally(() => Promise.all([round.dismiss(host), model.close()])))

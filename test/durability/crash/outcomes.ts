@@ -5,11 +5,16 @@ import { only } from './logs.ts'
 
 const MAX_CUT_OFFS = 3
 
+/** In a hostile workspace: whose children may fail, and what their diagnostics must name. */
+export interface Guilt {
+  provider: string
+  cause: RegExp
+}
+
 export interface Excuses {
   /** The messages with which the host stopped a turn. */
   interrupts?: Set<string>
-  /** For a hostile workspace: what its agents' diagnostics must name. */
-  cause?: RegExp
+  guilt?: Guilt
 }
 
 /** `turn` is the events of one turn. */
@@ -31,31 +36,32 @@ function metCutOffLimit(turn: Logged[]) {
 }
 
 /** Judges each turn and each settlement in these logs. */
-export function judge(logs: Map<string, Logged[]>, { interrupts, cause }: Excuses) {
+export function judge(logs: Map<string, Logged[]>, { interrupts, guilt }: Excuses) {
   const problems: string[] = []
   const counts: Record<string, number> = {}
   const count = (name: string) => (counts[name] = (counts[name] ?? 0) + 1)
 
-  function verdictOn(turn: Logged[], stopReason: string, diagnostic = '') {
+  function verdictOn(turn: Logged[], provider: string | undefined, stopReason: string, diagnostic = '') {
     if (stopReason === 'completed') return 'completed'
     if (stopReason === 'aborted' && wasStopped(turn, interrupts)) return 'stopped'
-    if (cause?.test(diagnostic)) return 'guilty'
+    if (guilt && provider === guilt.provider && guilt.cause.test(diagnostic)) return 'guilty'
     return metCutOffLimit(turn) ? 'cutOffLimit' : 'unfinished'
   }
 
   for (const [id, events] of logs) {
+    const provider = only(events, 'descriptor')[0]?.provider
     let turn: Logged[] = []
     for (const event of events) {
       if (event.type === 'turn-started') turn = []
       turn.push(event)
       if (event.type === 'turn-ended') {
-        const verdict = verdictOn(turn, event.stopReason, event.diagnostic)
+        const verdict = verdictOn(turn, provider, event.stopReason, event.diagnostic)
         count(`turns.${verdict}`)
         if (verdict === 'unfinished') problems.push(`A turn of ${id} ended as ${event.stopReason}: ${event.diagnostic}`)
       } else if (event.type === 'settled') {
         const { stop_reason, diagnostic, repeated } = event.notice
         // One that only landed repeats the outcome before it, which has been judged.
-        const verdict = repeated ? 'landingOnly' : verdictOn(turn, stop_reason, diagnostic)
+        const verdict = repeated ? 'landingOnly' : verdictOn(turn, provider, stop_reason, diagnostic)
         count(`settlements.${verdict}`)
         if (verdict === 'unfinished') problems.push(`${id} settled as ${stop_reason}: ${diagnostic}`)
         turn = []

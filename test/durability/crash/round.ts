@@ -8,6 +8,7 @@ import { RUNTIME_ARGUMENT } from '../../../src/daemon/entry.ts'
 import { type Disk, mountDisk } from './disk.ts'
 import { Host, Outages } from './host.ts'
 import { type Install, installOf } from './install.ts'
+import type { Guilt } from './outcomes.ts'
 import { markerOf } from './processes.ts'
 import { type Site, type Until, until } from './site.ts'
 
@@ -18,7 +19,7 @@ export class Round {
   readonly hosts = new Set<Host>()
   /** The workload's. */
   readonly host: Host
-  readonly hostile: { workspace: string; cause: RegExp }[] = []
+  readonly hostile: { workspace: string; guilt: Guilt }[] = []
   readonly install?: Install
   readonly disk?: Disk
   /** Turns false after the last fault, or the first failure. */
