@@ -14,7 +14,8 @@ import type { Round } from './round.ts'
 import { until } from './site.ts'
 
 /** A plugin whose provider does this a moment into each turn. */
-const inTurn = (mischief: string) => (ms: number) => `
+const inTurn = (mischief: string) => (ms: number) =>
+  `
   const run = () => new Promise(() => setTimeout(() => { ${mischief} }, ${ms}))
   const driver = { name: 'bad', canResume: true, open: () => ({ run }) }
   runtime.registerProvider({ name: 'bad', description: '', driver, capabilities: {}, prepare: () => ({}) })`
