@@ -6,6 +6,7 @@ import { setTimeout } from 'node:timers/promises'
 import { errnoIn, errnoPrinted } from './errno.ts'
 
 export const DISK_RETRY_MS = 500
+const LOOK_EVERY_MS = 100
 const LONGEST_PAUSE_MS = 30_000
 /** With less, hardly any work gets done. */
 const FULL_BYTES = 64 * 1024
@@ -64,16 +65,22 @@ export async function despiteFullDisk<Result>(
   }: { failureOf?: (result: Result) => string | undefined; isCause?: (error: unknown) => boolean } = {},
 ): Promise<Result> {
   for (let tries = 0; ; tries++) {
-    const attempt = work()
+    let wasFull = false
+    const look = (): boolean => (wasFull ||= freeBytesIn(disk.folder) < FULL_BYTES)
+    const looking = setInterval(look, LOOK_EVERY_MS).unref()
+    look()
+    const attempt = work().finally(() => clearInterval(looking))
     const failure = await attempt.then(
       (result) => failureOf?.(result),
       (error) => (isCause?.(error) === false ? undefined : String(error)),
     )
     if (failure === undefined || disk.signal?.aborted) return attempt
-    // Room may have come just after the failure. And no free space shows a quota.
+    // Room may have come just after the failure, and git does not always give the errno. No free space shows a quota.
     const errno = errnoPrinted(failure)
     const ranOut = errno === 'EDQUOT' || (errno === 'ENOSPC' && (tries === 0 || freeBytesIn(disk.folder) < LOW_BYTES))
-    const cause = (await whyNoRoom(disk.folder)) ?? (ranOut ? `The disk has too little room (${errno})` : undefined)
+    const cause =
+      (await whyNoRoom(disk.folder)) ??
+      (ranOut || wasFull ? `The disk has too little room (${errno ?? 'ENOSPC'})` : undefined)
     if (cause === undefined) return attempt
     await wait(disk, cause, Math.min(DISK_RETRY_MS * 2 ** tries, LONGEST_PAUSE_MS))
     if (disk.signal?.aborted) return attempt
