@@ -314,7 +314,8 @@ async function cutOffLanding(s: Repository, undo: (from: string) => void) {
   s.git('branch', `${branch}`, `${commit}`)
   undo(from)
   await s.restart()
-  await expect.poll(() => s.logged(id, 'landing-ended'), { timeout: 25_000 }).toHaveLength(1)
+  await s.settled(id)
+  expect(s.logged(id, 'landing-ended')).toHaveLength(1)
   return s.logged(id, 'landing-ended')[0]!.outcome
 }
 
