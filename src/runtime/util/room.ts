@@ -141,7 +141,7 @@ export class Room {
     const kept =
       rank === 0
         ? forLogsAndConnections
-        : Math.max(forLogsAndConnections, batchOf(usage)) + BRIEF.files + rank * COMMAND.files
+        : Math.max(forLogsAndConnections, batchOf(usage)) + BRIEF.files + (rank - 1) * COMMAND.files
     // The other half is for threads, for what commands start, and for the user's own programs.
     const hasProcesses = held.reduce((sum, each) => sum + each.processes, processes) <= usage.maxProcesses / 2
     return free >= kept && hasProcesses
