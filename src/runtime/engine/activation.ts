@@ -1,32 +1,30 @@
-import { setImmediate, setTimeout } from 'node:timers/promises'
+import { setImmediate } from 'node:timers/promises'
 import type { Service, WaitingFor } from '../contract/api.ts'
-import { asRefusal, Refusal } from '../contract/errors.ts'
+import { Refusal } from '../contract/errors.ts'
 import type { Event, EventOf, Input } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
-import { fitNotices, type Notice, renderNotice, type Report, type Settlement } from '../contract/notice.ts'
+import type { Report, Settlement } from '../contract/notice.ts'
 import type { Child, Errand } from '../contract/provider.ts'
 import { RunnerLost } from '../contract/runner.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Lifecycle } from '../extensions/lifecycle.ts'
 import { openRequests } from '../session/access.ts'
-import { inputOf } from '../session/history.ts'
-import { amendsTask, nextMessage, offeredIn, serverOf } from '../session/inbox.ts'
+import { amendsTask, nextMessage, serverOf } from '../session/inbox.ts'
 import { hasWork, openQuestion } from '../session/session.ts'
 import { lostSettlementOf, settlementOf } from '../session/settlement.ts'
 import type { Agent } from '../store/agent.ts'
-import { DamagedLog } from '../store/format.ts'
 import { deferred } from '../util/deferred.ts'
-import { DISK_RETRY_MS } from '../util/disk-room.ts'
-import { isShortage } from '../util/errno.ts'
 import { cutOffByRunner, whyGiveUp } from './blame.ts'
 import type { Tree } from './budget.ts'
 import type { Delivery } from './delivery.ts'
 import { Finisher, type FinisherDeps } from './finisher.ts'
 import type { LiveWork } from './live-work.ts'
+import { NeededWrites } from './needed-writes.ts'
 import { passOnQuestions, questionsOf, reminderOf } from './questions.ts'
 import type { Spending } from './spending.ts'
 import { newsFor, type Topics } from './topics.ts'
 import { RunningTurn, type Stage } from './turn.ts'
+import { endingOf, openingOf } from './turn-bounds.ts'
 import type { TurnInbox } from './turn-inbox.ts'
 import { type WorkerDeps, WorkerHolder } from './worker.ts'
 
@@ -48,10 +46,10 @@ export class Activation {
   readonly children = new Set<Activation>()
   private readonly worker: WorkerHolder
   private readonly finisher: Finisher
+  private readonly writes: NeededWrites
   private begun!: { agent: Agent; done: Promise<void> }
   private turn?: RunningTurn
   private settled?: Settlement
-  private refused?: Refusal
   private woken = deferred()
 
   /** `LiveAgents` makes these. It exists before its agent does, because a setup may veto the agent. */
@@ -64,6 +62,13 @@ export class Activation {
     const { id, descriptor } = opening
     this.service = deps.serviceFor(this)
     this.child = { id, descriptor, service: this.service, context: () => this.context }
+    this.writes = new NeededWrites(deps.closing, {
+      onRefused: () => deps.topics.raise(id),
+      onDamage: (damage) => {
+        this.agent.abandonLog(damage)
+        this.interrupt(`${damage.message}.`, true).catch(deps.warn)
+      },
+    })
     this.worker = new WorkerHolder(deps, {
       child: this.child,
       agent: () => this.agent,
@@ -74,8 +79,8 @@ export class Activation {
       agent: () => this.agent,
       context: () => this.knownContext,
       parent: parent?.finisher,
-      log: (event) => this.retryWrite(() => this.agent.append(event)),
-      sync: () => this.retryWrite(() => this.agent.sync()),
+      log: (event) => this.writes.retry(() => this.agent.append(event)),
+      sync: () => this.writes.retry(() => this.agent.sync()),
       paused: (waiting) => this.turn?.paused(waiting) ?? waiting,
     })
   }
@@ -96,7 +101,7 @@ export class Activation {
 
   /** Set while the activation is stuck on a write that the disk refuses. */
   get fault(): Refusal | undefined {
-    return this.refused
+    return this.writes.fault
   }
 
   /** False after a crash, until its server is back. */
@@ -190,7 +195,7 @@ export class Activation {
     // After a crash it may have settled already, with only the delivery left to do.
     if (!agent.session.live) this.settled = agent.session.lastSettlement
     this.parent?.children.add(this)
-    agent.onHold = () => void this.retryWrite(() => agent.sync()).catch(this.deps.warn)
+    agent.onHold = () => void this.writes.retry(() => agent.sync()).catch(this.deps.warn)
     this.begun = { agent, done: this.run(agent, previous?.done, onEnd) }
   }
 
@@ -250,8 +255,8 @@ export class Activation {
   async tellParent(): Promise<void> {
     const { agent } = this
     const { seq } = agent.session
-    await this.retryWrite(() => agent.sync())
-    await this.retryWrite(() => this.deps.delivery.deliver(agent, seq))
+    await this.writes.retry(() => agent.sync())
+    await this.writes.retry(() => this.deps.delivery.deliver(agent, seq))
   }
 
   topDown(): Activation[] {
@@ -269,7 +274,7 @@ export class Activation {
     const event = { id: agent.id, parentId: agent.parentId, workspace: header.workspace, provider: descriptor.provider }
     try {
       await previous
-      await this.retryWrite(() => agent.sync())
+      await this.writes.retry(() => agent.sync())
       lifecycle.emit('subagent/start', event)
       // The acknowledgement goes out before the turn begins.
       await setImmediate()
@@ -301,7 +306,7 @@ export class Activation {
     else if (this.worker.isOpen) await this.worker.close()
     else if (finisher.isCommitDue) await finisher.commit()
     else if (finisher.isLandingDue) await finisher.land()
-    else await this.retryWrite(() => this.settle())
+    else await this.writes.retry(() => this.settle())
   }
 
   /** A check, a commit or a landing whose runner has died is taken up again, as after a crash. */
@@ -317,7 +322,7 @@ export class Activation {
 
   private async idle(): Promise<void> {
     const { promise: woken } = this.woken
-    await this.retryWrite(() => passOnQuestions(this))
+    await this.writes.retry(() => passOnQuestions(this))
     if (this.question) {
       await this.tellParent()
       this.deps.topics.raise(this.agent.id)
@@ -343,7 +348,7 @@ export class Activation {
     const next = agent.session.turn ? undefined : nextMessage(agent.session)
     // A driver that is missing is reported by the turn.
     const traits = next && amendsTask(next) ? await this.worker.traits(this.context).catch(() => undefined) : undefined
-    const input = agent.session.turn ? undefined : await this.retryWrite(() => this.startTurn(traits?.confirmsInput))
+    const input = agent.session.turn ? undefined : await this.writes.retry(() => this.startTurn(traits?.confirmsInput))
     if (!agent.session.turn) return
     this.finisher.turnStarted()
     const { stopped } = agent.session.turn
@@ -359,54 +364,21 @@ export class Activation {
       this.turn = undefined
       if (outcome instanceof RunnerLost) {
         const event = await cutOffByRunner(outcome, agent.session)
-        return this.retryWrite(() => this.cutOff(event))
+        return this.writes.retry(() => this.cutOff(event))
       }
       ended = outcome
     }
-    // Only an interrupt or a restart leaves an offered message queued. After any other end it would fail for ever.
-    const { stopped: interrupted } = agent.session.turn
-    const spent = interrupted === undefined && input !== undefined ? offeredIn(agent.session) : undefined
-    const taken: Event[] = spent ? [{ type: 'steered', messageId: spent.id }] : []
-    await this.retryWrite(() => agent.append(...taken, ended))
+    const ending = endingOf(agent.session, ended, input === undefined)
+    await this.writes.retry(() => agent.append(...ending))
     await (abandoned ? this.worker.close() : this.worker.turnEnded(ended.stopReason))
   }
 
-  /** Takes the next message, any feedback and the unread notices that fit, and returns what the model reads. */
-  private startTurn(confirmsInput = false): Input | undefined {
+  /** Returns what the model reads. */
+  private startTurn(confirmsInput: boolean | undefined): Input | undefined {
     if (!this.hasWork() || !this.hasContext) return undefined
-    const { unread, feedback } = this.agent.session
     const chars = this.context.settings.limits.resultChars
-    const render = (notices: Notice[]): string => notices.map(renderNotice).join('\n\n')
-    const pending = unread.map(({ notice }) => notice)
-    const notices = fitNotices(pending, { chars, required: 1, fits: (some) => render(some).length <= chars })
-    const message = nextMessage(this.agent.session)
-    const preface = [render(notices), feedback, reminderOf(this)].filter(Boolean).join('\n\n') || undefined
-    const heard = preface === undefined ? {} : { preface, notices: notices.map((notice) => notice.notice_id) }
-    const isOffered = message && amendsTask(message) && confirmsInput
-    this.agent.append({ type: 'turn-started', [isOffered ? 'offered' : 'messageId']: message?.id, ...heard })
-    return inputOf(preface, message)
-  }
-
-  /** Retries a write that the activation cannot do without. Gives up only when the runtime closes. */
-  private async retryWrite<Result>(write: () => Result | Promise<Result>): Promise<Result> {
-    const { closing, topics, warn } = this.deps
-    for (;;) {
-      try {
-        const result = await write()
-        this.refused = undefined
-        return result
-      } catch (error) {
-        if (error instanceof DamagedLog) {
-          this.agent.abandonLog(error)
-          this.interrupt(`${error.message}.`, true).catch(warn)
-          continue
-        }
-        if (closing.aborted) throw error
-        // That is over in a moment, so no waiter need hear of it.
-        if (!isShortage(error)) this.refused = asRefusal(error)
-        topics.raise(this.agent.id)
-        await setTimeout(DISK_RETRY_MS)
-      }
-    }
+    const { event, input } = openingOf(this.agent.session, { chars, reminder: reminderOf(this), confirmsInput })
+    this.agent.append(event)
+    return input
   }
 }
