@@ -4,10 +4,9 @@ import { dirname, join } from 'node:path'
 import type { Command } from 'commander'
 import { dataDirOf } from '../config/data-dir.ts'
 import { projectOf } from '../config/workspace.ts'
-import { readFolder } from '../runtime/store/folders.ts'
+import { formerPlaces, readFolders } from '../runtime/store/folders.ts'
 import { Store, workspaceKeyOf } from '../runtime/store/store.ts'
 import { variable } from '../runtime/util/environment.ts'
-import { identityOf, isAt } from '../runtime/util/folder-identity.ts'
 import { realFolder } from '../runtime/util/paths.ts'
 import { idPrefixOf } from './command.ts'
 import { writeLine } from './output.ts'
@@ -28,12 +27,11 @@ function upFrom(folder: string): string[] {
 /** From the nearest to the farthest. An agent's worktree counts as the checkout that it came from. */
 function workspacesAround(folder: string): Workspace[] {
   const store = new Store(dataDirOf(process.env, process.cwd()))
-  const records = store.workspaceKeys().flatMap((key) => readFolder(store, key) ?? [])
+  const records = readFolders(store)
   return [...new Set([folder, ...upFrom(projectOf(folder, store.dataDir))])].map((each) => {
     // The agents that it has under an earlier name follow as soon as it is used.
-    const identity = identityOf(each)
-    const earlier = records.filter((one) => identity && one.identity === identity && !isAt(one.path, identity))
-    const keys = [each, ...earlier.map(({ path }) => path)].map(workspaceKeyOf)
+    const earlier = formerPlaces(records, each).filter(({ agentIds }) => !agentIds)
+    const keys = [each, ...earlier.map(({ from }) => from)].map(workspaceKeyOf)
     const hasSpent = keys.some((key) => existsSync(store.ledgerOf(key)))
     return { folder: each, ids: keys.flatMap((key) => store.idsIn(key)), hasSpent }
   })

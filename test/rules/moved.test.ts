@@ -51,6 +51,24 @@ test('a child whose folder is replaced does not complete, and its inbox is kept'
   expect((await s.ask(id, 'go on')).stop_reason).toBe('completed')
 })
 
+test('a child may make its own folder anew in a call, but not leave it missing', async () => {
+  const s = await renamable()
+  const cwd = join(s.old, 'part')
+  mkdirSync(cwd)
+  const { id, turn } = await s.hold('it', { cwd })
+  const inCall = (call: string, work: () => void): void => {
+    turn.record({ type: 'assistant', parts: [{ type: 'tool-call', id: call, name: 'shell', input: '{}' }] })
+    rmSync(cwd, { recursive: true })
+    turn.record({ type: 'assistant', parts: [{ type: 'text', text: 'meanwhile' }] })
+    work()
+    turn.record({ type: 'tool-result', id: call, name: 'shell', text: '' })
+  }
+  inCall('a', () => mkdirSync(cwd))
+  expect(turn.signal.aborted).toBe(false)
+  inCall('b', () => {})
+  expect((await s.settled(id)).diagnostic).toMatch(/Its folder .* was (moved or )?deleted/)
+})
+
 test('agents follow a rename with their folders, spending and unread notices, and a live one is stopped', async () => {
   const s = await renamable()
   mkdirSync(join(s.old, 'part'))
@@ -115,6 +133,7 @@ test('a copy gets no agent, and names the command once the original is gone', as
   rmSync(s.old, { recursive: true })
   const command = `subagent-mcp reclaim '${s.old}'`
   expect([await copy.ids(), (await copy.collect({})).notes]).toEqual([[], [expect.stringContaining(command)]])
+  expect([await copy.ids(), (await copy.collect({})).notes]).toEqual([[], undefined])
   await expect(copy.send({ callId: 'a', agentId, message: 'hi' })).rejects.toMatchObject(
     refusal('UNAUTHORIZED', command),
   )

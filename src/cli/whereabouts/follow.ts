@@ -3,9 +3,16 @@
 import type { Service } from '../../runtime/contract/api.ts'
 import { isAgentId } from '../../runtime/contract/ids.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { goneWorkspaces, noteFolder, pathOfWorkspace, readFolder } from '../../runtime/store/folders.ts'
+import {
+  formerPlaces,
+  goneWorkspaces,
+  noteFolder,
+  pathOfWorkspace,
+  readFolder,
+  readFolders,
+} from '../../runtime/store/folders.ts'
 import { Store, workspaceKeyOf } from '../../runtime/store/store.ts'
-import { findRenamed, identityOf, isAt, isGone, widened } from '../../runtime/util/folder-identity.ts'
+import { findRenamed, identityOf, isGone, widened } from '../../runtime/util/folder-identity.ts'
 import { ellipsize, shellQuote } from '../../runtime/util/text.ts'
 
 const MOST_HINTS = 3
@@ -18,7 +25,7 @@ export async function reclaim(
   store: Store,
   move: { from: string; to: string; agentIds?: string[]; identity?: string },
 ): Promise<string[]> {
-  const note = (): void => noteFolder(store, move.to, identityOf(move.to))
+  const note = (): void => noteFolder(store, move.to)
   // First too, so that those who come are not taken for the agents of a folder that was there before.
   note()
   const { agentIds } = await service.reclaim({ ...move, renaming: widened(move) })
@@ -28,17 +35,9 @@ export async function reclaim(
 
 /** Takes back what the folder at `to` has left at other paths. */
 async function gather(service: Pick<Service, 'reclaim'>, store: Store, to: string): Promise<void> {
-  const identity = identityOf(to)
-  if (identity === undefined) return
-  for (const workspaceKey of store.workspaceKeys()) {
-    const record = readFolder(store, workspaceKey)
-    if (!record || record.path === to) continue
-    const left = record.earlier?.find((each) => each.identity === identity)?.agents
-    const agentIds = left?.filter((id) => store.has({ workspaceKey, id }))
-    const isOwn = record.identity === identity || Boolean(agentIds?.length)
-    // One folder can be mounted at two paths, and is then two workspaces.
-    if (isOwn && !isAt(record.path, identity))
-      await reclaim(service, store, { from: record.path, to, agentIds, identity })
+  for (const { from, identity, agentIds: left } of formerPlaces(readFolders(store), to)) {
+    const agentIds = left?.filter((id) => isAgentId(id) && store.has({ workspaceKey: workspaceKeyOf(from), id }))
+    if (agentIds?.length !== 0) await reclaim(service, store, { from, to, agentIds, identity })
   }
 }
 
@@ -49,7 +48,7 @@ export async function followFolder(service: Pick<Service, 'reclaim'>, { workspac
   const isReplaced = before !== undefined && before !== identityOf(workspace)
   const renamed = isReplaced ? findRenamed(workspace, before) : undefined
   if (renamed !== undefined) await gather(service, store, renamed)
-  noteFolder(store, workspace, identityOf(workspace))
+  noteFolder(store, workspace)
   await gather(service, store, workspace)
 }
 
@@ -57,7 +56,7 @@ export async function followFolder(service: Pick<Service, 'reclaim'>, { workspac
 export function markFolder({ workspace, dataDir }: Place): void {
   const store = new Store(dataDir)
   const isMarked = readFolder(store, workspaceKeyOf(workspace))?.identity !== undefined
-  if (!isMarked && !isGone(workspace)) noteFolder(store, workspace, identityOf(workspace))
+  if (!isMarked && !isGone(workspace)) noteFolder(store, workspace)
 }
 
 function reclaimCommand(from: string, to: string): string {

@@ -43,6 +43,7 @@ class Whereabouts {
   private lookedAt?: string
   /** For the next result. */
   private readonly notes = new Set<string>()
+  private hasHinted = false
 
   constructor(
     private readonly runtime: Service,
@@ -195,10 +196,14 @@ class Whereabouts {
       : `The workspace ${workspace} was moved or deleted. Put it back, or open the host where it is now: its agents follow it there.`
   }
 
+  /** Once: every new project is empty, and most have nothing to do with one that is gone. */
   private hints(): string[] {
+    if (this.hasHinted) return []
     const { workspace, depth } = this.context
     const isEmpty = this.store.idsIn(workspaceKeyOf(workspace)).length === 0
-    return depth === 0 && isEmpty && !isGone(workspace) ? leftBehind(this.context) : []
+    const hints = depth === 0 && isEmpty && !isGone(workspace) ? leftBehind(this.context) : []
+    this.hasHinted = hints.length > 0
+    return hints
   }
 
   /** The runtime knows only that an agent is not here. */

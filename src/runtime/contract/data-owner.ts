@@ -3,6 +3,7 @@
 import { accessSync, constants, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { type Environment, variable } from '../util/environment.ts'
+import { ifPossible } from '../util/if-possible.ts'
 import { isWithin } from '../util/paths.ts'
 import { shellQuote } from '../util/text.ts'
 import { Refusal } from './errors.ts'
@@ -10,27 +11,19 @@ import { Refusal } from './errors.ts'
 /** Whoever owns one of these has used the data directory. */
 const SIGNS_OF_USE = ['run', 'workspaces']
 
-function attempt<Result>(look: () => Result): Result | undefined {
-  try {
-    return look()
-  } catch {
-    return undefined
-  }
-}
-
 function ownerOf(path: string): number | undefined {
-  return attempt(() => statSync(path).uid)
+  return ifPossible(() => statSync(path).uid)
 }
 
 function nearestExisting(path: string): string {
-  return attempt(() => realpathSync.native(path)) ?? (path === dirname(path) ? path : nearestExisting(dirname(path)))
+  return ifPossible(() => realpathSync.native(path)) ?? (path === dirname(path) ? path : nearestExisting(dirname(path)))
 }
 
 /** Node can look up no account but the process's own. */
 function accountOf(uid: number): { name?: string; home?: string } {
-  const lines = attempt(() => readFileSync('/etc/passwd', 'utf8'))?.split('\n') ?? []
+  const lines = ifPossible(() => readFileSync('/etc/passwd', 'utf8'))?.split('\n') ?? []
   const [name, , , , , home] = lines.map((line) => line.split(':')).find((fields) => fields[2] === String(uid)) ?? []
-  return { name, home: home && attempt(() => realpathSync.native(home)) }
+  return { name, home: home && ifPossible(() => realpathSync.native(home)) }
 }
 
 /**
@@ -69,7 +62,7 @@ export function refuseRootAt(file: string, env: Environment): void {
 }
 
 function isClosedByRoot(path: string): boolean {
-  return ownerOf(path) === 0 && attempt(() => accessSync(path, constants.R_OK) ?? true) === undefined
+  return ownerOf(path) === 0 && ifPossible(() => accessSync(path, constants.R_OK) ?? true) === undefined
 }
 
 /** What root has made private in the data directory or on the way to it, and the folder to give back. */
@@ -80,7 +73,7 @@ function lockOutAt(dataDir: string): { closed: string; folder: string } | undefi
   if (isClosedByRoot(found)) return isInOwnFolder ? { closed: found, folder: found } : undefined
   if (ownerOf(dataDir) !== process.geteuid?.()) return undefined
   const entriesOf = (folder: string): string[] =>
-    attempt(() => readdirSync(folder))?.map((name) => join(folder, name)) ?? []
+    ifPossible(() => readdirSync(folder))?.map((name) => join(folder, name)) ?? []
   const closed = [dataDir, join(dataDir, 'run')].flatMap(entriesOf).find(isClosedByRoot)
   return closed === undefined ? undefined : { closed, folder: dataDir }
 }

@@ -2,6 +2,7 @@
 
 import { setMaxListeners } from 'node:events'
 import { existsSync } from 'node:fs'
+import type { Fact } from '../contract/events.ts'
 import type { Launch, Outcome, Turn } from '../contract/provider.ts'
 import { worktreeAround } from '../git/layout.ts'
 import { type Fate, type HeldFolder, holdFolder } from '../util/held-folder.ts'
@@ -32,6 +33,8 @@ function byPath(path: string): HeldFolder {
 /** One for each activation, so that a worker which is opened again does not take a new folder for its own. */
 export class FolderWatch {
   private folders?: { name: 'workspace' | 'folder' | 'worktree' | 'repository'; path: string; held: HeldFolder }[]
+  /** The tool calls that have no result yet. */
+  private readonly calls = new Set<string>()
 
   /** Only the first call counts. */
   begin({ context: { workspace, dataDir }, descriptor }: Pick<Launch, 'context' | 'descriptor'>): void {
@@ -50,11 +53,28 @@ export class FolderWatch {
   halt(): Halt | undefined {
     for (const { name, path, held } of this.folders ?? []) {
       const fate = held.fate()
-      if (!fate) continue
+      // A call may delete the child's folder and make it again, as a generator or a switch of branches does.
+      if (!fate || (name === 'folder' && this.calls.size > 0 && fate.was !== 'moved')) continue
       const diagnostic = `Its ${name} ${path} ${describe(fate)}, so it was stopped, and its work may be unfinished. ${fixFor(fate, name === 'workspace')}`
       return { stopReason: 'error', diagnostic, parks: true }
     }
     return undefined
+  }
+
+  /** A folder that its own calls have put in the place of the old one is the child's from now on. */
+  private endCalls(ids: readonly string[]): void {
+    const ended = ids.filter((id) => this.calls.delete(id))
+    const own = this.folders?.find(({ name }) => name === 'folder')
+    if (ended.length === 0 || own?.held.fate()?.was !== 'replaced') return
+    own.held.release()
+    own.held = holdFolder(own.path)
+  }
+
+  private step(fact: Fact, look: () => void): void {
+    if (fact.type === 'tool-result') this.endCalls([fact.id])
+    else if (fact.type !== 'assistant') return
+    look()
+    if (fact.type === 'assistant') for (const part of fact.parts) if (part.type === 'tool-call') this.calls.add(part.id)
   }
 
   /** Whatever the driver then says of its turn, the parent hears the true cause. */
@@ -70,13 +90,13 @@ export class FolderWatch {
     }
     const record: Turn['record'] = (fact) => {
       turn.record(fact)
-      if (fact.type === 'assistant' || fact.type === 'tool-result') look()
+      this.step(fact, look)
     }
     if (turn.signal.aborted) passOn()
     turn.signal.addEventListener('abort', passOn)
     const timer = setInterval(look, LOOK_EVERY_MS).unref()
     try {
-      const outcome = await run({ ...turn, signal: stop.signal, record })
+      const outcome = await run({ ...turn, signal: stop.signal, record }).finally(() => this.endCalls([...this.calls]))
       halt ??= this.halt()
       return halt ? { output: outcome?.output, ...halt } : outcome
     } catch (error) {

@@ -6,8 +6,9 @@ import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import * as z from 'zod'
 import { agentId } from '../contract/events.ts'
-import { isGone } from '../util/folder-identity.ts'
+import { identityOf, isAt, isGone } from '../util/folder-identity.ts'
 import { parseJson } from '../util/lines.ts'
+import { pathOnDisk } from '../util/mounts.ts'
 import { PRIVATE_FILE } from './durable.ts'
 import { type Store, workspaceKeyOf } from './store.ts'
 import { tail } from './tail.ts'
@@ -15,8 +16,12 @@ import { tail } from './tail.ts'
 const folderRecord = z.object({
   path: z.string(),
   identity: z.string().optional(),
+  /** Its `pathOnDisk`. */
+  onDisk: z.string().optional(),
   /** The folders that had this path before, each with the agents that it left here. */
-  earlier: z.array(z.object({ identity: z.string(), agents: z.array(agentId) })).optional(),
+  earlier: z
+    .array(z.object({ identity: z.string(), onDisk: z.string().optional(), agents: z.array(agentId) }))
+    .optional(),
   /** Where its agents went. */
   movedTo: z.string().optional(),
 })
@@ -45,22 +50,44 @@ export function writeFolder(store: Store, record: FolderRecord): void {
  * Records which folder is at `path` now. The agents of one that was there before stay, as for a project that was cloned
  * anew, until that one turns up elsewhere.
  */
-export function noteFolder(store: Store, path: string, identity: string | undefined): void {
+export function noteFolder(store: Store, path: string): void {
+  const [identity, onDisk] = [identityOf(path), pathOnDisk(path)]
   const workspaceKey = workspaceKeyOf(path)
   const old = readFolder(store, workspaceKey)
-  if (old && old.identity === identity && old.movedTo === undefined) return
+  if (old && old.identity === identity && old.onDisk === onDisk && old.movedTo === undefined) return
   const left = new Set(store.idsIn(workspaceKey))
   const earlier = [...(old?.earlier ?? [])].map((each) => ({
     ...each,
     agents: each.agents.filter((id) => left.delete(id)),
   }))
-  if (old?.identity !== undefined) earlier.push({ identity: old.identity, agents: [...left] })
+  if (old?.identity !== undefined) earlier.push({ identity: old.identity, onDisk: old.onDisk, agents: [...left] })
   const kept = earlier.filter((each) => each.agents.length > 0 && each.identity !== identity)
   try {
-    writeFolder(store, { path, identity, earlier: kept })
+    writeFolder(store, { path, identity, onDisk, earlier: kept })
   } catch {
     // A workspace with no agents needs no record. Without one, a move takes the command.
   }
+}
+
+/** The paths that the folder at `to` had before a rename. `agentIds` are those it left where another folder is now. */
+export function formerPlaces(
+  records: readonly FolderRecord[],
+  to: string,
+): { from: string; identity: string; agentIds?: string[] }[] {
+  const identity = identityOf(to)
+  if (identity === undefined) return []
+  return records.flatMap((record) => {
+    const earlier = record.earlier?.find((each) => each.identity === identity)
+    const was = record.identity === identity ? record : earlier
+    if (!was || record.path === to) return []
+    // One folder can be mounted at two paths, and is then two workspaces. A container may see only one of them.
+    const isMounted = isAt(record.path, identity) || (was.onDisk !== undefined && was.onDisk === pathOnDisk(to))
+    return isMounted ? [] : [{ from: record.path, identity, agentIds: earlier?.agents }]
+  })
+}
+
+export function readFolders(store: Store): FolderRecord[] {
+  return store.workspaceKeys().flatMap((workspaceKey) => readFolder(store, workspaceKey) ?? [])
 }
 
 /** Release 0.1.0 kept no record, but each log names its workspace. */

@@ -15,12 +15,12 @@ export interface Renaming {
 
 /**
  * The same after a rename, and different for a copy. An inode number is handed out again at once, so a file system that
- * keeps no time of birth gives none.
+ * keeps no time of birth gives none. The device is no part of it, since a reboot or a remount may renumber that.
  */
 export function identityOf(path: string): string | undefined {
   try {
-    const { dev, ino, birthtimeNs } = statSync(path, { bigint: true })
-    return birthtimeNs > 0n ? [dev, ino, birthtimeNs].join(':') : undefined
+    const { ino, birthtimeNs } = statSync(path, { bigint: true })
+    return birthtimeNs > 0n ? `${ino}:${birthtimeNs}` : undefined
   } catch {
     return undefined
   }

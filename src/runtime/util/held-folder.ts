@@ -2,6 +2,7 @@
 
 import { type BigIntStats, closeSync, constants, fstatSync, openSync, readlinkSync, statSync } from 'node:fs'
 import { isGone } from './folder-identity.ts'
+import { ifPossible } from './if-possible.ts'
 
 export type Fate = { was: 'moved'; to: string } | { was: 'deleted' | 'replaced' | 'moved or deleted' }
 
@@ -12,7 +13,7 @@ export interface HeldFolder {
 }
 
 interface Handle {
-  /** Absent on Windows, and when there is no descriptor to spare. */
+  /** Without it, only a lack of the folder shows. */
   fd?: number
   users: number
 }
@@ -20,36 +21,33 @@ interface Handle {
 /** A thousand children of one workspace share a descriptor. */
 const handles = new Map<string, Handle>()
 
-function attempt<Result>(look: () => Result): Result | undefined {
-  try {
-    return look()
-  } catch {
-    return undefined
-  }
-}
-
 function isSame(a: BigIntStats, b: BigIntStats): boolean {
   return a.dev === b.dev && a.ino === b.ino
 }
 
-function fateOf(path: string, { fd }: Handle): Fate | undefined {
-  const own = fd === undefined ? undefined : attempt(() => fstatSync(fd, { bigint: true }))
-  const statOf = (name: string): BigIntStats | undefined => attempt(() => statSync(name, { bigint: true }))
+function fateOf(path: string, { fd }: Pick<Handle, 'fd'>): Fate | undefined {
+  const own = fd === undefined ? undefined : ifPossible(() => fstatSync(fd, { bigint: true }))
+  const statOf = (name: string): BigIntStats | undefined => ifPossible(() => statSync(name, { bigint: true }))
   const [there, isMissing] = [statOf(path), isGone(path)]
   if (!isMissing && !(own && there && !isSame(own, there))) return undefined
-  const to = own && attempt(() => readlinkSync(`/proc/self/fd/${fd}`))
+  const to = own && ifPossible(() => readlinkSync(`/proc/self/fd/${fd}`))
   const found = to === undefined ? undefined : statOf(to)
   if (own && to !== undefined && found && isSame(own, found)) return { was: 'moved', to }
   return { was: !isMissing ? 'replaced' : own?.nlink === 0n ? 'deleted' : 'moved or deleted' }
 }
 
+/** Nothing where a descriptor and its path differ from the start, as their devices do under some Nodes for Windows. */
+function openFolder(path: string): number | undefined {
+  const fd = ifPossible(() => openSync(path, constants.O_RDONLY | constants.O_DIRECTORY))
+  if (fd === undefined || !fateOf(path, { fd })) return fd
+  closeSync(fd)
+  return undefined
+}
+
 /** `path` is a real path. */
 export function holdFolder(path: string): HeldFolder {
   const shared = handles.get(path)
-  const handle: Handle =
-    shared?.fd !== undefined && !fateOf(path, shared)
-      ? shared
-      : { fd: attempt(() => openSync(path, constants.O_RDONLY | constants.O_DIRECTORY)), users: 0 }
+  const handle: Handle = shared?.fd !== undefined && !fateOf(path, shared) ? shared : { fd: openFolder(path), users: 0 }
   handles.set(path, handle)
   handle.users += 1
   let isHeld = true

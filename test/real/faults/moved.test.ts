@@ -1,11 +1,12 @@
-import { execFileSync } from 'node:child_process'
-import { cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs'
+import { execFileSync, spawnSync } from 'node:child_process'
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../../src/daemon/control.ts'
 import { type BackEnd, calling, cue, stage, wordsOf } from '../../contract/back-end.ts'
 import { never } from '../../durability/support.ts'
 import { pending } from '../../server/stage.ts'
+import { SERVER } from '../../support/mcp-host.ts'
 import { alive } from '../../support/processes.ts'
 import { createRepository, writing } from '../../support/repository.ts'
 import { createWorld } from '../../support/world.ts'
@@ -57,6 +58,21 @@ test('reclaim brings agents to a copy, and takes none unforced from a folder tha
   })
   expect(await cli('land', agent_id)).toMatchObject({ code: 0 })
   expect(readFileSync(join(copy, 'b.txt'), 'utf8')).toBe('new\n')
+})
+
+test.runIf(process.platform === 'linux')('a folder that a container mounts at another path has not moved', async () => {
+  const world = await createWorld({ script: () => 'done' })
+  const inside = join(world.root, 'in a container')
+  mkdirSync(inside)
+  const { agent_id } = await (await world.server()).call('subagent', { prompt: 'work' })
+  await world.cli(['runtime', 'stop'])
+  const mounts = ['--dev-bind', '/', '/', '--bind', world.workspace, inside, '--tmpfs', world.workspace]
+  const env = { ...world.env, SUBAGENT_RUNTIME: 'embedded' }
+  const command = [...mounts, '--chdir', inside, process.execPath, SERVER, 'ls']
+  const listed = spawnSync('bwrap', command, { env, encoding: 'utf8' })
+  expect(listed, listed.stderr).toMatchObject({ status: 0, stdout: expect.stringContaining('No agents') })
+  expect((await world.cli(['ls', '--json'])).stdout).toContain(agent_id)
+  expect(world.events(agent_id).filter(({ type }) => type === 'moved')).toEqual([])
 })
 
 test('a rename during a command stops it, and leaves no placeholder in the new folder', async () => {

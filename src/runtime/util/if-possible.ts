@@ -1,0 +1,8 @@
+/** For a look at something that may be missing or closed to us. */
+export function ifPossible<Value>(get: () => Value): Value | undefined {
+  try {
+    return get()
+  } catch {
+    return undefined
+  }
+}
