@@ -31,13 +31,13 @@ type Fault = (strike: Strike) => Promise<string | void>
 async function kill({ round, runtime, wholeGroup, killed }: Strike) {
   round.ending(runtime)
   // A runtime leads a process group of its own.
-  process.kill(wholeGroup ? -runtime : runtime, 'SIGKILL')
+  signal([wholeGroup ? -runtime : runtime], 'SIGKILL')
   killed()
 }
 
 async function sigterm({ round, runtime }: Strike) {
   round.ending(runtime)
-  process.kill(runtime, 'SIGTERM')
+  signal([runtime], 'SIGTERM')
 }
 
 async function runner({ round, killed }: Strike) {

@@ -47,8 +47,10 @@ async function strikeAll(round: Round, plan: Kind[], workload: Workload, model: 
     else {
       runtime = await round.runtime()
       if (isBooting) bootMs = performance.now() - began
+      const { length: booted } = round.booted()
       model.requests.length = 0
       wholeGroup = (await workload.faultPoint(count, { model, until: round.until })).wholeGroup
+      if (round.booted().length > booted) runtime = await round.runtime()
     }
     if (!round.isWorking) return
     bootedBefore = round.booted().length
@@ -140,6 +142,7 @@ export async function crashRun(
   await round.noting(stopRuntime(dataDir).then(() => {}))
   await round.noting(expectNothingRunning(round))
   await model.close()
+  round.expectNoOtherEnds()
   if (plan.every((kind) => kind === 'kill') && round.booted().length !== plan.length + 1)
     round.problems.push(`${plan.length} kills took ${round.booted().length} runtimes`)
   const { problems, counts } = await Promise.resolve()

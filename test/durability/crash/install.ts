@@ -10,6 +10,7 @@ export function installOf(server: string, folder: string) {
   let builds = 0
   const install = {
     entry: join(dist, 'server.js'),
+    builds: () => builds,
     remove: () => rmSync(folder, { recursive: true, force: true }),
     /** The same code as a newer build, in which no chunk has the name that it had. */
     build() {

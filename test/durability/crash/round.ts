@@ -1,6 +1,6 @@
 // One round's machine as the faults see it: its install, disk, hosts and runtimes.
 
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { runtimeStatus } from '../../../src/daemon/control.ts'
@@ -27,6 +27,7 @@ export class Round {
   /** The runtime that answered last, unless a fault has ended it. */
   private expected?: number
   private readonly ended = new Set<number>()
+  private readonly wentUnasked: { pid: number; mayBeOutdated: boolean }[] = []
   private readonly background: Promise<void>[] = []
   private readonly entry: string
   private readonly pids: string
@@ -85,7 +86,7 @@ export class Round {
     return readFileSync(this.pids, 'utf8').split('\n').slice(0, -1).map(Number)
   }
 
-  /** Waits for a runtime that no fault has ended. It is a problem if the last one went by itself. */
+  /** Waits for a runtime that no fault has ended, and notes if the last one went by itself. */
   async runtime(waiting = this.until) {
     let pid = 0
     await waiting(
@@ -98,9 +99,16 @@ export class Round {
       5,
     )
     if (pid > 0 && this.expected !== undefined && pid !== this.expected)
-      this.problems.push(`The runtime ${this.expected} ended, though no fault was aimed at it`)
+      this.wentUnasked.push({ pid: this.expected, mayBeOutdated: (this.install?.builds() ?? 0) > 1 })
     this.expected = pid || undefined
     return pid
+  }
+
+  /** After an upgrade an old server still launches its own build, which leaves in good order for the next newer server. */
+  expectNoOtherEnds() {
+    for (const { pid, mayBeOutdated } of this.wentUnasked)
+      if (!mayBeOutdated || !existsSync(`${this.pids}.left-${pid}`))
+        this.problems.push(`The runtime ${pid} ended, though no fault was aimed at it`)
   }
 
   /** A fault is about to end this runtime. */
@@ -125,6 +133,7 @@ export class Round {
       preload,
       `if (process.argv.includes(${text(RUNTIME_ARGUMENT)})) {
         require('node:fs').appendFileSync(${text(this.pids)}, process.pid + '\\n')
+        process.on('exit', (code) => code || require('node:fs').writeFileSync(${text(this.pids)} + '.left-' + process.pid, ''))
         ${isApart ? 'process.umask(0o022); delete process.env.SUBAGENT_PROCESS_RIGHTS' : ''}
       }`,
     )
