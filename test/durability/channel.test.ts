@@ -4,11 +4,11 @@ import { Channel } from '../../src/daemon/runner/channel.ts'
 import { Refusal } from '../../src/runtime/contract/errors.ts'
 
 /** A runtime's end and a runner's. The runtime answers at once, so the runner's blocking calls need no thread. */
-function pair(serve) {
+function pair(serve, maxChars?: number) {
   const toRunner: string[] = []
   const pump = () => toRunner.length > 0 && runner.receive(toRunner.shift())
   const runtime = new Channel({ send: (line) => (toRunner.push(line), void setImmediate(pump)) })
-  const runner = new Channel({ serve, send: (line) => runtime.receive(line), next: () => toRunner.shift() })
+  const runner = new Channel({ serve, maxChars, send: (line) => runtime.receive(line), next: () => toRunner.shift() })
   return runtime
 }
 
@@ -50,6 +50,22 @@ test("a runner gets a function's result, its error and its abort at once", async
 test('an error that comes back is the original', async () => {
   const own = new (class Own extends Error {})()
   await expect(pair((fail) => fail()).call(() => Promise.reject(own))).rejects.toBe(own)
+})
+
+test('an error keeps its name and the errno of its cause, and a plain refusal stays one', async () => {
+  const thrown = (error) => pair(() => Promise.reject(error)).call()
+  const full = new TypeError('failed', { cause: Object.assign(new Error('full'), { code: 'ENOSPC' }) })
+  const plain = { code: 'BAD_CONFIG', detail: 'no' }
+
+  await expect(thrown(full)).rejects.toMatchObject({ name: 'TypeError', code: 'ENOSPC' })
+  await expect(thrown(plain)).rejects.toMatchObject({ name: 'Refusal', ...plain })
+})
+
+test('an answer that is too large fails its own call and no other', async () => {
+  const runtime = pair(async (chars) => 'x'.repeat(chars), 10_000)
+
+  await expect(runtime.call(20_000)).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' })
+  expect(await runtime.call(1)).toBe('x')
 })
 
 test("a lost runner's jobs reject, and its calls are aborted", async () => {

@@ -3,6 +3,7 @@
 // the runtime's own process.
 
 import { setMaxListeners } from 'node:events'
+import { Refusal, refusalIn } from '../../runtime/contract/errors.ts'
 import { type Callable, type SentSignal, Transfer } from './transfer.ts'
 
 /** `later` answers a call whose function has returned a promise. `id` is that of a call, a signal or a function. */
@@ -20,11 +21,20 @@ export interface ChannelOptions {
   serve?: Callable
   /** In a runner: blocks until the next line has come, and returns it. */
   next?(): string
+  /** The other side hangs up on a longer line, so a call or an answer that needs one fails by itself instead. */
+  maxChars?: number
 }
 
 function messageIn(line: string): Message {
   const [head = '', kind, id] = /^(\w+) (\d+) /.exec(line) ?? []
   return { kind: kind as Kind, id: Number(id), json: line.slice(head.length) }
+}
+
+function tooLarge(maxChars: number): Refusal {
+  return new Refusal(
+    'LIMIT_EXCEEDED',
+    `More than ${Math.round(maxChars / 2 ** 20)} MB cannot be passed to the runtime at once. Attach less, or start a new agent instead of a fork.`,
+  )
 }
 
 export class Channel {
@@ -57,12 +67,16 @@ export class Channel {
   close(error: Error): void {
     this.closedBy = error
     for (const [id, settle] of this.open) settle({ kind: 'throw', id, json: '' })
+    this.open.clear()
     for (const controller of this.signals.values()) controller.abort(error)
     this.transfer.lent.clear()
   }
 
   private send(kind: Kind, id: number, json = ''): void {
-    if (!this.closedBy) this.options.send(`${kind} ${id} ${json}`)
+    const { maxChars = Infinity } = this.options
+    const line = `${kind} ${id} ${json}`
+    if (line.length > maxChars) throw tooLarge(maxChars)
+    if (!this.closedBy) this.options.send(line)
   }
 
   /** A signal is followed for as long as the call that carries it, which `undos` ends. */
@@ -99,10 +113,18 @@ export class Channel {
     this.send('call', id, this.encode([target, args], undos))
     const first = this.blockFor(id)
     if (first && first.kind !== 'later') return outcomeOf(first)
-    const outcome = new Promise<Message>((resolve) => {
-      if (this.closedBy) resolve({ kind: 'throw', id, json: '' })
-      else this.open.set(id, resolve)
-    }).then(outcomeOf)
+    const outcome = new Promise((resolve, reject) => {
+      // Read at once: the next line may release an error that this one refers to.
+      const settle = (answer: Message): void => {
+        try {
+          resolve(outcomeOf(answer))
+        } catch (error) {
+          reject(error)
+        }
+      }
+      if (this.closedBy) settle({ kind: 'throw', id, json: '' })
+      else this.open.set(id, settle)
+    })
     // The caller of a listener does not know that it has become async.
     outcome.catch(() => {})
     return outcome
@@ -146,7 +168,8 @@ export class Channel {
       for (const undo of undos) undo()
       this.send(kind, id, this.encode(value))
     }
-    const fail = (error: unknown): void => end('throw', error instanceof Error ? error : new Error(String(error)))
+    const fail = (error: unknown): void =>
+      end('throw', error instanceof Error ? error : (refusalIn(error) ?? new Error(String(error))))
     try {
       const [target, args] = this.decode(json, undos) as [number, unknown[]]
       const result = (this.transfer.lent.get(target) as Callable)(...args)

@@ -4,6 +4,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal, RuntimeClosing, refusalIn } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { errnoIn } from '../../runtime/util/errno.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 
 const TAG = '\0'
@@ -12,6 +13,7 @@ export type Callable = (...args: unknown[]) => unknown
 
 interface SentError {
   id: number
+  name: string
   message: string
   stack?: string
   code?: string
@@ -45,9 +47,9 @@ function isContext(value: Record<string, unknown>): boolean {
   return typeof value.server === 'string' && 'settingsFile' in value && 'env' in value
 }
 
-function errorFrom({ message, stack, code, refusal, isClosing }: SentError): Error {
+function errorFrom({ name, message, stack, code, refusal, isClosing }: SentError): Error {
   if (refusal) return isClosing ? new RuntimeClosing() : new Refusal(refusal.code, refusal.detail)
-  return Object.assign(new Error(message), { stack }, code !== undefined && { code })
+  return Object.assign(new Error(message), { name, stack }, code !== undefined && { code })
 }
 
 export class Transfer {
@@ -96,11 +98,12 @@ export class Transfer {
   private tagError(error: Error): Tagged {
     const borrowed = this.borrowedErrors.get(error)
     if (borrowed !== undefined) return ['returned', borrowed]
-    const { message, stack } = error
+    const { name, message, stack } = error
     const found = refusalIn(error)
     const refusal = found && { code: found.code, detail: found.detail }
     const isClosing = error instanceof RuntimeClosing
-    return ['error', { id: this.lend(error), message, stack, code: errnoOf(error), refusal, isClosing }]
+    const code = errnoIn(error) || errnoOf(error)
+    return ['error', { id: this.lend(error), name, message, stack, code, refusal, isClosing }]
   }
 
   private untag([kind, value]: Tagged, receiveSignal: (sent: SentSignal) => AbortSignal): unknown {
