@@ -6,6 +6,7 @@ import { launchRunner } from '../daemon/runner/launch.ts'
 import { processRights } from '../runtime/contract/process-rights.ts'
 import type { RunnerApi, RuntimeApi } from '../runtime/engine/remote-runner.ts'
 import { serveJobs } from '../runtime/job-server.ts'
+import { type Commons, commons } from '../runtime/util/commons.ts'
 import { makeImportsPatient } from '../runtime/util/patient-imports.ts'
 
 /** The process that runs one host's jobs for the runtime. It prints a line once the runtime has accepted it. */
@@ -14,7 +15,8 @@ export function runRunner(entry: string, dataDir: string): void {
   // The process that started this one closes these pipes.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {})
 
-  function serve(runtime: RuntimeApi): RunnerApi {
+  function serve(runtime: RuntimeApi, shared: Commons): RunnerApi {
+    Object.assign(commons, shared)
     // One plugin's stray promise is no reason to cut every agent off.
     process.on('unhandledRejection', (error) => runtime.warn(error))
     const api = serveJobs(runtime, jobPorts, registerBuiltIns)
@@ -25,6 +27,7 @@ export function runRunner(entry: string, dataDir: string): void {
     dataDir,
     hello: { rights: processRights().exact, release: releaseOf(entry) },
     onAccepted: () => process.stdout.write('{}\n'),
-    serve: (verb, given) => (verb === 'launch' ? launchRunner(String(given), dataDir) : serve(given as RuntimeApi)),
+    serve: (verb, given, shared) =>
+      verb === 'launch' ? launchRunner(String(given), dataDir) : serve(given as RuntimeApi, shared as Commons),
   })
 }

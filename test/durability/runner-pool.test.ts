@@ -1,6 +1,10 @@
+import { join, resolve } from 'node:path'
 import { PassThrough } from 'node:stream'
+import { pathToFileURL } from 'node:url'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { RunnerPool } from '../../src/daemon/runner/pool.ts'
+import { faultLine } from '../../src/daemon/runner/shared-state.ts'
+import { PluginFaults } from '../../src/runtime/engine/plugin-faults.ts'
 
 test('a runner that stands still is given up after 20 s, and one that is only slow never is', async () => {
   vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'performance'] })
@@ -20,4 +24,14 @@ test('a runner that stands still is given up after 20 s, and one that is only sl
 
   expect(await job).toContain('stood still for 20 s')
   expect(pool.canStart('other')).toBe(false)
+})
+
+test("a plugin is not blamed for our own files, though the build lies below the plugin's folder", () => {
+  const [build, plugin] = [resolve('/home/data/build'), resolve('/home/plugin.mjs')]
+  const isBlamed = (file: string) => {
+    const line = faultLine({ what: 'threw', stack: `at ${pathToFileURL(file).href}:1:1` }, build)
+    return new PluginFaults().blame([plugin], JSON.parse(line.slice(1)))
+  }
+
+  expect([join(build, 'runner.js'), '/home2/other.js', '/home/lib.js'].map(isBlamed)).toEqual([false, false, true])
 })

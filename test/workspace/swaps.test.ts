@@ -1,6 +1,6 @@
 import { readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { expect, it, vi } from 'vitest'
-import { exclusively } from '../../src/providers/in-process/workspace/files.ts'
+import { commons } from '../../src/runtime/util/commons.ts'
 import { CAN_PIN, pinned } from '../../src/providers/in-process/workspace/pinned.ts'
 import * as search from '../../src/providers/in-process/workspace/ripgrep.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
@@ -32,7 +32,7 @@ it.each([
 ])('%s does not follow a link that is swapped into %s after the check', async (tool, path) => {
   const child = swappable()
   const held = gate()
-  void exclusively(child.at(path), () => held.pass())
+  void commons.exclusively(child.at(path), () => held.pass())
   const checked = deferred()
   Object.assign(child.scope, { touched: () => checked.resolve() })
   const result = child.call(tool, aimedAt(tool, path))

@@ -1,10 +1,12 @@
 // A runner's main thread, which reaches the runtime through a second one so that it can block for an answer.
 
+import { dirname } from 'node:path'
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Fault } from '../../runtime/contract/runner.ts'
+import { MAX_FRAME_CHARS } from '../wire.ts'
 import { Channel } from './channel.ts'
-import { ACCEPTED, BEAT_MS, Counter, FAULT, type ThreadData } from './shared-state.ts'
+import { ACCEPTED, BEAT_MS, Counter, faultLine, type ThreadData } from './shared-state.ts'
 import type { Callable } from './transfer.ts'
 
 const LAST_WORDS_MS = 2000
@@ -36,12 +38,12 @@ export function serveRuntime({ threadEntry, dataDir, hello, serve, onAccepted }:
       Atomics.wait(counters, Counter.lines, seen)
     }
   }
-  const channel = new Channel({ serve, next, send: (line) => port.postMessage(line) })
+  const channel = new Channel({ serve, next, maxChars: MAX_FRAME_CHARS, send: (line) => port.postMessage(line) })
   port.on('message', (line: string) => (line === ACCEPTED ? onAccepted() : channel.receive(line)))
 
   /** Nothing more may run here, and the other thread needs a moment to send it. */
   function die(fault: Fault): void {
-    port.postMessage(`${FAULT}${JSON.stringify(fault)}`)
+    port.postMessage(faultLine(fault, dirname(threadEntry)))
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, LAST_WORDS_MS)
     process.kill(process.pid, 'SIGKILL')
   }

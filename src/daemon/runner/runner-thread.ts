@@ -1,11 +1,12 @@
 // A runner's second thread. It holds the connection, and ends the process with it, whatever the main thread is doing.
 
+import { fileURLToPath } from 'node:url'
 import { workerData } from 'node:worker_threads'
 import { onLines } from '../../runtime/util/lines.ts'
 import { connectToOwner } from '../lock.ts'
 import { secretOf } from '../run-directory.ts'
 import { writeFrame } from '../wire.ts'
-import { ALIVE, ALIVE_MS, Counter, FAULT, type ThreadData } from './shared-state.ts'
+import { ALIVE, ALIVE_MS, Counter, FAULT, faultLine, type ThreadData } from './shared-state.ts'
 import { whenBlocked } from './watchdog.ts'
 
 const { dataDir, hello, port, counters } = workerData as ThreadData
@@ -36,4 +37,4 @@ function send(line: string): void {
 }
 port.on('message', send)
 setInterval(send, ALIVE_MS, ALIVE)
-send(`${FAULT}${JSON.stringify(await whenBlocked(counters))}`)
+send(faultLine(await whenBlocked(counters), fileURLToPath(new URL('.', import.meta.url))))

@@ -1,6 +1,9 @@
 // What a runner's two threads share.
 
+import { join, sep } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import type { MessagePort } from 'node:worker_threads'
+import type { Fault } from '../../runtime/contract/runner.ts'
 import type { RunnerHello } from '../wire.ts'
 
 export const BEAT_MS = 250
@@ -12,6 +15,11 @@ export const ALIVE = 'alive'
 export const ALIVE_MS = 2000
 /** A line with this before it is a `Fault` as JSON, and the runner's last. */
 export const FAULT = '!'
+
+/** Our own files lose their folder, which may lie below that of a plugin and so get that one blamed. */
+export function faultLine({ what, stack }: Fault, buildFolder: string): string {
+  return `${FAULT}${JSON.stringify({ what, stack: stack.replaceAll(pathToFileURL(join(buildFolder, sep)).href, '') })}`
+}
 
 export interface ThreadData {
   dataDir: string

@@ -1,26 +1,27 @@
 // Remembers which plugins have ended a runner, so that the others' work goes on without them.
 
 import { statSync } from 'node:fs'
-import { dirname } from 'node:path'
+import { dirname, join, sep } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import type { Fault } from '../contract/runner.ts'
 import type { Context } from '../contract/settings.ts'
+import { orElse } from '../util/shortage.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
 
 const LEFT_OUT_MINUTES = 10
 /** A runner that dies twice within this time, with no word of why, is put down to its plugins. */
 const REPEAT_MS = 60_000
 
-/** Changes when a plugin is mended. */
+/** Changes when a plugin is mended. Absent for a file that this process may not look at. */
 export function stampOf(path: string): number | undefined {
-  return statSync(path, { throwIfNoEntry: false })?.mtimeMs
+  return orElse(undefined, () => statSync(path).mtimeMs)
 }
 
 /** Those whose own file is on the stack, or else a file of their folder. */
 function namedIn(stack: string, plugins: readonly string[]): string[] {
   const isShown = (path: string): boolean => stack.includes(path) || stack.includes(pathToFileURL(path).href)
   const exact = plugins.filter(isShown)
-  return exact.length > 0 ? exact : plugins.filter((plugin) => isShown(dirname(plugin)))
+  return exact.length > 0 ? exact : plugins.filter((plugin) => isShown(join(dirname(plugin), sep)))
 }
 
 export class PluginFaults {

@@ -5,6 +5,7 @@ import type { Context } from '../contract/settings.ts'
 import type { LifecycleEvents } from '../extensions/lifecycle.ts'
 import type { Job, JobInput, JobResult, Runner } from '../jobs/jobs.ts'
 import type { Seat } from '../jobs/seat.ts'
+import { commonsUntil } from '../util/commons.ts'
 
 /** What a runner's plugins may ask of the runtime. */
 export interface RuntimeApi {
@@ -33,7 +34,9 @@ export interface Placement {
 export class RemoteRunner implements Runner {
   /** Those for which its plugins are loaded. */
   readonly workspaces = new Set<string>()
-  /** Jobs and seats. */
+  /** The agent of each seat, until the runner has confirmed its closing. That is after `subagent/end`. */
+  private readonly seated = new Map<Seat, string>()
+  /** Jobs that run. */
   private users = 0
   private usedAt = performance.now()
   private readonly api: Promise<RunnerApi>
@@ -50,12 +53,18 @@ export class RemoteRunner implements Runner {
       this.pluginContexts.add(context)
       return runtime.rootService(context)
     }
-    this.api = process.then((started) => started.call({ ...runtime, rootService }) as Promise<RunnerApi>)
+    this.api = process.then(
+      (started) => started.call({ ...runtime, rootService }, commonsUntil(started.ended)) as Promise<RunnerApi>,
+    )
   }
 
   /** Zero while it is in use. */
   get idleMs(): number {
-    return this.users > 0 ? 0 : performance.now() - this.usedAt
+    return this.users + this.seated.size > 0 ? 0 : performance.now() - this.usedAt
+  }
+
+  runs(agentId: string): boolean {
+    return [...this.seated.values()].includes(agentId)
   }
 
   /** Loads the plugins that it lacks, and tells them all of this connection. */
@@ -73,7 +82,7 @@ export class RemoteRunner implements Runner {
       if (context && this.placement.plugins.length > 0 && !this.pluginContexts.has(context))
         await (this.workspaces.has(context.workspace) ? this.loaded : this.load(context))
       const result = await (await this.api).run(name, input)
-      return name === 'takeSeat' ? this.counted(result as Seat) : result
+      return name === 'takeSeat' ? this.counted(result as Seat, input as JobInput<'takeSeat'>) : result
     }) as Promise<JobResult<Name>>
   }
 
@@ -98,8 +107,8 @@ export class RemoteRunner implements Runner {
     }
   }
 
-  private counted(seat: Seat): Seat {
-    this.users += 1
-    return { ...seat, close: () => this.using(() => seat.close()).finally(() => (this.users -= 1)) }
+  private counted(seat: Seat, { child }: JobInput<'takeSeat'>): Seat {
+    this.seated.set(seat, child.id)
+    return { ...seat, close: () => this.using(() => seat.close()).finally(() => this.seated.delete(seat)) }
   }
 }

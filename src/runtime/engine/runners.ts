@@ -36,7 +36,8 @@ export interface RunnersDeps extends RuntimeApi {
  */
 export class Runners {
   private readonly remotes = new Map<string, RemoteRunner>()
-  private readonly faults = new PluginFaults()
+  /** By rights: a plugin that fails in one host's sandbox, or finds its port taken, may work well for another host. */
+  private readonly faults = new Map<string | undefined, PluginFaults>()
   private sweeper?: NodeJS.Timeout
   private isClosed = false
 
@@ -78,7 +79,7 @@ export class Runners {
       const fault = this.notesFor(context).find((note) => !before.includes(note))
       if (fault !== undefined) throw new Refusal('BAD_CONFIG', fault)
       const placement = this.placementOf(context)
-      if (!placement) return this.deps.own.load(context, this.faults.soundOf(context))
+      if (!placement) return this.deps.own.load(context, this.soundOf(context))
       if (!this.remotes.has(keyOf(placement))) await this.retireReplacedBy(placement)
       return this.remote(placement).load(context)
     })
@@ -86,13 +87,14 @@ export class Runners {
 
   /** What results must say of the connection's plugins that have failed. */
   notesFor(context: Context): string[] {
-    return this.faults.notesFor(context)
+    return this.faultsOf(context)?.notesFor(context) ?? []
   }
 
-  /** Tells the plugins of that workspace, once for each list of them. */
+  /** Tells the plugins of that workspace, once for each list of them: where the agent runs, if it runs beside them. */
   emit<Name extends 'subagent/start' | 'subagent/end'>(name: Name, event: LifecycleEvents[Name]): void {
     const told = new Set([''])
-    for (const remote of this.remotes.values()) {
+    const all = [...this.remotes.values()]
+    for (const remote of [...all.filter((each) => each.runs(event.id)), ...all]) {
       const plugins = remote.placement.plugins.join()
       if (told.has(plugins) || !remote.workspaces.has(event.workspace)) continue
       told.add(plugins)
@@ -107,11 +109,26 @@ export class Runners {
     await Promise.all([...this.remotes.values()].map((remote) => this.closeDrivers(remote)))
   }
 
+  private faultsOf(context: Context): PluginFaults | undefined {
+    return this.faults.get(this.deps.launcher?.rightsOf(context))
+  }
+
+  private soundOf(context: Context): string[] {
+    return this.faultsOf(context)?.soundOf(context) ?? context.settings.plugins
+  }
+
+  private blame({ rights, plugins }: Placement, fault: Fault | undefined): boolean {
+    if (plugins.length === 0) return false
+    const faults = this.faults.get(rights) ?? new PluginFaults()
+    this.faults.set(rights, faults)
+    return faults.blame(plugins, fault)
+  }
+
   private placementOf(context: Context, group?: string): Placement | undefined {
     const { launcher } = this.deps
     if (!launcher) return undefined
     const rights = launcher.rightsOf(context)
-    const plugins = this.faults.soundOf(context)
+    const plugins = this.soundOf(context)
     const isApart = (plugins.length > 0 || group !== undefined) && this.canIsolate
     return isApart || rights !== launcher.ownRights ? { rights, plugins, group } : undefined
   }
@@ -139,7 +156,7 @@ export class Runners {
 
   private ended(remote: RemoteRunner, lost: RunnerLost, fault: Fault | undefined): void {
     const wasRetired = !this.forget(remote)
-    lost.isExplained = wasRetired || this.faults.blame(remote.placement.plugins, fault)
+    lost.isExplained = wasRetired || this.blame(remote.placement, fault)
     if (!wasRetired) this.deps.warn(`a runner ${fault ? `${fault.what}\n${fault.stack}` : 'died'}`)
   }
 

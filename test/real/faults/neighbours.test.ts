@@ -4,6 +4,7 @@ import { expect, test } from 'vitest'
 import { runningOn, startsOn } from '../../durability/support.ts'
 import { gate } from '../../support/gate.ts'
 import { createWorld, type World } from '../../support/world.ts'
+import { withUmask } from './runners.ts'
 
 /** A plugin with a provider of this name, whose turn is `run`. */
 function plugin(world: World, name: string, run: string) {
@@ -64,4 +65,25 @@ test('a turn that kills whatever process it runs in is singled out, and its byst
     expect((await host.call('wait_agent')).notices).toMatchObject([{ stop_reason: 'completed' }])
   await runningOn(world)
   expect(startsOn(world)).toBe(3)
+})
+
+test("a plugin hears of an agent in the runner that runs it, and one host's fault leaves it to the other", async () => {
+  const world = await createWorld()
+  const source = `export default (runtime) => {
+    const heard = []
+    for (const name of ['start', 'end']) runtime.on('subagent/' + name, () => heard.push(name))
+    const run = async ({ input }) => input === 'exit' ? process.exit(3) : { stopReason: 'completed', output: heard.join() }
+    const driver = { name: 'ears', open: () => ({ run }) }
+    runtime.registerProvider({ name: 'ears', description: '', driver, capabilities: {}, prepare: () => ({}) })
+  }`
+  world.setSettings({ plugins: [world.write(join(world.home, 'ears.mjs'), source)] })
+  const [first, second] = await Promise.all(['022', '077'].map((mask) => world.server({ via: withUmask(mask) })))
+  const ask = async (host: typeof first, prompt: string) =>
+    (await host.call('subagent', { prompt, provider: 'ears' })).result
+
+  expect((await ask(first, 'x')).output).toBe('start')
+  expect((await ask(second, 'x')).output).toBe('start')
+  expect((await ask(second, 'x')).output).toBe('start,end,start')
+  expect((await ask(second, 'exit')).stop_reason).toBe('error')
+  expect((await ask(first, 'x')).stop_reason).toBe('completed')
 })

@@ -94,3 +94,41 @@ test('a turn goes on after its runner is killed, and after the runtime is, and n
   expect(readFileSync(join(world.workspace, 'count'), 'utf8')).toBe('ran\n')
   expect(runnersOf(world)).not.toContain(second)
 })
+
+test("children of two hosts that edit one file lose none of each other's edits", async () => {
+  const words = (task: string) => Array.from({ length: 30 }, (_, at) => `<${task}${at}>`)
+  const edit = (word: string) => ({ name: 'edit_file', input: { path: 'f', old_text: word, new_text: '' } })
+  const both = gate()
+  const world = await createWorld({
+    script: async ({ task, results }) =>
+      results.length > 0 ? 'done' : (await both.pass(), { calls: words(task).map(edit) }),
+  })
+  const file = world.write(join(world.workspace, 'f'), [...words('a'), ...words('b')].join(''))
+  const [a, b] = await Promise.all(['022', '077'].map((mask) => world.server({ via: withUmask(mask) })))
+  const done = Promise.all([a.call('subagent', { prompt: 'a' }), b.call('subagent', { prompt: 'b' })])
+  await expect.poll(() => world.model.requests.length).toBe(2)
+
+  both.open()
+  await done
+
+  expect(readFileSync(file, 'utf8')).toBe('')
+})
+
+test("a protected name stays protected when another host's command, which guarded it first, ends", async () => {
+  const waits = (task: string) => `touch ${task}.runs; until [ -e ${task}.go ]; do sleep 0.02; done`
+  const world = await createWorld({
+    script: ({ task, results }) => results[0] ?? calling('shell', { command: `${waits(task)}; echo x > .mcp.json` }),
+  })
+  const at = (name: string) => join(world.workspace, name)
+  const start = async (prompt: string, mask: string) => {
+    const done = (await world.server({ via: withUmask(mask) })).call('subagent', { prompt })
+    await expect.poll(() => existsSync(at(`${prompt}.runs`))).toBe(true)
+    return () => (world.write(at(`${prompt}.go`), ''), done)
+  }
+  const [endFirst, endSecond] = [await start('first', '022'), await start('second', '077')]
+
+  await endFirst()
+
+  expect((await endSecond()).result.output).toContain('Read-only file system')
+  expect(existsSync(at('.mcp.json'))).toBe(false)
+})

@@ -1,6 +1,7 @@
 // Works out, from the writes that a command tried, which ones the sandbox refused and which files changed.
 
 import { existsSync, lstatSync } from 'node:fs'
+import { commons } from '../../../runtime/util/commons.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import type { PathRules } from './mounts.ts'
@@ -35,5 +36,6 @@ export function changedFiles(
   const movedWithFolder =
     moved.size === 0 ? [] : [before, after].flatMap((scan) => filesIn(scan, isMoved)).filter(wasAddedOrRemoved)
   const written = [...paths].filter((path) => wasAddedOrRemoved(path) || isNewer(path))
-  return [...new Set([...written, ...movedWithFolder])].filter((path) => !isPlaceholder(path))
+  const held = commons.placeholders()
+  return [...new Set([...written, ...movedWithFolder])].filter((path) => !isPlaceholder(path, held))
 }

@@ -6,6 +6,7 @@ import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmdirSync,
 import { basename, dirname } from 'node:path'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { worktreeAround } from '../../../runtime/git/layout.ts'
+import { commons } from '../../../runtime/util/commons.ts'
 import { renamedPath, widened } from '../../../runtime/util/folder-identity.ts'
 import { holdFolder } from '../../../runtime/util/held-folder.ts'
 import { homeOf, isWithin } from '../../../runtime/util/paths.ts'
@@ -36,16 +37,13 @@ const HOME_FILE =
 /** opencode installs packages into a `.opencode` that it can write to. */
 const READ_ONLY_FOLDER = '.opencode'
 
-/** How many running commands need each placeholder. Removing it would undo its mount in all of them. */
-const useCounts = new Map<string, number>()
-
-export function isPlaceholder(path: string): boolean {
-  return useCounts.has(path) && attempt(() => isBlank(path))
+export function isPlaceholder(path: string, held = commons.placeholders()): boolean {
+  return held.has(path) && attempt(() => isBlank(path))
 }
 
 /** A placeholder file that someone has saved settings in, and that git must see again. */
 export function isFilled(path: string): boolean {
-  return useCounts.has(path) && attempt(() => lstatSync(path).isFile() && !isBlank(path))
+  return commons.placeholders().has(path) && attempt(() => lstatSync(path).isFile() && !isBlank(path))
 }
 
 /**
@@ -54,7 +52,8 @@ export function isFilled(path: string): boolean {
  */
 export async function holdPlaceholders(roots: string[], paths: string[], context: Context): Promise<() => void> {
   const guarded = new Set(paths)
-  const isFree = (path: string): boolean => useCounts.has(path) || !existsSync(path)
+  const held = commons.placeholders()
+  const isFree = (path: string): boolean => held.has(path) || !existsSync(path)
   const wanted = paths.filter((path) => isFree(path) && !withAncestors(dirname(path)).some((each) => guarded.has(each)))
   const releases: (() => void)[] = []
   const releaseAll = (): void => {
@@ -123,16 +122,11 @@ async function holdIn(
     const make = files.includes(path) && !shown.includes(path) ? makeFile : makeFolder
     // Under a root that is further up, a missing workspace would be one more folder on the way.
     const isMade = !existsSync(path) && !isWithin(path, context.workspace) && attempt(() => make(path))
-    if (isMade || useCounts.has(path)) useCounts.set(path, (useCounts.get(path) ?? 0) + 1)
-    if (useCounts.has(path)) onRelease(() => release(path, placeOf(path)))
+    if (!isMade && !commons.placeholders().has(path)) continue
+    const release = commons.holdPlaceholder(path)
+    // Removing it would undo its mount in every command that still needs it.
+    onRelease(() => release() && removeIfBlank(placeOf(path)))
   }
-}
-
-function release(path: string, place: string): void {
-  const remaining = (useCounts.get(path) ?? 1) - 1
-  if (remaining > 0) return void useCounts.set(path, remaining)
-  useCounts.delete(path)
-  removeIfBlank(place)
 }
 
 /** Removes a placeholder, or a copy of one. Keeps it if someone has put something into it. */

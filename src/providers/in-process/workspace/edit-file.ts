@@ -1,7 +1,8 @@
 import * as z from 'zod'
 import { messageOf, parseArguments } from '../../../runtime/contract/errors.ts'
+import { commons } from '../../../runtime/util/commons.ts'
 import { defineTool, filePath } from './define.ts'
-import { exclusively, replaceFile, withFile } from './files.ts'
+import { replaceFile, withFile } from './files.ts'
 import { locate } from './locate.ts'
 import { Mistake } from './mistake.ts'
 import { type Replaced, replaceText } from './replace.ts'
@@ -39,7 +40,7 @@ export const editFile = defineTool({
   run({ path: asked, edits: several, ...one }, call) {
     const edits = several ?? [parseArguments(edit, one)]
     const { path, notes } = locate(call, 'write', asked)
-    return exclusively(path, async () => {
+    return commons.exclusively(path, async () => {
       const before = await withFile(path, (file, { size }) => {
         if (size <= MAX_EDIT_BYTES) return file.readFile()
         throw new Mistake(`The file has ${size} bytes, and edit_file takes 10 MB. Describe the change in your answer.`)

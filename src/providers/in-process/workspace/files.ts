@@ -2,20 +2,10 @@
 
 import { constants, type Stats } from 'node:fs'
 import { access, type FileHandle, lstat, open, rename, rm } from 'node:fs/promises'
-import PQueue from 'p-queue'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'
 import { Mistake } from './mistake.ts'
 import { pinned, SWAPPED_FOR_LINK } from './pinned.ts'
-
-const queues = new Map<string, PQueue>()
-
-/** Runs the changes to one real path one at a time, across all children. */
-export async function exclusively<Result>(path: string, change: () => Promise<Result>): Promise<Result> {
-  const queue = queues.get(path) ?? new PQueue({ concurrency: 1 }).on('idle', () => queues.delete(path))
-  queues.set(path, queue)
-  return queue.add(change)
-}
 
 export function assertRegular(stats: Stats): void {
   if (stats.isSymbolicLink()) throw new Mistake(SWAPPED_FOR_LINK)

@@ -1,7 +1,8 @@
 import * as z from 'zod'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
+import { commons } from '../../../runtime/util/commons.ts'
 import { defineTool, filePath } from './define.ts'
-import { exclusively, replaceFile, withFile } from './files.ts'
+import { replaceFile, withFile } from './files.ts'
 import { locateForWriting } from './locate.ts'
 import { Mistake } from './mistake.ts'
 import { isBinary, MAX_EDIT_BYTES, textFileOf, withLineEnds } from './text-file.ts'
@@ -19,7 +20,7 @@ export const writeFile = defineTool({
   readOnly: false,
   run({ path: asked, content, exact }, call) {
     const { path, notes } = exact ? { path: call.permit('write', asked), notes: [] } : locateForWriting(call, asked)
-    return exclusively(path, async () => {
+    return commons.exclusively(path, async () => {
       const old = exact ? undefined : await oldBytes(path)
       const { bytes, note } = old && !isBinary(old) ? storedLike(old, content) : { bytes: Buffer.from(content) }
       call.signal.throwIfAborted()
