@@ -1,34 +1,6 @@
 import { setMaxListeners } from 'node:events'
-import { approvals } from './calls/approvals.ts'
-import { collect } from './calls/collect.ts'
-import { cost } from './calls/cost.ts'
-import { decide } from './calls/decide.ts'
-import { definitions } from './calls/definitions.ts'
-import { events } from './calls/events.ts'
-import { interrupt } from './calls/interrupt.ts'
-import { land } from './calls/land.ts'
-import { list } from './calls/list.ts'
-import { markRead } from './calls/mark-read.ts'
-import { progress } from './calls/progress.ts'
-import { read } from './calls/read.ts'
-import { reclaim } from './calls/reclaim.ts'
-import { remove } from './calls/remove.ts'
-import { report } from './calls/report.ts'
-import { send } from './calls/send.ts'
-import { start } from './calls/start.ts'
-import { survey } from './calls/survey.ts'
-import { wait } from './calls/wait.ts'
-import { wake } from './calls/wake.ts'
-import { withdraw } from './calls/withdraw.ts'
-import {
-  type Connection,
-  type Method,
-  type Replies,
-  type Request,
-  type Service,
-  serviceOf,
-  takesEffect,
-} from './contract/api.ts'
+import { dispatch } from './calls/dispatch.ts'
+import { type Connection, type Service, serviceOf, takesEffect } from './contract/api.ts'
 import { Refusal, RuntimeClosing } from './contract/errors.ts'
 import type { Settlement } from './contract/notice.ts'
 import { RunnerLost } from './contract/runner.ts'
@@ -54,58 +26,14 @@ import { runnerOf } from './jobs/jobs.ts'
 import type { LibraryBackend } from './library.ts'
 import { Plugins } from './plugins.ts'
 import { Agents } from './store/agents.ts'
-import { DamagedLog } from './store/format.ts'
 import { finishMove } from './store/move.ts'
 import type { Store } from './store/store.ts'
 import { boundTo } from './util/bound-to.ts'
-import { patiently } from './util/shortage.ts'
 
 const RECONNECT_GRACE_MS = 5000
 /** How long running tool calls get to end when the work is suspended. */
 const SUSPEND_GRACE_MS = 3000
 const STOPPED = 'The runtime was stopped. Send a message to go on.'
-
-type Handlers = {
-  [Name in Method]: (
-    core: WholeCore,
-    caller: Caller,
-    request: Request<Name>,
-    signal?: AbortSignal,
-  ) => Replies[Name] | Promise<Replies[Name]>
-}
-const handlers: Handlers = {
-  start,
-  send,
-  land,
-  withdraw,
-  interrupt,
-  report,
-  approvals,
-  decide,
-  wait,
-  collect,
-  markRead,
-  wake,
-  list,
-  definitions,
-  read,
-  progress,
-  survey,
-  cost,
-  events,
-  remove,
-  reclaim,
-}
-
-/** How long a call waits for a descriptor before it is refused. */
-const SHORTAGE_MS = 10_000
-
-function refusalFor({ damage, message }: DamagedLog): Refusal {
-  if (damage === 'unavailable')
-    return new Refusal('UNAVAILABLE', `${message}. Check the disk and the file, and try again.`)
-  const fix = damage === 'unsupported' ? 'Update subagent-mcp' : 'Restore the file from a backup'
-  return new Refusal('NOT_RESUMABLE', `${message}, and was left as it is. ${fix}, or start a new agent.`)
-}
 
 /** Owns one data directory. Whoever builds it must hold that directory's lock. */
 export class Runtime implements LibraryBackend {
@@ -293,22 +221,10 @@ export class Runtime implements LibraryBackend {
   }
 
   private serviceFor(caller: Caller): Service {
-    const { store } = this.core.agents
     return serviceOf(async (method, request, signal) => {
-      store.checkOpen()
       // A child's call is served to the last, since its model would be told of a refusal.
       if (this.isSuspended && !caller.activation && takesEffect(request)) throw new RuntimeClosing()
-      try {
-        const handle = (): Promise<Replies[typeof method]> =>
-          patiently(() => handlers[method](this.core, caller, request, signal), { signal, patienceMs: SHORTAGE_MS })
-        const reply = await (caller.activation?.despiteDisk(handle, signal) ?? handle())
-        // What is in memory after the seal is not what the next runtime will find.
-        if (!takesEffect(request)) store.checkOpen()
-        return reply
-      } catch (error) {
-        store.checkOpen()
-        throw error instanceof DamagedLog ? refusalFor(error) : error
-      }
+      return dispatch(this.core, caller, method, request, signal)
     })
   }
 }
