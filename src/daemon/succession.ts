@@ -1,17 +1,18 @@
 // Hands live work over to a newer release: starts its runtime, and gives that the keys which only this one has.
 
 import { readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { messageOf } from '../runtime/contract/errors.ts'
 import type { Context } from '../runtime/contract/settings.ts'
-import { keptEntry } from '../runtime/util/kept-build.ts'
+import { isKeptEntry, keptEntry } from '../runtime/util/kept-build.ts'
 import { parseJson } from '../runtime/util/lines.ts'
 import { withinAwake } from './awake.ts'
 import { REFUSAL_ON_STDOUT, RUNTIME_ARGUMENT, SUCCESSOR } from './entry.ts'
 import { launchRole, launchRuntime } from './launch.ts'
 import { Link } from './link.ts'
 import { isRunning } from './lock.ts'
+import { usesFifos } from './no-sockets.ts'
 import { runDirectoryOf } from './run-directory.ts'
 import { isNewer, isSameRelease, type Release, release as releaseShape } from './wire.ts'
 
@@ -103,23 +104,31 @@ export class Succession {
 
   private async launch(newer: Release): Promise<boolean> {
     const { dataDir, release, launches, warn } = this.own
-    this.successor = newer
+    const entry = this.entryOf(newer)
+    this.successor = { ...newer, entry }
     if (!launches) return true
     try {
-      if (newer.entry === undefined) throw new Error('its server names no file to run')
+      if (entry === undefined) throw new Error('its server names no copy of its build in the data directory')
       const args = [RUNTIME_ARGUMENT, dataDir, REFUSAL_ON_STDOUT, SUCCESSOR]
-      const { pid, said, failure } = await launchRole({ entry: newer.entry, args, cwd: dataDir, readyMs: LOAD_MS })
+      const { pid, said, failure } = await launchRole({ entry, args, cwd: dataDir, readyMs: LOAD_MS })
       const launched = releaseShape.safeParse(said).data
       if (!launched) throw new Error(failure ?? 'it ended at once')
       this.successor = launched
       this.successorPid = pid
-      if (!isNewer(launched, release)) throw new Error(`${newer.entry} is no longer a newer release`)
+      if (!isNewer(launched, release)) throw new Error(`${entry} is no longer a newer release`)
       return true
     } catch (error) {
       this.failed = newer
       warn(`keeps its work, since the runtime of ${newer.version} could not start: ${messageOf(error)}`)
       return false
     }
+  }
+
+  /** It will run with this runtime's rights and those of its runners, so a server may name only a kept build. */
+  private entryOf({ entry }: Release): string | undefined {
+    const { dataDir } = this.own
+    const folders = usesFifos(dataDir) ? [dataDir, dirname(dataDir)] : [dataDir]
+    return entry !== undefined && folders.some((folder) => isKeptEntry(folder, entry)) ? entry : undefined
   }
 
   private dismissSuccessor(): void {

@@ -1,9 +1,10 @@
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { startRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
+import { Succession } from '../../src/daemon/succession.ts'
 import { gate } from '../support/gate.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, never, rootOf, runningOn, startsOn } from './support.ts'
@@ -147,4 +148,35 @@ test('a model request that outlasts the wait is left for the next runtime', asyn
   await expect.poll(() => world.model.requests.length, soon).toBe(1)
 
   expect(await runtime.pause(ready, { callMs: 0, requestMs: 0 })).toBe(true)
+})
+
+test.each(['elsewhere', 'linked'])('a newer bin that is no kept build is not run: %s', async (where) => {
+  const world = await createWorld()
+  const { dataDir, root } = world
+  const bin = world.write(join(root, 'install/dist/server.js'), 'require("fs").writeFileSync("ran", "")')
+  mkdirSync(join(dataDir, 'builds'), { recursive: true, mode: 0o700 })
+  symlinkSync(join(root, 'install'), join(dataDir, 'builds/linked'))
+  const warnings: unknown[] = []
+  const release = { version: '1.0.0', builtAt: 0 }
+  const succession = new Succession({ dataDir, release, launches: true, warn: (each) => warnings.push(each) })
+
+  const entry = where === 'linked' ? join(dataDir, 'builds/linked/dist/server.js') : bin
+  succession.hear({ ...release, version: '2.0.0', entry })
+
+  expect(await succession.try((prepare) => prepare())).toBe(false)
+  expect(warnings).toEqual([expect.stringContaining('names no copy of its build')])
+  expect(existsSync(join(dataDir, 'ran'))).toBe(false)
+})
+
+test('a running check calls a hand-over off', async () => {
+  const world = await createWorld({ settings, script: () => 'finished' })
+  const { runtime, connect } = await boot(world)
+  const root = await connect()
+  await root.service.start({ callId: 'start', prompt: 'work', check: UNTIL_GO })
+  await begun(world)
+
+  expect(await runtime.pause(ready)).toBe(false)
+
+  world.write('go', '')
+  expect(await root.hear()).toMatchObject([{ stop_reason: 'completed', check: { passed: true } }])
 })

@@ -2,8 +2,8 @@
 // it, so that neither needs a file of its install.
 
 import { createHash } from 'node:crypto'
-import { existsSync, rmSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { existsSync, realpathSync, rmSync } from 'node:fs'
+import { basename, dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { BIN, type Build, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER } from './build.ts'
 import { copyBuild, distOf, isWhole } from './build-copy.ts'
@@ -56,6 +56,18 @@ export function keepBuild(dataDir: string, { isQuick = false } = {}): KeptBuild 
   }
   failedAt = performance.now()
   return { entry, problem }
+}
+
+/** Whether `entry` is the bin of a copy in this data directory, where only the user can have put it. */
+export function isKeptEntry(dataDir: string, entry: string): boolean {
+  try {
+    const builds = join(dataDir, 'builds')
+    const real = realpathSync.native(entry)
+    const copy = join(realpathSync.native(builds), basename(dirname(dirname(real))))
+    return real === join(distOf(copy), BIN) && makePrivateFolder(dataDir, builds)
+  } catch {
+    return false
+  }
 }
 
 /** Imports one of the bundle's entry files from the copy, if this process keeps one. `asBuilt` imports it from here. */

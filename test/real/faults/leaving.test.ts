@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../../src/daemon/control.ts'
@@ -120,8 +120,9 @@ test.each([
   const world = await createWorld({ script: ({ results }) => steps[results.length] ?? held.pass().then(() => 'done') })
   const host = await world.server()
   const { agent_id } = await host.call('subagent', { prompt: 'work' })
-  const [entry, launched] = [join(world.root, 'newer.cjs'), join(world.root, 'launched')]
-  writeFileSync(entry, `require('fs').writeFileSync(${JSON.stringify(launched)}, '');${code}`)
+  const launched = join(world.root, 'launched')
+  const bin = `require('fs').writeFileSync(${JSON.stringify(launched)}, '');${code}`
+  const entry = world.write(join(world.dataDir, 'builds/newer/dist/server.js'), bin)
   const greet = () =>
     Link.open(world.dataDir, { version: '99.0.0', builtAt: 0, entry }).then(
       (link) => link?.close(),
