@@ -78,6 +78,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
       const commands = allowsTool(filter, SHELL) ? await patiently(() => shell.tools(), patience) : []
       const asking = accessTools(launch, turn)
       const toolbox = (seen: { entries: readonly Entry[] }): Toolbox => {
+        shell.follows(seen.entries)
         const onFiles = [...toolsWith(launch.grants().domains.join()), ...commands]
         // A request is ordered, so that the calls after it wait for the answer.
         const ordered = [...nearby.addTo(onFiles, seen), ...asking, ...served]

@@ -2,6 +2,7 @@
 
 import { statSync } from 'node:fs'
 import * as z from 'zod'
+import type { Entry } from '../../../runtime/contract/events.ts'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { brokenNote } from '../../broken-tool.ts'
@@ -38,6 +39,9 @@ const SANDBOX_DESCRIPTION =
   'It is sandboxed: keep temporary files in $TMPDIR, which lasts between calls. There is no network but the hosts ' +
   'that the user allowed. Blank entries such as opencode.json and .claude only hold the place of protected names.'
 const UNTRACKED_CHANGES_NOTE = 'It ran commands, and changed_files leaves out what they changed. Check with git status.'
+const BEGAN_ANEW = 'Your shell began anew before this call: earlier jobs have ended, and $TMPDIR was emptied.'
+/** In the arguments of a call that may have left something which ends with its shell. */
+const LEAVES_STATE = /TMPDIR|mktemp|"background"\s*:\s*"?true/
 const INTERRUPTED = 'The call was interrupted.'
 
 const input = z
@@ -73,6 +77,8 @@ export class Shell {
   private readonly jobs: Job[] = []
   /** The jobs whose end the model has been told of. */
   private readonly knownEnded = new Set<Job>()
+  /** Whether the model counts on what an earlier shell had. Undefined until that has been looked into. */
+  private owesNews?: boolean
 
   constructor(private readonly workspace: ShellWorkspace) {}
 
@@ -97,6 +103,13 @@ export class Shell {
         run,
       }).bind(workspace),
     ]
+  }
+
+  /** If the history that it begins with used jobs or `$TMPDIR`, as before a restart, its first result says they are gone. */
+  follows(history: readonly Entry[]): void {
+    this.owesNews ??= history
+      .flatMap((entry) => (entry.type === 'assistant' ? entry.parts : []))
+      .some((part) => part.type === 'tool-call' && part.name === SHELL && LEAVES_STATE.test(part.input))
   }
 
   get hasJobs(): boolean {
@@ -178,7 +191,8 @@ export class Shell {
 
   /** Also names the jobs that have ended unnoticed, since that is often why a command fails. */
   private result(output: OutputBuffer, notes: string[], failed: boolean, { maxChars }: ToolContext): string {
-    const lines = [...notes]
+    const lines = this.owesNews ? [...notes, BEGAN_ANEW] : [...notes]
+    this.owesNews = false
     for (const [index, job] of this.jobs.entries()) {
       if (!job.outcome || this.knownEnded.has(job)) continue
       this.knownEnded.add(job)
