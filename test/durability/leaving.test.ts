@@ -6,7 +6,9 @@ import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { RuntimeClosing } from '../../src/runtime/contract/errors.ts'
+import { Slots } from '../../src/runtime/engine/slots.ts'
 import { gate } from '../support/gate.ts'
+import { createRepository } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, never, rootOf, startsOn } from './support.ts'
 
@@ -72,6 +74,84 @@ test('a suspension lets a running command end, and begins no further step', asyn
 
   expect(world.model.requests).toHaveLength(1)
   expect(await (await (await boot(world)).connect()).hear()).toMatchObject([{ output: 'ended' }])
+})
+
+test.each(['check', 'landing'])('a %s whose command dies with the shutdown runs again', async (kind) => {
+  const world = await createWorld({ settings: { sandbox: 'full-access' } })
+  const git = createRepository(world)
+  const file = (name: string) => join(world.root, name)
+  const holds = (name: string) => `touch ${file(name)}; until [ -e ${file(`${name}-ends`)} ]; do sleep 0.01; done`
+  const calls: Record<string, ReturnType<typeof calling>> = {
+    work: calling('write_file', { path: 'new', content: 'x' }),
+    neighbour: calling('shell', { command: holds('neighbour') }),
+  }
+  world.model.script = ({ task, results }) => (results.length > 0 ? 'finished' : calls[task])
+  const check = `[ ! -e ${file('armed')} -o -e ${file('check')} ] || { ${holds('check')}; kill $$; }`
+  const { runtime, connect } = await boot(world)
+  const root = await connect()
+  if (kind === 'check') world.write(file('armed'), '')
+  const { agentId } = await root.service.start({ callId: 'start', prompt: 'work', worktree: true, check })
+  if (kind === 'landing') {
+    await root.hear()
+    world.write(file('armed'), '')
+    git('commit', '--allow-empty', '-m', 'Meanwhile')
+    await root.service.land({ callId: 'land', agentId })
+  }
+  await root.start('neighbour')
+  await expect.poll(() => existsSync(file('check')) && existsSync(file('neighbour')), { interval: 2 }).toBe(true)
+  const heldBack = vi.spyOn(Slots.prototype, 'unpaused')
+  onTestFinished(() => heldBack.mockRestore())
+
+  // The neighbour's command keeps the logs open meanwhile.
+  const suspended = runtime.suspend(60_000)
+  world.write(file('check-ends'), '')
+  await expect.poll(() => heldBack.mock.calls, { interval: 2 }).not.toEqual([])
+  world.write(file('neighbour-ends'), '')
+  await suspended
+
+  const notices = await (await (await boot(world)).connect()).hear()
+  expect(notices.find(({ agent_id }) => agent_id === agentId)).toMatchObject(
+    kind === 'check' ? { check: { passed: true } } : { landing: { landed: true } },
+  )
+  expect(world.model.requests.filter(({ task }) => task === 'work')).toHaveLength(2)
+})
+
+test('the first command after a restart says that $TMPDIR was emptied', async () => {
+  const commands = ['touch $TMPDIR/kept', 'echo second', 'echo third']
+  const step = ({ results }: { results: string[] }) =>
+    results.length < 3 ? calling('shell', { command: commands[results.length] }) : 'finished'
+  const world = await createWorld({
+    settings: { sandbox: 'full-access' },
+    script: (request) => (world.model.requests.length === 2 ? never() : step(request)),
+  })
+  const { runtime, connect } = await boot(world)
+  await (await connect()).start('work')
+  await expect.poll(() => world.model.requests.length, { interval: 2 }).toBe(2)
+
+  await runtime.suspend()
+  await (await (await boot(world)).connect()).hear()
+
+  expect(world.model.requests.at(-1)?.results).toEqual([
+    '[No output.]',
+    expect.stringMatching(/^second\n.*\$TMPDIR was emptied/),
+    'third',
+  ])
+})
+
+test('a runtime whose work only waits for a server leaves when idle, and that work goes on later', async () => {
+  const world = await createWorld({ script: () => (world.model.requests.length > 1 ? 'finished' : never()) })
+  const { runtime, connect } = await boot(world)
+  await (await connect()).start('work')
+  await expect.poll(() => world.model.requests.length, { interval: 2 }).toBe(1)
+  await runtime.suspend()
+  const tick = holdTicks()
+  const idle = await startRuntime({ dataDir: world.dataDir, release, kind: 'shared', idleMs: 0 })
+
+  tick()
+  await idle?.stopped
+
+  expect(readFileSync(join(world.dataDir, 'runtime.log'), 'utf8')).toContain('suspended: idle')
+  expect(await (await (await boot(world)).connect()).hear()).toMatchObject([{ stop_reason: 'completed' }])
 })
 
 test('a connected server brings suspended work back with no call from its host', async () => {

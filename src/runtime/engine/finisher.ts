@@ -112,9 +112,6 @@ export class Finisher {
       const checked = await this.withRoom(site.signal, run, failureOfCheck).catch((error) =>
         site.signal.aborted ? undefined : Promise.reject(error),
       )
-      // A failure for want of room is not the child's.
-      // A shutdown signals the check too, and the next runtime should then run it again.
-      if (checked?.passed === false) await this.deps.slots.unpaused()
       if (checked && (checked.passed || !site.signal.aborted)) await this.activation.log(checked)
     })
   }
@@ -268,7 +265,10 @@ export class Finisher {
     }
   }
 
-  /** Worktrees lie in the data directory, so work in one sits out a full disk there. */
+  /**
+   * Worktrees lie in the data directory, so work in one sits out a full disk there. A shutdown signals git and checks
+   * too, so a failure during a suspension is held back until nothing can be logged, and the next runtime tries again.
+   */
   private async withRoom<Result>(
     signal: AbortSignal,
     work: () => Promise<Result>,
@@ -280,7 +280,9 @@ export class Finisher {
       during: (waiting, cause) => this.live.during({ for: 'disk', cause }, () => this.activation.paused(waiting)),
     }
     await untilDiskHasRoom(disk)
-    return despiteFullDisk(disk, work, { failureOf })
+    const result = await despiteFullDisk(disk, work, { failureOf })
+    if (failureOf?.(result) !== undefined) await this.deps.slots.unpaused()
+    return result
   }
 }
 
