@@ -3,24 +3,39 @@
 import { spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { closeSync, constants, fstatSync, openSync, rmSync, writeSync } from 'node:fs'
+import { closeSync, constants, fstatSync, openSync, readSync, rmSync, writeSync } from 'node:fs'
 import { Socket } from 'node:net'
 import { delimiter, dirname, join } from 'node:path'
 import { errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { isShortage } from '../runtime/util/errno.ts'
 import { onLines } from '../runtime/util/lines.ts'
 
 const { O_NONBLOCK, O_RDONLY, O_RDWR, O_WRONLY } = constants
-const CHECK_OWNER_MS = 250
+const CHECK_MS = 250
 const CALLER = /^[\da-f]{12}$/
 
 /** One pipe for each direction. */
 class PipePair extends Socket {
   private readonly out: Socket
+  private readonly check: NodeJS.Timeout
 
   constructor(readFd: number, writeFd: number) {
     super({ fd: readFd, readable: true, writable: true })
     this.out = new Socket({ fd: writeFd, readable: false, writable: true }).on('error', () => this.destroy())
     this.on('error', () => {})
+    this.check = setInterval(() => this.lookForEnd(readFd), CHECK_MS).unref()
+  }
+
+  /** macOS sends no event when a pipe's last writer closes it. Only a read shows that. */
+  private lookForEnd(readFd: number): void {
+    // Until its writer has come, a pipe reads as ended too.
+    if (this.bytesRead === 0) return
+    const byte = Buffer.alloc(1)
+    try {
+      this.push(readSync(readFd, byte) === 0 ? null : byte)
+    } catch (error) {
+      if (errnoOf(error) !== 'EAGAIN') this.destroy()
+    }
   }
 
   override _write(chunk: string | Buffer, encoding: BufferEncoding, done: (error?: Error | null) => void): void {
@@ -37,6 +52,7 @@ class PipePair extends Socket {
   }
 
   override _destroy(error: Error | null, done: (error?: Error | null) => void): void {
+    clearInterval(this.check)
     this.out.destroy()
     super._destroy(error, done)
   }
@@ -110,7 +126,7 @@ export async function dialFifo(path: string): Promise<Socket | undefined> {
     const check = setInterval(() => {
       if (opened.bytesRead > 0) clearInterval(check)
       else if (!isRead(path)) opened.destroy()
-    }, CHECK_OWNER_MS).unref()
+    }, CHECK_MS).unref()
     return opened.on('close', () => {
       clearInterval(check)
       pipes.remove()
@@ -130,13 +146,14 @@ export async function listenOnFifo(path: string, accept: (socket: Socket) => voi
   // For writing too, or it would end with its first caller.
   const door = new Socket({ fd: openSync(path, O_RDWR | O_NONBLOCK), readable: true, writable: false })
   const answer = (caller: string): void => {
-    if (!CALLER.test(caller)) return
+    if (door.destroyed || !CALLER.test(caller)) return
     const pipes = pipesOf(dirname(path), caller)
     try {
       accept(openPair(pipes.up, pipes.down, O_WRONLY))
       pipes.remove()
-    } catch {
-      // The caller has gone, or gives up on our silence. It removes its pipes itself.
+    } catch (error) {
+      // The caller cannot see this, and waits for as long as we live. Any other failure means that it has gone.
+      if (isShortage(error)) setTimeout(answer, CHECK_MS, caller).unref()
     }
   }
   onLines(door, { maxChars: () => 100, line: answer, tooLong() {} })
