@@ -119,7 +119,8 @@ function follow(launcher: ChildProcessByStdio<null, Readable, Readable>): {
 async function launchWith(program: string, role: Role): Promise<Launched | undefined> {
   const { entry, args, cwd, readyMs = READY_MS, nodeMs = isNamedNode(program) ? NODE_MS : OTHER_PROGRAM_MS } = role
   const passed = Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name)))
-  const flags = process.execArgv.filter(isPassedOn)
+  // Node does not start with a flag that only an application knows.
+  const flags = program === process.execPath || isNamedNode(process.execPath) ? process.execArgv.filter(isPassedOn) : []
   const launcher = spawn(program, ['-e', LAUNCHER, '--', ...flags, entry, ...args], {
     cwd,
     env: { ...passed, ...rightsVariable(), ...role.env },

@@ -42,7 +42,8 @@ async function serverIn(world: World, name: string, script: string | undefined, 
   if (script !== undefined) chmodSync(world.write(app, `#!/bin/sh\n${script}\n`), 0o755)
   mkdirSync(bin)
   if (hasNode) symlinkSync(process.execPath, join(bin, 'node'))
-  const preload = world.write(join(world.root, 'preload.cjs'), `process.execPath = ${JSON.stringify(app)}`)
+  const own = { execPath: app, execArgv: name === 'node' ? [] : ['--flag-of-the-app'] }
+  const preload = world.write(join(world.root, 'preload.cjs'), `Object.assign(process, ${JSON.stringify(own)})`)
   return world.server({ env: { NODE_OPTIONS: `--require ${preload}`, PATH: bin } })
 }
 
