@@ -2,6 +2,8 @@
 
 import { deferred } from '../runtime/util/deferred.ts'
 
+export { withTimeout } from '../runtime/util/in-time.ts'
+
 /** The longest that a timer can wait, some 24 days. It stands for no timeout. */
 export const MAX_TIMER_MS = 2 ** 31 - 1
 
@@ -15,16 +17,5 @@ export async function untilAborted<Result>(work: PromiseLike<Result>, signal?: A
     return await Promise.race([work, aborted.promise.then(() => Promise.reject(signal?.reason))])
   } finally {
     signal?.removeEventListener('abort', abort)
-  }
-}
-
-/** The result of `work`, or undefined if it takes longer than `ms`. */
-export async function withTimeout<Result>(ms: number, work: Promise<Result>): Promise<Result | undefined> {
-  const timedOut = deferred<undefined>()
-  const timer = setTimeout(() => timedOut.resolve(undefined), ms)
-  try {
-    return await Promise.race([work, timedOut.promise])
-  } finally {
-    clearTimeout(timer)
   }
 }
