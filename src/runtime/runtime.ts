@@ -99,7 +99,7 @@ export class Runtime implements LibraryBackend {
           },
         }),
     })
-    const takeovers = new Takeovers({ live, servers, runners, closing, warn: ports.warn })
+    const takeovers = new Takeovers({ store, live, servers, runners, closing, warn: ports.warn })
     this.core = { agents, live, delivery, runners, servers, spending, takeovers, topics, ports, closing }
   }
 

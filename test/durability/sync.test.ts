@@ -48,6 +48,19 @@ async function expectToWait(syncs: ReturnType<typeof holdSyncs>, ...calls: Promi
   await Promise.all(calls)
 }
 
+/** A refused start has loaded the salt, so the next one's syncs are its log's alone. */
+async function connectSalted() {
+  const root = await (await boot(await createWorld({ script: never }))).connect()
+  await expect(root.start(' ')).rejects.toThrow(/^INVALID_ARGUMENT/)
+  return root
+}
+
+test('the first start is not acknowledged before the sync of the salt', async () => {
+  const root = await (await boot(await createWorld({ script: never }))).connect()
+
+  await expectToWait(holdSyncs(named('salt')), root.start('work'))
+})
+
 test.each([
   ['log', logWith('"message"')],
   ["log's folder", named('sessions')],
@@ -57,7 +70,7 @@ test.each([
   ['data directory', named('data')],
   ["data directory's own name", (path: string) => basename(path).startsWith('sa-')],
 ])('no start is acknowledged before the sync of its %s', async (_, matches) => {
-  const root = await (await boot(await createWorld({ script: never }))).connect()
+  const root = await connectSalted()
 
   // The second finds the folders made, but not yet synced.
   await expectToWait(holdSyncs(matches), root.start('one'), root.start('two'))
@@ -145,7 +158,7 @@ test('a tool call has no effect before it is synced', async () => {
 })
 
 test('a sync that fails acknowledges nothing, and the parent is told how the child ended', async () => {
-  const root = await (await boot(await createWorld({ script: never }))).connect()
+  const root = await connectSalted()
   intercept('fdatasync', (_, __, done: (error: unknown) => void) => done(systemError('EIO')))
 
   await expect(root.start('work')).rejects.toThrow(/^UNAVAILABLE.*EIO/)

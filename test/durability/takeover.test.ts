@@ -1,12 +1,15 @@
 import { spawnSync } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { readFileSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { externalKinds } from '../../src/providers/external.ts'
 import type { Descriptor } from '../../src/runtime/contract/events.ts'
+import { fingerprintOf } from '../../src/runtime/contract/fingerprint.ts'
 import type { Context } from '../../src/runtime/contract/settings.ts'
 import { hasUnfinishedWork } from '../../src/runtime/store/unfinished.ts'
+import { deferred } from '../../src/runtime/util/deferred.ts'
 import { hasEnded, newServerId } from '../../src/runtime/util/server-id.ts'
 import type { Script } from '../support/scripted-model.ts'
 import { createWorld, type World } from '../support/world.ts'
@@ -175,6 +178,73 @@ test("a message moves waiting work to its sender's keys, also for after the next
   expect(keysUsed(world)).toEqual([OTHER_KEY.key, OTHER_KEY.key, OTHER_KEY.key])
 })
 
+/** A parent that ends its turn while its child works, and never answers the child's notice. */
+const delegating: Script = ({ task, input, results }) => {
+  if (task === 'child' || input !== task) return never()
+  return results.length === 0 ? calling('subagent', { prompt: 'child', run_in_background: true }) : 'started'
+}
+
+test('work that was taken over keeps to its keys after the next crash, also in a turn that a notice began', async () => {
+  const world = await createWorld({ script: never })
+  await (await (await hosts(world)).connect()).start('parent')
+  const dataDir = await crashAt(world, 1)
+  const childMayEnd = deferred()
+  world.model.script = (request) =>
+    request.task === 'child' ? childMayEnd.promise.then(() => 'done') : delegating(request)
+  const second = await (await hosts(world, { dataDir })).connect()
+  await expect.poll(second.list).toMatchObject([{ status: 'idle' }, {}])
+  childMayEnd.resolve()
+  const third = await hosts(world, { dataDir: await crashAt(world, 4, dataDir), graceMs: 0 })
+
+  expect(await (await third.connect(OTHER_KEY)).hear()).toMatchObject([
+    { stop_reason: 'aborted', diagnostic: expect.stringContaining('another key') },
+  ])
+  expect(world.model.requests).toEqual([])
+})
+
+test("a message moves a grandchild to its sender's keys too, and after the next crash to no others", async () => {
+  const world = await createWorld({ script: delegating })
+  const first = await (await hosts(world)).connect()
+  const id = await first.start('parent')
+  await expect.poll(first.list).toMatchObject([{ status: 'idle' }, {}])
+  const dataDir = await crashAt(world, 3)
+  world.model.script = never
+  await (await (await hosts(world, { dataDir })).connect(OTHER_KEY)).send(id, 'two')
+  const third = await hosts(world, { dataDir: await crashAt(world, 2, dataDir), graceMs: 0 })
+
+  await third.connect({ key: 'key-of-stranger' })
+  await (await third.connect(OTHER_KEY)).hear()
+
+  expect(new Set(keysUsed(world))).toEqual(new Set([OTHER_KEY.key]))
+})
+
+test('a log alone does not let anyone try out a key against its fingerprint', async () => {
+  const { id, dataDir } = await crashed()
+  const salt = readFileSync(join(dataDir, 'salt'), 'utf8')
+
+  expect(salt).toHaveLength(64)
+  expect(readFileSync(logIn(dataDir, id), 'utf8')).not.toContain(salt)
+})
+
+test('a fingerprint is the one that earlier builds logged, so that work goes on after an upgrade', () => {
+  const settings = { sandbox: 'read-only', allowedRoots: [], writableRoots: [], allowedDomains: [], mcpServers: {} }
+  const context = { processRights: { lasting: 'rights' }, depth: 0, settingsFile: '/file', settings }
+
+  expect(
+    fingerprintOf(context as unknown as Context, 'salt', { model: 'm', credentials: ['key'] }),
+  ).toMatchInlineSnapshot(`
+    {
+      "confinement": "aumps3nrs0",
+      "credentials": "6sm0vluy5k",
+      "depth": 0,
+      "model": "m",
+      "opened": "jbpg5av06z",
+      "sandbox": "read-only",
+      "settingsFile": "emfp0k4lbf",
+    }
+  `)
+})
+
 test('work that is over an hour old is restarted by its own server only, however recent the last restart', async () => {
   const own = { server: newServerId() }
   const { world, dataDir } = await crashed(own)
@@ -280,7 +350,8 @@ test.for([
 ])(
   "the credentials of %s are its login and what it is passed, and not its host's session",
   async ([provider, home]) => {
-    const passEnv = ['PASSED_KEY', 'SSH_AUTH_SOCK']
+    const ofLogin = ['SSH_AUTH_SOCK', 'SSH_AGENT_PID', 'DBUS_SESSION_BUS_ADDRESS', 'XAUTHORITY']
+    const passEnv = ['PASSED_KEY', ...ofLogin]
     const world = await createWorld({ settings: { providers: { [provider]: { passEnv } } } })
     const { driver, presets } = externalKinds(never).find((kind) => provider in kind.presets)!
     const data = { command: presets[provider].command, args: [], passEnv }
@@ -291,7 +362,7 @@ test.for([
       )
     const usual = await credentialsWith({})
 
-    for (const name of ['CLAUDE_CODE_SESSION_ID', 'CODEX_THREAD_ID', 'SSH_AUTH_SOCK', 'OPENAI_API_KEY', 'PATH'])
+    for (const name of ['CLAUDE_CODE_SESSION_ID', 'CODEX_THREAD_ID', 'OPENAI_API_KEY', 'PATH', ...ofLogin])
       expect(await credentialsWith({ [name]: '/other' })).toEqual(usual)
     for (const name of [home, 'HOME', 'PASSED_KEY'])
       expect(await credentialsWith({ [name]: '/other' })).not.toEqual(usual)

@@ -6,7 +6,7 @@ import { childEnvironment, HOST_SESSION } from './environment.ts'
 import { leastRights, type Product, type Program } from './program.ts'
 
 /** These name no account, and may be others after each login. */
-const PASSING = /^PATH$|_SOCK$/i
+const PASSING = /^(PATH|TMPDIR|(WAYLAND_)?DISPLAY|XAUTHORITY|DBUS_SESSION_BUS_ADDRESS)$|_(SOCK|PID|TTY)$/i
 
 /** For `Driver.credentials`: the home with its login, what the provider's settings pass, and what the product reads. */
 export function credentialsOf(program: Program, product: Product, context: Context): unknown {

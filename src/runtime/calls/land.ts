@@ -49,7 +49,8 @@ export async function land(
   checkSettled(before)
   const { session } = before
   const checkout = await runners.run('planLanding', { ...requesterOf(caller), session, how, resolve })
-  const fingerprint = await runners.run('landingFingerprint', { context, descriptor: session.descriptor, resolve })
+  const work = { context, descriptor: session.descriptor, salt: await agents.store.salt(), resolve }
+  const fingerprint = await runners.run('landingFingerprint', work)
 
   return live.activate(caller, { id: before.id, descriptor: session.descriptor }, (begin) => {
     // Looked up again: an agent that is not open may have changed during the awaits.

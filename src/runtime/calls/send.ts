@@ -62,8 +62,9 @@ export async function send(
   const before = continuableChild(agents, caller, agentId)
   // A retry must not be refused because its files have gone since.
   if (before.session.known.has(bare.id)) return acknowledge(live, before, bare.id)
+  const salt = await agents.store.salt()
   const current = before.session.inbox.reduce(switchedBy, before.session.descriptor)
-  const followUp = { ...requesterOf(caller), current, asked: { model, effort }, text, files }
+  const followUp = { ...requesterOf(caller), current, asked: { model, effort }, text, files, salt }
   const { content, descriptor, fingerprint, traits } = await runners.run('planSend', followUp)
   await spending.admit(traits, descriptor, context)
 

@@ -48,12 +48,14 @@ export async function start(
   const acknowledgeRetry = (): Promise<Receipt> => acknowledge(live, ownChild(agents, caller, id), message.id)
   if (agents.store.has(key)) return acknowledgeRetry()
   admit(caller, closing, signal)
+  const salt = await agents.store.salt()
   const { depth, descriptor, rights, inherited, outputSchema, content, fingerprint, traits } = await withAnySignal(
     [signal, closing],
     (either) =>
       core.runners.run('planStart', {
         ...requesterOf(caller),
         id,
+        salt,
         options,
         sources: sourcesFor(agents, caller),
         signal: either,

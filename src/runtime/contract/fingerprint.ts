@@ -8,8 +8,6 @@ import { type Context, isWider, narrower, type Sandbox, sandbox } from './settin
 export const MAX_UNASKED_MS = 3_600_000
 
 export const fingerprint = z.object({
-  /** Of the hashes below. */
-  salt: z.string(),
   /** What its driver uses to reach `model`. Absent for a landing that needs none. */
   credentials: z.string().optional(),
   model: z.string().optional(),
@@ -23,6 +21,7 @@ export const fingerprint = z.object({
 })
 export type Fingerprint = z.infer<typeof fingerprint>
 
+/** The next release compares with what this one logged, so what is hashed, and how, is part of the log's format. */
 export function fingerprintOf(
   { processRights, depth, settings, settingsFile }: Context,
   salt: string,
@@ -31,7 +30,6 @@ export function fingerprintOf(
   const salted = (value: unknown): string => shortHash(JSON.stringify([salt, value]))
   const { allowedRoots, writableRoots, allowedDomains, mcpServers } = settings
   return {
-    salt,
     ...(account && { credentials: salted(account.credentials), model: account.model }),
     confinement: processRights && salted(processRights.lasting),
     depth,

@@ -4,13 +4,13 @@ import { MAX_UNASKED_MS } from '../contract/fingerprint.ts'
 import type { Context } from '../contract/settings.ts'
 import { openRequests } from '../session/access.ts'
 import { serverOf } from '../session/inbox.ts'
-import { workspaceKeyOf } from '../store/store.ts'
+import { type Store, workspaceKeyOf } from '../store/store.ts'
 import type { Activation } from './activation.ts'
 import type { LiveAgents } from './live-agents.ts'
 import type { Runners } from './runners.ts'
 import type { Servers } from './servers.ts'
 import { logSignOfLife } from './sign-of-life.ts'
-import { fingerprintsOf, unservedIn } from './unserved.ts'
+import { accountsOf, unservedIn } from './unserved.ts'
 
 /** Finds work that has grown too old, and tries again where a program was missing. */
 const REVIEW_MS = 60_000
@@ -20,6 +20,7 @@ const TOO_OLD = `${GONE} Work that has stood still for over an hour is not resta
 const ORPHANED = 'It was cut off, and its parent could not be restored. Start a new agent.'
 
 interface TakeoverDeps {
+  store: Store
   live: LiveAgents
   servers: Servers
   runners: Runners
@@ -138,15 +139,19 @@ export class Takeovers {
   }
 
   private async whyNot(context: Context, { server, agents }: Unserved): Promise<string | undefined> {
-    for (const activation of agents) {
-      const { descriptor, rights } = activation.agent.session
-      const work = { context, descriptor, sandbox: rights.sandbox, fingerprints: fingerprintsOf(activation, server) }
-      const cause = await this.deps.runners
-        .run('whyNotResume', work)
-        .catch((error) => `cannot run it (${asRefusal(error).detail})`)
-      if (cause !== undefined) return cause
+    const { runners, store } = this.deps
+    try {
+      for (const { session, fingerprints } of agents.flatMap((activation) => accountsOf(activation, server))) {
+        // A log of release 0.1.0 needs no salt, and the disk may have no room for one.
+        const salt = fingerprints.length > 0 ? await store.salt() : ''
+        const work = { context, descriptor: session.descriptor, salt, sandbox: session.rights.sandbox, fingerprints }
+        const cause = await runners.run('whyNotResume', work)
+        if (cause !== undefined) return cause
+      }
+      return undefined
+    } catch (error) {
+      return `cannot run it (${asRefusal(error).detail})`
     }
-    return undefined
   }
 
   /** Leaves alone an agent that only has a message of this server in its queue. */

@@ -1,6 +1,5 @@
 // Takes the fingerprint of a connection's work, and holds another connection to it.
 
-import { randomBytes } from 'node:crypto'
 import { asRefusal } from '../contract/errors.ts'
 import type { Descriptor } from '../contract/events.ts'
 import { differenceOf, type Fingerprint, fingerprintOf } from '../contract/fingerprint.ts'
@@ -12,6 +11,7 @@ import type { Toolkit } from './toolkit.ts'
 interface Work {
   context: Context
   descriptor: Descriptor
+  salt: string
 }
 
 function apiKeysIn({ env }: Context): unknown {
@@ -22,11 +22,7 @@ function apiKeysIn({ env }: Context): unknown {
 }
 
 /** With no `driver`, for work that asks no model. */
-export function fingerprintOn(
-  driver: Driver | undefined,
-  { context, descriptor }: Work,
-  salt = randomBytes(6).toString('base64url'),
-): Fingerprint {
+export function fingerprintOn(driver: Driver | undefined, { context, descriptor, salt }: Work): Fingerprint {
   if (!driver) return fingerprintOf(context, salt)
   const credentials = driver.credentials ? driver.credentials(descriptor, context) : apiKeysIn(context)
   return fingerprintOf(context, salt, { model: descriptor.model, credentials })
@@ -39,14 +35,14 @@ export function landingFingerprint({ registry }: Toolkit, work: Work & { resolve
 /** Why this connection may not go on with another's work, as a clause. A log of release 0.1.0 has no `fingerprints`. */
 export async function whyNotResume(
   { registry }: Toolkit,
-  { context, descriptor, sandbox, fingerprints }: Work & { sandbox: Sandbox; fingerprints: Fingerprint[] },
+  { context, descriptor, salt, sandbox, fingerprints }: Work & { sandbox: Sandbox; fingerprints: Fingerprint[] },
 ): Promise<string | undefined> {
   try {
     const asksModel = fingerprints.length === 0 || fingerprints.some(({ credentials }) => credentials !== undefined)
     const driver = asksModel ? registry.driver(descriptor.driver, context) : undefined
     for (const logged of fingerprints) {
-      const work = { context, descriptor: { ...descriptor, model: logged.model } }
-      const offered = fingerprintOn(logged.credentials === undefined ? undefined : driver, work, logged.salt)
+      const work = { context, descriptor: { ...descriptor, model: logged.model }, salt }
+      const offered = fingerprintOn(logged.credentials === undefined ? undefined : driver, work)
       const difference = differenceOf(logged, offered, sandbox)
       if (difference) return difference
     }

@@ -20,6 +20,7 @@ interface FollowUp extends Requester {
   asked: Switch
   text: string
   files: string[] | undefined
+  salt: string
 }
 
 /** Checks the model and effort that a follow-up asks for, and returns them as they are logged. */
@@ -46,7 +47,7 @@ async function grantSwitch(
 /** Checks a follow-up, and reads its attachments. */
 export async function planSend(
   { registry, sandboxes }: Toolkit,
-  { current, asked, text, files, ...caller }: FollowUp,
+  { current, asked, text, files, salt, ...caller }: FollowUp,
 ): Promise<{ content: Content & Switch; descriptor: Descriptor; fingerprint: Fingerprint; traits: Traits }> {
   const { context } = caller
   checkStillAllowed(context, current.cwd)
@@ -55,7 +56,7 @@ export async function planSend(
   const descriptor = switchedBy(current, switched)
   await answered(registry, driver, Promise.resolve(driver.verify?.(descriptor, context)))
   const content = await attach(sandboxes, caller, { text, paths: files, driver, descriptor })
-  const fingerprint = fingerprintOn(driver, { context, descriptor })
+  const fingerprint = fingerprintOn(driver, { context, descriptor, salt })
   return {
     content: { ...content, ...switched },
     descriptor,

@@ -50,6 +50,7 @@ interface Start extends Requester {
   id: AgentId
   options: StartOptions
   sources: Sources
+  salt: string
   signal: AbortSignal
 }
 
@@ -150,7 +151,7 @@ function chooseSkills(provider: Provider, skills: string[] | undefined): { skill
 /** Checks a start from end to end and creates nothing. */
 export async function planStart(
   toolkit: Toolkit,
-  { id, options: asked, sources, signal, ...caller }: Start,
+  { id, options: asked, sources, salt, signal, ...caller }: Start,
 ): Promise<StartPlan> {
   const { context, agent: parent } = caller
   checkText('prompt', asked.prompt)
@@ -269,7 +270,7 @@ export async function planStart(
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
     inherited,
     outputSchema,
-    fingerprint: fingerprintOn(provider.driver, { context, descriptor }),
+    fingerprint: fingerprintOn(provider.driver, { context, descriptor, salt }),
     traits: traitsOf(provider.driver, descriptor, context),
   }
 }

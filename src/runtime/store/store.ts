@@ -8,6 +8,7 @@ import { withSpare } from '../util/shortage.ts'
 import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from './durable.ts'
 import { encode } from './format.ts'
 import { Log } from './log.ts'
+import { saltIn } from './salt.ts'
 
 /** Where a session is kept. `workspaceKey` names the folder of one workspace's sessions and catalog. */
 export interface SessionKey {
@@ -52,6 +53,7 @@ export class Store {
   private readonly running: string
   private readonly suspended: string
   private sealed = false
+  private loadedSalt?: Promise<string>
   private readonly folderSyncs = new Map<string, () => Promise<void>>()
   private readonly ancestorSyncs = new Map<string, Promise<unknown>>()
 
@@ -76,6 +78,15 @@ export class Store {
 
   checkOpen(): void {
     if (this.isSealed) throw new RuntimeClosing()
+  }
+
+  /** For fingerprints. It is on disk before a log needs it. */
+  salt(): Promise<string> {
+    this.checkOpen()
+    return (this.loadedSalt ??= saltIn(this.dataDir).catch((error: unknown) => {
+      this.loadedSalt = undefined
+      throw error
+    }))
   }
 
   sessionsOf(workspaceKey: string): string {
