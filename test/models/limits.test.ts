@@ -76,3 +76,15 @@ test('a body that is cut short closes its source', async () => {
   expect(await new Response(limited(source, cutAt(10))).text()).toBe('abcdeabcde')
   expect(isCancelled).toBe(true)
 })
+
+test('a flood of tiny events arrives whole, and lets other work run meanwhile', async () => {
+  const flood = 'data: {}\n\n'.repeat(1000)
+  let received = ''
+  let beforeOthers = Infinity
+  setImmediate(() => (beforeOthers = received.length))
+
+  for await (const piece of limited(new Response(flood).body, cutAt(MB))) received += Buffer.from(piece).toString()
+
+  expect(received).toBe(flood)
+  expect(beforeOthers).toBeLessThan(flood.length / 4)
+})

@@ -1,5 +1,6 @@
 // Bounds the body of an HTTP response as it arrives, after decompression and before any parser collects it.
 
+import { setImmediate } from 'node:timers/promises'
 import { inMb } from '../../runtime/contract/response-limits.ts'
 
 /** Its message names the limit, and completes "It sent". */
@@ -16,6 +17,10 @@ export type BodyLimit = (chunk: Uint8Array) => Uint8Array
 
 /** What ends an event in each kind of stream. */
 export const EVENT_ENDS = { sse: /\n\r?\n|\r\r/, lines: /\n/ }
+
+/** One read from a socket can hold thousands of tiny events, which take up to a second to parse. */
+const LINES_AT_ONCE = 200
+const [LF, CR] = [10, 13]
 
 /** For a body whose beginning says enough. */
 export function cutAt(bytes: number): BodyLimit {
@@ -48,6 +53,24 @@ export function failOver(total: number, event?: { bytes: number; end: RegExp; co
   }
 }
 
+/** Reads a body in pieces of a few lines, and lets the process's other work run between them. Undefined at its end. */
+function paced(reader: ReadableStreamDefaultReader<Uint8Array>): () => Promise<Uint8Array | undefined> {
+  let rest: Uint8Array | undefined
+  let lines = 0
+  return async () => {
+    if (lines === LINES_AT_ONCE) {
+      lines = 0
+      await setImmediate()
+    }
+    const chunk = rest?.length ? rest : (await reader.read()).value
+    if (!chunk) return undefined
+    let end = 0
+    for (; end < chunk.length && lines < LINES_AT_ONCE; end++) if (chunk[end] === LF || chunk[end] === CR) lines++
+    rest = chunk.subarray(end)
+    return chunk.subarray(0, end)
+  }
+}
+
 /** Reaching the limit closes the connection. `onEnd` is told when the body ends or fails, unless its reader left first. */
 export function limited(
   body: ReadableStream<Uint8Array>,
@@ -55,14 +78,15 @@ export function limited(
   onEnd?: (error?: unknown) => void,
 ): ReadableStream<Uint8Array> {
   const reader = body.getReader()
+  const read = paced(reader)
   let isCancelled = false
   return new ReadableStream(
     {
       async pull(controller) {
         let failure: unknown
         try {
-          const { done, value } = await reader.read()
-          if (!done) {
+          const value = await read()
+          if (value) {
             const kept = limit(value)
             controller.enqueue(kept)
             if (kept.length === value.length) return

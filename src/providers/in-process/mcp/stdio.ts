@@ -47,7 +47,8 @@ export function stdioTransport(
       onLines(program.stdout, {
         maxChars: () => MAX_MESSAGE_BYTES,
         line(text) {
-          // Other lines are skipped: servers also print banners and logs to stdout.
+          // Servers also print banners and logs to stdout, and a parse that fails is slow.
+          if (!text.trimStart().startsWith('{')) return
           const message = JSONRPCMessageSchema.safeParse(parseJson(text)).data
           if (message) transport.onmessage?.(message)
         },

@@ -17,10 +17,10 @@ import type { Lease, ServerPool } from './pool.ts'
 import { contentOf } from './result.ts'
 import { type BrokenServer, offersTool, type Server, serversOf, toolName } from './servers.ts'
 
-/** OpenAI takes 128 tools in a request, ours included. */
 /** JSON-RPC's "invalid params". */
 const badArguments = z.object({ cause: z.object({ code: z.literal(-32602) }) })
 
+/** OpenAI takes 128 tools in a request, ours included. */
 const MAX_TOOLS = 100
 const DESCRIPTION_CHARS = 2000
 const CAUSE_CHARS = 600
