@@ -2,12 +2,10 @@
 import { contextSource } from '../config/context.ts'
 import { namesInAgentFiles } from '../config/named-agents.ts'
 import { releaseOf } from '../daemon/entry.ts'
-import type { Service } from '../runtime/contract/api.ts'
 import type { Context, Settings } from '../runtime/contract/settings.ts'
-import { connectToRuntime } from './runtime-connection.ts'
+import { connectToRuntime, type RuntimeConnection } from './runtime-connection.ts'
 
-export interface RootConnection {
-  service: Service
+export interface RootConnection extends RuntimeConnection {
   context(): Promise<Context>
   /** Undefined while the settings are invalid. */
   settings(): Settings | undefined

@@ -13,18 +13,24 @@ import { withWhereabouts } from './whereabouts/news.ts'
 
 /** For the running tool calls of an embedded runtime. Hosts kill a server half a second after the first signal. */
 const QUIT_GRACE_MS = 200
+/** A host's handshake comes first. */
+const KEEP_AFTER_MS = 2000
 const EMBEDDED_INSTEAD =
   "So agents run inside this process, and wait for another server once it exits. To let them outlive it, put Node on the host's PATH and restart the host."
 
 export interface RuntimeConnection {
   service: Service
+  /** For a server whose start is over. Otherwise the first call or a timer does it. */
+  keepOwnBuild(): void
   close(): Promise<void>
 }
 
 /** The data directory's runtime: whichever is there, or else one that this process launches or hosts. */
 export function connectToRuntime(release: Release, context: () => Promise<Context>): RuntimeConnection {
-  // Now, since the install may be gone by the time that a runtime must be launched.
-  const { entry } = keepBuild(dataDirOf(process.env, process.cwd()), { isQuick: true })
+  const ownDataDir = dataDirOf(process.env, process.cwd())
+  // Soon, since the install may be gone by the time that a runtime must be launched.
+  const keepOwnBuild = (): string => keepBuild(ownDataDir, { isQuick: true }).entry
+  setTimeout(keepOwnBuild, KEEP_AFTER_MS).unref()
   let embedded: Promise<Daemon<unknown> | undefined> | undefined
 
   const notes = new ConnectionNotes(context)
@@ -52,9 +58,10 @@ export function connectToRuntime(release: Release, context: () => Promise<Contex
     return { ...now, dataDir: await runtimeDirOf(now.dataDir) }
   }
 
-  const client = new RuntimeClient({ release: { ...release, entry }, context, launch, onNote: notes.add })
+  const client = new RuntimeClient({ release, entry: keepOwnBuild, context, launch, onNote: notes.add })
   return {
     service: notes.carriedBy(withWhereabouts(client.service, whereLogsAre)),
+    keepOwnBuild,
     async close() {
       client.close()
       await (await embedded?.catch(() => undefined))?.suspend('its host quit', QUIT_GRACE_MS)

@@ -23,6 +23,7 @@ export async function serveStdio(entry: string): Promise<void> {
   const toolSet: ToolSet = {
     ...tools,
     onReady: (server, request) => roots.onReady(server, request),
+    onListed: () => root.keepOwnBuild(),
     beforeCall: (server, call) => roots.beforeCall(server, call),
   }
   serveTransport(() => new ToolServer(toolSet), {

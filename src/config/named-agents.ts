@@ -5,9 +5,12 @@ import { normalizeWord } from '../runtime/util/spelling.ts'
 import { ellipsize } from '../runtime/util/text.ts'
 import { findAgentFiles } from './agent-files/folders.ts'
 
-/** They load on first use, so they do not slow the server's start. */
-const parsers = (): Promise<typeof import('./agent-files/load.ts')> =>
-  importKept('load.js', () => import('./agent-files/load.ts'))
+type Parsers = typeof import('./agent-files/load.ts')
+let loaded: Parsers | undefined
+
+/** They load on first use, so they do not slow the server's start, and not a second time from the build's copy. */
+const parsers = async (): Promise<Parsers> =>
+  (loaded ??= await importKept('load.js', () => import('./agent-files/load.ts')))
 
 const GENERAL: AgentDefinition = { description: '' }
 const READER: AgentDefinition = { description: '', sandbox: 'read-only' }

@@ -26,6 +26,8 @@ const IN_DOUBT =
 
 export interface ClientOptions {
   release: Release
+  /** The bin from which an older runtime can launch this release. */
+  entry?(): string
   context(): Promise<Context>
   /** Starts a runtime and returns its release. If another process starts one first, that one serves as well. */
   launch(dataDir: string): Promise<Release | undefined>
@@ -175,13 +177,15 @@ export class RuntimeClient {
       if (this.closed) dialled.close()
     }
     this.watchdog.watch(runtimeDir)
-    let link = await Link.open(dataDir, this.release, watch)
+    const open = (): Promise<Link | undefined> =>
+      Link.open(dataDir, { entry: this.options.entry?.(), ...this.release }, watch)
+    let link = await open()
     if (!link && !this.closed) {
       // Throws the cause at once if the data directory cannot be used.
       secretOf(dataDir)
       // After a downgrade on disk, this server would otherwise send away every runtime that it starts.
       this.release = (await this.options.launch(dataDir)) ?? this.release
-      link = await Link.open(dataDir, this.release, watch)
+      link = await open()
     }
     if (!link) throw new LinkLost()
     void link.closed.then((saidBye) => {

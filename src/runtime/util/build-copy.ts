@@ -28,17 +28,39 @@ if (process.platform === 'linux') HELP.set(SECCOMP, [])
 export const distOf = (copy: string): string => join(copy, 'dist')
 const packageIn = (copy: string, name: string): string => join(copy, 'node_modules', name)
 
+/** What a copy is made of. */
+interface Contents {
+  /** By path in the copy. */
+  files: Map<string, Buffer>
+  programs: Map<NativeProgram, Buffer | undefined>
+}
+
+let readAhead: { build: Build; contents: Contents } | undefined
+
+/** Holds `build` in memory until its copy can be made. */
+export function readBuildAhead(build: Build): void {
+  try {
+    readAhead ??= { build, contents: contentsOf(build) }
+  } catch {
+    // The try to copy it says what is wrong with the install.
+  }
+}
+
+export function dropReadAhead(): void {
+  readAhead = undefined
+}
+
 /** Throws if the install is not wholly that `build`, or the disk has no room. Of two that race, one copy stays. */
 export function copyBuild(build: Build, copy: string): void {
   const { bavail, bsize } = statfsSync(dirname(copy))
   if (bavail * bsize < MIN_FREE_BYTES) throw new Error(`the disk has less than ${MIN_FREE_BYTES / 1e6} MB free`)
   const { folder, builtAt, files, packages } = build
+  const contents = readAhead?.build === build ? readAhead.contents : contentsOf(build)
   const draft = `${copy}.${randomUUID()}`
   try {
-    for (const [name, each] of Object.entries(packages))
-      copyFiles(each, packageFolder(name, folder), packageIn(draft, name))
-    copyFiles(files, folder, distOf(draft))
-    const manifest: Manifest = { files, packages, origin: { folder, builtAt, programs: copyPrograms(folder, draft) } }
+    writeFiles(contents, draft)
+    const programs = writePrograms(contents, draft)
+    const manifest: Manifest = { files, packages, origin: { folder, builtAt, programs } }
     writeFileSync(join(distOf(draft), MANIFEST), JSON.stringify(manifest), { mode: 0o600 })
     writeFileSync(join(draft, 'package.json'), '{"type":"module"}', { mode: 0o600 })
     try {
@@ -72,20 +94,33 @@ function readChecked(file: string, sum: number): Buffer {
   return bytes
 }
 
+function contentsOf({ folder, files, packages }: Build): Contents {
+  const read = (sums: Checksums, from: string, to: string): [string, Buffer][] =>
+    Object.entries(sums).map(([path, sum]) => [join(to, path), readChecked(join(from, path), sum)])
+  return {
+    files: new Map([
+      ...Object.entries(packages).flatMap(([name, sums]) =>
+        read(sums, packageFolder(name, folder), packageIn('', name)),
+      ),
+      ...read(files, folder, distOf('')),
+    ]),
+    programs: new Map([...HELP.keys()].map((name) => [name, readProgram(name, folder)])),
+  }
+}
+
 /** No hard links: they would change with a file that is overwritten in place. */
-function copyFiles(files: Checksums, from: string, to: string): void {
-  const folders = new Set(Object.keys(files).map((path) => dirname(join(to, path))))
-  for (const folder of folders) mkdirSync(folder, { recursive: true, mode: 0o700 })
-  for (const [path, sum] of Object.entries(files))
-    writeFileSync(join(to, path), readChecked(join(from, path), sum), { mode: 0o600 })
+function writeFiles({ files }: Contents, copy: string): void {
+  for (const folder of new Set([...files.keys()].map(dirname)))
+    mkdirSync(join(copy, folder), { recursive: true, mode: 0o700 })
+  for (const [path, bytes] of files) writeFileSync(join(copy, path), bytes, { mode: 0o600 })
 }
 
 /** Leaves out one that is not installed or does not run from there. */
-function copyPrograms(from: string, copy: string): Checksums {
+function writePrograms({ programs }: Contents, copy: string): Checksums {
   const copied: Checksums = {}
   for (const [name, args] of HELP) {
     const file = join(distOf(copy), name)
-    const bytes = readProgram(name, from)
+    const bytes = programs.get(name)
     if (!bytes) continue
     writeFileSync(file, bytes, { mode: 0o700 })
     const { output, signal } = spawnSync(file, args, { env: {}, timeout: 10_000, windowsHide: true })

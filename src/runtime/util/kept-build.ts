@@ -6,7 +6,7 @@ import { existsSync, realpathSync, rmSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { BIN, type Build, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER } from './build.ts'
-import { copyBuild, distOf, isWhole } from './build-copy.ts'
+import { copyBuild, distOf, dropReadAhead, isWhole, readBuildAhead } from './build-copy.ts'
 import { holdCopy, setAside } from './build-leases.ts'
 import { makePrivateFolder } from './private-folder.ts'
 
@@ -35,12 +35,23 @@ export function keptEntry(dataDir: string): string {
   return keepBuild(dataDir).entry
 }
 
-/** Makes no data directory. `isQuick` trusts a copy that is there, for a process that needs nothing of it yet. */
+/**
+ * Makes no data directory: until there is one, the build is held in memory. `isQuick` trusts a copy that is there, for a
+ * process that needs nothing of it yet.
+ */
 export function keepBuild(dataDir: string, { isQuick = false } = {}): KeptBuild {
   lastDataDir = dataDir
   if (IS_SOURCE) return { entry: join(OWN_FOLDER, 'server.ts') }
-  const entry = join(OWN_FOLDER, BIN)
   if (OWN_BUILD?.origin) return hold(dirname(OWN_FOLDER))
+  const hasDataDir = existsSync(dataDir)
+  const kept = keepIn(dataDir, isQuick)
+  if (hasDataDir) dropReadAhead()
+  else if (OWN_BUILD) readBuildAhead(OWN_BUILD)
+  return kept
+}
+
+function keepIn(dataDir: string, isQuick: boolean): KeptBuild {
+  const entry = join(OWN_FOLDER, BIN)
   const builds = join(dataDir, 'builds')
   if (!makePrivateFolder(dataDir, builds))
     return { entry, problem: `${builds} cannot be made, or others than you can write to it or to the data directory` }

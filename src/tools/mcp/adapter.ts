@@ -33,6 +33,8 @@ export interface ToolSet {
   forms?: HostForms
   /** The client has finished its handshake, or with `context` is listing the tools. */
   onReady?(server: Server, context?: ServerContext): void
+  /** The list of tools has been sent, so the client no longer waits for the server's start. */
+  onListed?(): void
   /** May ask the client something in place of a result. The tool does not run, and the client repeats the call. */
   beforeCall?(server: Server, context: ServerContext): Promise<InputRequiredResult | undefined>
 }
@@ -108,6 +110,7 @@ export class ToolServer extends Server {
       // What the client has now listed is what later calls compare with.
       announceChange = changeDetector(() => void this.sendToolListChanged().catch(() => {}))
       announceChange(tools)
+      setImmediate(() => toolSet.onListed?.())
       return { tools: tools.map(describe) }
     })
 

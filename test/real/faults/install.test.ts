@@ -59,6 +59,12 @@ async function installedWorld() {
     entry,
     builds,
     copies: () => readdirSync(builds).map((name) => join(builds, name)),
+    /** A server keeps its build once it has listed its tools, and before it answers anything else. */
+    async startedServer() {
+      const host = await world.server({ entry })
+      await host.client.ping()
+      return host
+    },
     async expectEveryTool(host) {
       const { result } = await host.call('subagent', { prompt: 'Work', agent: 'helper' })
       expect(result).toMatchObject({ stop_reason: 'completed', output: 'done' })
@@ -79,18 +85,34 @@ test.for(['shared', 'embedded'])('a runtime (%s) keeps every tool when its insta
   await world.expectEveryTool(host)
 })
 
-test('a server whose install is deleted before its first call launches a runtime, and another after a crash', async () => {
+test.for(['used', 'missing'])(
+  'a server whose install is deleted before its first call launches a runtime, and another after a crash (%s data directory)',
+  async (state) => {
+    const world = await installedWorld()
+    if (state === 'used') mkdirSync(world.dataDir, { mode: 0o700 })
+    const host = await world.startedServer()
+    const release = releaseOf(world.entry)
+    expect(existsSync(world.dataDir)).toBe(state === 'used')
+
+    rmSync(world.install, { recursive: true })
+    await host.call('list_agents', {})
+    process.kill((await runtimeStatus(world.dataDir)).pid, 'SIGKILL')
+
+    await world.expectEveryTool(host)
+    expect(releaseOf(join(world.copies()[0], 'dist/server.js')).builtAt).toBe(release.builtAt)
+  },
+)
+
+test("a host's handshake does not wait for the copy", async () => {
   const world = await installedWorld()
   mkdirSync(world.dataDir, { mode: 0o700 })
-  const host = await world.server({ entry: world.entry })
-  const release = releaseOf(world.entry)
+  const params = { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'raw', version: '1' } }
+  const input = `${JSON.stringify({ jsonrpc: '2.0', id: 0, method: 'initialize', params })}\n`
 
-  rmSync(world.install, { recursive: true })
-  await host.call('list_agents', {})
-  process.kill((await runtimeStatus(world.dataDir)).pid, 'SIGKILL')
+  const said = execFileSync(process.execPath, [world.entry], { cwd: world.workspace, env: world.env, input })
 
-  await world.expectEveryTool(host)
-  expect(releaseOf(join(world.copies()[0], 'dist/server.js')).builtAt).toBe(release.builtAt)
+  expect(JSON.parse(String(said)).result.serverInfo).toBeDefined()
+  expect(existsSync(world.builds)).toBe(false)
 })
 
 test('a half-written install is not copied, and a damaged copy is made anew', async () => {
@@ -133,7 +155,7 @@ test("a program that is cut short is not copied, and one that may not run from t
 test('every module of a copy loads with the install gone', async () => {
   const world = await installedWorld()
   mkdirSync(world.dataDir, { mode: 0o700 })
-  await world.server({ entry: world.entry })
+  await world.startedServer()
   rmSync(world.install, { recursive: true })
   const load = `for (const file of process.argv.slice(1)) await import(file)
     const { legacyHookDecode } = await import('@exodus/bytes/encoding.js')
