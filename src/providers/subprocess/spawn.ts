@@ -74,6 +74,8 @@ export function spawnWatched(
     throw error
   }
   if (child.pid !== undefined) watcher.watch(child.pid)
+  // It prints only to confirm a snapshot, so this spares a descriptor.
+  if (isContained) watcher.process.stdout?.destroy()
 
   const rootExited = deferred<Exit>()
   const drained = deferred()
@@ -99,7 +101,7 @@ export function spawnWatched(
     return exited
   }
   const close = async (askToExit: () => unknown): Promise<Exit> => {
-    await watcher.snapshot()
+    if (!isContained) await watcher.snapshot()
     Promise.resolve()
       .then(askToExit)
       .catch(() => {})

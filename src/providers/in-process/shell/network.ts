@@ -32,6 +32,7 @@ const RELAY_PORT = 3128
 // of its pid namespace, so the relay ends with it. For each line of input it then forwards a port through the proxy,
 // unless something listens there already or nothing can, and prints a line.
 const HOLDER = `
+trap '' PIPE
 "$1" TCP-LISTEN:${RELAY_PORT},fork,reuseaddr,backlog=128 "UNIX-CONNECT:$2" >/dev/null &
 until { : </dev/tcp/127.0.0.1/${RELAY_PORT}; } 2>/dev/null; do
   kill -0 $! 2>/dev/null || exit 1
@@ -99,6 +100,8 @@ async function holdNamespace(
     await exited
     throw errorWith(errnoPrinted(complaint), `The sandbox could not start (${oneLine(complaint)}).`)
   }
+  // This spares a descriptor. The holder ignores SIGPIPE, so that a later complaint does not end its relay.
+  holder.stderr.destroy()
   return {
     enter: [nsenter, '-t', pid, '-U', '-n', '--preserve-credentials', '--'],
     async forward(services) {

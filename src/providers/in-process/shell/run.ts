@@ -55,6 +55,8 @@ export async function runCommandLine(line: CommandLine, options: RunOptions): Pr
     if (!early.includes(START)) return
     const printed = early.replace(START, '')
     early = undefined
+    // All else comes through stdout, and each descriptor that a command holds lets fewer run at once.
+    child.stderr.destroy()
     onRunning()
     if (printed !== '') output.add(printed)
   }
