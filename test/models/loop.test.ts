@@ -100,11 +100,11 @@ describe('tool calls', () => {
     expect(sent).toHaveBeenCalledExactlyOnceWith(true)
     expect(sent).toHaveReturnedWith(['ntc_1'])
 
-    around(Agent.prototype, 'append', (append, ...events) => {
-      if (events[0].type === 'tool-result') throw new Error('disk full')
-      append(...events)
+    around(Agent.prototype, 'record', (record, event) => {
+      if (event.type === 'tool-result') throw new Error('log damaged')
+      record(event)
     })
-    expect(await child.run('again')).toEqual({ stopReason: 'error', diagnostic: 'disk full' })
+    expect(await child.run('again')).toEqual({ stopReason: 'error', diagnostic: 'log damaged' })
     expect(sent).toHaveBeenLastCalledWith(false)
   })
 
