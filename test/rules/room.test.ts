@@ -25,7 +25,7 @@ test('jobs leave room for commands, commands for searches, and all of them for l
   for (const kind of ['lasting', 'awaited', 'command', 'brief'] as const) counts.push((await fill(kind)).length)
 
   expect(Math.min(...counts)).toBeGreaterThan(0)
-  expect(30 + 12 * (counts[0] + counts[1] + counts[2]) + 8 * counts[3]).toBeLessThanOrEqual(256 - 32)
+  expect(30 + 10 * (counts[0] + counts[1] + counts[2]) + 8 * counts[3]).toBeLessThanOrEqual(256 - 32)
 })
 
 test('what is open counts, whoever opened it, and work goes on once it is closed', async () => {

@@ -23,8 +23,8 @@ const WAITS_FOR: Record<Kind, Kind[]> = {
   lasting: ['command', 'awaited', 'lasting'],
 }
 
-/** A sandboxed command with its watcher and its child's network. An external program takes fewer. */
-const COMMAND = { files: 12, processes: 12 }
+/** A sandboxed command while it starts, with its watcher and its child's network. An external program takes fewer. */
+const COMMAND = { files: 10, processes: 12 }
 /** A program's pipes, while it starts. */
 const BRIEF = { files: 8, processes: 4 }
 const MAX_BATCH = 200
