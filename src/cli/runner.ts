@@ -7,11 +7,9 @@ import { processRights } from '../runtime/contract/process-rights.ts'
 import type { RunnerApi, RuntimeApi } from '../runtime/engine/remote-runner.ts'
 import { serveJobs } from '../runtime/job-server.ts'
 import { type Commons, commons } from '../runtime/util/commons.ts'
-import { makeImportsPatient } from '../runtime/util/patient-imports.ts'
 
 /** The process that runs one host's jobs for the runtime. It prints a line once the runtime has accepted it. */
 export function runRunner(entry: string, dataDir: string): void {
-  makeImportsPatient()
   // The process that started this one closes these pipes.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {})
 

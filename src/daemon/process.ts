@@ -1,9 +1,7 @@
-import { makeImportsPatient } from '../runtime/util/patient-imports.ts'
 import type { Daemon } from './daemon.ts'
 
 /** Gives this process over to a runtime, and ends the process when the runtime stops. */
 export async function runUntilStopped(daemon: Daemon<unknown>): Promise<never> {
-  makeImportsPatient()
   // Only Ctrl-C is a person's wish to stop the work. The others come with a shutdown or a closed terminal.
   process.on('SIGINT', () => void daemon.stop())
   for (const signal of ['SIGTERM', 'SIGHUP']) process.on(signal, () => void daemon.suspend(signal))
