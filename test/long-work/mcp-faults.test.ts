@@ -4,6 +4,7 @@ import { json } from 'node:stream/consumers'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { ServerPool } from '../../src/providers/in-process/mcp/pool.ts'
 import { ChildServers } from '../../src/providers/in-process/mcp/tools.ts'
+import { Mistake } from '../../src/providers/in-process/workspace/mistake.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
 
 vi.mock('../../src/runtime/contract/response-limits.ts', async (original) => ({
@@ -38,7 +39,7 @@ function childrenOf(entry: object) {
         (how = 'answer') =>
           tool.call({ how }, { signal }).then(
             (result) => result.text,
-            (error) => `Failed: ${error.message}`,
+            (error) => `${error instanceof Mistake ? 'Answered' : 'Failed'}: ${error.message}`,
           ),
     )
     return { write, read }
@@ -52,6 +53,10 @@ async function remote() {
     answer: (response, done) => response.writeHead(200, STREAM).end(`data: ${done}\n\n`),
     hold: (response, done) => state.held.push(() => ways.answer(response, done)),
     refuse: (response) => response.writeHead(400).end('Bad argument'),
+    error: (response, done) => {
+      const error = { code: -32603, message: 'No such issue' }
+      ways.answer(response, JSON.stringify({ jsonrpc: '2.0', id: JSON.parse(done).id, error }))
+    },
     break: (response) => response.writeHead(200, STREAM).write(': working\n\n', () => response.destroy()),
     pause: (response, done) => ((resumed = done), response.writeHead(200, STREAM).end('id: good\nretry: 1\ndata:\n\n')),
     vanish: (response) => response.writeHead(200, STREAM).end('id: gone\nretry: 1\ndata:\n\n'),
@@ -84,11 +89,13 @@ async function remote() {
   return { state, guilty, finish: () => (state.held[0](), waiting) }
 }
 
+// Only what has failed, and was not answered, goes into the parent's notes.
 test.for([
-  ['refuse', /HTTP 400.*Bad argument/],
-  ['break', /its response broke off/],
+  ['refuse', /^Answered: HTTP 400.*Bad argument/],
+  ['error', /^Answered: .*No such issue/],
+  ['break', /^Failed: .*its response broke off/],
   ['vanish', /its response broke off/],
-  ['stream', /a response of over 1 MB, which is the limit/],
+  ['stream', /^Failed: .*a response of over 1 MB, which is the limit/],
   ['json', /a response of over 1 MB, which is the limit/],
 ])('a call that fails (%s) fails alone, and the session goes on', async ([how, cause]) => {
   const { state, guilty, finish } = await remote()

@@ -21,9 +21,9 @@ import { withTimeout } from '../../timing.ts'
 import { TooLarge } from '../limited-body.ts'
 import { networkCause } from '../network-error.ts'
 import type { ServerAddress } from './address.ts'
-import { NotSent, SessionLost } from './failures.ts'
+import { ErrorAnswer, NotSent, SessionLost } from './failures.ts'
 import { httpTransport } from './http.ts'
-import { MAX_MESSAGE_BYTES } from './messages.ts'
+import { isServersError, MAX_MESSAGE_BYTES } from './messages.ts'
 import { stdioTransport } from './stdio.ts'
 
 const OUR_NAME = 'subagent-mcp'
@@ -139,6 +139,8 @@ export class Connection {
       } else if (error instanceof TypeError) this.isInDoubt = true
       const tooLarge = TooLarge.in(error)
       if (tooLarge) throw new Error(`it sent ${tooLarge.message}, which is the limit`)
+      const isAnswer = this.ended === undefined && (isServersError(error) || mayMeanNoSession(error))
+      if (isAnswer) throw new ErrorAnswer(causeOf(error), { cause: error })
       throw new Error((this.isSessionLost ? undefined : this.ended) ?? causeOf(error), { cause: error })
     } finally {
       this.requests -= 1

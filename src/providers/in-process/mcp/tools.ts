@@ -1,7 +1,6 @@
 // Turns the tools of the user's MCP servers into a child's tools, within its filter and its sandbox.
 
 import type { CallToolResult, Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
-import * as z from 'zod'
 import { readArgumentsStrictly } from '../../../runtime/contract/call-arguments.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { Launch, Tool, Turn } from '../../../runtime/contract/provider.ts'
@@ -12,13 +11,10 @@ import { clip } from '../clip.ts'
 import { withArrayItems } from '../models/wire/array-items.ts'
 import { Mistake } from '../workspace/mistake.ts'
 import type { Connection } from './connection.ts'
-import { NotSent, SessionLost } from './failures.ts'
+import { ErrorAnswer, NotSent, SessionLost } from './failures.ts'
 import type { Lease, ServerPool } from './pool.ts'
 import { contentOf } from './result.ts'
 import { type BrokenServer, offersTool, type Server, serversOf, toolName } from './servers.ts'
-
-/** JSON-RPC's "invalid params". */
-const badArguments = z.object({ cause: z.object({ code: z.literal(-32602) }) })
 
 /** OpenAI takes 128 tools in a request, ours included. */
 const MAX_TOOLS = 100
@@ -124,7 +120,7 @@ export class ChildServers {
             throw new Error(
               `${cause}. The call was refused, and the next one gets a new session. Check before you repeat it.`,
             )
-          const Failure = badArguments.safeParse(error).success ? Mistake : Error
+          const Failure = error instanceof ErrorAnswer ? Mistake : Error
           throw new Failure(`${cause}. It may have taken effect, so check before you repeat it.`)
         }
       },
