@@ -46,6 +46,7 @@ function grouped(counts: Record<string, number>): object {
 async function soak(run: (server: string) => Promise<{ counts: object; problems: string[] }>): Promise<void> {
   const copy = mkdtempSync(join(tmpdir(), 'sa-soak-'))
   const began = performance.now()
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1))
   const { counts, problems } = await run(copyOfBuild(copy)).finally(() => rmSync(copy, { recursive: true }))
   const seconds = Math.round((performance.now() - began) / 1000)
   console.log(JSON.stringify({ ...counts, problems: problems.length, seconds }, null, 2))

@@ -137,10 +137,14 @@ export async function crashRun(
     if (round.problems.length === 0) await round.runtime(until)
   }
 
+  // A soak that is interrupted in a pause would leave processes stopped for ever.
+  const abandon = () => signal(freeze(root), 'SIGKILL')
+  process.once('exit', abandon)
   await round.noting(work())
   await Promise.all([...round.hosts].map((each) => round.dismiss(each)))
   await round.noting(stopRuntime(dataDir).then(() => {}))
   await round.noting(expectNothingRunning(round))
+  process.off('exit', abandon)
   await model.close()
   round.expectNoOtherEnds()
   if (plan.every((kind) => kind === 'kill') && round.booted().length !== plan.length + 1)
