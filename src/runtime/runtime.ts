@@ -224,7 +224,13 @@ export class Runtime implements LibraryBackend {
     return serviceOf(async (method, request, signal) => {
       // A child's call is served to the last, since its model would be told of a refusal.
       if (this.isSuspended && !caller.activation && takesEffect(request)) throw new RuntimeClosing()
-      return dispatch(this.core, caller, method, request, signal)
+      try {
+        return await dispatch(this.core, caller, method, request, signal)
+      } catch (error) {
+        // Its runner was ended with this runtime, and the next can serve the call.
+        const isLeaving = this.isSuspended || this.closing.signal.aborted
+        throw error instanceof RunnerLost && isLeaving && !caller.activation ? new RuntimeClosing() : error
+      }
     })
   }
 }

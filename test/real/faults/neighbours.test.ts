@@ -1,4 +1,4 @@
-import { mkdirSync } from 'node:fs'
+import { existsSync, mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runningOn, startsOn } from '../../durability/support.ts'
@@ -86,4 +86,27 @@ test("a plugin hears of an agent in the runner that runs it, and one host's faul
   expect((await ask(second, 'x')).output).toBe('start,end,start')
   expect((await ask(second, 'exit')).stop_reason).toBe('error')
   expect((await ask(first, 'x')).stop_reason).toBe('completed')
+})
+
+test('a start that is still in a runner when the runtime leaves is served by the next', async () => {
+  const world = await createWorld()
+  const reached = join(world.home, 'reached')
+  const source = `import { existsSync, writeFileSync } from 'node:fs'
+    export default (runtime) => {
+      let goOn
+      // The start goes on once the runtime is closing its runners.
+      const close = () => goOn && new Promise((resolve) => { goOn({}); setTimeout(resolve, 500) })
+      const driver = { name: 'slow', close, open: () => ({ run: async () => ({ stopReason: 'completed' }) }) }
+      const prepare = () =>
+        existsSync('${reached}') ? {} : new Promise((resolve) => { goOn = resolve; writeFileSync('${reached}', '') })
+      runtime.registerProvider({ name: 'slow', description: '', driver, capabilities: {}, prepare })
+    }`
+  world.setSettings({ plugins: [world.write(join(world.home, 'slow.mjs'), source)] })
+  const host = await world.server()
+  const starting = host.call('subagent', { prompt: 'x', provider: 'slow' })
+  await expect.poll(() => existsSync(reached)).toBe(true)
+
+  process.kill((await runningOn(world)).pid, 'SIGTERM')
+
+  expect(await starting).toMatchObject({ result: { stop_reason: 'completed' } })
 })
