@@ -68,12 +68,14 @@ export class CommandRunner {
     await untilDiskHasRoom(disk)
     const lease = await room.take(kind, { signal })
     let hasRun = false
-    const onRunning = (): void => {
-      hasRun = true
+    const onRunning = (): void => void (hasRun = true)
+    const onStart: Command['onStart'] = (audit) => {
+      // Its process is started in this same tick. Any later, and its descriptors would count twice meanwhile.
       lease.opened()
+      command.onStart?.(audit)
     }
     const attempt = (): Promise<ExitStatus> =>
-      this.execute(command, call, onRunning).catch((error: unknown) => {
+      this.execute({ ...command, onStart }, call, onRunning).catch((error: unknown) => {
         // Without its errno, so that it is not run again.
         throw hasRun ? new Error(`The command ran, but what it did could not be checked (${messageOf(error)}).`) : error
       })
