@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import type { Script } from '../support/scripted-model.ts'
 import { createWorld, type World } from '../support/world.ts'
@@ -54,7 +54,7 @@ test('after a crash at any write, each notice reaches its parent once and in ord
     await runtime.close()
 
     expect(heard).toMatchObject(logIn(dataDir, id) ? [{ agent_id: id, stop_reason: 'completed' }] : [])
-    expect(readdirSync(join(dataDir, 'open'))).toEqual([])
+    expect(pathsIn(dataDir).filter((path) => dirname(path) === join(dataDir, 'open'))).toEqual([])
     const child = childLogIn(dataDir, id)
     if (!child) continue
     const sent = eventsIn(child).flatMap((event) => ('notice' in event ? [event.notice] : []))

@@ -55,7 +55,7 @@ test('a later build of the same version replaces a runtime with no work before i
   }
 })
 
-test('a server whose files were replaced by an older release uses the runtime that they give', async () => {
+test('a server whose files were replaced by an older release launches its own', async () => {
   const world = await createWorld()
   const entry = copyOfBuild(join(world.root, 'installed'))
   const host = await world.server({ entry })
@@ -63,7 +63,7 @@ test('a server whose files were replaced by an older release uses the runtime th
 
   expect((await host.call('list_agents')).isError).toBe(false)
 
-  expect(await runningOn(world)).toMatchObject({ version: '0.0.9' })
+  expect(await runningOn(world)).toMatchObject({ version: VERSION })
   expect(startsOn(world)).toBe(1)
 })
 

@@ -151,7 +151,7 @@ describe('a server that cannot be reached', () => {
   })
 
   test('is not known through a proxy that has never worked', async () => {
-    const { dataDir } = await createWorld()
+    const { home: dataDir } = await createWorld()
     const through = (env) =>
       memoryOf(
         dataDir,

@@ -8,6 +8,7 @@ import { pathToFileURL } from 'node:url'
 import { BIN, type Build, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER } from './build.ts'
 import { copyBuild, distOf, dropReadAhead, isWhole, readBuildAhead } from './build-copy.ts'
 import { holdCopy, setAside } from './build-leases.ts'
+import { asPatched } from './build-patched.ts'
 import { makePrivateFolder } from './private-folder.ts'
 
 export interface KeptBuild {
@@ -24,6 +25,8 @@ const RETRY_MS = 60_000
 
 /** The copies that this process has made or read through. */
 const checked = new Set<string>()
+/** What the last copy was made of. */
+let keptBuild = OWN_BUILD
 let lastDataDir: string | undefined
 let failedAt = -Infinity
 
@@ -57,10 +60,15 @@ function keepIn(dataDir: string, isQuick: boolean): KeptBuild {
     return { entry, problem: `${builds} cannot be made, or others than you can write to it or to the data directory` }
   let problem = `${OWN_FOLDER} is not a whole build`
   // If this build was replaced before it had a copy, its successor is all that can be launched.
-  for (const find of [() => OWN_BUILD, () => buildIn(OWN_FOLDER)]) {
+  const installed = (): Build | undefined => buildIn(OWN_FOLDER)
+  const patched = (build = installed()): Build | undefined => build && asPatched(build)
+  for (const find of [() => keptBuild, installed, patched]) {
     try {
       const build = find()
-      if (build) return hold(copyOf(build, builds, isQuick))
+      if (!build) continue
+      const copy = copyOf(build, builds, isQuick)
+      keptBuild = build
+      return hold(copy)
     } catch (error) {
       problem = error instanceof Error ? error.message : String(error)
     }

@@ -16,6 +16,8 @@ import { PhotonImage } from '@silvia-odwyer/photon-node'
 import { expect, test } from 'vitest'
 import { runtimeStatus, stopRuntime } from '../../../src/daemon/control.ts'
 import { releaseOf } from '../../../src/daemon/entry.ts'
+import { buildIn } from '../../../src/runtime/util/build.ts'
+import { asPatched } from '../../../src/runtime/util/build-patched.ts'
 import { SERVER } from '../../support/mcp-host.ts'
 import { createWorld } from '../../support/world.ts'
 
@@ -113,6 +115,23 @@ test("a host's handshake does not wait for the copy", async () => {
 
   expect(JSON.parse(String(said)).result.serverInfo).toBeDefined()
   expect(existsSync(world.builds)).toBe(false)
+})
+
+test('an install that a packager has edited is copied, unless a file is cut short', async () => {
+  const world = await installedWorld()
+  const code = readFileSync(world.entry, 'utf8')
+  writeFileSync(world.entry, code.replace('/usr/bin/env node', '/opt/node/bin/node'))
+  const host = await world.server({ entry: world.entry })
+  await host.call('list_agents')
+  const build = buildIn(dirname(world.entry))
+  expect(asPatched(build).files).toEqual({ ...build.files, 'server.js': expect.any(Number) })
+  truncateSync(join(build.folder, 'compose.js'), 150)
+  expect(() => asPatched(build)).toThrow('compose.js is cut short')
+
+  rmSync(world.install, { recursive: true })
+  await stopRuntime(world.dataDir)
+
+  await world.expectEveryTool(host)
 })
 
 test('a half-written install is not copied, and a damaged copy is made anew', async () => {
