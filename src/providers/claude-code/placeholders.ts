@@ -9,7 +9,7 @@ import type { Policy } from '../policy.ts'
 
 /** The placeholders of one turn's commands, by the id of each call. */
 export class Placeholders {
-  private readonly held = new Map<string, Promise<() => void>>()
+  private readonly held = new Map<string, Promise<() => Promise<void>>>()
 
   constructor(
     private readonly launch: Launch,
@@ -27,14 +27,14 @@ export class Placeholders {
     const holding = this.held.get(id)
     this.held.delete(id)
     const release = await holding?.catch(() => {})
-    release?.()
+    await release?.()
   }
 
   async releaseAll(): Promise<void> {
     await Promise.all([...this.held.keys()].map((id) => this.release(id)))
   }
 
-  private async make(): Promise<() => void> {
+  private async make(): Promise<() => Promise<void>> {
     const { descriptor, context } = this.launch
     const { writeRoots = [], gitDirectory } = this.policy
     const release = await holdPlaceholders(writeRoots, this.paths, context)
@@ -49,7 +49,7 @@ export class Placeholders {
       )
     return () => {
       include?.()
-      release()
+      return release()
     }
   }
 }

@@ -3,7 +3,7 @@
 import PQueue from 'p-queue'
 
 export interface Commons {
-  /** Runs the changes to one real path one at a time. */
+  /** Runs the changes to one real path, or to one other named thing, one at a time. */
   exclusively: <Result>(path: string, change: () => Promise<Result>) => Promise<Result>
   /** Counts one more command that needs this placeholder. The release returns whether it was the last. */
   holdPlaceholder: (path: string) => () => boolean

@@ -50,33 +50,45 @@ export function isFilled(path: string): boolean {
  * Creates those of `paths` that are missing and lie under `roots`. All are real paths. Returns a function that releases
  * them, which also happens if this process is killed.
  */
-export async function holdPlaceholders(roots: string[], paths: string[], context: Context): Promise<() => void> {
+export async function holdPlaceholders(
+  roots: string[],
+  paths: string[],
+  context: Context,
+): Promise<() => Promise<void>> {
   const guarded = new Set(paths)
-  const held = commons.placeholders()
-  const isFree = (path: string): boolean => held.has(path) || !existsSync(path)
-  const wanted = paths.filter((path) => isFree(path) && !withAncestors(dirname(path)).some((each) => guarded.has(each)))
+  const outermost = paths.filter((path) => !withAncestors(dirname(path)).some((each) => guarded.has(each)))
   const releases: (() => void)[] = []
-  const releaseAll = (): void => {
-    for (const each of releases) {
-      try {
-        each()
-      } catch {
-        // A shortage leaves a blank entry behind. It must not keep the others, or cost a command its result.
+  const releaseAll = (): Promise<void> =>
+    atomically(() => {
+      for (const each of releases) {
+        try {
+          each()
+        } catch {
+          // A shortage leaves a blank entry behind. It must not keep the others, or cost a command its result.
+        }
       }
-    }
-  }
+    })
   for (const root of roots) {
     const isInside = (path: string): boolean => path !== root && isWithin(root, path)
-    // With the folders on the way, each before what is in it.
-    const entries = [...new Set(wanted.filter(isInside).flatMap(withAncestors))].filter(isFree).filter(isInside).sort()
     try {
+      const entries = await atomically(() => {
+        const held = commons.placeholders()
+        const isWanted = (path: string): boolean => isInside(path) && (held.has(path) || !existsSync(path))
+        // With the folders on the way, each before what is in it.
+        return [...new Set(outermost.filter(isWanted).flatMap(withAncestors))].filter(isWanted).sort()
+      })
       if (entries.length > 0) await holdIn(root, entries, guarded, context, (undo) => releases.unshift(undo))
     } catch (error) {
-      releaseAll()
+      await releaseAll()
       throw error
     }
   }
   return releaseAll
+}
+
+/** Otherwise one that another command has made but not yet counted would pass for the user's own entry. */
+function atomically<Result>(step: () => Result): Promise<Result> {
+  return commons.exclusively('placeholders', async () => step())
 }
 
 async function holdIn(
@@ -113,20 +125,24 @@ async function holdIn(
   // fail on a mounted folder, and in a clone those are the child's to use.
   const isClone = cloneAround(root, dataDir) !== undefined
   const include =
-    repository && excludeFromGit(repository, isClone ? entries.filter((path) => guarded.has(path)) : files)
+    repository &&
+    (await atomically(() => excludeFromGit(repository, isClone ? entries.filter((path) => guarded.has(path)) : files)))
   if (include) onRelease(() => include(placeOf(repository.excludeFile)))
   // A file that git would show could be committed, so a folder stands there instead.
   const shown = repository ? await shownByGit(repository, files, context.env) : []
 
-  for (const path of entries) {
-    const make = files.includes(path) && !shown.includes(path) ? makeFile : makeFolder
-    // Under a root that is further up, a missing workspace would be one more folder on the way.
-    const isMade = !existsSync(path) && !isWithin(path, context.workspace) && attempt(() => make(path))
-    if (!isMade && !commons.placeholders().has(path)) continue
-    const release = commons.holdPlaceholder(path)
-    // Removing it would undo its mount in every command that still needs it.
-    onRelease(() => release() && removeIfBlank(placeOf(path)))
-  }
+  await atomically(() => {
+    const held = commons.placeholders()
+    for (const path of entries) {
+      const make = files.includes(path) && !shown.includes(path) ? makeFile : makeFolder
+      // Under a root that is further up, a missing workspace would be one more folder on the way.
+      const isMade = !existsSync(path) && !isWithin(path, context.workspace) && attempt(() => make(path))
+      if (!isMade && !held.has(path)) continue
+      const release = commons.holdPlaceholder(path)
+      // Removing it would undo its mount in every command that still needs it.
+      onRelease(() => release() && removeIfBlank(placeOf(path)))
+    }
+  })
 }
 
 /** Removes a placeholder, or a copy of one. Keeps it if someone has put something into it. */

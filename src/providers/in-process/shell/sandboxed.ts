@@ -91,7 +91,7 @@ export class ChildSandbox {
     await network.forward(grantedServices(workspace))
     const observer = programs.linux && (await observeWrites(join(folder, 'writes')))
     const writesSocket = observer?.isListening ? join(folder, 'writes') : undefined
-    let release: (() => void) | undefined
+    let release: (() => Promise<void>) | undefined
     try {
       if (programs.linux) release = await holdPlaceholders(rules.roots, rules.readOnly, context)
       const { proxy } = network
@@ -118,7 +118,7 @@ export class ChildSandbox {
       this.scans = audit.latest
       return exitStatus
     } finally {
-      release?.()
+      await release?.()
       await observer?.finish()
     }
   }
