@@ -11,7 +11,16 @@ export const common = {
 
 /** These replace modules or install hooks on import. The rest share their imports, which is a fifth of the run. */
 const MOCKING = ['test/{durability,long-work,models}/**/*.test.ts']
-const ELSEWHERE = ['**/node_modules/**', 'test/git/**', 'test/real/**', 'test/package/**']
+/** Whole jobs on the built program, which start many processes. `npm run test:git` runs them. */
+export const WHOLE_JOBS = [
+  'test/git/*.test.ts',
+  'test/scenario/*.test.ts',
+  'test/durability/{crash,releases}.test.ts',
+  'test/server/demo.test.ts',
+  'test/cli/commands.test.ts',
+  'test/shell/work.test.ts',
+]
+const ELSEWHERE = ['**/node_modules/**', ...WHOLE_JOBS, 'test/real/**', 'test/package/**']
 
 export default defineConfig({
   test: {
@@ -19,7 +28,7 @@ export default defineConfig({
     // Most tests spend much of their time waiting for another process.
     maxWorkers: Math.min(availableParallelism() + 1, 8),
     projects: [
-      { extends: true, test: { name: 'mocking', include: MOCKING } },
+      { extends: true, test: { name: 'mocking', include: MOCKING, exclude: ELSEWHERE } },
       {
         extends: true,
         test: { name: 'plain', include: ['test/**/*.test.ts'], exclude: [...MOCKING, ...ELSEWHERE], isolate: false },

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os'
 import { defineConfig } from 'vitest/config'
-import { common } from './vitest.config.ts'
+import { common, WHOLE_JOBS } from './vitest.config.ts'
 
 export default defineConfig({
-  test: { ...common, maxWorkers: Math.min(availableParallelism() + 1, 8), include: ['test/git/*.test.ts'] },
+  test: { ...common, maxWorkers: Math.min(availableParallelism() + 1, 8), include: WHOLE_JOBS },
 })

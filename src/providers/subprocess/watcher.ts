@@ -38,7 +38,8 @@ look() {
 }
 while read -r _; do look; echo; done
 look || exit 0
-kill -s TERM $pids
+# Parents first, or a shell would print that its command was terminated.
+kill -s TERM $(printf '%s\n' $pids | sort -n)
 for pause in 0.01 0.02 0.05 0.1 0.1 0.2 0.2 0.3 0.5 0.5; do sleep $pause; look || exit 0; done
 for pause in 0.01 0.02 0.05 0.1 0.2 0.5 1 1 1 1; do kill -s KILL $pids; sleep $pause; look || exit 0; done
 `
