@@ -2,7 +2,9 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } f
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gitDirectoryOf } from '../../src/runtime/git/layout.ts'
+import { isCheckedOut, removeFolders } from '../../src/runtime/git/worktree.ts'
 import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
+import { intercept, systemError } from '../durability/support.ts'
 import { repository, runs, writes } from './repository.ts'
 import { calling, plays, refusal } from '../rules/stage.ts'
 
@@ -451,4 +453,18 @@ test('a check in a worktree finds no placeholder file that a formatter would rea
   const { check } = await s.apart({}, { check: 'find . -type f -size +0 ! -name .git' })
 
   expect(check).toMatchObject({ passed: true, output: expect.not.stringContaining('./') })
+})
+
+test('a clone can be removed from a full disk', async () => {
+  const s = await repository({ a: 'first' })
+  const worktree = s.worktreeOf((await s.apart({ a: 'second' })).agent_id)
+  const restore = intercept('writeFileSync', () => {
+    throw systemError('ENOSPC')
+  })
+
+  const removal = removeFolders(worktree)
+  expect(isCheckedOut(worktree)).toBe(false)
+  await removal.finally(restore)
+
+  expect(s.leftovers()).toEqual([expect.stringContaining(worktree.branch)])
 })

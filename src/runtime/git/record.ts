@@ -27,10 +27,17 @@ function fileOf(worktree: string): string {
   return join(cloneFolderOf(worktree), 'clone.json')
 }
 
+/** The record of a clone that is being removed. */
+function leavingFileOf(worktree: string): string {
+  return `${fileOf(worktree)}.leaving`
+}
+
 /** Nothing for a linked worktree. Give it only a worktree's path: beside any other, a repository could put such a file. */
 export function readRecord(worktree: string): CloneRecord | undefined {
-  const file = fileOf(worktree)
-  return existsSync(file) ? cloneRecord.parse(parseJson(withSpare(() => readFileSync(file, 'utf8')))) : undefined
+  const file = [fileOf(worktree), leavingFileOf(worktree)].find(existsSync)
+  if (file === undefined) return undefined
+  const record = cloneRecord.parse(parseJson(withSpare(() => readFileSync(file, 'utf8'))))
+  return file === fileOf(worktree) ? record : { ...record, isReady: false }
 }
 
 export function writeRecord(worktree: string, record: CloneRecord): void {
@@ -42,4 +49,9 @@ export function writeRecord(worktree: string, record: CloneRecord): void {
 export function updateRecord(worktree: string, change: (record: CloneRecord) => Partial<CloneRecord>): void {
   const record = readRecord(worktree)
   if (record) writeRecord(worktree, { ...record, ...change(record) })
+}
+
+/** By a rename, so that a clone can be removed from a full disk. */
+export function markLeaving(worktree: string): void {
+  if (existsSync(fileOf(worktree))) renameSync(fileOf(worktree), leavingFileOf(worktree))
 }

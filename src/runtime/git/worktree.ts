@@ -10,7 +10,7 @@ import { excludeByProducts, initClone, lfsStoreOf } from './clone.ts'
 import { type Environment, type Git, gitIn, gitInClone, gitInRepository } from './git.ts'
 import { cloneFolderOf, gitDirectoryOf, ownerCwdFileOf } from './layout.ts'
 import { checkoutOf } from './queries.ts'
-import { readRecord, updateRecord, writeRecord } from './record.ts'
+import { markLeaving, readRecord, writeRecord } from './record.ts'
 
 /** Where the user's repository keeps a linked worktree's HEAD and index. */
 export function linkedDirectoryOf({ repository, path }: Worktree): string {
@@ -84,7 +84,7 @@ export function makeFolder({ path }: Worktree, cwd: string): void {
 export async function removeFolders(worktree: Worktree): Promise<void> {
   const { path } = worktree
   const linked = linkedDirectoryOf(worktree)
-  updateRecord(path, () => ({ isReady: false }))
+  markLeaving(path)
   for (const each of [join(linked, 'index'), path, cloneFolderOf(path), linked]) await removeTree(each)
 }
 
