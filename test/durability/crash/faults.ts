@@ -113,7 +113,12 @@ async function upgrade({ round, runtime, pick }: Strike) {
 /** The runtime takes its place again, unless a server has launched another first. */
 async function run({ round }: Strike) {
   round.mayEnd()
-  rmSync(join(round.site.dataDir, 'run'), { recursive: true, force: true, maxRetries: 5 })
+  try {
+    rmSync(join(round.site.dataDir, 'run'), { recursive: true, force: true })
+  } catch (error) {
+    // The runtime was quicker than the end of the removal.
+    if (error.code !== 'ENOTEMPTY') throw error
+  }
 }
 
 async function pause({ round, runtime, pick }: Strike) {
