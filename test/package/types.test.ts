@@ -71,5 +71,5 @@ test('an argument that its call does not use fails the type checker', async () =
   const rejected = await rejectedAfter(['runtime/contract/api.ts'], request, 'novel: z.string().optional(),')
 
   expect(rejected).toHaveLength(Object.keys(requests).length)
-  for (const file of rejected) expect(file).toMatch(/^runtime\/calls\//)
+  for (const file of rejected) expect(file).toMatch(/^runtime\/(calls\/|jobs\/start-plan)/)
 })

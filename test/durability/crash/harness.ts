@@ -50,7 +50,7 @@ async function strikeAll(round: Round, plan: Kind[], workload: Workload, model: 
       const { length: booted } = round.booted()
       model.requests.length = 0
       wholeGroup = (await workload.faultPoint(count, { model, until: round.until })).wholeGroup
-      if (round.booted().length > booted) runtime = await round.runtime()
+      if (round.booted().length > booted || round.booted().at(-1) !== runtime) runtime = await round.runtime()
     }
     if (!round.isWorking) return
     bootedBefore = round.booted().length
