@@ -46,7 +46,9 @@ export function errnoOf(error: unknown): string | undefined {
 /** Also finds one of another copy of this class, which a plugin or another bundle may have. */
 export function refusalIn(error: unknown): Refusal | undefined {
   if (error instanceof Refusal) return error
-  const foreign = z.object({ code: errorCode, detail: z.string() }).safeParse(error).data
+  // A plugin's may have a code of its own, which a client gets as part of the text.
+  const code = error instanceof Error && error.name === 'Refusal' ? z.custom<ErrorCode>() : errorCode
+  const foreign = z.object({ code, detail: z.string() }).safeParse(error).data
   return foreign && new Refusal(foreign.code, foreign.detail)
 }
 
