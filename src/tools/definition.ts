@@ -4,7 +4,7 @@ import type { CalledTool } from '../runtime/contract/call-arguments.ts'
 import { parseArguments } from '../runtime/contract/errors.ts'
 import type { JsonObject } from '../runtime/contract/events.ts'
 import type { Notice, Settlement } from '../runtime/contract/notice.ts'
-import { isBlank } from '../runtime/util/coerce.ts'
+import { jsonSchemaOf, withoutBlanks } from '../runtime/contract/tool-schema.ts'
 
 export interface CallContext {
   service: Service
@@ -84,24 +84,6 @@ export const noticeShape = z.looseObject({
   agent_id: z.string(),
   output: z.string(),
 })
-
-function jsonSchemaOf(schema: z.ZodType): JsonObject {
-  const { $schema: _, ...plain } = z.toJSONSchema(schema, {
-    io: 'input',
-    // Keywords that say nothing, and that some model APIs reject.
-    override({ jsonSchema }) {
-      delete jsonSchema.propertyNames
-      if (typeof jsonSchema.additionalProperties === 'object') jsonSchema.additionalProperties = true
-    },
-  })
-  return plain
-}
-
-/** Models that must fill in every argument send null or "" for the ones they do not want. */
-function withoutBlanks(input: JsonObject, kept: readonly unknown[]): JsonObject {
-  const isAbsent = (key: string, value: unknown): boolean => value === null || (isBlank(value) && !kept.includes(key))
-  return Object.fromEntries(Object.entries(input).filter(([key, value]) => !isAbsent(key, value)))
-}
 
 export function defineTool<Input>({
   input,

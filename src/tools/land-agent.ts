@@ -1,8 +1,7 @@
 import * as z from 'zod'
-import { landOptions } from '../runtime/contract/api.ts'
 import { landing, landingOutcomeOf, renderLandingOutcome } from '../runtime/contract/notice.ts'
+import { landAgentInput, landRequestOf } from '../runtime/contract/tool-inputs.ts'
 import { isFailedLanding } from '../runtime/contract/verdicts.ts'
-import { allHandled } from '../runtime/util/exhaustive.ts'
 import { defineTool, type ResultBody } from './definition.ts'
 import { waitForChild } from './receipt.ts'
 
@@ -16,12 +15,7 @@ export const landAgent = defineTool({
   title: "Land a subagent's branch",
   description:
     "Merge the branch of a settled worktree agent into your branch and files, then delete its worktree. The agent's check must pass on the merged result first. A conflict or a failed check changes nothing, and uncommitted work is never overwritten.",
-  input: z.object({
-    agent_id: z.string(),
-    how: landOptions.shape.how.describe('Default merge. discard deletes the work.'),
-    message: z.string().optional().describe('The commit message.'),
-    resolve: z.boolean().optional().describe('Have the agent mend a conflict or failed check, then retry.'),
-  }),
+  input: landAgentInput,
   output: {
     agent_id: z.string(),
     ...landing.shape,
@@ -31,10 +25,8 @@ export const landAgent = defineTool({
   },
   readOnly: false,
   takesKey: true,
-  async run({ agent_id, how, message, resolve, ...rest }, call) {
-    allHandled(rest)
-    const request = { agentId: agent_id, how, message, resolve, callId: call.callId }
-    const { agentId } = await call.service.land(request, call.signal)
+  async run(given, call) {
+    const { agentId } = await call.service.land({ ...landRequestOf(given), callId: call.callId }, call.signal)
     await waitForChild(agentId, `The landing of ${agentId} has begun, so do not ask for it again`, call)
     return {
       about: [agentId],

@@ -1,106 +1,15 @@
-import * as z from 'zod'
-import type { Request } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
-import { effort as efforts, mode as modes, sandbox as sandboxes } from '../runtime/contract/settings.ts'
-import { allHandled } from '../runtime/util/exhaustive.ts'
+import {
+  SUBAGENT_KEEPS_BLANK as keepsBlank,
+  type SubagentInput,
+  startOptionsOf,
+  subagentInput as input,
+} from '../runtime/contract/tool-inputs.ts'
 import { type CallContext, type DraftResult, defineTool, type ToolDefinition } from './definition.ts'
 import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
 
-const input = z.object({
-  prompt: z.string().describe('The whole task, with paths, constraints and the form of answer you want. At most 4 MB.'),
-  description: z.string().optional().describe('A label of a few words.'),
-  run_in_background: z
-    .boolean()
-    .optional()
-    .describe('Return the id at once. Use it to run several agents in parallel, then call wait_agent.'),
-  mode: modes.optional().describe('Default continuable. A one-shot agent takes no follow-up.'),
-  agent: z.string().optional().describe('A named agent. list_agents with scope "definitions" describes all.'),
-  provider: z.string().optional().describe('What runs it, from the same list. Usually leave it out.'),
-  model: z
-    .string()
-    .optional()
-    .describe('"endpoint/model id", or the provider\'s own model name. Usually leave it out.'),
-  effort: efforts.optional().describe('How hard its model reasons.'),
-  files: z.array(z.string()).optional().describe('Paths of images, PDFs or text files to attach, up to 20 MB.'),
-  persona: z.string().optional().describe('Extra system instructions for this agent alone.'),
-  tools: z
-    .array(z.string())
-    .optional()
-    .describe('Allow only these tools, e.g. read_file, grep, glob, edit_file, write_file, shell, subagent.'),
-  deny_tools: z.array(z.string()).optional().describe('Withhold these tools.'),
-  output_schema: z
-    .looseObject({})
-    .optional()
-    .describe(
-      'A JSON Schema of type object (at most 64 KB, 32 levels). The validated value comes back as "structured".',
-    ),
-  cwd: z.string().optional().describe('Its working folder, inside the workspace.'),
-  sandbox: sandboxes.optional().describe("Usually leave it out. More than the user's settings allow is refused."),
-  worktree: z
-    .boolean()
-    .optional()
-    .describe('Work on a git branch of its own, so that parallel edits do not collide. land_agent merges it.'),
-  base: z
-    .string()
-    .optional()
-    .describe("Start its worktree from this git ref, or from an agent's id to review or extend that work."),
-  check: z
-    .string()
-    .optional()
-    .describe('A command that must pass before it is done, e.g. "npm test". It is given each failure to mend.'),
-  fork_from: z.string().optional().describe('The id of one of your agents: start with a copy of its finished turns.'),
-})
-type Input = z.infer<typeof input>
-
-/** Work that was meant to be checked must not pass unchecked. */
-const keepsBlank = ['check']
-
-async function run(given: Input, call: CallContext): Promise<DraftResult> {
-  const {
-    prompt,
-    description,
-    run_in_background,
-    mode,
-    agent,
-    provider,
-    model,
-    effort,
-    files,
-    persona,
-    tools,
-    deny_tools,
-    output_schema,
-    cwd,
-    sandbox,
-    worktree,
-    base,
-    check,
-    fork_from,
-    ...rest
-  } = given
-  allHandled(rest)
-  const request: Request<'start'> = {
-    callId: call.callId,
-    prompt,
-    label: description,
-    mode,
-    agent,
-    provider,
-    model,
-    effort,
-    files,
-    persona,
-    tools,
-    denyTools: deny_tools,
-    outputSchema: output_schema,
-    cwd,
-    sandbox,
-    worktree,
-    base,
-    check,
-    forkFrom: fork_from,
-  }
-  const receipt = await call.service.start(request, call.signal)
+async function run({ run_in_background, ...given }: SubagentInput, call: CallContext): Promise<DraftResult> {
+  const receipt = await call.service.start({ callId: call.callId, ...startOptionsOf(given) }, call.signal)
   if (run_in_background) return receiptOnly(receipt)
   try {
     return await awaitOutcome(receipt, call)
