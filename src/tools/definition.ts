@@ -4,6 +4,7 @@ import type { CalledTool } from '../runtime/contract/call-arguments.ts'
 import { parseArguments } from '../runtime/contract/errors.ts'
 import type { JsonObject } from '../runtime/contract/events.ts'
 import type { Notice, Settlement } from '../runtime/contract/notice.ts'
+import type { Origin } from '../runtime/contract/origin.ts'
 import { jsonSchemaOf, withoutBlanks } from '../runtime/contract/tool-schema.ts'
 
 export interface CallContext {
@@ -11,6 +12,7 @@ export interface CallContext {
   signal: AbortSignal
   /** For the one request of this call that gives an agent something to act on. */
   callId: string
+  origin?: Origin
   /** Whether an abort of `signal` now is a person's wish to stop the work, not just the end of a wait. */
   cancelStops(): boolean
   /** The longest that a call may wait before its caller would time it out. */

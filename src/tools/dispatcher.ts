@@ -106,6 +106,7 @@ export class ToolDispatcher {
           : service,
         signal: call.signal,
         callId: call.key ?? randomUUID(),
+        origin: call.origin,
         cancelStops: () => cancelStops(call),
         waitSeconds,
         deadline: hostGivesUpAt,

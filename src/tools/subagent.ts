@@ -9,7 +9,8 @@ import { type CallContext, type DraftResult, defineTool, type ToolDefinition } f
 import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
 
 async function run({ run_in_background, ...given }: SubagentInput, call: CallContext): Promise<DraftResult> {
-  const receipt = await call.service.start({ callId: call.callId, ...startOptionsOf(given) }, call.signal)
+  const { callId, origin } = call
+  const receipt = await call.service.start({ callId, origin, ...startOptionsOf(given) }, call.signal)
   if (run_in_background) return receiptOnly(receipt)
   try {
     return await awaitOutcome(receipt, call)

@@ -37,7 +37,7 @@ function sourcesFor(agents: Agents, caller: Caller): Sources {
 export async function start(
   core: Core<'agents' | 'live' | 'runners' | 'servers' | 'spending' | 'closing'>,
   caller: Caller,
-  { callId, ...options }: Request<'start'>,
+  { callId, origin, ...options }: Request<'start'>,
   signal?: AbortSignal,
 ): Promise<Receipt> {
   const { agents, live, closing } = core
@@ -57,6 +57,7 @@ export async function start(
         id,
         salt,
         options,
+        origin,
         sources: sourcesFor(agents, caller),
         signal: either,
       }),

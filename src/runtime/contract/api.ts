@@ -5,6 +5,7 @@ import { answeredBy, type ChangedFile, type Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, StopReason } from './notice.ts'
 import type { Now } from './now.ts'
+import { origin } from './origin.ts'
 import type { Access } from './sandbox.ts'
 import { type Context, effort, type Mode, mode, sandbox } from './settings.ts'
 
@@ -39,6 +40,7 @@ export const startOptions = z.object({
   base: z.string().optional(),
   /** A command that must succeed before it counts as done. */
   check: z.string().optional(),
+  /** The id of one of the caller's children, or `parent` for the caller itself. */
   forkFrom: z.string().optional(),
 })
 export type StartOptions = z.infer<typeof startOptions>
@@ -63,7 +65,7 @@ export type LandOptions = z.infer<typeof landOptions>
 export const listOrder = z.enum(['oldest', 'newest'])
 
 export const requests = {
-  start: startOptions.extend({ callId }),
+  start: startOptions.extend({ callId, origin: origin.optional() }),
   send: sendOptions.extend({
     callId,
     agentId: z.string(),
@@ -164,6 +166,7 @@ export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 /** Arguments that a runtime which lacks them is simply not sent, since it lacks what they are about too. */
 export const HINTS: Record<string, string[]> = {
   configure: ['processRights', 'role'],
+  start: ['origin'],
   wait: ['questions', 'requests'],
   send: ['adopt'],
   land: ['adopt'],

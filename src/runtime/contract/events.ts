@@ -87,6 +87,13 @@ const descriptor = z.object({
   /** The last move of its workspace. It is folded in, and never logged here. */
   moved: z.object({ from: z.string(), to: z.string(), firstCwd: z.string() }).optional(),
   check: z.string().optional(),
+  /** Present when its seed was translated, or holds a host's conversation. */
+  fork: z
+    .object({
+      /** Present when it holds a host's conversation: the vendors that have that already. */
+      heldBy: z.array(z.string()).optional(),
+    })
+    .optional(),
   /** What the provider prepared for its driver. */
   data: jsonObject.optional(),
   notes: z.array(z.string()).optional(),
@@ -214,7 +221,12 @@ export const event = z.discriminatedUnion('type', [
   header,
   descriptor,
   rights,
-  z.object({ type: z.literal('seed'), from: agentId, entries: z.array(entry) }),
+  z.object({
+    type: z.literal('seed'),
+    from: z.union([agentId, z.literal('host')]),
+    entries: z.array(entry),
+    native: jsonObject.optional(),
+  }),
   z.object({
     type: z.literal('message'),
     id: messageId,
@@ -336,6 +348,8 @@ function hasFiles(each: Event | Entry): boolean {
 
 /** The oldest format in which a release handles this event rightly. */
 export function formatOf(each: Event): Header['format'] {
+  // Release 0.1.0 would start it blank, or send a host's conversation anywhere.
+  if (each.type === 'descriptor' && each.fork) return 2
   // Release 0.1.0 would deny nothing by a pattern.
   if (each.type === 'descriptor' && each.toolFilter?.deny?.some((name) => name.includes('*'))) return 2
   // Release 0.1.0 would overlook each of these fields, and take a clone for a linked worktree.

@@ -1,9 +1,11 @@
 import type { Service } from './api.ts'
 import type { Attachment } from './attachment.ts'
+import type { Forks, HostReader, Seed } from './conversation.ts'
 import type { PriceSource } from './cost.ts'
 import type { Descriptor, Entry, Fact, JsonObject } from './events.ts'
 import type { AgentId, MessageId } from './ids.ts'
 import type { StopReason } from './notice.ts'
+import type { Origin } from './origin.ts'
 import type { Resumption } from './resumption.ts'
 import type { Access, Grants } from './sandbox.ts'
 import type { Context, Effort, ProviderSettings, Sandbox } from './settings.ts'
@@ -79,6 +81,8 @@ export interface ProviderKind {
   /** The providers that it offers with no settings. An entry of the same name is laid over one. */
   presets: Record<string, ProviderSettings>
   provide(name: string, settings: ProviderSettings): Provider
+  /** For those of its programs that can be our host. */
+  hosts?: HostReader[]
 }
 
 /** Serves a child's tools to an external program over loopback MCP. The token dies with `close`. */
@@ -111,6 +115,8 @@ export interface Driver {
   canResume?: boolean | ((descriptor: Descriptor) => boolean)
   /** Its `usage` facts carry the cost or the true model, so a cap on cost waits for one before it refuses a model. */
   pricedByUsage?: boolean
+  /** Without it, and unless it is `inProcess`, its children cannot begin with a history. */
+  forks?: Forks
   /** Default: the model's id in the price list, and the `prices` of its provider's settings. */
   priceSource?(model: string, context: Context): PriceSource
   /**
@@ -151,8 +157,10 @@ export interface Launch {
   context: Context
   /** What every child must be told of its role and rights. Has no id in it, so that forks share a cached prefix. */
   instructions: string
-  /** The last `state` fact. A fork begins with that of its source. */
+  /** The last `state` fact. A fork within one `inProcess` driver begins with that of its source. */
   state?: JsonObject
+  /** Present for a fork, at every `open`. Reads the log. An `inProcess` driver finds the same entries in `history`. */
+  seed?: () => Seed
   /**
    * Our tools, acting as this child, with its filter applied. Ask for each step: one can be withdrawn. Without
    * `delegation`, only those that setups add, such as `report`.
@@ -299,6 +307,8 @@ export interface ToolCall {
   maxSeconds?: number
   /** For a call over MCP: the name that the client gives itself. */
   client?: string
+  /** For a call over MCP. */
+  origin?: Origin
 }
 
 export interface ToolResult {

@@ -102,6 +102,8 @@ export const settings = z.strictObject({
     .default([]),
   /** Whether a sandboxed child may ask the user for one more folder or domain. */
   approvals: z.enum(['never', 'ask']).default('never'),
+  /** Where a host's conversation may go when it is forked. */
+  forkHost: z.enum(['never', 'same-vendor', 'any']).default('same-vendor'),
   reportDelivery: z.enum(['wakeup', 'quiet']).default('wakeup'),
   worktree: worktree.prefault({}),
   limits: limits.prefault({}),

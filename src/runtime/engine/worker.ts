@@ -7,7 +7,7 @@ import type { Runner } from '../jobs/jobs.ts'
 import type { OpenWorker, Seat } from '../jobs/seat.ts'
 import type { Traits } from '../jobs/traits.ts'
 import { grantsOf } from '../session/access.ts'
-import { historyOf } from '../session/history.ts'
+import { historyOf, seedOf } from '../session/history.ts'
 import type { Agent } from '../store/agent.ts'
 import { groupOf } from './blame.ts'
 import { closeInTime } from './closing.ts'
@@ -135,6 +135,7 @@ export class WorkerHolder {
       sandbox: narrower(activation.child.context().settings.sandbox, rights.sandbox),
       context,
       state,
+      seed: descriptor.fork && (() => seedOf(agent.events())),
       lacks,
       signal,
       grants: () => grantsOf(agent.session, context.settings),

@@ -12,6 +12,7 @@ import {
 import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
+import type { Origin } from '../contract/origin.ts'
 import type { Capabilities, Provider } from '../contract/provider.ts'
 import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
 import { planWorktree } from '../git/plan.ts'
@@ -49,6 +50,7 @@ interface StartPlan {
 interface Start extends Requester {
   id: AgentId
   options: StartOptions
+  origin?: Origin
   sources: Sources
   salt: string
   signal: AbortSignal

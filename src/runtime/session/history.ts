@@ -1,3 +1,4 @@
+import type { Seed } from '../contract/conversation.ts'
 import type { Entry, EventOf, Input, Logged } from '../contract/events.ts'
 import { amendsTask } from './inbox.ts'
 
@@ -75,4 +76,9 @@ export function historyOf(events: readonly Logged[]): Entry[] {
 /** What a fork inherits: everything up to the last finished turn. */
 export function finishedHistoryOf(events: readonly Logged[]): Entry[] {
   return historyOf(events.slice(0, events.findLastIndex(({ type }) => type === 'turn-ended' || type === 'seed') + 1))
+}
+
+export function seedOf(events: readonly Logged[]): Seed {
+  const { entries = [], native } = events.find((event) => event.type === 'seed') ?? {}
+  return { entries, native }
 }

@@ -16,6 +16,7 @@ import {
 } from '@modelcontextprotocol/server'
 import * as z from 'zod'
 import type { JsonObject } from '../../runtime/contract/events.ts'
+import { digestOf, ORIGIN_ARGUMENT } from '../../runtime/contract/origin.ts'
 import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
@@ -42,6 +43,8 @@ export interface ToolSet {
 /** Codex waits only about a second for its list. What takes longer is announced as a change. */
 const REFRESH_MS = 400
 const REFRESH_EVERY_MS = 2000
+
+const PROTOCOL_META = /^(progressToken$|io\.modelcontextprotocol\/)/
 
 const clientEnvelope = z.object({ [CLIENT_INFO_META_KEY]: z.object({ name: z.string() }) })
 
@@ -115,7 +118,8 @@ export class ToolServer extends Server {
     })
 
     this.setRequestHandler('tools/call', async ({ params }, context) => {
-      const call = this.callOf(context)
+      const { [ORIGIN_ARGUMENT]: added, ...input } = params.arguments ?? {}
+      const call = this.callOf(context, input, objectIn(added))
       const resumed = toolSet.forms?.resume(context, call)
       if (resumed) return this.replyOf(await resumed, context)
 
@@ -134,7 +138,7 @@ export class ToolServer extends Server {
       const question = await toolSet.beforeCall?.(this, context)
       if (question) return question
 
-      const run = (given: ToolCall): Promise<ToolResult> => tool.call(params.arguments, given).finally(refreshAfterCall)
+      const run = (given: ToolCall): Promise<ToolResult> => tool.call(input, given).finally(refreshAfterCall)
       return this.replyOf(await (toolSet.forms?.begin(this, context, call, run) ?? run(call)), context)
     })
   }
@@ -161,10 +165,12 @@ export class ToolServer extends Server {
     await super.connect(transport)
   }
 
-  private callOf({ mcpReq }: ServerContext): ToolCall {
+  private callOf({ mcpReq, http }: ServerContext, input: JsonObject, added: JsonObject | undefined): ToolCall {
     // Revision 2026-07-28 names the client in each request, and the older ones once, in the handshake.
     const client = clientEnvelope.safeParse(mcpReq.envelope).data?.[CLIENT_INFO_META_KEY] ?? this.getClientVersion()
-    const call = { signal: mcpReq.signal, client: client?.name }
+    const meta = Object.fromEntries(Object.entries(mcpReq._meta ?? {}).filter(([key]) => !PROTOCOL_META.test(key)))
+    const origin = { client: client?.name, meta, added, digest: added && digestOf(input), isOverHttp: http && true }
+    const call = { signal: mcpReq.signal, client: client?.name, origin }
     const progressToken = mcpReq._meta?.progressToken
     if (progressToken === undefined) return call
     let count = 0

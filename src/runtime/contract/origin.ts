@@ -1,0 +1,30 @@
+import { createHash } from 'node:crypto'
+import * as z from 'zod'
+import { isRecord } from '../util/is-record.ts'
+
+/** The argument that our hook or plugin adds to a call. No model is offered it, and no tool sees it. */
+export const ORIGIN_ARGUMENT = '_subagent_origin'
+
+const fields = z.record(z.string(), z.unknown())
+
+/** Who made a call over MCP, as the client put it. Only the code for that program knows what the fields mean. */
+export const origin = z.object({
+  /** Its `clientInfo.name`. */
+  client: z.string().optional(),
+  /** The call's `_meta`, without the protocol's own keys. */
+  meta: fields.optional(),
+  /** The value of `ORIGIN_ARGUMENT`. */
+  added: fields.optional(),
+  /** With `added`: the `digestOf` the call's arguments, by which it is found in a transcript. */
+  digest: z.string().optional(),
+  /** The client did not start this server, whose environment therefore says nothing of the client's. */
+  isOverHttp: z.boolean().optional(),
+})
+export type Origin = z.infer<typeof origin>
+
+/** The same whatever the order of keys, and with or without `ORIGIN_ARGUMENT`. */
+export function digestOf({ [ORIGIN_ARGUMENT]: _, ...input }: Record<string, unknown>): string {
+  const sorted = (_key: string, value: unknown): unknown =>
+    isRecord(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value
+  return createHash('sha256').update(JSON.stringify(input, sorted)).digest('hex')
+}
