@@ -8,6 +8,8 @@ export interface Figure {
   value: number[]
   against?: number[]
   most?: number
+  /** In place of `most`, for a goal that is no ratio. */
+  limit?: number
 }
 
 export async function timed(act: () => Promise<unknown>): Promise<number> {
@@ -50,10 +52,11 @@ function summary(samples: number[], unit: string): string {
 
 export const HEADING = '| Measure | Median (quartiles) | Against | Ratio | Goal | |\n|---|---|---|---|---|---|'
 
-export function rowOf({ name, unit, value, against, most }: Figure): string {
-  const held = quantile(value, 0.5) / (against ? quantile(against, 0.5) : 1)
-  const versus = against ? [summary(against, unit), held.toFixed(2)] : ['', '']
-  const goal =
-    most === undefined ? ['', ''] : [`≤ ${most} ${against ? 'x' : unit}`, held <= most ? 'met' : '**missed**']
+export function rowOf({ name, unit, value, against, most, limit }: Figure): string {
+  const median = quantile(value, 0.5)
+  const ratio = median / (against ? quantile(against, 0.5) : 1)
+  const versus = against ? [summary(against, unit), Number.isFinite(ratio) ? ratio.toFixed(2) : ''] : ['', '']
+  const [held, bound, per] = limit === undefined ? [ratio, most, against ? 'x' : unit] : [median, limit, unit]
+  const goal = bound === undefined ? ['', ''] : [`≤ ${bound} ${per}`, held <= bound ? 'met' : '**missed**']
   return `| ${[name, summary(value, unit), ...versus, ...goal].join(' | ')} |`
 }

@@ -6,6 +6,7 @@ import { codex, first, hundred, memory, one, start } from './peers.ts'
 import { profile } from './profile.ts'
 import { leaks, long, stored, thousand } from './scale.ts'
 import { shell } from './shell.ts'
+import { workflow } from './workflow.ts'
 import { worktree } from './worktree.ts'
 
 // The profile comes early: making a file is slower for a while after a large store has been deleted.
@@ -20,6 +21,7 @@ const MEASURES = new Map(
     codex,
     shell,
     worktree,
+    workflow,
     thousand,
     stored,
     long,

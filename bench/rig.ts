@@ -16,7 +16,7 @@ import { timed } from './figures.ts'
 
 const { BENCH_SERVER } = process.env
 if (!BENCH_SERVER) throw new Error('Run this with "npm run bench", which installs the server that it measures.')
-const SERVER = BENCH_SERVER
+export const SERVER = BENCH_SERVER
 
 export const ANSWER = 'pelican'
 const LONG = { timeout: 600_000 }
