@@ -43,7 +43,7 @@ const idIn = (side: Side, heard: string) => side.id.exec(heard)?.[0] ?? assert.f
 /** `asked` has the text of each request of an agent. */
 function withHosts<Result>(
   child: Script,
-  use: (stage: { open(...flags: string[]): ClaudeHost; asked: string[]; rig: Rig }) => Promise<Result>,
+  use: (stage: { open: (...flags: string[]) => ClaudeHost; asked: string[]; rig: Rig }) => Promise<Result>,
 ) {
   return withRig({ limits: { maxConcurrent: AT_ONCE } }, async (rig) => {
     const hosts: ClaudeHost[] = []
