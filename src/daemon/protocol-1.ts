@@ -1,5 +1,5 @@
 import type { Replies, StartOptions } from '../runtime/contract/api.ts'
-import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
+import { describeFailures, describeRun, isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import { isWider, type Sandbox } from '../runtime/contract/settings.ts'
 import { headlineOf, verdictOf } from '../runtime/contract/verdicts.ts'
 import type { Shape, Vocabulary } from './vocabulary.ts'
@@ -32,15 +32,16 @@ export function toProtocol1(frame: RuntimeFrame): RuntimeFrame {
   return { type: 'refusal', id: frame.id, code, detail: frame.retry ? RETRY_DETAIL : detail }
 }
 
-/** Its servers would neither show a check or a landing nor cut one to fit. They do both for notes. */
+/** Its servers would neither show a check, a landing or a run nor cut one to fit. They do both for notes. */
 function withVerdictsAsNotes(notice: Notice): Notice {
-  if (!isSettlement(notice) || !(notice.check ?? notice.landing)) return notice
-  const { check, landing, notes = [], ...rest } = notice
+  if (!isSettlement(notice) || !(notice.check ?? notice.landing ?? notice.workflow)) return notice
+  const { check, landing, workflow, notes = [], ...rest } = notice
   // The short ones come first, since a list is cut from its end.
   const told = [
     check && `Its check ${verdictOf(check)}.`,
     landing && `${headlineOf(landing)}.`,
     landing?.reason,
+    ...(workflow ? [describeRun(workflow), ...describeFailures(workflow)] : []),
     ...notes,
     check && `The check is: ${check.command}`,
   ]

@@ -16,14 +16,17 @@ export function effectOf(method: Method, request: object, wasSent: boolean): str
   const awaited = method === 'wait' ? (request as Request<'wait'>).agentIds : undefined
   if (awaited?.length) return `The wait changed nothing: wait again for ${listed(awaited, MOST_NAMED)}.`
   if (!wasSent || !changesAgents(method, request)) return 'This call changed nothing.'
-  if (method === 'start' && 'callId' in request)
+  const creates = method === 'start' || (method === 'workflow' && !(request as Request<'workflow'>).resumeFrom)
+  if (creates && 'callId' in request)
     return `This call is cancelled, but may have taken effect. If so, its agent is ${agentIdFor(String(request.callId))}: look for it with list_agents before you repeat the call.`
   return 'This call may have taken effect, or take it when the runtime goes on: check with list_agents or read_agent before you repeat it.'
 }
 
 /** For a call that the runtime accepted after its caller was told that there was no answer. */
 export function lateNote(method: Method, reply: unknown): string | undefined {
-  const what = { start: 'was started', send: 'has the message', land: 'is being landed' }[method as string]
+  const what = { start: 'was started', workflow: 'was started', send: 'has the message', land: 'is being landed' }[
+    method as string
+  ]
   if (what === undefined) return undefined
   return `A call that got no answer in time did take effect, so do not repeat it: ${(reply as Receipt).agentId} ${what}. wait_agent waits for its outcome.`
 }

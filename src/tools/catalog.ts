@@ -8,6 +8,7 @@ import { report } from './report.ts'
 import { sendMessage } from './send-message.ts'
 import { namedSubagent, subagent } from './subagent.ts'
 import { waitAgent } from './wait-agent.ts'
+import { workflow } from './workflow.ts'
 
 const BUILT_IN_TOOLS: readonly ToolDefinition[] = [
   subagent,
@@ -18,6 +19,7 @@ const BUILT_IN_TOOLS: readonly ToolDefinition[] = [
   waitAgent,
   readAgent,
   landAgent,
+  workflow,
 ]
 
 // Codex shows its model only the first 250 characters until a tool is used.

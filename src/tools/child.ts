@@ -9,6 +9,7 @@ import { landAgent } from './land-agent.ts'
 import { report } from './report.ts'
 import { rosterOf, withRoster } from './roster.ts'
 import { subagent } from './subagent.ts'
+import { workflow } from './workflow.ts'
 
 /** Most programs give a child's call an hour or more, and every empty return costs it a step. */
 const CHILD_WAIT_SECONDS = 3000
@@ -50,7 +51,8 @@ function offeredTo(child: Child, sandbox: Sandbox): ToolDefinition[] {
   const canDelegate = offered.some((tool) => tool === subagent || named.includes(tool))
   // A landing writes its caller's files, so it must be no way round a filter that forbids that.
   const canWrite = sandbox !== 'read-only' && WRITING_TOOLS.some((tool) => allowsTool(filter, tool))
-  return offered.filter((tool) => tool !== landAgent || (canDelegate && canWrite))
+  const withheld = [!(canDelegate && canWrite) && landAgent, !allowsTool(filter, subagent.name) && workflow]
+  return offered.filter((tool) => !withheld.includes(tool))
 }
 
 /** The host's tools, acting as this child. `report` comes through its setup instead. */
@@ -69,6 +71,8 @@ export async function childTools(
 }
 
 export function reportSetup(child: Child): Capability {
+  if (child.descriptor.role === 'step')
+    return { instructions: 'Your parent is a script. It uses your last message as data, and cannot answer questions.' }
   return {
     tools: [dispatcherOf(child).serve(report)],
     instructions:

@@ -72,6 +72,21 @@ export async function waitForChild(agentId: string, accepted: string, call: Call
   }
 }
 
+/** The rest of a call that has started a child. */
+export async function finishStart(
+  receipt: Receipt,
+  inBackground: boolean | undefined,
+  call: CallContext,
+): Promise<DraftResult> {
+  if (inBackground) return receiptOnly(receipt)
+  try {
+    return await awaitOutcome(receipt, call)
+  } finally {
+    // A person who presses Esc wants the work stopped. A child that is interrupted leaves its own children running.
+    if (call.signal.aborted && call.cancelStops()) await call.service.interrupt({ agentId: receipt.agentId })
+  }
+}
+
 export async function awaitOutcome(receipt: Receipt, call: CallContext): Promise<DraftResult> {
   const { agentId, messageId, mode, delivery } = receipt
   await waitForChild(agentId, `${agentId} has the message, so do not send it again`, call)

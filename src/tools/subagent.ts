@@ -6,18 +6,12 @@ import {
   subagentInput as input,
 } from '../runtime/contract/tool-inputs.ts'
 import { type CallContext, type DraftResult, defineTool, type ToolDefinition } from './definition.ts'
-import { awaitOutcome, receiptOnly, receiptOutput } from './receipt.ts'
+import { finishStart, receiptOutput } from './receipt.ts'
 
 async function run({ run_in_background, ...given }: SubagentInput, call: CallContext): Promise<DraftResult> {
   const { callId, origin } = call
   const receipt = await call.service.start({ callId, origin, ...startOptionsOf(given) }, call.signal)
-  if (run_in_background) return receiptOnly(receipt)
-  try {
-    return await awaitOutcome(receipt, call)
-  } finally {
-    // A person who presses Esc wants the work stopped. A child that is interrupted leaves its own children running.
-    if (call.signal.aborted && call.cancelStops()) await call.service.interrupt({ agentId: receipt.agentId })
-  }
+  return finishStart(receipt, run_in_background, call)
 }
 
 export const subagent = defineTool({

@@ -167,6 +167,10 @@ function contentOf(event: Logged): Content[] {
     case 'state':
     case 'adopted':
     case 'moved':
+    case 'call':
+    case 'call-ended':
+    case 'call-reused':
+    case 'script-line':
       return []
   }
   return skipUnknown(event)

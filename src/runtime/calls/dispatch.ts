@@ -27,6 +27,7 @@ import { survey } from './survey.ts'
 import { wait } from './wait.ts'
 import { wake } from './wake.ts'
 import { withdraw } from './withdraw.ts'
+import { workflow } from './workflow.ts'
 
 type Handlers = {
   [Name in Method]: (
@@ -39,6 +40,7 @@ type Handlers = {
 const handlers: Handlers = {
   start,
   send,
+  workflow,
   land,
   withdraw,
   interrupt,

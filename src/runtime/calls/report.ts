@@ -41,6 +41,8 @@ export async function report(
       `Only a live continuable agent can report, and ${agent.id} is not one. Its final answer reaches its parent by itself.`,
     )
   }
+  if (agent.session.descriptor.role === 'step')
+    throw new Refusal('UNAUTHORIZED', 'Your parent is a script, which reads only your final answer. Put it there.')
   checkText('output', output)
   const inbox = wait ? inboxForAsking(activation, output) : undefined
   const open = agent.session.question?.notice

@@ -19,6 +19,12 @@ function continuableChild(agents: Agents, caller: Caller, id: string): Agent {
   const agent = ownChild(agents, caller, id)
   agent.intactLog()
   if (agent.session.descriptor.mode === 'continuable') return agent
+  if (agent.session.run) {
+    throw new Refusal(
+      'NOT_RESUMABLE',
+      `${agent.id} is a workflow, which takes no message. Once it has ended, call workflow with it as resume_from.`,
+    )
+  }
   throw new Refusal(
     'NOT_RESUMABLE',
     `${agent.id} was one-shot. Start a new agent. If it ran on spawn or fork, you can pass it as fork_from.`,

@@ -1,5 +1,4 @@
 import type { Receipt, Request } from '../contract/api.ts'
-import { type Event, FORMAT, formatOf } from '../contract/events.ts'
 import { agentIdFor } from '../contract/ids.ts'
 import { admit, ownChild, ownDescendant } from '../engine/authority.ts'
 import { type Caller, requesterOf } from '../engine/caller.ts'
@@ -8,6 +7,7 @@ import type { Source, Sources } from '../jobs/requester.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'
+import { createChild } from './create.ts'
 import { acknowledge, messageFrom } from './message.ts'
 
 /** Not `AbortSignal.any`, which on Node 20 leaves a trace of each call on a long-lived signal. */
@@ -41,7 +41,7 @@ export async function start(
   signal?: AbortSignal,
 ): Promise<Receipt> {
   const { agents, live, closing } = core
-  const { context, activation: parent } = caller
+  const { context } = caller
   const id = agentIdFor(callId)
   const key = { workspaceKey: workspaceKeyOf(context.workspace), id }
   const message = messageFrom(caller, callId, options.prompt)
@@ -68,18 +68,6 @@ export async function start(
   })
   if (agents.store.has(key)) return acknowledgeRetry()
   await core.spending.admit(traits, descriptor, context)
-
-  const ancestors = parent ? [...parent.agent.session.header.ancestors, parent.agent.id] : []
-  const opening: Event[] = [descriptor, rights, ...inherited, { ...message, ...content, outputSchema, fingerprint }]
-  const format = opening.every((each) => formatOf(each) === 1) ? 1 : FORMAT
-  const events: Event[] = [{ type: 'header', format, id, workspace: context.workspace, ancestors, depth }, ...opening]
-  return live.activate(caller, { id, descriptor }, (begin) => {
-    if (agents.store.has(key)) return acknowledgeRetry()
-    admit(caller, closing, signal)
-    parent?.tree.checkRoom(context)
-    const { agent, tree } = begin(agents.create(key, events))
-    tree.countAgent()
-    if (!parent) core.servers.noteWork(context.server)
-    return acknowledge(live, agent, message.id)
-  })
+  const opening = { ...message, ...content, outputSchema, fingerprint }
+  return createChild(core, caller, { id, depth, descriptor, rights, inherited, message: opening }, signal)
 }

@@ -62,6 +62,18 @@ export const landOptions = z.object({
 })
 export type LandOptions = z.infer<typeof landOptions>
 
+export const workflowOptions = z.object({
+  script: z.string().optional(),
+  /** That of a saved script. */
+  name: z.string().optional(),
+  /** Any JSON value. */
+  args: z.unknown().optional(),
+  /** A workflow that has ended. It runs again, by default with the same script and `args`. */
+  resumeFrom: z.string().optional(),
+  label: z.string().optional(),
+})
+export type WorkflowOptions = z.infer<typeof workflowOptions>
+
 export const listOrder = z.enum(['oldest', 'newest'])
 
 export const requests = {
@@ -72,6 +84,7 @@ export const requests = {
     message: z.string(),
     adopt,
   }),
+  workflow: workflowOptions.extend({ callId, adopt, origin: origin.optional() }),
   withdraw: z.object({ agentId: z.string(), messageId: z.string() }),
   /** Accepted like a message: the child is live until the landing ends, and its settlement has `landing`. */
   land: landOptions.extend({ callId, agentId: z.string(), adopt }),
@@ -282,6 +295,7 @@ export interface Replies {
   reclaim: { agentIds: AgentId[] }
   start: Receipt
   send: Receipt
+  workflow: Receipt
   land: { agentId: AgentId }
   interrupt: { agentId: AgentId; wasLive: boolean }
   withdraw: { agentId: AgentId }

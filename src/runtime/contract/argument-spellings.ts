@@ -189,6 +189,13 @@ const SPELLINGS: Record<string, Spellings> = {
     'block wait': byWord({ true: {}, false: { timeout_seconds: 0 } }),
   },
   read_agent: { ...CURSOR, [AGENT_IDS]: 'agent_id', wait: unlessOff },
+  workflow: {
+    'code source': 'script',
+    'workflow workflow_name': 'name',
+    'resume_from_run_id resume run_id': 'resume_from',
+    'label title': 'description',
+    background: 'run_in_background',
+  },
   land_agent: {
     [AGENT_IDS]: 'agent_id',
     'strategy method': 'how',

@@ -70,6 +70,8 @@ const descriptor = z.object({
   type: z.literal('descriptor'),
   version: z.literal(DESCRIPTOR_VERSION),
   mode,
+  /** A `step` is a child of a workflow. */
+  role: z.enum(['workflow', 'step']).optional(),
   label: z.string(),
   provider: z.string(),
   driver: z.string(),
@@ -240,6 +242,16 @@ export const event = z.discriminatedUnion('type', [
     /** The question that was open when it came. */
     answers: noticeId.optional(),
     outputSchema: jsonObject.optional(),
+    /** It begins a run of a workflow, and `text` is the script. `name` is that under which the script is saved. */
+    workflow: z
+      .object({
+        name: z.string().optional(),
+        args: z.unknown().optional(),
+        label: z.string().optional(),
+        /** Those that the script announces. */
+        phases: z.array(z.string()).optional(),
+      })
+      .optional(),
     files,
     /** These hold from this message's turn on. */
     model: z.string().optional(),
@@ -335,6 +347,37 @@ export const event = z.discriminatedUnion('type', [
     keep: z.boolean(),
   }),
   z.object({ type: z.literal('landing-ended'), outcome: landing }),
+  // A script's call is logged when it is asked, and again when the script is given its result.
+  z.object({
+    type: z.literal('call'),
+    key: z.string(),
+    kind: z.enum(['start', 'send', 'land', 'glob', 'load']),
+    /** The child that answers it, by its next settlement. That of a queued start does not exist yet. */
+    agentId: z.string().optional(),
+    label: z.string().optional(),
+    phase: z.string().optional(),
+  }),
+  z.object({
+    type: z.literal('call-ended'),
+    key: z.string(),
+    value: z.unknown().optional(),
+    error: z.string().optional(),
+  }),
+  /** In place of both, where the result is an earlier run's. */
+  z.object({
+    type: z.literal('call-reused'),
+    key: z.string(),
+    agentId: z.string().optional(),
+    label: z.string().optional(),
+    phase: z.string().optional(),
+  }),
+  /** A throw that was `caught` has the `key` of the call that it came from, if any. */
+  z.object({
+    type: z.literal('script-line'),
+    kind: z.enum(['phase', 'log', 'caught']),
+    text: z.string(),
+    key: z.string().optional(),
+  }),
 ])
 export type Event = z.infer<typeof event>
 export type EventOf<Type extends Event['type']> = Extract<Event, { type: Type }>
@@ -353,7 +396,8 @@ export function formatOf(each: Event): Header['format'] {
   // Release 0.1.0 would deny nothing by a pattern.
   if (each.type === 'descriptor' && each.toolFilter?.deny?.some((name) => name.includes('*'))) return 2
   // Release 0.1.0 would overlook each of these fields, and take a clone for a linked worktree.
-  if (each.type === 'descriptor') return (each.check ?? each.worktree?.checkout ?? each.effort) === undefined ? 1 : 2
+  if (each.type === 'descriptor')
+    return (each.role ?? each.check ?? each.worktree?.checkout ?? each.effort) === undefined ? 1 : 2
   if (each.type === 'message')
     return (each.files ?? each.model ?? each.effort ?? each.steer ?? each.answers) === undefined ? 1 : 2
   if (each.type === 'reported') return each.notice.question ? 2 : 1

@@ -67,6 +67,26 @@ export const landing = z.object({
 })
 export type Landing = z.infer<typeof landing>
 
+/** What became of the calls of a workflow's run that a child answers. */
+const runSummary = z.object({
+  ran: z.number(),
+  /** Those that an earlier run had finished. */
+  reused: z.number(),
+  /** With the throws that `parallel` and `pipeline` turned into null, and without children that a later call mended. */
+  failed: z.number(),
+  /** The commonest causes, each with its first few steps. */
+  failures: z
+    .array(
+      z.object({
+        cause: z.string(),
+        count: z.number(),
+        steps: z.array(z.object({ agent_id: z.string().optional(), label: z.string().optional() })),
+      }),
+    )
+    .optional(),
+})
+export type RunSummary = z.infer<typeof runSummary>
+
 export const settlement = z.object({
   source: z.literal('subagent-settled'),
   notice_id: z.string(),
@@ -84,6 +104,7 @@ export const settlement = z.object({
   branch: z.string().optional(),
   check: check.optional(),
   landing: landing.optional(),
+  workflow: runSummary.optional(),
   /** It only landed, so its outcome and its `check` are those of the settlement before. */
   repeated: z.literal(true).optional(),
   notes: z.array(z.string()).optional(),
@@ -154,9 +175,26 @@ export function renderLandingOutcome({ agent_id, output, notes, truncated, ...en
   return `${agent_id}: ${[...renderLanding(ended), ...said, ...renderList('Notes', notes), ...cut].join('\n')}`
 }
 
+export function describeRun({ ran, reused, failed }: RunSummary): string {
+  return `Steps: ${ran} ran${reused > 0 ? `, ${reused} reused` : ''}, ${failed} failed.`
+}
+
+export function describeFailures({ failures = [] }: RunSummary): string[] {
+  return failures.map(({ cause, count, steps }) => {
+    const names = steps.map(({ agent_id, label }) =>
+      [agent_id, label && JSON.stringify(label)].filter(Boolean).join(' '),
+    )
+    const which = names.length > 0 ? ` (${names.join(', ')}${count > names.length ? ', …' : ''})` : ''
+    return `${count} x ${cause}${which}`
+  })
+}
+
 /** What a settlement says besides its turns' outcomes. */
 export function renderEffects(notice: Settlement): string[] {
   return [
+    ...(notice.workflow
+      ? [describeRun(notice.workflow), ...renderList('Failures', describeFailures(notice.workflow))]
+      : []),
     ...renderCheck('Check', notice.repeated ? undefined : notice.check),
     ...(notice.landing ? renderLanding(notice.landing) : []),
     ...(notice.branch === undefined ? [] : [`Branch: ${oneLine(notice.branch)}`]),
@@ -197,7 +235,10 @@ function renderSettlement(notice: Settlement): string[] {
       `[subagent-settled] ${notice.agent_id} ${JSON.stringify(notice.label)} ended its landing`,
       ...renderEffects(notice),
     ]
-  const { headline, details } = describeSettlement(notice, ['(no output)'])
+  const { headline, details } = describeSettlement(
+    notice,
+    notice.workflow && notice.structured !== undefined ? [] : ['(no output)'],
+  )
   return [`[subagent-settled] ${headline}`, ...details]
 }
 
@@ -272,10 +313,19 @@ export function clipNotice(notice: Notice, chars: number): Notice {
     if (whole.check) cut.check = clipCheck(whole.check)
     return cut
   }
+  const clipRun = ({ failures, ...counts }: RunSummary): RunSummary => {
+    const kept = failures?.filter((_, index) => JSON.stringify(failures.slice(0, index + 1)).length <= chars)
+    truncated ||= kept?.length !== failures?.length
+    return { ...counts, ...(kept && { failures: kept }) }
+  }
   const clipSettlement = (whole: Settlement): Settlement => {
     const cut = outcome(whole)
     if (whole.check) cut.check = clipCheck(whole.check)
     if (whole.landing) cut.landing = clipLanding(whole.landing)
+    if (whole.workflow) cut.workflow = clipRun(whole.workflow)
+    // A script's value is its only answer, so its start is shown.
+    if (whole.workflow && whole.structured !== cut.structured)
+      cut.output = text(typeof whole.structured === 'string' ? whole.structured : JSON.stringify(whole.structured))
     cut.label = name(whole.label)
     if (whole.model) cut.model = name(whole.model)
     if (whole.earlier_turns) cut.earlier_turns = list(whole.earlier_turns).map(outcome)

@@ -10,6 +10,7 @@ import type { Resumption } from './resumption.ts'
 import type { Access, Grants } from './sandbox.ts'
 import type { Context, Effort, ProviderSettings, Sandbox } from './settings.ts'
 import type { ToolFilter } from './tool-filter.ts'
+import type { RunPort } from './workflow.ts'
 
 /** The start options that a provider honours. A request for any other is refused before `prepare`. */
 export interface Capabilities {
@@ -234,6 +235,8 @@ export interface Turn {
     /** Keeps a valid value. Otherwise returns what is wrong with it. */
     submit(value: unknown): string | undefined
   }
+  /** For the driver of workflows alone. */
+  workflow?: RunPort
   steers: Steers
   /**
    * Present where a person may approve more. Waits for their answer, with no slot and the clocks stopped. The result has

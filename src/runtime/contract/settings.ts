@@ -20,6 +20,7 @@ const limits = z.strictObject({
   maxConcurrent: count.default(16),
   maxExternal: count.default(8),
   maxAgentsPerTree: count.default(64),
+  maxWorkflowAgents: count.default(1000),
   maxTokensPerTree: count.default(20_000_000),
   maxStepsPerTurn: count.default(200),
   maxTurnSeconds: seconds.default(3600),

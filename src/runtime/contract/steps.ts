@@ -104,6 +104,10 @@ export function stepsOf(event: Logged): Step[] {
     case 'moved':
     case 'committed':
     case 'landing-started':
+    case 'call':
+    case 'call-ended':
+    case 'call-reused':
+    case 'script-line':
       return []
   }
   noCaseLeft(event)

@@ -10,6 +10,7 @@ export const DELEGATION_TOOLS: readonly string[] = [
   'wait_agent',
   'read_agent',
   'land_agent',
+  'workflow',
 ]
 
 /** Tools that do the same as ours, so that a call of one is a call of ours. All names here are normalized. */

@@ -57,7 +57,7 @@ export class Activation {
     private readonly deps: ActivationDeps,
     private readonly opening: Pick<Child, 'id' | 'descriptor'> & { server?: string },
     readonly tree: Tree,
-    private readonly parent: Activation | undefined,
+    readonly parent: Activation | undefined,
   ) {
     const { id, descriptor } = opening
     this.service = deps.serviceFor(this)
@@ -359,7 +359,7 @@ export class Activation {
       const { context, deps } = this
       const budget = { context, tree, slots: deps.slots, account: deps.spending.of(context) }
       this.turn = new RunningTurn(agent, budget, deps, input)
-      const outcome = await this.turn.run(this.worker)
+      const outcome = await this.turn.run(this.worker, this)
       abandoned = this.turn.abandoned
       this.turn = undefined
       if (outcome instanceof RunnerLost) {

@@ -1,7 +1,7 @@
 import { Refusal } from '../contract/errors.ts'
 import type { Usage } from '../contract/notice.ts'
 import { type Context, describeLimit } from '../contract/settings.ts'
-import type { Tally } from '../session/state.ts'
+import type { Session } from '../session/state.ts'
 import type { TreeContexts } from './tree-contexts.ts'
 
 /** One child of the root with its descendants. Its budget counts from the root's latest message. */
@@ -33,8 +33,8 @@ export class Tree {
   }
 
   /** Counts a recovered agent, with what it and its settled children had used before the crash. */
-  restore({ settledChildren, usage }: Tally): void {
-    this.agents += 1 + settledChildren
+  restore({ descriptor, tally: { settledChildren, usage } }: Session): void {
+    this.agents += (descriptor.role === 'step' ? 0 : 1) + settledChildren
     if (usage) this.spend(usage)
   }
 

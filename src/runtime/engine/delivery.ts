@@ -9,7 +9,7 @@ import type { Agents } from '../store/agents.ts'
 import { DamagedLog } from '../store/format.ts'
 import { reportsTo, type Topics } from './topics.ts'
 
-/** A bound on what is copied out of a child's log, which keeps the whole. */
+/** A bound on what is copied out of a child's log, which keeps the whole. A script cannot page, so it gets all. */
 const COPY_CHARS = 256_000
 
 /** The events that put a child's notice into its parent's log. What is on a branch is not in the parent's tree. */
@@ -20,7 +20,8 @@ function eventsForParent(child: Agent, { notice, wakes }: Pending): Event[] {
   const { descriptor, worktree, server } = child.session
   const landedIn = isSettlement(notice) && notice.landing?.landed ? worktree?.checkout : undefined
   const files = changed.map((file) => resolve(landedIn ?? descriptor.cwd, file))
-  const received: Event = { type: 'received', notice: clipNotice(notice, COPY_CHARS), wakes, server }
+  const copy = descriptor.role === 'step' ? notice : clipNotice(notice, COPY_CHARS)
+  const received: Event = { type: 'received', notice: copy, wakes, server }
   return files.length > 0 ? [{ type: 'changed', files }, received] : [received]
 }
 

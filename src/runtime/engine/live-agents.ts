@@ -73,7 +73,7 @@ export class LiveAgents {
     const parent = agent.parentId && this.get(agent.parentId)
     const child = { id: agent.id, descriptor: agent.session.descriptor }
     const activation = new Activation(this.deps, child, parent?.tree ?? this.newTree(), parent)
-    activation.tree.restore(agent.session.tally)
+    activation.tree.restore(agent.session)
     activation.tree.contexts.lose(serversOf(agent.session))
     return this.run(activation, agent)
   }

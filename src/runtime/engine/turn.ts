@@ -30,6 +30,8 @@ import { TurnInbox } from './turn-inbox.ts'
 import { TurnOutput } from './turn-output.ts'
 import type { TurnSite } from './turn-site.ts'
 import type { WorkerHolder } from './worker.ts'
+import { driveRun } from './workflow/drive.ts'
+import type { WorkflowSite } from './workflow/steps.ts'
 
 /** How long a worker may take to return after an abort before the turn ends without it. */
 const STOP_MS = 10_000
@@ -118,9 +120,9 @@ export class RunningTurn {
   }
 
   /** Never rejects: every failure is a stop reason, but for the death of its runner, after which it is run again. */
-  async run(holder: WorkerHolder): Promise<EventOf<'turn-ended'> | RunnerLost> {
+  async run(holder: WorkerHolder, owner: WorkflowSite): Promise<EventOf<'turn-ended'> | RunnerLost> {
     let lost: RunnerLost | undefined
-    const work = this.work(holder).catch((error): Outcome => {
+    const work = this.work(holder, owner).catch((error): Outcome => {
       if (error instanceof RunnerLost && !error.isFinal) lost = error
       const cause =
         error instanceof DamagedLog ? `NOT_RESUMABLE: ${error.message}. Start a new agent.` : messageOf(error)
@@ -254,7 +256,7 @@ export class RunningTurn {
     return this.ending.signal.aborted
   }
 
-  private async work(holder: WorkerHolder): Promise<Outcome> {
+  private async work(holder: WorkerHolder, owner: WorkflowSite): Promise<Outcome> {
     const { context } = this.budget
     const driver = await holder.traits(context)
     for (const text of this.site.runners.notesFor(context)) this.record({ type: 'note', text })
@@ -271,7 +273,7 @@ export class RunningTurn {
       await this.disk.room()
       await this.takeExternalSlot()
     }
-    const port = await this.portFor(driver, resumed)
+    const port = { ...(await this.portFor(driver, resumed)), workflow: this.runPort(owner) }
     const meter = await Meter.open(this.agent, driver, this.budget)
     this.meter = meter
     this.checkBudgets()
@@ -319,6 +321,19 @@ export class RunningTurn {
     }
   }
 
+  private runPort(owner: WorkflowSite): Turn['workflow'] {
+    const { run } = this.agent.session
+    if (!run) return undefined
+    const signal = AbortSignal.any([this.signal, this.ending.signal])
+    const turn = { account: this.budget.account, signal, sync: () => this.sync() }
+    return {
+      source: run.message.text,
+      args: run.message.workflow?.args,
+      drive: (script) =>
+        this.live.during({ for: 'children' }, () => this.whileWaiting(driveRun(owner, run, turn, script))),
+    }
+  }
+
   private async output(): Promise<Turn['output']> {
     const asked = this.agent.session.turn?.task.outputSchema
     if (!asked) return undefined
@@ -347,7 +362,7 @@ export class RunningTurn {
   /** Keeps text that the model wrote before a tool call from passing for its final answer. */
   private lacksAnswer({ output }: Outcome): boolean {
     const { outputSchema, structured } = this.agent.session.turn?.task ?? {}
-    const owesOnlyValue = asksForValue(outputSchema) || structured !== undefined
+    const owesOnlyValue = this.agent.session.run !== undefined || asksForValue(outputSchema) || structured !== undefined
     // A resumed turn may have answered before the crash.
     if (this.answered || owesOnlyValue || (this.input === undefined && this.steps === 0)) return false
     const logged = this.agent.session.turn?.output ?? ''

@@ -57,7 +57,12 @@ export class Registry {
 
   registerKind(kind: ProviderKind): void {
     this.kinds.push(kind)
-    this.drivers.push({ driver: kind.driver })
+    this.registerDriver(kind.driver)
+  }
+
+  /** One that no provider offers. */
+  registerDriver(driver: Driver): void {
+    this.drivers.push({ driver })
   }
 
   /** The registered ones in order, then the presets, then those that the settings add. */

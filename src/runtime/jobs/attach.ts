@@ -35,8 +35,8 @@ export async function attach(sandboxes: Sandboxes, caller: Requester, draft: Dra
   const { context, agent } = caller
   const cwd = agent?.descriptor.cwd ?? context.workspace
   const scope = { cwd, sandbox: sandboxOf(caller), context, grants: agent?.grants }
-  // The user's screenshot may lie anywhere. A child attaches only what it may read.
-  const anywhere = !agent && context.depth === 0
+  // The user's screenshot may lie anywhere. A child or a script attaches only what it may read.
+  const anywhere = !agent && !caller.workflow && context.depth === 0
   let whole = text
   const files: Attachment[] = []
   let room = MAX_ATTACHMENT_BYTES

@@ -19,6 +19,7 @@ import { planSend } from './send-plan.ts'
 import { planStart } from './start-plan.ts'
 import type { Toolkit } from './toolkit.ts'
 import { traits } from './traits.ts'
+import { planWorkflow } from './workflow-plan.ts'
 import { commitWork, enterWorktree } from './worktree.ts'
 
 interface OfWorktree {
@@ -30,6 +31,7 @@ const jobs = {
   definitions,
   planStart,
   planSend,
+  planWorkflow,
   planLanding,
   landingFingerprint,
   whyNotResume,

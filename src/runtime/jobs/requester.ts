@@ -2,7 +2,7 @@ import type { Descriptor, Header, Logged, Rights } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import type { Errand } from '../contract/provider.ts'
 import type { Grants } from '../contract/sandbox.ts'
-import type { Context } from '../contract/settings.ts'
+import type { Context, Sandbox } from '../contract/settings.ts'
 import type { Session } from '../session/state.ts'
 
 /** A caller as a job sees it: the root of a workspace, or with `agent` a live agent. */
@@ -15,6 +15,8 @@ export interface Requester {
     grants: Grants
     whyNot(errand: Errand): Promise<string | undefined>
   }
+  /** Present where it is that caller's script which asks. */
+  workflow?: { depth: number; sandbox: Sandbox; hasSavedCode?: boolean }
 }
 
 /** An agent from whose history or work a new one starts. */

@@ -20,8 +20,8 @@ import type { Requester } from './requester.ts'
 
 const MAX_CHECK_CHARS = 10_000
 
-export function sandboxOf({ context, agent }: Requester): Sandbox {
-  return narrower(context.settings.sandbox, agent?.rights.sandbox ?? 'full-access')
+export function sandboxOf({ context, agent, workflow }: Requester): Sandbox {
+  return narrower(context.settings.sandbox, workflow?.sandbox ?? agent?.rights.sandbox ?? 'full-access')
 }
 
 function howToRaise({ env, settings, settingsFile }: Context): string {
@@ -39,6 +39,13 @@ export function grantSandbox(
   const { settings } = caller.context
   const most = narrower(sandboxOf(caller), named?.sandbox ?? 'full-access')
   if (asked === undefined) return narrower(most, named?.defaultSandbox ?? defaultSandboxOf(settings))
+  // Like an agent file, a saved script may have come with the repository, and its caller need not have read it.
+  if (caller.workflow?.hasSavedCode && !isWider(asked, most) && isWider(asked, defaultSandboxOf(settings))) {
+    throw new Refusal(
+      'UNAUTHORIZED',
+      `A saved script gets no more than the default sandbox, "${defaultSandboxOf(settings)}". To have "${asked}", read it and pass its text as script.`,
+    )
+  }
   if (!isWider(asked, most)) return asked
   const fix = isWider(asked, settings.sandbox)
     ? howToRaise(caller.context)
@@ -50,10 +57,10 @@ export function grantSandbox(
 }
 
 export function grantDepth(
-  { context, agent }: Requester,
+  { context, agent, workflow }: Requester,
   caps: (number | undefined)[],
 ): { depth: number; maxDepth?: number } {
-  const depth = (agent?.header.depth ?? context.depth) + 1
+  const depth = (workflow?.depth ?? agent?.header.depth ?? context.depth) + 1
   const cap = Math.min(agent?.rights.maxDepth ?? Infinity, ...caps.map((each) => each ?? Infinity))
   const limit = context.settings.limits.maxDepth
   if (depth <= Math.min(cap, limit)) return { depth, ...(cap < Infinity && { maxDepth: cap }) }

@@ -1,6 +1,7 @@
 import type { Child, Provider, Tool } from '../contract/provider.ts'
 import type { Sandboxes } from '../contract/sandbox.ts'
 import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
+import type { Scripts } from '../contract/workflow.ts'
 import type { Registry } from '../extensions/registry.ts'
 import type { Setups } from '../extensions/setups.ts'
 
@@ -17,6 +18,7 @@ export interface JobPorts {
   /** The provider for a start that names none. `model` is the call's, or else its parent's. */
   defaultProvider: (context: Context, offered: Provider[], model: string | undefined) => string
   sandboxes: Sandboxes
+  scripts: Scripts
 }
 
 /** What a job finds in the process in which it runs. */

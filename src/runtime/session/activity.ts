@@ -120,6 +120,10 @@ export function foldActivity(fold: ActivityFold, event: Logged): void {
     case 'landing-returned':
     case 'landing-started':
     case 'landing-ended':
+    case 'call':
+    case 'call-ended':
+    case 'call-reused':
+    case 'script-line':
       break
     default:
       noCaseLeft(event)

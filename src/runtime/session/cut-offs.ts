@@ -19,6 +19,7 @@ export function foldCutOffs(cutOffs: CutOffs, event: Logged): void {
     if (blame !== 'none') cutOffs[blame] += 1
   }
   if (event.type === 'tool-result' && cutOffs.reached) cutOffs.reached = 'result'
+  if (event.type === 'call-ended') cutOffs.alone = cutOffs.shared = 0
   if (event.type !== 'assistant') return
   // A response alone is no progress: the call in it may be what kills.
   if (cutOffs.reached === 'result') cutOffs.alone = cutOffs.shared = 0

@@ -68,6 +68,10 @@ export function historyOf(events: readonly Logged[]): Entry[] {
       case 'landing-returned':
       case 'landing-started':
       case 'landing-ended':
+      case 'call':
+      case 'call-ended':
+      case 'call-reused':
+      case 'script-line':
         return []
     }
   })

@@ -8,6 +8,7 @@ import { amendsTask, enqueue, nextMessage, serverOf, takeMessage, taskOf } from 
 import { foldLanding } from './landing.ts'
 import { admitSender, foldAdoption, foldAnswer, foldDelivery, outgoing } from './listeners.ts'
 import { foldMove } from './move.ts'
+import { foldRun, runOf } from './run.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 import { sumOfUsage } from './usage.ts'
 
@@ -58,8 +59,10 @@ export function fold(session: Session, event: Logged): void {
   // Reading its outcome is no work of its own, nor is a restart.
   if (!['delivered', 'adopted', 'moved', 'cut-off'].includes(event.type)) session.updatedAt = event.at
   if (turn && (event.type !== 'cut-off' || isAtWork(session))) foldCutOffs(turn.cutOffs, event)
+  if (session.run) foldRun(session.run, event)
   switch (event.type) {
     case 'message':
+      if (event.workflow) beginRun(session, event)
       enqueue(session, event)
       foldAccount(session, event)
       if (event.answers !== undefined) foldAnswer(session, event.answers)
@@ -163,13 +166,13 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'received':
       session.known.add(event.notice.notice_id)
+      if (isSettlement(event.notice) && event.notice.usage) tally.usage = sumOfUsage(tally.usage, event.notice.usage)
+      // A script takes its results from its run, and its steps have a limit of their own.
+      if (session.run) break
       session.unread.push(event)
       session.heardFrom.delete(event.notice.agent_id)
       session.heardFrom.add(event.notice.agent_id)
-      if (isSettlement(event.notice)) {
-        tally.settledChildren += 1
-        if (event.notice.usage) tally.usage = sumOfUsage(tally.usage, event.notice.usage)
-      }
+      if (isSettlement(event.notice)) tally.settledChildren += 1
       break
     case 'delivered':
       foldDelivery(session, event)
@@ -189,11 +192,21 @@ export function fold(session: Session, event: Logged): void {
     case 'compacted':
     case 'nudge':
     case 'cut-off':
+    case 'call':
+    case 'call-ended':
+    case 'call-reused':
+    case 'script-line':
       break
     default:
       noCaseLeft(event)
   }
   if (session.live && !wasLive) session.began = event.at
+}
+
+function beginRun(session: Session, message: EventOf<'message'>): void {
+  const { descriptor, run } = session
+  session.run = runOf(message, run)
+  session.descriptor = { ...descriptor, label: message.workflow?.label ?? descriptor.label }
 }
 
 function startTurn(session: Session, event: EventOf<'turn-started'> & { seq: number }): void {
@@ -230,9 +243,10 @@ export function openQuestion({ turn, question }: Session): Report | undefined {
   return turn && turn.stopped === undefined && !question?.answer ? question?.notice : undefined
 }
 
-/** A turn that only waits for an answer is not what kills a process. */
+/** A turn that only waits for an answer, or for its steps, is not what kills a process. */
 export function isAtWork(session: Session): boolean {
-  return session.turn !== undefined && !openQuestion(session) && openRequests(session).length === 0
+  const awaitsSteps = [...(session.run?.awaited.values() ?? [])].some(({ settlement }) => !settlement)
+  return session.turn !== undefined && !awaitsSteps && !openQuestion(session) && openRequests(session).length === 0
 }
 
 /** The descriptor with the model and effort that a message asks for. The same object if it changes neither. */

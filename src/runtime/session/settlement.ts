@@ -2,6 +2,8 @@ import { relative } from 'node:path'
 import { noticeIdFor } from '../contract/ids.ts'
 import type { Settlement, TurnOutcome } from '../contract/notice.ts'
 import { isWithin } from '../util/paths.ts'
+import { listed } from '../util/text.ts'
+import { summaryOf } from './run.ts'
 import { hasInput } from './session.ts'
 import type { Session, Tally } from './state.ts'
 
@@ -17,6 +19,12 @@ const NO_VALUE =
 const STILL_ASKS = 'It was stopped while it waited for an answer. The next message is taken as that answer.'
 
 const NO_FOLLOW_UP = 'It was one-shot, so it takes no follow-up. Start a new agent to go on.'
+
+const RESUME = 'What its steps have finished is kept. To go on, call workflow with this id as resume_from.'
+
+function unlandedNotes({ run }: Session): string[] {
+  return run?.unlanded.size ? [`Work is still on the branches of ${listed([...run.unlanded])}.`] : []
+}
 
 /** A missing value is an error only in the last turn on its task: notices and steers may add turns that give it. */
 function outcomesOf(turns: Tally['turns']): TurnOutcome[] {
@@ -77,7 +85,8 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
   // What was said of its start would only be noise beside a landing.
   const opening = tally.landing ? [] : (descriptor.notes ?? [])
   const asks = question && !question.answer ? [STILL_ASKS] : []
-  const notes = [...new Set([...opening, ...tally.notes, ...asks, ...unfinished, ...(committed?.notes ?? [])])]
+  const closing = [...unfinished, ...(committed?.notes ?? []), ...unlandedNotes(session)]
+  const notes = [...new Set([...opening, ...tally.notes, ...asks, ...closing])]
   return {
     source: 'subagent-settled',
     notice_id: noticeIdFor(`${header.id} ${session.seq}`),
@@ -96,6 +105,7 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
     ...(tally.denied.size > 0 && { denied: [...tally.denied] }),
     ...(committed?.branch !== undefined && { branch: committed.branch }),
     ...(check && { check }),
+    ...(session.run && { workflow: summaryOf(session.run) }),
     ...(tally.landing && { landing: tally.landing }),
     ...(tally.landing && tally.turns.length === 0 && { repeated: true as const }),
     ...(notes.length > 0 && { notes }),
@@ -107,7 +117,7 @@ export function settlementOf(session: Session, committed?: Committed): Settlemen
   const settlement = settlementFromTally(session, committed)
   if (session.descriptor.mode === 'continuable' || settlement.stop_reason === 'completed') return settlement
   // Diagnostics are written without knowing the mode, and most of them advise a follow-up.
-  return { ...settlement, notes: [...(settlement.notes ?? []), NO_FOLLOW_UP] }
+  return { ...settlement, notes: [...(settlement.notes ?? []), session.run ? RESUME : NO_FOLLOW_UP] }
 }
 
 /** What the parent is told when a child's log gave out before its settlement could be written. */

@@ -5,6 +5,7 @@ import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { MessageId } from '../contract/ids.ts'
 import type { Landing, Notice, Report, Settlement, TurnOutcome, Usage } from '../contract/notice.ts'
 import type { CutOffs } from './cut-offs.ts'
+import type { Run } from './run.ts'
 
 /** A notice that is not yet delivered or read. With `wakes` it starts a turn in a parent that has none. */
 export interface Pending {
@@ -113,6 +114,8 @@ export interface Session {
   parked?: string
   task?: Task
   turn?: OpenTurn
+  /** Only a workflow has one: its latest. */
+  run?: Run
   question?: Question
   /** The id of the latest question that a message has answered. */
   lastAnswered?: string

@@ -87,6 +87,14 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
       ]
     case 'landing-asked':
       return [`[asked to ${event.how} its branch]`]
+    case 'call':
+      return event.agentId === undefined ? [] : [`[${event.kind} ${oneLine(event.agentId)}]`]
+    case 'call-ended':
+      return event.error === undefined ? [] : ['[call refused]', quote(event.error)]
+    case 'call-reused':
+      return [`[reused ${event.agentId}]`]
+    case 'script-line':
+      return [`[${event.kind}]`, quote(event.text)]
     case 'compacted':
       return ['[from here on its model saw a summary in place of the above]']
     case 'cut-off':
