@@ -2,9 +2,9 @@
 
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
-import { homeOf } from '../../runtime/util/paths.ts'
 import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
 import { chatReader } from './gemini-chat.ts'
+import { geminiHome } from './gemini-file.ts'
 import { policyFor } from './gemini-policy.ts'
 import { configFolders, fileMatches } from './repository.ts'
 
@@ -54,7 +54,7 @@ export const gemini: Dialect = {
     const found = repositoryConfiguration(descriptor.cwd, env)
     const trust = providerEnv[TRUST_VARIABLE] ?? String(found === undefined)
     const cause = providerEnv[TRUST_VARIABLE] === undefined ? `so that ${found} is not obeyed` : 'as its settings say'
-    const home = join(env.GEMINI_CLI_HOME || homeOf(env), '.gemini')
+    const home = geminiHome(env)
     return {
       args: [
         '--approval-mode=default',
