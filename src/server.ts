@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { withCompileCache } from './cli/compile-cache.ts'
 import { dataDirOf } from './config/data-dir.ts'
 import { RUNNER_ARGUMENT, RUNTIME_ARGUMENT } from './daemon/entry.ts'
+import { ORIGIN_COMMAND } from './runtime/contract/origin-names.ts'
 import { importKept, keepBuild } from './runtime/util/kept-build.ts'
 
 const entry = fileURLToPath(import.meta.url)
@@ -25,6 +26,9 @@ if (first === undefined) {
   const { copy } = keepBuild(runtimeDataDir)
   const { runRunner } = await withCompileCache(copy ?? runtimeDataDir, () => import('./cli/runner.ts'))
   runRunner(entry, runtimeDataDir)
+} else if (first === ORIGIN_COMMAND) {
+  const { addOrigin } = await import('./cli/origin.ts')
+  await addOrigin()
 } else {
   const { runCli } = await import('./cli/program.ts')
   await runCli(entry, args)

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
 import { isRecord } from '../util/is-record.ts'
+import { ORIGIN_ARGUMENT } from './origin-names.ts'
 
-/** The argument that our hook or plugin adds to a call. No model is offered it, and no tool sees it. */
-export const ORIGIN_ARGUMENT = '_subagent_origin'
+export { ORIGIN_ARGUMENT }
 
 const fields = z.record(z.string(), z.unknown())
 
