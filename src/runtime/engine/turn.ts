@@ -30,8 +30,8 @@ import { TurnInbox } from './turn-inbox.ts'
 import { TurnOutput } from './turn-output.ts'
 import type { TurnSite } from './turn-site.ts'
 import type { WorkerHolder } from './worker.ts'
-import { driveRun } from './workflow/drive.ts'
-import type { WorkflowSite } from './workflow/steps.ts'
+import { driveRun } from './workflow-run.ts'
+import type { WorkflowSite } from './workflow-steps.ts'
 
 /** How long a worker may take to return after an abort before the turn ends without it. */
 const STOP_MS = 10_000

@@ -1,6 +1,6 @@
-import { shortHash } from '../../contract/ids.ts'
-import type { ScriptCall } from '../../contract/workflow.ts'
-import { isRecord } from '../../util/is-record.ts'
+import { shortHash } from '../contract/ids.ts'
+import type { ScriptCall } from '../contract/workflow.ts'
+import { isRecord } from '../util/is-record.ts'
 
 function sortKeys(_: string, value: unknown): unknown {
   return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
