@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
-import { bytesOf, clip } from '../../src/providers/in-process/clip.ts'
+import { bytesOf, clip } from '../../src/runtime/util/clip.ts'
 import { summaryRequest } from '../../src/providers/in-process/compaction/texts.ts'
 import { Conversation } from '../../src/providers/in-process/conversation.ts'
 import { MODELS, startChild, tool } from '../models/child.ts'

@@ -2,7 +2,7 @@ import { type Entry, type EventOf, type Part, textOf } from '../../runtime/contr
 import type { Launch, Outcome, Tool, Turn } from '../../runtime/contract/provider.ts'
 import { patiently } from '../../runtime/util/shortage.ts'
 import { type CallPart, runCalls, safeToRun, type Toolbox, withKeys } from './calls.ts'
-import { tokensOf } from './clip.ts'
+import { tokensOf } from '../../runtime/util/clip.ts'
 import { compact } from './compaction/compact.ts'
 import { ContextWindow } from './compaction/window.ts'
 import { Conversation, outcomeUnknown, type Step } from './conversation.ts'

@@ -1,7 +1,7 @@
 // Gathers what the user and the project have written for agents: instructions, rules and skills.
 
 import { room } from '../../runtime/util/room.ts'
-import { BYTES_PER_TOKEN } from '../in-process/clip.ts'
+import { BYTES_PER_TOKEN } from '../../runtime/util/clip.ts'
 import { sharedWork } from '../in-process/shared-work.ts'
 import { type Project, projectOf } from '../project.ts'
 import { MAX_BYTES } from './file-start.ts'

@@ -3,7 +3,7 @@
 import { isAbsolute, relative } from 'node:path'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
-import { bytesOf, fairShare } from '../in-process/clip.ts'
+import { bytesOf, fairShare } from '../../runtime/util/clip.ts'
 import type { Instruction, PathRule } from './find.ts'
 
 /** Less of a file than this says too little to be worth its heading. */

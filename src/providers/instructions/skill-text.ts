@@ -2,7 +2,7 @@
 
 import { join } from 'node:path'
 import { ellipsize, head, listed, oneLine } from '../../runtime/util/text.ts'
-import { fairShare } from '../in-process/clip.ts'
+import { fairShare } from '../../runtime/util/clip.ts'
 import { Mistake } from '../in-process/workspace/mistake.ts'
 import { SKILL_FILE } from '../skill-folders.ts'
 import type { Guidance } from './load.ts'

@@ -2,7 +2,7 @@
 
 import { basename, join } from 'node:path'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
-import { bytesOf, fairShare } from '../in-process/clip.ts'
+import { bytesOf, fairShare } from '../../runtime/util/clip.ts'
 import { projectSkillRoots, SKILL_FILE, skillsUnder, userSkillRoots } from '../skill-folders.ts'
 import { isTrue } from './header.ts'
 import type { Owner, Reader } from './reader.ts'

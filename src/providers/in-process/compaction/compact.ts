@@ -1,6 +1,6 @@
 import { type EventOf, textOf } from '../../../runtime/contract/events.ts'
 import type { Outcome, Turn } from '../../../runtime/contract/provider.ts'
-import { tokensOf } from '../clip.ts'
+import { tokensOf } from '../../../runtime/util/clip.ts'
 import type { Conversation } from '../conversation.ts'
 import { forgetLocalServer } from '../models/local/local-server.ts'
 import type { Ask } from '../models/retry/ask.ts'

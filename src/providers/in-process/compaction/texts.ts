@@ -1,6 +1,6 @@
 import type { Entry, EventOf, Part } from '../../../runtime/contract/events.ts'
 import { quote } from '../../../runtime/util/text.ts'
-import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../clip.ts'
+import { BYTES_PER_TOKEN, bytesOf, clip, fairShare } from '../../../runtime/util/clip.ts'
 import type { Conversation } from '../conversation.ts'
 import type { ModelRequest } from '../models/wire/apis.ts'
 import type { KeptText } from './essentials.ts'

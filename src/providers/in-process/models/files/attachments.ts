@@ -3,7 +3,7 @@
 import type { Attachment } from '../../../../runtime/contract/attachment.ts'
 import type { EventOf } from '../../../../runtime/contract/events.ts'
 import { longestSideOf, MAX_IMAGE } from '../../../../runtime/contract/large-images.ts'
-import { tokensOf } from '../../clip.ts'
+import { tokensOf } from '../../../../runtime/util/clip.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import type { Api } from '../endpoint/endpoints.ts'
 import { contextTokensOf } from '../local/context-size.ts'

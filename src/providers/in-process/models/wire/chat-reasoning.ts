@@ -5,7 +5,7 @@
 import type { MetadataExtractor } from '@ai-sdk/openai-compatible'
 import type { JSONObject, LanguageModelV3Message } from '@ai-sdk/provider'
 import * as z from 'zod'
-import { bytesOf } from '../../clip.ts'
+import { bytesOf } from '../../../../runtime/util/clip.ts'
 
 /** The SDK copies what it finds under this key into the message as it is. */
 export const MESSAGE_FIELDS = 'openaiCompatible'

@@ -2,7 +2,7 @@
 
 import type { LanguageModelV3StreamPart } from '@ai-sdk/provider'
 import { inMb, MAX_RESPONSE_BYTES, PART_BYTES } from '../../../../runtime/contract/response-limits.ts'
-import { bytesOf } from '../../clip.ts'
+import { bytesOf } from '../../../../runtime/util/clip.ts'
 import { TooLarge } from '../../limited-body.ts'
 import { detailBytes } from './chat-reasoning.ts'
 

@@ -1,6 +1,6 @@
 // Estimates the tokens of a text, and shortens texts to fit a budget.
 
-import { largest } from '../../runtime/util/text.ts'
+import { largest } from './text.ts'
 
 export const BYTES_PER_TOKEN = 4
 
