@@ -1,12 +1,13 @@
 import { followFolder, markFolder } from './cli/whereabouts/follow.ts'
 import { startRuntime } from './compose.ts'
-import { contextSource } from './config/context.ts'
+import { contextFor, type RuntimeOptions } from './config/library-options.ts'
 import { runtimeStatus } from './daemon/control.ts'
 import { Refusal } from './runtime/contract/errors.ts'
-import type { SettingsInput } from './runtime/contract/settings.ts'
 import { libraryOf, type PluginRuntime } from './runtime/library.ts'
 import { VERSION } from './runtime/util/version.ts'
 
+export type { RuntimeOptions } from './config/library-options.ts'
+export { type ConnectedRuntime, connectRuntime } from './connect.ts'
 export type { LandOptions, OpenRequest, Row, SendOptions, Service, Status } from './runtime/contract/api.ts'
 export type { Attachment } from './runtime/contract/attachment.ts'
 export type { PriceSource } from './runtime/contract/cost.ts'
@@ -19,6 +20,7 @@ export type {
   LandingOutcome,
   Notice,
   Report,
+  RunSummary,
   Settlement,
   StopReason,
   Usage,
@@ -26,19 +28,10 @@ export type {
 export type * from './runtime/contract/provider.ts'
 export type { Context, Effort, Sandbox, Settings, SettingsInput } from './runtime/contract/settings.ts'
 export type { LifecycleEvents } from './runtime/extensions/lifecycle.ts'
-export type { CallOptions, PluginRuntime, Run, Start, WaitOptions } from './runtime/library.ts'
+export type { PluginRuntime } from './runtime/library.ts'
+export type { OwnId, Run, Start, Workflow } from './runtime/library-calls.ts'
+export type { CallOptions, WaitOptions } from './runtime/library-waits.ts'
 export type { Plugin } from './runtime/plugins.ts'
-
-export interface RuntimeOptions {
-  /** Default: `SUBAGENT_WORKSPACE`, else the working directory. */
-  workspace?: string
-  /** Default: `SUBAGENT_DATA_DIR`, else the user's data directory. */
-  dataDir?: string
-  /** Default: `process.env`. */
-  env?: Record<string, string | undefined>
-  /** Laid over the settings file and the environment. */
-  settings?: SettingsInput
-}
 
 export interface SubagentRuntime extends PluginRuntime {
   /** Admits nothing new, settles every agent and frees the data directory. May be repeated. */
@@ -46,21 +39,8 @@ export interface SubagentRuntime extends PluginRuntime {
 }
 
 /** Runs a runtime in this process. Servers on the same data directory connect to it until it is closed. */
-export async function createRuntime({
-  workspace,
-  dataDir,
-  env = process.env,
-  settings,
-}: RuntimeOptions = {}): Promise<SubagentRuntime> {
-  const source = contextSource({
-    env: {
-      ...env,
-      ...(workspace && { SUBAGENT_WORKSPACE: workspace }),
-      ...(dataDir && { SUBAGENT_DATA_DIR: dataDir }),
-    },
-    cwd: process.cwd(),
-    overrides: settings,
-  })
+export async function createRuntime(options: RuntimeOptions = {}): Promise<SubagentRuntime> {
+  const source = contextFor(options)
   let context = await source()
   const daemon = await startRuntime({
     dataDir: context.dataDir,
@@ -72,7 +52,7 @@ export async function createRuntime({
     const owner = status.running ? `the runtime in process ${status.pid}` : 'another runtime'
     throw new Refusal(
       'UNAVAILABLE',
-      `${context.dataDir} is in use by ${owner}. Pass a dataDir of your own, or run "subagent-mcp runtime stop".`,
+      `${context.dataDir} is in use by ${owner}. Call connectRuntime to share that one. Or pass a dataDir of your own, or run "subagent-mcp runtime stop".`,
     )
   }
   const connection = await daemon.runtime

@@ -61,8 +61,18 @@ export interface Launched {
   failure?: string
 }
 
+/** Flags that say how to reach the network. */
+const NETWORK_FLAG = /^--(use-(\w+-ca|env-proxy)$|dns-result-order=)/
+let areFlagsForeign = false
+
+/** For a process that runs a user's program. `--eval` or `--watch` would run that program again, and `--import` fail. */
+export function withholdNodeFlags(): void {
+  areFlagsForeign = true
+}
+
 /** A debugger's port and a small heap are meant for this server, and not for a process that works for many. */
 function isPassedOn(flag: string): boolean {
+  if (areFlagsForeign) return NETWORK_FLAG.test(flag)
   const heapMb = /^--max[-_]old[-_]space[-_]size=(\d+)$/.exec(flag)?.[1]
   return !flag.startsWith('--inspect') && !(Number(heapMb) < MIN_HEAP_MB)
 }

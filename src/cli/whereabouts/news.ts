@@ -55,6 +55,8 @@ class Whereabouts {
       ...runtime,
       start: (request, signal) => this.giveWork(() => runtime.start(request, signal), request),
       send: (request, signal) => this.giveWork(() => runtime.send(request, signal)),
+      workflow: (request, signal) =>
+        this.giveWork(() => runtime.workflow(request, signal), { label: request.label, provider: 'workflow' }),
       land: (request, signal) => this.giveWork(() => runtime.land(request, signal)),
       wait: (request, signal) => this.wait(request, signal),
       collect: (request, signal) => this.collect(request, signal),

@@ -16,6 +16,8 @@ import { interrupt } from './interrupt.ts'
 import { land } from './land.ts'
 import { list } from './list.ts'
 import { markRead } from './mark-read.ts'
+import { outcome } from './outcome.ts'
+import { withOwnId } from './own-id.ts'
 import { progress } from './progress.ts'
 import { read } from './read.ts'
 import { reclaim } from './reclaim.ts'
@@ -38,16 +40,17 @@ type Handlers = {
   ) => Replies[Name] | Promise<Replies[Name]>
 }
 const handlers: Handlers = {
-  start,
-  send,
-  workflow,
-  land,
+  start: withOwnId(start, () => true),
+  send: withOwnId(send),
+  workflow: withOwnId(workflow, ({ resumeFrom }) => resumeFrom === undefined),
+  land: withOwnId(land),
   withdraw,
   interrupt,
   report,
   approvals,
   decide,
   wait,
+  outcome,
   collect,
   markRead,
   wake,

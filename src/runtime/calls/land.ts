@@ -27,7 +27,7 @@ function checkOptions({ how, message, resolve }: Omit<Request<'land'>, 'callId' 
 export async function land(
   core: Core<'agents' | 'live' | 'runners' | 'servers' | 'closing'>,
   caller: Caller,
-  { callId, agentId, how = 'merge', message, resolve = false, adopt: adopts = true, ...rest }: Request<'land'>,
+  { callId, digests, agentId, how = 'merge', message, resolve = false, adopt: adopts = true, ...rest }: Request<'land'>,
   signal?: AbortSignal,
 ): Promise<Replies['land']> {
   allHandled(rest)
@@ -63,6 +63,7 @@ export async function land(
       id,
       server: context.server,
       fingerprint,
+      digests,
       how,
       message,
       resolve,

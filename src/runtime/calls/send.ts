@@ -48,6 +48,7 @@ export async function send(
   caller: Caller,
   {
     callId,
+    digests,
     agentId,
     message: text,
     interrupt,
@@ -85,6 +86,7 @@ export async function send(
       ...bare,
       ...content,
       fingerprint,
+      digests,
       ...(steer && { steer }),
       ...(answers && { answers }),
       ...(gone.length > 0 && { standsInFor: gone }),

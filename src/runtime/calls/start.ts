@@ -7,23 +7,9 @@ import type { Source, Sources } from '../jobs/requester.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'
+import { withAnySignal } from '../util/any-signal.ts'
 import { createChild } from './create.ts'
 import { acknowledge, messageFrom } from './message.ts'
-
-/** Not `AbortSignal.any`, which on Node 20 leaves a trace of each call on a long-lived signal. */
-async function withAnySignal<Result>(
-  sources: (AbortSignal | undefined)[],
-  work: (signal: AbortSignal) => Promise<Result>,
-): Promise<Result> {
-  const controller = new AbortController()
-  const abort = (): void => controller.abort()
-  for (const source of sources) source?.addEventListener('abort', abort)
-  try {
-    return await work(controller.signal)
-  } finally {
-    for (const source of sources) source?.removeEventListener('abort', abort)
-  }
-}
 
 function sourcesFor(agents: Agents, caller: Caller): Sources {
   const sourceOf = (agent: Agent): Source => ({ id: agent.id, session: agent.session, events: () => agent.events() })
@@ -37,7 +23,7 @@ function sourcesFor(agents: Agents, caller: Caller): Sources {
 export async function start(
   core: Core<'agents' | 'live' | 'runners' | 'servers' | 'spending' | 'closing'>,
   caller: Caller,
-  { callId, origin, ...options }: Request<'start'>,
+  { callId, digests, origin, ...options }: Request<'start'>,
   signal?: AbortSignal,
 ): Promise<Receipt> {
   const { agents, live, closing } = core
@@ -68,6 +54,6 @@ export async function start(
   })
   if (agents.store.has(key)) return acknowledgeRetry()
   await core.spending.admit(traits, descriptor, context)
-  const opening = { ...message, ...content, outputSchema, fingerprint }
+  const opening = { ...message, ...content, outputSchema, fingerprint, digests }
   return createChild(core, caller, { id, depth, descriptor, rights, inherited, message: opening }, signal)
 }

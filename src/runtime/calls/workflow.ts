@@ -32,7 +32,7 @@ function checkEnded({ id, session }: Agent): void {
 export async function workflow(
   core: WorkflowCore,
   caller: Caller,
-  { callId, resumeFrom, adopt: adopts = true, origin: _, ...options }: Request<'workflow'>,
+  { callId, digests, resumeFrom, adopt: adopts = true, origin: _, ...options }: Request<'workflow'>,
   signal?: AbortSignal,
 ): Promise<Receipt> {
   const { agents, live, closing } = core
@@ -51,7 +51,7 @@ export async function workflow(
     salt: await agents.store.salt(),
   })
   await core.spending.admit(traits, plan.descriptor, context)
-  const message = { ...bare, ...content }
+  const message = { ...bare, ...content, digests }
   if (!before) return createChild(core, caller, { id, ...plan, inherited: [], message }, signal)
 
   return live.activate(caller, { id, descriptor: before.session.descriptor }, (begin) => {

@@ -1,9 +1,9 @@
 import * as z from 'zod'
 import type { CostReport, Spent } from './cost.ts'
 import type { Delivery } from './delivery.ts'
-import { answeredBy, type ChangedFile, type Logged } from './events.ts'
+import { answeredBy, type ChangedFile, digests, type Logged } from './events.ts'
 import type { AgentId, MessageId, NoticeId } from './ids.ts'
-import type { Notice, StopReason } from './notice.ts'
+import type { Notice, Settlement, StopReason } from './notice.ts'
 import type { Now } from './now.ts'
 import { origin } from './origin.ts'
 import type { Access } from './sandbox.ts'
@@ -13,6 +13,7 @@ export type { ChangedFile }
 
 /** Made by the caller and kept across retries, which makes a retry harmless. */
 const callId = z.string().min(1)
+export type Digests = NonNullable<z.infer<typeof digests>>
 const ids = z.array(z.string())
 /** False leaves the child's notices for servers that are gone where they are. Default: the caller takes them over. */
 const adopt = z.boolean().optional()
@@ -77,17 +78,18 @@ export type WorkflowOptions = z.infer<typeof workflowOptions>
 export const listOrder = z.enum(['oldest', 'newest'])
 
 export const requests = {
-  start: startOptions.extend({ callId, origin: origin.optional() }),
+  start: startOptions.extend({ callId, digests, origin: origin.optional() }),
   send: sendOptions.extend({
     callId,
+    digests,
     agentId: z.string(),
     message: z.string(),
     adopt,
   }),
-  workflow: workflowOptions.extend({ callId, adopt, origin: origin.optional() }),
+  workflow: workflowOptions.extend({ callId, digests, adopt, origin: origin.optional() }),
   withdraw: z.object({ agentId: z.string(), messageId: z.string() }),
   /** Accepted like a message: the child is live until the landing ends, and its settlement has `landing`. */
-  land: landOptions.extend({ callId, agentId: z.string(), adopt }),
+  land: landOptions.extend({ callId, digests, agentId: z.string(), adopt }),
   interrupt: z.object({ agentId: z.string(), tree: z.boolean().optional() }),
   /** With `wait` it is a question, and the reply comes with the answer. */
   report: z.object({ callId, output: z.string(), wait: z.boolean().optional() }),
@@ -113,6 +115,8 @@ export const requests = {
     /** For the root: also ends, once for each, on a request for access by one of its server's agents. */
     requests: z.boolean().optional(),
   }),
+  /** Waits for the settlement that follows a message or a landing, and gives it with the answer to that one. */
+  outcome: z.object({ agentId: z.string(), messageId: z.string() }),
   collect: z.object({
     /** Their notices come first, and the reply says which of them still run. */
     about: ids.optional(),
@@ -193,7 +197,12 @@ export function takesEffect(request: object): boolean {
 /** `idle` waits on its children, `ready` can be continued, `done` is a one-shot that has ended. */
 export type Status = 'running' | 'idle' | 'ready' | 'done'
 
-export interface Receipt {
+export interface Repeated {
+  /** For a call with `digests`: the settlement after it, if that has come, or else the agent's open question. */
+  again?: Notice
+}
+
+export interface Receipt extends Repeated {
   agentId: AgentId
   messageId: MessageId
   status: Status
@@ -296,7 +305,8 @@ export interface Replies {
   start: Receipt
   send: Receipt
   workflow: Receipt
-  land: { agentId: AgentId }
+  land: Repeated & { agentId: AgentId }
+  outcome: { settlement: Settlement }
   interrupt: { agentId: AgentId; wasLive: boolean }
   withdraw: { agentId: AgentId }
   report: { noticeId: NoticeId; answer?: Answer }

@@ -18,6 +18,8 @@ export const agentId = z.custom<AgentId>((id) => typeof id === 'string' && isAge
 const messageId = z.custom<MessageId>((id) => typeof id === 'string')
 const noticeId = z.string()
 const files = z.array(attachment).optional()
+/** Of a call under its caller's own id: a hash of each argument, by which a repeat is told from another call. */
+export const digests = z.record(z.string(), z.string()).optional()
 const jsonObject = z.record(z.string(), z.unknown())
 export type JsonObject = z.infer<typeof jsonObject>
 
@@ -236,6 +238,7 @@ export const event = z.discriminatedUnion('type', [
     /** On whose keys it runs: the server that sent it, or for which its sender works. 0.1.0 logs only the former. */
     server: z.string().optional(),
     fingerprint: fingerprint.optional(),
+    digests,
     /** The servers that were gone when it came. Their work goes on with its sender's keys. */
     standsInFor: z.array(z.string()).optional(),
     steer: z.boolean().optional(),
@@ -322,6 +325,7 @@ export const event = z.discriminatedUnion('type', [
     id: messageId,
     server: z.string().optional(),
     fingerprint: fingerprint.optional(),
+    digests,
     how: z.enum(['merge', 'squash', 'discard']),
     message: z.string().optional(),
     resolve: z.boolean(),

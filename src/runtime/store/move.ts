@@ -15,6 +15,7 @@ import type { Agents } from './agents.ts'
 import { PRIVATE_FILE, syncDirectory, syncFile } from './durable.ts'
 import { readFolder, writeFolder } from './folders.ts'
 import { DamagedLog } from './format.ts'
+import { passScopes } from './id-scopes.ts'
 import { Ledger } from './ledger.ts'
 import { type SessionKey, type Store, workspaceKeyOf } from './store.ts'
 
@@ -69,6 +70,7 @@ async function carryOut(agents: Agents, plan: Move, settle?: Settle): Promise<vo
   const { store } = agents
   const [oldKey, workspaceKey] = [workspaceKeyOf(plan.from), workspaceKeyOf(plan.to)]
   store.makeRoomFor(workspaceKey)
+  passScopes(store, oldKey, workspaceKey)
   for (const id of plan.agents) {
     // Thousands of logs must not stall the children of other workspaces.
     await setImmediate()

@@ -105,6 +105,10 @@ export class Store {
     return join(this.dataDir, 'workspaces', workspaceKey, 'folder.json')
   }
 
+  idScopesOf(workspaceKey: string): string {
+    return join(this.dataDir, 'workspaces', workspaceKey, 'id-scopes.json')
+  }
+
   pathOf({ workspaceKey, id }: SessionKey): string {
     return join(this.sessionsOf(workspaceKey), `${id}.jsonl`)
   }

@@ -1,0 +1,86 @@
+// Connects a user's program to the runtime. Its process is not ours, so it hosts no runtime and prints nothing.
+
+import { join } from 'node:path'
+import { contextFor, type RuntimeOptions } from '../config/library-options.ts'
+import { locationsOf } from '../config/locations.ts'
+import { RuntimeClient } from '../daemon/client.ts'
+import { releaseOf } from '../daemon/entry.ts'
+import { launchRuntime, withholdNodeFlags } from '../daemon/launch.ts'
+import { runtimeDirOf } from '../daemon/no-sockets.ts'
+import type { Release } from '../daemon/wire.ts'
+import type { Service } from '../runtime/contract/api.ts'
+import { Refusal } from '../runtime/contract/errors.ts'
+import type { Context } from '../runtime/contract/settings.ts'
+import { BIN, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER, packageFolder } from '../runtime/util/build.ts'
+import { ifPossible } from '../runtime/util/if-possible.ts'
+import { keepBuild, keptEntry } from '../runtime/util/kept-build.ts'
+import { withWhereabouts } from './whereabouts/news.ts'
+
+export interface ProgramConnection {
+  /** It keeps the last settings that could be read. */
+  service: Service
+  /** Throws while the settings are wrong. */
+  checkSettings(): void
+  close(): void
+}
+
+/** Older than any, since it could not replace a runtime that it sent away. */
+const NO_RELEASE: Release = { version: '0', builtAt: 0 }
+
+function warn(note: string): void {
+  process.emitWarning(note, 'SubagentWarning')
+}
+
+/** In a program's own bundle, the files beside this code are that program's, and may well include a `server.js`. */
+function isBundled(): boolean {
+  return !IS_SOURCE && OWN_BUILD?.files?.[BIN] === undefined
+}
+
+function installedBin(): string {
+  const folder = ifPossible(() => join(packageFolder('subagent-mcp', OWN_FOLDER), 'dist'))
+  if (folder !== undefined && buildIn(folder)) return join(folder, BIN)
+  throw new Refusal(
+    'UNAVAILABLE',
+    'No runtime is running, and this program cannot launch one, since subagent-mcp is bundled into it and is not installed beside it. Mark that package as external in the bundler, or run "subagent-mcp runtime start" first.',
+  )
+}
+
+/** Resolves once a runtime has taken the program's settings. */
+export async function connectProgram(options: RuntimeOptions): Promise<ProgramConnection> {
+  const source = contextFor(options)
+  // The process that started the program is no host, to be woken for its notices.
+  const withoutHost = (whole: Context): Context => ({ ...whole, hostPid: undefined })
+  let read = await source()
+  let current = withoutHost(read)
+  async function context(): Promise<Context> {
+    const latest = await source().catch(() => read)
+    if (latest !== read) [read, current] = [latest, withoutHost(latest)]
+    return current
+  }
+
+  async function launch(dataDir: string): Promise<Release | undefined> {
+    if (locationsOf(current.env).runtime === 'embedded') {
+      throw new Refusal(
+        'BAD_CONFIG',
+        'No runtime is running, and SUBAGENT_RUNTIME=embedded forbids launching one. Unset that variable, or call createRuntime.',
+      )
+    }
+    return launchRuntime(isBundled() ? installedBin() : keptEntry(dataDir), dataDir, warn)
+  }
+
+  const entry = isBundled() ? undefined : (): string => keepBuild(current.dataDir, { isQuick: true }).entry
+  if (!IS_SOURCE) withholdNodeFlags()
+  const release = entry ? releaseOf(entry()) : NO_RELEASE
+  const client = new RuntimeClient({ release, entry, context, launch, onNote: warn })
+  const service = withWhereabouts(client.service, async () => ({
+    ...current,
+    dataDir: await runtimeDirOf(current.dataDir),
+  }))
+  try {
+    await service.markRead({ noticeIds: [] })
+  } catch (error) {
+    client.close()
+    throw error
+  }
+  return { service, checkSettings: () => void source.peek(), close: () => client.close() }
+}

@@ -1,0 +1,25 @@
+import type { SettingsInput } from '../runtime/contract/settings.ts'
+import { type ContextSource, contextSource } from './context.ts'
+
+export interface RuntimeOptions {
+  /** Default: `SUBAGENT_WORKSPACE`, else the working directory. */
+  workspace?: string
+  /** Default: `SUBAGENT_DATA_DIR`, else the user's data directory. */
+  dataDir?: string
+  /** Default: `process.env`. */
+  env?: Record<string, string | undefined>
+  /** Laid over the settings file and the environment. */
+  settings?: SettingsInput
+}
+
+export function contextFor({ workspace, dataDir, env = process.env, settings }: RuntimeOptions): ContextSource {
+  return contextSource({
+    env: {
+      ...env,
+      ...(workspace && { SUBAGENT_WORKSPACE: workspace }),
+      ...(dataDir && { SUBAGENT_DATA_DIR: dataDir }),
+    },
+    cwd: process.cwd(),
+    overrides: settings,
+  })
+}
