@@ -3,13 +3,13 @@
 import { statSync } from 'node:fs'
 import { join, parse } from 'node:path'
 import * as z from 'zod'
-import { homeOf } from '../../runtime/util/paths.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
 import { VERSION } from '../../runtime/util/version.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectRpc, type Rpc } from '../subprocess/rpc.ts'
 import { spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
 import { withTimeout } from '../timing.ts'
+import { codexHome } from './product.ts'
 
 const START_SECONDS = 30
 /** How long a process without children is kept for the next one. */
@@ -139,10 +139,6 @@ export class AppServer {
       throw new Error(`Codex did not answer within ${START_SECONDS} s of its start.`)
     this.rpc.notify('initialized')
   }
-}
-
-function codexHome(env: Command['env']): string {
-  return env.CODEX_HOME || join(homeOf(env), '.codex')
 }
 
 /** The key changes whenever a new process could behave differently from one that is already running. */

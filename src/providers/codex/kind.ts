@@ -31,6 +31,11 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
     // Codex passes any name to its endpoint, so only a request can tell whether it is right.
     switchModel: ({ model }) => model,
     whyNoFile: async (...asked) => (await import('./models.ts')).whyNoFile(pool, ...asked),
+    forks: {
+      vendor: async (...asked) => (await import('./fork/child.ts')).vendorOfChild(pool, ...asked),
+      intake: async (...asked) => (await import('./fork/child.ts')).intakeOf(pool, ...asked),
+      read: async (child) => (await import('./fork/read.ts')).readChild(child),
+    },
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, pool, toolServer),
     async close() {
       await Promise.all([...pool].map((server) => server.close()))
@@ -38,6 +43,12 @@ export function codexKind(toolServer: ChildToolServer): ProviderKind {
   }
   return {
     driver,
+    hosts: [
+      {
+        knows: ({ client, meta }) => client === 'codex-mcp-client' || meta?.['x-codex-turn-metadata'] !== undefined,
+        read: async (call) => (await import('./fork/read.ts')).readHost(call),
+      },
+    ],
     presets: { codex: { driver: 'codex', command: 'codex' } },
     provide(name, given) {
       const settings = { command: 'codex', ...given }

@@ -7,10 +7,8 @@ import type { Descriptor } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
 import type { Context, Effort } from '../../runtime/contract/settings.ts'
 import { levelNotes, nearestLevel } from '../subprocess/effort.ts'
-import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
-import { AppServer, type AppServerPool } from './app-server.ts'
-import { CODEX } from './product.ts'
-import { readUserConfig } from './user-config.ts'
+import type { AppServer, AppServerPool } from './app-server.ts'
+import { askCodex } from './user-config.ts'
 
 /** For a model outside the catalog: the levels that every reasoning model takes. */
 const COMMON_LEVELS = ['low', 'medium', 'high']
@@ -23,7 +21,10 @@ const entry = z.object({
 })
 const catalog = z.object({ data: z.array(entry) })
 
-async function entryOf({ rpc }: AppServer, model: string | undefined): Promise<z.infer<typeof entry> | undefined> {
+export async function entryOf(
+  { rpc }: AppServer,
+  model: string | undefined,
+): Promise<z.infer<typeof entry> | undefined> {
   const { data } = catalog.parse(await rpc.request('model/list', { includeHidden: true, limit: 1000 }))
   return data.find((each) => (model === undefined ? each.isDefault : each.model === model))
 }
@@ -44,13 +45,9 @@ export async function whyNoFile(
   context: Context,
 ): Promise<string | undefined> {
   if (mediaType === 'application/pdf') return 'Codex takes images, but no PDF'
-  const server = AppServer.join(pool, commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })))
-  try {
-    const { model } = await readUserConfig(server)
+  return askCodex(pool, descriptor, context, async (server, { model }) => {
     const found = await entryOf(server, descriptor.model ?? model)
     // Codex sends the image to a model that it does not know, whose API then answers for itself.
     return found && !found.inputModalities.includes('image') ? `${found.model} takes only text` : undefined
-  } finally {
-    await server.leave(async () => {})
-  }
+  })
 }

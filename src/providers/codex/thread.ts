@@ -17,6 +17,7 @@ import { RpcError } from '../subprocess/rpc.ts'
 import { appendedSystemPrompt } from '../subprocess/system-prompt.ts'
 import { startWatcher } from '../subprocess/watcher.ts'
 import type { AppServer, ThreadListener } from './app-server.ts'
+import { seedThread } from './fork/seed.ts'
 import { messagesInHistory } from './history.ts'
 import { levelOf } from './models.ts'
 import { commandVariables, profileOf, type ThreadInputs, threadSettings } from './thread-settings.ts'
@@ -196,7 +197,8 @@ export class Thread {
     this.model = model
     turn.runsOn(model)
     this.level ??= descriptor.effort && (await levelOf(this.server, model, descriptor.effort, turn))
-    if (resumed) await this.findTaken(turn, thread.id)
+    // Before its id is logged, so that a thread which is resumed has the whole seed, and has it once.
+    await (resumed ? this.findTaken(turn, thread.id) : seedThread(this.server, thread.id, this.launch, turn))
     const profile = profileOf(this.launch, inputs.userConfig)
     if (profile === undefined || profile === activePermissionProfile?.id) return thread.id
     throw new Refusal(

@@ -1,14 +1,19 @@
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
-import type { JsonObject } from '../../runtime/contract/events.ts'
-import type { AppServer } from './app-server.ts'
+import type { Descriptor, JsonObject } from '../../runtime/contract/events.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
+import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
+import { AppServer, type AppServerPool } from './app-server.ts'
 import { deniedPathsOf, forbidsCommands, permissionProfiles } from './deny-rules.ts'
+import { DEFAULT_PROVIDER, type Endpoints, endpoints } from './fork/vendor.ts'
 import { LOG_IN } from './outcome.ts'
+import { CODEX } from './product.ts'
 
 const account = z.object({ account: z.unknown().optional(), requiresOpenaiAuth: z.boolean() })
 const configuration = z.object({
-  config: z.object({
+  config: endpoints.extend({
     model: z.string().nullish(),
+    model_context_window: z.number().nullish(),
     developer_instructions: z.string().nullish(),
     default_permissions: z.string().nullish(),
     permissions: permissionProfiles.nullish(),
@@ -19,6 +24,10 @@ const configuration = z.object({
 
 export interface UserConfig {
   model?: string
+  contextTokens?: number
+  /** The id of the model's provider. */
+  provider: string
+  endpoints: Endpoints
   /** Those that we send take their place, so they must be part of ours. */
   developerInstructions?: string
   /** Entries for a permission profile's `filesystem`. */
@@ -42,10 +51,30 @@ export async function readUserConfig({ rpc, ready, home }: AppServer): Promise<U
   const deniedPaths = deniedPathsOf(config.permissions ?? {}, config.default_permissions)
   return {
     model: config.model ?? undefined,
+    contextTokens: config.model_context_window ?? undefined,
+    provider: config.model_provider ?? DEFAULT_PROVIDER,
+    endpoints: config,
     developerInstructions: config.developer_instructions ?? undefined,
     deniedPaths,
     hasDenyRules: Object.keys(deniedPaths).length > 0 || forbidsCommands(home),
     userServers: Object.keys(config.mcp_servers ?? {}),
     loginInFile: (config.cli_auth_credentials_store ?? 'file') === 'file',
+  }
+}
+
+/** Asks the Codex that this child would run on. Its process is kept, since the child's start usually follows. */
+export async function askCodex<Answer>(
+  pool: AppServerPool,
+  descriptor: Descriptor,
+  context: Context,
+  ask: (server: AppServer, config: UserConfig) => Answer | Promise<Answer>,
+): Promise<Answer> {
+  const server = AppServer.join(pool, commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })))
+  let config: UserConfig | undefined
+  try {
+    config = await readUserConfig(server)
+    return await ask(server, config)
+  } finally {
+    await server.leave(async () => {}, config?.loginInFile)
   }
 }
