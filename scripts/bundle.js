@@ -10,6 +10,7 @@ const NEEDED = {
   '@silvia-odwyer/photon-node': /^photon_rs(\.js|_bg\.wasm)$/,
   '@pydantic/genai-prices': /^dist\/index\.js$/,
   '@exodus/bytes': /^(encoding|assert|base64|[\w-]+\.node)\.js$|^fallback\//,
+  'quickjs-wasi': /^(quickjs\.wasm|dist\/[\w-]+\.js)$/,
   undici: /^(index|lib\/.*)\.js$/,
 }
 /** Only web pages need the tables of every encoding. The small entry of that package is bundled. */

@@ -1,0 +1,192 @@
+// What a thread does with QuickJS. It holds one script's VM at a time.
+
+import type { Script as NodeScript } from 'node:vm'
+import type * as Library from 'quickjs-wasi'
+import type { Guest } from '../guest/messages.ts'
+
+export interface Code {
+  text: string
+  /** What a stack calls it. */
+  name: string
+}
+
+/** A script's VM while no thread has it. */
+export interface Parked {
+  bytes: Uint8Array
+  guest: number
+}
+
+export interface Fault {
+  message: string
+  line?: number
+}
+
+export interface Operations {
+  /** Only parses. `column` counts bytes from 1. `clearer` is V8's opinion, whose lines and words are more exact. */
+  parse(request: { text: string }): Promise<(Fault & { column?: number; clearer?: Fault }) | undefined>
+  /** In a VM of its own. Gives nothing unless the result is a string. */
+  evaluate(request: { text: string; memoryBytes: number }): Promise<string | undefined>
+  /** Hands over each input, and runs the jobs that follow from it. The output may have `room` characters. */
+  run(request: {
+    /** Unless the thread has the VM: a new one's prelude, or a parked one. */
+    from?: string | Parked
+    inputs: { json: string; body?: Code }[]
+    memoryBytes: number
+    room: number
+  }): Promise<{ output: string[]; broke?: { limit: 'cpu' | 'memory' | 'room' | 'stack'; stack?: string } }>
+  park(request: object): Promise<Parked>
+}
+
+export interface Parts {
+  library: typeof Library
+  wasm: Library.QuickJSOptions['wasm']
+  Script: typeof NodeScript
+  /** The runtime sets it to 1 when the time is up. */
+  stop: Int32Array
+}
+
+/** It is sent to the thread as text, so it can use nothing around it. */
+export function makeMachine({ library, wasm, Script, stop }: Parts): Operations {
+  type Handle = Library.JSValueHandle
+  type Broke = Awaited<ReturnType<Operations['run']>>['broke']
+  const { QuickJS, EvalFlags, JSException, MAX_STACK_SIZE } = library
+  let parser: Library.QuickJS | undefined
+  let held: { vm: Library.QuickJS; guest: Handle } | undefined
+  let output: string[] = []
+  let room = 0
+  let broke: Broke
+  /** By promise. The VM hears of them between jobs, since it may have no stack left when one is rejected. */
+  const rejections = new Map<number, { promise: Handle; reason: Handle; isHandled: boolean }>()
+
+  const isStopped = (): boolean => Atomics.load(stop, 0) === 1
+
+  function optionsFor(memoryLimit?: number): Library.QuickJSOptions {
+    return {
+      wasm,
+      memoryLimit,
+      maxStackSize: MAX_STACK_SIZE,
+      timezoneOffset: 0,
+      interruptHandler: () => broke !== undefined || isStopped(),
+      wasi: (memory) => ({
+        clock_time_get(_clock: number, _precision: bigint, at: number) {
+          new DataView(memory.buffer).setBigUint64(at, 0n, true)
+          return 0
+        },
+      }),
+    }
+  }
+
+  function onUnhandledRejection(promise: Handle, reason: Handle, isHandled: boolean): void {
+    // A promise's executor turns even the errors that no script can catch into a rejection.
+    if (reason.vm._getExports().qjs_is_uncatchable_error(reason.ptr))
+      broke ??= { limit: isStopped() ? 'cpu' : 'memory' }
+    if (broke) return
+    const earlier = rejections.get(promise.identity)
+    rejections.delete(promise.identity)
+    earlier?.promise.dispose()
+    earlier?.reason.dispose()
+    if (!earlier) rejections.set(promise.identity, { promise: promise.dup(), reason: reason.dup(), isHandled })
+  }
+
+  function emit(this: Handle, json: Handle): Handle {
+    const text = json.toString()
+    room -= text.length
+    if (room < 0) broke ??= { limit: 'room' }
+    if (!broke) output.push(text)
+    return this.vm.undefined
+  }
+
+  async function take(from: string | Parked, memoryBytes: number): Promise<NonNullable<typeof held>> {
+    const options = { ...optionsFor(memoryBytes), onUnhandledRejection }
+    if (typeof from === 'string') {
+      const vm = await QuickJS.create(options)
+      return { vm, guest: vm.callFunction(vm.evalCode(from, 'prelude'), vm.undefined, vm.newFunction('emit', emit)) }
+    }
+    const vm = await QuickJS.restore(QuickJS.deserializeSnapshot(from.bytes), options)
+    vm.registerHostCallback('emit', emit)
+    return { vm, guest: vm.importHandle(from.guest) }
+  }
+
+  function give({ vm, guest }: NonNullable<typeof held>, { json, body }: { json: string; body?: Code }): void {
+    const call = (name: keyof Guest, ...given: Handle[]): void => {
+      guest.getProp(name).consume((method) => vm.callFunction(method, guest, ...given).dispose())
+      for (const handle of given) handle.dispose()
+    }
+    call('receive', vm.newString(json), body ? vm.evalCode(body.text, body.name) : vm.undefined)
+    while (!broke && vm.hasPendingJob()) vm.executePendingJobs(1000)
+    if (broke) return
+    for (const { promise, reason, isHandled } of rejections.values())
+      call('track', promise, reason, isHandled ? vm.true : vm.false)
+    rejections.clear()
+    call('rest')
+  }
+
+  function limitOf(error: unknown): NonNullable<Broke> {
+    const stack = error instanceof JSException ? error.stack : undefined
+    if (broke || isStopped()) return { limit: broke?.limit ?? 'cpu', stack }
+    // The thread's own stack can run out before the VM's does.
+    if (error instanceof RangeError) return { limit: 'stack' }
+    if (error instanceof JSException && (error.handle.isNull || error.name === 'InternalError'))
+      return { limit: 'memory', stack }
+    throw error
+  }
+
+  function faultInV8(text: string): Fault | undefined {
+    try {
+      return void new Script(text, { filename: 'script' })
+    } catch (error) {
+      const { message, stack = '' } = error as Error
+      const line = /^script:(\d+)/.exec(stack)?.[1]
+      return line === undefined ? undefined : { message, line: Number(line) }
+    }
+  }
+
+  function drop(): void {
+    // Its memory goes with it, so no handle needs freeing.
+    held = undefined
+    rejections.clear()
+    broke = undefined
+  }
+
+  return {
+    async parse({ text }) {
+      parser ??= await QuickJS.create(optionsFor())
+      try {
+        return void parser.evalCode(text, 'script', EvalFlags.COMPILE_ONLY).dispose()
+      } catch (error) {
+        parser = undefined
+        const { message, stack = '' } = error as Error
+        const [line, column] = /script:(\d+):(\d+)/.exec(stack)?.slice(1).map(Number) ?? []
+        return { message, line, column, clearer: faultInV8(text) }
+      }
+    },
+    async evaluate({ text, memoryBytes }) {
+      const vm = await QuickJS.create(optionsFor(memoryBytes))
+      try {
+        const result = vm.evalCode(text)
+        return result.isString ? result.toString() : undefined
+      } catch {
+        return undefined
+      }
+    },
+    async run({ from, inputs, memoryBytes, ...request }) {
+      output = []
+      room = request.room
+      if (from !== undefined) held = await take(from, memoryBytes)
+      try {
+        for (const input of inputs) if (held && !broke) give(held, input)
+      } catch (error) {
+        broke = limitOf(error)
+      }
+      const reply = { output: output.splice(0), broke }
+      if (broke) drop()
+      return reply
+    },
+    async park() {
+      if (!held) throw new Error('The thread holds no script')
+      const parked = { guest: held.vm.exportHandle(held.guest), bytes: held.vm.snapshotBytes() }
+      drop()
+      return parked
+    },
+  }
+}

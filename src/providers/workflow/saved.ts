@@ -1,0 +1,108 @@
+// Finds the scripts that are saved for Claude Code's Workflow tool.
+
+import { readdir } from 'node:fs/promises'
+import { join } from 'node:path'
+import { messageOf, Refusal, refusalIn } from '../../runtime/contract/errors.ts'
+import type { Scope } from '../../runtime/contract/sandbox.ts'
+import { isShortage } from '../../runtime/util/errno.ts'
+import { patiently, unlessShortage } from '../../runtime/util/shortage.ts'
+import { ellipsize, listed } from '../../runtime/util/text.ts'
+import { withFile } from '../in-process/workspace/files.ts'
+import { type Policy, policyOf } from '../policy.ts'
+import { projectOf, withOriginal } from '../project.ts'
+import { hostHomes } from '../skill-folders.ts'
+import { MAX_SCRIPT_BYTES } from './limits.ts'
+import { checkScript } from './script.ts'
+
+const EXTENSION = /\.[cm]?js$/i
+/** A repository's link could lead to a folder of any size. */
+const MAX_FILES = 500
+
+interface Saved {
+  path: string
+  /** Without its extension. */
+  fileName: string
+  /** The user's own may lead anywhere that is not hidden. */
+  isUsers: boolean
+}
+
+const folded = (name: string): string => name.trim().normalize().toLowerCase()
+
+/** In order of precedence: the project's, the nearest first, and then the user's. */
+function foldersOf(scope: Scope): { folder: string; isUsers: boolean }[] {
+  const project = projectOf(scope)
+  const own = [...project.folders.toReversed(), scope.context.workspace].flatMap((folder) =>
+    withOriginal(project, join(folder, '.claude/workflows')),
+  )
+  const users = join(hostHomes(scope.context.env).claude, 'workflows')
+  return [...new Set([...own, users])].map((folder) => ({ folder, isUsers: folder === users }))
+}
+
+/** The real path. Throws if the caller may not read it. */
+function permit(policy: Policy, path: string, isUsers: boolean): string {
+  const { path: real, why } = policy.read(path)
+  const refusal = isUsers ? policy.whyHidden(real) : why
+  if (refusal === undefined) return real
+  throw new Refusal('UNAUTHORIZED', `${path} may not be read: ${refusal}`)
+}
+
+async function read(policy: Policy, { path, isUsers }: Saved): Promise<string> {
+  try {
+    const bytes = await patiently(() =>
+      withFile(permit(policy, path, isUsers), async (file, { size }) => {
+        if (size <= MAX_SCRIPT_BYTES) return file.readFile()
+        throw new Refusal('LIMIT_EXCEEDED', `${path} is over 512 KB. Pass its data in args instead.`)
+      }),
+    )
+    // Windows PowerShell saves as UTF-16.
+    return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8')
+  } catch (error) {
+    if (refusalIn(error) || isShortage(error)) throw error
+    throw new Refusal('INVALID_ARGUMENT', `${path} cannot be read (${messageOf(error)}). Mend or remove it.`)
+  }
+}
+
+/** The source of the script with this file name, or else this `meta.name`. Throws a `Refusal`. */
+export async function loadSaved(name: string, scope: Scope): Promise<string> {
+  const policy = policyOf(scope)
+  const folders = foldersOf(scope)
+  const names = new Set<string>()
+  const problems: string[] = []
+  const leaveOut = (path: string) => (error: unknown) => {
+    if (isShortage(error)) throw error
+    const detail = refusalIn(error)?.detail ?? messageOf(error)
+    problems.push(detail.startsWith(path) ? detail : `${path}: ${detail}`)
+    return undefined
+  }
+  const list = async (folder: string, isUsers: boolean): Promise<Saved[]> => {
+    const entries = await patiently(() => readdir(folder)).catch(unlessShortage([]))
+    const files = entries.filter((entry) => EXTENSION.test(entry) && !entry.startsWith('.')).sort()
+    if (files.length > 0) permit(policy, folder, isUsers)
+    return files.map((file) => ({ path: join(folder, file), fileName: file.replace(EXTENSION, ''), isUsers }))
+  }
+
+  for (const { folder, isUsers } of folders) {
+    const files = (await list(folder, isUsers).catch(leaveOut(folder))) ?? []
+    const wanted = name.replace(EXTENSION, '')
+    const named =
+      files.find(({ fileName }) => fileName === wanted) ??
+      files.find(({ fileName }) => folded(fileName) === folded(wanted))
+    if (named) return read(policy, named)
+    if (files.length > MAX_FILES) problems.push(`Only the first ${MAX_FILES} files of ${folder} were read.`)
+    for (const file of files.slice(0, MAX_FILES)) {
+      const source = await read(policy, file).catch(leaveOut(file.path))
+      const meta = source === undefined ? undefined : await checkScript(source).catch(leaveOut(file.path))
+      if (source !== undefined && meta?.name !== undefined && folded(meta.name) === folded(name)) return source
+      names.add(meta?.name || file.fileName)
+    }
+  }
+
+  const quote = (each: string): string => JSON.stringify(ellipsize(each, 60))
+  const cause = /[\\/]/.test(name)
+    ? `${quote(name)} is a path, and not the name of a saved workflow.`
+    : `No workflow is saved as ${quote(name)}.`
+  const there = names.size > 0 ? `Those that are saved: ${listed([...names].map(quote), 20)}.` : 'None is saved.'
+  const where = `Save one as NAME.js in ${folders[0]?.folder} or ${folders.at(-1)?.folder}, or pass its text as script.`
+  const leftOut = problems.slice(0, 1).map((problem) => `${problems.length} could not be searched: ${problem}`)
+  throw new Refusal('INVALID_ARGUMENT', [cause, there, where, ...leftOut].join(' '))
+}
