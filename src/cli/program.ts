@@ -26,6 +26,7 @@ import { addWaitCommand } from './wait.ts'
 import { addWakeCommand } from './wake.ts'
 import { addWatchCommand } from './watch.ts'
 import { addWithdrawCommand } from './withdraw.ts'
+import { addWorkflowCommand } from './workflow.ts'
 import { useWorkspaceAbove } from './workspace-above.ts'
 
 /** These make nothing in the data directory, so root may run them on a user's. `setup` looks at each file itself. */
@@ -52,6 +53,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
     .configureOutput({ outputError() {} })
     .exitOverride()
   addRunCommand(program, entryPoint)
+  addWorkflowCommand(program, entryPoint)
   addSendCommand(program, entryPoint)
   addWaitCommand(program, entryPoint)
   addWithdrawCommand(program, entryPoint)

@@ -5,15 +5,12 @@ import { type Service, type StartOptions, startOptions } from '../runtime/contra
 import { asRefusal, messageOf, parseArguments } from '../runtime/contract/errors.ts'
 import { mode, sandbox } from '../runtime/contract/settings.ts'
 import { decode } from '../runtime/util/decode.ts'
-import { addCommand, asRoot, checkRuntimeIsShared, ctrlC, folderPath, type JsonOption, resolveId } from './command.ts'
-import { addStdinOptions, effortOption, filesOption } from './message-options.ts'
-import { printOutcome, printReceipt } from './outcome.ts'
-import { type StdinOption, withStdin } from './stdin.ts'
-import { beforeTimeout, timeoutOption, withTimeout } from './timeout.ts'
+import { addCommand, folderPath, resolveId } from './command.ts'
+import { addStartOptions, type StartFlags, startAndWatch } from './foreground.ts'
+import { effortOption, filesOption } from './message-options.ts'
+import { withStdin } from './stdin.ts'
 
-type Options = JsonOption &
-  StdinOption &
-  Omit<StartOptions, 'prompt'> & { description?: string; background?: boolean; timeout?: number }
+type Options = StartFlags & Omit<StartOptions, 'prompt'>
 
 function appendNames(typed: string, earlier: string[] = []): string[] {
   return [...earlier, ...typed.split(/[\s,]+/).filter(Boolean)]
@@ -48,32 +45,13 @@ async function requestOf(
   return parseArguments(startOptions, { ...options, prompt, label, base, forkFrom })
 }
 
-async function run(service: Service, typed: string, options: Options, timeout: AbortSignal): Promise<void> {
-  if (options.background) await checkRuntimeIsShared()
-  const causes = [ctrlC(), timeout]
-  const signal = AbortSignal.any(causes)
-  const receipt = await beforeTimeout(timeout, async () => {
-    const request = await requestOf(service, typed, options, signal)
-    return service.start({ ...request, callId: randomUUID() }, signal)
-  })
-  const stop = (): void => void service.interrupt({ agentId: receipt.agentId, tree: true }).catch(() => {})
-  if (options.background && !signal.aborted) return printReceipt(options, receipt)
-  if (signal.aborted) stop()
-  // Not on `signal`, which Node 20 may collect before it fires.
-  for (const cause of causes) cause.addEventListener('abort', stop)
-  await printOutcome(service, receipt, { json: options.json, stdin: options.stdin, since: 0, stoppedBy: timeout })
-}
-
 export function addRunCommand(program: Command, entryPoint: string): void {
   const command = addCommand(
     program,
     'run <prompt>',
     'start an agent, show its work on stderr and its answer on stdout (piped input is added to the prompt, or with "-" is all of it)',
   )
-  addStdinOptions(command)
-    .option('-b, --background', 'print its id and return at once')
-    .addOption(timeoutOption('stop it after this long, print its partial work, and exit 124').conflicts('background'))
-    .option('-d, --description <label>', 'a label of a few words')
+  addStartOptions(command)
     .option('-a, --agent <name>', 'a named agent (see "agents")')
     .option('-p, --provider <name>', 'what runs it')
     .option('-m, --model <model>', 'its model')
@@ -93,8 +71,8 @@ export function addRunCommand(program: Command, entryPoint: string): void {
     .option('--check <command>', 'a command that must pass before it is done')
     .option('--fork-from <id>', "start with a copy of that agent's history")
     .action((typed: string, options: Options) =>
-      withTimeout({ seconds: options.timeout }, ({ signal }) =>
-        asRoot(entryPoint, (service) => run(service, typed, options, signal)),
+      startAndWatch(entryPoint, options, async (service, signal) =>
+        service.start({ ...(await requestOf(service, typed, options, signal)), callId: randomUUID() }, signal),
       ),
     )
 }

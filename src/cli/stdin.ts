@@ -1,4 +1,4 @@
-// Reads what is piped into `run` and `send`.
+// Reads what is piped into `run`, `send` and `workflow`.
 import { fstatSync } from 'node:fs'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { MAX_TEXT_BYTES } from '../runtime/contract/input-limits.ts'
@@ -60,32 +60,39 @@ function textOf(bytes: Buffer): string {
   return text
 }
 
-/** The text of a prompt or message: what was typed, then what was piped. `-` stands for stdin alone. */
-export async function withStdin(typed: string, options: StdinOption, signal?: AbortSignal): Promise<string> {
-  if (typed === '-' && options.stdin === false)
-    throw new Refusal('INVALID_ARGUMENT', '"-" reads stdin, which --no-stdin forbids. Leave one of them out.')
-  const isAsked = typed === '-' || options.stdin === true
+/** What was piped into the command unasked, unless it is blank. `use` ends the note that says what becomes of it. */
+export async function pipedText(options: StdinOption, use: string, signal?: AbortSignal): Promise<string | undefined> {
+  const isAsked = options.stdin === true
   // A terminal or /dev/null, which `nohup` opens so that it cannot be read.
-  if (!isAsked && (options.stdin === false || fstatSync(0).isCharacterDevice())) return typed
+  if (!isAsked && (options.stdin === false || fstatSync(0).isCharacterDevice())) return undefined
   const origin = isAsked ? undefined : originOfStdin()
   if (origin === 'script') {
     say("stdin is the calling script's, so it is not used. --stdin reads it, and --no-stdin hides this note.")
-    return typed
+    return undefined
   }
   const bytes = await readStdin(origin !== 'unknown', signal)
   if (!bytes) {
     say('stdin is open but silent, so it is not used. --stdin waits for it, and --no-stdin saves this wait.')
-    return typed
+    return undefined
   }
   const piped = textOf(bytes)
-  if (typed === '-') return piped
-  if (piped.trim() === '') return typed
+  if (piped.trim() === '') return undefined
   if (piped.includes('\0'))
     throw new Refusal(
       'INVALID_ARGUMENT',
       'stdin is not text. Attach an image or a PDF with --files, convert other text to UTF-8, or add --no-stdin.',
     )
-  if (!options.json) say(`${bytes.length} bytes from stdin are added to the text.`)
+  if (!options.json) say(`${bytes.length} bytes from stdin ${use}.`)
   if (piped.includes('\ufffd') && !bytes.includes('\ufffd')) say('Some of stdin is not UTF-8, and reads as \ufffd.')
+  return piped
+}
+
+/** The text of a prompt or message: what was typed, then what was piped. `-` stands for stdin alone. */
+export async function withStdin(typed: string, options: StdinOption, signal?: AbortSignal): Promise<string> {
+  if (typed === '-' && options.stdin === false)
+    throw new Refusal('INVALID_ARGUMENT', '"-" reads stdin, which --no-stdin forbids. Leave one of them out.')
+  if (typed === '-') return textOf((await readStdin(true, signal)) ?? Buffer.alloc(0))
+  const piped = await pipedText(options, 'are added to the text', signal)
+  if (piped === undefined) return typed
   return typed.trim() === '' ? piped : `${typed}\n\n[Piped input]\n${piped.replace(/\r?\n$/, '')}\n[End of the input]`
 }

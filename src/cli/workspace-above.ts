@@ -45,11 +45,11 @@ export function workspacesAbove(workspace: string): string[] {
 }
 
 function idsNamedBy(command: Command): string[] {
-  const { forkFrom, base } = command.opts<{ forkFrom?: string; base?: string }>()
+  const { forkFrom, resumeFrom, base } = command.opts<{ forkFrom?: string; resumeFrom?: string; base?: string }>()
   const typed = command.registeredArguments.flatMap((argument, index) =>
     ['id', 'ids'].includes(argument.name()) ? (command.processedArgs[index] as string | string[] | undefined) : [],
   )
-  return [...typed, forkFrom, base?.startsWith('sa_') ? base : undefined].filter((id) => id !== undefined)
+  return [...typed, forkFrom, resumeFrom, base?.startsWith('sa_') ? base : undefined].filter((id) => id !== undefined)
 }
 
 function isRepository(folder: string): boolean {

@@ -1,0 +1,112 @@
+import { randomUUID } from 'node:crypto'
+import { readFileSync, statSync } from 'node:fs'
+import type { Command } from 'commander'
+import { absolutePath } from '../config/data-dir.ts'
+import type { Receipt, Service, WorkflowOptions } from '../runtime/contract/api.ts'
+import { messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { decode } from '../runtime/util/decode.ts'
+import { ifPossible } from '../runtime/util/if-possible.ts'
+import { homeOf } from '../runtime/util/paths.ts'
+import { addCommand, resolveId } from './command.ts'
+import { addStartOptions, type StartFlags, startAndWatch } from './foreground.ts'
+import { pipedText, withStdin } from './stdin.ts'
+
+type Options = StartFlags & { args?: string; resumeFrom?: string }
+
+const STDIN = '-'
+
+function invalid(detail: string): Refusal {
+  return new Refusal('INVALID_ARGUMENT', detail)
+}
+
+function pathOf(typed: string): string {
+  return absolutePath(typed, process.cwd(), homeOf(process.env))
+}
+
+function isFile(typed: string): boolean {
+  return ifPossible(() => !statSync(pathOf(typed)).isDirectory()) ?? false
+}
+
+/** A bare word is always a name, so that a file called `build` does not take the place of that workflow. */
+function namesFile(typed: string): boolean {
+  return /[\\/]|\.[cm]?js$/i.test(typed) || (typed.includes('.') && isFile(typed))
+}
+
+function readText(typed: string, fix: string): string {
+  let bytes: Buffer
+  try {
+    bytes = readFileSync(pathOf(typed))
+  } catch (error) {
+    throw invalid(`${typed} cannot be read (${messageOf(error)}). ${fix}`)
+  }
+  const text = decode(bytes)
+  const isWhole = bytes.includes('\ufffd') || bytes.includes('\ufffd', 0, 'utf16le')
+  const line = text.split('\n').findIndex((each) => each.includes('\0') || (!isWhole && each.includes('\ufffd')))
+  if (line === -1) return text
+  throw invalid(`Line ${line + 1} of ${typed} is not UTF-8 text. Save the file as UTF-8.`)
+}
+
+async function scriptOf(typed: string | undefined, options: Options, signal: AbortSignal): Promise<WorkflowOptions> {
+  if (typed === undefined && options.resumeFrom !== undefined) return {}
+  if (!typed?.trim()) throw invalid('Give a script file, the name of a saved workflow, or --resume-from.')
+  if (typed === STDIN) return { script: await withStdin(typed, options, signal) }
+  if (!namesFile(typed)) return { name: typed }
+  return { script: readText(typed, 'Correct the path. A saved workflow goes by its name, with no folder or ending.') }
+}
+
+function parseArgs(text: string, source: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch (error) {
+    throw invalid(
+      `${source} is not JSON (${messageOf(error)}). Give JSON such as '{"to":"fr"}' or '"text"', or a file that holds it.`,
+    )
+  }
+}
+
+async function argsOf(typed: string | undefined, options: Options, signal: AbortSignal): Promise<unknown> {
+  const { args } = options
+  if (args === STDIN) return parseArgs(await withStdin(args, options, signal), 'stdin')
+  const piped = typed === STDIN ? undefined : await pipedText(options, "are the script's args, as text", signal)
+  if (args === undefined) return piped
+  if (piped !== undefined) throw invalid('Both --args and stdin give args. Leave out --args, or add --no-stdin.')
+  const isInline = !isFile(args) || ifPossible((): unknown => JSON.parse(args)) !== undefined
+  return isInline ? parseArgs(args, '--args') : parseArgs(readText(args, 'Check its permissions.'), args)
+}
+
+/** The runtime has only the script's text. */
+function withSource(error: unknown, typed: string | undefined): unknown {
+  if (!(error instanceof Refusal) || typed === undefined || error.code === 'UNAVAILABLE') return error
+  if (typed === STDIN || namesFile(typed))
+    return new Refusal(error.code, `${typed === STDIN ? 'stdin' : typed}: ${error.detail}`)
+  return isFile(typed) ? new Refusal(error.code, `${error.detail} To run the file, write ./${typed}.`) : error
+}
+
+async function begin(
+  service: Service,
+  typed: string | undefined,
+  options: Options,
+  signal: AbortSignal,
+): Promise<Receipt> {
+  if (typed === STDIN && options.args === STDIN)
+    throw invalid('stdin cannot be both the script and --args. Put one of them in a file.')
+  const source = await scriptOf(typed, options, signal)
+  const args = await argsOf(typed, options, signal)
+  const resumeFrom = options.resumeFrom === undefined ? undefined : await resolveId(service, options.resumeFrom)
+  const request = { ...source, args, resumeFrom, label: options.description, callId: randomUUID() }
+  return service.workflow(request, signal).catch((error) => Promise.reject(withSource(error, typed)))
+}
+
+export function addWorkflowCommand(program: Command, entryPoint: string): void {
+  const command = addCommand(
+    program,
+    'workflow [file-or-name]',
+    'run a script that directs agents, show its progress on stderr and its value on stdout (piped input is its args, or with "-" the script)',
+  )
+  addStartOptions(command)
+    .option('--args <json or file>', 'the value of "args" in the script; "-" reads JSON from stdin')
+    .option('--resume-from <id>', 'run that workflow again, but only the calls that are new, changed or failed')
+    .action((typed: string | undefined, options: Options) =>
+      startAndWatch(entryPoint, options, (service, signal) => begin(service, typed, options, signal)),
+    )
+}
