@@ -2,6 +2,7 @@ import type { Socket } from 'node:net'
 import { isDeepStrictEqual } from 'node:util'
 import * as z from 'zod'
 import { HINTS, type StartOptions, takesEffect } from '../runtime/contract/api.ts'
+import { PARENT } from '../runtime/contract/conversation.ts'
 import { errorCode, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
 import { type Context, type Sandbox, settings } from '../runtime/contract/settings.ts'
 import { deferred } from '../runtime/util/deferred.ts'
@@ -28,6 +29,8 @@ import {
 /** Far above the longest diff or answer, and below the longest string. */
 const MAX_REPLY_CHARS = 256 * 1024 * 1024
 
+/** A runtime that lacks this setting forks no host, so it holds nothing up. */
+const FORK_HOST = 'settings.forkHost'
 const DEFAULT_SANDBOX = 'settings.defaultSandbox'
 
 const addressed = z.object({ id: z.int() })
@@ -53,6 +56,10 @@ function withoutUnknownHints(request: object, method: string, shape: Shape): obj
   const { unknown } = splitByShape(request, shape)
   const left = HINTS[method]?.filter((name) => unknown.includes(name)) ?? []
   return Object.fromEntries(Object.entries(request).filter(([name]) => !left.includes(name)))
+}
+
+function forksCaller({ forkFrom, provider }: StartOptions): boolean {
+  return forkFrom === undefined ? provider === 'fork' : forkFrom.trim() === PARENT
 }
 
 /** A client's end of one connection. */
@@ -135,7 +142,7 @@ export class Link {
   async configure(context: Context): Promise<void> {
     const shape = this.vocabulary.configure ?? true
     const { known, unknown } = splitByShape(withoutUnknownHints(withoutDefaults(context), 'configure', shape), shape)
-    this.unknownSettings = unknown.filter((name) => name !== DEFAULT_SANDBOX)
+    this.unknownSettings = unknown.filter((name) => name !== DEFAULT_SANDBOX && name !== FORK_HOST)
     this.unknownDefault = unknown.includes(DEFAULT_SANDBOX) ? context.settings.defaultSandbox : undefined
     await this.send('configure', known)
   }
@@ -146,6 +153,8 @@ export class Link {
     const request = shape ? withoutUnknownHints(given, method, shape) : given
     const unknown = shape ? splitByShape(request, shape).unknown : [`the call "${method}"`]
     if (takesEffect(request)) unknown.push(...this.unknownSettings)
+    if (method === 'start' && 'origin' in given && !('origin' in request) && forksCaller(request as StartOptions))
+      unknown.push(`fork_from "${PARENT}"`)
     const usual = method === 'start' ? this.unknownDefault : undefined
     const named = usual ? withSandboxNamed(request as StartOptions, usual) : request
     if (!named) unknown.push(DEFAULT_SANDBOX)

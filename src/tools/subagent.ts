@@ -18,7 +18,7 @@ export const subagent = defineTool({
   name: 'subagent',
   title: 'Delegate to a subagent',
   description:
-    'Hand a self-contained task to a new agent that has its own context and works on the files of this workspace. Use it for searches, reviews and changes whose details would crowd your context, or that can run in parallel. The agent does not see your conversation, so the prompt must stand alone. Returns its final answer, not its steps. If it takes too long for one call you get status "running", which is no error: call wait_agent. Its id (sa_…) works only with the tools of this server, not with your host\'s own agent tools.',
+    'Hand a self-contained task to a new agent that has its own context and works on the files of this workspace. Use it for searches, reviews and changes whose details would crowd your context, or that can run in parallel. Without fork_from it does not see your conversation, so the prompt must stand alone. Returns its final answer, not its steps. If it takes too long for one call you get status "running", which is no error: call wait_agent. Its id (sa_…) works only with the tools of this server, not with your host\'s own agent tools.',
   input,
   keepsBlank,
   output: receiptOutput,

@@ -7,11 +7,12 @@ import { SKILL } from '../instructions/skill-tool.ts'
 import { openLoop } from './loop.ts'
 import { ServerPool } from './mcp/pool.ts'
 import { serversOf } from './mcp/servers.ts'
-import { chooseFallback, chooseModel, knowsModel } from './models/endpoint/choice.ts'
+import { chooseFallback, chooseModel, knowsModel, vendorOf } from './models/endpoint/choice.ts'
 import { credentialsOf } from './models/endpoint/credentials.ts'
 import { priceSource } from './models/endpoint/price-source.ts'
 import { checkSender } from './models/endpoint/sender.ts'
 import { whyNoFile, whyTooLong } from './models/files/attachments.ts'
+import { contextTokensOf } from './models/local/context-size.ts'
 import { loadModel, type Model } from './models/wire/apis.ts'
 import { SHELL } from './shell/shell.ts'
 import { WORKSPACE_TOOL_NAMES } from './workspace/tools.ts'
@@ -36,6 +37,12 @@ function modelLoop(pool: ServerPool): Driver {
     switchModel: ({ model }, context) => chooseModel(context, { asked: model }).name,
     whyNoFile: (file, { model }, context) => whyNoFile(file, chooseModel(context, { stored: model })),
     whyTooLong: (text, { model }, context) => whyTooLong(text, chooseModel(context, { stored: model })),
+    forks: {
+      vendor: ({ model }, context) => vendorOf(chooseModel(context, { stored: model })),
+      intake: async ({ model }, { context }) => ({
+        contextTokens: await contextTokensOf(chooseModel(context, { stored: model })),
+      }),
+    },
     open: async (launch, signal) => openLoop(launch, await modelFor(launch), pool, signal),
     priceSource,
     close: () => pool.close(),
@@ -79,7 +86,7 @@ export function inProcessProviders(): Provider[] {
     {
       ...shared,
       name: 'fork',
-      description: "Like spawn, but it starts with its parent's finished turns, or with those of fork_from.",
+      description: "Like spawn, but it starts with its parent's conversation, or with that of fork_from.",
       inheritsParentContext: true,
     },
   ]

@@ -16,7 +16,8 @@ const REPLY_BYTES = 4 * 1024 * 1024
 /** Whoever watches needs only the names of attachments, and their bytes might not fit in a frame. */
 function withoutBytes<Item extends Logged | Entry>(item: Item): Item {
   const each: Logged | Entry = item
-  if (each.type === 'seed') return { ...item, entries: each.entries.map(withoutBytes) }
+  if (each.type === 'seed') return { ...item, entries: each.entries.map(withoutBytes), native: undefined }
+  if (each.type === 'message' && each.workflow) return { ...item, workflow: { ...each.workflow, caller: undefined } }
   if (each.type === 'changed' || !('files' in each)) return item
   return { ...item, files: each.files?.map((file): Attachment => ({ ...file, data: '' })) }
 }

@@ -11,7 +11,7 @@ import { withAnySignal } from '../util/any-signal.ts'
 import { createChild } from './create.ts'
 import { acknowledge, messageFrom } from './message.ts'
 
-function sourcesFor(agents: Agents, caller: Caller): Sources {
+export function sourcesFor(agents: Agents, caller: Caller): Sources {
   const sourceOf = (agent: Agent): Source => ({ id: agent.id, session: agent.session, events: () => agent.events() })
   return {
     self: () => caller.activation && sourceOf(caller.activation.agent),

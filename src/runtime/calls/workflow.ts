@@ -10,6 +10,7 @@ import type { Agents } from '../store/agents.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { createChild } from './create.ts'
 import { acknowledge, messageFrom } from './message.ts'
+import { sourcesFor } from './start.ts'
 
 type WorkflowCore = Core<'agents' | 'live' | 'runners' | 'servers' | 'spending' | 'closing'>
 
@@ -32,7 +33,7 @@ function checkEnded({ id, session }: Agent): void {
 export async function workflow(
   core: WorkflowCore,
   caller: Caller,
-  { callId, digests, resumeFrom, adopt: adopts = true, origin: _, ...options }: Request<'workflow'>,
+  { callId, digests, resumeFrom, adopt: adopts = true, origin, ...options }: Request<'workflow'>,
   signal?: AbortSignal,
 ): Promise<Receipt> {
   const { agents, live, closing } = core
@@ -48,6 +49,9 @@ export async function workflow(
   const asked = { ...requesterOf(caller), options, earlier: before?.session.run?.message }
   const { content, traits, ...plan } = await core.runners.run('planWorkflow', {
     ...asked,
+    origin,
+    self: () => sourcesFor(agents, caller).self(),
+    signal: signal ?? closing,
     salt: await agents.store.salt(),
   })
   await core.spending.admit(traits, plan.descriptor, context)

@@ -126,6 +126,7 @@ const question: Translate = (value) => {
 }
 
 const READ_ONLY = { sandbox: 'read-only' }
+const FORK = { fork_from: 'parent' }
 const AGENT_IDS = 'id subagent_id task_id target'
 const FOLDER = 'dir dir_path directory folder'
 const FILE = { 'file_path file filename absolute_path target_file': 'path' }
@@ -145,7 +146,8 @@ const SPELLINGS: Record<string, Spellings> = {
     ...MESSAGE,
     'message task': 'prompt',
     'name task_name label title': (value, other) => (other('description') ? undefined : { description: value }),
-    'subagent_type agent_type agent_name': 'agent',
+    'agent_type agent_name': 'agent',
+    subagent_type: (value) => (value === 'fork' ? FORK : { agent: value }),
     'background is_background': 'run_in_background',
     wait: opposite('run_in_background'),
     mode: byWord({ background: { run_in_background: true }, sync: { run_in_background: false }, plan: READ_ONLY }),
@@ -162,8 +164,8 @@ const SPELLINGS: Record<string, Spellings> = {
       'can only be "worktree" or "none"',
     ),
     'base_branch base_ref': 'base',
-    fork_context: unlessOff,
-    fork_turns: byWord({ none: {} }),
+    fork_context: byWord({ true: FORK, false: {} }),
+    fork_turns: byWord({ all: FORK, none: {} }, 'can only be "all" or "none"'),
   },
   send_message: {
     ...MESSAGE,

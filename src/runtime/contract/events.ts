@@ -1,5 +1,6 @@
 import * as z from 'zod'
 import { attachment } from './attachment.ts'
+import { errorCode } from './errors.ts'
 import { fingerprint } from './fingerprint.ts'
 import { type AgentId, isAgentId, type MessageId } from './ids.ts'
 import { landing, report, settlement, stopReason, usage } from './notice.ts'
@@ -91,7 +92,7 @@ const descriptor = z.object({
   /** The last move of its workspace. It is folded in, and never logged here. */
   moved: z.object({ from: z.string(), to: z.string(), firstCwd: z.string() }).optional(),
   check: z.string().optional(),
-  /** Present when its seed was translated, or holds a host's conversation. */
+  /** Present for a fork, unless that has only the finished turns of an agent on the same `inProcess` driver. */
   fork: z
     .object({
       /** Present when it holds a host's conversation: the vendors that have that already. */
@@ -192,6 +193,31 @@ export type Input = z.infer<typeof input>
 const entry = z.discriminatedUnion('type', [input, assistant, toolResult, compacted, nudge])
 export type Entry = z.infer<typeof entry>
 
+const forkedFrom = z.union([agentId, z.literal('host')])
+
+/** A conversation that a fork can begin with, and the program that had it. */
+const forkSource = z.object({
+  from: forkedFrom,
+  /** It ends with the call that starts the fork. */
+  isCaller: z.boolean(),
+  provider: z.string(),
+  driver: z.string(),
+  model: z.string().optional(),
+  effort: effort.optional(),
+  entries: z.array(entry),
+  native: jsonObject.optional(),
+  /** That of an `inProcess` driver. */
+  state: jsonObject.optional(),
+  /** As in a descriptor. */
+  heldBy: z.array(z.string()).optional(),
+  notes: z.array(z.string()).optional(),
+})
+export type ForkSource = z.infer<typeof forkSource>
+
+/** The conversation that called a workflow, or why it cannot be forked. */
+const snapshot = z.union([forkSource, z.object({ code: errorCode, detail: z.string() })])
+export type Snapshot = z.infer<typeof snapshot>
+
 /** What a driver may log during a turn. */
 export const fact = z.discriminatedUnion('type', [
   assistant,
@@ -227,7 +253,7 @@ export const event = z.discriminatedUnion('type', [
   rights,
   z.object({
     type: z.literal('seed'),
-    from: z.union([agentId, z.literal('host')]),
+    from: forkedFrom,
     entries: z.array(entry),
     native: jsonObject.optional(),
   }),
@@ -235,6 +261,8 @@ export const event = z.discriminatedUnion('type', [
     type: z.literal('message'),
     id: messageId,
     text: z.string(),
+    /** What a fork reads before its first message. */
+    intro: z.string().optional(),
     /** On whose keys it runs: the server that sent it, or for which its sender works. 0.1.0 logs only the former. */
     server: z.string().optional(),
     fingerprint: fingerprint.optional(),
@@ -253,6 +281,7 @@ export const event = z.discriminatedUnion('type', [
         label: z.string().optional(),
         /** Those that the script announces. */
         phases: z.array(z.string()).optional(),
+        caller: snapshot.optional(),
       })
       .optional(),
     files,

@@ -23,8 +23,10 @@ export const origin = z.object({
 export type Origin = z.infer<typeof origin>
 
 /** The same whatever the order of keys, and with or without `ORIGIN_ARGUMENT`. */
-export function digestOf({ [ORIGIN_ARGUMENT]: _, ...input }: Record<string, unknown>): string {
+export function digestOf(input: Record<string, unknown>): string {
   const sorted = (_key: string, value: unknown): unknown =>
     isRecord(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value
-  return createHash('sha256').update(JSON.stringify(input, sorted)).digest('hex')
+  return createHash('sha256')
+    .update(JSON.stringify({ ...input, [ORIGIN_ARGUMENT]: undefined }, sorted))
+    .digest('hex')
 }

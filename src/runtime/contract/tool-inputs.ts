@@ -47,7 +47,10 @@ export const subagentInput = z.object({
     .string()
     .optional()
     .describe('A command that must pass before it is done, e.g. "npm test". It is given each failure to mend.'),
-  fork_from: z.string().optional().describe('The id of one of your agents: start with a copy of its finished turns.'),
+  fork_from: z
+    .string()
+    .optional()
+    .describe('"parent" starts it with a copy of your conversation, and an agent\'s id with that agent\'s.'),
 })
 export type SubagentInput = z.infer<typeof subagentInput>
 

@@ -1,5 +1,7 @@
 // Names whoever is sent a conversation. That is told by the address alone: any server can speak a vendor's API.
 
+import type { Context } from './settings.ts'
+
 /** Each has an API of its own and a sign-in of its own, which count as one. */
 export const VENDORS = { anthropic: 'Anthropic', openai: 'OpenAI', google: 'Google' } as const
 
@@ -26,4 +28,21 @@ export function vendorAt(baseUrl: string, model?: string): string | undefined {
   if (ROUTERS.has(host)) return model?.includes('/') ? `${model.split('/')[0]} through ${host}` : undefined
   if (LOOPBACK.has(hostname)) return port ? `localhost:${port}` : 'localhost'
   return OWN_HOSTS.get(host) ?? (host || undefined)
+}
+
+/** Why a host's conversation, which those in `heldBy` have, may not go to `vendor`. */
+export function whyNotSent(
+  heldBy: readonly string[],
+  vendor: string | undefined,
+  context: Context,
+): string | undefined {
+  if (context.settings.forkHost === 'any' || (vendor !== undefined && heldBy.includes(vendor))) return undefined
+  const rule = "The host's conversation may go only to the vendor that already has it"
+  if (heldBy.length === 0) return `${rule}, and the host's settings do not show for certain which that is.`
+  const other = vendor ? `this model is at ${vendor}` : 'it is not certain where this agent would send it'
+  return `${rule} (${heldBy.join(', ')}), and ${other}.`
+}
+
+export function howToWiden({ settingsFile }: Context): string {
+  return `The user can set "forkHost": "any" in ${settingsFile}.`
 }

@@ -1,3 +1,4 @@
+import type { HostReader } from '../contract/conversation.ts'
 import { Refusal } from '../contract/errors.ts'
 import type { Driver, Provider, ProviderKind } from '../contract/provider.ts'
 import type { Context, ProviderSettings } from '../contract/settings.ts'
@@ -115,6 +116,11 @@ export class Registry {
       'NO_PROVIDER',
       `There is no provider "${name}". Use one of: ${names}. More can be added in ${context.settingsFile}.`,
     )
+  }
+
+  /** The readers of the programs that can be our host, each with the driver that runs the same program. */
+  hosts(): { reader: HostReader; driver: Driver }[] {
+    return this.kinds.flatMap(({ hosts = [], driver }) => hosts.map((reader) => ({ reader, driver })))
   }
 
   pluginOf(driver: Driver): string | undefined {

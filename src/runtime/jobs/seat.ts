@@ -6,6 +6,7 @@ import type { Context } from '../contract/settings.ts'
 import { readRecord } from '../git/record.ts'
 import { patiently } from '../util/shortage.ts'
 import { FolderWatch } from './folder-watch.ts'
+import { checkVendor } from './fork-vendor.ts'
 import { instructionsFor, workInstructions } from './instructions.ts'
 import { withRoom } from './program-room.ts'
 import type { Toolkit } from './toolkit.ts'
@@ -44,6 +45,7 @@ async function open(
   if (halt)
     return { run: async () => halt, whyNot: async () => undefined, hasJobs: async () => false, async close() {} }
   const driver = registry.driver(descriptor.driver, context)
+  await checkVendor(driver, descriptor, context)
   const tools = await childTools(child, sandbox)
   signal.throwIfAborted()
   const mayCommit = sandbox !== 'read-only' && !!descriptor.worktree && !!readRecord(descriptor.worktree.path)

@@ -6,6 +6,7 @@ import type { Context } from '../contract/settings.ts'
 import { switchedBy } from '../session/session.ts'
 import { attach, type Content } from './attach.ts'
 import { fingerprintOn } from './fingerprint.ts'
+import { checkVendor } from './fork-vendor.ts'
 import { answered } from './plugin-deadline.ts'
 import type { Requester } from './requester.ts'
 import { checkStillAllowed } from './rights.ts'
@@ -55,6 +56,7 @@ export async function planSend(
   const switched = await answered(registry, driver, grantSwitch(driver, current, asked, context))
   const descriptor = switchedBy(current, switched)
   await answered(registry, driver, Promise.resolve(driver.verify?.(descriptor, context)))
+  await answered(registry, driver, checkVendor(driver, descriptor, context))
   const content = await attach(sandboxes, caller, { text, paths: files, driver, descriptor })
   const fingerprint = fingerprintOn(driver, { context, descriptor, salt })
   return {

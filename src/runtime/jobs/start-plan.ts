@@ -16,12 +16,13 @@ import type { Origin } from '../contract/origin.ts'
 import type { Capabilities, Provider } from '../contract/provider.ts'
 import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
 import { planWorktree } from '../git/plan.ts'
-import { finishedHistoryOf } from '../session/history.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { checkRoomToLoad } from '../util/process-limits.ts'
 import { ellipsize, head, oneLine } from '../util/text.ts'
 import { attach, type Content } from './attach.ts'
 import { fingerprintOn } from './fingerprint.ts'
+import { chooseProvider, modelOf } from './fork-choice.ts'
+import { planFork } from './fork-seed.ts'
 import { grantTools } from './grant-tools.ts'
 import { acceptSchema } from './output-schema.ts'
 import { answered } from './plugin-deadline.ts'
@@ -42,7 +43,7 @@ interface StartPlan {
   /** What a fork takes over from its source. */
   inherited: EventOf<'seed' | 'state'>[]
   outputSchema?: JsonObject
-  content: Content
+  content: Content & { intro?: string }
   fingerprint: Fingerprint
   traits: Traits
 }
@@ -80,32 +81,6 @@ function checkCapabilities(provider: Provider, needs: [keyof Capabilities, strin
   }
 }
 
-/** The agent whose history the child begins with, if any. */
-function forkSource(sources: Sources, provider: Provider, forkFrom: string | undefined): Source | undefined {
-  if (forkFrom === undefined && !provider.inheritsParentContext) return undefined
-  if (!provider.driver.inProcess) throw unsupported(provider, 'fork_from')
-  const source = forkFrom === undefined ? sources.self() : sources.child(forkFrom)
-  if (!source) {
-    throw new Refusal(
-      'INVALID_ARGUMENT',
-      'This server cannot see your conversation, so it cannot fork it. Pass fork_from with the id of one of your agents, or use another provider.',
-    )
-  }
-  if (source.session.descriptor.driver === provider.driver.name) return source
-  throw new Refusal(
-    'UNSUPPORTED_CAPABILITY',
-    `${source.id} runs on "${source.session.descriptor.provider}", which keeps its history to itself, so it cannot be forked. Put what matters in the prompt.`,
-  )
-}
-
-/** With the driver's state, a fork can send the same prompt as its source, and so use its cache. */
-function inheritedFrom(source: Source): StartPlan['inherited'] {
-  const entries = finishedHistoryOf(source.events())
-  if (entries.length === 0) return []
-  const { state } = source.session
-  return [{ type: 'seed', from: source.id, entries }, ...(state ? [{ type: 'state', state } as const] : [])]
-}
-
 /** The paths in a fork's history are relative to its source's folder. A worktree stays its owner's alone. */
 function chooseCwd(caller: Requester, asked: string | undefined, source: Source | undefined, sandbox: Sandbox): string {
   const { cwd, worktree } = source?.session.descriptor ?? {}
@@ -116,16 +91,6 @@ function chooseCwd(caller: Requester, asked: string | undefined, source: Source 
     const { code, detail } = asRefusal(error)
     throw new Refusal(code, `A fork starts in its source's folder unless it is given a cwd, and ${detail}`)
   }
-}
-
-function chooseProvider(
-  { registry, defaultProvider }: Toolkit,
-  { context, agent }: Requester,
-  { provider, forkFrom, model }: Pick<StartOptions, 'provider' | 'forkFrom' | 'model'>,
-): Provider {
-  if (provider !== undefined || forkFrom !== undefined) return registry.provider(provider ?? 'fork', context)
-  const hint = model ?? agent?.descriptor.model
-  return registry.provider(defaultProvider(context, registry.providers(context), hint), context)
 }
 
 function chooseModel(
@@ -153,7 +118,7 @@ function chooseSkills(provider: Provider, skills: string[] | undefined): { skill
 /** Checks a start from end to end and creates nothing. */
 export async function planStart(
   toolkit: Toolkit,
-  { id, options: asked, sources, salt, signal, ...caller }: Start,
+  { id, options: asked, origin, sources, salt, signal, ...caller }: Start,
 ): Promise<StartPlan> {
   const { context, agent: parent } = caller
   checkText('prompt', asked.prompt)
@@ -188,7 +153,8 @@ export async function planStart(
   const sandbox = grantSandbox(caller, named, askedSandbox)
   const outputSchema = askedSchema && (await acceptSchema(askedSchema))
 
-  const provider = chooseProvider(toolkit, caller, { provider: providerName, forkFrom, model: askedModel })
+  const choosing = { ...caller, provider: providerName, forkFrom, model: askedModel, origin, sources, signal }
+  const { provider, source, agent: sourceAgent } = await chooseProvider(toolkit, choosing)
   const known = provider.capabilities.toolFilter
     ? [...toolkit.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
     : undefined
@@ -204,17 +170,15 @@ export async function planStart(
     ['effort', 'effort', effort],
   ])
 
-  const source = forkSource(sources, provider, forkFrom)
-  const start = baseFor(sources, { base, worktree, source })
-  const cwd = chooseCwd(caller, askedCwd ?? (start && folderOf(start, caller)), source, sandbox)
+  const start = baseFor(sources, { base, worktree, source: sourceAgent })
+  const cwd = chooseCwd(caller, askedCwd ?? (start && folderOf(start, caller)), sourceAgent, sandbox)
   if (check !== undefined) grantCheck(caller, check, toolkit.sandboxes.whyNoCommands({ cwd, sandbox, context }))
   if (check !== undefined) await grantErrand(caller, { kind: 'check', what: check })
   if (provider.driver.name !== parent?.descriptor.driver)
     await grantErrand(caller, { kind: 'provider', what: provider.name })
-  const inherited = source ? inheritedFrom(source) : []
-  const origin = (source?.session ?? parent)?.descriptor
-  const inheritedModel = origin?.driver === provider.driver.name ? origin.model : undefined
-  const wished = named?.effort ?? (model === undefined ? source?.session.descriptor.effort : undefined)
+  const parentModel = parent?.descriptor.driver === provider.driver.name ? parent.descriptor.model : undefined
+  const inheritedModel = modelOf(source, provider, context) ?? parentModel
+  const wished = named?.effort ?? (model === undefined ? source?.effort : undefined)
   const parentSandbox = parent && sandboxOf(caller)
   const delegation = {
     context,
@@ -260,17 +224,17 @@ export async function planStart(
     ...(notes.length > 0 && { notes }),
   }
 
+  const { driver } = provider
+  const content = await attach(toolkit.sandboxes, caller, { text: prompt, paths: files, driver, descriptor })
+  const forking = source && planFork(source, { driver, descriptor, message: content.text }, { context, signal })
+  const fork = forking && (await answered(toolkit.registry, driver, forking))
+
   return {
     depth,
-    descriptor,
-    content: await attach(toolkit.sandboxes, caller, {
-      text: prompt,
-      paths: files,
-      driver: provider.driver,
-      descriptor,
-    }),
+    descriptor: fork?.descriptor ?? descriptor,
+    content: { ...content, intro: fork?.intro },
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth, maxSteps: named?.maxSteps },
-    inherited,
+    inherited: fork?.inherited ?? [],
     outputSchema,
     fingerprint: fingerprintOn(provider.driver, { context, descriptor, salt }),
     traits: traitsOf(provider.driver, descriptor, context),

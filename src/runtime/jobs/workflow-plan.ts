@@ -5,12 +5,14 @@ import { Refusal } from '../contract/errors.ts'
 import { DESCRIPTOR_VERSION, type Descriptor, type EventOf, type Rights } from '../contract/events.ts'
 import type { Fingerprint } from '../contract/fingerprint.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
+import type { Origin } from '../contract/origin.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import { WORKFLOW_DRIVER } from '../contract/workflow.ts'
 import { labelOf } from '../util/label.ts'
 import { checkRoomToLoad } from '../util/process-limits.ts'
 import { fingerprintOn } from './fingerprint.ts'
-import type { Requester } from './requester.ts'
+import { mayFork, takeSnapshot } from './fork-snapshot.ts'
+import type { Requester, Source } from './requester.ts'
 import { grantDepth, grantErrand, sandboxOf } from './rights.ts'
 import type { Toolkit } from './toolkit.ts'
 import { type Traits, traitsOf } from './traits.ts'
@@ -21,7 +23,11 @@ interface RunRequest extends Requester {
   options: Omit<WorkflowOptions, 'resumeFrom'>
   /** Of the run that it resumes. */
   earlier: Script | undefined
+  origin: Origin | undefined
+  /** The calling agent. */
+  self: () => Source | undefined
   salt: string
+  signal: AbortSignal
 }
 
 interface RunPlan {
@@ -44,7 +50,7 @@ function chooseScript({ script, name }: RunRequest['options'], earlier: Script |
 
 export async function planWorkflow(
   { registry, scripts }: Toolkit,
-  { options, earlier, salt, ...caller }: RunRequest,
+  { options, earlier, origin, self, salt, signal, ...caller }: RunRequest,
 ): Promise<RunPlan> {
   const { context, agent } = caller
   const toolFilter = agent?.descriptor.toolFilter
@@ -65,6 +71,11 @@ export async function planWorkflow(
   const text = typeof chosen === 'string' ? chosen : await scripts.load(chosen.name, { cwd, sandbox, context })
   const meta = await scripts.check(text)
   checkText('script', text)
+  // A command that resumes a run has no conversation of its own.
+  const kept = agent || origin ? undefined : earlier?.workflow?.caller
+  const snapshot = mayFork(text, args, context)
+    ? (kept ?? (await takeSnapshot(registry, { agent: self(), origin, context, signal })))
+    : kept
   const descriptor: Descriptor = {
     type: 'descriptor',
     version: DESCRIPTOR_VERSION,
@@ -85,7 +96,7 @@ export async function planWorkflow(
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth },
     content: {
       text,
-      workflow: { name, args, phases: meta.phases, label: options.label && descriptor.label },
+      workflow: { name, args, phases: meta.phases, label: options.label && descriptor.label, caller: snapshot },
       fingerprint,
     },
     traits: traitsOf(driver, descriptor, context),

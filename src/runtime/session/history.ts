@@ -3,11 +3,12 @@ import type { Entry, EventOf, Input, Logged } from '../contract/events.ts'
 import { amendsTask } from './inbox.ts'
 
 export function inputOf(preface: string | undefined, message: EventOf<'message'> | undefined): Input {
-  const text = [preface, message?.text].filter((part) => part !== undefined).join('\n\n')
+  const said = message?.intro === undefined ? message?.text : `${message.intro}\n\n${message.text}`
+  const text = [preface, said].filter((part) => part !== undefined).join('\n\n')
   return {
     type: 'input',
     text,
-    ...(preface !== undefined && { prefaceChars: text.length - (message?.text.length ?? 0) }),
+    ...(preface !== undefined && { prefaceChars: text.length - (said?.length ?? 0) }),
     ...(message?.files && { files: message.files }),
     ...(message && amendsTask(message) && { amends: true }),
   }

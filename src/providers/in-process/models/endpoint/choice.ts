@@ -3,6 +3,7 @@
 import { asRefusal, Refusal } from '../../../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../../../runtime/contract/example-model.ts'
 import type { Context, Effort } from '../../../../runtime/contract/settings.ts'
+import { vendorAt } from '../../../../runtime/contract/vendor.ts'
 import { ellipsize } from '../../../../runtime/util/text.ts'
 import { ALIAS_ENDPOINT, idOfAlias } from './aliases.ts'
 import { BUILT_IN, type Endpoint, resolveEndpoint } from './endpoints.ts'
@@ -91,6 +92,10 @@ export function chooseFallback(name: string, context: Context): ModelChoice {
       `${problem} cannot be used. ${asRefusal(error).detail} Or remove it from that list.`,
     )
   }
+}
+
+export function vendorOf({ endpoint, id }: ModelChoice): string | undefined {
+  return vendorAt(endpoint.baseUrl, id)
 }
 
 export function knowsModel(name: string, context: Context): boolean {

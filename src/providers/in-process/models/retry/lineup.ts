@@ -3,7 +3,8 @@
 import { messageOf, Refusal } from '../../../../runtime/contract/errors.ts'
 import type { Launch, Turn } from '../../../../runtime/contract/provider.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
-import { chooseModel } from '../endpoint/choice.ts'
+import { howToWiden, whyNotSent } from '../../../../runtime/contract/vendor.ts'
+import { chooseModel, vendorOf } from '../endpoint/choice.ts'
 import { loadModel, type Model } from '../wire/apis.ts'
 import { clock } from './clock.ts'
 import { type EndpointMemory, memoryOf } from './endpoint-memory.ts'
@@ -101,7 +102,11 @@ export class Lineup {
     const { context, descriptor } = this.launch
     try {
       if (descriptor.isModelFixed) throw new Error('The named agent fixes its model.')
-      const model = await loadModel(chooseModel(context, { stored: candidate.name, effort: descriptor.effort }))
+      const choice = chooseModel(context, { stored: candidate.name, effort: descriptor.effort })
+      const heldBy = descriptor.fork?.heldBy
+      const why = heldBy && whyNotSent(heldBy, vendorOf(choice), context)
+      if (why) throw new Error(`${why} ${howToWiden(context)}`)
+      const model = await loadModel(choice)
       // The settings may give an alias.
       candidate.name = model.name
       if (model.name === this.#own.name) throw new Error('It is the model that failed.')
