@@ -2,7 +2,7 @@ import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { messageIdFor } from '../contract/ids.ts'
 import { checkText } from '../contract/input-limits.ts'
-import { admit, ownChild } from '../engine/authority.ts'
+import { admit, isOwnStep, ownChild } from '../engine/authority.ts'
 import { type Caller, requesterOf } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { adopt } from '../engine/unread.ts'
@@ -64,6 +64,7 @@ export async function land(
       server: context.server,
       fingerprint,
       digests,
+      ...(isOwnStep(caller, agent) && { skipsWorkflow: true as const }),
       how,
       message,
       resolve,

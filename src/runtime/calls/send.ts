@@ -2,7 +2,7 @@ import type { Receipt, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { checkText, MAX_INBOX } from '../contract/input-limits.ts'
 import type { Activation } from '../engine/activation.ts'
-import { admit, ownChild } from '../engine/authority.ts'
+import { admit, isOwnStep, ownChild } from '../engine/authority.ts'
 import { type Caller, requesterOf } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { adopt } from '../engine/unread.ts'
@@ -87,6 +87,7 @@ export async function send(
       ...content,
       fingerprint,
       digests,
+      ...(isOwnStep(caller, agent) && { skipsWorkflow: true as const }),
       ...(steer && { steer }),
       ...(answers && { answers }),
       ...(gone.length > 0 && { standsInFor: gone }),

@@ -69,6 +69,9 @@ export type ChangedFile = z.infer<typeof changedFile>
 const diff = z.object({ text: z.string(), files: z.array(changedFile) })
 export type Diff = z.infer<typeof diff>
 
+/** It is for a step, from whoever called its workflow. The step then answers to that caller, as a child does. */
+const skipsWorkflow = z.literal(true).optional()
+
 const descriptor = z.object({
   type: z.literal('descriptor'),
   version: z.literal(DESCRIPTOR_VERSION),
@@ -269,6 +272,7 @@ export const event = z.discriminatedUnion('type', [
     digests,
     /** The servers that were gone when it came. Their work goes on with its sender's keys. */
     standsInFor: z.array(z.string()).optional(),
+    skipsWorkflow,
     steer: z.boolean().optional(),
     /** The question that was open when it came. */
     answers: noticeId.optional(),
@@ -355,6 +359,7 @@ export const event = z.discriminatedUnion('type', [
     server: z.string().optional(),
     fingerprint: fingerprint.optional(),
     digests,
+    skipsWorkflow,
     how: z.enum(['merge', 'squash', 'discard']),
     message: z.string().optional(),
     resolve: z.boolean(),

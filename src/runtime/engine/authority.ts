@@ -43,10 +43,37 @@ export function checkDescendant(caller: Caller, header: Header): void {
   throw new Refusal('UNAUTHORIZED', `${header.id} is not one of your descendants. list_agents shows those that are.`)
 }
 
-/** The caller's direct child: the only kind of agent that it may message or fork. */
+/** Whether the agent is a step of a workflow that the caller started. */
+export function isOwnStep({ activation }: Caller, { session: { header, descriptor } }: Agent): boolean {
+  return descriptor.role === 'step' && header.ancestors.at(-2) === activation?.agent.id
+}
+
+/** A step belongs to its workflow while that runs, and otherwise to whoever called the workflow. */
+function checkStepIsFree(agents: Agents, caller: Caller, { id, workspaceKey, session, parentId }: Agent): void {
+  const workflow = session.header.ancestors.at(-1)
+  const isRunning = workflow && agents.inMemory({ workspaceKey, id: workflow })?.session.live
+  if (isRunning && workflow !== caller.activation?.agent.id) {
+    throw new Refusal(
+      'UNAUTHORIZED',
+      `${id} is a step of the workflow ${workflow}, which is still running. Wait for that, or interrupt it.`,
+    )
+  }
+  if (session.live || session.outbox.length > 0)
+    throw new Refusal(
+      'UNAUTHORIZED',
+      `${id} is at work for ${parentId ?? 'the host'}. Try again once that has its outcome.`,
+    )
+}
+
+/** The caller's direct child, or a step that is free: the only agents that it may message, land or fork. */
 export function ownChild(agents: Agents, caller: Caller, id: string): Agent {
   const agent = findInWorkspace(agents, caller, id)
-  if (agent.parentId === caller.activation?.agent.id) return agent
+  const own = caller.activation?.agent.id
+  if (agent.parentId === own) return agent
+  if (isOwnStep(caller, agent) || agent.marker.parentId === own) {
+    checkStepIsFree(agents, caller, agent)
+    return agent
+  }
   throw new Refusal(
     'UNAUTHORIZED',
     `${agent.id} is not your own child: its parent is ${agent.parentId ?? 'the host'}. Go through its parent, or start an agent of your own.`,

@@ -17,10 +17,10 @@ function eventsForParent(child: Agent, { notice, wakes }: Pending): Event[] {
   const changed = isSettlement(notice)
     ? (notice.changed_files ?? []).filter((file) => notice.branch === undefined || isAbsolute(file))
     : []
-  const { descriptor, worktree, server } = child.session
+  const { descriptor, worktree, server, skipsWorkflow } = child.session
   const landedIn = isSettlement(notice) && notice.landing?.landed ? worktree?.checkout : undefined
   const files = changed.map((file) => resolve(landedIn ?? descriptor.cwd, file))
-  const copy = descriptor.role === 'step' ? notice : clipNotice(notice, COPY_CHARS)
+  const copy = descriptor.role === 'step' && !skipsWorkflow ? notice : clipNotice(notice, COPY_CHARS)
   const received: Event = { type: 'received', notice: copy, wakes, server }
   return files.length > 0 ? [{ type: 'changed', files }, received] : [received]
 }

@@ -38,7 +38,7 @@ async function load(agents: Agents, marker: Marker): Promise<Agent[]> {
     const agent = agents.find(marker)
     if (!agent) return []
     // The killed runtime may not have synced this log, and a retried call will be acknowledged from it.
-    agents.store.syncNames(agent, agent.intactLog())
+    agents.store.syncNames(agent.marker, agent.intactLog())
     await agent.sync()
     return [agent]
   } catch (error) {

@@ -44,7 +44,7 @@ export interface Run {
   lastLine?: string
   /** By child, or else by call or line. A child that is mended by a later call is taken off. */
   failures: Map<string, Failure>
-  /** The children whose work is on a branch, those of earlier runs included. */
+  /** The children whose work is on a branch. */
   unlanded: Set<string>
 }
 
@@ -59,7 +59,7 @@ export function mends(settlement: Settlement): boolean {
   return causeOf(settlement) === undefined && !settlement.landing?.discarded
 }
 
-export function runOf(message: EventOf<'message'>, before: Run | undefined): Run {
+export function runOf(message: EventOf<'message'>): Run {
   const run: Run = {
     message,
     hasSavedCode: message.workflow?.name !== undefined,
@@ -68,7 +68,7 @@ export function runOf(message: EventOf<'message'>, before: Run | undefined): Run
     phases: new Map(),
     lines: 0,
     failures: new Map(),
-    unlanded: before?.unlanded ?? new Set(),
+    unlanded: new Set(),
   }
   for (const title of message.workflow?.phases ?? []) phaseOf(run, title)
   return run

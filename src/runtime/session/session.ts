@@ -60,6 +60,7 @@ export function fold(session: Session, event: Logged): void {
   if (!['delivered', 'adopted', 'moved', 'cut-off'].includes(event.type)) session.updatedAt = event.at
   if (turn && (event.type !== 'cut-off' || isAtWork(session))) foldCutOffs(turn.cutOffs, event)
   if (session.run) foldRun(session.run, event)
+  if (event.type === 'message' || event.type === 'landing-asked') session.skipsWorkflow = event.skipsWorkflow
   switch (event.type) {
     case 'message':
       if (event.workflow) beginRun(session, event)
@@ -204,8 +205,8 @@ export function fold(session: Session, event: Logged): void {
 }
 
 function beginRun(session: Session, message: EventOf<'message'>): void {
-  const { descriptor, run } = session
-  session.run = runOf(message, run)
+  const { descriptor } = session
+  session.run = runOf(message)
   session.descriptor = { ...descriptor, label: message.workflow?.label ?? descriptor.label }
 }
 

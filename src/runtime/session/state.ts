@@ -116,6 +116,8 @@ export interface Session {
   turn?: OpenTurn
   /** Only a workflow has one: its latest. */
   run?: Run
+  /** That of its latest message or landing. */
+  skipsWorkflow?: true
   question?: Question
   /** The id of the latest question that a message has answered. */
   lastAnswered?: string

@@ -9,7 +9,7 @@ import type { Log } from './log.ts'
 import type { Marker, Store } from './store.ts'
 
 /** A session together with its log: what is appended to one is folded into the other. */
-export class Agent implements Marker {
+export class Agent {
   readonly id: AgentId
   /** Set by its activation, which calls `sync` until the disk takes what is held. */
   onHold?: () => void
@@ -29,8 +29,14 @@ export class Agent implements Marker {
     this.syncedSeq = session.seq
   }
 
+  /** Who gets its notices. */
   get parentId(): AgentId | undefined {
-    return this.session.header.ancestors.at(-1)
+    const { header, skipsWorkflow } = this.session
+    return header.ancestors.at(skipsWorkflow ? -2 : -1)
+  }
+
+  get marker(): Marker {
+    return { workspaceKey: this.workspaceKey, id: this.id, parentId: this.session.header.ancestors.at(-1) }
   }
 
   get dataDir(): string {

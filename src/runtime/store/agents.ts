@@ -72,7 +72,7 @@ export class Agents {
 
   /** Logs the message or the landing that makes a stored agent live again. */
   reopen(agent: Agent, message: EventOf<'message' | 'landing-asked'>): Agent {
-    if (this.open.get(agent.id) !== agent) this.store.mark(agent, agent.intactLog())
+    if (this.open.get(agent.id) !== agent) this.store.mark(agent.marker, agent.intactLog())
     this.hold(agent)
     try {
       agent.append(message)
@@ -96,7 +96,7 @@ export class Agents {
     if (agent.session.live || agent.session.outbox.length > 0 || this.open.get(agent.id) !== agent) return
     this.open.delete(agent.id)
     this.index(agent)
-    this.store.unmark(agent)
+    this.store.unmark(agent.marker)
   }
 
   catalogOf(workspaceKey: string): Catalog {
