@@ -11,6 +11,7 @@ import { landing } from '../test/durability/crash/landing.ts'
 import { messaging } from '../test/durability/crash/messaging.ts'
 import { KINDS, planOf } from '../test/durability/crash/plan.ts'
 import { steering } from '../test/durability/crash/steering.ts'
+import { workflows } from '../test/durability/crash/workflows.ts'
 import { outageRun } from '../test/durability/outage/harness.ts'
 
 const FAULTS_PER_ROUND = 25
@@ -18,7 +19,8 @@ const WORKLOADS = {
   messaging: [messaging],
   landing: [landing],
   steering: [steering],
-  all: [messaging, landing, steering],
+  workflows: [workflows],
+  all: [messaging, landing, steering, workflows],
 }
 
 function count(text: string): number {
@@ -84,7 +86,8 @@ async function crash(
     const counts: Record<string, number>[] = []
     const problems: string[] = []
     async function run(round: number): Promise<void> {
-      const workload = WORKLOADS[work][round % WORKLOADS[work].length]
+      // The kinds of fault come round every four rounds, and each workload must meet them all.
+      const workload = WORKLOADS[work][(round + Math.floor(round / 4)) % WORKLOADS[work].length]
       const length = Math.min(FAULTS_PER_ROUND, faults - round * FAULTS_PER_ROUND)
       const plan = planOf(`${seed}.${round}`, round, length, kinds)
       const result = await crashRun(workload, { plan, seed: `${seed}.${round}`, server })

@@ -4,6 +4,7 @@ import { crashRun } from './crash/harness.ts'
 import { landing } from './crash/landing.ts'
 import { messaging } from './crash/messaging.ts'
 import { steering } from './crash/steering.ts'
+import { workflows } from './crash/workflows.ts'
 
 vi.setConfig({ testTimeout: 300_000 })
 
@@ -22,6 +23,13 @@ test('each steer and answer is read once, and each grant holds, when the runtime
 
   expect(problems).toEqual([])
   expect(Math.min(counts.steers, counts.questions, counts.grants)).toBeGreaterThan(0)
+})
+
+test('a workflow makes each call once and in the same order when the runtime is killed again and again', async () => {
+  const { problems, counts } = await crashRun(workflows, { plan: kills(6), seed: 'short' })
+
+  expect(problems).toEqual([])
+  expect(Math.min(counts.killsInRun, counts.runs)).toBeGreaterThan(0)
 })
 
 sandboxTest(
