@@ -121,13 +121,13 @@ test('past maxWorkflowAgents a run ends as limit, and the next goes on from ther
 })
 
 test("a loop ends at its tree's tokens, and at a bound on calls where it spends none", async () => {
-  const { run } = await stage({ settings: { limits: { maxTokensPerTree: 20, maxWorkflowAgents: 100 } } })
+  const { run } = await stage({ settings: { limits: { maxTokensPerTree: 20, maxWorkflowAgents: 1 } } })
 
   const spending = await run(`const child = await subagent('x'); for (;;) await send_message(child, 'more')`)
   const refused = await run(`for (;;) await land_agent('sa_none').catch(() => {})`)
 
   expect(spending).toMatchObject({ stop_reason: 'limit', diagnostic: expect.stringContaining('maxTokensPerTree') })
-  expect(refused).toMatchObject({ stop_reason: 'limit', diagnostic: expect.stringContaining('over 1000 calls') })
+  expect(refused).toMatchObject({ stop_reason: 'limit', diagnostic: expect.stringContaining('over 100 calls') })
 })
 
 test('a script that cannot run is refused before anything exists', async () => {

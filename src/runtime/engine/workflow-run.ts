@@ -19,7 +19,7 @@ import { type RunTurn, Steps, type WorkflowSite } from './workflow-steps.ts'
 
 /** A loop that starts no agent must end too. */
 const CALLS_PER_AGENT = 10
-const FEWEST_CALLS = 1000
+const FEWEST_CALLS = 100
 const READS_AT_ONCE = 4
 /** Other work gets a turn after this many events. */
 const BATCH = 200
