@@ -156,7 +156,7 @@ export class Input {
 }
 
 /** Claude Code itself shrinks an image that is too large for the model. */
-function contentOf(messages: Content[]): string | JsonObject[] {
+export function contentOf(messages: Content[]): string | JsonObject[] {
   const text = messages.map((each) => each.text).join('\n\n')
   const attached = messages
     .flatMap(({ files = [] }) => files)

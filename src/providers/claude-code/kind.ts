@@ -14,7 +14,7 @@ import {
   storedProgram,
 } from '../subprocess/program.ts'
 import { findSdk, sdkBesideUs, sdkMissing } from './install.ts'
-import { CLAUDE, MIN_VERSION } from './product.ts'
+import { callIdOf, CLAUDE, MIN_VERSION } from './product.ts'
 import { TOOL_NAMES } from './tools.ts'
 
 const NAME = 'claude-code'
@@ -43,6 +43,11 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
     // Only Claude Code knows which models the account has.
     switchModel: ({ model }) => model,
     whyNoFile: () => undefined,
+    forks: {
+      vendor: async (descriptor, context) => (await import('./fork/vendor.ts')).vendorOfChild(descriptor, context),
+      intake: async (descriptor, offer) => (await import('./fork/seed.ts')).intakeOf(descriptor, offer),
+      read: async (child) => (await import('./fork/read.ts')).readChild(child),
+    },
     async open(launch) {
       const { openClaude } = await import('./worker.ts')
       return openClaude(launch, toolServer)
@@ -52,6 +57,12 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
   return {
     driver,
     presets: { [NAME]: { driver: NAME, command: 'claude' } },
+    hosts: [
+      {
+        knows: (origin) => origin.client === NAME || callIdOf(origin) !== undefined,
+        read: async (call) => ({ provider: NAME, ...(await (await import('./fork/read.ts')).readHost(call)) }),
+      },
+    ],
     provide(name, given) {
       const settings = { command: 'claude', ...given }
       const sandboxSettingProblem = ({ settingsFile }: Context): string | undefined =>

@@ -72,9 +72,13 @@ export function preferencesOf(files: SettingsFile[], { env }: Context): Preferen
   return { settings, notes }
 }
 
+/** The later files win. */
+export function variablesIn(files: SettingsFile[]): Record<string, string> {
+  return Object.fromEntries(files.flatMap(({ content }) => Object.entries(variables.parse(content.env))))
+}
+
 /** Adds the login's variables from the user's own settings. The provider's `env` wins. */
 export function withLogin(program: Program, context: Context): Program {
-  const all = readUserFile(context).flatMap(({ content }) => Object.entries(variables.parse(content.env)))
-  const kept = all.filter(([name]) => KEPT_VARIABLES.test(name))
+  const kept = Object.entries(variablesIn(readUserFile(context))).filter(([name]) => KEPT_VARIABLES.test(name))
   return { ...program, env: { ...Object.fromEntries(kept), ...program.env } }
 }

@@ -1,3 +1,4 @@
+import type { Origin } from '../../runtime/contract/origin.ts'
 import type { Product } from '../subprocess/program.ts'
 
 export const CLAUDE: Product = {
@@ -9,3 +10,9 @@ export const CLAUDE: Product = {
 
 /** An older version cannot take our rules and sandbox on stdin, and exits at its start. */
 export const MIN_VERSION = '2.1.327'
+
+/** The id that its model gave the tool call. */
+export function callIdOf({ meta }: Origin): string | undefined {
+  const id = meta?.['claudecode/toolUseId']
+  return typeof id === 'string' ? id : undefined
+}

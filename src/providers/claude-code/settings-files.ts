@@ -19,6 +19,7 @@ import { realPathOrSelf } from '../real-path.ts'
 import type { Sdk } from './sdk.ts'
 
 const MAX_BYTES = 4 * 1024 * 1024
+const PROJECT_FILES = ['settings.json', 'settings.local.json']
 
 const list = z.array(z.string()).optional()
 
@@ -57,10 +58,15 @@ export function readUserFile({ env }: Context): SettingsFile[] {
   return readFile('user', path, [dirname(path)])
 }
 
+/** Those of a session that began in this folder. */
+export function readProjectFiles(folder: string): SettingsFile[] {
+  return PROJECT_FILES.flatMap((name) => readFile('project', join(folder, '.claude', name), [folder]))
+}
+
 /** Throws a `Refusal` if a file cannot be read. */
 export async function readSettings(place: Place, context: Context, sdk: Sdk): Promise<Settings> {
   const groups = projectFolders(place, context)
-  const project = ['settings.json', 'settings.local.json'].flatMap((name) =>
+  const project = PROJECT_FILES.flatMap((name) =>
     groups.flatMap((copies) => copies.flatMap((folder) => readFile('project', join(folder, '.claude', name), copies))),
   )
   const folders = [...new Set(groups.flat())]

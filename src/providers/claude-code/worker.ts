@@ -1,7 +1,6 @@
 // Runs one child's turns on Claude Code.
 
 import { randomUUID } from 'node:crypto'
-import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
@@ -13,8 +12,9 @@ import { TurnAccess } from './access.ts'
 import { type Commands, prepareCommands } from './commands.ts'
 import { Confinement, type WorkerConfig } from './confinement.ts'
 import { whyNoErrand } from './errands.ts'
+import { writeSeed } from './fork/seed.ts'
 import { hideFromGit } from './hide-from-git.ts'
-import { type HandOvers, handedSoFar, Input } from './input.ts'
+import { type HandOvers, Input } from './input.ts'
 import { keptSettings, readRules } from './kept.ts'
 import type { Result } from './messages.ts'
 import { turnOptions } from './options.ts'
@@ -25,13 +25,8 @@ import { runQuery } from './query.ts'
 import { TurnRecorder } from './recorder.ts'
 import { RuledShell } from './ruled-shell.ts'
 import { loadSdk } from './sdk.ts'
+import { savedState, type State } from './state.ts'
 import { transcriptHas } from './transcript.ts'
-
-/**
- * `asked` is true once the conversation has made a model request. From then on it has a history that must not be lost.
- */
-const savedState = handedSoFar.extend({ session: z.uuid(), asked: z.boolean() })
-type State = z.infer<typeof savedState>
 
 interface TurnParts {
   recorder: TurnRecorder
@@ -77,7 +72,9 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
     const session = randomUUID()
     save(turn, { session, asked: false })
     await turn.sync()
-    return send({ sessionId: session })
+    if (!launch.seed) return send({ sessionId: session })
+    await writeSeed(launch.seed(), { session, env: command.env, cwd: descriptor.cwd }, turn)
+    return send({ resume: session })
   }
 
   async function converse(

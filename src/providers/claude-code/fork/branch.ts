@@ -1,15 +1,13 @@
 // A transcript is a tree: a rewind begins a branch, a compaction a new root, and each result hangs from its own call.
 // This finds what the model had been sent at one row of it.
 
-import { sep } from 'node:path'
+import * as z from 'zod'
 import { Refusal } from '../../../runtime/contract/errors.ts'
 import { callsIn, resultsIn, type Row, rowsBackwards } from './rows.ts'
 
 /** The last row of a conversation. */
-export interface Cut {
-  file: string
-  uuid: string
-}
+export const cut = z.object({ file: z.string(), uuid: z.string() })
+export type Cut = z.infer<typeof cut>
 
 /** What the user or the work added. The other attachments describe the source's own tools, rules and folder. */
 const CONTENT = new Set(
@@ -37,8 +35,8 @@ class Tree {
   forkedAt?: string
   private readonly unread: AsyncGenerator<Row, void>
 
-  constructor(private readonly cut: Cut) {
-    this.unread = rowsBackwards(cut.file)
+  constructor(private readonly last: Cut) {
+    this.unread = rowsBackwards(last.file)
   }
 
   async readUntil(isWanted: (row: Row) => boolean): Promise<Row | undefined> {
@@ -47,7 +45,7 @@ class Tree {
       if (done) return undefined
       this.forkedAt ??= row.parentLastUuid
       if (row.uuid === undefined || this.rows.has(row.uuid)) continue
-      if (this.rows.size === 0 && row.uuid !== this.cut.uuid) continue
+      if (this.rows.size === 0 && row.uuid !== this.last.uuid) continue
       this.rows.set(row.uuid, row)
       if (isWanted(row)) return row
     }
@@ -58,7 +56,7 @@ class Tree {
     if (row) return row
     throw new Refusal(
       'NOT_RESUMABLE',
-      `Claude Code's transcript ${this.cut.file} lacks a part of the conversation, so it cannot be forked. Compact that conversation first, or put what matters in the prompt.`,
+      `Claude Code's transcript ${this.last.file} lacks a part of the conversation, so it cannot be forked. Compact that conversation first, or put what matters in the prompt.`,
     )
   }
 
@@ -131,15 +129,19 @@ function withParallelCalls(line: Row[], { rows }: Tree): Row[] {
   return [...all]
 }
 
+/** For the transcript of a subagent, that of its session. */
+export function sessionFileOf(file: string): string {
+  return file.replace(/(?<=[\da-f-]{36})[\\/]subagents[\\/].*$/, '.jsonl')
+}
+
 /** The conversation up to and with that row, oldest first. Throws a `Refusal` if a part of it is missing. */
-export async function branchAt(cut: Cut): Promise<Row[]> {
-  const tree = new Tree(cut)
+export async function branchAt({ file, uuid }: Cut): Promise<Row[]> {
+  const tree = new Tree({ file, uuid })
   try {
-    const line = await lineOf(tree, cut.uuid)
+    const line = await lineOf(tree, uuid)
     const own = withParallelCalls(line, tree).filter(isContent)
-    if (tree.forkedAt === undefined || line.some(isBoundary)) return own
-    const session = `${cut.file.slice(0, cut.file.lastIndexOf(`${sep}subagents${sep}`))}.jsonl`
-    return [...(await branchAt({ file: session, uuid: tree.forkedAt })), ...own]
+    if (tree.forkedAt === undefined || line.some(isBoundary) || sessionFileOf(file) === file) return own
+    return [...(await branchAt({ file: sessionFileOf(file), uuid: tree.forkedAt })), ...own]
   } finally {
     await tree.close()
   }

@@ -22,16 +22,21 @@ export const carried = z.object({
   isMeta: z.boolean().optional(),
   isCompactSummary: z.boolean().optional(),
   /** Who wrote a user message that the user did not. */
-  origin: z.unknown().optional(),
+  origin: z.looseObject({ kind: z.string() }).optional().catch(undefined),
   attachment: block.optional(),
   /** An attachment as the model read it. */
-  rendered: z.array(z.looseObject({ content: blocks })).optional().catch(undefined),
+  rendered: z
+    .array(z.looseObject({ content: blocks }))
+    .optional()
+    .catch(undefined),
   renderedRole: z.string().optional(),
 })
 
 const row = carried.extend({
   parentUuid: z.string().nullish(),
   subtype: z.string().optional(),
+  /** By its name in Claude Code, which may ask for a larger context than the name in the response. */
+  requestedModel: z.string().optional(),
   /** The messages that a compaction kept follow the row that it names as their anchor. */
   compactMetadata: z
     .object({

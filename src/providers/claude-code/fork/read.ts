@@ -1,0 +1,47 @@
+// Reads the conversation of a Claude Code that is our host or our child.
+
+import type { ChildLookup, Conversation, HostLookup } from '../../../runtime/contract/conversation.ts'
+import { storedProgram } from '../../subprocess/program.ts'
+import { savedState } from '../state.ts'
+import { findTranscript } from '../transcript.ts'
+import { branchAt, type Cut } from './branch.ts'
+import { entriesOf } from './entries.ts'
+import { findCall } from './find.ts'
+import { rowsBackwards } from './rows.ts'
+import { vendorOfHost } from './vendor.ts'
+
+type History = Pick<Conversation, 'entries' | 'native' | 'notes'>
+
+async function historyAt(cut: Cut): Promise<History> {
+  return { entries: entriesOf(await branchAt(cut)), native: cut }
+}
+
+export async function readHost({ origin, context, signal }: HostLookup): Promise<Omit<Conversation, 'provider'>> {
+  const { cut, model } = await findCall({ env: context.env, origin, signal })
+  const vendor = await vendorOfHost({ origin, context }, cut.file, model)
+  return { program: 'Claude Code', vendor, model, ...(await historyAt(cut)) }
+}
+
+/** The last row, or the one before `opening`. Null if that is the first. */
+async function lastRowOf(file: string, opening: string | undefined): Promise<string | null> {
+  let last: string | undefined
+  for await (const { uuid, parentUuid, message, attachment } of rowsBackwards(file)) {
+    if (opening !== undefined && uuid === opening) return parentUuid ?? null
+    if (message ?? attachment) last ??= uuid
+    if (last !== undefined && opening === undefined) break
+  }
+  return last ?? null
+}
+
+/** Gives nothing where the transcript is gone, so that our own log stands in. */
+export async function readChild(child: ChildLookup): Promise<Partial<History>> {
+  const { descriptor, context, origin, signal, openTurn } = child
+  const state = savedState.safeParse(child.state).data
+  if (!state) return {}
+  const { session, opening } = state
+  const env = { ...context.env, ...storedProgram(descriptor, context).env }
+  if (origin) return historyAt((await findCall({ env, origin, signal, session })).cut)
+  const file = await findTranscript(env, session)
+  const uuid = file && (await lastRowOf(file, opening?.turn === openTurn ? opening?.uuid : undefined))
+  return file && uuid ? historyAt({ file, uuid }) : {}
+}
