@@ -2,8 +2,11 @@ import { readdirSync, readFileSync, renameSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { calling, cue, HANG, stage, timesIn, wordsOf } from '../contract/back-end.ts'
+import { killRuntime } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
+import { createRepository } from '../support/repository.ts'
 import type { ModelRequest, Reply } from '../support/scripted-model.ts'
+import type { World } from '../support/world.ts'
 import { claudeCode, claudeProgram, oldestClaudeCode } from './claude-code.ts'
 import { HOSTS, setUp, toolResults } from './hosts.ts'
 
@@ -12,6 +15,9 @@ const start = (prompt: string, options: object) => HOSTS['claude-code'].call('su
 /** One fork on our loop and one on Claude Code, in one response. */
 const both = (name: string) =>
   calling(start(`TASK-${name}-loop`, { provider: 'fork' }), start(`TASK-${name}-native`, NATIVE))
+
+const forksIn = ({ home }: World) =>
+  readdirSync(join(home, '.claude/projects/subagent-mcp-forks')).filter((name) => name.endsWith('.jsonl'))
 
 /** Claude Code as the host. It answers a prompt that has a key of `replies` with that reply. */
 async function hosting(replies: Record<string, Reply | (() => Promise<Reply>)>, env: object = {}) {
@@ -135,6 +141,51 @@ test("two windows that make the same call at once each fork their own conversati
   expectBoth('branch', { has: ['OTTER', 'BRANCH'], lacks: ['WALRUS'] })
 }, 240_000)
 
+test('a native fork that starts late, in a worktree, has the conversation as at its call, and is forked once across kill -9', async () => {
+  const slot = gate()
+  const background = { run_in_background: true }
+  const { world, open, asked, allowChildren } = await hosting({
+    GO: calling(
+      start('TASK-blocker', { provider: 'claude-code', ...background }),
+      start('TASK-late', { ...NATIVE, worktree: true, ...background }),
+    ),
+    'TASK-blocker': async () => (await slot.pass(), 'out of the way'),
+    'TASK-late': HANG,
+    WAIT: calling(HOSTS['claude-code'].call('wait_agent', {})),
+  })
+  createRepository(world)
+  allowChildren({ limits: { maxExternal: 1 } })
+  const host = open()
+  const [, late] = new Set((await host.say('GO with WALRUS')).match(/sa_\w{10}/g))
+  await host.say('And now OTTER')
+  await host.say('/compact')
+  const { session_id: session } = host.said().at(-1)
+  const transcript = join(world.home, '.claude/projects', world.workspace.replace(/\W/g, '-'), `${session}.jsonl`)
+  const messagesIn = (file: string) => readFileSync(file, 'utf8').match(/"parentUuid"/g)?.length
+  await expect.poll(() => readFileSync(transcript, 'utf8')).toContain('<local-command-stdout>')
+  const before = messagesIn(transcript)
+  expect(asked.has('late')).toBe(false)
+
+  slot.open()
+  await expect.poll(() => asked.has('late'), { timeout: 90_000 }).toBe(true)
+  await expect
+    .poll(() => readFileSync(join(world.home, '.claude/projects/subagent-mcp-forks', forksIn(world)[0]), 'utf8'))
+    .toContain('You are')
+  expect(messagesIn(transcript)).toBe(before)
+  await killRuntime(world)
+  await host.say('WAIT')
+
+  const settled = () => world.events(late).find(({ type }) => type === 'settled')
+  await expect.poll(settled, { timeout: 90_000 }).toMatchObject({ settlement: { stop_reason: 'completed' } })
+  const resumed = world.model.requests.findLast(
+    (request) => request.system.includes('worktree') && timesIn(request, 'WALRUS'),
+  )
+  expect(resumed).not.toBe(asked.get('late'))
+  for (const request of [asked.get('late'), resumed])
+    expect(['WALRUS', 'OTTER', 'THE-SUMMARY'].map((word) => timesIn(request, word))).toEqual([1, 0, 0])
+  expect(forksIn(world)).toHaveLength(1)
+}, 240_000)
+
 test('a host with its own CLAUDE_CONFIG_DIR is forked with no Agent SDK, and one that keeps no transcript is refused', async () => {
   const { world, open, asked } = await hosting({ GO: calling(start('TASK-go', { provider: 'fork' })) })
   const CLAUDE_CONFIG_DIR = join(world.home, 'elsewhere')
@@ -186,9 +237,7 @@ test.each([
     }
     expect(toolResults(requestsFor('back')[0]).at(-1)).toContain('ALPHA')
     expect(wordsOf(requestsFor('again')[0])).toContain('did native')
-    expect(readdirSync(join(world.home, '.claude/projects/subagent-mcp-forks')).filter(isTranscript)).toHaveLength(3)
+    expect(forksIn(world)).toHaveLength(3)
   },
   240_000,
 )
-
-const isTranscript = (name: string) => name.endsWith('.jsonl')
