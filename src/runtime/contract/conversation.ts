@@ -46,6 +46,8 @@ export interface ChildLookup extends Lookup {
   state: JsonObject
   /** Present when the child forks itself: take all, up to this pending call. Otherwise take its finished turns. */
   origin?: Origin
+  /** The `Turn.id` of its turn that has not ended, if any. */
+  openTurn?: string
 }
 
 /** Reads the conversations of a program that can be our host. It runs in the runtime, so it never blocks for long. */

@@ -15,7 +15,7 @@ export const origin = z.object({
   meta: fields.optional(),
   /** The value of `ORIGIN_ARGUMENT`. */
   added: fields.optional(),
-  /** With `added`: the `digestOf` the call's arguments, by which it is found in a transcript. */
+  /** The `digestOf` the call's arguments, by which it is found in a transcript. */
   digest: z.string().optional(),
   /** The client did not start this server, whose environment therefore says nothing of the client's. */
   isOverHttp: z.boolean().optional(),

@@ -12,6 +12,7 @@ import type { Traits } from '../jobs/traits.ts'
 import type { TurnPort } from '../jobs/turn-port.ts'
 import { openRequests } from '../session/access.ts'
 import { openQuestion } from '../session/session.ts'
+import { turnIdOf } from '../session/state.ts'
 import type { Agent } from '../store/agent.ts'
 import { DamagedLog } from '../store/format.ts'
 import { boundTo } from '../util/bound-to.ts'
@@ -302,7 +303,7 @@ export class RunningTurn {
     const opening = input ?? resumed?.opening
     const hasMessage = opening !== undefined && opening.prefaceChars !== opening.text.length
     return {
-      id: `turn-${turn?.seq}`,
+      id: turnIdOf(turn),
       messageId: hasMessage ? task?.messageId : undefined,
       resumed,
       input: input?.text,

@@ -6,6 +6,7 @@ import type { Entry, ForkSource } from '../contract/events.ts'
 import type { Origin } from '../contract/origin.ts'
 import type { Registry } from '../extensions/registry.ts'
 import { finishedHistoryOf, historyOf } from '../session/history.ts'
+import { turnIdOf } from '../session/state.ts'
 import { ellipsize } from '../util/text.ts'
 import { answered } from './plugin-deadline.ts'
 import type { Source } from './requester.ts'
@@ -59,7 +60,7 @@ export async function agentSource(
   agent: Source,
   { isCaller, origin = {}, ...lookup }: AgentLookup,
 ): Promise<ForkSource> {
-  const { descriptor, state } = agent.session
+  const { descriptor, state, turn } = agent.session
   const { provider, model, effort, fork } = descriptor
   const driver = registry.driver(descriptor.driver, lookup.context)
   if (agent.session.run || (!driver.inProcess && !driver.forks)) {
@@ -79,7 +80,8 @@ export async function agentSource(
       `fork_from names ${agent.id}, which has finished no turn yet. Wait for it with wait_agent, then fork it.`,
     )
   }
-  const reading = state && driver.forks?.read?.({ ...lookup, descriptor, state, ...(isCaller && { origin }) })
+  const child = { ...lookup, descriptor, openTurn: turn && turnIdOf(turn), ...(isCaller && { origin }) }
+  const reading = state && driver.forks?.read?.({ ...child, state })
   const { entries = logged, native, notes } = (reading && (await answered(registry, driver, reading))) ?? {}
   return { ...source, entries, native, notes }
 }

@@ -57,6 +57,11 @@ export interface OpenTurn {
   requests: AccessRequest[]
 }
 
+/** Its `Turn.id`. */
+export function turnIdOf(turn: OpenTurn | undefined): string {
+  return `turn-${turn?.seq}`
+}
+
 /** A landing from its request to its end. */
 export interface OpenLanding {
   asked: EventOf<'landing-asked'>

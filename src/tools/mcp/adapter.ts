@@ -21,6 +21,7 @@ import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
 import { VERSION } from '../../runtime/util/version.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 import type { CallOutcome, HostForms } from './forms.ts'
 
 export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
@@ -169,7 +170,9 @@ export class ToolServer extends Server {
     // Revision 2026-07-28 names the client in each request, and the older ones once, in the handshake.
     const client = clientEnvelope.safeParse(mcpReq.envelope).data?.[CLIENT_INFO_META_KEY] ?? this.getClientVersion()
     const meta = Object.fromEntries(Object.entries(mcpReq._meta ?? {}).filter(([key]) => !PROTOCOL_META.test(key)))
-    const origin = { client: client?.name, meta, added, digest: added && digestOf(input), isOverHttp: http && true }
+    // Arguments that are nested too deeply have none, and are the tool's to refuse.
+    const digest = orElse(undefined, () => digestOf(input))
+    const origin = { client: client?.name, meta, added, digest, isOverHttp: http && true }
     const call = { signal: mcpReq.signal, client: client?.name, origin }
     const progressToken = mcpReq._meta?.progressToken
     if (progressToken === undefined) return call

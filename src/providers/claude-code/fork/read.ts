@@ -2,6 +2,7 @@
 
 import type { ChildLookup, Conversation, HostLookup } from '../../../runtime/contract/conversation.ts'
 import { storedProgram } from '../../subprocess/program.ts'
+import { callIdOf } from '../product.ts'
 import { savedState } from '../state.ts'
 import { findTranscript } from '../transcript.ts'
 import { branchAt, type Cut } from './branch.ts'
@@ -33,11 +34,11 @@ async function lastRowOf(file: string, opening: string | undefined): Promise<str
   return last ?? null
 }
 
-/** Gives nothing where the transcript is gone, so that our own log stands in. */
+/** Gives nothing where there is no transcript to go by, so that our own log stands in. */
 export async function readChild(child: ChildLookup): Promise<Partial<History>> {
   const { descriptor, context, origin, signal, openTurn } = child
   const state = savedState.safeParse(child.state).data
-  if (!state) return {}
+  if (!state || (origin && callIdOf(origin) === undefined)) return {}
   const { session, opening } = state
   const env = { ...context.env, ...storedProgram(descriptor, context).env }
   if (origin) return historyAt((await findCall({ env, origin, signal, session })).cut)
