@@ -1,12 +1,12 @@
 import { styleText } from 'node:util'
 import type { Style } from '../runtime/contract/steps.ts'
 import { escapeControls } from './escape-controls.ts'
+import { aboveFooter, canRedraw, setFooter } from './footer.ts'
 
 export type { Style }
 export type Text = string | (string | [Style, string])[]
 
-/** All that the commands print goes through here or `writeText`, so no child's text reaches a terminal raw. */
-export function writeLine(stream: NodeJS.WriteStream, text: Text): void {
+function render(stream: NodeJS.WriteStream, text: Text): string {
   const hasColour = stream.isTTY && stream.hasColors()
   const pieces = (typeof text === 'string' ? [text] : text).map((piece) => {
     if (typeof piece === 'string') return escapeControls(piece)
@@ -14,7 +14,17 @@ export function writeLine(stream: NodeJS.WriteStream, text: Text): void {
       ? styleText(piece[0], escapeControls(piece[1]), { validateStream: false })
       : escapeControls(piece[1])
   })
-  stream.write(`${pieces.join('')}\n`)
+  return pieces.join('')
+}
+
+/** All that the commands print goes through here or the next two, so no child's text reaches a terminal raw. */
+export function writeLine(stream: NodeJS.WriteStream, text: Text): void {
+  aboveFooter(() => stream.write(`${render(stream, text)}\n`))
+}
+
+/** Shows these lines in place of the last ones, if stderr is a terminal. */
+export function writeFooter(lines: Text[]): void {
+  if (canRedraw()) setFooter(lines.map((line) => render(process.stderr, line)))
 }
 
 /** Prints an answer or a diff. It keeps CRLF line endings, without which a piped patch would not apply. */

@@ -3,6 +3,7 @@ import { createInterface } from 'node:readline'
 import { setTimeout } from 'node:timers/promises'
 import type { Service } from '../runtime/contract/api.ts'
 import { asRefusal } from '../runtime/contract/errors.ts'
+import { hideFooter } from './footer.ts'
 import { type Need, needsOf } from './needs.ts'
 import { writeLine } from './output.ts'
 
@@ -28,6 +29,7 @@ function askAtTerminal(need: Need): () => void {
   // The terminal's own line editing keeps Ctrl-C a signal.
   const lines = createInterface({ input: process.stdin, terminal: false })
   const closed = new AbortController()
+  const showFooter = hideFooter()
   const take = async (line: string): Promise<void> => {
     try {
       if (line.trim() === '' || !(await need.answer(line.trim()))) return listen()
@@ -45,6 +47,7 @@ function askAtTerminal(need: Need): () => void {
   return () => {
     closed.abort()
     lines.close()
+    showFooter()
   }
 }
 

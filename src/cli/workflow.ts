@@ -4,7 +4,7 @@ import type { Command } from 'commander'
 import { absolutePath } from '../config/data-dir.ts'
 import type { Receipt, Service, WorkflowOptions } from '../runtime/contract/api.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
-import { decode } from '../runtime/util/decode.ts'
+import { brokenLineOf, decode } from '../runtime/util/decode.ts'
 import { ifPossible } from '../runtime/util/if-possible.ts'
 import { homeOf } from '../runtime/util/paths.ts'
 import { addCommand, resolveId } from './command.ts'
@@ -39,11 +39,9 @@ function readText(typed: string, fix: string): string {
   } catch (error) {
     throw invalid(`${typed} cannot be read (${messageOf(error)}). ${fix}`)
   }
-  const text = decode(bytes)
-  const isWhole = bytes.includes('\ufffd') || bytes.includes('\ufffd', 0, 'utf16le')
-  const line = text.split('\n').findIndex((each) => each.includes('\0') || (!isWhole && each.includes('\ufffd')))
-  if (line === -1) return text
-  throw invalid(`Line ${line + 1} of ${typed} is not UTF-8 text. Save the file as UTF-8.`)
+  const line = brokenLineOf(bytes)
+  if (line === undefined) return decode(bytes)
+  throw invalid(`Line ${line} of ${typed} is not UTF-8 text. Save the file as UTF-8.`)
 }
 
 async function scriptOf(typed: string | undefined, options: Options, signal: AbortSignal): Promise<WorkflowOptions> {
