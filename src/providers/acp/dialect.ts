@@ -1,9 +1,11 @@
 // A dialect holds what ACP leaves open, for an agent that we have tested: how to configure it, and how to read its
 // updates.
 
-import type { Descriptor, EventOf } from '../../runtime/contract/events.ts'
+import type { Conversation } from '../../runtime/contract/conversation.ts'
+import type { Descriptor, EventOf, JsonObject } from '../../runtime/contract/events.ts'
 import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
 import type { Program } from '../subprocess/program.ts'
+import type { AgentConnection } from './connection.ts'
 
 /** The name under which an agent knows our MCP server. */
 export const TOOL_SERVER_NAME = 'sub'
@@ -33,10 +35,35 @@ export interface ModelResponse {
 /** The responses from the time `since` on, oldest first. Until `isFinal`, the latest few will do. */
 export type ResponseReader = (sessionId: string, which: { since: number; isFinal: boolean }) => Promise<ModelResponse[]>
 
-export interface ModelInputs {
-  image: boolean
-  pdf: boolean
+/** What an agent's configuration says of a model. */
+export interface ModelDetails {
+  inputs: { image: boolean; pdf: boolean }
+  contextTokens?: number
+  /** Empty if it has none. */
+  baseUrl: string
 }
+
+/** Who is sent a child's conversation, and how much of it fits. Each is absent unless it is certain. */
+export interface Destination {
+  vendor?: string
+  contextTokens?: number
+}
+
+export interface DestinationInput extends Pick<ConfigureInput, 'env' | 'providerEnv'> {
+  cwd: string
+  model?: string
+  /** Starts the agent to ask about the model, unless it was asked under the same `stamp`. */
+  describe: (stamp: string) => Promise<{ name?: string; details?: ModelDetails }>
+}
+
+/**
+ * Makes a session that has the history which `Conversation.native` names, and that is yet to be loaded. `cost` is the
+ * dollars that the agent counts for that history. Undefined if the history is gone.
+ */
+export type NativeFork = (
+  native: JsonObject,
+  agent: { connection: AgentConnection; cwd: string; signal: AbortSignal },
+) => Promise<{ sessionId: string; cost?: number } | undefined>
 
 /** What a dialect adds to the agent's command, and what follows from that. */
 export interface AgentConfig {
@@ -49,8 +76,11 @@ export interface AgentConfig {
   /** For a child with no effort: the first of these levels that its model has. Otherwise the agent chooses. */
   usualLevels?: string[]
   readResponses: ResponseReader
-  /** For an agent that would leave out an attachment which it believes the model cannot take. */
-  readInputs?: (model: string) => Promise<ModelInputs | undefined>
+  /** For an agent that serves any vendor's models, and leaves out an attachment which it believes one cannot take. */
+  readDetails?: (model: string) => Promise<ModelDetails | undefined>
+  fork: NativeFork
+  /** The mode that has the child's rights, if that is not "default". A forked session has its source's. */
+  mode?: string
 }
 
 export interface Dialect {
@@ -72,6 +102,14 @@ export interface Dialect {
    * Turns off its own subagents, the user's MCP servers and the repository's hooks, and makes it ask before it acts.
    */
   configure(input: ConfigureInput): AgentConfig | Promise<AgentConfig>
+  destination(input: DestinationInput): Destination | Promise<Destination>
+  /** For an agent whose updates leave out much of what its model sees: its own record, up to the time `before`. */
+  readChild?: (session: {
+    sessionId: string
+    before: number
+    env: Record<string, string>
+    signal: AbortSignal
+  }) => Promise<Pick<Conversation, 'entries' | 'native'> | undefined>
   /** True if `configure` sets the model. Otherwise the model and the effort are options of the session. */
   configuresModel?: boolean
   /** It passes on a PDF that is sent as an image. Gemini drops the images of a prompt that embeds a resource. */

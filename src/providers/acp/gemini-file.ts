@@ -1,27 +1,31 @@
 // The files in which Gemini CLI keeps its sessions. It has no call that reads one out.
 
+import { createReadStream } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
+import { finished } from 'node:stream/promises'
 import * as z from 'zod'
-import { parseJson } from '../../runtime/util/lines.ts'
+import { messageLimit } from '../../runtime/contract/response-limits.ts'
+import { onLines, parseJson } from '../../runtime/util/lines.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import { patiently, unlessShortage } from '../../runtime/util/shortage.ts'
 
 const jsonObject = z.record(z.string(), z.unknown())
 const call = z.looseObject({ id: z.string().default(''), name: z.string(), args: jsonObject.default({}) })
-const part = z.looseObject({
+export const geminiPart = z.looseObject({
   text: z.string().optional(),
   thought: z.boolean().optional(),
   inlineData: z.looseObject({ mimeType: z.string(), data: z.string() }).optional(),
   functionCall: call.optional(),
-  functionResponse: z.looseObject({ id: z.string().default(''), response: jsonObject.default({}) }).optional(),
+  functionResponse: z
+    .looseObject({ id: z.string().default(''), name: z.string().default(''), response: jsonObject.default({}) })
+    .optional(),
 })
-export type GeminiPart = z.infer<typeof part>
-const textOrPart = z.union([z.string().transform((text): GeminiPart => ({ text })), part])
+export type GeminiPart = z.infer<typeof geminiPart>
+const textOrPart = z.union([z.string().transform((text): GeminiPart => ({ text })), geminiPart])
 const parts = z.union([z.array(textOrPart), textOrPart.transform((one) => [one])])
 
-/** Loose, so that a copy keeps what we do not read. */
-const message = z.looseObject({
+const message = z.object({
   id: z.string(),
   type: z.string(),
   timestamp: z.string(),
@@ -38,7 +42,12 @@ const update = z.object({
 })
 const ids = z.array(z.string()).default([])
 const patch = update.extend({ updates: z.array(update).default([]), removeIds: ids, orderIds: ids })
-const metadata = z.object({ sessionId: z.string().optional(), messages: z.array(message).optional() })
+const metadata = z.object({
+  sessionId: z.string().optional(),
+  projectHash: z.string().optional(),
+  startTime: z.string().optional(),
+  messages: z.array(message).optional(),
+})
 const record = z.union([
   z.object({ $rewindTo: z.string() }),
   z.object({ $patch: patch }),
@@ -49,6 +58,8 @@ const record = z.union([
 
 export interface GeminiSession {
   id?: string
+  projectHash?: string
+  startTime?: string
   /** Those that its model is sent, and not the notes that only its user sees. */
   messages: GeminiMessage[]
 }
@@ -86,29 +97,43 @@ function applyPatch(messages: Map<string, GeminiMessage>, given: z.infer<typeof 
   }
 }
 
+function apply(messages: Map<string, GeminiMessage>, change: z.infer<typeof record>): void {
+  if ('message' in change) messages.set(change.message.id, change.message)
+  else if ('$patch' in change) applyPatch(messages, change.$patch)
+  else if ('$rewindTo' in change) {
+    const order = [...messages.keys()]
+    for (const id of order.slice(Math.max(0, order.indexOf(change.$rewindTo)))) messages.delete(id)
+  } else if (change.$set.messages) {
+    messages.clear()
+    for (const each of change.$set.messages) messages.set(each.id, each)
+  }
+}
+
 /**
- * The file is a log of changes: compaction and a rewind are among them. Throws at a record that we do not know, which
+ * The file is a log of changes, compaction and rewinds among them. Throws if it has a record that we cannot read, which
  * might have taken messages back.
  */
-export function foldSession(text: string): GeminiSession {
+export async function readSession(file: string, signal: AbortSignal): Promise<GeminiSession> {
   const messages = new Map<string, GeminiMessage>()
-  let id: string | undefined
-  for (const [index, line] of text.split('\n').entries()) {
-    const json = parseJson(line)
-    // Gemini skips a torn line too.
-    if (json === undefined) continue
-    const change = record.safeParse(json).data
-    if (!change) throw new Error(`line ${index + 1} is of a kind that this release does not know`)
-    if ('message' in change) messages.set(change.message.id, change.message)
-    else if ('$patch' in change) applyPatch(messages, change.$patch)
-    else if ('$rewindTo' in change) {
-      const order = [...messages.keys()]
-      for (const each of order.slice(Math.max(0, order.indexOf(change.$rewindTo)))) messages.delete(each)
-    } else {
-      id = change.$set.sessionId ?? id
-      if (change.$set.messages) messages.clear()
-      for (const each of change.$set.messages ?? []) messages.set(each.id, each)
-    }
-  }
-  return { id, messages: [...messages.values()].filter(({ type }) => type === 'user' || type === 'gemini') }
+  const session: GeminiSession = { messages: [] }
+  const stream = createReadStream(file, { signal })
+  const fail = (what: string): void => void stream.destroy(new Error(`${file} has ${what}`))
+  onLines(stream, {
+    maxChars: () => messageLimit(256),
+    tooLong: () => fail('a record that is too long'),
+    line(text) {
+      const json = parseJson(text)
+      // Gemini skips a torn line too.
+      if (json === undefined) return
+      const change = record.safeParse(json).data
+      if (!change) return fail('a kind of record that this release does not know')
+      apply(messages, change)
+      if (!('$set' in change)) return
+      session.id = change.$set.sessionId ?? session.id
+      session.projectHash ??= change.$set.projectHash
+      session.startTime ??= change.$set.startTime
+    },
+  })
+  await finished(stream)
+  return { ...session, messages: [...messages.values()].filter(({ type }) => type === 'user' || type === 'gemini') }
 }

@@ -5,10 +5,14 @@ import { join } from 'node:path'
 import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
 import { chatReader } from './gemini-chat.ts'
 import { geminiHome } from './gemini-file.ts'
+import { GEMINI_AGENT, geminiFork, readGeminiChild } from './gemini-fork.ts'
 import { policyFor } from './gemini-policy.ts'
+import { geminiVendor, mayLoadVendor } from './gemini-vendor.ts'
 import { configFolders, fileMatches } from './repository.ts'
 
 const TRUST_VARIABLE = 'GEMINI_CLI_TRUST_WORKSPACE'
+/** What Gemini CLI itself takes each Gemini model to have. */
+const CONTEXT_TOKENS = 1_048_576
 const UNATTENDED_ENV = { GEMINI_CLI_NO_RELAUNCH: 'true', NO_BROWSER: 'true' }
 
 /** The entries of `.gemini` from which Gemini takes commands, servers or rights in a folder that it trusts. */
@@ -32,7 +36,7 @@ function repositoryConfiguration(cwd: string, env: Record<string, string>): stri
 }
 
 export const gemini: Dialect = {
-  agent: 'gemini-cli',
+  agent: GEMINI_AGENT,
   // 0.40 asks before it calls one of our tools, and does not say which it is.
   minVersion: '0.44.0',
   resumesFrom: '0.62.0',
@@ -48,6 +52,11 @@ export const gemini: Dialect = {
   maxCallSeconds: 570,
   ownRefusal: /^Path not in workspace|denied by policy/,
   handshakeEnv: () => ({ ...UNATTENDED_ENV, [TRUST_VARIABLE]: 'false' }),
+  destination: ({ env, cwd, model }) => ({
+    vendor: mayLoadVendor(env, cwd) ? undefined : geminiVendor(env, cwd),
+    contextTokens: model?.startsWith('gemma') ? undefined : CONTEXT_TOKENS,
+  }),
+  readChild: readGeminiChild,
   configure({ child: { descriptor, sandbox, context }, env, providerEnv, write }) {
     // Folder trust turns on both hooks and MCP servers, including ours. Only a settings file owned by root could
     // separate the two.
@@ -66,6 +75,7 @@ export const gemini: Dialect = {
       env: { ...UNATTENDED_ENV, [TRUST_VARIABLE]: trust },
       skipsProjectInstructions: trust !== 'true',
       readResponses: chatReader(home),
+      fork: geminiFork(home),
       ...(trust !== 'true' && {
         noToolsNote: `Gemini ran with its folder untrusted, ${cause}. It then connects to no MCP server, so it could not report or delegate. To trust the folder, hooks included, set ${TRUST_VARIABLE} to "true" in providers.${descriptor.provider}.env in ${context.settingsFile}.`,
       }),

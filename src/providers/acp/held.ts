@@ -3,7 +3,7 @@
 import type { MessageId } from '../../runtime/contract/ids.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { awaitedAnswer, type Held } from '../subprocess/go-on.ts'
-import type { Replay } from './replay.ts'
+import { type Replay, timesIn } from './replay.ts'
 import type { SavedSession } from './session.ts'
 
 /** Whether something was sent with no sure sign that the agent still has it. Only its history can tell then. */
@@ -21,11 +21,14 @@ export function heldOf(turn: Turn, launch: Launch, saved: SavedSession | undefin
 
   const isDelivered = (id: MessageId | undefined): boolean => resumed.delivered.some((each) => each.id === id)
   if (!replay) return { opening: resumed.recap !== undefined, message: isDelivered }
-  const given = launch.history().flatMap((entry) => (entry.type === 'input' ? entry : []))
+  const given = launch.history().flatMap((entry) => (entry.type === 'input' && !entry.inherited ? entry : []))
+  // A history that came as text is quoted, and so has no line of ours.
+  const copied = saved.isNativeFork ? (launch.seed?.().entries ?? []) : []
+  const inherited = copied.flatMap((entry) => (entry.type === 'input' ? entry.text : []))
   /** An earlier message may have had the same words. */
   const isShown = (words: string, isLogged: boolean): boolean => {
     const same = given.filter((each) => (each.text.slice(each.prefaceChars) || each.text) === words)
-    return replay.timesOf(words) >= same.length + (isLogged ? 0 : 1)
+    return replay.timesOf(words) - timesIn(inherited, words) >= same.length + (isLogged ? 0 : 1)
   }
   const opening = isShown(own || text, !turn.amends || isDelivered(turn.messageId))
   return {

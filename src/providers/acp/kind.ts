@@ -5,6 +5,7 @@ import type { ChildToolServer, Delegation, Driver, Prepared, ProviderKind } from
 import { credentialsOf } from '../subprocess/credentials.ts'
 import { commandOf, leastRights, programProblem, storedProgram } from '../subprocess/program.ts'
 import { consentProblem } from '../subprocess/provider-managed.ts'
+import { HOSTS } from './hosts.ts'
 import { productOf } from './product.ts'
 
 export function acpKind(toolServer: ChildToolServer): ProviderKind {
@@ -33,10 +34,17 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
       const { whyNoFile } = await import('./probe.ts')
       return whyNoFile({ program: storedProgram(descriptor, context), context }, file, descriptor.model)
     },
+    forks: {
+      vendor: async (descriptor, context) =>
+        (await (await import('./forks.ts')).destinationOf(descriptor, context)).vendor,
+      intake: async (descriptor, offer) => (await import('./forks.ts')).intake(descriptor, offer),
+      read: async (child) => (await import('./forks.ts')).readChild(child),
+    },
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
   return {
     driver,
+    hosts: HOSTS,
     presets: {
       gemini: { driver: 'acp', command: 'gemini', args: ['--acp'], description: "Gemini CLI, on the user's login." },
       opencode: { driver: 'acp', command: 'opencode', args: ['acp'], description: "opencode, on the user's login." },

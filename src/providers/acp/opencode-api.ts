@@ -2,7 +2,7 @@
 // reports a cut-off answer as a normal end, and does not say what a model can be shown.
 
 import { once } from 'node:events'
-import { get, type IncomingMessage } from 'node:http'
+import { type IncomingMessage, request } from 'node:http'
 import { type AddressInfo, createServer } from 'node:net'
 import { json } from 'node:stream/consumers'
 import { ReadableStream } from 'node:stream/web'
@@ -12,6 +12,7 @@ import { usageOf } from '../../runtime/contract/notice.ts'
 import { messageLimit } from '../../runtime/contract/response-limits.ts'
 import { cutAt, limited } from '../in-process/limited-body.ts'
 import type { AgentConfig, ModelResponse } from './dialect.ts'
+import { type Ask, opencodeFork } from './opencode-fork.ts'
 
 const LOOPBACK = '127.0.0.1'
 /**
@@ -35,8 +36,17 @@ const messages = z.array(
   z.object({ info: z.discriminatedUnion('role', [assistantMessage, z.object({ role: z.literal('user') })]) }),
 )
 
-const model = z.object({ capabilities: z.object({ input: z.object({ image: z.boolean(), pdf: z.boolean() }) }) })
-const catalog = z.object({ providers: z.array(z.object({ id: z.string(), models: z.record(z.string(), model) })) })
+const model = z.object({
+  capabilities: z.object({ input: z.object({ image: z.boolean(), pdf: z.boolean() }) }),
+  api: z.object({ url: z.string().optional() }).optional(),
+  limit: z.object({ context: z.number() }).optional(),
+})
+const provider = z.object({
+  id: z.string(),
+  options: z.object({ baseURL: z.string().optional() }).optional(),
+  models: z.record(z.string(), model),
+})
+const catalog = z.object({ providers: z.array(provider) })
 
 async function freePort(): Promise<string> {
   const server = createServer().listen(0, LOOPBACK)
@@ -65,16 +75,28 @@ function responseOf(message: z.infer<typeof assistantMessage>): ModelResponse {
 export async function configureApi(
   args: string[],
   env: Record<string, string>,
-): Promise<Pick<AgentConfig, 'args' | 'readResponses' | 'readInputs'>> {
+): Promise<Pick<AgentConfig, 'args' | 'readResponses' | 'readDetails' | 'fork'>> {
   const text = { type: 'string' } as const
   const { values } = parseArgs({ args, strict: false, options: { hostname: text, port: text } })
   const address = { hostname: String(values.hostname ?? LOOPBACK), port: String(values.port ?? (await freePort())) }
   const auth = `${env.OPENCODE_SERVER_USERNAME ?? 'opencode'}:${env.OPENCODE_SERVER_PASSWORD ?? ''}`
-  const ask = async <Reply>(path: string, shape: z.ZodType<Reply>): Promise<Reply> => {
+  const ask: Ask = async (path, shape, { method, body: sent, signal = AbortSignal.timeout(TIMEOUT_MS) } = {}) => {
     if (!Number(address.port)) throw new Error('its "args" leave the port to chance')
     // `agent: false` avoids Node's global HTTP agent, which may use a proxy.
-    const options = { ...address, path, auth, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }
-    const response = await new Promise<IncomingMessage>((resolve, reject) => get(options, resolve).on('error', reject))
+    const options = {
+      ...address,
+      path,
+      method,
+      auth,
+      agent: false,
+      signal,
+      headers: sent && { 'content-type': 'application/json' },
+    }
+    const response = await new Promise<IncomingMessage>((resolve, reject) =>
+      request(options, resolve)
+        .on('error', reject)
+        .end(sent && JSON.stringify(sent)),
+    )
     const body = limited(ReadableStream.from(response), cutAt(messageLimit(256)))
     const reply = shape.safeParse(await json(body).catch(() => undefined))
     if (reply.success) return reply.data
@@ -89,10 +111,14 @@ export async function configureApi(
         info.role === 'assistant' && info.time.created >= since ? [responseOf(info)] : [],
       )
     },
-    async readInputs(model) {
+    fork: opencodeFork(ask),
+    async readDetails(name) {
       const { providers } = await ask('/config/providers', catalog)
-      const provider = providers.find(({ id }) => model.startsWith(`${id}/`))
-      return provider?.models[model.slice(provider.id.length + 1)]?.capabilities.input
+      const owner = providers.find(({ id }) => name.startsWith(`${id}/`))
+      const found = owner?.models[name.slice(owner.id.length + 1)]
+      if (!found) return undefined
+      const baseUrl = owner?.options?.baseURL || found.api?.url || ''
+      return { inputs: found.capabilities.input, contextTokens: found.limit?.context || undefined, baseUrl }
     },
   }
 }

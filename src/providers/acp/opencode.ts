@@ -1,6 +1,6 @@
 // The ACP dialect of opencode.
 
-import { randomBytes } from 'node:crypto'
+import { createHash, randomBytes } from 'node:crypto'
 import { existsSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { parse } from 'jsonc-parser'
@@ -9,6 +9,8 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
 import { configureApi } from './opencode-api.ts'
 import { type AgentSettings, type PermissionRule, readUserConfig } from './opencode-config.ts'
+import { OPENCODE_AGENT } from './opencode-fork.ts'
+import { opencodeVendor } from './opencode-vendor.ts'
 import { configFolders, fileMatches } from './repository.ts'
 
 const AGENT = 'subagent-mcp'
@@ -66,22 +68,33 @@ function permissionsFrom(configs: AgentSettings[]): Record<string, PermissionRul
 const pluginList = z.array(z.unknown()).min(1)
 const withPlugins = z.union([z.object({ plugin: pluginList }), z.object({ plugins: pluginList })])
 
+const configFilesIn = (folder: string): string[] =>
+  [folder, join(folder, '.opencode')].flatMap((each) => [join(each, 'opencode.json'), join(each, 'opencode.jsonc')])
+
 /** The first plugin folder, or configuration that names a plugin, from `cwd` up to the top of its repository. */
 function repositoryPlugin(cwd: string, env: Record<string, string>): string | undefined {
   for (const folder of configFolders(cwd, env)) {
     const dotFolder = join(folder, '.opencode')
-    const files = [folder, dotFolder].flatMap((each) => [join(each, 'opencode.json'), join(each, 'opencode.jsonc')])
     const found =
       [join(dotFolder, 'plugin'), join(dotFolder, 'plugins')].find(
         (each) => existsSync(each) && statSync(each).isDirectory() && readdirSync(each).length > 0,
-      ) ?? files.find((file) => fileMatches(file, (text) => withPlugins.safeParse(parse(text)).success))
+      ) ?? configFilesIn(folder).find((file) => fileMatches(file, (text) => withPlugins.safeParse(parse(text)).success))
     if (found || existsSync(join(folder, '.git', 'HEAD'))) return found
   }
   return undefined
 }
 
+const withModels = z.union([z.object({ provider: z.object({}) }), z.object({ model: z.string() })])
+
+/** Whether a project's configuration may send requests elsewhere than the user's own does. */
+function choosesModels(cwd: string, env: Record<string, string>): boolean {
+  return configFolders(cwd, env)
+    .flatMap(configFilesIn)
+    .some((file) => fileMatches(file, (text) => withModels.safeParse(parse(text)).success))
+}
+
 export const opencode: Dialect = {
-  agent: 'OpenCode',
+  agent: OPENCODE_AGENT,
   // 1.17 does not show us which files a patch changes.
   minVersion: '1.18.3',
   testedVersion: '1.19.5',
@@ -100,6 +113,13 @@ export const opencode: Dialect = {
       'UNAUTHORIZED',
       `opencode would run the plugins of ${plugin}, and cannot be told not to. Use another provider; or, to trust every project, the user sets ${DISABLE_PROJECT_CONFIG} to "0" in providers.${provider}.env in ${settingsFile}.`,
     )
+  },
+  async destination({ cwd, env, providerEnv, describe }) {
+    // The answer is kept, and must not outlive the configuration that it came from.
+    const configuration = JSON.stringify([readUserConfig(env), env])
+    const { name, details } = await describe(createHash('sha256').update(configuration).digest('hex'))
+    if (name === undefined || !details || (trustsProjects(providerEnv) && choosesModels(cwd, env))) return {}
+    return { vendor: opencodeVendor(name, details.baseUrl, env), contextTokens: details.contextTokens }
   },
   async configure({ child, args, env, providerEnv }) {
     const { configs, inline, usualAgent } = readUserConfig(env)
@@ -129,6 +149,6 @@ export const opencode: Dialect = {
     const api = await configureApi(args, { ...env, ...addedEnv })
     // Over ACP it would otherwise run a model at its lowest effort, which it does not do in a terminal.
     const usualLevels = [...(variant && isUsualModel ? [variant] : []), 'default']
-    return { ...api, env: addedEnv, usualLevels, skipsProjectInstructions: !trustsProjects(providerEnv) }
+    return { ...api, env: addedEnv, mode: AGENT, usualLevels, skipsProjectInstructions: !trustsProjects(providerEnv) }
   },
 }

@@ -10,7 +10,7 @@ import { type Asking, ProbeCache } from '../subprocess/probe.ts'
 import { type Command, commandOf, leastRights } from '../subprocess/program.ts'
 import { isOlder } from '../subprocess/version.ts'
 import { type AgentConnection, connect, type Features, IDLE_LISTENER, initialize } from './connection.ts'
-import type { Dialect, ModelInputs } from './dialect.ts'
+import type { Dialect, ModelDetails } from './dialect.ts'
 import { dialectOf, handshakeEnv } from './dialects.ts'
 import { describeFailure } from './failure.ts'
 import { currentModelOf, hasModelChoice, levelsOf, OptionRefused, sessionOptions, setOption } from './options.ts'
@@ -23,7 +23,7 @@ interface ModelFacts {
   refused?: string
   name?: string
   levels: string[]
-  inputs?: ModelInputs
+  details?: ModelDetails
 }
 
 const featureCache = new ProbeCache<Features>()
@@ -64,10 +64,17 @@ export function featuresOf(asking: Asking): Promise<Features> {
   )
 }
 
+interface ModelQuestion {
+  dialect?: Dialect
+  model?: string
+  /** An answer that was given under another is not used. */
+  stamp?: string
+}
+
 /** An agent says what a model can do only within a session. `judge` gives a reason to refuse. */
 async function judgeModel<Why>(
   asking: Asking,
-  { dialect, model }: { dialect?: Dialect; model?: string },
+  { dialect, model, stamp }: ModelQuestion,
   judge: (facts: ModelFacts) => Why | undefined,
 ): Promise<Why | undefined> {
   if (dialect?.configuresModel) return judge({ hasChoice: true, name: model, levels: [] })
@@ -93,15 +100,27 @@ async function judgeModel<Why>(
           const session = { connection, sessionId, options: usual, signal }
           const options = model === undefined ? usual : await setOption(session, 'model', model)
           const name = currentModelOf(options)
-          const inputs = name === undefined ? undefined : await config?.readInputs?.(name)
-          return { hasChoice, name, levels: levelsOf(options), inputs }
+          const details = name === undefined ? undefined : await config?.readDetails?.(name)
+          return { hasChoice, name, levels: levelsOf(options), details }
         } catch (error) {
           if (!(error instanceof OptionRefused)) throw error
           return { hasChoice, refused: error.message, levels: [] }
         }
       })
     })
-  return modelCache.judge(command, { ...asking, topic: model }, probe, judge)
+  return modelCache.judge(command, { ...asking, topic: JSON.stringify([model, stamp]) }, probe, judge)
+}
+
+export async function describeModel(
+  asking: Asking,
+  question: ModelQuestion,
+): Promise<Pick<ModelFacts, 'name' | 'details'>> {
+  let found: ModelFacts | undefined
+  await judgeModel(asking, question, (facts) => {
+    found = facts
+    return facts.refused
+  })
+  return found ?? {}
 }
 
 /** Throws a `Refusal` unless the agent takes this model and this effort. */
@@ -138,8 +157,8 @@ export async function whyNoFile(asking: Asking, file: Attachment, model?: string
   if (!(kind === 'pdf' ? dialect?.takesPdf : features.images))
     return `the agent "${asking.program.provider}" advertises ${none}`
   if (!dialect) return undefined
-  return judgeModel(asking, { dialect, model }, ({ name, inputs }) =>
-    inputs?.[kind] === false
+  return judgeModel(asking, { dialect, model }, ({ name, details }) =>
+    details?.inputs[kind] === false
       ? `by the configuration of "${asking.program.provider}", ${name} takes ${none}`
       : undefined,
   )

@@ -6,6 +6,15 @@ export const MESSAGE_FOLLOWS = "Your parent's message follows.\n\n"
 /** How Gemini shows a prompt's files, as in "[Image: image/png, 1.5 KB]". */
 const FILE_MARKS = /(\[\w+: [\w/.+-]+, [\d.]+ KB\]){1,100}$/
 
+/** How often the prompts have this text, as whole lines. */
+export function timesIn(prompts: string[], text: string): number {
+  const lines = (whole: string): string =>
+    `\n${whole.trim().replace(/\s+/g, (gap) => (gap.includes('\n') ? '\n' : gap))}\n`
+  return prompts
+    .map((prompt) => lines(prompt.replaceAll(MESSAGE_FOLLOWS.trim(), '\n')))
+    .reduce((sum, prompt) => sum + prompt.split(lines(text)).length - 1, 0)
+}
+
 /** Reads the history that an agent sends while it loads a session, to learn whether a prompt had reached it. */
 export class Replay implements SessionListener {
   readonly permission: SessionListener['permission'] = (request) => IDLE_LISTENER.permission(request)
@@ -22,12 +31,8 @@ export class Replay implements SessionListener {
     this.parts.push(text)
   }
 
-  /** How often its prompts have this text, as whole lines. */
   timesOf(text: string): number {
-    const lines = (whole: string): string =>
-      `\n${whole.trim().replace(/\s+/g, (gap) => (gap.includes('\n') ? '\n' : gap))}\n`
-    const prompts = this.parts.map((part) => lines(part.replaceAll(MESSAGE_FOLLOWS.trim(), '\n')))
-    return prompts.reduce((sum, prompt) => sum + prompt.split(lines(text)).length - 1, 0)
+    return timesIn(this.parts, text)
   }
 
   /** The end of a line does not count: "delete it" was not read with "do not delete it". */

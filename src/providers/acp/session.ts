@@ -3,16 +3,17 @@
 import { type McpServer, RequestError, type SystemPrompt } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { levelNotes, nearestLevel } from '../subprocess/effort.ts'
 import { isOlder } from '../subprocess/version.ts'
 import type { AgentConnection, Features } from './connection.ts'
-import type { Dialect } from './dialect.ts'
+import type { AgentConfig, Dialect } from './dialect.ts'
 import { causeOf, needsLogin } from './failure.ts'
 import { currentModelOf, levelsOf, OptionRefused, type SessionOptions, sessionOptions, setOption } from './options.ts'
 
 /** What we log to find the agent's session again. */
-const savedSession = z.object({
+export const savedSession = z.object({
   sessionId: z.string(),
   /** The instructions that it was last sent. Absent until a prompt is known to have reached the agent. */
   told: z.string().optional(),
@@ -26,6 +27,12 @@ const savedSession = z.object({
   forgotten: z.string().optional(),
   /** The folder that it began in, where a move had changed that from the child's first. */
   cwd: z.string().optional(),
+  /** It began as the agent's own copy of a fork's source. */
+  isNativeFork: z.boolean().optional(),
+  /** For a fork: the turn in which it got what a prompt must carry of the source. */
+  seededIn: z.string().optional(),
+  /** When the turn that has not ended began. Only for a dialect with `readChild`. */
+  runningSince: z.number().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
 
@@ -50,7 +57,7 @@ export interface OpenSessionInput {
   features: Features
   dialect?: Dialect
   mcpServers: McpServer[]
-  usualLevels?: string[]
+  config?: AgentConfig
   /** Has the agent send its history as updates, if it can. */
   replays?: boolean
   turn: Pick<Turn, 'id' | 'resumed'>
@@ -111,12 +118,12 @@ interface Chosen {
 }
 
 async function configure(input: OpenSessionInput, sessionId: string, usual: SessionOptions): Promise<Chosen> {
-  const { connection, launch, dialect, usualLevels, signal } = input
+  const { connection, launch, dialect, config, signal } = input
   const { modes } = usual
   // In any other mode the agent may act without asking, or only plan.
-  if (modes?.currentModeId !== 'default' && modes?.availableModes.some(({ id }) => id === 'default')) {
-    await connection.request('session/set_mode', { sessionId, modeId: 'default' }, z.unknown(), signal)
-  }
+  const hasOtherMode = modes?.currentModeId !== 'default' && modes?.availableModes.some(({ id }) => id === 'default')
+  const modeId = (launch.seed && config?.mode) ?? (hasOtherMode ? 'default' : undefined)
+  if (modeId !== undefined) await connection.request('session/set_mode', { sessionId, modeId }, z.unknown(), signal)
   const { model, effort, provider } = launch.descriptor
   const session = { connection, sessionId, options: usual, signal }
   try {
@@ -125,13 +132,34 @@ async function configure(input: OpenSessionInput, sessionId: string, usual: Sess
     const offered = levelsOf(session.options)
     const level = effort
       ? (nearestLevel(effort, offered) ?? effort)
-      : usualLevels?.find((each) => offered.includes(each))
+      : config?.usualLevels?.find((each) => offered.includes(each))
     if (level !== undefined) await setOption(session, 'thought_level', level)
     return { model: running, notes: effort && level ? levelNotes(effort, level) : [] }
   } catch (error) {
     if (!(error instanceof OptionRefused)) throw error
     throw new Error(`The agent "${provider}" ${error.message} Send a message with another model, or start a new agent.`)
   }
+}
+
+/** Undefined if the agent no longer has the source, or cannot load its copy. */
+async function forkNatively(
+  input: OpenSessionInput,
+  native: JsonObject,
+): Promise<{ session: SavedSession; options: SessionOptions } | undefined> {
+  const { connection, launch, config, signal } = input
+  const session = await config?.fork(native, { connection, cwd: launch.descriptor.cwd, signal })
+  const options = session && (await restore(input, session))
+  return session && options && { session: { ...session, isNativeFork: true }, options }
+}
+
+async function begin(input: OpenSessionInput): Promise<{ session: SavedSession; options: SessionOptions }> {
+  const { sessionId, ...options } = await input.connection.request(
+    'session/new',
+    paramsOf(input),
+    created,
+    input.signal,
+  )
+  return { session: { sessionId }, options }
 }
 
 /** Restores the saved session, and starts a new one only where there is no history to lose. */
@@ -141,8 +169,14 @@ export async function openSession(
 ): Promise<Chosen & { session: SavedSession }> {
   const restored = saved && (await restore(input, saved))
   if (saved && restored) return { session: saved, ...(await configure(input, saved.sessionId, restored)) }
-  const fresh = await input.connection.request('session/new', paramsOf(input), created, input.signal)
-  const { cwd, moved } = input.launch.descriptor
-  const session = { sessionId: fresh.sessionId, forgotten: saved?.forgotten, cwd: moved && cwd }
-  return { session, ...(await configure(input, fresh.sessionId, fresh)) }
+  const { cwd, moved, provider } = input.launch.descriptor
+  const native = input.launch.seed?.().native
+  const forked = native && (await forkNatively(input, native))
+  const { session, options } = forked ?? (await begin(input))
+  const { model, notes } = await configure(input, session.sessionId, options)
+  if (native && !forked)
+    notes.push(
+      `"${provider}" could not copy the conversation as it was at the call, so the child was given it as text.`,
+    )
+  return { session: { ...session, forgotten: saved?.forgotten, cwd: moved && cwd }, model, notes }
 }

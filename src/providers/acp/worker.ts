@@ -2,7 +2,6 @@
 
 import { createHash } from 'node:crypto'
 import type { McpServer } from '@agentclientprotocol/sdk'
-import * as z from 'zod'
 import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { accessTools, liveScope } from '../request-access.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
@@ -15,16 +14,15 @@ import { projectText } from '../subprocess/system-prompt.ts'
 import { isOlder } from '../subprocess/version.ts'
 import { type AgentConnection, connect, IDLE_LISTENER, initialize, type SessionListener } from './connection.ts'
 import { type Dialect, type ResponseReader, TOOL_SERVER_NAME } from './dialect.ts'
-import { dialectOf } from './dialects.ts'
+import { dialectOf, dialectOfChild } from './dialects.ts'
 import { describeFailure } from './failure.ts'
 import { heldOf, needsReplay } from './held.ts'
 import { LongCalls } from './long-calls.ts'
 import { productOf } from './product.ts'
 import { Prompt } from './prompt.ts'
 import { MESSAGE_FOLLOWS, Replay } from './replay.ts'
+import { seedToSend } from './seeding.ts'
 import { openSession, type SavedSession, savedSessionOf } from './session.ts'
-
-const agentData = z.object({ agent: z.string() })
 
 /** Agents treat a prompt that starts with one of these characters as a command, such as /init. */
 const COMMAND_PREFIX = /^\s*[/$!]/
@@ -64,7 +62,7 @@ class AcpWorker implements Worker {
     private readonly launch: Launch,
     toolServer: ChildToolServer,
   ) {
-    this.dialect = dialectOf(agentData.safeParse(launch.descriptor.data).data?.agent)
+    this.dialect = dialectOfChild(launch.descriptor)
     this.longCalls = new LongCalls(this.dialect?.maxCallSeconds)
     this.tools = new ChildTools(launch, () => toolServer(() => this.served().map((tool) => this.longCalls.wrap(tool))))
     this.environment = new ProgramEnvironment(launch)
@@ -91,6 +89,7 @@ class AcpWorker implements Worker {
       return { stopReason: 'error', diagnostic: describeFailure(error, this.launch.descriptor.provider, this.dialect) }
     } finally {
       this.listener = IDLE_LISTENER
+      if (this.saved?.runningSince !== undefined) this.save(turn, { ...this.saved, runningSince: undefined })
     }
   }
 
@@ -129,8 +128,7 @@ class AcpWorker implements Worker {
       if (config?.noToolsNote) turn.record({ type: 'note', text: config.noToolsNote })
       const hasTools = features.http && !config?.noToolsNote
       const mcpServers = hasTools ? [await this.ourServer()] : []
-      const usualLevels = config?.usualLevels
-      const opening = { connection, launch, features, dialect, mcpServers, usualLevels, replays, turn }
+      const opening = { connection, launch, features, dialect, mcpServers, config, replays, turn }
       const { session, model, notes } = await openSession({ ...opening, signal: turn.signal }, this.saved)
       for (const text of notes) turn.record({ type: 'note', text })
       if (session !== this.saved) this.save(turn, session)
@@ -179,7 +177,12 @@ class AcpWorker implements Worker {
     // They may have been in the prompt that it has lost.
     const hasLostPrompt = before?.opened === turn.id && !held.opening
     const sendsInstructions = !hasSystemPrompt && (!hasInstructions() || hasLostPrompt)
+    const seed = seedToSend(launch, turn, before, held)
+    const seededIn = launch.seed && (before?.seededIn ?? turn.id)
+    /** For a prompt that the agent drops from its history. */
+    const unseeded = seed === undefined ? {} : { seededIn: undefined }
     const preface = [
+      seed,
       ...(sendsInstructions ? [instructions, project] : []),
       this.tools.outputInstructions(hasTools),
     ].filter(Boolean)
@@ -195,8 +198,8 @@ class AcpWorker implements Worker {
     }
     const onPromptReceived = (): void => {
       confirm()
-      if (!hasInstructions() || this.saved?.forgotten !== undefined)
-        this.save(turn, { ...this.saved, sessionId, told, forgotten: undefined })
+      if (!hasInstructions() || this.saved?.forgotten !== undefined || this.saved?.seededIn !== seededIn)
+        this.save(turn, { ...this.saved, sessionId, told, seededIn, forgotten: undefined })
     }
     const hasOutput = (): boolean => this.tools.hasOutput
     const sessionCost = this.saved?.cost
@@ -208,11 +211,19 @@ class AcpWorker implements Worker {
     if (opening.isMessageRead && messageId) turn.steers.delivered(messageId)
     // It has a history now, which a failure to load it must not pass over.
     if (opening.isMessageRead || held.opening) this.saved = { ...this.saved, sessionId, told: this.saved?.told ?? '' }
-    this.save(turn, { ...this.saved, sessionId, sent: answer?.id ?? messageId, opened: turn.id, forgotten })
+    const runningSince = dialect?.readChild && ((before?.opened === turn.id && before.runningSince) || Date.now())
+    this.save(turn, {
+      ...this.saved,
+      sessionId,
+      sent: answer?.id ?? messageId,
+      opened: turn.id,
+      forgotten,
+      runningSince,
+    })
     await turn.sync()
     const keepIfForgotten = (error: unknown): never => {
       if (dialect?.forgetsFailed && running.connection.isOpen() && prompt.recorder.isInFirstResponse) {
-        this.save(turn, { ...this.saved, sessionId, told: before?.told, forgotten: input })
+        this.save(turn, { ...this.saved, ...unseeded, sessionId, told: before?.told, forgotten: input })
         confirm()
       }
       throw error
@@ -223,7 +234,8 @@ class AcpWorker implements Worker {
       if (cost !== sessionCost) this.save(turn, { ...this.saved, sessionId, cost })
     })
     // Under ACP an agent forgets a prompt that it refused, so the instructions must be sent again.
-    if (sendsInstructions && outcome.stopReason === 'refusal') this.save(turn, { ...this.saved, sessionId, told: '' })
+    if ((sendsInstructions || seed !== undefined) && outcome.stopReason === 'refusal')
+      this.save(turn, { ...this.saved, ...unseeded, sessionId, ...(sendsInstructions && { told: '' }) })
     return this.tools.endTurn(outcome, prompt.recorder.answer)
   }
 }

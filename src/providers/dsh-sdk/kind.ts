@@ -24,6 +24,13 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
       const { whyNoFile } = await import('./probe.ts')
       return whyNoFile({ program: storedProgram(descriptor, context), context }, file, descriptor.model)
     },
+    forks: {
+      async vendor(descriptor, context) {
+        const command = commandOf(storedProgram(descriptor, context), DSH, leastRights({ context }))
+        return (await import('./vendor.ts')).vendorOf(descriptor, command)
+      },
+      intake: () => ({}),
+    },
     open: async (launch) => (await import('./worker.ts')).openWorker(launch, toolServer),
   }
   return {

@@ -12,7 +12,7 @@ import { NEAREST_LEVELS } from '../subprocess/effort.ts'
 import type { Command } from '../subprocess/program.ts'
 
 export const DEFAULT_MODEL = 'deepseek-v4-flash'
-const DEFAULT_ROUTE = 'deepseek-official'
+export const DEFAULT_ROUTE = 'deepseek-official'
 const SECTION = 'agent-default-model'
 
 export const route = z.object({ provider: z.string(), model: z.string(), reasoningEffort: z.string().optional() })

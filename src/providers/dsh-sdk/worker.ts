@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
+import { seedText } from '../../runtime/contract/seed-text.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { openingOf } from '../subprocess/go-on.ts'
@@ -151,7 +152,12 @@ class DshWorker implements Worker {
       if (update.status === 'idle' && (running || recorder.outcome)) idle.resolve(recorder.outcome ?? IDLE_WITHOUT_END)
       running ||= update.status === 'running'
     }
-    const preface = [hasInstructions ? undefined : instructions, this.tools.outputInstructions(true)].filter(Boolean)
+    const seed = this.saved ? undefined : this.launch.seed?.()
+    const preface = [
+      seed && seedText(seed.entries),
+      hasInstructions ? undefined : instructions,
+      this.tools.outputInstructions(true),
+    ].filter(Boolean)
     const opening = openingOf(turn, { opening: false, message: () => false })
     const texts = [...preface.map((text) => `${text}\n\n`), opening.text]
     const images = opening.files.map(({ path, mediaType, data }) => ({

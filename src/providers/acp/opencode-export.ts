@@ -1,0 +1,64 @@
+// Reads a session with `opencode export`. Its database has a private layout, and Node 20 has no SQLite.
+
+import { once } from 'node:events'
+import { open, readFile } from 'node:fs/promises'
+import { stripVTControlCharacters } from 'node:util'
+import crossSpawn from 'cross-spawn'
+import * as z from 'zod'
+import { describeIssues } from '../../runtime/contract/errors.ts'
+import type { Lookup } from '../../runtime/contract/conversation.ts'
+import { messageLimit } from '../../runtime/contract/response-limits.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
+import { launchFolder, withLaunchFiles } from '../subprocess/launch-files.ts'
+import { type Command, commandOf, leastRights, programOf } from '../subprocess/program.ts'
+import { describeExit } from '../subprocess/spawn.ts'
+import { type OpencodeMessage, opencodeMessage } from './opencode-history.ts'
+import { productOf } from './product.ts'
+
+const EXPORT_MS = 40_000
+const STDERR_CHARS = 500
+const QUIET_ENV = { OPENCODE_DISABLE_AUTOUPDATE: '1', OPENCODE_DISABLE_MODELS_FETCH: '1' }
+
+const exported = z.object({ messages: z.array(opencodeMessage) })
+
+/** The provider's program, without its `env`, which may give children another database than the host's. */
+function commandIn({ context }: Lookup): Command {
+  const { command = 'opencode', args = [] } = context.settings.providers.opencode ?? {}
+  const wrapper = args.slice(0, Math.max(0, args.indexOf('acp')))
+  const program = programOf('opencode', { command, args: wrapper }, context)
+  return commandOf(program, productOf('opencode'), leastRights({ context }))
+}
+
+/** Throws an error whose message says what went wrong. */
+export function exportSession(id: string, lookup: Lookup): Promise<OpencodeMessage[]> {
+  const { path, args, env } = commandIn(lookup)
+  return withLaunchFiles(lookup.context, async (write) => {
+    // Into a file: it exits without waiting for a pipe to drain.
+    const [out, errors] = [write('session.json', ''), write('errors.txt', '')]
+    const [stdout, stderr] = await Promise.all([open(out, 'w'), open(errors, 'w')])
+    try {
+      const program = crossSpawn.spawn(path, [...args, 'export', '--pure', id], {
+        // No repository's plugins are found from there.
+        cwd: launchFolder(lookup.context),
+        env: { ...env, ...QUIET_ENV },
+        stdio: ['ignore', stdout.fd, stderr.fd],
+        signal: lookup.signal,
+        timeout: EXPORT_MS,
+        killSignal: 'SIGKILL',
+        windowsHide: true,
+      })
+      const [code, signal] = await once(program, 'exit')
+      if (code !== 0) {
+        const printed = oneLine(stripVTControlCharacters(await readFile(errors, 'utf8')))
+        throw new Error(`"${path} export" ${describeExit({ code, signal }, ellipsize(printed, STDERR_CHARS))}`)
+      }
+      if ((await stdout.stat()).size > messageLimit(128)) throw new Error('its session is too large to read')
+    } finally {
+      await Promise.all([stdout.close(), stderr.close()])
+    }
+    const session = exported.safeParse(parseJson(await readFile(out, 'utf8')))
+    if (session.success) return session.data.messages
+    throw new Error(`"${path} export" printed what this release cannot read (${describeIssues(session.error)})`)
+  })
+}

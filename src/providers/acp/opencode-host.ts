@@ -1,0 +1,65 @@
+// Finds the conversation from which opencode calls us.
+
+import * as z from 'zod'
+import type { Conversation, HostLookup } from '../../runtime/contract/conversation.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
+import { digestOf } from '../../runtime/contract/origin.ts'
+import { addedTo, type AddingHost, notFound } from './host-call.ts'
+import { exportSession } from './opencode-export.ts'
+import { nativeOf } from './opencode-fork.ts'
+import { entriesOf, type OpencodeMessage } from './opencode-history.ts'
+import { opencodeVendor } from './opencode-vendor.ts'
+
+const OPENCODE: AddingHost = { program: 'opencode', provider: 'opencode', addition: 'plugin' }
+/** It begins a call before it has saved it. Each look takes a start of the program. */
+const LOOKS = 3
+
+/** The session's id becomes an argument of a command. */
+const added = z.object({
+  session: z.string().regex(/^ses_\w{1,100}$/),
+  call: z.string(),
+  baseUrl: z.string().optional(),
+})
+
+/** Up to the response that waits for the call. The user may have typed more since. */
+function upToCall(messages: OpencodeMessage[], call: string, digest: string): OpencodeMessage[] | undefined {
+  const at = messages.findLastIndex(({ info }) => info.role === 'assistant')
+  const isWaiting = messages[at]?.parts.some(
+    (part) =>
+      part.type === 'tool' &&
+      part.callID === call &&
+      part.state.status === 'running' &&
+      digestOf(part.state.input) === digest,
+  )
+  return isWaiting ? messages.slice(0, at + 1) : undefined
+}
+
+export async function readOpencodeHost(lookup: HostLookup): Promise<Conversation> {
+  const { origin, context, signal } = lookup
+  const { session, call, baseUrl, digest } = addedTo(origin, added, OPENCODE)
+  let messages: OpencodeMessage[] | undefined
+  for (let look = 0; look < LOOKS && !messages; look++) {
+    try {
+      messages = upToCall(await exportSession(session, lookup), call, digest)
+    } catch (error) {
+      signal.throwIfAborted()
+      throw notFound(OPENCODE, `${messageOf(error).replace(/\.$/, '')}.`)
+    }
+  }
+  const calling = messages?.at(-1)
+  if (!messages || !calling) {
+    const why = `its session ${session} is not waiting for a call with these arguments. Another plugin may have changed them.`
+    throw notFound(OPENCODE, why)
+  }
+  const model = `${calling.info.providerID}/${calling.info.modelID}`
+  // With no URL from the plugin, the host's variables decide.
+  const isCertain = baseUrl !== undefined && (baseUrl !== '' || !origin.isOverHttp)
+  return {
+    program: OPENCODE.program,
+    provider: OPENCODE.provider,
+    vendor: isCertain ? opencodeVendor(model, baseUrl, context.env) : undefined,
+    model,
+    entries: entriesOf(messages),
+    native: nativeOf(session, messages.slice(0, -1), calling),
+  }
+}
