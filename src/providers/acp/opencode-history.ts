@@ -89,7 +89,9 @@ function responseEntries({ info, parts: all }: OpencodeMessage): Entry[] {
   const parts = all.flatMap((part): Part[] => {
     if (part.type === 'text') return [{ type: 'text', text: part.text }]
     if (part.type !== 'tool') return []
-    return [{ type: 'tool-call', id: part.callID, name: part.tool, input: JSON.stringify(withoutOrigin(part.state.input)) }]
+    return [
+      { type: 'tool-call', id: part.callID, name: part.tool, input: JSON.stringify(withoutOrigin(part.state.input)) },
+    ]
   })
   const results = all.flatMap((part) => (part.type === 'tool' ? resultOf(part) : []))
   return parts.length > 0 ? [{ type: 'assistant', parts }, ...results] : []

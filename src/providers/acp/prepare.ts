@@ -30,7 +30,7 @@ export async function prepare(
       `The agent "${name}" does not advertise a system prompt, so it would ignore persona. Put that text in the prompt, or use another provider.`,
     )
   }
-  const model = delegation.model ?? settings.model
+  const model = delegation.model ?? settings.model ?? delegation.sourceModel
   // This costs a start of the agent, and one that we know is known to have a choice of model.
   if (effort !== undefined || (model !== undefined && !dialect)) await checkModel(asking, { model, effort })
   if (!features.http) notes.push(`"${name}" takes no MCP server over HTTP, so it cannot report or delegate.`)

@@ -2,9 +2,9 @@
 
 import * as z from 'zod'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
-import { seedText } from '../../runtime/contract/seed-text.ts'
 import { quote } from '../../runtime/util/text.ts'
 import type { Held } from '../subprocess/go-on.ts'
+import { type SeedPrompt, seedPrompt } from '../subprocess/seed-prompt.ts'
 import type { SavedSession } from './session.ts'
 
 /** The text of the response that made the call, where a native fork can only end before that response. */
@@ -16,11 +16,12 @@ export function seedToSend(
   turn: Turn,
   saved: SavedSession | undefined,
   held: Held,
-): string | undefined {
+): SeedPrompt | undefined {
   const hasLostIt = saved?.seededIn === turn.id
   if (!seed || held.opening || (saved?.seededIn !== undefined && !hasLostIt)) return undefined
   const { entries, native } = seed()
-  if (!saved?.isNativeFork) return seedText(entries)
+  if (!saved?.isNativeFork) return seedPrompt(entries)
   const lastWords = cutResponse.safeParse(native).data?.lastWords
-  return lastWords === undefined ? '' : `The assistant's last words in the conversation above:\n${quote(lastWords)}`
+  const text = lastWords && `The assistant's last words in the conversation above:\n${quote(lastWords)}`
+  return { text: text ?? '', files: [] }
 }

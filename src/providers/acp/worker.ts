@@ -182,7 +182,7 @@ class AcpWorker implements Worker {
     /** For a prompt that the agent drops from its history. */
     const unseeded = seed === undefined ? {} : { seededIn: undefined }
     const preface = [
-      seed,
+      seed?.text,
       ...(sendsInstructions ? [instructions, project] : []),
       this.tools.outputInstructions(hasTools),
     ].filter(Boolean)
@@ -228,7 +228,7 @@ class AcpWorker implements Worker {
       }
       throw error
     }
-    const sending = prompt.send(texts, opening.files).catch(keepIfForgotten)
+    const sending = prompt.send(texts, [...(seed?.files ?? []), ...opening.files]).catch(keepIfForgotten)
     const outcome = await sending.finally(() => {
       const { sessionCost: cost = sessionCost } = prompt.usage
       if (cost !== sessionCost) this.save(turn, { ...this.saved, sessionId, cost })

@@ -19,7 +19,7 @@ export async function prepare(
   const notes = checkProviderManaged(name, settings, delegation)
   const asking = { program, context, signal }
   const { bridged, resumes } = await featuresOf(asking)
-  const model = delegation.model ?? settings.model ?? usersDefault(command.env).model
+  const model = delegation.model ?? settings.model ?? delegation.sourceModel ?? usersDefault(command.env).model
   await checkEffort(asking, { model, effort })
   return { model, notes, data: { ...programDataOf(program), bridged }, resumes }
 }

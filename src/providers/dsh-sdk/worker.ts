@@ -4,7 +4,6 @@ import { randomUUID } from 'node:crypto'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { ChildToolServer, Launch, Outcome, Turn, Worker } from '../../runtime/contract/provider.ts'
-import { seedText } from '../../runtime/contract/seed-text.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { ChildTools } from '../subprocess/child-tools.ts'
 import { openingOf } from '../subprocess/go-on.ts'
@@ -12,6 +11,7 @@ import { endLeftovers } from '../subprocess/leftovers.ts'
 import { commandOf, storedProgram } from '../subprocess/program.ts'
 import { ProgramEnvironment } from '../subprocess/program-environment.ts'
 import { RpcError } from '../subprocess/rpc.ts'
+import { seedPrompt } from '../subprocess/seed-prompt.ts'
 import { untilAborted } from '../timing.ts'
 import { type Harness, startHarness } from './harness.ts'
 import { DEFAULT_MODEL, levelsFor } from './model.ts'
@@ -152,15 +152,15 @@ class DshWorker implements Worker {
       if (update.status === 'idle' && (running || recorder.outcome)) idle.resolve(recorder.outcome ?? IDLE_WITHOUT_END)
       running ||= update.status === 'running'
     }
-    const seed = this.saved ? undefined : this.launch.seed?.()
+    const seed = this.saved || !this.launch.seed ? undefined : seedPrompt(this.launch.seed().entries)
     const preface = [
-      seed && seedText(seed.entries),
+      seed?.text,
       hasInstructions ? undefined : instructions,
       this.tools.outputInstructions(true),
     ].filter(Boolean)
     const opening = openingOf(turn, { opening: false, message: () => false })
     const texts = [...preface.map((text) => `${text}\n\n`), opening.text]
-    const images = opening.files.map(({ path, mediaType, data }) => ({
+    const images = [...(seed?.files ?? []), ...opening.files].map(({ path, mediaType, data }) => ({
       type: 'image',
       name: path,
       mediaType,

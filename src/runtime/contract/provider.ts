@@ -36,6 +36,8 @@ export interface Delegation {
   model?: string
   /** The model of the parent or of the fork's source, where that runs on the same driver. */
   inheritedModel?: string
+  /** Only that of a fork's source, for a driver whose programs do not share their models' names. */
+  sourceModel?: string
   effort?: Effort
   persona?: string
   toolFilter?: ToolFilter

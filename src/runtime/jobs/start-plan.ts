@@ -177,7 +177,7 @@ export async function planStart(
   if (provider.driver.name !== parent?.descriptor.driver)
     await grantErrand(caller, { kind: 'provider', what: provider.name })
   const parentModel = parent?.descriptor.driver === provider.driver.name ? parent.descriptor.model : undefined
-  const inheritedModel = modelOf(source, provider, context) ?? parentModel
+  const sourceModel = modelOf(source, provider, context)
   const wished = named?.effort ?? (model === undefined ? source?.effort : undefined)
   const parentSandbox = parent && sandboxOf(caller)
   const delegation = {
@@ -186,7 +186,8 @@ export async function planStart(
     sandbox,
     parentSandbox,
     model,
-    inheritedModel,
+    inheritedModel: sourceModel ?? parentModel,
+    sourceModel,
     effort,
     persona,
     toolFilter,
