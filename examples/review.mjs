@@ -1,19 +1,17 @@
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
-import { createRuntime } from 'subagent-mcp'
+import { connectRuntime } from 'subagent-mcp'
 
-// The usual data directory is taken while a host is at work.
-const dataDir = mkdtempSync(join(tmpdir(), 'review-'))
-const runtime = await createRuntime({ dataDir })
+// Run it again with the same name, and it goes on where it was.
+const name = process.argv[2] ?? 'review'
+const sandbox = 'read-only'
+const runtime = await connectRuntime()
 try {
-  const { id } = await runtime.startContinuable({ prompt: 'Read src/ and learn its layout.', sandbox: 'read-only' })
+  const { id } = await runtime.startContinuable({ prompt: 'Read src/ and learn its layout.', sandbox, callId: name })
   await runtime.wait([id])
 
   const outputSchema = { type: 'object', properties: { faults: { type: 'array' } }, required: ['faults'] }
   const runs = await Promise.all(
     ['races', 'leaks'].map((kind) =>
-      runtime.start({ prompt: `List the ${kind}.`, forkFrom: id, sandbox: 'read-only', outputSchema }),
+      runtime.start({ prompt: `List the ${kind}.`, forkFrom: id, sandbox, outputSchema, callId: `${name} ${kind}` }),
     ),
   )
   for (const run of runs) {
@@ -22,5 +20,4 @@ try {
   }
 } finally {
   await runtime.close()
-  rmSync(dataDir, { recursive: true })
 }

@@ -8,13 +8,18 @@ import { CHECKOUT, FOUND, run, worldThatSearches } from './searching.ts'
 const bin = (name: string) => join(CHECKOUT, 'node_modules/.bin', name)
 
 const CONSUMER = `
-import { createRuntime, type Settlement } from 'subagent-mcp'
+import { connectRuntime, createRuntime, type Settlement } from 'subagent-mcp'
 const runtime = await createRuntime({ dataDir: process.argv[2] })
 const settlement: Settlement = await (await runtime.start({ prompt: 'Search' })).result
 // @ts-expect-error The types are real, so a wrong option does not compile.
 const wrong = () => runtime.start({ prompt: 1 })
 await runtime.close()
-console.log(settlement.output)
+const shared = await connectRuntime()
+const run = await shared.workflow({ script: 'return agent(args)', args: 'Search', callId: 'search' })
+// @ts-expect-error Only the runtime's own process can act as an agent.
+const absent = () => shared.start({ prompt: 'Search', parent: run.id })
+console.log(JSON.stringify([settlement.output, (await run.result).structured]))
+await shared.close()
 `
 
 async function installAndUse(world: World, specifier: string) {
@@ -29,7 +34,8 @@ async function installAndUse(world: World, specifier: string) {
     cwd: app,
   })
   const library = [join(app, 'use.js'), join(world.root, 'own-data')]
-  expect(await run(process.execPath, library, { cwd: world.workspace, env: world.env })).toMatch(FOUND)
+  const outputs = await run(process.execPath, library, { cwd: world.workspace, env: world.env })
+  expect(JSON.parse(outputs)).toEqual([expect.stringMatching(FOUND), expect.stringMatching(FOUND)])
 }
 
 test('the packed file is small, and its bin delegates and its library imports with types', async () => {
