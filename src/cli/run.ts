@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { type Service, type StartOptions, startOptions } from '../runtime/contract/api.ts'
+import { PARENT } from '../runtime/contract/conversation.ts'
 import { asRefusal, messageOf, parseArguments } from '../runtime/contract/errors.ts'
 import { mode, sandbox } from '../runtime/contract/settings.ts'
 import { decode } from '../runtime/util/decode.ts'
@@ -38,7 +39,10 @@ async function requestOf(
   options: Options,
   signal: AbortSignal,
 ): Promise<StartOptions> {
-  const forkFrom = options.forkFrom === undefined ? undefined : await resolveId(service, options.forkFrom)
+  const forkFrom =
+    options.forkFrom === undefined || options.forkFrom === PARENT
+      ? options.forkFrom
+      : await resolveId(service, options.forkFrom)
   const base = await resolveBase(service, options.base)
   const prompt = await withStdin(typed, options, signal)
   const label = options.description ?? (typed === '-' ? undefined : typed)

@@ -66,15 +66,18 @@ test('a long history keeps every request and the latest work whole, and says wha
   expect(Buffer.byteLength(text)).toBeGreaterThan(30_000)
 })
 
-test.for([1500, 4000, 40_000])('a history stays within a room of %i bytes, with its first and last request', async (room) => {
-  const pasted = user(`start ${'x'.repeat(100_000)} finish`)
-  const { entries, lacks } = await fit([pasted, ...longWork(400, 1)], room, seesAll)
+test.for([1500, 4000, 40_000])(
+  'a history stays within a room of %i bytes, with its first and last request',
+  async (room) => {
+    const pasted = user(`start ${'x'.repeat(100_000)} finish`)
+    const { entries, lacks } = await fit([pasted, ...longWork(400, 1)], room, seesAll)
 
-  const text = seedText(entries)
-  expect(Buffer.byteLength(text)).toBeLessThan(room * 1.1)
-  expect(text).toMatch(/start x.*x finish.*request 399\./s)
-  expect(lacks).toContain("of the user's messages")
-})
+    const text = seedText(entries)
+    expect(Buffer.byteLength(text)).toBeLessThan(room * 1.1)
+    expect(text).toMatch(/start x.*x finish.*request 399\./s)
+    expect(lacks).toContain("of the user's messages")
+  },
+)
 
 test("a history keeps the images that its child can see, the user's first", async () => {
   const entries: Entry[] = [

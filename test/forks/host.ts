@@ -83,7 +83,7 @@ export async function hostStage(options: Parameters<typeof createWorld>[0] = {})
     return { runtime, client }
   }
   let current = await open('own-host')
-  const close = () => current.client.close().then(() => current.runtime.close())
+  const close = () => current.client.close().then(() => current.runtime.suspend(0))
   onTestFinished(close)
   return {
     ...seen,
@@ -93,7 +93,7 @@ export async function hostStage(options: Parameters<typeof createWorld>[0] = {})
     async call(name: string, input: Record<string, unknown>, _meta?: Record<string, unknown>) {
       return replyOf(await current.client.callTool({ name, arguments: input, _meta }))
     },
-    /** With a new runtime. */
+    /** With a new runtime, which finds the work as after a crash. */
     async reopenAs(name: string) {
       await close()
       current = await open(name)

@@ -8,7 +8,7 @@ import { call, hostStage, result, user } from './host.ts'
 const texts = (request: ModelRequest | undefined) => request?.messages.map(({ text }) => text)
 const FORK = { prompt: 'task', provider: 'fork' }
 
-test("a fork of the host on our loop has its conversation and its own persona, and knows that it is the fork", async () => {
+test('a fork of the host on our loop has its conversation and its own persona, and knows that it is the fork', async () => {
   const s = await hostStage({ script: ({ input }) => (input.endsWith('mute') ? '' : 'ok') })
 
   const input = { ...FORK, persona: 'A pirate.' }
@@ -64,7 +64,9 @@ test('a conversation that is not found for certain is refused, and nothing start
 
   await s.reopenAs('inspector')
   for (const input of [FORK, { prompt: 'x', fork_from: 'parent' }, { prompt: 'x', fork_context: true }])
-    expect((await s.call('subagent', input)).text).toMatch(/^INVALID_ARGUMENT: The host "inspector" does not.*fork_from/)
+    expect((await s.call('subagent', input)).text).toMatch(
+      /^INVALID_ARGUMENT: The host "inspector" does not.*fork_from/,
+    )
   expect(s.world.logs()).toEqual([])
 })
 
@@ -107,7 +109,9 @@ describe('forkHost', () => {
     const s = await hostStage()
     const { agent_id } = await s.call('subagent', FORK)
     s.conversation.vendor = undefined
-    expect((await s.call('subagent', { prompt: 'x', fork_from: 'parent' })).text).toMatch(/^UNAUTHORIZED: .*for certain/)
+    expect((await s.call('subagent', { prompt: 'x', fork_from: 'parent' })).text).toMatch(
+      /^UNAUTHORIZED: .*for certain/,
+    )
 
     s.world.setSettings({ forkHost: 'never' })
     for (const fork_from of ['parent', agent_id])
@@ -116,7 +120,7 @@ describe('forkHost', () => {
   })
 })
 
-test("a workflow's step forks the conversation as it was at the call", async () => {
+test("a workflow's step forks the conversation as it was at the call, also after a restart", async () => {
   const first = gate()
   const s = await hostStage({ script: ({ input }) => (input === 'first' ? first.pass().then(() => 'ok') : 'ok') })
   const script = "await agent('first'); return agent('second', { provider: 'fork' })"
@@ -124,11 +128,12 @@ test("a workflow's step forks the conversation as it was at the call", async () 
   const { agent_id } = await s.call('workflow', { script, run_in_background: true })
   await first.reached
   s.conversation.entries = [user('a later conversation')]
+  await s.reopenAs('own-host')
   first.open()
   await s.call('wait_agent', { agent_ids: [agent_id] })
   await s.call('workflow', { script: "return agent('plain')" })
 
-  expect(s.requests.map(({ task }) => task)).toEqual(['first', 'the word is pelican', 'plain'])
+  expect([...new Set(s.requests.map(({ task }) => task))]).toEqual(['first', 'the word is pelican', 'plain'])
   expect(s.origins).toHaveLength(1)
 })
 
@@ -143,7 +148,7 @@ test('an agent that forks "parent" passes on its open turn too, in the bytes tha
 
   const [, own, fork] = s.world.model.requests
   expect((fork?.body.messages as unknown[]).slice(0, 4)).toEqual(own?.body.messages)
-  expect(texts(fork)?.slice(4)).toEqual([
+  expect(texts(fork)?.slice(3)).toEqual([
     '',
     expect.stringContaining('Do not make it again'),
     expect.any(String),

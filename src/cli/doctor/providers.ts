@@ -88,7 +88,7 @@ export async function checkProviders(
 ): Promise<{ checked: CheckedProvider[]; defaultFinding: Finding }> {
   const { context } = scratch
   const { settings } = context
-  // `fork` is left out: it is `spawn` plus the parent's history, and a host has no history to pass.
+  // `fork` is left out: it needs nothing that `spawn` does not.
   const all = scratch
     .providers()
     .filter(({ provider, isFromPlugin }) => isFromPlugin || !provider.inheritsParentContext)

@@ -27,7 +27,7 @@ function continuableChild(agents: Agents, caller: Caller, id: string): Agent {
   }
   throw new Refusal(
     'NOT_RESUMABLE',
-    `${agent.id} was one-shot. Start a new agent. If it ran on spawn or fork, you can pass it as fork_from.`,
+    `${agent.id} was one-shot. Start a new agent, with this id as fork_from to give it the history.`,
   )
 }
 

@@ -57,7 +57,7 @@ function fitRequests(requests: readonly Sized[], room: number): void {
   let least = 0
   const kept = ranked.filter(({ sizes }, index) => {
     least += Math.min(sum(sizes), SHORT_BYTES)
-    return index === 0 || least <= textRoom(index + 1)
+    return index < 2 || least <= textRoom(index + 1)
   })
   const sizes = kept.flatMap((each) => each.sizes)
   const share = fairShare(sizes, textRoom(kept.length))
