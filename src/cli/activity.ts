@@ -1,6 +1,7 @@
 // Follows agents' logs and turns their events into lines for a terminal.
 
 import { setTimeout } from 'node:timers/promises'
+import type { Replies, Request } from '../runtime/contract/api.ts'
 import type { Logged } from '../runtime/contract/events.ts'
 import { type Step, stepsOf } from '../runtime/contract/steps.ts'
 import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
@@ -10,6 +11,8 @@ import type { Text } from './output.ts'
 
 const POLL_MS = 250
 const LINE_CHARS = 160
+/** After these, the live lines count a workflow's steps that are done. Each failure is still named. */
+const MOST_STEPS_NAMED = 30
 
 function shorten(text: string): string {
   return ellipsize(oneLine(head(text, LINE_CHARS * 10)), LINE_CHARS)
@@ -35,25 +38,49 @@ export interface Feed {
   showLive?: (line: Text) => void
 }
 
-export async function withDescendants(service: AdminService, id: string): Promise<string[]> {
-  const { rows } = await service.list({ scope: 'descendants', parentId: id, all: true })
+export async function withDescendants(
+  service: AdminService,
+  id: string,
+  options: Pick<Request<'list'>, 'withoutSteps'> = {},
+): Promise<string[]> {
+  const { rows } = await service.list({ scope: 'descendants', parentId: id, all: true, ...options })
   return [id, ...rows.map((row) => row.agent_id)]
+}
+
+/** To the end of a log, which may take several replies. */
+async function readOn(
+  service: AdminService,
+  agentId: string,
+  offset: number,
+  since: number,
+): Promise<Replies['events']> {
+  const reply = await service.events({ agentId, offset })
+  const events = reply.events.filter(({ at }) => at >= since)
+  if (!reply.live || reply.now || reply.offset === offset) return { ...reply, events }
+  const rest = await readOn(service, agentId, reply.offset, since)
+  return { ...rest, events: [...events, ...rest.events] }
+}
+
+function isStepDone(event: Logged): boolean {
+  return event.type === 'call-ended' && event.failure === undefined && event.error === undefined
 }
 
 /** Shows events as they are logged, and the last ones after `until` aborts. It marks no notice as read. */
 export async function follow(service: AdminService, feed: Feed, until: AbortSignal): Promise<void> {
-  const followed = new Map<string, { offset: number; lines: LiveLines }>()
+  const followed = new Map<string, { offset: number; lines: LiveLines; done: number }>()
   for (;;) {
     const isLast = until.aborted
     const newEvents: [string, Logged][] = []
     const liveLines: Text[] = []
     for (const agentId of await feed.agents()) {
-      const { offset: from = 0, lines = new LiveLines() } = followed.get(agentId) ?? {}
-      const { events, offset, now } = await service.events({ agentId, offset: from })
-      followed.set(agentId, { offset, lines })
+      const { offset: from = 0, lines = new LiveLines(), done: before = 0 } = followed.get(agentId) ?? {}
+      const { events, offset, now } = await readOn(service, agentId, from, feed.since)
+      let done = before
+      for (const event of events)
+        if (!feed.showLive || !isStepDone(event) || ++done <= MOST_STEPS_NAMED) newEvents.push([agentId, event])
+      followed.set(agentId, { offset, lines, done })
       const step = lines.next(now, Date.now())
       if (step) liveLines.push(lineOf(agentId, Date.now(), step))
-      for (const event of events) if (event.at >= feed.since) newEvents.push([agentId, event])
     }
     for (const [agentId, event] of newEvents.sort(([, a], [, b]) => a.at - b.at)) feed.show(agentId, event)
     if (isLast) return

@@ -64,6 +64,10 @@ export function isFailure(reason: StopReason | undefined): boolean {
   return reason !== undefined && reason !== 'completed' && reason !== 'aborted'
 }
 
+export function isFiltering({ status, failed, waiting, provider, since, query }: Filters): boolean {
+  return [status, failed, waiting, provider, since, query].some((filter) => filter !== undefined)
+}
+
 export function passes(row: AgentRow, { status, failed, waiting, provider, since }: Filters): boolean {
   if ('diagnostic' in row) return [status, waiting, provider, since].every((filter) => filter === undefined)
   const { stop_reason: reason } = row

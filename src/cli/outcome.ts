@@ -102,7 +102,12 @@ export async function watchUntilSettled(
   const show = (id: string, event: Logged): void =>
     activityLines(id, event).forEach((line) => writeLine(process.stderr, line))
   const showLive = (line: Text): void => writeLine(process.stderr, line)
-  const feed = { agents: () => withDescendants(service, agentId), since: options.since, show, showLive }
+  const feed = {
+    agents: () => withDescendants(service, agentId, { withoutSteps: true }),
+    since: options.since,
+    show,
+    showLive,
+  }
   const progress = options.json ? undefined : follow(service, feed, done.signal).catch(() => {})
   const { deadline, signal, json, stdin } = options
   const waiting = waitForSettlements(service, { agentIds: [agentId], until: 'all', deadline, signal })

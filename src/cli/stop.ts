@@ -6,7 +6,7 @@ import { print } from './output.ts'
 
 /** What becomes of an agent that is stopped alone while its children work. */
 async function consequenceFor(service: AdminService, agentId: string): Promise<string> {
-  const { agents } = await service.survey({})
+  const { agents } = await service.survey({ stepsSince: Date.now() })
   const working = agents.filter(
     (row) => 'status' in row && row.parent_id === agentId && IS_LIVE[row.status] && !row.activity?.stopped,
   )

@@ -3,10 +3,13 @@ import type { Logged } from '../runtime/contract/events.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'
 import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, ctrlC, type JsonOption, resolveId } from './command.ts'
+import { parentOf } from './ls-filters.ts'
 import { print, type Text, writeLine } from './output.ts'
 
 /** Asking more than these what they are doing, four times a second, would keep the runtime busy. */
 const MOST_RUNNING = 20
+/** An agent logs that its notice was read after its last work. */
+const LATE_MS = 1000
 
 /** Each call gives the agents that have logged an event since the previous call, and the first that are running. */
 function recentlyActive(service: AdminService): () => Promise<string[]> {
@@ -14,10 +17,23 @@ function recentlyActive(service: AdminService): () => Promise<string[]> {
   return async () => {
     const before = lastPoll
     lastPoll = Date.now()
-    const { agents } = await service.survey({})
+    const { agents } = await service.survey({ stepsSince: before - LATE_MS })
     const logged = agents.filter(({ activity }) => activity && activity.updated_at >= before)
     const running = agents.filter((row) => 'status' in row && row.status === 'running').slice(0, MOST_RUNNING)
     return [...new Set([...logged, ...running])].map((row) => row.agent_id)
+  }
+}
+
+/** Each call gives the agent and its descendants, without the steps of workflows that have nothing new. */
+function treeOf(service: AdminService, agentId: string): () => Promise<string[]> {
+  const tree = new Set([agentId])
+  let stepsSince = 0
+  return async () => {
+    const asked = Date.now()
+    const { agents } = await service.survey({ stepsSince })
+    stepsSince = asked - LATE_MS
+    for (const row of agents) if (tree.has(parentOf(row) ?? '')) tree.add(row.agent_id)
+    return [...new Set([agentId, ...agents.map((row) => row.agent_id).filter((id) => tree.has(id))])]
   }
 }
 
@@ -42,10 +58,13 @@ export function addWatchCommand(program: Command, entryPoint: string): void {
       }
       const agentId = await resolveId(service, id)
       const settled = new AbortController()
+      const tree = options.json
+        ? treeOf(service, agentId)
+        : () => withDescendants(service, agentId, { withoutSteps: true })
       const agents = async (): Promise<string[]> => {
         const { running } = await service.collect({ about: [agentId] })
         if (running.length === 0) settled.abort()
-        return withDescendants(service, agentId)
+        return tree()
       }
       await follow(service, { agents, since: 0, show, showLive }, AbortSignal.any([interrupted, settled.signal]))
     }),

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { type Definition, describeStatus, listOrder, type Row } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { describeSteps } from '../runtime/contract/run-progress.ts'
 import { minuteOf } from '../runtime/util/day.ts'
 import { allHandled } from '../runtime/util/exhaustive.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
@@ -18,6 +19,8 @@ function renderRow(row: Row): string {
     `${row.agent_id} ${JSON.stringify(row.label)}`,
     describeStatus(row),
     row.provider,
+    ...(row.steps ? [`steps (${describeSteps(row.steps)})`] : []),
+    ...(row.steps && row.status === 'done' ? ['resume_from runs it again'] : []),
     ...relations,
     ...updated,
   ].join(', ')

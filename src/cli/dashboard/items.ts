@@ -21,7 +21,8 @@ type Content =
   | { kind: 'interrupted' }
   | { kind: 'request'; id: string; access: Access; reason: string }
   | ({ kind: 'decided' } & Pick<EventOf<'access-answered'>, 'id' | 'granted' | 'by'>)
-  | { kind: 'words' | 'reasoning' | 'structured' | 'denied' | 'remark'; text: string }
+  | { kind: 'words' | 'reasoning' | 'denied' | 'remark'; text: string }
+  | { kind: 'structured'; text: string }
   | { kind: 'call'; id: string; name: string; gist: string; fields: [name: string, value: string][] }
   | { kind: 'result'; id: string; name: string; text: string; isError?: boolean }
   | { kind: 'checked'; passed: boolean; output: string }
@@ -32,6 +33,11 @@ type Content =
   | { kind: 'report'; notice: Report; own: boolean }
   | { kind: 'settlement'; notice: Settlement; own: boolean }
   | { kind: 'delivered'; noticeIds: string[] }
+  | { kind: 'run'; script: string; name?: string; args?: string }
+  | { kind: 'phase'; text: string }
+  | { kind: 'logged'; text: string }
+  /** A step, a call that was refused, or a throw that became null. */
+  | { kind: 'failure'; cause: string; agentId?: string; label?: string }
   | { kind: 'changed'; files: string[] }
 
 /** What the page shows of an event, or needs in order to place what it shows. */
@@ -98,7 +104,22 @@ function contentOf(event: Logged): Content[] {
     case 'seed':
       return [{ kind: 'remark', text: `Forked from ${event.from}, with ${event.entries.length} entries of history.` }]
     case 'message':
-      return [contentOfMessage(event)]
+      if (!event.workflow) return [contentOfMessage(event)]
+      return [
+        {
+          kind: 'run',
+          script: event.text,
+          name: event.workflow.name,
+          args: JSON.stringify(event.workflow.args, null, 2),
+        },
+      ]
+    case 'call-ended': {
+      const { agentId, label, error, failure: cause = error } = event
+      return cause === undefined ? [] : [{ kind: 'failure', cause, agentId, label }]
+    }
+    case 'script-line':
+      if (event.kind !== 'caught') return [{ kind: event.kind === 'log' ? 'logged' : 'phase', text: event.text }]
+      return event.key === undefined ? [{ kind: 'failure', cause: event.text }] : []
     case 'turn-started':
       return [{ kind: 'started', messageId: event.messageId, offered: event.offered }]
     case 'assistant':
@@ -168,9 +189,7 @@ function contentOf(event: Logged): Content[] {
     case 'adopted':
     case 'moved':
     case 'call':
-    case 'call-ended':
     case 'call-reused':
-    case 'script-line':
       return []
   }
   return skipUnknown(event)

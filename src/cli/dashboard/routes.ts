@@ -13,9 +13,10 @@ const inputs = {
   ping: z.object({}),
   survey: requests.survey,
   /** With `ifRunning` it starts no runtime, and gives null if there is none. */
-  overview: z.object({ ifRunning: z.boolean().optional() }),
+  overview: requests.survey.extend({ ifRunning: z.boolean().optional() }),
   today: z.object({}),
-  transcript: requests.events,
+  /** A workflow may have received thousands of answers, which its steps show. */
+  transcript: requests.events.extend({ withoutReceived: z.boolean().optional() }),
   diff: z.object({ agentId: z.string() }),
   patch: z.object({ agentId: z.string(), key: z.string(), offset: z.int().nonnegative() }),
   send: requests.send,
@@ -72,9 +73,10 @@ export function routesOf(
     ping: async () => null,
     survey: (input) => admin.survey(parseArguments(inputs.survey, input)),
     async overview(input) {
-      if (parseArguments(inputs.overview, input).ifRunning && !(await isRunning())) return null
+      const { ifRunning, ...request } = parseArguments(inputs.overview, input)
+      if (ifRunning && !(await isRunning())) return null
       const settings = await root.context().then(settingsOf, (error) => ({ problem: asRefusal(error).detail }))
-      const survey = await admin.survey({})
+      const survey = await admin.survey(request)
       // An older runtime has no such call, and no such agent.
       const isAsked = survey.agents.some(
         (row) => 'status' in row && ['answer', 'approval'].includes(row.waiting_for ?? ''),
@@ -89,8 +91,10 @@ export function routesOf(
     withdraw: (input) => admin.withdraw(parseArguments(inputs.withdraw, input)),
     decide: (input) => admin.decide({ ...parseArguments(inputs.decide, input), by: 'dashboard' }),
     async transcript(input) {
-      const { events, offset, now } = await admin.events(parseArguments(inputs.transcript, input))
-      return { items: events.flatMap(itemsOf), offset, now }
+      const { withoutReceived, ...request } = parseArguments(inputs.transcript, input)
+      const { events, offset, now } = await admin.events(request)
+      const shown = events.filter(({ type }) => !withoutReceived || type !== 'received')
+      return { items: shown.flatMap(itemsOf), offset, now }
     },
     diff: (input) => readDiff(admin, parseArguments(inputs.diff, input).agentId),
     patch: (input) => readPatch(admin, parseArguments(inputs.patch, input)),

@@ -5,19 +5,29 @@ import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import type { LiveAgents } from '../engine/live-agents.ts'
+import { progressNow } from '../engine/now.ts'
 import type { Catalog, CatalogRow } from '../store/catalog.ts'
 import { answersIn, logMentions, searchForm } from '../store/search.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
+function isWorkflow(row: CatalogRow | undefined): boolean {
+  return row !== undefined && 'steps' in row && row.steps !== undefined
+}
+
+/** Leaves a workflow's step out with its descendants, before anything is read of them. */
+type SkipsStep = (step: CatalogRow) => boolean
+
 /** In pre-order. The order is that of creation, which never changes, so a cursor keeps its place. */
 function* walk(
   catalog: Catalog,
   parent: AgentId | undefined,
-  how: Pick<Request<'list'>, 'scope' | 'order'>,
+  how: Pick<Request<'list'>, 'scope' | 'order'> & { skipsStep?: SkipsStep },
 ): Generator<CatalogRow> {
   const family = catalog.childrenOf(parent)
+  const skips = parent && isWorkflow(catalog.get(parent)) ? how.skipsStep : undefined
   for (const row of how.order === 'newest' ? family.toReversed() : family) {
+    if (skips?.(row)) continue
     yield row
     if (how.scope === 'descendants') yield* walk(catalog, row.id, how)
   }
@@ -26,16 +36,19 @@ function* walk(
 function rowOf(live: LiveAgents, catalog: Catalog, stored: CatalogRow, deep: boolean): Row {
   if ('damage' in stored) return { agent_id: stored.id, diagnostic: stored.damage }
   const status = live.statusOf(stored.id, stored.mode)
-  const waitingFor = live.get(stored.id)?.waitingFor
+  const activation = live.get(stored.id)
+  const waitingFor = activation?.waitingFor
+  const steps = activation ? progressNow(activation)?.steps : stored.steps
   return {
     agent_id: stored.id,
-    label: stored.label,
+    label: activation?.agent.session.descriptor.label ?? stored.label,
     status,
     provider: stored.provider,
-    updated_at: Math.floor(live.get(stored.id)?.agent.session.updatedAt ?? stored.updatedAt),
+    updated_at: Math.floor(activation?.agent.session.updatedAt ?? stored.updatedAt),
     has_children: catalog.childrenOf(stored.id).length > 0,
     ...(waitingFor && { waiting_for: waitingFor }),
     ...(!live.has(stored.id) && stored.stopReason && { stop_reason: stored.stopReason }),
+    ...(steps && { steps }),
     ...(deep && { ...(stored.parent && { parent_id: stored.parent }), depth: stored.depth }),
   }
 }
@@ -45,20 +58,22 @@ function page(
   live: LiveAgents,
   catalog: Catalog,
   parent: AgentId | undefined,
-  { scope, order, all, after, limit, ...rest }: Omit<Request<'list'>, 'parentId' | 'query'>,
+  { scope, order, all, after, limit, ...rest }: Omit<Request<'list'>, 'parentId' | 'query' | 'withoutSteps'>,
+  skipsStep: SkipsStep | undefined,
 ): Replies['list'] | undefined {
   allHandled(rest)
   const deep = scope === 'descendants'
   const rows: Row[] = []
   let skipping = after !== undefined
-  for (const stored of walk(catalog, parent, { scope, order })) {
+  for (const stored of walk(catalog, parent, { scope, order, skipsStep })) {
     if (skipping) {
       skipping = stored.id !== after
       continue
     }
     if (!live.has(stored.id) && !catalog.refresh(stored)) return undefined
     const row = rowOf(live, catalog, catalog.get(stored.id) ?? stored, deep)
-    if (!all && 'status' in row && row.status === 'done') continue
+    // A workflow that has ended can be resumed.
+    if (!all && 'status' in row && row.status === 'done' && !row.steps) continue
     if (rows.length === limit) return { rows, more: true }
     rows.push(row)
   }
@@ -86,17 +101,20 @@ async function matches(
 export async function list(
   core: Core<'agents' | 'live'>,
   caller: Caller,
-  { parentId, query = '', limit, ...request }: Request<'list'>,
+  { parentId, query = '', limit, withoutSteps, ...request }: Request<'list'>,
   signal?: AbortSignal,
+  skipsStep: SkipsStep | undefined = withoutSteps ? () => true : undefined,
 ): Promise<Replies['list']> {
   const { agents, live } = core
   const parent = parentId === undefined ? caller.activation?.agent : ownDescendant(agents, caller, parentId)
+  if (withoutSteps && parent?.session.run) return { rows: [], more: false }
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
   const catalog = agents.catalogOf(workspaceKey)
   const words = searchForm(query).trim()
   await catalog.scan()
   let found: Replies['list'] | undefined
-  while (!found) found = page(live, catalog, parent?.id, { ...request, limit: words === '' ? limit : undefined })
+  while (!found)
+    found = page(live, catalog, parent?.id, { ...request, limit: words === '' ? limit : undefined }, skipsStep)
   if (words === '') return found
 
   const rows: Row[] = []

@@ -7,6 +7,8 @@ import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
 import { withoutSecrets } from '../contract/diagnostic.ts'
 import { doingOf, workingOf } from '../engine/now.ts'
+import { progressOf } from '../session/run-progress.ts'
+import { summaryOf } from '../session/run.ts'
 import type { Session } from '../session/state.ts'
 import { MOST_STEPS, pastSteps, renderStatus, type StatusFacts } from '../session/status.ts'
 import type { SessionKey } from '../store/store.ts'
@@ -20,8 +22,10 @@ type Known = Omit<StatusFacts, 'events' | 'withoutSecrets'> & { header: Header }
 
 function fromSession({ live }: Core<'live'>, session: Session): Known {
   const { header, descriptor, ranOn: model = descriptor.model, inbox, lastSettlement, began, settledAt } = session
-  const named = { header, agent_id: header.id, label: descriptor.label, provider: descriptor.provider, model }
+  const { run } = session
   const activation = live.get(header.id)
+  const workflow = run && { ...progressOf(run, activation && session.live ? live : undefined), summary: summaryOf(run) }
+  const named = { header, agent_id: header.id, label: descriptor.label, provider: descriptor.provider, model, workflow }
   const queued = inbox.length
   if (activation && session.live) {
     const children = [...activation.children].map((child) => ({ id: child.agent.id, doing: doingOf(child) }))
@@ -43,9 +47,17 @@ function fromEnds(path: string, events: readonly Logged[]): Known | undefined {
   const index = events.findLastIndex(({ type }) => type === 'settled' || type === 'message' || type === 'landing-asked')
   const last = events[index]
   if (header?.type !== 'header' || last?.type !== 'settled') return undefined
-  const { notice, began, at } = last
+  const { workflow, ...notice } = last.notice
+  // Its phases are all over its log.
+  if (workflow) return undefined
+  const { began, at } = last
   const withdrawn = events.slice(index).filter(({ type }) => type === 'withdrawn').length
   return { ...notice, header, queued: (notice.parked ?? 0) - withdrawn, state: { settlement: notice, began, at } }
+}
+
+/** A workflow's status is that of its run, however little its last events say. */
+function isEnough(events: readonly Logged[]): boolean {
+  return pastSteps(events).length >= MOST_STEPS || events.some(({ type }) => type === 'call' || type === 'call-reused')
 }
 
 export async function statusOf(
@@ -57,7 +69,7 @@ export async function statusOf(
   const { agents, live } = core
   const path = agents.store.pathOf(key)
   const held = agents.inMemory(key)
-  const events = held?.damage ? [] : lastEvents(path, (some) => pastSteps(some).length >= MOST_STEPS)
+  const events = held?.damage ? [] : lastEvents(path, isEnough)
   const isLong = events[0]?.seq !== 0
   const ends = !held && isLong ? fromEnds(path, events) : undefined
   const known =

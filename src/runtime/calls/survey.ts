@@ -1,11 +1,14 @@
 import { statSync } from 'node:fs'
 import { setImmediate } from 'node:timers/promises'
-import type { Replies, Request } from '../contract/api.ts'
+import type { Activity, Replies, Request, Row } from '../contract/api.ts'
 import { isAgentId } from '../contract/ids.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
+import type { LiveAgents } from '../engine/live-agents.ts'
 import { type ActivityFold, emptyActivityFold, foldActivity } from '../session/activity.ts'
-import type { Catalog } from '../store/catalog.ts'
+import { progressOf } from '../session/run-progress.ts'
+import { summaryOf } from '../session/run.ts'
+import type { Catalog, CatalogRow } from '../store/catalog.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { tail } from '../store/tail.ts'
 import { isShortage } from '../util/errno.ts'
@@ -51,16 +54,37 @@ async function readAppended(
   }
 }
 
+function treeOf(catalog: Catalog, row: CatalogRow): CatalogRow[] {
+  return [row, ...catalog.childrenOf(row.id).flatMap((child) => treeOf(catalog, child))]
+}
+
+function activityOf(fold: ActivityFold | undefined, row: Row, live: LiveAgents): Activity | undefined {
+  if (!fold?.run) return fold?.activity
+  const progress = progressOf(fold.run, live.has(row.agent_id) ? live : undefined)
+  return { ...fold.activity, workflow: { ...progress, summary: summaryOf(fold.run) } }
+}
+
 /** Every agent of the workspace with its activity, for the command line and the dashboard. Not offered to models. */
 export async function survey(
   core: Core<'agents' | 'live'>,
   caller: Caller,
-  request: Request<'survey'>,
+  { stepsSince, ...rest }: Request<'survey'>,
 ): Promise<Replies['survey']> {
-  allHandled(request)
+  allHandled(rest)
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
   const catalog = core.agents.catalogOf(workspaceKey)
-  const { rows } = await list(core, caller, { scope: 'descendants', all: true })
+  const at = Date.now()
+  const leftOut = new Set<CatalogRow>()
+  const skipsStep = (step: CatalogRow): boolean => {
+    const tree = treeOf(catalog, step)
+    // The catalog has no news of an agent that is still open.
+    const isQuiet = (row: CatalogRow): boolean =>
+      'updatedAt' in row && row.updatedAt < (stepsSince ?? 0) && !core.agents.inMemory({ workspaceKey, id: row.id })
+    if (!tree.every(isQuiet)) return false
+    for (const row of tree) leftOut.add(row)
+    return true
+  }
+  const { rows } = await list(core, caller, { scope: 'descendants', all: true }, undefined, skipsStep)
   let unpaused = 0
   const pace = async (bytes: number): Promise<void> => {
     unpaused += bytes
@@ -68,7 +92,7 @@ export async function survey(
     unpaused = 0
     await setImmediate()
   }
-  const present = new Map<string, ReadSoFar>()
+  const present = (leftOut.size > 0 && surveyed.get(catalog)) || new Map<string, ReadSoFar>()
   for (const row of rows) {
     const id = row.agent_id
     if (!('status' in row && isAgentId(id))) continue
@@ -80,8 +104,13 @@ export async function survey(
     if (seen) present.set(id, seen)
   }
   surveyed.set(catalog, present)
-  const agents = rows.map((row) => ({ ...row, activity: present.get(row.agent_id)?.activity }))
+  const agents = rows.map((row) => ({ ...row, activity: activityOf(present.get(row.agent_id), row, core.live) }))
   const others = core.live.all().filter(({ agent }) => agent.workspaceKey !== workspaceKey)
   const elsewhere = [...new Set(others.map(({ agent }) => agent.session.header.workspace))]
-  return { workspace: caller.context.workspace, agents, elsewhere }
+  return {
+    workspace: caller.context.workspace,
+    agents,
+    elsewhere,
+    ...(stepsSince !== undefined && { at, left_out: leftOut.size }),
+  }
 }

@@ -6,6 +6,7 @@ import type { AgentId, MessageId, NoticeId } from './ids.ts'
 import type { Notice, Settlement, StopReason } from './notice.ts'
 import type { Now } from './now.ts'
 import { origin } from './origin.ts'
+import type { RunReport, StepCounts } from './run-progress.ts'
 import type { Access } from './sandbox.ts'
 import { type Context, effort, type Mode, mode, sandbox } from './settings.ts'
 
@@ -136,6 +137,8 @@ export const requests = {
     parentId: z.string().optional(),
     /** Includes one-shots that have ended. */
     all: z.boolean().optional(),
+    /** Leaves out the steps of workflows, with their descendants. */
+    withoutSteps: z.boolean().optional(),
     query: z.string().optional(),
     /** Of each family, by creation. Default `oldest`. */
     order: listOrder.optional(),
@@ -154,7 +157,8 @@ export const requests = {
   }),
   /** The agents of each waiting call. None stand for the caller's own. */
   progress: z.object({ waits: z.array(ids) }),
-  survey: z.object({}),
+  /** It may leave out the steps of workflows whose work ended before `stepsSince`, in epoch milliseconds. */
+  survey: z.object({ stepsSince: z.number().optional() }),
   /** `days` counts back from today, which it includes. */
   cost: z.object({ days: z.int().positive().max(36_500) }),
   /** `offset` is 0, or the one of the last reply. */
@@ -184,6 +188,8 @@ export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 export const HINTS: Record<string, string[]> = {
   configure: ['processRights', 'role'],
   start: ['origin'],
+  list: ['withoutSteps'],
+  survey: ['stepsSince'],
   wait: ['questions', 'requests'],
   send: ['adopt'],
   land: ['adopt'],
@@ -248,6 +254,8 @@ export type Row =
       has_children: boolean
       waiting_for?: WaitingFor
       stop_reason?: StopReason
+      /** Only a workflow has them: those of its latest run. */
+      steps?: StepCounts
       parent_id?: string
       depth?: number
     }
@@ -290,11 +298,18 @@ export interface Activity {
   failures?: number
   /** It was interrupted, and has neither settled nor had a message since. */
   stopped?: true
+  workflow?: RunReport
 }
 
 export interface Replies {
   /** Every descendant in pre-order. `elsewhere` names the other workspaces that have live agents. */
-  survey: { workspace: string; agents: (Row & { activity?: Activity })[]; elsewhere: string[] }
+  survey: {
+    workspace: string
+    agents: (Row & { activity?: Activity })[]
+    elsewhere: string[] /** With `stepsSince`: when it began, and how many agents it left out. */
+    at?: number
+    left_out?: number
+  }
   /** What each wait's agents are doing, in one line. Null where none of them is live. */
   progress: { lines: (string | null)[] }
   cost: CostReport

@@ -400,6 +400,10 @@ export const event = z.discriminatedUnion('type', [
     key: z.string(),
     value: z.unknown().optional(),
     error: z.string().optional(),
+    /** For those who watch: the step that answered, and why it failed if it did. */
+    agentId: z.string().optional(),
+    label: z.string().optional(),
+    failure: z.string().optional(),
   }),
   /** In place of both, where the result is an earlier run's. */
   z.object({

@@ -1,6 +1,7 @@
 // What a live agent is doing at this moment, which its log does not have yet. Times are epoch milliseconds.
 
 import { duration } from '../util/duration.ts'
+import type { RunProgress } from './run-progress.ts'
 
 /** A call that is in the log and has no result yet. */
 export interface OpenCall {
@@ -48,6 +49,7 @@ export interface Now {
   /** The latest of this turn that has its result. */
   last_call?: Pick<OpenCall, 'name' | 'input'>
   wait?: Wait
+  workflow?: RunProgress
 }
 
 /** Our own words only. `cause`, `command` and `output` come from outside, and are for the caller to set apart. */

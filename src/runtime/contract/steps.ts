@@ -1,7 +1,8 @@
 // An agent's events as short steps, for a terminal and for its status.
 
 import { noCaseLeft } from '../util/exhaustive.ts'
-import type { Logged, Part } from './events.ts'
+import { ellipsize } from '../util/text.ts'
+import type { EventOf, Logged, Part } from './events.ts'
 import type { Landing, StopReason } from './notice.ts'
 import { targetOf } from './sandbox.ts'
 import { headlineOf, isFailedLanding } from './verdicts.ts'
@@ -43,13 +44,26 @@ function describeLanding(outcome: Landing): Step {
   return [isFailedLanding(outcome) ? 'red' : 'green', 'ends', what]
 }
 
+const SCRIPT_LINES: Record<EventOf<'script-line'>['kind'], [Style, string]> = {
+  phase: ['bold', 'enters phase'],
+  log: ['cyan', 'logs'],
+  caught: ['red', 'gets null for'],
+}
+
+function describeEnd({ agentId, label, failure, error }: EventOf<'call-ended'>): Step[] {
+  const step = [agentId, label && JSON.stringify(ellipsize(label, 40))].filter(Boolean).join(' ')
+  if (error !== undefined) return [['red', 'is refused', step ? `${step}: ${error}` : error]]
+  if (failure !== undefined) return [['red', 'step failed', `${step}: ${failure}`]]
+  return agentId === undefined ? [] : [['green', 'step done', step]]
+}
+
 /** Most bookkeeping events have none, and so has one that only a newer runtime knows. */
 export function stepsOf(event: Logged): Step[] {
   switch (event.type) {
     case 'descriptor':
       return [['bold', 'starts', `${event.label} (${event.model ?? event.provider})`]]
     case 'message':
-      return [['dim', 'is asked', event.text]]
+      return [event.workflow ? ['dim', 'runs', event.workflow.name ?? 'its script'] : ['dim', 'is asked', event.text]]
     case 'assistant':
       return event.parts.flatMap(describePart)
     case 'tool-result':
@@ -85,6 +99,11 @@ export function stepsOf(event: Logged): Step[] {
       return [['yellow', 'must mend', event.outcome.reason ?? '']]
     case 'landing-ended':
       return [describeLanding(event.outcome)]
+    case 'call-ended':
+      return describeEnd(event)
+    case 'script-line':
+      // A call that it came from has said so.
+      return event.key === undefined ? [[...SCRIPT_LINES[event.kind], event.text]] : []
     case 'header':
     case 'rights':
     case 'seed':
@@ -105,9 +124,7 @@ export function stepsOf(event: Logged): Step[] {
     case 'committed':
     case 'landing-started':
     case 'call':
-    case 'call-ended':
     case 'call-reused':
-    case 'script-line':
       return []
   }
   noCaseLeft(event)

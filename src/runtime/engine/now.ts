@@ -2,7 +2,9 @@
 
 import type { Usage } from '../contract/notice.ts'
 import { describeWait, type Now, type Wait } from '../contract/now.ts'
+import type { RunProgress } from '../contract/run-progress.ts'
 import { openRequests } from '../session/access.ts'
+import { progressOf } from '../session/run-progress.ts'
 import { hasWork } from '../session/session.ts'
 import type { Working } from '../session/status.ts'
 import { sumOfUsage } from '../session/usage.ts'
@@ -21,12 +23,20 @@ function standingWait(activation: Activation): Wait | undefined {
   return status === 'idle' ? { for: 'children' } : undefined
 }
 
+export function progressNow({ agent, children }: Activation): RunProgress | undefined {
+  const { run, live } = agent.session
+  return run && progressOf(run, live ? new Set([...children].map((child) => child.agent.id)) : undefined)
+}
+
 export function nowOf(activation: Activation, textChars?: number): Now {
   const [turn, finishing] = activation.hasContext
     ? activation.work.map((each) => each?.now(activation.context, textChars))
     : []
   // A worktree is set up within a turn, so that is the inner wait.
   const wait = standingWait(activation) ?? finishing?.wait ?? turn?.wait
+  const workflow = progressNow(activation)
+  // Its progress says more than that it waits for its steps.
+  if (workflow) return { calls: [], workflow, ...(wait && wait.for !== 'children' && { wait }) }
   return { calls: [], ...turn, ...(wait && { wait }) }
 }
 
@@ -36,6 +46,7 @@ export function doingOf(activation: Activation): string {
   const { session } = activation.agent
   const wait = standingWait(activation) ?? finishing.wait ?? turn?.wait
   if (session.turn?.stopped !== undefined) return 'stopping'
+  if (session.run && turn && (wait?.for ?? 'children') === 'children') return 'running its script'
   if (wait) return describeWait({ for: wait.for }, 0)
   if (!turn) return hasWork(session) ? 'starting' : 'finishing'
   if (turn.hasCalls) return 'running a tool'

@@ -5,13 +5,14 @@ import { setMaxListeners } from 'node:events'
 import { setImmediate } from 'node:timers/promises'
 import PQueue from 'p-queue'
 import { asRefusal } from '../contract/errors.ts'
-import type { Event } from '../contract/events.ts'
+import type { Event, EventOf } from '../contract/events.ts'
+import type { Settlement } from '../contract/notice.ts'
 import type { Outcome } from '../contract/provider.ts'
 import { RunnerLost } from '../contract/runner.ts'
 import { describeLimit } from '../contract/settings.ts'
 import type { Advance, CallResult, ReadCall, RunningScript, ScriptCall, StepCall } from '../contract/workflow.ts'
 import { type KnownResult, knownResultsOf } from '../session/call-results.ts'
-import type { Run } from '../session/run.ts'
+import { causeOf, type Run } from '../session/run.ts'
 import { deferred } from '../util/deferred.ts'
 import { largest } from '../util/text.ts'
 import { CallKeys } from './workflow-keys.ts'
@@ -35,6 +36,11 @@ interface Answer {
 
 function isRead(call: StepCall | ReadCall): call is ReadCall {
   return call.kind === 'glob' || call.kind === 'load'
+}
+
+/** The settlement is in the log already. This lets a reader tell from one event how the step went. */
+function endOfStep(settlement: Settlement): Pick<EventOf<'call-ended'>, 'agentId' | 'label' | 'failure'> {
+  return { agentId: settlement.agent_id, label: settlement.label, failure: causeOf(settlement) }
 }
 
 class Driving {
@@ -178,8 +184,9 @@ class Driving {
       const answer = this.fresh.shift()
       if (answer) {
         const { asked, result } = answer
-        // A settlement is in the log already.
-        this.record({ type: 'call-ended', key: asked.key, ...(!('settlement' in result) && result) })
+        const label = this.run.open.get(asked.key)?.label
+        const ended = 'settlement' in result ? endOfStep(result.settlement) : { ...result, label }
+        this.record({ type: 'call-ended', key: asked.key, ...ended })
       }
       if (answer || this.count.underWay === 0) return answer
       this.woken = deferred()

@@ -3,6 +3,7 @@ import type { Activity, TurnSpan } from '../contract/api.ts'
 import type { Logged } from '../contract/events.ts'
 import type { Settlement, StopReason } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
+import { foldRun, type Run, runOf } from './run.ts'
 import { NOTHING, plus } from './spent.ts'
 
 /** A survey carries every agent's, once a second. */
@@ -14,6 +15,7 @@ export interface ActivityFold {
   task?: string
   /** The last turn on each message since the last settlement, which may yet fail it. */
   unsettled: Map<string | undefined, TurnSpan>
+  run?: Run
 }
 
 export function emptyActivityFold(): ActivityFold {
@@ -56,6 +58,7 @@ function failTurns({ activity, task, unsettled }: ActivityFold, settlement: Sett
 export function foldActivity(fold: ActivityFold, event: Logged): void {
   const { activity } = fold
   if (event.type !== 'delivered' && event.type !== 'adopted') activity.updated_at = event.at
+  if (fold.run) foldRun(fold.run, event)
   switch (event.type) {
     case 'header':
       // A second one only raises the log's format.
@@ -69,6 +72,7 @@ export function foldActivity(fold: ActivityFold, event: Logged): void {
       Object.assign(activity.usage, plus({ ...NOTHING, ...activity.usage }, event.usage))
       break
     case 'message':
+      if (event.workflow) fold.run = runOf(event)
       activity.stopped = undefined
       break
     case 'interrupted':

@@ -1,15 +1,22 @@
 // An agent's status in words: a short page for `read_agent`, and one line for a progress message.
 
 import type { Logged } from '../contract/events.ts'
-import type { Settlement, Usage } from '../contract/notice.ts'
+import { describeFailures, type Settlement, type Usage } from '../contract/notice.ts'
 import { describeWait, type Now, type OpenCall } from '../contract/now.ts'
+import {
+  currentPhases,
+  describeSteps,
+  type PhaseProgress,
+  type RunProgress,
+  type RunReport,
+} from '../contract/run-progress.ts'
 import { stepsOf } from '../contract/steps.ts'
 import { headlineOf, verdictOf } from '../contract/verdicts.ts'
 import { formatDollars } from '../util/dollars.ts'
 import { duration } from '../util/duration.ts'
 import { isRecord } from '../util/is-record.ts'
 import { parseJson } from '../util/lines.ts'
-import { abridge, ellipsize, ending, head, largest, oneLine, quote, spellOut } from '../util/text.ts'
+import { abridge, ellipsize, ending, head, largest, listed, oneLine, quote, spellOut } from '../util/text.ts'
 import { unmistakable } from '../util/visible.ts'
 import type { AccessRequest } from './state.ts'
 
@@ -36,6 +43,7 @@ export interface StatusFacts extends Pick<Settlement, 'agent_id' | 'label' | 'pr
   state:
     | (Working & { children: { id: string; doing: string }[] })
     | { settlement: Settlement; began?: number; at: number }
+  workflow?: RunReport
   /** The messages that have not run yet. */
   queued: number
   /** The end of its log. */
@@ -77,9 +85,19 @@ function askedIn({ access }: AccessRequest): [verb: string, what: string] {
   return 'write' in access ? ['write in', access.write] : ['reach', access.domain]
 }
 
+function describePhase({ title, ...counts }: PhaseProgress): string {
+  return `${title === '' ? 'In no phase' : `Phase ${inQuotes(title, 40)}`}: ${describeSteps(counts)}`
+}
+
+function describeRunBriefly(progress: RunProgress): string {
+  const titles = currentPhases(progress).flatMap(({ title }) => (title === '' ? [] : inQuotes(title, 30)))
+  const logged = progress.last_line ? `; logged ${inQuotes(progress.last_line, PROGRESS_CHARS)}` : ''
+  return `${titles.length > 0 ? `in phase ${listed(titles, MOST_NAMED)}; ` : ''}steps: ${describeSteps(progress.steps)}${logged}`
+}
+
 /** What it is doing, without the time and the cost. */
 export function briefly(
-  { doing, now: { wait, calls, text, last_call: last }, question, requests }: Working,
+  { doing, now: { wait, calls, text, last_call: last, workflow }, question, requests }: Working,
   time: number,
 ): string {
   const [call] = calls
@@ -92,6 +110,7 @@ export function briefly(
   if (wait?.for === 'approval' && request) return `${doing} to ${askedIn(request)[0]}${said(askedIn(request)[1])}`
   if (wait?.for === 'answer') return `${doing} to${said(question)}`
   if (wait) return describeWait(wait, time) + said(wait.command ?? wait.cause) + printed(wait.output)
+  if (workflow) return describeRunBriefly(workflow)
   if (call) return describeCall(call, time, said(gistOf(call.input))) + printed(call.output)
   if (text) return `${doing}${said(fromEnd(flat(text), PROGRESS_CHARS))}`
   return last ? `${doing} after ${inQuotes(last.name, 40)}${said(gistOf(last.input))}` : doing
@@ -167,6 +186,28 @@ function settledLines({ diagnostic, check, landing }: Settlement, room: Room): s
   ]
 }
 
+function runLines({ summary, ...progress }: RunReport, room: Room): string[] {
+  const { phases, more_phases = 0, last_line } = progress
+  const [busy] = currentPhases(progress)
+  const current = busy ? phases.indexOf(busy) : phases.length
+  const first = Math.max(0, Math.min(current, phases.length - room.steps))
+  const shown =
+    progress.phase === undefined && phases.every(({ title }) => title === '')
+      ? []
+      : phases.slice(first, first + room.steps)
+  const left = shown.length > 0 ? phases.length - shown.length + more_phases : 0
+  return [
+    `Steps: ${describeSteps(progress.steps)}.`,
+    ...shown.map((phase) => `${describePhase(phase)}.`),
+    ...(left > 0 ? [`And ${left} more phase(s).`] : []),
+    ...(summary.failed > 0 ? [`${summary.failed} failure(s):`] : []),
+    ...describeFailures(summary)
+      .slice(0, room.steps)
+      .flatMap((failure) => quoted(failure, room.main / 2)),
+    ...(last_line ? ['It logged last:', ...quoted(last_line, room.step)] : []),
+  ]
+}
+
 export interface PastStep {
   at: number
   verb: string
@@ -203,8 +244,8 @@ function summaryLines({ agent_id, label, provider, model, state, queued }: Statu
 
 /** At most `chars` long, also as a JSON string. */
 export function renderStatus(facts: StatusFacts, time: number, chars: number): string {
-  const { state } = facts
-  const all = pastSteps(facts.events)
+  const { state, workflow } = facts
+  const all = workflow ? [] : pastSteps(facts.events)
   // Its calls say more of what it did than their results, so only the latest of those is shown.
   const lastResult = all.findLast(({ isResult }) => isResult)
   const steps = all
@@ -222,6 +263,7 @@ export function renderStatus(facts: StatusFacts, time: number, chars: number): s
     return [
       ...summaryLines(facts, time),
       ...('settlement' in state ? settledLines(state.settlement, room) : nowLines(state, time, room)),
+      ...(workflow ? runLines(workflow, room) : []),
       ...children.slice(0, MOST_NAMED).map(({ id, doing }) => `Its child ${id} is ${doing}.`),
       ...andMore(children, 'live child(ren)'),
       ...(steps.length > 0 ? ['Last steps:'] : []),

@@ -1,5 +1,6 @@
 import type { Attachment } from '../contract/attachment.ts'
 import type { EventOf, Logged, Part } from '../contract/events.ts'
+import { isAgentId } from '../contract/ids.ts'
 import { renderEffects, renderNotice, type Settlement } from '../contract/notice.ts'
 import { targetOf } from '../contract/sandbox.ts'
 import { oneLine, quote } from '../util/text.ts'
@@ -9,18 +10,19 @@ export type Unrun = Map<string | undefined, EventOf<'message'>>
 
 /** The last outcome in full. A lone output or value is given bare, so that its pages join up to the very text. */
 export function answerOf(settlement: Settlement): string {
-  const { output, structured, diagnostic, earlier_turns: earlier } = settlement
-  const [lone, second] = [output, JSON.stringify(structured)].filter(Boolean)
+  const { output, structured, diagnostic, earlier_turns: earlier, workflow } = settlement
+  const value = workflow && typeof structured === 'string' ? structured : JSON.stringify(structured)
+  const [lone, second] = [output, value].filter(Boolean)
   return lone && !second && !diagnostic && !earlier ? lone : renderNotice({ ...settlement, repeated: undefined })
 }
 
-/** A tool's name is the model's text, and may be any string. */
-function toolName(name: string): string {
+/** A tool's name or a label is the model's text, and may be any string. */
+function inQuotes(name: string): string {
   return JSON.stringify(oneLine(name))
 }
 
 function renderPart(part: Part): string[] {
-  if (part.type === 'tool-call') return [`[tool call ${toolName(part.name)}]`, quote(part.input)]
+  if (part.type === 'tool-call') return [`[tool call ${inQuotes(part.name)}]`, quote(part.input)]
   return part.text === '' ? [] : [part.type === 'text' ? '[assistant]' : '[reasoning]', quote(part.text)]
 }
 
@@ -28,10 +30,19 @@ function renderContent({ text, files = [] }: { text: string; files?: Attachment[
   return [quote(text), ...files.map(({ path }) => `[attached ${JSON.stringify(path)}]`)]
 }
 
+/** The id that a script sends to is its own text, too. */
+function stepName({ agentId, label }: { agentId?: string; label?: string }): string {
+  const id = agentId === undefined || isAgentId(agentId) ? agentId : inQuotes(agentId)
+  return [id, label && inQuotes(label)].map((part) => (part ? ` ${part}` : '')).join('')
+}
+
 function takeMessage(messages: Unrun, id: string | undefined, remark: string): string[] {
   const message = messages.get(id)
   messages.delete(id)
-  return message ? [`[message ${id}${remark}]`, ...renderContent(message)] : []
+  if (!message) return []
+  const args = JSON.stringify(message.workflow?.args)
+  const heading = `[${message.workflow ? 'script' : 'message'} ${id}${remark}]`
+  return [heading, ...renderContent(message), ...(args ? ['[args]', quote(args)] : [])]
 }
 
 function takeAnswer(messages: Unrun, carried: string[] = []): string[] {
@@ -67,7 +78,7 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
     case 'tool-result':
       return [
         ...takeAnswer(messages, event.notices),
-        `[tool ${event.isError ? 'error' : 'result'} ${toolName(event.name)}]`,
+        `[tool ${event.isError ? 'error' : 'result'} ${inQuotes(event.name)}]`,
         ...renderContent(event),
       ]
     case 'nudge':
@@ -88,11 +99,13 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
     case 'landing-asked':
       return [`[asked to ${event.how} its branch]`]
     case 'call':
-      return event.agentId === undefined ? [] : [`[${event.kind} ${oneLine(event.agentId)}]`]
+      return event.agentId === undefined ? [] : [`[asked to ${event.kind}${stepName(event)}]`]
     case 'call-ended':
-      return event.error === undefined ? [] : ['[call refused]', quote(event.error)]
+      if (event.error !== undefined) return [`[refused${stepName(event)}]`, quote(event.error)]
+      if (event.failure !== undefined) return [`[failed${stepName(event)}]`, quote(event.failure)]
+      return event.agentId === undefined ? [] : [`[done${stepName(event)}]`]
     case 'call-reused':
-      return [`[reused ${event.agentId}]`]
+      return [`[reused${stepName(event)}]`]
     case 'script-line':
       return [`[${event.kind}]`, quote(event.text)]
     case 'compacted':

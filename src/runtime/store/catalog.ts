@@ -8,7 +8,9 @@ import type { Damage } from '../contract/api.ts'
 import { agentId } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { stopReason } from '../contract/notice.ts'
+import { STEP_STATES } from '../contract/run-progress.ts'
 import { mode } from '../contract/settings.ts'
+import { progressOf } from '../session/run-progress.ts'
 import { sessionOf } from '../session/session.ts'
 import type { Session } from '../session/state.ts'
 import { PRIVATE_FILE } from './durable.ts'
@@ -30,6 +32,8 @@ const summary = z.object({
   provider: z.string(),
   mode,
   stopReason: stopReason.optional(),
+  /** Only a workflow has them. */
+  steps: z.record(z.enum(STEP_STATES), z.int()).optional(),
 })
 type Summary = z.infer<typeof summary>
 const document = z.object({ rows: z.array(summary) })
@@ -37,7 +41,7 @@ const document = z.object({ rows: z.array(summary) })
 export type CatalogRow = Summary | (Pick<Summary, 'id' | 'parent' | 'createdAt' | 'version'> & { damage: Damage })
 
 export function summarize(session: Session, version: string): Summary {
-  const { header, descriptor, createdAt, updatedAt, lastSettlement } = session
+  const { header, descriptor, createdAt, updatedAt, lastSettlement, run } = session
   const { label, provider } = descriptor
   const position = { id: header.id, parent: header.ancestors.at(-1), depth: header.depth }
   return {
@@ -49,6 +53,7 @@ export function summarize(session: Session, version: string): Summary {
     provider,
     mode: descriptor.mode,
     stopReason: lastSettlement?.stop_reason,
+    steps: run && progressOf(run).steps,
   }
 }
 

@@ -2,6 +2,7 @@
 
 import type { Activity, Damage, Replies, Status } from '../../../runtime/contract/api.ts'
 import type { StopReason } from '../../../runtime/contract/notice.ts'
+import type { StepCounts } from '../../../runtime/contract/run-progress.ts'
 import { IS_LIVE } from '../../agent-status.ts'
 
 export type State = Status | StopReason | Damage
@@ -25,6 +26,8 @@ export interface Agent {
   hasFailed: boolean
   provider?: string
   activity?: Activity
+  /** Only a workflow has them. */
+  steps?: StepCounts
   /** Input plus output tokens, without its descendants'. */
   tokens: number
   parent?: Agent
@@ -81,6 +84,7 @@ export function buildAgentTree(rows: Replies['survey']['agents']): AgentTree {
       hasFailed: toneOf(state) === 'failed' || failures > 0,
       provider: intact?.provider,
       activity: row.activity,
+      steps: intact?.steps,
       tokens: usage ? usage.input_tokens + usage.output_tokens : 0,
       parent: byId.get(intact?.parent_id ?? ''),
       children: [],
@@ -94,6 +98,15 @@ export function buildAgentTree(rows: Replies['survey']['agents']): AgentTree {
 
 export function descendantsOf({ children }: Agent): Agent[] {
   return children.flatMap((child) => [child, ...descendantsOf(child)])
+}
+
+/** Whether the root, which the page is, may send to it and land it: a child, or a step of one that has ended. */
+export function isRoots({ parent }: Agent): boolean {
+  return !parent || (parent.steps !== undefined && !parent.live && !parent.parent)
+}
+
+export function ancestorsOf({ parent }: Agent): Agent[] {
+  return parent ? [parent, ...ancestorsOf(parent)] : []
 }
 
 /** In one word for the tree, and in full. */
@@ -112,6 +125,9 @@ export const STATUS_FILTERS = {
   failed: (agent: Agent) => agent.hasFailed,
 }
 export type StatusFilter = keyof typeof STATUS_FILTERS
+
+/** A workflow with more starts folded, or it would bury every other agent. */
+const MOST_OPEN_STEPS = 30
 
 export interface TreeRow {
   agent: Agent
@@ -133,17 +149,21 @@ function wordsOf(agent: Agent): (string | undefined)[] {
 /** The tree as it is drawn, top to bottom. */
 export function visibleRows(
   topLevel: Agent[],
-  view: { statusFilter: StatusFilter; query: string; collapsed: ReadonlySet<string> },
+  view: { statusFilter: StatusFilter; query: string; collapsed: ReadonlySet<string>; opened?: ReadonlySet<string> },
 ): TreeRow[] {
   const query = view.query.trim().toLowerCase()
   const matches = (agent: Agent): boolean =>
     STATUS_FILTERS[view.statusFilter](agent) &&
     (query === '' || wordsOf(agent).some((word) => word?.toLowerCase().includes(query)))
   const isKept = (agent: Agent): boolean => matches(agent) || agent.children.some(isKept)
+  const isFiltered = query !== '' || view.statusFilter !== 'all'
+  const isFolded = ({ id, steps, children }: Agent): boolean =>
+    view.collapsed.has(id) ||
+    (steps !== undefined && children.length > MOST_OPEN_STEPS && !isFiltered && !view.opened?.has(id))
   const walk = (kept: Agent[], level: number): TreeRow[] =>
     kept.flatMap((agent, index) => {
       const children = agent.children.filter(isKept)
-      const expanded = children.length > 0 ? !view.collapsed.has(agent.id) : undefined
+      const expanded = children.length > 0 ? !isFolded(agent) : undefined
       const row = { agent, level, expanded, matches: matches(agent), position: index + 1, siblings: kept.length }
       return [row, ...(expanded ? walk(children, level + 1) : [])]
     })

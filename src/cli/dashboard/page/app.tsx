@@ -4,6 +4,7 @@ import type { Overview } from '../routes.ts'
 import {
   type Agent,
   type AgentTree,
+  ancestorsOf,
   buildAgentTree,
   STATUS_FILTERS,
   type StatusFilter,
@@ -62,14 +63,15 @@ function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: O
   const [statusFilter, setStatusFilter] = useState<StatusFilter>('all')
   const [query, setQuery] = useState('')
   const [range, setRange] = useState<Range>('latest')
-  const [tab, setTab] = useState<Tab>('Transcript')
+  const [tab, setTab] = useState<Tab>()
   // Each filter has folds of its own, or it would count matches that it does not show.
   const [folds, setFolds] = useState<ReadonlyMap<string, ReadonlySet<string>>>(new Map())
   const filter = `${statusFilter} ${query.trim()}`
   const collapsed = folds.get(filter) ?? NO_FOLDS
+  const [opened, setOpened] = useState(NO_FOLDS)
   const rows = useMemo(
-    () => visibleRows(agentTree.topLevel, { statusFilter, query, collapsed }),
-    [agentTree, statusFilter, query, collapsed],
+    () => visibleRows(agentTree.topLevel, { statusFilter, query, collapsed, opened }),
+    [agentTree, statusFilter, query, collapsed, opened],
   )
   const scale = useMemo(
     () =>
@@ -87,11 +89,14 @@ function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: O
     // Keep the default selection, or each new agent would replace it.
     if (agent.id !== chosen) select(agent.id)
     sessionStorage.setItem('selected', agent.id)
+    const above = ancestorsOf(agent).filter(({ id, steps }) => steps && !opened.has(id))
+    if (above.length > 0) setOpened(new Set([...opened, ...above.map(({ id }) => id)]))
   }, [agent?.id])
   useEffect(restoreFocus, [])
 
   const setRowCollapsed = (id: string, isCollapsed: boolean): void => {
     const others = [...collapsed].filter((each) => each !== id)
+    if (!isCollapsed) setOpened(new Set(opened).add(id))
     setFolds(new Map(folds).set(filter, new Set(isCollapsed ? [...others, id] : others)))
   }
   const show = (wanted: StatusFilter): void => {

@@ -5,7 +5,7 @@ export type ItemOf<Kind extends Item['kind']> = Extract<Item, { kind: Kind }>
 
 /** One thing that the transcript shows. */
 export type Block =
-  | ItemOf<'report' | 'settlement' | 'checked' | 'returned' | 'ended'>
+  | ItemOf<'report' | 'settlement' | 'checked' | 'returned' | 'ended' | 'run' | 'phase' | 'logged' | 'failure'>
   | { kind: 'reasoning' | 'structured' | 'denied' | 'remark'; key: string; text: string }
   | { kind: 'words'; key: string; text: string; isGrowing?: boolean }
   | (ItemOf<'message'> & { fate: 'ran' | 'joined' | 'queued' | 'parked' | 'withdrawn' })
@@ -114,6 +114,10 @@ export function arrangeBlocks(items: Item[]): Arranged {
       case 'report':
       case 'checked':
       case 'returned':
+      case 'run':
+      case 'phase':
+      case 'logged':
+      case 'failure':
         blocks.push(item)
         break
       default:

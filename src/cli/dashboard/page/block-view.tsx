@@ -3,10 +3,12 @@
 import type { VNode } from 'preact'
 import { type Agent, toneOf } from './agent-tree.ts'
 import type { Block } from './arrange.ts'
-import { Card, Collapsible, type LinkProps, SummaryLine } from './blocks.tsx'
+import { Card, Collapsible, type LinkProps, StepLink, SummaryLine } from './blocks.tsx'
 import { LandingDetails, MessageCard, ReportCard, RequestCard, SettlementCard } from './cards.tsx'
+import { formatTime } from './format.ts'
 import { Pending, Words } from './live.tsx'
 import { ToolCall } from './rows.tsx'
+import { RunSource } from './script.tsx'
 import { Text } from './text.tsx'
 
 export function BlockView({ block, agent, ...links }: LinkProps & { block: Block; agent: Agent }): VNode {
@@ -75,6 +77,30 @@ export function BlockView({ block, agent, ...links }: LinkProps & { block: Block
         <Card className="ended aborted" title="Landing given back to it to mend" at={block.at}>
           <LandingDetails landing={block.landing} />
         </Card>
+      )
+    case 'run':
+      return (
+        <Collapsible
+          className="run"
+          summary={<SummaryLine name="run" text={block.name ?? block.script} note={formatTime(block.at)} />}
+        >
+          <RunSource run={block} />
+        </Collapsible>
+      )
+    case 'phase':
+    case 'logged':
+      return (
+        <div class={block.kind}>
+          <Text text={block.text} className={block.kind === 'logged' ? 'code' : undefined} />
+          <time>{formatTime(block.at)}</time>
+        </div>
+      )
+    case 'failure':
+      return (
+        <div class="failure">
+          <StepLink agentId={block.agentId} label={block.label} {...links} />
+          <Text text={block.cause} />
+        </div>
       )
     case 'remark':
       return <p class="remark">{block.text}</p>

@@ -27,6 +27,11 @@ export function AgentLink({ id, agentTree, select }: LinkProps & { id: string })
   )
 }
 
+/** A call that was refused has a label, and no agent. */
+export function StepLink({ agentId, label, ...links }: LinkProps & { agentId?: string; label?: string }): VNode {
+  return agentId === undefined ? <bdi>{label}</bdi> : <AgentLink id={agentId} {...links} />
+}
+
 /** Renders its contents only while it is open. */
 export function Collapsible(props: {
   summary: VNode

@@ -7,7 +7,7 @@ import { type Agent, toneOf } from './agent-tree.ts'
 import type { BlockOf, ItemOf } from './arrange.ts'
 import { AgentLink, Card, type LinkProps } from './blocks.tsx'
 import { Withdraw } from './controls.tsx'
-import { describeUsage, formatCount } from './format.ts'
+import { describeUsage, formatCount, formatExact } from './format.ts'
 import { CheckRow, FailedTurnRow, ListRow } from './rows.tsx'
 import { Text } from './text.tsx'
 
@@ -90,10 +90,11 @@ export function SettlementCard({
   block: { notice, own, at },
   ...links
 }: LinkProps & { block: ItemOf<'settlement'> }): VNode {
-  const { landing, check } = notice
+  const { landing, check, workflow: run } = notice
   const tone = landing ? (isFailedLanding(landing) ? 'failed' : 'completed') : toneOf(notice.stop_reason)
   const lists = { 'Changed files': notice.changed_files, Denied: notice.denied, Notes: notice.notes }
   const facts = [
+    run && `${formatCount(run.ran, 'step')} ran, ${formatExact(run.reused)} reused, ${formatExact(run.failed)} failed`,
     notice.usage && describeUsage(notice.usage),
     notice.branch,
     notice.parked && `${formatCount(notice.parked, 'message')} parked until the next one`,

@@ -5,7 +5,7 @@ import { useEffect, useRef, useState } from 'preact/hooks'
 import type { Receipt } from '../../../runtime/contract/api.ts'
 import { describeDelivery } from '../../../runtime/contract/delivery.ts'
 import { useAction } from './action.tsx'
-import type { Agent } from './agent-tree.ts'
+import { type Agent, isRoots } from './agent-tree.ts'
 import { AgentLink, type LinkProps } from './blocks.tsx'
 import { call } from './client.ts'
 import { type Draft, draftFor, emptyDraft, saveDraft } from './drafts.ts'
@@ -97,10 +97,16 @@ function MessageForm({ agent }: { agent: Agent }): VNode {
 }
 
 export function Composer({ agent, ...links }: LinkProps & { agent: Agent }): VNode | null {
-  if (agent.status === undefined) return null
+  if (agent.status === undefined || agent.steps) return null
   if (agent.status === 'done' || agent.activity?.mode === 'one-shot')
     return <p class="composer muted">This agent is one-shot, so it takes no messages.</p>
-  if (!agent.parent) return <MessageForm agent={agent} />
+  if (!agent.parent || isRoots(agent)) return <MessageForm agent={agent} />
+  if (agent.parent.steps && !agent.parent.parent)
+    return (
+      <p class="composer muted">
+        It takes messages once its workflow, <AgentLink id={agent.parent.id} {...links} />, has ended.
+      </p>
+    )
   return (
     <p class="composer muted">
       Only its parent, <AgentLink id={agent.parent.id} {...links} />, can{' '}

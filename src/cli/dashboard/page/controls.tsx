@@ -2,7 +2,7 @@
 
 import type { VNode } from 'preact'
 import { type Action, singly, useAction } from './action.tsx'
-import { type Agent, descendantsOf } from './agent-tree.ts'
+import { type Agent, descendantsOf, isRoots } from './agent-tree.ts'
 import { call } from './client.ts'
 import { formatExact } from './format.ts'
 
@@ -14,7 +14,8 @@ function survivorsOf(agent: Agent): Agent[] {
 
 /** What Stop will do, or has done, to an agent with live descendants. */
 export function stopNote(agent: Agent): string | undefined {
-  if (!agent.live || !agent.children.some(({ live }) => live)) return undefined
+  if (!agent.live || !(agent.steps || agent.children.some(({ live }) => live))) return undefined
+  if (agent.steps) return 'Stop ends its steps too. What they have finished is kept for a resume.'
   if (agent.activity?.mode === 'one-shot') return 'It is one-shot, so Stop ends its descendants too.'
   const { length } = survivorsOf(agent)
   if (length === 0) return undefined
@@ -45,10 +46,10 @@ export function StopButtons({ agent, action }: { agent: Agent; action: Action })
   )
 }
 
-/** For a message that has not run. Only an agent's parent takes one back, and the page is the root. */
+/** For a message that has not run. */
 export function Withdraw({ agent, messageId }: { agent: Agent; messageId: string }): VNode | null {
   const action = useAction()
-  if (agent.parent) return null
+  if (!isRoots(agent)) return null
   return (
     <div class="withdraw">
       {action.problem}

@@ -11,11 +11,13 @@ import { Diff } from './diff.tsx'
 import { describeTokens, formatCount, formatDuration, formatExact, formatTime } from './format.ts'
 import { isLandable, LandForm } from './land.tsx'
 import { useLog } from './log.ts'
-import { describeCost, workOf } from './totals.ts'
+import { describeCost, usageOf, workOf } from './totals.ts'
 import { Transcript } from './transcript.tsx'
+import { Progress, ScriptView } from './workflow.tsx'
 
 const TABS = ['Transcript', 'Diff'] as const
-export type Tab = (typeof TABS)[number]
+const WORKFLOW_TABS = ['Progress', 'Log', 'Script'] as const
+export type Tab = (typeof TABS | typeof WORKFLOW_TABS)[number]
 
 const DAMAGE_ADVICE: Partial<Record<State, string>> = {
   corrupt: 'Its log is damaged. What can be read of it is below. Restore the file from a backup, or start a new agent.',
@@ -26,7 +28,8 @@ const DAMAGE_ADVICE: Partial<Record<State, string>> = {
 interface Props extends LinkProps {
   agent: Agent
   now: number
-  tab: Tab
+  /** The first, unless the agent has this one. */
+  tab: Tab | undefined
   setTab: (tab: Tab) => void
 }
 
@@ -38,15 +41,18 @@ function AgentFacts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VN
     tree.length > 1 && total !== undefined ? `${own ?? 'nothing'}; ${total} with descendants` : own
   const facts = {
     Id: <code>{agent.id}</code>,
-    'Runs on': [agent.provider, activity?.model].filter(Boolean).join(', '),
+    'Runs on': !agent.steps && [agent.provider, activity?.model].filter(Boolean).join(', '),
     Parent: parent && <AgentLink id={parent.id} {...links} />,
     Branch: activity?.branch && <code>{activity.branch}</code>,
-    Started: activity && `${formatTime(activity.created_at)}, ${formatCount(turns, 'turn')} in ${formatDuration(ms)}`,
-    Failures: activity?.failures ? <span class="problem">{formatExact(activity.failures)}</span> : undefined,
-    Tokens:
+    Started:
       activity &&
-      withTree(describeTokens(activity.usage), formatExact(tree.reduce((sum, { tokens }) => sum + tokens, 0))),
-    Cost: withTree(describeCost([agent]), describeCost(tree)),
+      `${formatTime(activity.created_at)}, ${formatCount(turns, agent.steps ? 'run' : 'turn')} in ${formatDuration(ms)}`,
+    Failures: activity?.failures ? <span class="problem">{formatExact(activity.failures)}</span> : undefined,
+    Tokens: agent.steps
+      ? describeTokens(usageOf(tree))
+      : activity &&
+        withTree(describeTokens(activity.usage), formatExact(tree.reduce((sum, { tokens }) => sum + tokens, 0))),
+    Cost: agent.steps ? describeCost(tree) : withTree(describeCost([agent]), describeCost(tree)),
   }
   return (
     <dl class="facts">
@@ -63,20 +69,25 @@ function AgentFacts({ agent, now, ...links }: Omit<Props, 'tab' | 'setTab'>): VN
   )
 }
 
-function Log({ agent, tab, ...links }: Omit<Props, 'now' | 'setTab'>): VNode {
-  const { failure, ...log } = useLog(agent.id)
+function Log({ agent, tab, setTab, ...links }: Omit<Props, 'now'>): VNode {
+  const { failure, ...log } = useLog(agent)
   // An error without one of the runtime's codes affects the whole page, and the top banner shows it.
   const problem = DAMAGE_ADVICE[agent.state] ?? (typeof failure?.code === 'string' && failure.message)
   return (
     <>
       {problem && <p class="banner">{problem}</p>}
-      {tab === 'Diff' ? <Diff agent={agent} items={log.items} /> : <Transcript agent={agent} log={log} {...links} />}
+      {(tab === 'Transcript' || tab === 'Log') && <Transcript agent={agent} log={log} {...links} />}
+      {tab === 'Diff' && <Diff agent={agent} items={log.items} />}
+      {tab === 'Progress' && <Progress agent={agent} log={log} showLog={() => setTab('Log')} {...links} />}
+      {tab === 'Script' && <ScriptView log={log} />}
     </>
   )
 }
 
 export function Detail({ now, setTab, requests, ...props }: Props & { requests: OpenRequest[] }): VNode {
-  const { agent, tab, agentTree, select } = props
+  const { agent, agentTree, select } = props
+  const tabs: readonly Tab[] = agent.steps ? WORKFLOW_TABS : TABS
+  const tab = tabs.find((each) => each === props.tab) ?? tabs[0]
   const stopping = useAction()
   const note = stopNote(agent)
   const [isLandOpen, setLandOpen] = useState(false)
@@ -111,14 +122,14 @@ export function Detail({ now, setTab, requests, ...props }: Props & { requests: 
         {isLandOpen && <LandForm agent={agent} close={closeLand} />}
         <AgentFacts agent={agent} now={now} agentTree={agentTree} select={select} />
         <nav class="tabs" aria-label="View">
-          {TABS.map((each) => (
+          {tabs.map((each) => (
             <button type="button" aria-pressed={each === tab} onClick={() => setTab(each)}>
               {each}
             </button>
           ))}
         </nav>
       </header>
-      <Log {...props} />
+      <Log {...props} tab={tab} setTab={setTab} />
       <Approvals requests={requests.filter(({ agent_id }) => agent_id === agent.id)} />
       <Composer agent={agent} agentTree={agentTree} select={select} />
     </section>

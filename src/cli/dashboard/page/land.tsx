@@ -4,7 +4,7 @@ import type { VNode } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
 import type { LandOptions } from '../../../runtime/contract/api.ts'
 import { useAction } from './action.tsx'
-import type { Agent } from './agent-tree.ts'
+import { type Agent, isRoots } from './agent-tree.ts'
 import { call } from './client.ts'
 
 type How = NonNullable<LandOptions['how']>
@@ -15,9 +15,9 @@ const WAYS: Record<How, { name: string; button: string; effect: string }> = {
   discard: { name: 'Discard', button: 'Delete its work', effect: 'Deletes its branch and its worktree for good.' },
 }
 
-/** Only an agent's parent lands it, and the page is the root. */
-export function isLandable({ parent, live, status, activity }: Agent): boolean {
-  return !parent && !live && status !== undefined && activity?.branch !== undefined
+export function isLandable(agent: Agent): boolean {
+  const { live, status, activity } = agent
+  return isRoots(agent) && !live && status !== undefined && activity?.branch !== undefined
 }
 
 export function LandForm({ agent, close }: { agent: Agent; close: (isAccepted: boolean) => void }): VNode {

@@ -1,6 +1,7 @@
 import { useMemo, useState } from 'preact/hooks'
 import type { Now } from '../../../runtime/contract/now.ts'
 import type { Item } from '../items.ts'
+import type { Agent } from './agent-tree.ts'
 import { asRequestError, call, type RequestError, usePoll } from './client.ts'
 
 /** So that holding an arrow key does not load the log of every agent that it passes. */
@@ -15,12 +16,16 @@ export interface Log {
 }
 
 /** Follows one agent's log for as long as its component is mounted. */
-export function useLog(agentId: string): Log & { failure: RequestError | undefined } {
+export function useLog({ id: agentId, steps }: Agent): Log & { failure: RequestError | undefined } {
   const [log, setLog] = useState<Log>({ items: [] })
   const seen = useMemo(() => ({ offset: 0, now: '' }), [])
   const failure = usePoll(async () => {
     const from = seen.offset
-    const { items, offset, now } = await call('transcript', { agentId, offset: from }).catch((error: unknown) => {
+    const { items, offset, now } = await call('transcript', {
+      agentId,
+      offset: from,
+      withoutReceived: steps !== undefined,
+    }).catch((error: unknown) => {
       // The offset is past the end: the log was replaced by a shorter one.
       if (asRequestError(error).code === 'INVALID_ARGUMENT') seen.offset = 0
       throw error

@@ -1,10 +1,11 @@
 // Follows the workspace's agents, and notices when what the page shows has gone out of date.
 
-import { useEffect, useState } from 'preact/hooks'
+import { useEffect, useRef, useState } from 'preact/hooks'
 import type { Overview } from '../routes.ts'
 import { announceRecovery } from './action.tsx'
 import { call, usePoll } from './client.ts'
 import { formatTime } from './format.ts'
+import { stepsSince, withKnownSteps } from './known-agents.ts'
 
 const PATIENCE_MS = 2000
 const PING_MS = 1500
@@ -23,6 +24,7 @@ export function useOverview(): { overview?: Overview & { at: number }; trouble?:
   const [overview, setOverview] = useState<Overview & { at: number }>()
   const [hasRuntime, setHasRuntime] = useState(true)
   const [silence, setSilence] = useState<string>()
+  const known = useRef<Overview | undefined>(undefined)
   async function step(): Promise<boolean> {
     const since = Date.now()
     let isAnswered = false
@@ -32,10 +34,13 @@ export function useOverview(): { overview?: Overview & { at: number }; trouble?:
     )
     try {
       // A hidden tab keeps its title current, but must not undo "runtime stop".
-      const reply = await call('overview', { ifRunning: document.hidden })
-      if (reply) setOverview({ ...reply, at: Date.now() })
+      const reply = await call('overview', { ifRunning: document.hidden, stepsSince: stepsSince(known.current) })
       setHasRuntime(reply !== null)
-      return false
+      if (!reply) return false
+      const agents = withKnownSteps(known.current, reply)
+      known.current = agents && { ...reply, agents }
+      if (agents) setOverview({ ...reply, agents, at: Date.now() })
+      return !agents
     } finally {
       isAnswered = true
       clearInterval(watchdog)

@@ -55,7 +55,7 @@ export function Transcript({ agent, log, ...links }: LinkProps & { agent: Agent;
       ref={container}
       class={following ? 'follows' : undefined}
       role="region"
-      aria-label="Transcript"
+      aria-label={agent.steps ? 'Log' : 'Transcript'}
       tabIndex={0}
       onScroll={onScroll}
       onClick={onClick}

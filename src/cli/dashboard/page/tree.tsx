@@ -1,11 +1,12 @@
 import type { VNode } from 'preact'
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Spent } from '../../../runtime/contract/cost.ts'
+import { describeSteps, totalOf } from '../../../runtime/contract/run-progress.ts'
 import { formatDollars } from '../../../runtime/util/dollars.ts'
 import { describeState, descendantsOf, type TreeRow } from './agent-tree.ts'
-import { describeUsage, formatCompact } from './format.ts'
+import { describeDollars, describeUsage, formatCompact, formatExact } from './format.ts'
 import { Axis, type Scale, Turns } from './timeline.tsx'
-import { describeCost } from './totals.ts'
+import { usageOf } from './totals.ts'
 
 const ROW_PX = 28
 /** Rows drawn beyond each edge, so that scrolling shows no gap. */
@@ -26,10 +27,16 @@ function Marks({ agent, expanded }: Pick<TreeRow, 'agent' | 'expanded'>): VNode 
   const hidden = expanded === false ? descendantsOf(agent) : []
   const asking = hidden.filter(({ isAsking }) => isAsking).length
   const failed = hidden.filter(({ hasFailed }) => hasFailed).length
+  const { steps } = agent
   return (
     <>
+      {steps && (
+        <span class="muted" title={`Steps: ${describeSteps(steps)}`}>
+          {formatExact(steps.done + steps.reused + steps.failed)}/{formatExact(totalOf(steps))}
+        </span>
+      )}
       {agent.hasFailed && agent.tone !== 'failed' && <span class="mark failed">failed earlier</span>}
-      {hidden.length > 0 && <span class="muted">+{hidden.length}</span>}
+      {hidden.length > 0 && !steps && <span class="muted">+{hidden.length}</span>}
       {asking > 0 && <span class="mark asking">{asking} asking</span>}
       {failed > 0 && <span class="mark failed">{failed} failed</span>}
     </>
@@ -43,6 +50,9 @@ function shortCost({ cost_usd: cost, unpriced_requests: unpriced }: Partial<Spen
 
 function drawRow({ row, index, scale, selected, select, setRowCollapsed }: RowProps): VNode {
   const { agent, expanded } = row
+  // A workflow spends nothing by itself.
+  const usage = agent.steps ? usageOf(descendantsOf(agent)) : agent.activity?.usage
+  const tokens = usage ? usage.input_tokens + usage.output_tokens : 0
   return (
     <div
       id={agent.id}
@@ -67,11 +77,11 @@ function drawRow({ row, index, scale, selected, select, setRowCollapsed }: RowPr
         <Marks agent={agent} expanded={expanded} />
       </span>
       <span class="state">{describeState(agent).word}</span>
-      <span class="tokens" title={agent.activity && describeUsage(agent.activity.usage)}>
-        {agent.tokens > 0 ? formatCompact(agent.tokens) : '–'}
+      <span class="tokens" title={usage && describeUsage(usage)}>
+        {tokens > 0 ? formatCompact(tokens) : '–'}
       </span>
-      <span class="cost" title={describeCost([agent])}>
-        {shortCost(agent.activity?.usage)}
+      <span class="cost" title={usage && describeDollars([usage])}>
+        {shortCost(usage)}
       </span>
       <Turns agent={agent} scale={scale} />
     </div>
@@ -98,7 +108,10 @@ export function Tree(props: Props): VNode {
     const index = rows.findIndex(({ agent }) => agent.id === top)
     if (first > 0 && index > first) container.current?.scrollBy(0, (index - first) * ROW_PX)
   }, [rows])
-  useLayoutEffect(() => document.getElementById(selected ?? '')?.scrollIntoView({ block: 'nearest' }), [selected])
+  useLayoutEffect(
+    () => document.getElementById(selected ?? '')?.scrollIntoView({ block: 'nearest' }),
+    [selected, current < 0],
+  )
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.altKey || event.ctrlKey || event.metaKey) return
