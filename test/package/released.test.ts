@@ -221,6 +221,18 @@ describe('a server of this build, beside a released runtime that is at work,', (
     expect(world.logs()).toHaveLength(1)
   })
 
+  test('starts no fork of the host blank, and holds nothing else up for forkHost', async () => {
+    const { world } = await busyWorld()
+    world.setSettings({ forkHost: 'any', agents: { twin: { provider: 'fork' } } })
+    const { call } = await world.server()
+
+    for (const fork of [{ fork_from: 'parent' }, { provider: 'fork' }])
+      expect((await call('subagent', { prompt: 'x', ...fork })).text).toMatch(/wait.*: fork_from "parent"\./)
+    expect((await call('subagent', { prompt: 'x', agent: 'twin' })).text).toMatch(/^INVALID_ARGUMENT: .*fork_from/)
+    expect(world.logs()).toHaveLength(1)
+    expect((await call('subagent', { prompt: 'x' })).result.output).toBe('x')
+  })
+
   test("gives the default sandbox and a project's settings, and holds back only a start that needs more", async () => {
     const { world } = await busyWorld()
     world.setSettings({ workspaces: { [world.workspace]: { sandbox: 'full-access', defaultSandbox: 'read-only' } } })
