@@ -6,6 +6,7 @@ import { spawn } from '../contract/spawn.ts'
 import { killRuntime, startsOn } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository } from '../support/repository.ts'
+import type { Reply } from '../support/scripted-model.ts'
 import { claudeCode } from './claude-code.ts'
 import { codex } from './codex.ts'
 
@@ -14,38 +15,38 @@ const SHIP = /ship\.js.*?```js\n(.*?)```/s.exec(
 )![1]
 
 /** Hangs the first time, so that a kill meets a turn in flight. */
-function afterKill(reached: ReturnType<typeof gate>, reply: Exclude<Step, Function>): Step {
-  let isFirst = true
+function afterKill(inFlight: ReturnType<typeof gate>, reply: Reply): () => Reply {
+  let asked = 0
   return () => {
-    if (!isFirst) return reply
-    isFirst = false
-    void reached.pass()
-    return HANG
+    void inFlight.pass()
+    return asked++ === 0 ? HANG : reply
   }
 }
 
 test("the guide's workflow plans on our loop, implements on Codex, reviews on Claude Code and lands, through two kills", async () => {
-  const [implementing, reviewing] = [gate(), gate()]
+  const [implementing, reviewing, killsOver] = [gate(), gate(), gate()]
   const write = (name: string, text: string) => calling(codex.shell(`echo ${text} >> ${name}.txt`))
-  // Codex's request names its task last, and so does the reviewer's, which is told apart by its API.
-  const part = (implement: Step[], review: Step): Step[] =>
-    implement.map((step, index) => (results, request) => {
-      const chosen = request.api === 'anthropic' ? (index === 0 ? review : 'Reviewed.') : step
-      return typeof chosen === 'function' ? chosen(results, request) : chosen
-    })
+  const finish = afterKill(implementing, 'Done.')
+  const findFault = afterKill(reviewing, giving(claudeCode, { fault: cue('mend') }))
+  // A task's cue is in its review too, which comes by another API.
+  const task = (name: string, done: () => Reply, review: () => Reply): Step[] => [
+    async (_, { api }) => {
+      // A kill in the middle of its tool call would leave this model, which never tries again, with no result.
+      if (name === 'taxes') await killsOver.pass()
+      return api === 'anthropic' ? review() : write(name, 'first')
+    },
+    (_, { api }) => (api === 'anthropic' ? 'Reviewed.' : done()),
+  ]
   const { world, host, settlementOf } = await stage([spawn, codex, claudeCode], {
     plan: [giving(spawn, { tasks: [cue('discounts'), cue('taxes')] }), 'Planned.'],
-    discounts: part(
-      [write('discounts', 'first'), afterKill(implementing, 'Done.')],
-      giving(claudeCode, { fault: cue('mend') }),
+    discounts: task('discounts', finish, findFault),
+    taxes: task(
+      'taxes',
+      () => 'Done.',
+      () => giving(claudeCode, {}),
     ),
-    taxes: part([write('taxes', 'first'), 'Done.'], () => giving(claudeCode, {})),
     mend: [write('discounts', 'mended'), 'Mended.'],
   })
-  const { script } = world.model
-  const held = afterKill(reviewing, '') as () => unknown
-  world.model.script = (request) =>
-    request.api === 'anthropic' && request.tools.length > 0 && held() === HANG ? HANG : script(request)
   const git = createRepository(world, { '.claude/workflows/ship.js': SHIP })
 
   const args = { goal: cue('plan'), check: 'ls *.txt' }
@@ -57,9 +58,10 @@ test("the guide's workflow plans on our loop, implements on Codex, reviews on Cl
     await killRuntime(world)
     await expect.poll(() => host.call('list_agents').then(({ isError }) => isError)).toBe(false)
   }
+  killsOver.open()
   const result = await ended
 
-  expect(result).toMatchObject({ stop_reason: 'completed', workflow: { ran: 8, failed: 0 } })
+  expect(result, JSON.stringify(result)).toMatchObject({ stop_reason: 'completed', workflow: { ran: 8, failed: 0 } })
   expect(result.structured).toContain(git('rev-parse', 'HEAD'))
   expect(['discounts', 'taxes'].map((name) => readFileSync(join(world.workspace, `${name}.txt`), 'utf8'))).toEqual([
     'first\nmended\n',
