@@ -3,6 +3,7 @@
 import { setTimeout } from 'node:timers/promises'
 import type { Replies, Request } from '../runtime/contract/api.ts'
 import type { Logged } from '../runtime/contract/events.ts'
+import type { Now } from '../runtime/contract/now.ts'
 import { type Step, stepsOf } from '../runtime/contract/steps.ts'
 import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
 import type { AdminService } from './admin.ts'
@@ -36,6 +37,8 @@ export interface Feed {
   show(agentId: string, event: Logged): void
   /** Takes lines on waits, streaming text and the output of commands. */
   showLive?: (line: Text) => void
+  /** Takes an agent's state at each poll. */
+  showNow?: (agentId: string, now: Now | undefined) => void
 }
 
 export async function withDescendants(
@@ -79,6 +82,7 @@ export async function follow(service: AdminService, feed: Feed, until: AbortSign
       for (const event of events)
         if (!feed.showLive || !isStepDone(event) || ++done <= MOST_STEPS_NAMED) newEvents.push([agentId, event])
       followed.set(agentId, { offset, lines, done })
+      feed.showNow?.(agentId, now)
       const step = lines.next(now, Date.now())
       if (step) liveLines.push(lineOf(agentId, Date.now(), step))
     }

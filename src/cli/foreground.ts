@@ -2,6 +2,7 @@
 
 import type { Command } from 'commander'
 import type { Receipt, Service } from '../runtime/contract/api.ts'
+import type { Settlement } from '../runtime/contract/notice.ts'
 import { asRoot, checkRuntimeIsShared, ctrlC, type JsonOption } from './command.ts'
 import { addStdinOptions } from './message-options.ts'
 import { printOutcome, printReceipt } from './outcome.ts'
@@ -10,7 +11,11 @@ import { beforeTimeout, timeoutOption, withTimeout } from './timeout.ts'
 
 export type StartFlags = JsonOption & StdinOption & { description?: string; background?: boolean; timeout?: number }
 
-type Begin = (service: Service, signal: AbortSignal) => Promise<Receipt>
+export interface Work {
+  begin(service: Service, signal: AbortSignal): Promise<Receipt>
+  /** Runs once its outcome is printed. */
+  after?(result: Settlement): void
+}
 
 export function addStartOptions(command: Command): Command {
   return addStdinOptions(command)
@@ -19,22 +24,28 @@ export function addStartOptions(command: Command): Command {
     .option('-d, --description <label>', 'a label of a few words')
 }
 
-async function stayWith(service: Service, begin: Begin, options: StartFlags, timeout: AbortSignal): Promise<void> {
+async function stayWith(service: Service, work: Work, options: StartFlags, timeout: AbortSignal): Promise<void> {
   if (options.background) await checkRuntimeIsShared()
   const causes = [ctrlC(), timeout]
   const signal = AbortSignal.any(causes)
   const since = Date.now()
-  const receipt = await beforeTimeout(timeout, () => begin(service, signal))
+  const receipt = await beforeTimeout(timeout, () => work.begin(service, signal))
   const stop = (): void => void service.interrupt({ agentId: receipt.agentId, tree: true }).catch(() => {})
   if (options.background && !signal.aborted) return printReceipt(options, receipt)
   if (signal.aborted) stop()
   // Not on `signal`, which Node 20 may collect before it fires.
   for (const cause of causes) cause.addEventListener('abort', stop)
-  await printOutcome(service, receipt, { json: options.json, stdin: options.stdin, since, stoppedBy: timeout })
+  const result = await printOutcome(service, receipt, {
+    json: options.json,
+    stdin: options.stdin,
+    since,
+    stoppedBy: timeout,
+  })
+  if (result) work.after?.(result)
 }
 
-export function startAndWatch(entryPoint: string, options: StartFlags, begin: Begin): Promise<void> {
+export function startAndWatch(entryPoint: string, options: StartFlags, work: Work): Promise<void> {
   return withTimeout({ seconds: options.timeout }, ({ signal }) =>
-    asRoot(entryPoint, (service) => stayWith(service, begin, options, signal)),
+    asRoot(entryPoint, (service) => stayWith(service, work, options, signal)),
   )
 }

@@ -10,11 +10,13 @@ import {
   renderNotice,
   type Settlement,
 } from '../runtime/contract/notice.ts'
+import type { Now } from '../runtime/contract/now.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'
 import { commandLine, type JsonOption } from './command.ts'
-import { print, type Text, writeLine, writeText } from './output.ts'
+import { print, type Text, writeFooter, writeLine, writeText } from './output.ts'
 import { type PersonOptions, withPerson } from './person.ts'
+import { phaseTable } from './phase-table.ts'
 import { TIMED_OUT } from './timeout.ts'
 
 export interface WaitOptions {
@@ -78,8 +80,8 @@ export function printReceipt(options: JsonOption, { agentId, messageId, status, 
 
 /** The answer alone goes to stdout, so that it can be piped. */
 function printAnswer({ output, structured, ...rest }: Settlement): void {
-  const answer = structured === undefined ? output : JSON.stringify(structured, null, 2)
-  writeText(answer)
+  if (rest.workflow && typeof structured === 'string') writeText(structured)
+  else writeText(structured === undefined ? output : JSON.stringify(structured, null, 2))
   const { headline, details } = describeSettlement({ ...rest, output: '' }, [])
   writeLine(process.stderr, [[styleOf(rest.stop_reason), headline]])
   for (const line of details) writeLine(process.stderr, line)
@@ -102,11 +104,16 @@ export async function watchUntilSettled(
   const show = (id: string, event: Logged): void =>
     activityLines(id, event).forEach((line) => writeLine(process.stderr, line))
   const showLive = (line: Text): void => writeLine(process.stderr, line)
+  const showNow = (id: string, now: Now | undefined): void => {
+    if (id === agentId)
+      writeFooter(now?.workflow ? phaseTable(now.workflow, (process.stderr.rows || Infinity) / 2) : [])
+  }
   const feed = {
     agents: () => withDescendants(service, agentId, { withoutSteps: true }),
     since: options.since,
     show,
     showLive,
+    showNow,
   }
   const progress = options.json ? undefined : follow(service, feed, done.signal).catch(() => {})
   const { deadline, signal, json, stdin } = options
@@ -115,16 +122,21 @@ export async function watchUntilSettled(
     service,
     { agentIds: [agentId], json, stdin, isSender: true },
     waiting,
-  ).finally(() => {
+  ).finally(async () => {
     done.abort()
-    return progress
+    await progress
+    writeFooter([])
   })
   // While it still runs, a settlement is that of an earlier message.
   const result = timedOut ? undefined : notices.filter(isSettlement).findLast(({ agent_id }) => agent_id === agentId)
   return { result, others: notices.filter((notice) => notice !== result), notices, timedOut }
 }
 
-export async function printOutcome(service: Service, receipt: Receipt, options: Watching): Promise<void> {
+export async function printOutcome(
+  service: Service,
+  receipt: Receipt,
+  options: Watching,
+): Promise<Settlement | undefined> {
   const { agentId, messageId, mode } = receipt
   const { result, others, notices, timedOut } = await watchUntilSettled(service, agentId, options)
   const wasStopped = options.stoppedBy?.aborted === true && result?.stop_reason === 'aborted'
@@ -145,4 +157,5 @@ export async function printOutcome(service: Service, receipt: Receipt, options: 
       ])
   }
   await markRead(service, notices)
+  return result
 }

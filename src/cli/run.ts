@@ -75,8 +75,9 @@ export function addRunCommand(program: Command, entryPoint: string): void {
     .option('--check <command>', 'a command that must pass before it is done')
     .option('--fork-from <id>', "start with a copy of that agent's history")
     .action((typed: string, options: Options) =>
-      startAndWatch(entryPoint, options, async (service, signal) =>
-        service.start({ ...(await requestOf(service, typed, options, signal)), callId: randomUUID() }, signal),
-      ),
+      startAndWatch(entryPoint, options, {
+        begin: async (service, signal) =>
+          service.start({ ...(await requestOf(service, typed, options, signal)), callId: randomUUID() }, signal),
+      }),
     )
 }

@@ -1,14 +1,18 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync, statSync } from 'node:fs'
+import { basename } from 'node:path'
 import type { Command } from 'commander'
 import { absolutePath } from '../config/data-dir.ts'
 import type { Receipt, Service, WorkflowOptions } from '../runtime/contract/api.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
+import type { Settlement } from '../runtime/contract/notice.ts'
 import { brokenLineOf, decode } from '../runtime/util/decode.ts'
 import { ifPossible } from '../runtime/util/if-possible.ts'
 import { homeOf } from '../runtime/util/paths.ts'
-import { addCommand, resolveId } from './command.ts'
+import { shellQuote } from '../runtime/util/text.ts'
+import { addCommand, commandLine, resolveId } from './command.ts'
 import { addStartOptions, type StartFlags, startAndWatch } from './foreground.ts'
+import { writeLine } from './output.ts'
 import { pipedText, withStdin } from './stdin.ts'
 
 type Options = StartFlags & { args?: string; resumeFrom?: string }
@@ -49,7 +53,9 @@ async function scriptOf(typed: string | undefined, options: Options, signal: Abo
   if (!typed?.trim()) throw invalid('Give a script file, the name of a saved workflow, or --resume-from.')
   if (typed === STDIN) return { script: await withStdin(typed, options, signal) }
   if (!namesFile(typed)) return { name: typed }
-  return { script: readText(typed, 'Correct the path. A saved workflow goes by its name, with no folder or ending.') }
+  const script = readText(typed, 'Correct the path. A saved workflow goes by its name, with no folder or ending.')
+  const mayHaveName = options.resumeFrom !== undefined || /\bexport\s+\w+\s+meta\b/.test(script)
+  return { script, label: mayHaveName ? undefined : basename(typed) }
 }
 
 function parseArgs(text: string, source: string): unknown {
@@ -88,11 +94,18 @@ async function begin(
 ): Promise<Receipt> {
   if (typed === STDIN && options.args === STDIN)
     throw invalid('stdin cannot be both the script and --args. Put one of them in a file.')
-  const source = await scriptOf(typed, options, signal)
+  const { label, ...source } = await scriptOf(typed, options, signal)
   const args = await argsOf(typed, options, signal)
   const resumeFrom = options.resumeFrom === undefined ? undefined : await resolveId(service, options.resumeFrom)
-  const request = { ...source, args, resumeFrom, label: options.description, callId: randomUUID() }
+  const request = { ...source, args, resumeFrom, label: options.description ?? label, callId: randomUUID() }
   return service.workflow(request, signal).catch((error) => Promise.reject(withSource(error, typed)))
+}
+
+function sayHowToResume({ agent_id, stop_reason, workflow }: Settlement, typed = STDIN, { json }: Options): void {
+  if (json || (stop_reason === 'completed' && !workflow?.failed)) return
+  // With the file, so that an edit counts. A pipe cannot be read again.
+  const file = namesFile(typed) && ifPossible(() => statSync(pathOf(typed)).isFile()) ? `${shellQuote(typed)} ` : ''
+  writeLine(process.stderr, `To run what is left: ${commandLine(`workflow ${file}--resume-from ${agent_id}`)}`)
 }
 
 export function addWorkflowCommand(program: Command, entryPoint: string): void {
@@ -105,6 +118,9 @@ export function addWorkflowCommand(program: Command, entryPoint: string): void {
     .option('--args <json or file>', 'the value of "args" in the script; "-" reads JSON from stdin')
     .option('--resume-from <id>', 'run that workflow again, but only the calls that are new, changed or failed')
     .action((typed: string | undefined, options: Options) =>
-      startAndWatch(entryPoint, options, (service, signal) => begin(service, typed, options, signal)),
+      startAndWatch(entryPoint, options, {
+        begin: (service, signal) => begin(service, typed, options, signal),
+        after: (result) => sayHowToResume(result, typed, options),
+      }),
     )
 }
