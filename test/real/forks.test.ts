@@ -45,7 +45,8 @@ test.for(['claude-code', 'codex'] as const)(
     await ended
 
     expect(output()).toMatch(/did spawn[^]*did codex[^]*did claude-code/)
-    for (const provider of ['spawn', 'codex', 'claude-code']) expect(seen.get(provider)).toMatch(/WALRUS.*You are a fork/)
+    for (const provider of ['spawn', 'codex', 'claude-code'])
+      expect(seen.get(provider)).toMatch(/WALRUS.*You are a fork/)
     expect(seen.get('first')).not.toContain('WALRUS')
   },
 )

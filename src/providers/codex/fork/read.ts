@@ -50,7 +50,7 @@ export async function readHost({ origin, context, signal }: HostLookup): Promise
       ? 'If Codex has another home, start this server with that as CODEX_HOME.'
       : 'If Codex has another home, add "CODEX_HOME" to env_vars of this server, as "subagent-mcp setup codex" does.'
     throw refusal(
-      `Codex has not saved this thread (${caller.threadId}) in ${homes.join(' or ')}. It saves none that is ephemeral, as with --ephemeral or in a side conversation. ${fix}`,
+      `Codex has not saved this thread (${caller.threadId}) in ${homes.join(' or ')}. It saves none that is ephemeral, as with --ephemeral. ${fix}`,
     )
   }
   const { home, rollout, snapshot } = found
