@@ -34,7 +34,7 @@ test('serves the same tools over HTTP, only to its token, host and origin, and w
     })
 
   const host = await connect()
-  expect((await host.client.listTools()).tools).toHaveLength(8)
+  expect((await host.client.listTools()).tools).toHaveLength(9)
   expect((await host.call('subagent', { prompt: 'hi' })).result.output).toBe('ok')
   expect(new URL(url).hostname).toBe('127.0.0.1')
   expect(await statusWith({ authorization: 'Bearer wrong' })).toBe(401)

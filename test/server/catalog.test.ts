@@ -16,9 +16,10 @@ const ARGUMENTS = {
   wait_agent: 'agent_ids until timeout_seconds',
   read_agent: 'agent_id* view cursor',
   land_agent: 'agent_id* how message resolve',
+  workflow: 'script name args resume_from description run_in_background',
 }
 
-test('the eight tools are flat, annotated and small, however many agents are defined', async () => {
+test('the nine tools are flat, annotated and small, however many agents are defined', async () => {
   const agents = Object.fromEntries(
     Array.from({ length: 200 }, (_, n) => [`agent-${n}`, { description: 'Does a job' }]),
   )
@@ -46,8 +47,7 @@ test('the eight tools are flat, annotated and small, however many agents are def
     }
   }
   const shown = tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }))
-  // Nine tools may have 10,500 bytes, so this leaves room for one more.
-  expect(Buffer.byteLength(JSON.stringify(shown))).toBeLessThanOrEqual(8900)
+  expect(Buffer.byteLength(JSON.stringify(shown))).toBeLessThanOrEqual(10_500)
 
   // Codex shows 250 characters up front, and Claude Code cuts at about 4,000.
   const instructions = client.getInstructions() ?? ''
@@ -101,7 +101,7 @@ test('a named agent is a tool of its own, and is listed with the providers', asy
     settings: { agents: { reviewer, scout: { description: 'Finds files' } } },
   })
 
-  expect(host.tools.slice(8)).toMatchObject([
+  expect(host.tools.slice(9)).toMatchObject([
     { name: 'review', description: expect.stringContaining('Reviews a change') },
   ])
   expect((await host.call('review', { prompt: 'this' })).result.output).toBe('re: this')

@@ -19,7 +19,7 @@ async function inspect({ env, workspace }: World, ...args: string[]) {
 test("the tools pass the Inspector's portability check", async () => {
   const { tools, stderr } = await inspect(await createWorld(), '--method', 'tools/list', '--strict')
 
-  expect(tools).toHaveLength(8)
+  expect(tools).toHaveLength(9)
   expect(stderr).toBe('')
 })
 
