@@ -1,0 +1,128 @@
+// Wakes a Codex thread from its own server. Codex runs a hook only once the user has trusted it, so the thread's turns
+// are followed in its rollout file.
+import { once } from 'node:events'
+import { readdirSync } from 'node:fs'
+import { dirname, join, parse } from 'node:path'
+import { text } from 'node:stream/consumers'
+import spawn from 'cross-spawn'
+import * as z from 'zod'
+import { findProgram } from '../../providers/subprocess/find.ts'
+import { HOST_FILES } from '../../runtime/contract/config-files.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
+import { ifPossible } from '../../runtime/util/if-possible.ts'
+import { parseJson } from '../../runtime/util/lines.ts'
+import { ellipsize, oneLine } from '../../runtime/util/text.ts'
+import type { Happening } from './history.ts'
+import type { Journal } from './journal.ts'
+import { Tail } from './tail.ts'
+import { awaitWake } from './waiter.ts'
+
+/** Setup sets it to `codex` in that host's entry. */
+export const WAKE_VARIABLE = 'SUBAGENT_WAKE'
+
+const QUEUE_MS = 60_000
+const turnEvent = z.enum(['task_started', 'task_complete', 'turn_aborted'])
+/** Spares the parsing of most lines, which may be long. */
+const MAY_MATTER = new RegExp(['session_meta', ...turnEvent.options].join('|'))
+
+const rolloutLine = z.union([
+  z.object({ type: z.literal('session_meta'), payload: z.object({ source: z.unknown() }) }),
+  z.object({ type: z.literal('event_msg'), payload: z.object({ type: turnEvent }) }),
+])
+
+function findRollout(thread: string, { env }: Context): string | undefined {
+  const sessions = join(dirname(HOST_FILES.codex.main(env)), 'sessions')
+  const names = ifPossible(() => readdirSync(sessions, { recursive: true, encoding: 'utf8' }))
+  const name = names?.find((each) => each.endsWith(`-${thread}.jsonl`))
+  return name && join(sessions, name)
+}
+
+function findCodex(context: Context): string {
+  const { command = 'codex' } = context.settings.providers.codex ?? {}
+  const { path } = findProgram(command, context)
+  if (path) return path
+  throw new Error(
+    `The program "${command}", which wakes Codex, was not found. Set providers.codex.command in ${context.settingsFile} to its full path.`,
+  )
+}
+
+async function queue(thread: string, message: string, context: Context): Promise<void> {
+  const path = findCodex(context)
+  const { args = [] } = context.settings.providers.codex ?? {}
+  const child = spawn(path, [...args, 'queue', '--thread', thread, '--message', message], {
+    // Outside any repository, whose configuration it would otherwise load.
+    cwd: parse(path).root,
+    stdio: ['ignore', 'ignore', 'pipe'],
+    timeout: QUEUE_MS,
+    windowsHide: true,
+  })
+  const [[code], said] = await Promise.all([once(child, 'exit'), child.stderr ? text(child.stderr) : ''])
+  if (code !== 0) throw new Error(`"codex queue" failed, so Codex was not woken: ${ellipsize(oneLine(said), 300)}`)
+}
+
+export class CodexThread {
+  private rollout?: Tail
+  /** `codex exec` quits at the end of its turn. */
+  private isHeadless = false
+  private isWatching = false
+  private hasNewWork = false
+  private failure?: string
+
+  constructor(private readonly id: string) {}
+
+  /** Throws if it should be woken and cannot be. */
+  willBeWoken(): boolean {
+    const { failure } = this
+    this.failure = undefined
+    if (failure !== undefined) throw new Error(failure)
+    return this.rollout !== undefined && !this.isHeadless
+  }
+
+  /** Watches until no work is left. A thread with no rollout is ephemeral, and has no queue either. */
+  watch(journal: Journal, context: Context): void {
+    if (!this.rollout) {
+      const file = findRollout(this.id, context)
+      this.rollout = file === undefined ? undefined : new Tail(file)
+      // Of the turns so far, only the one that is calling counts.
+      if (this.turns().length > 0) journal.append({ type: 'began' })
+    }
+    if (!this.rollout || this.isHeadless) return
+    findCodex(context)
+    this.hasNewWork = true
+    if (!this.isWatching) void this.keepWaking(journal, context)
+  }
+
+  /** Brings the journal up to the turn that is calling. */
+  follow(journal: Journal): void {
+    journal.append(...this.turns())
+  }
+
+  private async keepWaking(journal: Journal, context: Context): Promise<void> {
+    this.isWatching = true
+    try {
+      while (this.hasNewWork) {
+        this.hasNewWork = false
+        const pointer = await awaitWake({ journal, follow: () => this.follow(journal) })
+        if (pointer === undefined) continue
+        await queue(this.id, pointer, context)
+        this.hasNewWork = true
+      }
+    } catch (error) {
+      this.failure = messageOf(error)
+      console.error(this.failure)
+    } finally {
+      this.isWatching = false
+    }
+  }
+
+  private turns(): Happening[] {
+    const found: Happening[] = []
+    this.rollout?.read((json) => {
+      const line = MAY_MATTER.test(json) ? rolloutLine.safeParse(parseJson(json)).data : undefined
+      if (line?.type === 'session_meta') this.isHeadless = line.payload.source === 'exec'
+      else if (line) found.push({ type: line.payload.type === 'task_started' ? 'began' : 'ended' })
+    })
+    return found
+  }
+}

@@ -1,0 +1,156 @@
+// The server's part in waking: it notes which conversation gave which work, and tells the model what will wake it.
+import * as z from 'zod'
+import type { Service } from '../../runtime/contract/api.ts'
+import { messageOf } from '../../runtime/contract/errors.ts'
+import type { Origin } from '../../runtime/contract/origin.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
+import { variable } from '../../runtime/util/environment.ts'
+import { hasEnded } from '../../runtime/util/server-id.ts'
+import type { CallWaking } from '../../tools/waking.ts'
+import { CodexThread, WAKE_VARIABLE } from './codex.ts'
+import { MAX_ROUNDS } from './history.ts'
+import { conversationOfProcess, Journal } from './journal.ts'
+import { shellLine, waitingCommand } from './shell-line.ts'
+
+export const WILL_BE_WOKEN = 'The main conversation of this window will be woken when there is news, so it may end its turn.'
+const PAST_THE_BOUND = `Nothing wakes you for this work, since you have delegated on ${MAX_ROUNDS} wakes with no word from the user. Call wait_agent, or tell the user that its outcome is kept until they write.`
+
+/** An id may go into a command line. */
+const id = z.string().regex(/^\w[\w-]{0,99}$/)
+
+interface Caller {
+  conversation: string
+  /** The server has other conversations, which are woken too, so their notices are left to them. */
+  isOneOfSeveral?: boolean
+  beforeWork?(journal: Journal): void
+  afterWork?(journal: Journal): void
+  /** What the model is told, if it will be woken. */
+  promise(journal: Journal): string | undefined
+}
+
+export class Conversations {
+  private readonly journals = new Map<string, Journal>()
+  /** The conversation that last gave each agent work. */
+  private readonly owners = new Map<string, string>()
+  private readonly threads = new Map<string, CodexThread>()
+  private geminiSession?: string
+
+  constructor(private readonly entry: string) {}
+
+  of(origin: Origin, context: Context): CallWaking | undefined {
+    const { server, hostPid, dataDir, depth } = context
+    // A child's program has nobody to wake it for.
+    if (hostPid === undefined || depth > 0) return undefined
+    const caller = this.callerOf(origin, context, hostPid)
+    if (!caller) return undefined
+    const { conversation } = caller
+    const journal = this.journals.get(conversation) ?? new Journal(dataDir, conversation)
+    this.journals.set(conversation, journal)
+    const given: string[] = []
+    let failure: string | undefined
+    const give = (agentIds: string[]): void => {
+      if (agentIds.length === 0) return
+      given.push(...agentIds)
+      for (const agentId of agentIds) this.owners.set(agentId, conversation)
+      try {
+        caller.beforeWork?.(journal)
+        journal.append(...agentIds.map((agentId) => ({ type: 'gave' as const, agentId, server, hostPid })))
+        caller.afterWork?.(journal)
+      } catch (error) {
+        failure = messageOf(error)
+      }
+    }
+    return {
+      watch: (service) => this.watch(service, caller, give),
+      note(running = given) {
+        if (running.length === 0) return undefined
+        try {
+          if (failure !== undefined) throw new Error(failure)
+          const history = journal.read()
+          const rounds = running.map((agentId) => history.roundOf.get(agentId) ?? Infinity)
+          // Such an agent is another conversation's, or was before this one was cleared.
+          if (rounds.includes(Infinity)) return undefined
+          return running.every((agentId) => history.mayWakeFor(agentId)) ? caller.promise(journal) : PAST_THE_BOUND
+        } catch (error) {
+          return `Nothing wakes you, so call wait_agent before you finish. Tell the user why: ${messageOf(error)}`
+        }
+      },
+    }
+  }
+
+  private watch(service: Service, { conversation, isOneOfSeveral }: Caller, give: (ids: string[]) => void): Service {
+    const noted = <Reply extends { agentId: string }>(reply: Reply): Reply => (give([reply.agentId]), reply)
+    const others = (): string[] | undefined =>
+      isOneOfSeveral ? [...this.owners].flatMap(([agentId, owner]) => (owner === conversation ? [] : [agentId])) : undefined
+    return {
+      ...service,
+      start: (...call) => service.start(...call).then(noted),
+      send: (...call) => service.send(...call).then(noted),
+      land: (...call) => service.land(...call).then(noted),
+      workflow: (...call) => service.workflow(...call).then(noted),
+      collect: (request, signal) => service.collect({ ...request, leave: others() }, signal),
+      wait: async (request, signal) => {
+        // One that has given no work can only mean that of the others.
+        const hasWork = [...this.owners.values()].includes(conversation)
+        const reply = await service.wait({ ...request, leave: hasWork ? others() : undefined }, signal)
+        // A host that was restarted has come back for these.
+        give(reply.agentIds.filter((agentId) => !this.owners.has(agentId)))
+        return reply
+      },
+    }
+  }
+
+  private callerOf({ client, meta, added }: Origin, context: Context, hostPid: number): Caller | undefined {
+    switch (client ?? '') {
+      case 'claude-code': {
+        // With -p, or under its SDK, it may quit at the end of the turn.
+        const isInteractive = variable(context.env, 'CLAUDE_CODE_ENTRYPOINT') === 'cli'
+        return {
+          conversation: conversationOfProcess(hostPid),
+          promise: (journal) => (isInteractive && journal.read().reportsTurns ? WILL_BE_WOKEN : undefined),
+        }
+      }
+      case 'codex-mcp-client':
+        return variable(context.env, WAKE_VARIABLE) === 'codex' ? this.codexCaller(meta, context) : undefined
+      case 'gemini-cli-mcp-client':
+        // Our hook leaves alone the tools that give no work.
+        this.geminiSession = id.safeParse(added?.session).data ?? this.geminiSession
+        return this.geminiSession === undefined ? undefined : this.geminiCaller(this.geminiSession, context)
+      case 'opencode': {
+        // For opencode's own subagent, this is the session at the top.
+        const conversation = id.safeParse(added?.wakes).data
+        if (conversation === undefined) return undefined
+        const promise = (): string | undefined => (added?.session === conversation ? WILL_BE_WOKEN : undefined)
+        return { conversation, isOneOfSeveral: true, promise }
+      }
+      default:
+        return undefined
+    }
+  }
+
+  private codexCaller(meta: Origin['meta'], context: Context): Caller | undefined {
+    const conversation = id.safeParse(meta?.threadId).data
+    // Codex's own subagent has another root. Nobody would see its answer to a wake.
+    if (conversation === undefined || (meta?.sessionId ?? conversation) !== conversation) return undefined
+    const thread = this.threads.get(conversation) ?? new CodexThread(conversation)
+    this.threads.set(conversation, thread)
+    return {
+      conversation,
+      beforeWork: (journal) => thread.follow(journal),
+      afterWork: (journal) => thread.watch(journal, context),
+      promise: () => (thread.willBeWoken() ? WILL_BE_WOKEN : undefined),
+    }
+  }
+
+  private geminiCaller(conversation: string, { dataDir }: Context): Caller {
+    const command = shellLine([...waitingCommand({ node: process.execPath, server: this.entry }, dataDir), conversation])
+    return {
+      conversation,
+      promise(journal) {
+        const { waiter } = journal.read()
+        if (waiter !== undefined && !hasEnded(waiter)) return WILL_BE_WOKEN
+        return `In an interactive session you will be woken when there is news, if you first call run_shell_command with is_background true and exactly this command: ${command}`
+      },
+    }
+  }
+}
