@@ -12,6 +12,7 @@ import type { SetupResult } from './setup/run-setup.ts'
 type Options = JsonOption & Omit<Choices, 'folders'> & { folder?: string[]; write?: boolean; yes?: boolean }
 
 const HEADINGS = { written: 'Wrote to', unchanged: 'Already in', pending: 'For' }
+const REMOVAL_HEADINGS = { ...HEADINGS, written: 'Removed', pending: 'To remove:' }
 
 function append(value: string, earlier: string[] = []): string[] {
   return [...earlier, value]
@@ -37,8 +38,8 @@ async function askOnTerminal(target: SetupTarget, flags: Choices): Promise<Choic
 
 function render({ files, notes }: SetupResult): Text {
   const parts = files.flatMap(
-    ({ path, status, entry, backup }): Exclude<Text, string> => [
-      ['bold', `${HEADINGS[status]} ${path}\n`],
+    ({ path, status, entry, removed, backup }): Exclude<Text, string> => [
+      ['bold', `${(removed ? REMOVAL_HEADINGS : HEADINGS)[status]} ${path}\n`],
       entry && `${entry}\n`,
       ['dim', backup ? `Backup: ${backup}\n` : ''],
       '\n',
@@ -67,7 +68,7 @@ export function addSetupCommand(program: Command, entryPoint: string): void {
         'never',
       ]),
     )
-    .option('--hook', 'Claude Code: wake an idle conversation when a child settles')
+    .option('--hook', 'wake an idle Claude Code, Codex, Gemini CLI or opencode when a child has news')
     .option('--no-hook', 'remove that hook')
     .option('--install-sdk', 'install the Claude Agent SDK, without its binary, for children on Claude Code')
     .option('--no-install-sdk', 'do not install it, even if children would run on Claude Code')

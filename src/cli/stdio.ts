@@ -8,6 +8,7 @@ import { HostRoots } from '../tools/mcp/roots.ts'
 import { stdioTransport } from '../tools/mcp/stdio.ts'
 import { resumeUnfinishedWork } from './resume.ts'
 import { connectAsRoot } from './root.ts'
+import { Conversations } from './wake/conversations.ts'
 
 /** Claude Code kills a server half a second after its first signal. */
 const DRAIN_MS = 300
@@ -18,7 +19,8 @@ export async function serveStdio(entry: string): Promise<void> {
   globalThis.console = new Console(process.stderr)
   const roots = new HostRoots(() => needsRoots(process.env, process.cwd()))
   const root = connectAsRoot(entry, 'server', () => roots.list())
-  const tools = hostTools(root)
+  const conversations = new Conversations(entry)
+  const tools = hostTools(root, (origin, context) => conversations.of(origin, context))
   // The client's first message decides which revision of MCP is spoken.
   const toolSet: ToolSet = {
     ...tools,

@@ -24,7 +24,7 @@ const BUILT_IN_TOOLS: readonly ToolDefinition[] = [
 
 // Codex shows its model only the first 250 characters until a tool is used.
 export const INSTRUCTIONS = `Delegate self-contained tasks to subagents with their own context. subagent starts one and returns its answer; with run_in_background start several, then wait_agent. send_message continues one, even after a restart.
-Outcomes and reports arrive as notices on any result of these tools. Nothing wakes you, so call wait_agent before you finish if agents are still running.
+Outcomes and reports arrive as notices on any result of these tools. Unless a result says that you will be woken, nothing wakes you: call wait_agent before you finish if agents are still running.
 To correct a working agent, use send_message with steer. An agent that asks a question waits until you answer with send_message. read_agent with view "status" says what one is doing.
 To change code in parallel, start each agent with worktree and a check, then land_agent each one.
 For one task over many items, or several stages, call workflow with a script: only its value comes back.

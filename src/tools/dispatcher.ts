@@ -12,6 +12,7 @@ import type { Collected, DraftResult, ToolDefinition } from './definition.ts'
 import type { HostCall } from './form.ts'
 import { listed, ProgressTicker } from './progress.ts'
 import { resultOf } from './result.ts'
+import type { Waking } from './waking.ts'
 
 const REFUSAL_CHARS = 1000
 const MOST_REMEMBERED = 1000
@@ -38,6 +39,7 @@ export interface ToolCaller {
   canLand?(context: Context): boolean
   /** Only a host has a user to ask. */
   approvals?: HostApprovals
+  waking?: Waking
 }
 
 /** Serves the tools to one caller. It is the one error boundary, and gives each notice to only one of overlapping calls. */
@@ -100,10 +102,13 @@ export class ToolDispatcher {
         awaiting(pending.agentIds)
         pending.mayBeUnheard = Date.now() > hostGivesUpAt
       }
-      const draft = await definition.run(value, {
-        service: approvals
+      const asking: Service = approvals
           ? { ...service, wait: (request) => approvals.wait(request, { ...call, whileSuspended }) }
-          : service,
+          : service
+      const waking = call.origin && this.caller.waking?.(call.origin, context)
+      const watched = waking?.watch(asking) ?? asking
+      const draft = await definition.run(value, {
+        service: watched,
         signal: call.signal,
         callId: call.key ?? randomUUID(),
         origin: call.origin,
@@ -114,10 +119,11 @@ export class ToolDispatcher {
         awaiting,
       })
       // What was accepted must be acknowledged even if the notices cannot be fetched; they stay unread.
-      const collected = await this.collect(draft, pending).catch((error) =>
+      const collected = await this.collect(watched, draft, pending).catch((error) =>
         definition.readOnly ? Promise.reject(error) : NOTHING_COLLECTED,
       )
-      const notes = [note ?? [], approvals?.takeNote() ?? [], collected.notes ?? []].flat()
+      const woken = waking?.note(draft.about && collected.running.map(({ agentId }) => agentId))
+      const notes = [note ?? [], approvals?.takeNote() ?? [], collected.notes ?? [], woken ?? []].flat()
       const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false, notes }
       const result = resultOf(draft, this.withoutTaken(collected, draft, pending), form)
       return pending.mayBeUnheard ? result : this.markReadWhenSent(result)
@@ -143,8 +149,7 @@ export class ToolDispatcher {
     return [...this.pending].flatMap((other) => (other === mine ? [] : other.agentIds))
   }
 
-  private async collect({ about = [], again }: DraftResult, mine: PendingCall): Promise<Collected> {
-    const { service } = this.caller
+  private async collect(service: Service, { about = [], again }: DraftResult, mine: PendingCall): Promise<Collected> {
     mine.taken = new Set(this.carried)
     const { notices, unread, ...rest } = await service.collect({ about, again, except: this.awaitedByOthers(mine) })
     const fresh = notices.slice(0, unread)

@@ -10,7 +10,8 @@ import { serveStdio } from '@modelcontextprotocol/server/stdio'
 import MarkdownIt from 'markdown-it'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import * as z from 'zod'
-import { waitForNotice } from '../../src/cli/wake.ts'
+import { awaitWakeOfProcess } from '../../src/cli/wake.ts'
+import { WAKE_MESSAGE } from '../../src/cli/wake/waiter.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
@@ -321,7 +322,7 @@ test('an idle host is woken for a request', async () => {
   const { host, ask, start, world } = await asking(NEW)
   await ask(await start())
 
-  expect(await waitForNotice(world.dataDir, (await host.context()).hostPid!)).toBe(true)
+  expect(await awaitWakeOfProcess(world.dataDir, (await host.context()).hostPid!)).toBe(WAKE_MESSAGE)
 })
 
 test("the library's wait hears of a request, and goes on to the outcome", async () => {

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { expect, test } from 'vitest'
-import { waitForNotice, WAKE_MESSAGE } from '../../src/cli/wake.ts'
+import { awaitWakeOfProcess } from '../../src/cli/wake.ts'
+import { WAKE_MESSAGE } from '../../src/cli/wake/waiter.ts'
 import { gate } from '../support/gate.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -19,18 +20,18 @@ test("only the latest hook of the child's own host wakes, once, with a pointer, 
   const world = await createWorld({ script: async () => (await release.pass(), 'words of the child') })
   await world.runtime()
   const host = await world.server()
-  const hook = () => waitForNotice(world.dataDir, process.pid)
-  expect(await hook()).toBe(false)
+  const hook = () => awaitWakeOfProcess(world.dataDir, process.pid)
+  expect(await hook()).toBeUndefined()
   await host.call('subagent', { prompt: 'go', run_in_background: true })
 
-  expect(await waitForNotice(world.dataDir, process.pid + 1)).toBe(false)
+  expect(await awaitWakeOfProcess(world.dataDir, process.pid + 1)).toBeUndefined()
   const earlier = hook()
   const later = world.cli(['wake', world.dataDir], { cwd: world.home, env: { SUBAGENT_DATA_DIR: world.home } })
-  expect(await earlier).toBe(false)
+  expect(await earlier).toBeUndefined()
   release.open()
 
   expect(await later).toEqual({ code: 2, stdout: '', stderr: `${WAKE_MESSAGE}\n` })
-  expect(await hook()).toBe(false)
+  expect(await hook()).toBeUndefined()
   expect((await host.call('wait_agent', { timeout_seconds: 0 })).notices).toMatchObject([
     { output: 'words of the child' },
   ])
@@ -43,14 +44,14 @@ test('the hook ends quietly when a call takes the outcome first, or when its hos
   const host = await world.server()
   await host.call('subagent', { prompt: 'first', run_in_background: true })
 
-  const overtaken = waitForNotice(world.dataDir, process.pid)
+  const overtaken = awaitWakeOfProcess(world.dataDir, process.pid)
   const waited = host.call('wait_agent')
   first.open()
   expect((await waited).notices).toHaveLength(1)
-  expect(await overtaken).toBe(false)
+  expect(await overtaken).toBeUndefined()
 
   await host.call('subagent', { prompt: 'never', run_in_background: true })
-  const left = waitForNotice(world.dataDir, process.pid)
+  const left = awaitWakeOfProcess(world.dataDir, process.pid)
   await host.close()
-  expect(await left).toBe(false)
+  expect(await left).toBeUndefined()
 })

@@ -1,16 +1,16 @@
-import { locationsOf } from '../../config/locations.ts'
 import { normalizeWord } from '../../config/spelling.ts'
 import { chooseModel } from '../../providers/in-process/models/endpoint/choice.ts'
 import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
 import type { Context, Settings } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
-import { findHook, mergeApproval, mergeHook, removeHook } from './claude-settings.ts'
-import { type CurrentConfig, readCurrentConfig, type SetupTarget } from './current-config.ts'
-import type { Draft } from './draft.ts'
+import { mergeApproval } from './claude-approval.ts'
+import { type CurrentConfig, movedLocations, readCurrentConfig, type SetupTarget } from './current-config.ts'
+import type { FileDraft } from './file-draft.ts'
 import type { Host } from './hosts.ts'
 import { entryPath, mergeEntry } from './server-entry.ts'
 import { ACP_PRESETS, checkFolder, checkModel, mergeSettings, providerManagedWarning } from './subagent-settings.ts'
 import { neededVariables } from './variables.ts'
+import type { Hook } from './wake/hook.ts'
 
 /** From flags and answers. An absent choice changes nothing. Paths are absolute. */
 export interface Choices {
@@ -25,7 +25,7 @@ export interface Choices {
 }
 
 export interface DraftedChanges {
-  drafts: Draft[]
+  drafts: FileDraft[]
   /** As it will be once the drafts are saved. */
   context: Context
   notes: string[]
@@ -37,23 +37,14 @@ function presetNamed(typed: string): string {
   throw new Refusal('INVALID_ARGUMENT', `--enable takes ${ACP_PRESETS.join(' or ')}. Name one of them.`)
 }
 
-function checkFlagsApply(host: Host, { claudeDraft }: CurrentConfig, { approve, hook }: Choices): void {
-  if (hook !== undefined && !claudeDraft)
-    throw new Refusal('INVALID_ARGUMENT', `The wake hook is for Claude Code. Leave that flag out for ${host.title}.`)
-  if (approve !== undefined && !claudeDraft && !host.approval)
+function checkFlagsApply(host: Host, { claudeDraft, hook }: CurrentConfig, choices: Choices): void {
+  if (choices.hook !== undefined && !hook)
+    throw new Refusal('INVALID_ARGUMENT', `The wake hook is for Claude Code, Codex, Gemini CLI and opencode. Leave that flag out for ${host.title}.`)
+  if (choices.approve !== undefined && !claudeDraft && !host.approval)
     throw new Refusal(
       'INVALID_ARGUMENT',
       `Setup leaves the approval of tools to ${host.title} itself. Leave that flag out.`,
     )
-}
-
-/** A host may withhold the variables that moved our folders, and its server would then use another store. */
-function movedLocations({ dataDir, settingsFile, env }: Context): Record<string, string> {
-  const defaults = locationsOf({ HOME: env.HOME, USERPROFILE: env.USERPROFILE })
-  return {
-    ...(dataDir !== defaults.dataDir && { SUBAGENT_DATA_DIR: dataDir }),
-    ...(settingsFile !== defaults.settingsFile && { SUBAGENT_CONFIG: settingsFile }),
-  }
 }
 
 function modelNotes(context: Context, chosen: string | undefined): string[] {
@@ -79,11 +70,21 @@ function variableNotes({ title, variables, env }: Host, names: string[]): string
   ]
 }
 
+/** One that is there is brought up to date. Returns notes. */
+function settleHook(hook: Hook, asked: boolean | undefined): string[] {
+  if (asked === false) {
+    hook.remove()
+    return hook.isInstalled ? ['--no-hook removes all that --hook added, so nothing wakes an idle conversation.'] : []
+  }
+  if (asked ?? hook.isInstalled) hook.install()
+  return hook.isInstalled ? [] : [`--hook ${hook.does}.`]
+}
+
 /** Works out every change and saves none. */
 export function draftChanges(target: SetupTarget, choices: Choices): DraftedChanges {
   const { host, serverCommand } = target
   const current = readCurrentConfig(target)
-  const { hostDraft, settingsDraft, claudeDraft, entryVariables } = current
+  const { hostDraft, settingsDraft, claudeDraft, entryVariables, hook } = current
   checkFlagsApply(host, current, choices)
   const before = current.context()
   const model = choices.model === undefined ? undefined : checkModel(choices.model.trim(), before)
@@ -118,15 +119,10 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
     notes.push('--approvals ask lets a child ask you for one more folder or domain.')
   if (host.variables === 'withheld' && !variable({ ...entryVariables, ...literal }, 'SUBAGENT_WORKSPACE'))
     notes.push(`${host.title} has no project folder, so children work in a scratch one. --workspace names yours.`)
-  if (claudeDraft) {
-    if (approve !== undefined) mergeApproval(claudeDraft, approve)
-    const hook = choices.hook ?? (findHook(claudeDraft, serverCommand) && true)
-    if (hook) mergeHook(claudeDraft, serverCommand, moved.SUBAGENT_DATA_DIR)
-    else if (hook === false) removeHook(claudeDraft, serverCommand)
-    else notes.push('--hook adds a Stop hook that wakes an idle conversation when one of its children settles.')
-  }
+  if (claudeDraft && approve !== undefined) mergeApproval(claudeDraft, approve)
+  if (hook) notes.push(...settleHook(hook, choices.hook))
 
-  const drafts = [settingsDraft, hostDraft, claudeDraft ?? []]
+  const drafts = [settingsDraft, hostDraft, claudeDraft ?? [], hook?.files ?? []]
     .flat()
     .filter((draft) => draft.isChanged || draft.preview !== '')
   return { drafts, context, notes }

@@ -1,52 +1,22 @@
-import { accessSync, constants, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
-import { basename, dirname, join } from 'node:path'
 import { isDeepStrictEqual } from 'node:util'
-import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
-import { decode } from '../../runtime/util/decode.ts'
+import { Refusal } from '../../runtime/contract/errors.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
-import { PRIVATE_AND_FLUSHED, replaceFile } from './replace-file.ts'
+import { FileDraft } from './file-draft.ts'
 import { type Change, type Format, missingFrom, nestUnder, type ValuePath, valueAt, withChange } from './value-paths.ts'
 
-/** Generous, because Claude Code keeps its history of projects in the same file as its servers. */
-const MAX_BYTES = 64 * 1024 * 1024
-const BOM = '\ufeff'
-
-function readIfPresent(file: string): Buffer | undefined {
-  try {
-    const stats = statSync(file, { throwIfNoEntry: false })
-    if (stats && !stats.isFile()) throw new Error('it is not a regular file')
-    if (stats && stats.size > MAX_BYTES) throw new Error('it is over 64 MB')
-    return stats && readFileSync(file)
-  } catch (error) {
-    throw new Refusal('BAD_CONFIG', `${file} cannot be read (${messageOf(error)}). Mend it, or move it away.`)
-  }
-}
-
-/** A configuration file with changes that are not yet saved. */
-export class Draft {
-  text: string
+/** A user's configuration file, changed one value at a time. */
+export class Draft extends FileDraft {
   value: unknown
   /** The values that setup wants in the file. None was read from it, so printing them reveals no key. */
   private previewed: unknown = {}
-  private readonly bytes?: Buffer
-  private readonly original: string
 
   constructor(
-    readonly file: string,
+    file: string,
     private readonly format: Format,
   ) {
-    this.bytes = readIfPresent(file)
-    this.text = this.original = this.bytes ? decode(this.bytes) : ''
+    super(file)
     this.value = format.parse(this.text, file)
     this.expect([], isRecord(this.value), 'an object')
-  }
-
-  get exists(): boolean {
-    return this.bytes !== undefined
-  }
-
-  get isChanged(): boolean {
-    return this.text !== this.original
   }
 
   get preview(): string {
@@ -72,6 +42,14 @@ export class Draft {
     this.apply({ path: pathToSet, value: nestUnder(path.slice(pathToSet.length), value) })
   }
 
+  /** Removes a value, with the lists and objects that hold nothing else. */
+  prune(path: ValuePath): void {
+    if (this.at(path) === undefined) return
+    const parent = path.slice(0, -1)
+    if (parent.length > 0 && Object.keys(this.at(parent) ?? {}).length === 1) this.prune(parent)
+    else this.set(path, undefined)
+  }
+
   /** Adds what is missing and keeps the rest. A number is a timeout, so the longer one stays. */
   addMissing(path: ValuePath, wanted: unknown): void {
     const existing = this.at(path) ?? undefined
@@ -82,41 +60,6 @@ export class Draft {
     if (!Array.isArray(wanted)) return
     const list = Array.isArray(existing) ? existing : []
     missingFrom(list, wanted).forEach((item, index) => this.set([...path, list.length + index], item))
-  }
-
-  /** Refuses now what `save` could not do, so that no file is saved unless all can be. */
-  checkWritable(): void {
-    if (!this.bytes) return
-    if (!Buffer.from(this.bom + this.original).equals(this.bytes))
-      throw new Refusal('BAD_CONFIG', `${this.file} is not UTF-8. Save it as UTF-8, and run setup again.`)
-    this.refuseOnError(() => accessSync(this.file, constants.W_OK))
-  }
-
-  /** Returns the backup's path. */
-  save(backups: string): string | undefined {
-    const { file, bytes } = this
-    const stamp = new Date().toISOString().replaceAll(':', '-')
-    const backup = join(backups, `${stamp}-${basename(dirname(file))}-${basename(file)}`)
-    this.refuseOnError(() => {
-      if (bytes) mkdirSync(backups, { recursive: true, mode: 0o700 })
-      if (bytes) writeFileSync(backup, bytes, { ...PRIVATE_AND_FLUSHED, flag: 'wx' })
-      mkdirSync(dirname(file), { recursive: true })
-    })
-    this.refuseOnError(() => replaceFile(file, this.bom + this.text, bytes), bytes && ` Its backup is ${backup}.`)
-    return bytes && backup
-  }
-
-  private get bom(): string {
-    return this.bytes?.toString('utf8', 0, 3) === BOM ? BOM : ''
-  }
-
-  private refuseOnError(write: () => void, more = ''): void {
-    try {
-      write()
-    } catch (error) {
-      const fix = 'Mend that, or leave out --write and add the entry yourself.'
-      throw new Refusal('UNAVAILABLE', `${this.file} cannot be saved (${messageOf(error)}). ${fix}${more}`)
-    }
   }
 
   private expect(path: ValuePath, holds: boolean, kind: string): void {

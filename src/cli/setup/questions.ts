@@ -5,7 +5,6 @@ import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
 import { variable } from '../../runtime/util/environment.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import { needsSdk } from './claude-sdk.ts'
-import { findHook } from './claude-settings.ts'
 import { readCurrentConfig, type SetupTarget } from './current-config.ts'
 import type { Choices } from './draft-changes.ts'
 import { entryPath } from './server-entry.ts'
@@ -15,8 +14,8 @@ export type Ask = (question: string) => Promise<string>
 
 /** Asks for the choices that neither the flags nor the existing configuration give. */
 export async function askQuestions(target: SetupTarget, flags: Choices, ask: Ask): Promise<Choices> {
-  const { host, serverCommand, env, cwd } = target
-  const { hostDraft, claudeDraft, entryVariables, context: contextOf } = readCurrentConfig(target)
+  const { host, env, cwd } = target
+  const { hostDraft, claudeDraft, hook, entryVariables, context: contextOf } = readCurrentConfig(target)
   const context = contextOf()
   const { settings } = context
   const isNew = hostDraft.at(entryPath(host)) === undefined
@@ -73,8 +72,7 @@ export async function askQuestions(target: SetupTarget, flags: Choices, ask: Ask
     const question = 'Let a child ask you for one more folder or domain? It then waits for your answer.'
     choices.approvals ??= (await confirm(question, false)) ? 'ask' : 'never'
   }
-  if (claudeDraft && !findHook(claudeDraft, serverCommand))
-    choices.hook ??= await confirm('Add a Stop hook that wakes an idle conversation when a child settles?', true)
+  if (hook && !hook.isInstalled) choices.hook ??= await confirm(`The wake hook ${hook.does}.\nAdd it?`, true)
   if (needsSdk(context))
     choices.installSdk ??= await confirm(
       "Children on Claude Code need the Claude Agent SDK, which is under Anthropic's terms. Install it with npm?",

@@ -13,6 +13,8 @@ export interface SetupResult {
     status: 'written' | 'unchanged' | 'pending'
     /** Our part, in the file's format. */
     entry: string
+    /** The whole file is ours, and goes. */
+    removed?: true
     backup?: string
   }[]
   notes: string[]
@@ -27,7 +29,7 @@ export function runSetup(target: SetupTarget, choices: Choices, write: boolean):
     for (const draft of changed) draft.checkWritable()
   }
   const files = drafts.map((draft): SetupResult['files'][number] => {
-    const file = { path: draft.file, entry: draft.preview }
+    const file = { path: draft.file, entry: draft.preview, ...(draft.isRemoved && { removed: true as const }) }
     if (!draft.isChanged) return { ...file, status: 'unchanged' }
     // A backup may hold keys, and in the data directory no sandboxed child can read it.
     return write

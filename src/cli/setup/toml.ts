@@ -86,6 +86,11 @@ function edit(text: string, { path, value }: Change, after: unknown, eol: string
     const rest = line === '' && valueEnd === end ? text.slice(end).replace(/^\r?\n/, '') : text.slice(valueEnd)
     return text.slice(0, start) + comments.map((comment) => comment + eol).join('') + line + rest
   }
+  if (value === undefined) {
+    // A table: its header, if it has one, and its keys.
+    const inside = statements.filter(({ table, key = table }) => startsWith(key, path))
+    return inside.reduceRight((rest, { start, end }) => rest.slice(0, start) + rest.slice(end).replace(/^\r?\n/, ''), text)
+  }
   const last = statements
     .filter(({ table }) => startsWith(path, table))
     .sort((a, b) => a.table.length - b.table.length)

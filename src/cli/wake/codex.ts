@@ -1,16 +1,15 @@
 // Wakes a Codex thread from its own server. Codex runs a hook only once the user has trusted it, so the thread's turns
 // are followed in its rollout file.
 import { once } from 'node:events'
-import { readdirSync } from 'node:fs'
-import { dirname, join, parse } from 'node:path'
+import { dirname, parse } from 'node:path'
 import { text } from 'node:stream/consumers'
 import spawn from 'cross-spawn'
 import * as z from 'zod'
+import { rolloutsIn } from '../../providers/codex/fork/rollout.ts'
 import { findProgram } from '../../providers/subprocess/find.ts'
 import { HOST_FILES } from '../../runtime/contract/config-files.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { ifPossible } from '../../runtime/util/if-possible.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Happening } from './history.ts'
@@ -22,6 +21,8 @@ import { awaitWake } from './waiter.ts'
 export const WAKE_VARIABLE = 'SUBAGENT_WAKE'
 
 const QUEUE_MS = 60_000
+/** Going back in a thread begins a new file. */
+const SEARCH_EVERY_MS = 10_000
 const turnEvent = z.enum(['task_started', 'task_complete', 'turn_aborted'])
 /** Spares the parsing of most lines, which may be long. */
 const MAY_MATTER = new RegExp(['session_meta', ...turnEvent.options].join('|'))
@@ -30,13 +31,6 @@ const rolloutLine = z.union([
   z.object({ type: z.literal('session_meta'), payload: z.object({ source: z.unknown() }) }),
   z.object({ type: z.literal('event_msg'), payload: z.object({ type: turnEvent }) }),
 ])
-
-function findRollout(thread: string, { env }: Context): string | undefined {
-  const sessions = join(dirname(HOST_FILES.codex.main(env)), 'sessions')
-  const names = ifPossible(() => readdirSync(sessions, { recursive: true, encoding: 'utf8' }))
-  const name = names?.find((each) => each.endsWith(`-${thread}.jsonl`))
-  return name && join(sessions, name)
-}
 
 function findCodex(context: Context): string {
   const { command = 'codex' } = context.settings.providers.codex ?? {}
@@ -65,6 +59,7 @@ export class CodexThread {
   private rollout?: Tail
   /** `codex exec` quits at the end of its turn. */
   private isHeadless = false
+  private searchedAt = 0
   private isWatching = false
   private hasNewWork = false
   private failure?: string
@@ -81,12 +76,6 @@ export class CodexThread {
 
   /** Watches until no work is left. A thread with no rollout is ephemeral, and has no queue either. */
   watch(journal: Journal, context: Context): void {
-    if (!this.rollout) {
-      const file = findRollout(this.id, context)
-      this.rollout = file === undefined ? undefined : new Tail(file)
-      // Of the turns so far, only the one that is calling counts.
-      if (this.turns().length > 0) journal.append({ type: 'began' })
-    }
     if (!this.rollout || this.isHeadless) return
     findCodex(context)
     this.hasNewWork = true
@@ -94,8 +83,19 @@ export class CodexThread {
   }
 
   /** Brings the journal up to the turn that is calling. */
-  follow(journal: Journal): void {
-    journal.append(...this.turns())
+  async catchUp(journal: Journal, { env }: Context): Promise<void> {
+    this.searchedAt = performance.now()
+    const rollouts = await rolloutsIn(dirname(HOST_FILES.codex.main(env)))
+    const path = rollouts.findLast(({ threadId }) => threadId === this.id)?.path
+    const isFirst = this.rollout === undefined
+    if (path !== undefined && path !== this.rollout?.file) this.rollout = new Tail(path)
+    const turns = this.turns()
+    if (!this.isHeadless) journal.append(...(isFirst ? turns.slice(-1) : turns))
+  }
+
+  private async follow(journal: Journal, context: Context): Promise<void> {
+    if (performance.now() - this.searchedAt > SEARCH_EVERY_MS) await this.catchUp(journal, context)
+    else journal.append(...this.turns())
   }
 
   private async keepWaking(journal: Journal, context: Context): Promise<void> {
@@ -103,7 +103,7 @@ export class CodexThread {
     try {
       while (this.hasNewWork) {
         this.hasNewWork = false
-        const pointer = await awaitWake({ journal, follow: () => this.follow(journal) })
+        const pointer = await awaitWake({ journal, follow: () => this.follow(journal, context) })
         if (pointer === undefined) continue
         await queue(this.id, pointer, context)
         this.hasNewWork = true

@@ -22,7 +22,7 @@ interface Caller {
   conversation: string
   /** The server has other conversations, which are woken too, so their notices are left to them. */
   isOneOfSeveral?: boolean
-  beforeWork?(journal: Journal): void
+  beforeWork?(journal: Journal): Promise<void>
   afterWork?(journal: Journal): void
   /** What the model is told, if it will be woken. */
   promise(journal: Journal): string | undefined
@@ -48,12 +48,12 @@ export class Conversations {
     this.journals.set(conversation, journal)
     const given: string[] = []
     let failure: string | undefined
-    const give = (agentIds: string[]): void => {
+    const give = async (agentIds: string[]): Promise<void> => {
       if (agentIds.length === 0) return
       given.push(...agentIds)
       for (const agentId of agentIds) this.owners.set(agentId, conversation)
       try {
-        caller.beforeWork?.(journal)
+        await caller.beforeWork?.(journal)
         journal.append(...agentIds.map((agentId) => ({ type: 'gave' as const, agentId, server, hostPid })))
         caller.afterWork?.(journal)
       } catch (error) {
@@ -78,8 +78,8 @@ export class Conversations {
     }
   }
 
-  private watch(service: Service, { conversation, isOneOfSeveral }: Caller, give: (ids: string[]) => void): Service {
-    const noted = <Reply extends { agentId: string }>(reply: Reply): Reply => (give([reply.agentId]), reply)
+  private watch(service: Service, { conversation, isOneOfSeveral }: Caller, give: (ids: string[]) => Promise<void>): Service {
+    const noted = <Reply extends { agentId: string }>(reply: Reply): Promise<Reply> => give([reply.agentId]).then(() => reply)
     const others = (): string[] | undefined =>
       isOneOfSeveral ? [...this.owners].flatMap(([agentId, owner]) => (owner === conversation ? [] : [agentId])) : undefined
     return {
@@ -94,7 +94,7 @@ export class Conversations {
         const hasWork = [...this.owners.values()].includes(conversation)
         const reply = await service.wait({ ...request, leave: hasWork ? others() : undefined }, signal)
         // A host that was restarted has come back for these.
-        give(reply.agentIds.filter((agentId) => !this.owners.has(agentId)))
+        await give(reply.agentIds.filter((agentId) => !this.owners.has(agentId)))
         return reply
       },
     }
@@ -136,7 +136,7 @@ export class Conversations {
     this.threads.set(conversation, thread)
     return {
       conversation,
-      beforeWork: (journal) => thread.follow(journal),
+      beforeWork: (journal) => thread.catchUp(journal, context),
       afterWork: (journal) => thread.watch(journal, context),
       promise: () => (thread.willBeWoken() ? WILL_BE_WOKEN : undefined),
     }

@@ -30,7 +30,7 @@ export interface Watch {
   /** Its end would wake the host, so with nothing to wait for it stays, until the host has quit. */
   stays?: boolean
   /** Brings the journal up to date before each look. */
-  follow?(): void
+  follow?(): Promise<void>
   timing?: Partial<Timing>
 }
 
@@ -63,7 +63,7 @@ export async function awaitWake(watch: Watch): Promise<string | undefined> {
       if (sight === 'absent' && !isListed && !latest) return undefined
       if (!isListed) journal.append({ type: 'waits', waiter })
       isListed = true
-      watch.follow?.()
+      await watch.follow?.()
       const history = journal.read()
       if (history.waiter !== waiter) return undefined
 

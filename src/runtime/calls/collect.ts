@@ -15,16 +15,18 @@ const MOST_AT_ONCE = 200
 export function collect(
   { agents, live, servers }: Core<'agents' | 'live' | 'servers'>,
   caller: Caller,
-  { about: aboutIds, except: exceptIds, again, whole, ...rest }: Request<'collect'>,
+  { about: aboutIds, except: exceptIds, leave, again, whole, ...rest }: Request<'collect'>,
 ): Replies['collect'] {
   allHandled(rest)
   const about = new Set(aboutIds)
   const except = new Set(exceptIds)
+  const left = new Set(leave)
   const isAnswered = ({ agent_id, notice_id }: Notice): boolean =>
     live.get(agent_id)?.agent.session.lastAnswered === notice_id
   const unread = unreadOf(agents, caller)
     // An agent's copy is in its own log, which does not say what it has sent.
     .map(({ notice }) => (isAnswered(notice) ? asAnswered(notice) : notice))
+    .filter((notice) => about.has(notice.agent_id) || !left.has(notice.agent_id))
     .filter((notice) => about.has(notice.agent_id) || !(isSettlement(notice) && except.has(notice.agent_id)))
   const ordered = [
     ...unread.filter((notice) => about.has(notice.agent_id)),

@@ -18,6 +18,7 @@ import { list } from './list.ts'
 import { markRead } from './mark-read.ts'
 import { outcome } from './outcome.ts'
 import { withOwnId } from './own-id.ts'
+import { news } from './news.ts'
 import { progress } from './progress.ts'
 import { read } from './read.ts'
 import { reclaim } from './reclaim.ts'
@@ -54,6 +55,7 @@ const handlers: Handlers = {
   collect,
   markRead,
   wake,
+  news,
   list,
   definitions,
   read,

@@ -56,7 +56,7 @@ function asks({ agent, question }: Activation, { activation }: Caller): boolean 
 export async function wait(
   core: Core<'agents' | 'live' | 'servers' | 'takeovers' | 'topics'>,
   caller: Caller,
-  { agentIds: asked, until, deadline, adopt: adoption, questions, requests, ...rest }: Request<'wait'>,
+  { agentIds: asked, until, deadline, adopt: adoption, questions, requests, leave, ...rest }: Request<'wait'>,
   signal?: AbortSignal,
 ): Promise<Replies['wait']> {
   allHandled(rest)
@@ -72,7 +72,8 @@ export async function wait(
     adoptOrphans(core, caller, only)
   }
   const { ids, others } = named ? { ids: named, others: [] } : workingOrUnread(core, caller)
-  const agentIds = [...new Set(ids)]
+  const left = new Set(leave?.filter((id) => !named?.includes(id)))
+  const agentIds = [...new Set(ids)].filter((id) => !left.has(id))
 
   const hasEnded = (id: string): boolean => {
     const child = live.get(id)
@@ -85,7 +86,7 @@ export async function wait(
   const isOver = (): boolean =>
     agentIds.length === 0 || (until === 'all' ? agentIds.every(hasEnded) : agentIds.some(hasEnded))
   // A parent that is steered must read that now, and not when its children are done.
-  const hasNews = (): boolean => hasWakingReport(agents, caller) || (activation?.inbox?.hasSteer ?? false)
+  const hasNews = (): boolean => hasWakingReport(agents, caller, left) || (activation?.inbox?.hasSteer ?? false)
   const parent = activation?.agent.id ?? workspaceKeyOf(context.workspace)
   const asksPerson = requests === true && !activation
   const hasRequest = (): boolean => asksPerson && newRequestsFor(core, context).length > 0
@@ -93,6 +94,7 @@ export async function wait(
   const hasResult = (): boolean => isOver() || hasNews()
   const waiting = topics.until(watched, () => hasResult() || hasRequest(), limit)
   if (!activation) core.takeovers.watch(context, agentIds, waiting)
+  if (!activation) core.servers.noteWait(context.server, agentIds, waiting)
   const [turn] = activation?.work ?? []
   const shown = turn?.during({ for: 'children' }, () => waiting) ?? waiting
   const ended = await (activation?.whileWaiting(shown) ?? waiting)

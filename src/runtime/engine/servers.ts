@@ -6,6 +6,7 @@ export class Servers {
   private readonly connections = new Map<string, { count: number; context: Context; hasWork?: boolean }>()
   private readonly expected = new Set<string>()
   private readonly latestWakes = new Map<number, object>()
+  private readonly waits = new Set<{ server: string; agentIds: ReadonlySet<string> }>()
   /** The runtime has only just started, so more servers may be on their way. */
   isInGrace = true
 
@@ -55,6 +56,10 @@ export class Servers {
     return this.expected.has(server)
   }
 
+  get expectsAny(): boolean {
+    return this.expected.size > 0
+  }
+
   isGone(server: string): boolean {
     return !(this.connections.has(server) || this.expected.has(server))
   }
@@ -70,6 +75,18 @@ export class Servers {
 
   startedBy(hostPid: number): Context[] {
     return this.contexts().filter((each) => each.hostPid === hostPid)
+  }
+
+  /** Until `waiting` ends, a call of this server is about to carry these agents' notices. */
+  noteWait(server: string, agentIds: string[], waiting: Promise<unknown>): void {
+    const wait = { server, agentIds: new Set(agentIds) }
+    const end = (): void => void this.waits.delete(wait)
+    this.waits.add(wait)
+    waiting.then(end, end)
+  }
+
+  awaits(server: string, agentId: string): boolean {
+    return [...this.waits].some((wait) => wait.server === server && wait.agentIds.has(agentId))
   }
 
   /** Registers a `wake` call for a host process, in place of any earlier one. */

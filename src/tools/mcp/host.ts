@@ -9,6 +9,7 @@ import type { ToolDefinition } from '../definition.ts'
 import { ToolDispatcher } from '../dispatcher.ts'
 import { landAgent } from '../land-agent.ts'
 import { rosterOf, withRoster } from '../roster.ts'
+import type { Waking } from '../waking.ts'
 import type { ServedTool, ToolSet } from './adapter.ts'
 import { HostForms } from './forms.ts'
 import { hostWaitSeconds } from './timeouts.ts'
@@ -26,9 +27,10 @@ export interface HostTools extends ToolSet {
   drained(ms: number): Promise<void>
 }
 
-export function hostTools(connection: HostConnection): HostTools {
+export function hostTools(connection: HostConnection, waking?: Waking): HostTools {
   const dispatcher = new ToolDispatcher({
     service: connection.service,
+    waking,
     approvals: new HostApprovals(connection.service),
     // The SDK also aborts a call whose connection closes, with an error of its own. That must stop no child.
     // On HTTP, revision 2026-07-28 cancels by closing the connection, so there a cancel only ends the wait.
