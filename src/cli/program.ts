@@ -29,7 +29,7 @@ import { addWithdrawCommand } from './withdraw.ts'
 import { addWorkflowCommand } from './workflow.ts'
 import { useWorkspaceAbove } from './workspace-above.ts'
 
-/** These make nothing in the data directory, so root may run them on a user's. `setup` looks at each file itself. */
+/** These make nothing in the data directory, so root may run them on a user's. `setup` and `wake` check each file themselves. */
 const HARMLESS_AS_ROOT = ['runtime status', 'runtime stop', 'subagent-mcp setup', 'subagent-mcp wake']
 
 function beforeAction(command: Command): void {

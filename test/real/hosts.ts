@@ -12,6 +12,7 @@ import { createWorld, type World } from '../support/world.ts'
 import { claudeProgram, KEY } from './claude-code.ts'
 import { configure } from './codex.ts'
 import { installed } from './installed.ts'
+import { opencode } from './opencode.ts'
 
 export const CHILD_KEY = 'dummy-key-of-the-children'
 
@@ -60,19 +61,28 @@ export const HOSTS = {
   },
 }
 
+/** With opencode, which only the tests of its plugin use as a host. */
+export const ALL_HOSTS = {
+  ...HOSTS,
+  opencode: {
+    call: (name, input) => ({ name: `subagent_${name}`, input }),
+    prepare: (world: World) => opencode.setUp(world).env,
+  },
+}
+
 export const isChild = ({ model }: ModelRequest) => model === 'child'
-export const isHost = ({ tools }: ModelRequest) => tools.some((name) => /mcp_+subagent[_.]+wait_agent/.test(name))
+export const isHost = ({ tools }: ModelRequest) => tools.some((name) => /^(mcp_+)?subagent[_.]+wait_agent/.test(name))
 export const toolResults = ({ messages }: ModelRequest) =>
   messages.filter(({ role }) => role === 'tool').map(({ text }) => text)
 
 /** The host's shell has the children's key and URL. Our folders and the model reach its server through setup alone. */
-export async function setUp(name: keyof typeof HOSTS, flags: string[], script: { host: Script; child: Script }) {
+export async function setUp(name: keyof typeof ALL_HOSTS, flags: string[], script: { host: Script; child: Script }) {
   const world = await createWorld({
     script: (request) => (isChild(request) ? script.child(request) : isHost(request) ? script.host(request) : 'aside'),
   })
   const { HOME, SUBAGENT_BASE_URL } = world.env
   const shell = { HOME, PATH: process.env.PATH, SUBAGENT_BASE_URL, SUBAGENT_API_KEY: CHILD_KEY }
-  const env = { ...shell, ...HOSTS[name].prepare(world) }
+  const env = { ...shell, ...ALL_HOSTS[name].prepare(world) }
   const setup = await world.cli(['setup', name, '--write', '--model', 'compatible/child', ...flags], {
     env: { SUBAGENT_MODEL: '' },
   })

@@ -14,6 +14,7 @@ import { openScratchRuntime, type ScratchRuntime } from './plugins.ts'
 import { type CheckedProvider, checkEndpoints, checkProviders } from './providers.ts'
 import { checkRuntime } from './runtime.ts'
 import { checkWithRequest } from './spend.ts'
+import { checkWaking } from './waking.ts'
 
 export interface DoctorOptions extends CheckLimits {
   entryPoint: string
@@ -83,6 +84,7 @@ export async function runChecks(options: DoctorOptions): Promise<Finding[]> {
     checkFallbackModels(options, context),
     checkLocalModels(options, context),
     checkPluginsAndProviders(options, loaded),
+    checkWaking(options.entryPoint),
   ])
   return [...loaded.findings, ...findings.flat()].map((finding) => ({
     ...finding,

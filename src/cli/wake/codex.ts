@@ -15,7 +15,7 @@ import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Happening } from './history.ts'
 import type { Journal } from './journal.ts'
 import { Tail } from './tail.ts'
-import { awaitWake } from './waiter.ts'
+import { awaitWake, type Timing } from './waiter.ts'
 
 /** Setup sets it to `codex` in that host's entry. */
 export const WAKE_VARIABLE = 'SUBAGENT_WAKE'
@@ -64,7 +64,7 @@ export class CodexThread {
   private hasNewWork = false
   private failure?: string
 
-  constructor(private readonly id: string) {}
+  constructor(private readonly id: string, private readonly timing?: Partial<Timing>) {}
 
   /** Throws if it should be woken and cannot be. */
   willBeWoken(): boolean {
@@ -103,7 +103,7 @@ export class CodexThread {
     try {
       while (this.hasNewWork) {
         this.hasNewWork = false
-        const pointer = await awaitWake({ journal, follow: () => this.follow(journal, context) })
+        const pointer = await awaitWake({ journal, timing: this.timing, follow: () => this.follow(journal, context) })
         if (pointer === undefined) continue
         await queue(this.id, pointer, context)
         this.hasNewWork = true

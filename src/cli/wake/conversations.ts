@@ -11,6 +11,7 @@ import { CodexThread, WAKE_VARIABLE } from './codex.ts'
 import { MAX_ROUNDS } from './history.ts'
 import { conversationOfProcess, Journal } from './journal.ts'
 import { shellLine, waitingCommand } from './shell-line.ts'
+import type { Timing } from './waiter.ts'
 
 export const WILL_BE_WOKEN = 'The main conversation of this window will be woken when there is news, so it may end its turn.'
 const PAST_THE_BOUND = `Nothing wakes you for this work, since you have delegated on ${MAX_ROUNDS} wakes with no word from the user. Call wait_agent, or tell the user that its outcome is kept until they write.`
@@ -35,7 +36,7 @@ export class Conversations {
   private readonly threads = new Map<string, CodexThread>()
   private geminiSession?: string
 
-  constructor(private readonly entry: string) {}
+  constructor(private readonly entry: string, private readonly timing?: Partial<Timing>) {}
 
   of(origin: Origin, context: Context): CallWaking | undefined {
     const { server, hostPid, dataDir, depth } = context
@@ -132,7 +133,7 @@ export class Conversations {
     const conversation = id.safeParse(meta?.threadId).data
     // Codex's own subagent has another root. Nobody would see its answer to a wake.
     if (conversation === undefined || (meta?.sessionId ?? conversation) !== conversation) return undefined
-    const thread = this.threads.get(conversation) ?? new CodexThread(conversation)
+    const thread = this.threads.get(conversation) ?? new CodexThread(conversation, this.timing)
     this.threads.set(conversation, thread)
     return {
       conversation,

@@ -24,7 +24,7 @@ export class Journal {
     readonly dataDir: string,
     conversation: string,
   ) {
-    this.tail = new Tail(join(dataDir, 'wakes', `${hash('sha256', conversation).slice(0, 32)}.jsonl`))
+    this.tail = new Tail(join(dataDir, 'wakes', `${hash('sha256', conversation).slice(0, 32)}.ndjson`))
   }
 
   get exists(): boolean {
