@@ -49,7 +49,8 @@ async function waitInBackground(journal: Journal): Promise<string> {
 
 async function recordForGemini(dataDir: string, type: 'began' | 'ended' | 'left'): Promise<void> {
   const input = hookInput.safeParse(await json(process.stdin).catch(() => undefined)).data
-  if (!input) throw new Refusal('INVALID_ARGUMENT', "This is a hook of Gemini CLI, and needs that hook's JSON on stdin.")
+  if (!input)
+    throw new Refusal('INVALID_ARGUMENT', "This is a hook of Gemini CLI, and needs that hook's JSON on stdin.")
   const journal = new Journal(dataDir, input.session_id)
   if (journal.exists) journal.append({ type })
 }
@@ -80,8 +81,12 @@ async function wake(dataDir: string, { claude, gemini, conversation, ...options 
 
 export function addWakeCommand(program: Command): void {
   addCommand(program, 'wake [data-dir]', 'for the hooks that setup installs: exits 2 when a child of the host has news')
-    .addOption(new Option('--claude <event>').choices(['began', 'left']).conflicts(['gemini', 'conversation']).hideHelp())
+    .addOption(
+      new Option('--claude <event>').choices(['began', 'left']).conflicts(['gemini', 'conversation']).hideHelp(),
+    )
     .addOption(new Option('--gemini <event>').choices(['began', 'ended', 'left', 'wait']).hideHelp())
     .addOption(new Option('--conversation <id>').hideHelp())
-    .action((dataDir: string | undefined, options: Options) => wake(dataDir ?? locationsOf(process.env).dataDir, options))
+    .action((dataDir: string | undefined, options: Options) =>
+      wake(dataDir ?? locationsOf(process.env).dataDir, options),
+    )
 }

@@ -103,8 +103,8 @@ export class ToolDispatcher {
         pending.mayBeUnheard = Date.now() > hostGivesUpAt
       }
       const asking: Service = approvals
-          ? { ...service, wait: (request) => approvals.wait(request, { ...call, whileSuspended }) }
-          : service
+        ? { ...service, wait: (request) => approvals.wait(request, { ...call, whileSuspended }) }
+        : service
       const waking = call.origin && this.caller.waking?.(call.origin, context)
       const watched = waking?.watch(asking) ?? asking
       const draft = await definition.run(value, {

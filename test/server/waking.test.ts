@@ -42,20 +42,26 @@ async function stage(env: Record<string, string> = {}) {
     call,
     journalOf,
     /** `end` resolves once the child has settled, and reads nothing. */
-    async delegate(origin: Origin, prompt: string) {
+    delegate: async (origin: Origin, prompt: string) => {
       const { text, structured } = await call(origin, 'subagent', { prompt, run_in_background: true })
       const id = structured.agent_id as string
-      const isSettled = async () => (await service.news({ hostPid: process.ppid })).children.some((child) => child.agentId === id && !child.isLive)
-      return { id, text, end: () => (gateOf(prompt).open(), expect.poll(isSettled).toBe(true)) }
+      const isSettled = async () =>
+        (await service.news({ hostPid: process.ppid })).children.some((child) => child.agentId === id && !child.isLive)
+      return {
+        id,
+        text,
+        release: gateOf(prompt).open,
+        end: () => (gateOf(prompt).open(), expect.poll(isSettled).toBe(true)),
+      }
     },
     /** `waitsOn` resolves true if it is still waiting after enough looks to have woken. */
-    waiter(conversation: string, watch: Partial<Watch> = {}) {
+    waiter: (conversation: string, watch: Partial<Watch> = {}) => {
       let onLook = () => {}
       const timing = { pollMs: 1, ...watch.timing }
       const outcome = awaitWake({ journal: journalOf(conversation), follow: async () => onLook(), ...watch, timing })
       function waitsOn() {
         let looks = 0
-        const looked = new Promise((resolve) => (onLook = () => void (++looks > 4 && resolve(true))))
+        const looked = new Promise((resolve) => (onLook = () => (++looks > 4 ? resolve(true) : undefined)))
         return Promise.race([looked, outcome.then(() => false)])
       }
       return { outcome, waitsOn }
@@ -80,8 +86,13 @@ test('of two sessions on one server, each is woken for its own children, once, a
 
   await alpha.end()
   expect(await a.outcome).toBe(WAKE_MESSAGE)
-  for (const [id, agent_id] of [['a', alpha.id], ['b', beta.id]])
-    expect((await call(session(id), 'wait_agent', { timeout_seconds: 0 })).structured.notices).toMatchObject([{ agent_id }])
+  for (const [id, agent_id] of [
+    ['a', alpha.id],
+    ['b', beta.id],
+  ])
+    expect((await call(session(id), 'wait_agent', { timeout_seconds: 0 })).structured.notices).toMatchObject([
+      { agent_id },
+    ])
 })
 
 test('news is held during a turn and for a wait that will carry it, and a cleared conversation is not woken', async () => {
@@ -108,7 +119,7 @@ test('news is held during a turn and for a wait that will carry it, and a cleare
   await third.end()
   journal.append({ type: 'began' }, { type: 'ended' })
   expect(await waiter(conversation, { hostPid }).outcome).toBeUndefined()
-  void second.end().catch(() => {})
+  second.release()
   expect((await waited).text).toContain('answer to third')
 })
 
@@ -158,7 +169,14 @@ test('wakes that give no work are not counted, and only the person starts the co
     return history.rounds
   }
 
-  const rounds = [turn(false, true), turn(true, false), turn(true, true), turn(true, false), turn(true, true), turn(false, true)]
+  const rounds = [
+    turn(false, true),
+    turn(true, false),
+    turn(true, true),
+    turn(true, false),
+    turn(true, true),
+    turn(false, true),
+  ]
   expect(rounds).toEqual([0, 0, 1, 1, 2, 0])
 })
 
@@ -192,19 +210,24 @@ test('a Codex thread gets the pointer once its turn is over, a failure is told, 
   }
   const { threadId, origin, log } = thread('1', 'cli')
   const inner = { ...origin, meta: { threadId: thread('3', 'cli').threadId, sessionId: threadId } }
-  for (const other of [thread('2', 'exec').origin, inner]) expect((await delegate(other, 'other')).text).not.toContain('woken')
+  for (const other of [thread('2', 'exec').origin, inner])
+    expect((await delegate(other, 'other')).text).not.toContain('woken')
 
   const [alpha, beta] = [await delegate(origin, 'alpha'), await delegate(origin, 'beta')]
   expect(alpha.text).toContain(WILL_BE_WOKEN)
   await alpha.end()
   expect(existsSync(queued)).toBe(false)
   log('task_complete')
-  await expect.poll(() => existsSync(queued) && readFileSync(queued, 'utf8')).toBe(`queue --thread ${threadId} --message ${WAKE_MESSAGE}\n`)
+  await expect
+    .poll(() => existsSync(queued) && readFileSync(queued, 'utf8'))
+    .toBe(`queue --thread ${threadId} --message ${WAKE_MESSAGE}\n`)
 
   world.write(broken, '')
   log('task_started')
   log('turn_aborted')
   await beta.end()
   await expect.poll(() => journalOf(threadId).read().heard.size).toBe(2)
-  await expect.poll(async () => (await call(origin, 'wait_agent', { timeout_seconds: 0 })).text).toMatch(/Nothing wakes you.*no queue/)
+  await expect
+    .poll(async () => (await call(origin, 'wait_agent', { timeout_seconds: 0 })).text)
+    .toMatch(/Nothing wakes you.*no queue/)
 })

@@ -84,9 +84,8 @@ export async function runChecks(options: DoctorOptions): Promise<Finding[]> {
     checkFallbackModels(options, context),
     checkLocalModels(options, context),
     checkPluginsAndProviders(options, loaded),
-    checkWaking(options.entryPoint),
   ])
-  return [...loaded.findings, ...findings.flat()].map((finding) => ({
+  return [...loaded.findings, ...findings.flat(), ...checkWaking(options.entryPoint)].map((finding) => ({
     ...finding,
     message: safeDiagnostic(finding.message, context),
   }))

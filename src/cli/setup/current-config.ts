@@ -39,7 +39,11 @@ function literalVariables(draft: Draft, host: Host): Record<string, string> {
 }
 
 /** A host may withhold the variables that moved our folders, and its server would then use another store. */
-export function movedLocations({ dataDir, settingsFile, env }: Pick<Context, 'dataDir' | 'settingsFile' | 'env'>): Record<string, string> {
+export function movedLocations({
+  dataDir,
+  settingsFile,
+  env,
+}: Pick<Context, 'dataDir' | 'settingsFile' | 'env'>): Record<string, string> {
   const defaults = locationsOf({ HOME: env.HOME, USERPROFILE: env.USERPROFILE })
   return {
     ...(dataDir !== defaults.dataDir && { SUBAGENT_DATA_DIR: dataDir }),

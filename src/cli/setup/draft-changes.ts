@@ -39,7 +39,10 @@ function presetNamed(typed: string): string {
 
 function checkFlagsApply(host: Host, { claudeDraft, hook }: CurrentConfig, choices: Choices): void {
   if (choices.hook !== undefined && !hook)
-    throw new Refusal('INVALID_ARGUMENT', `The wake hook is for Claude Code, Codex, Gemini CLI and opencode. Leave that flag out for ${host.title}.`)
+    throw new Refusal(
+      'INVALID_ARGUMENT',
+      `The wake hook is for Claude Code, Codex, Gemini CLI and opencode. Leave that flag out for ${host.title}.`,
+    )
   if (choices.approve !== undefined && !claudeDraft && !host.approval)
     throw new Refusal(
       'INVALID_ARGUMENT',

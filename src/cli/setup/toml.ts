@@ -89,7 +89,10 @@ function edit(text: string, { path, value }: Change, after: unknown, eol: string
   if (value === undefined) {
     // A table: its header, if it has one, and its keys.
     const inside = statements.filter(({ table, key = table }) => startsWith(key, path))
-    return inside.reduceRight((rest, { start, end }) => rest.slice(0, start) + rest.slice(end).replace(/^\r?\n/, ''), text)
+    return inside.reduceRight(
+      (rest, { start, end }) => rest.slice(0, start) + rest.slice(end).replace(/^\r?\n/, ''),
+      text,
+    )
   }
   const last = statements
     .filter(({ table }) => startsWith(path, table))

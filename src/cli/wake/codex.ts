@@ -64,19 +64,25 @@ export class CodexThread {
   private hasNewWork = false
   private failure?: string
 
-  constructor(private readonly id: string, private readonly timing?: Partial<Timing>) {}
+  constructor(
+    private readonly id: string,
+    private readonly timing?: Partial<Timing>,
+  ) {}
 
-  /** Throws if it should be woken and cannot be. */
-  willBeWoken(): boolean {
+  get canBeWoken(): boolean {
+    return this.rollout !== undefined && !this.isHeadless
+  }
+
+  /** Why the last wake failed, once. */
+  takeFailure(): string | undefined {
     const { failure } = this
     this.failure = undefined
-    if (failure !== undefined) throw new Error(failure)
-    return this.rollout !== undefined && !this.isHeadless
+    return failure
   }
 
   /** Watches until no work is left. A thread with no rollout is ephemeral, and has no queue either. */
   watch(journal: Journal, context: Context): void {
-    if (!this.rollout || this.isHeadless) return
+    if (!this.canBeWoken) return
     findCodex(context)
     this.hasNewWork = true
     if (!this.isWatching) void this.keepWaking(journal, context)
@@ -103,14 +109,18 @@ export class CodexThread {
     try {
       while (this.hasNewWork) {
         this.hasNewWork = false
-        const pointer = await awaitWake({ journal, timing: this.timing, follow: () => this.follow(journal, context) })
+        const pointer = await awaitWake({
+          journal,
+          spansTurns: true,
+          timing: this.timing,
+          follow: () => this.follow(journal, context),
+        })
         if (pointer === undefined) continue
         await queue(this.id, pointer, context)
         this.hasNewWork = true
       }
     } catch (error) {
       this.failure = messageOf(error)
-      console.error(this.failure)
     } finally {
       this.isWatching = false
     }

@@ -13,7 +13,8 @@ import { conversationOfProcess, Journal } from './journal.ts'
 import { shellLine, waitingCommand } from './shell-line.ts'
 import type { Timing } from './waiter.ts'
 
-export const WILL_BE_WOKEN = 'The main conversation of this window will be woken when there is news, so it may end its turn.'
+export const WILL_BE_WOKEN =
+  'The main conversation of this window will be woken when there is news, so it may end its turn.'
 const PAST_THE_BOUND = `Nothing wakes you for this work, since you have delegated on ${MAX_ROUNDS} wakes with no word from the user. Call wait_agent, or tell the user that its outcome is kept until they write.`
 
 /** An id may go into a command line. */
@@ -25,8 +26,17 @@ interface Caller {
   isOneOfSeveral?: boolean
   beforeWork?(journal: Journal): Promise<void>
   afterWork?(journal: Journal): void
+  takeFailure?(): string | undefined
   /** What the model is told, if it will be woken. */
   promise(journal: Journal): string | undefined
+}
+
+function promiseFor(running: string[], caller: Caller, journal: Journal): string | undefined {
+  const history = journal.read()
+  // The rest are another conversation's, or were given before this one was cleared.
+  const own = running.filter((agentId) => (history.roundOf.get(agentId) ?? Infinity) < Infinity)
+  if (own.length === 0) return undefined
+  return own.every((agentId) => history.mayWakeFor(agentId)) ? caller.promise(journal) : PAST_THE_BOUND
 }
 
 export class Conversations {
@@ -36,7 +46,10 @@ export class Conversations {
   private readonly threads = new Map<string, CodexThread>()
   private geminiSession?: string
 
-  constructor(private readonly entry: string, private readonly timing?: Partial<Timing>) {}
+  constructor(
+    private readonly entry: string,
+    private readonly timing?: Partial<Timing>,
+  ) {}
 
   of(origin: Origin, context: Context): CallWaking | undefined {
     const { server, hostPid, dataDir, depth } = context
@@ -64,25 +77,28 @@ export class Conversations {
     return {
       watch: (service) => this.watch(service, caller, give),
       note(running = given) {
-        if (running.length === 0) return undefined
+        failure ??= caller.takeFailure?.()
         try {
-          if (failure !== undefined) throw new Error(failure)
-          const history = journal.read()
-          const rounds = running.map((agentId) => history.roundOf.get(agentId) ?? Infinity)
-          // Such an agent is another conversation's, or was before this one was cleared.
-          if (rounds.includes(Infinity)) return undefined
-          return running.every((agentId) => history.mayWakeFor(agentId)) ? caller.promise(journal) : PAST_THE_BOUND
+          if (failure === undefined) return promiseFor(running, caller, journal)
         } catch (error) {
-          return `Nothing wakes you, so call wait_agent before you finish. Tell the user why: ${messageOf(error)}`
+          failure = messageOf(error)
         }
+        return `Nothing wakes you, so call wait_agent before you finish. Tell the user why: ${failure}`
       },
     }
   }
 
-  private watch(service: Service, { conversation, isOneOfSeveral }: Caller, give: (ids: string[]) => Promise<void>): Service {
-    const noted = <Reply extends { agentId: string }>(reply: Reply): Promise<Reply> => give([reply.agentId]).then(() => reply)
+  private watch(
+    service: Service,
+    { conversation, isOneOfSeveral }: Caller,
+    give: (ids: string[]) => Promise<void>,
+  ): Service {
+    const noted = <Reply extends { agentId: string }>(reply: Reply): Promise<Reply> =>
+      give([reply.agentId]).then(() => reply)
     const others = (): string[] | undefined =>
-      isOneOfSeveral ? [...this.owners].flatMap(([agentId, owner]) => (owner === conversation ? [] : [agentId])) : undefined
+      isOneOfSeveral
+        ? [...this.owners].flatMap(([agentId, owner]) => (owner === conversation ? [] : [agentId]))
+        : undefined
     return {
       ...service,
       start: (...call) => service.start(...call).then(noted),
@@ -138,13 +154,17 @@ export class Conversations {
     return {
       conversation,
       beforeWork: (journal) => thread.catchUp(journal, context),
+      takeFailure: () => thread.takeFailure(),
       afterWork: (journal) => thread.watch(journal, context),
-      promise: () => (thread.willBeWoken() ? WILL_BE_WOKEN : undefined),
+      promise: () => (thread.canBeWoken ? WILL_BE_WOKEN : undefined),
     }
   }
 
   private geminiCaller(conversation: string, { dataDir }: Context): Caller {
-    const command = shellLine([...waitingCommand({ node: process.execPath, server: this.entry }, dataDir), conversation])
+    const command = shellLine([
+      ...waitingCommand({ node: process.execPath, server: this.entry }, dataDir),
+      conversation,
+    ])
     return {
       conversation,
       promise(journal) {

@@ -29,16 +29,22 @@ export interface Watch {
   mayMissEnd?: boolean
   /** Its end would wake the host, so with nothing to wait for it stays, until the host has quit. */
   stays?: boolean
+  /** No waiter begins after each turn, so this one also waits for the person to lift the bound. */
+  spansTurns?: boolean
   /** Brings the journal up to date before each look. */
   follow?(): Promise<void>
   timing?: Partial<Timing>
 }
 
-function ownChildren({ children }: Replies['news'], history: History, { hostPid }: Watch): Replies['news']['children'] {
+function ownChildren(
+  { children }: Replies['news'],
+  history: History,
+  { hostPid, spansTurns }: Watch,
+): Replies['news']['children'] {
   const isOwn = (agentId: string, server: string): boolean =>
     hostPid !== undefined || (history.roundOf.has(agentId) && server === history.latest?.server)
   return children
-    .filter(({ agentId, server }) => isOwn(agentId, server) && history.mayWakeFor(agentId))
+    .filter(({ agentId, server }) => isOwn(agentId, server) && (spansTurns || history.mayWakeFor(agentId)))
     .map((child) => ({ ...child, unread: child.unread.filter((id) => !history.heard.has(id)) }))
     .filter(({ isLive, unread }) => isLive || unread.length > 0)
 }
@@ -82,7 +88,9 @@ export async function awaitWake(watch: Watch): Promise<string | undefined> {
       looksInVain = 0
 
       const [before, now] = [firstSeen, performance.now()]
-      const news = children.flatMap(({ isAwaited, unread }) => (isAwaited ? [] : unread))
+      const news = children.flatMap(({ agentId, isAwaited, unread }) =>
+        isAwaited || !history.mayWakeFor(agentId) ? [] : unread,
+      )
       firstSeen = new Map(news.map((id) => [id, before.get(id) ?? now]))
       const holdMs = !history.isInTurn ? 0 : watch.mayMissEnd ? turnMs : Infinity
       if (!news.some((id) => now - (before.get(id) ?? Infinity) >= holdMs)) continue

@@ -72,7 +72,8 @@ export async function wait(
     adoptOrphans(core, caller, only)
   }
   const { ids, others } = named ? { ids: named, others: [] } : workingOrUnread(core, caller)
-  const left = new Set(leave?.filter((id) => !named?.includes(id)))
+  const left = new Set(leave)
+  for (const id of named ?? []) left.delete(id)
   const agentIds = [...new Set(ids)].filter((id) => !left.has(id))
 
   const hasEnded = (id: string): boolean => {

@@ -18,6 +18,8 @@ export type Digests = NonNullable<z.infer<typeof digests>>
 const ids = z.array(z.string())
 /** False leaves the child's notices for servers that are gone where they are. Default: the caller takes them over. */
 const adopt = z.boolean().optional()
+/** Children of the server's other conversations. Their notices are left to those, unless the call names them. */
+const leave = ids.optional()
 
 export const startOptions = z.object({
   prompt: z.string(),
@@ -115,6 +117,7 @@ export const requests = {
     questions: z.boolean().optional(),
     /** For the root: also ends, once for each, on a request for access by one of its server's agents. */
     requests: z.boolean().optional(),
+    leave,
   }),
   /** Waits for the settlement that follows a message or a landing, and gives it with the answer to that one. */
   outcome: z.object({ agentId: z.string(), messageId: z.string() }),
@@ -125,12 +128,15 @@ export const requests = {
     again: z.boolean().optional(),
     /** Their settlements are left for another call that waits on them. */
     except: ids.optional(),
+    leave,
     /** Leaves nothing out and nothing cut. */
     whole: z.boolean().optional(),
   }),
   markRead: z.object({ noticeIds: ids }),
   /** Waits on behalf of the servers that this process started, in any workspace. A later call for it ends this one. */
   wake: z.object({ hostPid: z.int() }),
+  /** What those servers have unread now. It has replaced `wake`, which the hook of release 0.1.0 calls. */
+  news: z.object({ hostPid: z.int() }),
   list: z.object({
     scope: z.enum(['children', 'descendants']),
     /** Lists below this descendant instead of below the caller. */
@@ -190,7 +196,8 @@ export const HINTS: Record<string, string[]> = {
   start: ['origin'],
   list: ['withoutSteps'],
   survey: ['stepsSince'],
-  wait: ['questions', 'requests'],
+  wait: ['questions', 'requests', 'leave'],
+  collect: ['leave'],
   send: ['adopt'],
   land: ['adopt'],
 }
@@ -343,6 +350,12 @@ export interface Replies {
   markRead: null
   /** Each unread notice makes it due once, and stays unread. */
   wake: { due: boolean }
+  news: {
+    /** `unread` has the ids of notices that wake and of new requests. With `isAwaited`, a call is about to carry them. */
+    children: { agentId: AgentId; server: string; isLive: boolean; isAwaited: boolean; unread: string[] }[]
+    /** The runtime has just been restarted, and servers are still coming back. */
+    isPartial: boolean
+  }
   list: { rows: Row[]; more: boolean }
   definitions: Definition[]
   /** `length` is that of the whole text, `stopReason` that of the last settlement. A diff's first page has `files`. */

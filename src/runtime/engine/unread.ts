@@ -51,6 +51,12 @@ export function unreadOf(agents: Agents, { activation, context }: Caller): Pendi
   return activation ? activation.agent.session.unread : noticesFor(agents, context).sort((a, b) => a.at - b.at)
 }
 
-export function hasWakingReport(agents: Agents, { activation, context }: Caller, except?: ReadonlySet<string>): boolean {
-  return (activation?.agent.session.unread ?? noticesFor(agents, context)).some((pending) => isWakingReport(pending) && !except?.has(pending.notice.agent_id))
+export function hasWakingReport(
+  agents: Agents,
+  { activation, context }: Caller,
+  except?: ReadonlySet<string>,
+): boolean {
+  return (activation?.agent.session.unread ?? noticesFor(agents, context)).some(
+    (pending) => isWakingReport(pending) && !except?.has(pending.notice.agent_id),
+  )
 }

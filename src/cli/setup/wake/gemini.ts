@@ -24,7 +24,8 @@ export function geminiHook(target: HookTarget): Hook {
   const { hooksDraft: draft, serverCommand, dataDir } = target
   // Not `tools.allowed`: with one command listed there, Gemini denies every other.
   const policy = new OwnFile(join(dirname(draft.file), 'policies', `${NAME}.toml`), '#')
-  const find = (event: string): ValuePath | undefined => findHook(draft, event, (hook) => valueAt(hook, ['name']) === NAME)
+  const find = (event: string): ValuePath | undefined =>
+    findHook(draft, event, (hook) => valueAt(hook, ['name']) === NAME)
 
   function merge(event: string, args: string[], group = {}): void {
     const command = shellLine([serverCommand.node, serverCommand.server, ...args])
@@ -52,7 +53,9 @@ export function geminiHook(target: HookTarget): Hook {
         draft.set(key.split('.'), value)
       }
       const commandPrefix = shellLine(waitingCommand(serverCommand, dataDir))
-      policy.write(stringify({ rule: [{ toolName: 'run_shell_command', commandPrefix, decision: 'allow', priority: 100 }] }))
+      policy.write(
+        stringify({ rule: [{ toolName: 'run_shell_command', commandPrefix, decision: 'allow', priority: 100 }] }),
+      )
     },
     remove() {
       const first = find('BeforeTool')
