@@ -3,7 +3,7 @@
 import * as z from 'zod'
 import { type CalledTool, listUnknown, readArguments } from '../../runtime/contract/call-arguments.ts'
 import { describeIssues } from '../../runtime/contract/errors.ts'
-import type { JsonObject } from '../../runtime/contract/events.ts'
+import { isAgentId } from '../../runtime/contract/ids.ts'
 import { landingOutcomeOf, type Settlement } from '../../runtime/contract/notice.ts'
 import {
   landAgentInput,
@@ -16,8 +16,7 @@ import {
 } from '../../runtime/contract/tool-inputs.ts'
 import { jsonSchemaOf, withoutBlanks } from '../../runtime/contract/tool-schema.ts'
 import type { ScriptCall } from '../../runtime/contract/workflow.ts'
-import { propertiesOf } from '../../runtime/util/coerce.ts'
-import { isRecord } from '../../runtime/util/is-record.ts'
+import { propertiesOf, requiredOf } from '../../runtime/util/coerce.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
 import type { Asked } from './guest/messages.ts'
 
@@ -32,7 +31,7 @@ interface Specification<Input> {
   keepsBlank?: readonly string[]
   /** The tool's options that a script has no use for: the value that asks for nothing, and what to do instead. */
   idle?: Record<string, [harmless: boolean, fix: string]>
-  read(input: Input): Call
+  read: (input: Input) => Call
 }
 
 const HOW_TO_GIVE: Record<string, string> = {
@@ -45,15 +44,17 @@ const HOW_TO_GIVE: Record<string, string> = {
 
 function reader<Input>({ tool, input, keepsBlank = [], idle = {}, read }: Specification<Input>): Reader {
   const accepts: CalledTool = { name: tool, inputSchema: jsonSchemaOf(input), ignoresBlanks: true }
+  const positional = requiredOf(accepts.inputSchema)
   return ({ name, given, options }) => {
-    const positional = z.array(z.string()).parse(accepts.inputSchema.required)
     for (const key of positional) {
       const value = given[key]
-      const shown = ellipsize(JSON.stringify(value) ?? 'undefined', 60)
-      if (typeof value !== 'string' || key in options || (key === 'agent_id' && !/^\s*sa_\w+\s*$/i.test(value)))
-        return `${name}() was given ${key in options ? 'an option' : shown} as its ${key}. ${HOW_TO_GIVE[key]}`
+      if (typeof value === 'string' && !(key in options) && (key !== 'agent_id' || isAgentId(value))) continue
+      const shown = key in options ? 'an option' : ellipsize(JSON.stringify(value) ?? 'undefined', 60)
+      return `${name}() was given ${shown} as its ${key}. ${HOW_TO_GIVE[key]}`
     }
-    const { value, unknown, problem } = readArguments(accepts, { ...options, ...given })
+    // An item's index or number makes a fine label.
+    const label = typeof options.label === 'number' && { label: String(options.label) }
+    const { value, unknown, problem } = readArguments(accepts, { ...options, ...label, ...given })
     if (problem !== undefined) return `${name}(): ${problem}`
     if (unknown.length > 0) {
       const known = Object.keys(propertiesOf(accepts.inputSchema)).filter((key) => !positional.includes(key))
@@ -68,6 +69,10 @@ function reader<Input>({ tool, input, keepsBlank = [], idle = {}, read }: Specif
   }
 }
 
+function setOnly<Options extends object>(options: Options): Options {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Options
+}
+
 const NEVER_BLOCKS = 'Leave it out: the call gives a promise at once, which you can await later.'
 const IN_TURN = "Leave it out: a script's calls on one agent run one after another, so no turn is running."
 
@@ -76,7 +81,10 @@ const start = reader({
   input: subagentInput,
   keepsBlank: SUBAGENT_KEEPS_BLANK,
   idle: { run_in_background: [false, NEVER_BLOCKS] },
-  read: ({ run_in_background: _, ...given }) => ({ kind: 'start', options: startOptionsOf(given) }),
+  read(input) {
+    const { run_in_background: _, ...given } = input
+    return { kind: 'start', options: setOnly(startOptionsOf(given)) }
+  },
 })
 
 const READERS: Record<Asked['name'], Reader> = {
@@ -86,9 +94,10 @@ const READERS: Record<Asked['name'], Reader> = {
     tool: 'send_message',
     input: sendMessageInput,
     idle: { wait: [true, NEVER_BLOCKS], steer: [false, IN_TURN], interrupt: [false, IN_TURN] },
-    read({ wait: _, interrupt: __, ...given }) {
+    read(input) {
+      const { wait: _, interrupt: __, ...given } = input
       const { agentId, message, ...options } = sendRequestOf(given)
-      return { kind: 'send', agentId, message, options }
+      return { kind: 'send', agentId, message, options: setOnly(options) }
     },
   }),
   land_agent: reader({
@@ -96,7 +105,7 @@ const READERS: Record<Asked['name'], Reader> = {
     input: landAgentInput,
     read(given) {
       const { agentId, ...options } = landRequestOf(given)
-      return { kind: 'land', agentId, options }
+      return { kind: 'land', agentId, options: setOnly(options) }
     },
   }),
   glob: reader({
@@ -111,14 +120,7 @@ const READERS: Record<Asked['name'], Reader> = {
   }),
 }
 
-/** Gives the call, or what to throw in the script. An option that was not set is no key of it. */
-export function readCall(asked: Asked): Call | string {
-  const call = READERS[asked.name](asked)
-  if (typeof call === 'string' || !('options' in call) || !isRecord(call.options)) return call
-  const options: JsonObject = call.options
-  for (const key of Object.keys(options)) if (options[key] === undefined) delete options[key]
-  return call
-}
+export const readCall: Reader = (asked) => READERS[asked.name](asked)
 
 export function valueFor(name: Asked['name'], settlement: Settlement): unknown {
   if (name === 'land_agent') return landingOutcomeOf(settlement)

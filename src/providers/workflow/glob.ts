@@ -1,6 +1,7 @@
 // A script's `glob`: what our loop's tool would find with the same rights, but all of it.
 
 import { relative, sep } from 'node:path'
+import { setImmediate } from 'node:timers/promises'
 import { errnoOf, Refusal } from '../../runtime/contract/errors.ts'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { allowsTool } from '../../runtime/contract/tool-filter.ts'
@@ -13,6 +14,8 @@ import { Mistake } from '../in-process/workspace/mistake.ts'
 
 /** The list is logged, and must fit in the script's memory. */
 const MAX_FILES = 100_000
+/** The policy looks at each path on disk, so other work gets a turn after this many. */
+const BATCH = 200
 
 export interface GlobRequest {
   pattern: string
@@ -32,13 +35,12 @@ export async function globFiles(request: GlobRequest, launch: Launch, signal: Ab
   async function search(): Promise<string[]> {
     const remarks = new Set<string>()
     const workspace = { cwd, sandbox, context, grants: launch.grants(), record: () => (wasDenied = true) }
-    const found = await matching(request, toolContextOf('glob', workspace, { signal }, remarks))
+    const found = await matching(request, cwd, toolContextOf('glob', workspace, { signal }, remarks))
     if (remarks.size === 0) return found
     throw new Mistake('Some folders could not be read, so the list would lack files. Give a pattern that avoids them.')
   }
   try {
-    const paths = await room.briefly(search, { signal, files: 0 })
-    return paths.map((path) => (isWithin(cwd, path) ? relative(cwd, path) : path).replaceAll(sep, '/')).sort()
+    return (await room.briefly(search, { signal, files: 0 })).sort()
   } catch (error) {
     if (error instanceof Mistake) throw new Refusal(wasDenied ? 'UNAUTHORIZED' : 'INVALID_ARGUMENT', error.message)
     if (errnoOf(error) !== 'ELOOP') throw error
@@ -46,7 +48,7 @@ export async function globFiles(request: GlobRequest, launch: Launch, signal: Ab
   }
 }
 
-async function matching({ pattern, path }: GlobRequest, call: ToolContext): Promise<string[]> {
+async function matching({ pattern, path }: GlobRequest, cwd: string, call: ToolContext): Promise<string[]> {
   const root = path ? locate(call, 'read', path).path : undefined
   if (root !== undefined && !isFolder(call, root))
     throw new Mistake(`${call.show(root)} is not a folder. Give a folder, or no path.`)
@@ -54,8 +56,10 @@ async function matching({ pattern, path }: GlobRequest, call: ToolContext): Prom
   const paths: string[] = []
   if (!isFolder(call, folder)) return paths
   for await (const found of filesIn(folder, flagsFor(rest), call)) {
-    if (paths.push(found) > MAX_FILES)
+    paths.push((isWithin(cwd, found) ? relative(cwd, found) : found).replaceAll(sep, '/'))
+    if (paths.length > MAX_FILES)
       throw new Refusal('LIMIT_EXCEEDED', `Over ${MAX_FILES} files match. Use a narrower pattern.`)
+    if (paths.length % BATCH === 0) await setImmediate()
   }
   return paths
 }

@@ -17,6 +17,7 @@ import { checkScript } from './script.ts'
 const EXTENSION = /\.[cm]?js$/i
 /** A repository's link could lead to a folder of any size. */
 const MAX_FILES = 500
+const MAX_FOLDERS = 100
 
 interface Saved {
   path: string
@@ -44,6 +45,23 @@ function permit(policy: Policy, path: string, isUsers: boolean): string {
   const refusal = isUsers ? policy.whyHidden(real) : why
   if (refusal === undefined) return real
   throw new Refusal('UNAUTHORIZED', `${path} may not be read: ${refusal}`)
+}
+
+/** The folder's own files first. Links to folders are not followed below it. */
+async function list(policy: Policy, top: string, isUsers: boolean): Promise<Saved[]> {
+  const files: Saved[] = []
+  const folders = [top]
+  for (const folder of folders) {
+    const entries = await patiently(() => readdir(folder, { withFileTypes: true })).catch(unlessShortage([]))
+    if (entries.length > 0) permit(policy, folder, isUsers)
+    for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      const path = join(folder, entry.name)
+      if (entry.name.startsWith('.') || entry.name === 'node_modules') continue
+      if (entry.isDirectory() && folders.length < MAX_FOLDERS) folders.push(path)
+      else if (EXTENSION.test(path)) files.push({ path, fileName: entry.name.replace(EXTENSION, ''), isUsers })
+    }
+  }
+  return files
 }
 
 async function read(policy: Policy, { path, isUsers }: Saved): Promise<string> {
@@ -74,15 +92,9 @@ export async function loadSaved(name: string, scope: Scope): Promise<string> {
     problems.push(detail.startsWith(path) ? detail : `${path}: ${detail}`)
     return undefined
   }
-  const list = async (folder: string, isUsers: boolean): Promise<Saved[]> => {
-    const entries = await patiently(() => readdir(folder)).catch(unlessShortage([]))
-    const files = entries.filter((entry) => EXTENSION.test(entry) && !entry.startsWith('.')).sort()
-    if (files.length > 0) permit(policy, folder, isUsers)
-    return files.map((file) => ({ path: join(folder, file), fileName: file.replace(EXTENSION, ''), isUsers }))
-  }
 
   for (const { folder, isUsers } of folders) {
-    const files = (await list(folder, isUsers).catch(leaveOut(folder))) ?? []
+    const files = (await list(policy, folder, isUsers).catch(leaveOut(folder))) ?? []
     const wanted = name.replace(EXTENSION, '')
     const named =
       files.find(({ fileName }) => fileName === wanted) ??

@@ -1,9 +1,6 @@
 import type { Limits } from '../limits.ts'
-import type { Channel } from './channel.ts'
+import type { Body, Channel } from './channel.ts'
 import type { Values } from './values.ts'
-
-/** A script's body. The names of the API are in its scope, so that a nested one has its own. */
-export type Body = (api: object) => () => Promise<unknown>
 
 /** The names that a body takes from `api`. The rest are the same for every script, and are only globals. */
 export const SCOPED_NAMES = 'args, agent, subagent, send_message, land_agent, sendMessage, landAgent, phase, workflow'
@@ -23,7 +20,7 @@ export function makeApi(channel: Channel, values: Values, limits: Limits): (body
     throw new TypeError(`${name}() takes a list first, and was given ${fix}.`)
   }
 
-  /** One error for all the items of a call, to place a thrown value that has no stack. */
+  /** One error for all the items of a call, to place a rejection that has no line of its own. */
   function nullOnThrow(): (error: unknown) => null {
     const site = new Error()
     return (error) => {
@@ -56,9 +53,8 @@ export function makeApi(channel: Channel, values: Values, limits: Limits): (body
     const failed = nullOnThrow()
     const run = async (item: unknown, index: number): Promise<unknown> => {
       try {
-        let result = item
-        for (let stage = 0; stage < stages.length && result !== null; stage++)
-          result = await stages[stage]?.(result, item, index)
+        let result = await item
+        for (const stage of stages) if (result !== null) result = await stage(result, item, index)
         return result
       } catch (error) {
         return failed(error)
@@ -104,7 +100,7 @@ export function makeApi(channel: Channel, values: Values, limits: Limits): (body
           throw new RangeError(`workflow() is nested over ${limits.nesting} deep: ${names.join(', ')}. Use a loop.`)
         const phase = current
         const body = (await ask('workflow', { name }, {})) as Body
-        return body(scopedApi(given, [...names, String(name)], phase))()
+        return body(scopedApi(given, [...names, String(name)], phase), values.mark)()
       },
     }
   }
@@ -123,6 +119,6 @@ export function makeApi(channel: Channel, values: Values, limits: Limits): (body
   return (body, args) => {
     const api = scopedApi(args, [])
     Object.assign(globalThis, api)
-    return body(api)()
+    return body(api, values.mark)()
   }
 }

@@ -1,7 +1,9 @@
 import type { Limits } from '../limits.ts'
-import type { Body } from './api.ts'
 import type { Asked, FromGuest, Guest, ToGuest } from './messages.ts'
 import type { Values } from './values.ts'
+
+/** A script's body. It is given the names that a nested script has for itself. */
+export type Body = (api: object, mark: Values['mark']) => () => Promise<unknown>
 
 /** How the API reaches the runtime. */
 export interface Channel {
@@ -47,9 +49,9 @@ export function makeGuest(
 
   /** A settlement, or a landing's outcome, stands for its agent. */
   function withIds(fields: object): object {
-    const idOf = (value: { agent_id?: unknown } | null | undefined): unknown =>
-      typeof value?.agent_id === 'string' ? value.agent_id : value
-    return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, idOf(value)]))
+    const idOf = (key: string, value: { agent_id?: unknown } | null | undefined): unknown =>
+      /^(agent_id$|base|fork)/i.test(key) && typeof value?.agent_id === 'string' ? value.agent_id : value
+    return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, idOf(key, value)]))
   }
 
   const run = install({
@@ -60,7 +62,7 @@ export function makeGuest(
         throw new RangeError(`${name}() was given over ${megabytes(limits.callChars)}. Name files instead.`)
       const site = new Error()
       const result = new Promise((resolve, reject) => open.set(id, { resolve, reject, site }))
-      emit(`{${fields},${stringify({ type: 'call', id, name, phase }).slice(1)}`)
+      emit(`${stringify({ type: 'call', id, name, phase }).slice(0, -1)},${fields}}`)
       return result
     },
     say(type, whole) {
@@ -79,8 +81,7 @@ export function makeGuest(
     try {
       value = await run(body, args)
     } catch (error) {
-      const advice = error instanceof Error ? '' : ' (throw new Error(...) would give the line)'
-      return fail('error', `The script threw${whereOf(error)}: ${describe(error)}${advice}`)
+      return fail('error', `The script threw${whereOf(error)}: ${describe(error)}`)
     }
     try {
       const json: string | undefined = toJson(value, 'value')

@@ -1,18 +1,22 @@
 export interface Values {
   /** Throws where JSON would lose something. `name` is what the message calls the value. */
-  toJson(value: unknown, name: string): string
+  toJson: (value: unknown, name: string) => string
   /** Any value as text, for a person. It never throws. */
-  show(value: unknown): string
-  /** The line of a script in this error's stack, as " at line 3". */
-  whereOf(error: unknown): string
+  show: (value: unknown) => string
+  /** Only an `Error` has a stack. Any other value is given this line by setting it as the result's `value`. */
+  mark: () => object
+  /** The line at which a value was thrown, as " at line 3", or "". */
+  whereOf: (error: unknown) => string
   /** A thrown value, with the fix where we know one. */
-  describe(error: unknown): string
+  describe: (error: unknown) => string
 }
 
 /** It runs in the VM, sent as text, so it can use nothing around it. */
 export function makeValues(): Values {
   const { stringify } = JSON
   const MAX_LEVELS = 100
+  const MAX_MARKED = 1000
+  const sites = new Map<unknown, Error>()
   /** These stay undefined, since scripts test for them with `typeof`. */
   const MISSING: [RegExp, string][] = [
     [
@@ -23,7 +27,7 @@ export function makeValues(): Values {
     [/^(fetch|XMLHttpRequest|WebSocket) is not defined/, 'A workflow has no network: have an agent fetch it.'],
     [
       /^((set|clear)(Timeout|Interval|Immediate)|sleep) is not defined/,
-      'A workflow has no clock or timers. Leave out the wait: agents sit out rate limits and outages by themselves.',
+      'A workflow has no clock or timers. Leave out the wait: its agents sit out rate limits and outages by themselves.',
     ],
     [/^crypto is not defined/, "A workflow has no randomness: pass a seed in args, or use an item's index."],
     [/^Intl is not defined/, 'A workflow has no locale or time zone: use toFixed() or toISOString().'],
@@ -77,17 +81,30 @@ export function makeValues(): Values {
     }
     try {
       if (value instanceof Promise) return '[a promise]'
-      if (typeof value !== 'object' || value instanceof Error || value instanceof RegExp) return String(value)
-      return stringify(value, plain) ?? 'undefined'
+      const isData = typeof value === 'object' && !(value instanceof Error || value instanceof RegExp)
+      return isData ? (stringify(value, plain) ?? 'undefined') : String(value)
     } catch {
       return '[an object that cannot be shown]'
     }
   }
 
+  function mark(): object {
+    const site = new Error()
+    return {
+      set value(thrown: unknown) {
+        if (thrown instanceof Error) return
+        if (sites.size === MAX_MARKED) sites.clear()
+        sites.set(thrown, site)
+      },
+    }
+  }
+
   function whereOf(error: unknown): string {
     try {
-      const stack = error instanceof Error ? String(error.stack) : ''
-      const [, name, line] = /[( ]script(?: (".*"))?:(\d+):\d+\)?$/m.exec(stack) ?? []
+      const made = error instanceof Error ? error : sites.get(error)
+      // The stack of a script's own kind of error begins in its constructor.
+      const frames = (made?.stack ?? '').split('\n').filter((frame) => !frame.includes(`at ${made?.constructor.name} (`))
+      const [, name, line] = /[( ]script(?: (".*"))?:(\d+):\d+\)?$/m.exec(frames.join('\n')) ?? []
       return line === undefined ? '' : ` at line ${line}${name === undefined ? '' : ` of ${name}`}`
     } catch {
       return ''
@@ -101,5 +118,5 @@ export function makeValues(): Values {
     return fix === undefined ? text : `${text}. ${fix}`
   }
 
-  return { toJson, show, whereOf, describe }
+  return { toJson, show, mark, whereOf, describe }
 }

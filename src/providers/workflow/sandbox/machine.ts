@@ -1,6 +1,7 @@
 // What a thread does with QuickJS. It holds one script's VM at a time.
 
 import type { Script as NodeScript } from 'node:vm'
+import type * as Zlib from 'node:zlib'
 import type * as Library from 'quickjs-wasi'
 import type { Guest } from '../guest/messages.ts'
 
@@ -10,13 +11,26 @@ export interface Code {
   name: string
 }
 
+/** A `ToGuest`, and the body that goes with it. */
+export interface Input {
+  json: string
+  body?: Code
+}
+
 /** A script's VM while no thread has it. */
 export interface Parked {
   bytes: Uint8Array
+  isDeflated: boolean
   guest: number
 }
 
-export interface Fault {
+/** The limit that ended a script, and where. */
+export interface Broke {
+  limit: 'cpu' | 'memory' | 'room' | 'stack'
+  stack?: string
+}
+
+interface Fault {
   message: string
   line?: number
 }
@@ -30,10 +44,10 @@ export interface Operations {
   run(request: {
     /** Unless the thread has the VM: a new one's prelude, or a parked one. */
     from?: string | Parked
-    inputs: { json: string; body?: Code }[]
+    inputs: Input[]
     memoryBytes: number
     room: number
-  }): Promise<{ output: string[]; broke?: { limit: 'cpu' | 'memory' | 'room' | 'stack'; stack?: string } }>
+  }): Promise<{ output: string[]; broke?: Broke }>
   park(request: object): Promise<Parked>
 }
 
@@ -41,23 +55,28 @@ export interface Parts {
   library: typeof Library
   wasm: Library.QuickJSOptions['wasm']
   Script: typeof NodeScript
+  zlib: typeof Zlib
   /** The runtime sets it to 1 when the time is up. */
   stop: Int32Array
+  /** Counts the calls that the script makes. */
+  calls: Int32Array
 }
 
 /** It is sent to the thread as text, so it can use nothing around it. */
-export function makeMachine({ library, wasm, Script, stop }: Parts): Operations {
+export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts): Operations {
   type Handle = Library.JSValueHandle
-  type Broke = Awaited<ReturnType<Operations['run']>>['broke']
   const { QuickJS, EvalFlags, JSException, MAX_STACK_SIZE } = library
+  /** A small VM is mostly zeros. A large one would take too long. */
+  const MOST_DEFLATED = 2 * 2 ** 20
   let parser: Library.QuickJS | undefined
   let held: { vm: Library.QuickJS; guest: Handle } | undefined
   let output: string[] = []
   let room = 0
-  let broke: Broke
+  let broke: Broke | undefined
   /** By promise. The VM hears of them between jobs, since it may have no stack left when one is rejected. */
   const rejections = new Map<number, { promise: Handle; reason: Handle; isHandled: boolean }>()
 
+  const isCall = (json: string): boolean => json.startsWith('{"type":"call"')
   const isStopped = (): boolean => Atomics.load(stop, 0) === 1
 
   function optionsFor(memoryLimit?: number): Library.QuickJSOptions {
@@ -93,6 +112,7 @@ export function makeMachine({ library, wasm, Script, stop }: Parts): Operations 
     room -= text.length
     if (room < 0) broke ??= { limit: 'room' }
     if (!broke) output.push(text)
+    if (isCall(text)) Atomics.add(calls, 0, 1)
     return this.vm.undefined
   }
 
@@ -102,16 +122,19 @@ export function makeMachine({ library, wasm, Script, stop }: Parts): Operations 
       const vm = await QuickJS.create(options)
       return { vm, guest: vm.callFunction(vm.evalCode(from, 'prelude'), vm.undefined, vm.newFunction('emit', emit)) }
     }
-    const vm = await QuickJS.restore(QuickJS.deserializeSnapshot(from.bytes), options)
+    const bytes = from.isDeflated ? zlib.inflateRawSync(from.bytes, { chunkSize: MOST_DEFLATED }) : from.bytes
+    const vm = await QuickJS.restore(QuickJS.deserializeSnapshot(bytes), options)
     vm.registerHostCallback('emit', emit)
     return { vm, guest: vm.importHandle(from.guest) }
   }
 
-  function give({ vm, guest }: NonNullable<typeof held>, { json, body }: { json: string; body?: Code }): void {
+  function give({ vm, guest }: NonNullable<typeof held>, { json, body }: Input, memoryBytes: number): void {
     const call = (name: keyof Guest, ...given: Handle[]): void => {
       guest.getProp(name).consume((method) => vm.callFunction(method, guest, ...given).dispose())
       for (const handle of given) handle.dispose()
     }
+    // QuickJS collects cycles only once its memory has grown by half, which may be past the limit.
+    vm.gcThreshold = Math.min(vm.gcThreshold, Math.floor((vm.getAllocatedSize() + memoryBytes) / 2))
     call('receive', vm.newString(json), body ? vm.evalCode(body.text, body.name) : vm.undefined)
     while (!broke && vm.hasPendingJob()) vm.executePendingJobs(1000)
     if (broke) return
@@ -121,7 +144,7 @@ export function makeMachine({ library, wasm, Script, stop }: Parts): Operations 
     call('rest')
   }
 
-  function limitOf(error: unknown): NonNullable<Broke> {
+  function limitOf(error: unknown): Broke {
     const stack = error instanceof JSException ? error.stack : undefined
     if (broke || isStopped()) return { limit: broke?.limit ?? 'cpu', stack }
     // The thread's own stack can run out before the VM's does.
@@ -133,7 +156,8 @@ export function makeMachine({ library, wasm, Script, stop }: Parts): Operations 
 
   function faultInV8(text: string): Fault | undefined {
     try {
-      return void new Script(text, { filename: 'script' })
+      new Script(text, { filename: 'script' })
+      return undefined
     } catch (error) {
       const { message, stack = '' } = error as Error
       const line = /^script:(\d+)/.exec(stack)?.[1]
@@ -152,9 +176,12 @@ export function makeMachine({ library, wasm, Script, stop }: Parts): Operations 
     async parse({ text }) {
       parser ??= await QuickJS.create(optionsFor())
       try {
-        return void parser.evalCode(text, 'script', EvalFlags.COMPILE_ONLY).dispose()
+        parser.evalCode(text, 'script', EvalFlags.COMPILE_ONLY).dispose()
+        return undefined
       } catch (error) {
-        parser = undefined
+        // Any other error has ended that VM.
+        if (!(error instanceof JSException)) parser = undefined
+        else error.dispose()
         const { message, stack = '' } = error as Error
         const [line, column] = /script:(\d+):(\d+)/.exec(stack)?.slice(1).map(Number) ?? []
         return { message, line, column, clearer: faultInV8(text) }
@@ -174,19 +201,22 @@ export function makeMachine({ library, wasm, Script, stop }: Parts): Operations 
       room = request.room
       if (from !== undefined) held = await take(from, memoryBytes)
       try {
-        for (const input of inputs) if (held && !broke) give(held, input)
+        for (const input of inputs) if (held && !broke) give(held, input, memoryBytes)
       } catch (error) {
         broke = limitOf(error)
       }
-      const reply = { output: output.splice(0), broke }
+      // Its last lines may show what it was doing. Its calls will not be made.
+      const reply = { output: output.splice(0).filter((json) => !broke || !isCall(json)), broke }
       if (broke) drop()
       return reply
     },
     async park() {
       if (!held) throw new Error('The thread holds no script')
-      const parked = { guest: held.vm.exportHandle(held.guest), bytes: held.vm.snapshotBytes() }
+      const guest = held.vm.exportHandle(held.guest)
+      const bytes = held.vm.snapshotBytes()
       drop()
-      return parked
+      const isDeflated = bytes.length < MOST_DEFLATED
+      return { guest, isDeflated, bytes: isDeflated ? new Uint8Array(zlib.deflateRawSync(bytes, { level: 1 })) : bytes }
     },
   }
 }

@@ -48,8 +48,12 @@ function release(thread: Thread, tenant?: Tenant): void {
 }
 
 /** Gives `work` the tenant's thread, or one that holds no VM. It stays the tenant's if `work` sets `tenant.thread`. */
-export function withThread<Result>(tenant: Tenant, work: (thread: Thread) => Promise<Result>): Promise<Result> {
-  return turns.add(async () => {
+export function withThread<Result>(
+  tenant: Tenant,
+  work: (thread: Thread) => Promise<Result>,
+  priority = 0,
+): Promise<Result> {
+  const run = async (): Promise<Result> => {
     busy++
     let thread: Thread | undefined
     try {
@@ -59,16 +63,17 @@ export function withThread<Result>(tenant: Tenant, work: (thread: Thread) => Pro
       busy--
       if (thread) release(thread, tenant.thread && tenant)
     }
-  })
+  }
+  return turns.add(run, { priority })
 }
 
-/** For what needs no script's VM. */
+/** For what needs no script's VM. It goes first, since a caller may be waiting for its receipt. */
 export function askAnyThread<Name extends 'parse' | 'evaluate'>(
   name: Name,
   request: Parameters<Operations[Name]>[0],
   cpuSeconds: number,
 ): Promise<Awaited<ReturnType<Operations[Name]>>> {
-  return withThread({}, (thread) => thread.ask(name, request, cpuSeconds))
+  return withThread({}, (thread) => thread.ask(name, request, cpuSeconds), 1)
 }
 
 /** Frees the tenant's VM. A thread that is running it is ended. */

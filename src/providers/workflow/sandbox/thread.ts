@@ -8,9 +8,9 @@ import { makeMachine, type Operations } from './machine.ts'
 
 /** As text, since a thread cannot load our source, and would load most of a bundle. */
 const MAIN = `${NAME_HELPER}
-const { parentPort, workerData: { library, wasm, stop } } = require('node:worker_threads')
+const { parentPort, workerData: { library, wasm, ...shared } } = require('node:worker_threads')
 const ready = Promise.all([import(library), WebAssembly.compile(require('node:fs').readFileSync(wasm))]).then(
-  ([library, wasm]) => (${makeMachine.toString()})({ library, wasm, stop, Script: require('node:vm').Script }))
+  ([library, wasm]) => (${makeMachine.toString()})({ library, wasm, ...shared, zlib: require('node:zlib'), Script: require('node:vm').Script }))
 parentPort.on('message', async ({ name, request }) => {
   const reply = await (await ready)[name](request)
   parentPort.postMessage({ reply }, reply?.bytes ? [reply.bytes.buffer] : [])
@@ -18,15 +18,20 @@ parentPort.on('message', async ({ name, request }) => {
 
 /** QuickJS looks for no interrupt inside a built-in function, so after this much more time its thread is ended. */
 const GRACE_MS = 500
+/** Making a call is our work, so it earns this much time. Its memory bounds how many a script can make. */
+const MS_PER_CALL = 1
 /** Enough that the VM's own limit on its stack comes first. */
 const STACK_MB = 32
 
 /** The thread was ended, since its time was up and it did not stop. */
-export class Overrun extends Error {}
+export class Overrun extends Error {
+  override readonly message = 'The script took too much CPU time'
+}
 
 /** A thread with QuickJS in it. It takes one request at a time, and keeps the process alive only meanwhile. */
 export class Thread {
   private readonly stop = new Int32Array(new SharedArrayBuffer(4))
+  private readonly calls = new Int32Array(new SharedArrayBuffer(4))
   private readonly worker: Worker
   private waiter?: { resolve: (reply: never) => void; reject: (error: Error) => void }
   private endedBy?: Error
@@ -39,7 +44,7 @@ export class Thread {
       execArgv: [],
       env: {},
       resourceLimits: { stackSizeMb: STACK_MB },
-      workerData: { library, wasm: join(folder, 'quickjs.wasm'), stop: this.stop },
+      workerData: { library, wasm: join(folder, 'quickjs.wasm'), stop: this.stop, calls: this.calls },
     })
     this.worker.on('message', ({ reply }: { reply: never }) => this.waiter?.resolve(reply))
     this.worker.on('error', (error) => void this.end(error))
@@ -57,10 +62,10 @@ export class Thread {
     cpuSeconds = Infinity,
   ): Promise<Awaited<ReturnType<Operations[Name]>>> {
     if (this.endedBy) throw this.endedBy
-    Atomics.store(this.stop, 0, 0)
+    for (const shared of [this.stop, this.calls]) Atomics.store(shared, 0, 0)
     let stoppedAt: number | undefined
     const stopTiming = timeThread(this.worker, (usedMs) => {
-      if (usedMs < cpuSeconds * 1000) return
+      if (usedMs < cpuSeconds * 1000 + Atomics.load(this.calls, 0) * MS_PER_CALL) return
       Atomics.store(this.stop, 0, 1)
       stoppedAt ??= usedMs
       if (usedMs > stoppedAt + GRACE_MS) void this.end(new Overrun())

@@ -1,11 +1,10 @@
 import { preludeOf } from '../guest/prelude.ts'
 import type { Limits } from '../limits.ts'
-import type { Operations } from './machine.ts'
+import type { Input, Operations } from './machine.ts'
 import { type Tenant, vacate, withThread } from './pool.ts'
 import { Overrun } from './thread.ts'
 
-export type Input = Parameters<Operations['run']>[0]['inputs'][number]
-export type Ran = Awaited<ReturnType<Operations['run']>>
+type Ran = Awaited<ReturnType<Operations['run']>>
 
 /** One script's VM, on whichever thread is free. It takes one `run` at a time. */
 export class Vm {
