@@ -20,9 +20,12 @@ test("a saved script is found by its file's name or its own, the project's befor
   put('../dotfiles/mine.js', 'linked')
   link('../.claude/workflows/mine.js', '../../dotfiles/mine.js')
 
-  const found = await Promise.all(['both', 'BOTH.js', 'inner name', 'wide', 'mine'].map((name) => loadSaved(name, scope)))
+  const found = await Promise.all(
+    ['both', 'BOTH.js', 'inner name', 'wide', 'mine'].map((name) => loadSaved(name, scope)),
+  )
 
-  expect(found).toEqual(['project', 'project', named('Inner Name'), '\uFEFFreturn "é"', 'linked'])
+  expect(found).toEqual(['project', 'project', named('Inner Name'), 'return "é"', 'linked'])
+  await expect(loadSaved('broken', scope)).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'broken.js', 'line 1'))
   await expect(loadSaved('other', scope)).rejects.toMatchObject(
     refusal('INVALID_ARGUMENT', '"both"', '"Inner Name"', '"mine"', 'broken.js', 'syntax error'),
   )

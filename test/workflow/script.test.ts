@@ -29,8 +29,15 @@ test("agent gives a child's text, its value or null, and subagent its settlement
 test("agent takes every option of the subagent tool, also in camelCase, and Claude Code's", async () => {
   const all = {
     ...Object.fromEntries(Object.keys(subagentInput.shape).map((name) => [name, `a ${name}`])),
-    ...{ run_in_background: false, mode: 'one-shot', effort: 'low', sandbox: 'read-only', worktree: true },
-    ...{ files: ['f'], tools: ['t'], deny_tools: ['d'], output_schema: { type: 'object' } },
+    run_in_background: false,
+    mode: 'one-shot',
+    effort: 'low',
+    sandbox: 'read-only',
+    worktree: true,
+    files: ['f'],
+    tools: ['t'],
+    deny_tools: ['d'],
+    output_schema: { type: 'object' },
   }
   const { prompt: _, ...snake } = all as Record<string, unknown>
   const camel = Object.entries(snake).map(([key, value]) => [key.replace(/_(.)/g, (_, c) => c.toUpperCase()), value])

@@ -4,6 +4,7 @@ import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { messageOf, Refusal, refusalIn } from '../../runtime/contract/errors.ts'
 import type { Scope } from '../../runtime/contract/sandbox.ts'
+import { brokenLineOf, decode } from '../../runtime/util/decode.ts'
 import { isShortage } from '../../runtime/util/errno.ts'
 import { patiently, unlessShortage } from '../../runtime/util/shortage.ts'
 import { ellipsize, listed } from '../../runtime/util/text.ts'
@@ -44,7 +45,7 @@ function permit(policy: Policy, path: string, isUsers: boolean): string {
   const { path: real, why } = policy.read(path)
   const refusal = isUsers ? policy.whyHidden(real) : why
   if (refusal === undefined) return real
-  throw new Refusal('UNAUTHORIZED', `${path} may not be read: ${refusal}`)
+  throw new Refusal('UNAUTHORIZED', `It may not be read: ${refusal}`)
 }
 
 /** The folder's own files first. Links to folders are not followed below it. */
@@ -64,20 +65,32 @@ async function list(policy: Policy, top: string, isUsers: boolean): Promise<Save
   return files
 }
 
-async function read(policy: Policy, { path, isUsers }: Saved): Promise<string> {
+async function sourceOf(real: string): Promise<string> {
+  const bytes = await withFile(real, async (file, { size }) => {
+    if (size <= MAX_SCRIPT_BYTES) return file.readFile()
+    throw new Refusal('LIMIT_EXCEEDED', 'It is over 512 KB. Pass its data in args instead.')
+  })
+  const line = brokenLineOf(bytes)
+  if (line === undefined) return decode(bytes)
+  throw new Refusal('INVALID_ARGUMENT', `Line ${line} is not UTF-8 text. Save the file as UTF-8.`)
+}
+
+/** Each refusal names the file. */
+async function read(policy: Policy, { path, isUsers }: Saved): Promise<{ source: string; name?: string }> {
   try {
-    const bytes = await patiently(() =>
-      withFile(permit(policy, path, isUsers), async (file, { size }) => {
-        if (size <= MAX_SCRIPT_BYTES) return file.readFile()
-        throw new Refusal('LIMIT_EXCEEDED', `${path} is over 512 KB. Pass its data in args instead.`)
-      }),
-    )
-    // Windows PowerShell saves as UTF-16.
-    return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf16le' : 'utf8')
+    const source = await patiently(() => sourceOf(permit(policy, path, isUsers)))
+    return { source, name: (await checkScript(source)).name }
   } catch (error) {
-    if (refusalIn(error) || isShortage(error)) throw error
-    throw new Refusal('INVALID_ARGUMENT', `${path} cannot be read (${messageOf(error)}). Mend or remove it.`)
+    throw about(path, error)
   }
+}
+
+/** A shortage says nothing about the file, so it is thrown on. */
+function about(path: string, error: unknown): Refusal {
+  if (isShortage(error)) throw error
+  const { code = 'INVALID_ARGUMENT', detail = `It cannot be read (${messageOf(error)}). Mend or remove it.` } =
+    refusalIn(error) ?? {}
+  return new Refusal(code, `${path}: ${detail}`)
 }
 
 /** The source of the script with this file name, or else this `meta.name`. Throws a `Refusal`. */
@@ -86,26 +99,23 @@ export async function loadSaved(name: string, scope: Scope): Promise<string> {
   const folders = foldersOf(scope)
   const names = new Set<string>()
   const problems: string[] = []
-  const leaveOut = (path: string) => (error: unknown) => {
-    if (isShortage(error)) throw error
-    const detail = refusalIn(error)?.detail ?? messageOf(error)
-    problems.push(detail.startsWith(path) ? detail : `${path}: ${detail}`)
-    return undefined
+  const leaveOut = (error: unknown): undefined => {
+    if (!(error instanceof Refusal)) throw error
+    problems.push(error.detail)
   }
 
   for (const { folder, isUsers } of folders) {
-    const files = (await list(policy, folder, isUsers).catch(leaveOut(folder))) ?? []
+    const files = (await list(policy, folder, isUsers).catch((error) => leaveOut(about(folder, error)))) ?? []
     const wanted = name.replace(EXTENSION, '')
     const named =
       files.find(({ fileName }) => fileName === wanted) ??
       files.find(({ fileName }) => folded(fileName) === folded(wanted))
-    if (named) return read(policy, named)
+    if (named) return (await read(policy, named)).source
     if (files.length > MAX_FILES) problems.push(`Only the first ${MAX_FILES} files of ${folder} were read.`)
     for (const file of files.slice(0, MAX_FILES)) {
-      const source = await read(policy, file).catch(leaveOut(file.path))
-      const meta = source === undefined ? undefined : await checkScript(source).catch(leaveOut(file.path))
-      if (source !== undefined && meta?.name !== undefined && folded(meta.name) === folded(name)) return source
-      names.add(meta?.name || file.fileName)
+      const saved = await read(policy, file).catch(leaveOut)
+      if (saved?.name && folded(saved.name) === folded(name)) return saved.source
+      names.add(saved?.name || file.fileName)
     }
   }
 

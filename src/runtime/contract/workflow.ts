@@ -28,7 +28,10 @@ export interface ScriptCall {
 /** `error` is thrown in the script. */
 export type CallResult = { settlement: Settlement } | { value: unknown } | { error: string }
 
-/** `caught` is a throw that `parallel` or `pipeline` turned into null. It has the `call` whose `error` it was, if any. */
+/**
+ * `caught` is a throw that `parallel` or `pipeline` turned into null or that nothing handled, or calls that were never
+ * made. It has the `call` whose `error` it was, if any.
+ */
 export type ScriptLine = { kind: 'phase' | 'log' | 'caught'; text: string; call?: number }
 
 /** What a script has done since it was last given a result. */

@@ -9,12 +9,13 @@ import {
   type JsonObject,
   type Rights,
 } from '../contract/events.ts'
+import { MODEL_ALIASES } from '../contract/example-model.ts'
 import type { Fingerprint } from '../contract/fingerprint.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { checkSize, checkText } from '../contract/input-limits.ts'
 import type { Origin } from '../contract/origin.ts'
 import type { Capabilities, Provider } from '../contract/provider.ts'
-import type { AgentDefinition, Context, Sandbox } from '../contract/settings.ts'
+import type { AgentDefinition, Sandbox } from '../contract/settings.ts'
 import { planWorktree } from '../git/plan.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { checkRoomToLoad } from '../util/process-limits.ts'
@@ -93,17 +94,20 @@ function chooseCwd(caller: Requester, asked: string | undefined, source: Source 
   }
 }
 
+/** A saved script, like an agent file, may be written for Claude Code and run where its aliases name no model. */
 function chooseModel(
   provider: Provider,
-  context: Context,
+  { context, workflow }: Requester,
   asked: string | undefined,
-  preferred: string | undefined,
+  inAgentFile: string | undefined,
 ): { model?: string; notes: string[] } {
-  if (asked !== undefined || preferred === undefined) return { model: asked, notes: [] }
+  const isSavedAlias = workflow?.hasSavedCode && asked !== undefined && Object.hasOwn(MODEL_ALIASES, asked)
+  const preferred = isSavedAlias ? asked : asked === undefined ? inAgentFile : undefined
+  if (preferred === undefined) return { model: asked, notes: [] }
   if (provider.knowsModel?.(preferred, context)) return { model: preferred, notes: [] }
   return {
     notes: [
-      `Its agent file asks for the model "${preferred}", which "${provider.name}" does not know, so it runs on the default model.`,
+      `Its ${isSavedAlias ? 'script' : 'agent file'} asks for the model "${preferred}", which "${provider.name}" does not know, so it runs on the default model.`,
     ],
   }
 }
@@ -159,7 +163,7 @@ export async function planStart(
     ? [...toolkit.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
     : undefined
   const { toolFilter, notes: toolNotes } = grantTools(caller, { named, asked: { tools, denyTools }, known })
-  const { model, notes: modelNotes } = chooseModel(provider, context, askedModel, named?.preferredModel)
+  const { model, notes: modelNotes } = chooseModel(provider, caller, askedModel, named?.preferredModel)
   const { skills, notes: skillNotes } = chooseSkills(provider, named?.skills)
   checkCapabilities(provider, [
     ['outputSchema', 'output_schema', asksForValue(outputSchema) ? outputSchema : undefined],

@@ -27,6 +27,7 @@ const PACKAGES = [
   '@exodus/bytes',
   '@pydantic/genai-prices',
   '@silvia-odwyer/photon-node',
+  'quickjs-wasi',
   '@vscode/ripgrep',
   RIPGREP,
   '@anthropic-ai/sandbox-runtime/package.json',

@@ -81,8 +81,8 @@ export function makeValues(): Values {
     }
     try {
       if (value instanceof Promise) return '[a promise]'
-      const isData = typeof value === 'object' && !(value instanceof Error || value instanceof RegExp)
-      return isData ? (stringify(value, plain) ?? 'undefined') : String(value)
+      if (value instanceof Error || value instanceof RegExp) return `${value}`
+      return typeof value === 'object' ? (stringify(value, plain) ?? 'undefined') : String(value as string)
     } catch {
       return '[an object that cannot be shown]'
     }
@@ -103,7 +103,9 @@ export function makeValues(): Values {
     try {
       const made = error instanceof Error ? error : sites.get(error)
       // The stack of a script's own kind of error begins in its constructor.
-      const frames = (made?.stack ?? '').split('\n').filter((frame) => !frame.includes(`at ${made?.constructor.name} (`))
+      const frames = (made?.stack ?? '')
+        .split('\n')
+        .filter((frame) => !frame.includes(`at ${made?.constructor.name} (`))
       const [, name, line] = /[( ]script(?: (".*"))?:(\d+):\d+\)?$/m.exec(frames.join('\n')) ?? []
       return line === undefined ? '' : ` at line ${line}${name === undefined ? '' : ` of ${name}`}`
     } catch {
