@@ -33,6 +33,8 @@ async function hosting(replies: Record<string, Reply | (() => Promise<Reply>)>, 
     return text.includes('<summary>') ? '<summary>THE-SUMMARY</summary>' : toolResults(request).join('\n') || 'noted'
   }
   const { world, start: run } = await setUp('claude-code', [], { host: script, child: script })
+  // A native fork with a tool filter looks like neither.
+  world.model.script = script
 
   function open(flags: string[] = [], more: object = {}) {
     const streams = ['--input-format', 'stream-json', '--output-format', 'stream-json', '--verbose']
@@ -69,41 +71,41 @@ async function hosting(replies: Record<string, Reply | (() => Promise<Reply>)>, 
 test('forks of Claude Code, on our loop and native, have its conversation after parallel calls, a rewind, compaction and /clear', async () => {
   const reading = (name: string) => ({ name: 'Read', input: { file_path: name } })
   const { world, open, asked, allowChildren, expectBoth } = await hosting({
-    READ: { reasoning: 'PONDERED', calls: [reading('a.txt'), reading('b.txt')] },
-    FIRST: calling(
+    DO_READ: { reasoning: 'PONDERED', calls: [reading('a.txt'), reading('b.txt')] },
+    DO_FIRST: calling(
       start('TASK-first-loop', { provider: 'fork', persona: 'A PIRATE' }),
       start('TASK-first-native', { ...NATIVE, persona: 'A PIRATE', cwd: 'inner', tools: ['read_file'] }),
     ),
-    REWOUND: both('rewound'),
-    COMPACTED: both('compacted'),
-    CLEARED: both('cleared'),
+    DO_REWOUND: both('rewound'),
+    DO_COMPACTED: both('compacted'),
+    DO_CLEARED: both('cleared'),
   })
   allowChildren()
   for (const [name, text] of Object.entries({ a: 'ALPHA', b: 'BETA', c: 'GAMMA', 'inner/d': '' }))
     world.write(`${name}.txt`, text)
 
   const first = open(['--model', 'claude-sonnet-4-6'])
-  await first.say('READ them. The password is WALRUS, as in @c.txt')
+  await first.say('DO_READ them. The password is WALRUS, as in @c.txt')
   const { session_id: session, uuid } = first.said().findLast(({ type }) => type === 'assistant')
-  expect(await first.say('FIRST, with DETOUR')).toMatch(/did first-loop[^]*did first-native/)
+  expect(await first.say('DO_FIRST, with DETOUR')).toMatch(/did first-loop[^]*did first-native/)
   await first.close()
 
   expectBoth('first', { has: ['WALRUS', 'ALPHA', 'BETA', 'GAMMA', 'DETOUR', 'A PIRATE'] })
   const native = asked.get('first-native')!
-  expect(native).toMatchObject({ model: 'claude-sonnet-4-6', tools: ['Read'] })
+  expect(native).toMatchObject({ model: 'claude-sonnet-4-6', tools: ['Read', 'mcp__subagent__report'] })
   expect(JSON.stringify(native.body)).toContain('"thinking":"PONDERED"')
   expect(JSON.stringify(native.body)).toContain(`working directory: ${join(world.workspace, 'inner')}`)
   expect(wordsOf(native)).not.toContain('Available agent types')
 
   const second = open(['--resume', session, '--resume-session-at', uuid])
-  await second.say('REWOUND')
+  await second.say('DO_REWOUND')
   expectBoth('rewound', { has: ['WALRUS', 'ALPHA', 'BETA'], lacks: ['DETOUR'] })
   await second.say('/compact')
-  await second.say('COMPACTED')
+  await second.say('DO_COMPACTED')
   expectBoth('compacted', { has: ['THE-SUMMARY', 'did rewound-native'], lacks: ['WALRUS'] })
   await second.say('/clear')
   await second.say('The word is now OTTER')
-  await second.say('CLEARED')
+  await second.say('DO_CLEARED')
   expectBoth('cleared', { has: ['OTTER'], lacks: ['THE-SUMMARY', 'WALRUS'] })
 }, 240_000)
 
@@ -114,49 +116,49 @@ test("two windows that make the same call at once each fork their own conversati
     calling({ name: 'Agent', input: { description: 'x', prompt, subagent_type } })
   const { world, open, asked, allowChildren, expectBoth } = await hosting(
     {
-      async TWIN() {
+      async DO_TWIN() {
         if (++waiting === 2) together.open()
         await together.pass()
         return calling(start('TASK-twin', { provider: 'fork' }))
       },
       'TASK-twin': 'one of two',
-      DELEGATE: agent('general-purpose', 'INNER, with BADGER'),
-      INNER: both('inner'),
-      SPLIT: agent('fork', 'BRANCH'),
-      BRANCH: both('branch'),
+      DO_DELEGATE: agent('general-purpose', 'DO_INNER, with BADGER'),
+      DO_INNER: both('inner'),
+      DO_SPLIT: agent('fork', 'DO_BRANCH'),
+      DO_BRANCH: both('branch'),
     },
     { CLAUDE_CODE_FORK_SUBAGENT: '1' },
   )
   allowChildren()
   const windows = { WALRUS: open(), OTTER: open() }
 
-  await Promise.all(Object.entries(windows).map(([word, window]) => window.say(`TWIN ${word}`)))
+  await Promise.all(Object.entries(windows).map(([word, window]) => window.say(`DO_TWIN ${word}`)))
 
   const twins = world.model.requests.filter(({ model }) => model === 'child').map(wordsOf)
   expect(twins.map((words) => words.match(/WALRUS|OTTER/g)).sort()).toEqual([['OTTER'], ['WALRUS']])
 
-  await Promise.all([windows.WALRUS.say('DELEGATE'), windows.OTTER.say('SPLIT')])
+  await Promise.all([windows.WALRUS.say('DO_DELEGATE'), windows.OTTER.say('DO_SPLIT')])
   await expect.poll(() => asked.has('inner-native') && asked.has('branch-native'), { timeout: 90_000 }).toBe(true)
   expectBoth('inner', { has: ['BADGER'], lacks: ['WALRUS', 'OTTER'] })
-  expectBoth('branch', { has: ['OTTER', 'BRANCH'], lacks: ['WALRUS'] })
+  expectBoth('branch', { has: ['OTTER', 'DO_BRANCH'], lacks: ['WALRUS'] })
 }, 240_000)
 
 test('a native fork that starts late, in a worktree, has the conversation as at its call, and is forked once across kill -9', async () => {
   const slot = gate()
   const background = { run_in_background: true }
   const { world, open, asked, allowChildren } = await hosting({
-    GO: calling(
+    DO_GO: calling(
       start('TASK-blocker', { provider: 'claude-code', ...background }),
       start('TASK-late', { ...NATIVE, worktree: true, ...background }),
     ),
     'TASK-blocker': async () => (await slot.pass(), 'out of the way'),
     'TASK-late': HANG,
-    WAIT: calling(HOSTS['claude-code'].call('wait_agent', {})),
+    DO_WAIT: calling(HOSTS['claude-code'].call('wait_agent', {})),
   })
   createRepository(world)
   allowChildren({ limits: { maxExternal: 1 } })
   const host = open()
-  const [, late] = new Set((await host.say('GO with WALRUS')).match(/sa_\w{10}/g))
+  const [, late] = new Set((await host.say('DO_GO with WALRUS')).match(/sa_\w{10}/g))
   await host.say('And now OTTER')
   await host.say('/compact')
   const { session_id: session } = host.said().at(-1)
@@ -173,10 +175,10 @@ test('a native fork that starts late, in a worktree, has the conversation as at 
     .toContain('You are')
   expect(messagesIn(transcript)).toBe(before)
   await killRuntime(world)
-  await host.say('WAIT')
+  await host.say('DO_WAIT')
 
   const settled = () => world.events(late).find(({ type }) => type === 'settled')
-  await expect.poll(settled, { timeout: 90_000 }).toMatchObject({ settlement: { stop_reason: 'completed' } })
+  await expect.poll(settled, { timeout: 90_000 }).toMatchObject({ notice: { stop_reason: 'completed' } })
   const resumed = world.model.requests.findLast(
     (request) => request.system.includes('worktree') && timesIn(request, 'WALRUS'),
   )
@@ -187,14 +189,14 @@ test('a native fork that starts late, in a worktree, has the conversation as at 
 }, 240_000)
 
 test('a host with its own CLAUDE_CONFIG_DIR is forked with no Agent SDK, and one that keeps no transcript is refused', async () => {
-  const { world, open, asked } = await hosting({ GO: calling(start('TASK-go', { provider: 'fork' })) })
+  const { world, open, asked } = await hosting({ DO_GO: calling(start('TASK-go', { provider: 'fork' })) })
   const CLAUDE_CONFIG_DIR = join(world.home, 'elsewhere')
   renameSync(join(world.home, '.claude'), CLAUDE_CONFIG_DIR)
   renameSync(join(world.home, '.claude.json'), join(CLAUDE_CONFIG_DIR, '.claude.json'))
 
   const [kept, unkept] = await Promise.all([
-    open([], { CLAUDE_CONFIG_DIR }).say('GO with WALRUS'),
-    open(['--no-session-persistence'], { CLAUDE_CONFIG_DIR }).say('GO with OTTER'),
+    open([], { CLAUDE_CONFIG_DIR }).say('DO_GO with WALRUS'),
+    open(['--no-session-persistence'], { CLAUDE_CONFIG_DIR }).say('DO_GO with OTTER'),
   ])
 
   expect(kept).toContain('did go')

@@ -23,7 +23,7 @@ const FOLDER = 'subagent-mcp-forks'
 const CONTEXT_TOKENS = 200_000
 const LARGE_CONTEXT_TOKENS = 1_000_000
 
-const NO_RESULT = 'This call has no result here: the conversation was forked before it had one.'
+const NO_RESULT = 'The conversation was forked before this call had a result. Do not make it again.'
 
 export function intakeOf(descriptor: Descriptor, { native, context }: Lookup & { native?: JsonObject }): Intake {
   const set = Number(environmentOf(descriptor, context).CLAUDE_CODE_MAX_CONTEXT_TOKENS)
