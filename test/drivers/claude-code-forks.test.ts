@@ -4,8 +4,8 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { readHost } from '../../src/providers/claude-code/fork/read.ts'
-import { writeSeed } from '../../src/providers/claude-code/fork/seed.ts'
-import type { Fact } from '../../src/runtime/contract/events.ts'
+import { intakeOf, writeSeed } from '../../src/providers/claude-code/fork/seed.ts'
+import type { Descriptor, Fact } from '../../src/runtime/contract/events.ts'
 import { digestOf, type Origin } from '../../src/runtime/contract/origin.ts'
 import type { Turn } from '../../src/runtime/contract/provider.ts'
 import { seedText } from '../../src/runtime/contract/seed-text.ts'
@@ -161,6 +161,21 @@ test('a transcript with a gap is refused', async () => {
   session([user('U1', null), user('U3', 'lost'), calls('C1', 'U3')], 'own')
 
   await expect(read()).rejects.toThrow('lacks a part of the conversation')
+})
+
+test("a conversation too long for the fork's own model is translated, and on its source's model never", async () => {
+  const { HOME, session, read } = machine()
+  const call = calls('C1', 'U1')
+  const usage = { input_tokens: 5, cache_read_input_tokens: 400_000 }
+  session([user('U1', null), { ...call, requestedModel: 'large', message: { ...call.message, usage } }], 'own')
+  const { native } = await read()
+  const context = { env: { HOME }, settings: { providers: {}, endpoints: {}, limits: {} } } as unknown as Context
+  const data = { command: 'claude', args: [], passEnv: [] }
+  const isNativeOn = (model: string) =>
+    intakeOf({ model, data } as unknown as Descriptor, { native, context, signal: new AbortController().signal })
+      .isNative
+
+  expect(['large', 'haiku', 'sonnet[1m]'].map(isNativeOn)).toEqual([true, false, true])
 })
 
 const GATEWAY = { ANTHROPIC_BASE_URL: 'https://gateway.example/v1' }

@@ -4,7 +4,7 @@ import * as z from 'zod'
 
 const count = z.int().nonnegative().nullish()
 
-const tokens = z.object({
+export const tokens = z.object({
   input_tokens: count,
   output_tokens: count,
   cache_read_input_tokens: count,

@@ -20,8 +20,8 @@ import { digestOf, ORIGIN_ARGUMENT } from '../../runtime/contract/origin.ts'
 import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
+import { ifPossible } from '../../runtime/util/if-possible.ts'
 import { VERSION } from '../../runtime/util/version.ts'
-import { orElse } from '../../runtime/util/shortage.ts'
 import type { CallOutcome, HostForms } from './forms.ts'
 
 export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
@@ -171,7 +171,7 @@ export class ToolServer extends Server {
     const client = clientEnvelope.safeParse(mcpReq.envelope).data?.[CLIENT_INFO_META_KEY] ?? this.getClientVersion()
     const meta = Object.fromEntries(Object.entries(mcpReq._meta ?? {}).filter(([key]) => !PROTOCOL_META.test(key)))
     // Arguments that are nested too deeply have none, and are the tool's to refuse.
-    const digest = orElse(undefined, () => digestOf(input))
+    const digest = ifPossible(() => digestOf(input))
     const origin = { client: client?.name, meta, added, digest, isOverHttp: http && true }
     const call = { signal: mcpReq.signal, client: client?.name, origin }
     const progressToken = mcpReq._meta?.progressToken

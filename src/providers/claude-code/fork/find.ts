@@ -29,11 +29,6 @@ export interface Search {
   session?: string
 }
 
-export interface Found {
-  cut: Cut
-  model?: string
-}
-
 interface Call {
   id: string
   /** Of its arguments, where the id proves nothing. */
@@ -47,31 +42,31 @@ function makes({ message }: Row, { id, digest }: Call): boolean {
 }
 
 /** A call that waits is in the last response, and has no result. In a copy of its conversation it has one. */
-async function waitingIn(file: string, call: Call): Promise<Found | undefined> {
+async function waitingIn(file: string, call: Call): Promise<Cut | undefined> {
   let last: Row['message']
   for await (const row of rowsBackwards(file)) {
     if (resultsIn(row).includes(call.id)) return undefined
     if (row.type !== 'assistant' || row.uuid === undefined) continue
     last ??= row.message
     if (row.message?.id !== last?.id) return undefined
-    if (makes(row, call)) return { cut: { file, uuid: row.uuid }, model: row.requestedModel ?? row.message?.model }
+    if (makes(row, call)) return { file, uuid: row.uuid }
   }
   return undefined
 }
 
 /** Reads a file again only once it has changed. */
-function searcher(): (files: string[], call: Call) => Promise<Found[]> {
+function searcher(): (files: string[], call: Call) => Promise<Cut[]> {
   const passed = new Set<string>()
   return async (files, call) => {
     // A copy that was made during the call has the same row.
-    const found = new Map<string, Found>()
+    const found = new Map<string, Cut>()
     for (const file of new Set(files)) {
       const stats = await stat(file).catch(() => {})
       const version = JSON.stringify([file, stats?.size, stats?.mtimeMs, call.digest])
       if (!stats || passed.has(version)) continue
       const hit = await waitingIn(file, call)
       if (!hit) passed.add(version)
-      else if (!found.has(hit.cut.uuid)) found.set(hit.cut.uuid, hit)
+      else if (!found.has(hit.uuid)) found.set(hit.uuid, hit)
     }
     return [...found.values()]
   }
@@ -82,14 +77,14 @@ function refuse(detail: string): never {
 }
 
 /** Throws a `Refusal` unless exactly one conversation waits in this call. */
-export async function findCall({ env, origin, signal, session }: Search): Promise<Found> {
+export async function findCall({ env, origin, signal, session }: Search): Promise<Cut> {
   const id = callIdOf(origin) ?? refuse('This Claude Code does not say which conversation calls. Update it.')
   const isUnique = UNIQUE_ID.test(id)
   const search = searcher()
   const began = performance.now()
   let recent: string[] | undefined
 
-  async function look(waited: number): Promise<Found[]> {
+  async function look(waited: number): Promise<Cut[]> {
     const { own, running } = session ? { own: session, running: [] } : await runningSessions(env, !origin.isOverHttp)
     const exact = { id, digest: isUnique ? undefined : origin.digest }
     // A hook may have changed the arguments.

@@ -1,6 +1,7 @@
 // Reads the conversation of a Claude Code that is our host or our child.
 
 import type { ChildLookup, Conversation, HostLookup } from '../../../runtime/contract/conversation.ts'
+import type { Entry } from '../../../runtime/contract/events.ts'
 import { storedProgram } from '../../subprocess/program.ts'
 import { callIdOf } from '../product.ts'
 import { savedState } from '../state.ts'
@@ -8,19 +9,25 @@ import { findTranscript } from '../transcript.ts'
 import { branchAt, type Cut } from './branch.ts'
 import { entriesOf } from './entries.ts'
 import { findCall } from './find.ts'
+import { type Native, nativeAt } from './native.ts'
 import { rowsBackwards } from './rows.ts'
 import { vendorOfHost } from './vendor.ts'
 
-type History = Pick<Conversation, 'entries' | 'native' | 'notes'>
+interface History {
+  entries: Entry[]
+  native: Native
+}
 
 async function historyAt(cut: Cut): Promise<History> {
-  return { entries: entriesOf(await branchAt(cut)), native: cut }
+  const rows = await branchAt(cut)
+  return { entries: entriesOf(rows), native: nativeAt(cut, rows) }
 }
 
 export async function readHost({ origin, context, signal }: HostLookup): Promise<Omit<Conversation, 'provider'>> {
-  const { cut, model } = await findCall({ env: context.env, origin, signal })
-  const vendor = await vendorOfHost({ origin, context }, cut.file, model)
-  return { program: 'Claude Code', vendor, model, ...(await historyAt(cut)) }
+  const history = await historyAt(await findCall({ env: context.env, origin, signal }))
+  const { file, model } = history.native
+  const vendor = await vendorOfHost({ origin, context }, file, model)
+  return { program: 'Claude Code', vendor, model, ...history }
 }
 
 /** The last row, or the one before `opening`. Null if that is the first. */
@@ -41,7 +48,7 @@ export async function readChild(child: ChildLookup): Promise<Partial<History>> {
   if (!state || (origin && callIdOf(origin) === undefined)) return {}
   const { session, opening } = state
   const env = { ...context.env, ...storedProgram(descriptor, context).env }
-  if (origin) return historyAt((await findCall({ env, origin, signal, session })).cut)
+  if (origin) return historyAt(await findCall({ env, origin, signal, session }))
   const file = await findTranscript(env, session)
   const uuid = file && (await lastRowOf(file, opening?.turn === openTurn ? opening?.uuid : undefined))
   return file && uuid ? historyAt({ file, uuid }) : {}

@@ -13,7 +13,8 @@ import { jsonLine, parseJson } from '../../../runtime/util/lines.ts'
 import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'
 import { contentOf } from '../input.ts'
 import { projectsFolder } from '../transcript.ts'
-import { branchAt, cut } from './branch.ts'
+import { branchAt } from './branch.ts'
+import { native } from './native.ts'
 import { callsIn, carried, resultsIn, type Row } from './rows.ts'
 import { environmentOf } from './vendor.ts'
 
@@ -22,13 +23,20 @@ const FOLDER = 'subagent-mcp-forks'
 
 const CONTEXT_TOKENS = 200_000
 const LARGE_CONTEXT_TOKENS = 1_000_000
+/** The rest is for the child's own prompt, and for Claude Code to compact in. */
+const NATIVE_SHARE = 0.8
 
 const NO_RESULT = 'The conversation was forked before this call had a result. Do not make it again.'
 
-export function intakeOf(descriptor: Descriptor, { native, context }: Lookup & { native?: JsonObject }): Intake {
-  const set = Number(environmentOf(descriptor, context).CLAUDE_CODE_MAX_CONTEXT_TOKENS)
+/** A conversation that a smaller model could not take whole is translated, and so fitted to it. */
+export function intakeOf(descriptor: Descriptor, offer: Lookup & { native?: JsonObject }): Intake {
+  const set = Number(environmentOf(descriptor, offer.context).CLAUDE_CODE_MAX_CONTEXT_TOKENS)
   const usual = /\[1m\]$/i.test(descriptor.model ?? '') ? LARGE_CONTEXT_TOKENS : CONTEXT_TOKENS
-  return { isNative: cut.safeParse(native).success, contextTokens: set > 0 ? set : usual }
+  const contextTokens = set > 0 ? set : usual
+  const source = native.safeParse(offer.native).data
+  if (!source) return { contextTokens }
+  const isSameModel = descriptor.model === undefined || descriptor.model === source.model
+  return { isNative: isSameModel || source.inputTokens <= contextTokens * NATIVE_SHARE, contextTokens }
 }
 
 function rowOf(role: 'user' | 'assistant', content: string | JsonObject[]): JsonObject {
@@ -59,14 +67,14 @@ function copied(rows: Row[]): JsonObject[] {
   return [...rows.map((row) => carried.parse(row)), ...results]
 }
 
-async function rowsOf({ native, entries }: Seed, turn: Turn): Promise<JsonObject[]> {
+async function rowsOf(seed: Seed, turn: Turn): Promise<JsonObject[]> {
   try {
-    if (native) return copied(await branchAt(cut.parse(native)))
+    if (seed.native) return copied(await branchAt(native.parse(seed.native)))
   } catch (error) {
     const text = `It began with our own copy of the conversation, since its source's transcript could no longer be read: ${messageOf(error)}`
     turn.record({ type: 'note', text })
   }
-  return entries.map(translated)
+  return seed.entries.map(translated)
 }
 
 /** The transcript is there whole or not at all. `env` is the program's. */
