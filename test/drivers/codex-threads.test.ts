@@ -5,8 +5,9 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { native, nativeItems } from '../../src/providers/codex/fork/native.ts'
-import { readHost } from '../../src/providers/codex/fork/read.ts'
+import { readChild, readHost } from '../../src/providers/codex/fork/read.ts'
 import { vendorOfHost } from '../../src/providers/codex/fork/vendor.ts'
+import type { Descriptor } from '../../src/runtime/contract/events.ts'
 import type { Context } from '../../src/runtime/contract/settings.ts'
 
 const THREAD = '01a2cf69-f8c6-7083-a9e5-3414625e2d91'
@@ -30,8 +31,8 @@ function homeWith(...records: (object | string)[]) {
   const file = join(home, `sessions/rollout-2026-12-01T10-00-00-${THREAD}.jsonl`)
   writeFileSync(file, linesOf(records))
   const meta = { threadId: THREAD, callId: 'call_0', 'x-codex-turn-metadata': { turn_id: 'now' } }
-  const context = { env: { CODEX_HOME: home } } as unknown as Context
-  return { home, file, read: (origin: object = { meta }) => readHost({ origin, context, signal }) }
+  const context = { env: { CODEX_HOME: home }, settings: { providers: {} } } as unknown as Context
+  return { home, file, context, read: (origin: object = { meta }) => readHost({ origin, context, signal }) }
 }
 
 test("an older release's rollback takes back turns and their compaction, and its context is no input", async () => {
@@ -70,6 +71,17 @@ test('a call is cut at in its own turn, though its id was used before and the th
   ])
   writeFileSync(file, linesOf([header(), ...turn('1', 'rewritten'), CALL, result, ...turn('now', 'b'), CALL]))
   expect(await nativeItems(point, signal)).toBeUndefined()
+})
+
+test("a child's finished turns are ours: with one that a crash ended, and without any round of the open one", async () => {
+  const opening = event('item_completed', { item: { client_id: 'msg_1 turn-9' } })
+  const rounds = [...turn('2', 'open'), opening, event('turn_aborted'), ...turn('3', 'answer')]
+  const { context } = homeWith(header(), ...turn('1', 'crashed'), ...rounds)
+  const descriptor = { data: { command: 'codex', args: [], passEnv: [] } } as unknown as Descriptor
+  const read = (openTurn?: string) => readChild({ descriptor, state: { threadId: THREAD }, openTurn, context, signal })
+
+  expect((await read('turn-9')).entries).toEqual([{ type: 'input', text: 'crashed' }])
+  expect((await read()).entries).toHaveLength(3)
 })
 
 test('a thread that cannot be read in full is refused with the cause', async () => {

@@ -194,6 +194,10 @@ test('a Codex child is forked by its parent and by itself, and takes a history f
   const { agent_id } = await start('first')
   await send(agent_id, 'second', {})
   await open.reached
+  // By this we find where a turn of ours begins, which can take several of Codex's.
+  expect(readFileSync(join(world.home, '.codex/sessions', threadsIn(world).sort()[0]), 'utf8')).toMatch(
+    /"client_id":"\S+ turn-\d+"/,
+  )
 
   const native = await start('native', { fork_from: agent_id })
   await start('loop', { ...LOOP, fork_from: agent_id })

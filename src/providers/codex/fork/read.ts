@@ -70,13 +70,15 @@ export async function readHost({ origin, context, signal }: HostLookup): Promise
 
 /** What it leaves out, our own log of the child supplies. */
 export async function readChild(lookup: ChildLookup): Promise<Partial<Pick<Conversation, 'entries' | 'native'>>> {
-  const { descriptor, state, origin, context, signal } = lookup
+  const { descriptor, state, origin, openTurn, context, signal } = lookup
   const threadId = String(state.threadId)
   const homes = [codexHome({ ...context.env, ...storedProgram(descriptor, context).env })]
   // The thread is the one in our log, whatever the call says.
   const call = origin && callerOf(origin)?.call
   if (origin && !call) return {}
-  const finding = call ? patientlyFind(homes, threadId, call, signal) : find(homes, threadId, 'finished turns', signal)
+  const finding = call
+    ? patientlyFind(homes, threadId, call, signal)
+    : find(homes, threadId, { before: openTurn }, signal)
   const found = await finding.catch((error) => (error instanceof Refusal ? undefined : Promise.reject(error)))
   if (!found?.snapshot?.items.length) return {}
   const { home, rollout, snapshot } = found

@@ -38,6 +38,7 @@ const record = z.discriminatedUnion('type', [
   }),
   z.object({ type: z.literal('task_started'), turn_id: z.string().optional() }),
   z.object({ type: z.literal(['task_complete', 'turn_aborted']) }),
+  z.object({ type: z.literal('item_completed'), item: z.object({ client_id: z.string().nullish() }) }),
   z.object({ type: z.literal('thread_rolled_back'), num_turns: z.int() }),
 ])
 export type RolloutRecord = z.infer<typeof record>

@@ -1,5 +1,6 @@
 // Replays a thread's records, to learn what its model saw at one point.
 
+import { idsIn } from '../prompt.ts'
 import { isEncryptedSummary, isInput, isSetting, type ResponseItem } from './response-items.ts'
 import { type Rollout, type RolloutRecord, readRollout } from './rollout.ts'
 
@@ -28,7 +29,8 @@ export interface PendingCall {
   callId?: string
 }
 
-export type Point = { call: PendingCall } | { records: number } | 'finished turns'
+/** `before` is the id of a turn of ours. Without one, it is the thread's end. */
+export type Point = { call: PendingCall } | { records: number } | { before: string | undefined }
 
 /** Undefined if the thread has no such point. */
 export async function snapshotAt(
@@ -39,14 +41,10 @@ export async function snapshotAt(
   const replay = new Replay()
   let found: Mark | undefined
   await readRollout(rollout, reading, (record) => {
-    const before = replay.mark()
     replay.apply(record)
-    if (point === 'finished turns') {
-      if (!replay.isInTurn) found = replay.mark()
-      else if (record.type === 'task_started') found = before
-    } else if ('records' in point ? replay.records === point.records : replay.isCall(record, point.call))
-      found = replay.mark()
+    found = replay.markAt(point, record) ?? found
   })
+  if ('before' in point) found ??= point.before === undefined ? replay.mark() : replay.finished()
   if (!found) return undefined
   const { window, length, ...rest } = found
   return { ...window, items: window.items.slice(0, length), ...rest }
@@ -56,8 +54,9 @@ export async function snapshotAt(
 type Mark = Omit<Snapshot, keyof Window> & { window: Window; length: number }
 
 class Replay {
-  records = 0
-  isInTurn = false
+  private records = 0
+  /** Where Codex's open turn began. */
+  private turnStart?: Mark
   private window: Window = { items: [], kept: 0 }
   private turnId?: string
   private provider?: string
@@ -70,7 +69,21 @@ class Replay {
     return { window, length: window.items.length, records, provider, model }
   }
 
-  isCall(record: RolloutRecord, { turnId, itemId, callId }: PendingCall): boolean {
+  /** The end of Codex's last finished turn. */
+  finished(): Mark {
+    return this.turnStart ?? this.mark()
+  }
+
+  /** Present if the record that was just applied shows where the point is. */
+  markAt(point: Point, record: RolloutRecord): Mark | undefined {
+    if ('records' in point) return this.records === point.records ? this.mark() : undefined
+    if ('call' in point) return this.isCall(record, point.call) ? this.mark() : undefined
+    // A turn of ours can take several of Codex's. Its first message has its id.
+    const opens = record.type === 'item_completed' && idsIn(record.item.client_id).some((id) => id === point.before)
+    return opens ? this.finished() : undefined
+  }
+
+  private isCall(record: RolloutRecord, { turnId, itemId, callId }: PendingCall): boolean {
     if (record.type !== 'response_item' || (turnId !== undefined && turnId !== this.turnId)) return false
     const { id, call_id, output } = record.item
     return output === undefined && ((!!itemId && id === itemId) || (!!callId && call_id === callId))
@@ -91,11 +104,11 @@ class Replay {
         break
       case 'task_started':
         this.turnId = record.turn_id
-        this.isInTurn = true
+        this.turnStart = this.mark()
         break
       case 'task_complete':
       case 'turn_aborted':
-        this.isInTurn = false
+        this.turnStart = undefined
         break
       case 'response_item':
         this.add(record.item)
@@ -105,6 +118,8 @@ class Replay {
         break
       case 'thread_rolled_back':
         this.rollBack(record.num_turns)
+        break
+      case 'item_completed':
     }
   }
 
