@@ -12,7 +12,6 @@ import type { Text } from './output.ts'
 
 const POLL_MS = 250
 const LINE_CHARS = 160
-/** After these, the live lines count a workflow's steps that are done. Each failure is still named. */
 const MOST_STEPS_NAMED = 30
 
 function shorten(text: string): string {
@@ -64,24 +63,28 @@ async function readOn(
   return { ...rest, events: [...events, ...rest.events] }
 }
 
-function isStepDone(event: Logged): boolean {
-  return event.type === 'call-ended' && event.failure === undefined && event.error === undefined
+/** Passes only the first of a workflow's steps that are done, and of those that failed. Its live lines count the rest. */
+function firstSteps(): (event: Logged) => boolean {
+  const seen = { done: 0, failed: 0 }
+  return (event) => {
+    if (event.type === 'message') Object.assign(seen, { done: 0, failed: 0 })
+    if (event.type !== 'call-ended') return true
+    return ++seen[(event.failure ?? event.error) === undefined ? 'done' : 'failed'] <= MOST_STEPS_NAMED
+  }
 }
 
 /** Shows events as they are logged, and the last ones after `until` aborts. It marks no notice as read. */
 export async function follow(service: AdminService, feed: Feed, until: AbortSignal): Promise<void> {
-  const followed = new Map<string, { offset: number; lines: LiveLines; done: number }>()
+  const followed = new Map<string, { offset: number; lines: LiveLines; passes: (event: Logged) => boolean }>()
   for (;;) {
     const isLast = until.aborted
     const newEvents: [string, Logged][] = []
     const liveLines: Text[] = []
     for (const agentId of await feed.agents()) {
-      const { offset: from = 0, lines = new LiveLines(), done: before = 0 } = followed.get(agentId) ?? {}
+      const { offset: from = 0, lines = new LiveLines(), passes = firstSteps() } = followed.get(agentId) ?? {}
       const { events, offset, now } = await readOn(service, agentId, from, feed.since)
-      let done = before
-      for (const event of events)
-        if (!feed.showLive || !isStepDone(event) || ++done <= MOST_STEPS_NAMED) newEvents.push([agentId, event])
-      followed.set(agentId, { offset, lines, done })
+      for (const event of events) if (!feed.showLive || passes(event)) newEvents.push([agentId, event])
+      followed.set(agentId, { offset, lines, passes })
       feed.showNow?.(agentId, now)
       const step = lines.next(now, Date.now())
       if (step) liveLines.push(lineOf(agentId, Date.now(), step))

@@ -1,6 +1,6 @@
 // Lines for what an agent is doing that its log does not have yet.
 
-import { describeWait, type Now } from '../runtime/contract/now.ts'
+import { describeHeldSteps, describeWait, type Now } from '../runtime/contract/now.ts'
 import { currentPhases, describeSteps, type RunProgress, totalOf } from '../runtime/contract/run-progress.ts'
 import type { Step } from '../runtime/contract/steps.ts'
 import { ellipsize, ending, oneLine } from '../runtime/util/text.ts'
@@ -24,14 +24,15 @@ function describeRun(progress: RunProgress): string {
 }
 
 /** `topic` stays the same for as long as one thing goes on. */
-function stepOf({ wait, calls, text, workflow }: Now, time: number): { topic: string; step: Step } | undefined {
+function stepOf(now: Now, time: number): { topic: string; step: Step } | undefined {
+  const { wait, calls, text, workflow } = now
   // The log has said so.
   if (wait?.for === 'answer' || wait?.for === 'approval') return undefined
   if (wait) {
     const what = lastLine(wait.output) || (wait.command ?? wait.cause ?? '')
     return { topic: wait.for, step: ['yellow', `is ${describeWait(wait, time)}${what && ':'}`, what] }
   }
-  if (workflow) return { topic: 'steps', step: ['cyan', 'has steps', describeRun(workflow)] }
+  if (workflow) return { topic: 'steps', step: ['cyan', 'is at', describeRun(workflow) + describeHeldSteps(now)] }
   const call = calls.find(({ output }) => output?.trim())
   if (call) return { topic: `call ${call.id}`, step: ['dim', 'prints', lastLine(call.output)] }
   return text ? { topic: 'text', step: ['dim', 'writes', ending(oneLine(text), TEXT_CHARS)] } : undefined

@@ -1,13 +1,13 @@
 // What `ls` shows of workflows, which may have thousands of steps.
 
-import { describeSteps, type RunProgress, type StepCounts } from '../runtime/contract/run-progress.ts'
+import { describeSteps, type StepCounts } from '../runtime/contract/run-progress.ts'
 import { IS_LIVE } from './agent-status.ts'
 import { type AgentRow, isFailure, parentOf } from './ls-filters.ts'
 
 const MOST_STEPS = 10
 
-export function progressOf(steps: StepCounts, run: RunProgress | undefined): string {
-  return `${run?.phase ? `phase ${run.phase}; ` : ''}steps: ${describeSteps(steps)}`
+export function progressOf(steps: StepCounts, phase: string | undefined): string {
+  return `${phase ? `phase ${phase}; ` : ''}steps: ${describeSteps(steps)}`
 }
 
 /** Each agent's own. A workflow has none, and is given those of its tree. The agents are in pre-order. */

@@ -46,7 +46,9 @@ function cellsOf(row: AgentRow, prefix: string, tokensOf: Map<string, number>): 
   if ('diagnostic' in row) return [id, ['red', row.diagnostic], '', '', '', '', '']
   const { activity, stop_reason: reason } = row
   const tokens = activity ? compactNumber.format(tokensOf.get(row.agent_id) ?? 0) : ''
-  const detail = row.steps ? progressOf(row.steps, activity?.workflow) : activity?.branch
+  const detail = row.steps
+    ? progressOf(row.steps, reason === 'completed' ? undefined : activity?.workflow?.phase)
+    : activity?.branch
   const label = detail === undefined ? row.label : `${row.label} [${detail}]`
   const failed = activity?.failures && !isFailure(reason) ? `, ${activity.failures} failed turn(s)` : ''
   const status: Cell = [reason ? styleOf(reason) : row.waiting_for ? 'yellow' : 'cyan', describeStatus(row) + failed]

@@ -23,7 +23,7 @@ test('shows a workflow as it runs, is stopped and is resumed, in the page and by
   const click = (name: string) => page.getByRole('button', { name, exact: true }).click()
   const phases = () => texts('.phases tbody :is(th, td:not(.bar))')
 
-  await phases().toEqual(['<b>Map</b>', '39', '–', '1', '–', '–', 'Reduce', '–', '–', '–', '1', '–'])
+  await phases().toEqual(['<b>Map</b>', '39', '1', '–', '–', 'Reduce', '–', '–', '1', '–'])
   await texts('[aria-label="Logged last"] .text').toEqual(['<img src=x> **mapped**'])
   await texts('[aria-label="At work"] button').toEqual(['reduce'])
   await texts('[role=treeitem] .name').toEqual(['job40/411 failed'])
@@ -49,14 +49,14 @@ test('shows a workflow as it runs, is stopped and is resumed, in the page and by
   await page.locator('.composer button').click()
   await click('Stop')
   await texts('[aria-label="Why it ended"] code').toEqual([`subagent-mcp workflow --resume-from ${id}`])
-  await phases().toEqual(['<b>Map</b>', '39', '–', '1', '–', 'Reduce', '–', '–', '–', '1'])
+  await phases().toEqual(['<b>Map</b>', '39', '1', '–', 'Reduce', '–', '–', '1'])
 
   reducer.open()
   const { stderr } = await world.cli(['workflow', '--resume-from', id])
   expect(stderr).toMatch(
     /enters phase <b>Map<\/b>\n.*step failed sa_\w+ "fail this": error[^]*step done sa_\w+ "reduce"/,
   )
-  await phases().toEqual(['<b>Map</b>', '–', '39', '1', '–', 'Reduce', '1', '–', '–', '–'])
+  await phases().toEqual(['<b>Map</b>', '–', '39', '1', 'Reduce', '1', '–', '–'])
   await texts('[aria-label=Value] .text').toEqual([JSON.stringify({ sum: '<i>all</i>' }, null, 2)])
 
   await click('fail this')

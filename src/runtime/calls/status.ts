@@ -28,7 +28,9 @@ function fromSession({ live }: Core<'live'>, session: Session): Known {
   const named = { header, agent_id: header.id, label: descriptor.label, provider: descriptor.provider, model, workflow }
   const queued = inbox.length
   if (activation && session.live) {
-    const children = [...activation.children].map((child) => ({ id: child.agent.id, doing: doingOf(child) }))
+    // Only the first few are named.
+    const heldFirst = [...activation.children].sort((a, b) => Number(!a.waitingFor) - Number(!b.waitingFor))
+    const children = heldFirst.map((child) => ({ id: child.agent.id, doing: doingOf(child) }))
     return { ...named, queued, state: { ...workingOf(activation), children } }
   }
   if (!session.live && lastSettlement && settledAt !== undefined)

@@ -50,6 +50,13 @@ export interface Now {
   last_call?: Pick<OpenCall, 'name' | 'input'>
   wait?: Wait
   workflow?: RunProgress
+  /** How many of a workflow's running steps are held up, by what. */
+  held_steps?: [Wait['for'], number][]
+}
+
+/** As in " (3 waiting for approval)". */
+export function describeHeldSteps({ held_steps: held = [] }: Now): string {
+  return held.map(([what, count]) => ` (${count} ${describeWait({ for: what }, 0)})`).join('')
 }
 
 /** Our own words only. `cause`, `command` and `output` come from outside, and are for the caller to set apart. */

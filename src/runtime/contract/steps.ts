@@ -3,7 +3,7 @@
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { ellipsize } from '../util/text.ts'
 import type { EventOf, Logged, Part } from './events.ts'
-import type { Landing, StopReason } from './notice.ts'
+import { describeRun, type Landing, type StopReason } from './notice.ts'
 import { targetOf } from './sandbox.ts'
 import { headlineOf, isFailedLanding } from './verdicts.ts'
 
@@ -47,7 +47,7 @@ function describeLanding(outcome: Landing): Step {
 const SCRIPT_LINES: Record<EventOf<'script-line'>['kind'], [Style, string]> = {
   phase: ['bold', 'enters phase'],
   log: ['cyan', 'logs'],
-  caught: ['red', 'gets null for'],
+  caught: ['red', 'goes on after:'],
 }
 
 function describeEnd({ agentId, label, failure, error }: EventOf<'call-ended'>): Step[] {
@@ -87,6 +87,10 @@ export function stepsOf(event: Logged): Step[] {
     case 'interrupted':
       return [['yellow', 'is stopped', event.diagnostic]]
     case 'settled':
+      if (event.notice.workflow) {
+        const { stop_reason: reason, workflow } = event.notice
+        return [[styleOf(reason), 'ends', `${reason}. ${describeRun(workflow)}`]]
+      }
       // Beside a landing, the stop reason is that of the child's last turn, and would read as the landing's.
       return event.notice.landing ? [] : [[styleOf(event.notice.stop_reason), 'ends', event.notice.stop_reason]]
     case 'checked': {

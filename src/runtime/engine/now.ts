@@ -28,6 +28,12 @@ export function progressNow({ agent, children }: Activation): RunProgress | unde
   return run && progressOf(run, live ? new Set([...children].map((child) => child.agent.id)) : undefined)
 }
 
+function heldSteps({ children }: Activation): Now['held_steps'] {
+  const counts = new Map<Wait['for'], number>()
+  for (const { waitingFor } of children) if (waitingFor) counts.set(waitingFor, (counts.get(waitingFor) ?? 0) + 1)
+  return [...counts]
+}
+
 export function nowOf(activation: Activation, textChars?: number): Now {
   const [turn, finishing] = activation.hasContext
     ? activation.work.map((each) => each?.now(activation.context, textChars))
@@ -36,7 +42,8 @@ export function nowOf(activation: Activation, textChars?: number): Now {
   const wait = standingWait(activation) ?? finishing?.wait ?? turn?.wait
   const workflow = progressNow(activation)
   // Its progress says more than that it waits for its steps.
-  if (workflow) return { calls: [], workflow, ...(wait && wait.for !== 'children' && { wait }) }
+  if (workflow)
+    return { calls: [], workflow, held_steps: heldSteps(activation), ...(wait && wait.for !== 'children' && { wait }) }
   return { calls: [], ...turn, ...(wait && { wait }) }
 }
 

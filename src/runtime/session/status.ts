@@ -2,7 +2,7 @@
 
 import type { Logged } from '../contract/events.ts'
 import { describeFailures, type Settlement, type Usage } from '../contract/notice.ts'
-import { describeWait, type Now, type OpenCall } from '../contract/now.ts'
+import { describeHeldSteps, describeWait, type Now, type OpenCall } from '../contract/now.ts'
 import {
   currentPhases,
   describeSteps,
@@ -89,17 +89,15 @@ function describePhase({ title, ...counts }: PhaseProgress): string {
   return `${title === '' ? 'In no phase' : `Phase ${inQuotes(title, 40)}`}: ${describeSteps(counts)}`
 }
 
-function describeRunBriefly(progress: RunProgress): string {
+function describeRunBriefly(progress: RunProgress, held: string): string {
   const titles = currentPhases(progress).flatMap(({ title }) => (title === '' ? [] : inQuotes(title, 30)))
   const logged = progress.last_line ? `; logged ${inQuotes(progress.last_line, PROGRESS_CHARS)}` : ''
-  return `${titles.length > 0 ? `in phase ${listed(titles, MOST_NAMED)}; ` : ''}steps: ${describeSteps(progress.steps)}${logged}`
+  return `${titles.length > 0 ? `in phase ${listed(titles, MOST_NAMED)}; ` : ''}steps: ${describeSteps(progress.steps)}${held}${logged}`
 }
 
 /** What it is doing, without the time and the cost. */
-export function briefly(
-  { doing, now: { wait, calls, text, last_call: last, workflow }, question, requests }: Working,
-  time: number,
-): string {
+export function briefly({ doing, now, question, requests }: Working, time: number): string {
+  const { wait, calls, text, last_call: last, workflow } = now
   const [call] = calls
   const [request] = requests
   const said = (what = ''): string => (what.trim() === '' ? '' : ` ${inQuotes(what, PROGRESS_CHARS)}`)
@@ -110,7 +108,7 @@ export function briefly(
   if (wait?.for === 'approval' && request) return `${doing} to ${askedIn(request)[0]}${said(askedIn(request)[1])}`
   if (wait?.for === 'answer') return `${doing} to${said(question)}`
   if (wait) return describeWait(wait, time) + said(wait.command ?? wait.cause) + printed(wait.output)
-  if (workflow) return describeRunBriefly(workflow)
+  if (workflow) return describeRunBriefly(workflow, describeHeldSteps(now))
   if (call) return describeCall(call, time, said(gistOf(call.input))) + printed(call.output)
   if (text) return `${doing}${said(fromEnd(flat(text), PROGRESS_CHARS))}`
   return last ? `${doing} after ${inQuotes(last.name, 40)}${said(gistOf(last.input))}` : doing

@@ -26,19 +26,20 @@ type RowProps = Props & { row: TreeRow; index: number }
 function Marks({ agent, expanded }: Pick<TreeRow, 'agent' | 'expanded'>): VNode {
   const hidden = expanded === false ? descendantsOf(agent) : []
   const asking = hidden.filter(({ isAsking }) => isAsking).length
-  const failed = hidden.filter(({ hasFailed }) => hasFailed).length
+  // A workflow's earlier runs may have left failed steps that its latest has made good.
+  const failed = agent.activity?.workflow?.summary.failed ?? hidden.filter(({ hasFailed }) => hasFailed).length
   const { steps } = agent
   return (
     <>
       {steps && (
-        <span class="muted" title={`Steps: ${describeSteps(steps)}`}>
+        <span class="muted counted" title={`Steps: ${describeSteps(steps)}`}>
           {formatExact(steps.done + steps.reused + steps.failed)}/{formatExact(totalOf(steps))}
         </span>
       )}
       {agent.hasFailed && agent.tone !== 'failed' && <span class="mark failed">failed earlier</span>}
       {hidden.length > 0 && !steps && <span class="muted">+{hidden.length}</span>}
       {asking > 0 && <span class="mark asking">{asking} asking</span>}
-      {failed > 0 && <span class="mark failed">{failed} failed</span>}
+      {failed > 0 && <span class="mark failed">{formatExact(failed)} failed</span>}
     </>
   )
 }

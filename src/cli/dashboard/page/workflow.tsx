@@ -2,7 +2,13 @@
 
 import type { ComponentChildren, VNode } from 'preact'
 import type { RunSummary } from '../../../runtime/contract/notice.ts'
-import { type RunReport, STEP_STATES, type StepCounts, totalOf } from '../../../runtime/contract/run-progress.ts'
+import {
+  type RunReport,
+  STEP_STATES,
+  type StepCounts,
+  type StepState,
+  totalOf,
+} from '../../../runtime/contract/run-progress.ts'
 import type { Item } from '../items.ts'
 import { type Agent, describeState } from './agent-tree.ts'
 import type { ItemOf } from './arrange.ts'
@@ -40,9 +46,8 @@ function Part({ title, children }: { title: string; children: ComponentChildren 
 
 function Phases({ run, isLive }: { run: RunReport; isLive: boolean }): VNode {
   const { phases, steps, more_phases: more } = run
-  const columns = STEP_STATES.filter((state) =>
-    isLive ? state !== 'unfinished' : state !== 'running' && state !== 'queued',
-  )
+  const always: StepState[] = isLive ? ['done', 'failed', 'running', 'queued'] : ['done', 'failed']
+  const columns = STEP_STATES.filter((state) => always.includes(state) || steps[state] > 0)
   const row = (name: ComponentChildren, counts: StepCounts, isCurrent = false): VNode => (
     <tr aria-current={isCurrent ? 'step' : undefined}>
       <th scope="row">{name}</th>
@@ -68,18 +73,16 @@ function Phases({ run, isLive }: { run: RunReport; isLive: boolean }): VNode {
           <th scope="col">{hasPhases && 'Phase'}</th>
           <td class="bar" aria-hidden="true" />
           {columns.map((state) => (
-            <th scope="col">{state}</th>
+            <th scope="col" class={`of-${state}`}>
+              {state}
+            </th>
           ))}
         </tr>
       </thead>
       <tbody>
         {hasPhases &&
           phases.map(({ title, ...counts }) =>
-            row(
-              title === '' ? <i>In no phase</i> : <bdi title={title}>{title}</bdi>,
-              counts,
-              isLive && title === run.phase,
-            ),
+            row(title === '' ? <i>In no phase</i> : <bdi>{title}</bdi>, counts, isLive && title === run.phase),
           )}
       </tbody>
       {(phases.length !== 1 || !hasPhases) && (
