@@ -36,13 +36,14 @@ test("a fork that names no provider runs natively on the host's program, and so 
 
   const { agent_id } = await s.call('subagent', { prompt: 'task', fork_from: 'parent' })
   await s.call('subagent', { prompt: 'task', fork_from: 'parent', model: 'compatible/other' })
+  await s.call('subagent', { prompt: 'task', fork_from: 'parent', tools: ['grep'] })
   delete s.world.env.SUBAGENT_MODEL
   await s.reopenAs('own-host')
   await s.call('subagent', FORK)
 
   expect(s.seeds).toMatchObject([1, 2].map(() => ({ native: { session: 's1' }, entries: { length: 5 } })))
   expect(s.world.events(agent_id)[1]).toMatchObject({ provider: 'own', model: 'its-model' })
-  expect(s.requests.map(({ model }) => model)).toEqual(['other'])
+  expect(s.requests.map(({ model }) => model)).toEqual(['other', 'scripted'])
 })
 
 test('a fork and its caller are told what did not fit', async () => {

@@ -208,6 +208,8 @@ const forkSource = z.object({
   model: z.string().optional(),
   effort: effort.optional(),
   entries: z.array(entry),
+  /** What was left out of a workflow's copy, as a clause. */
+  lacks: z.string().optional(),
   native: jsonObject.optional(),
   /** That of an `inProcess` driver. */
   state: jsonObject.optional(),

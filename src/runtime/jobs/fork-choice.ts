@@ -16,6 +16,8 @@ import { agentSource, hostSource } from './fork-source.ts'
 const LOOP = 'fork'
 
 interface Asked extends Requester, Pick<StartOptions, 'provider' | 'forkFrom' | 'model'> {
+  /** Its tools are to be filtered. */
+  isFiltered: boolean
   origin: Origin | undefined
   sources: Sources
   signal: AbortSignal
@@ -42,12 +44,17 @@ async function findSource({ registry }: Toolkit, asked: Asked): Promise<{ source
 }
 
 /** The source's own program needs no key and no translation, and its vendor has the conversation already. */
-function ownProgram({ registry }: Toolkit, source: ForkSource, context: Context, model?: string): Provider | undefined {
+function ownProgram(
+  { registry }: Toolkit,
+  source: ForkSource,
+  { context, model, isFiltered }: Asked,
+): Provider | undefined {
   const own = registry.providers(context).find(({ name }) => name === source.provider)
   if (!own || own.driver.name !== source.driver || own.driver.inProcess || !own.driver.forks) return undefined
   if (model !== undefined && !own.knowsModel?.(model, context) && model.includes('/')) return undefined
   // With no model for our loop either, its own refusal has the better fix.
-  return context.settings.model === undefined || !own.problem?.(context, { brief: true }) ? own : undefined
+  if (context.settings.model === undefined) return own
+  return (isFiltered && !own.capabilities.toolFilter) || own.problem?.(context, { brief: true }) ? undefined : own
 }
 
 export async function chooseProvider(toolkit: Toolkit, asked: Asked): Promise<Choice> {
@@ -63,7 +70,7 @@ export async function chooseProvider(toolkit: Toolkit, asked: Asked): Promise<Ch
     context.settings.model !== undefined ||
     [model, parent?.descriptor.model].some((each) => each !== undefined && provider.knowsModel?.(each, context))
   const isOpen = name === undefined || (name === LOOP && !loopHasModel)
-  return { ...found, provider: (isOpen && ownProgram(toolkit, found.source, context, model)) || provider }
+  return { ...found, provider: (isOpen && ownProgram(toolkit, found.source, asked)) || provider }
 }
 
 /** The source's model, where it means something to this provider. */

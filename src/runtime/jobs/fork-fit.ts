@@ -1,5 +1,6 @@
 // Fits a conversation to a child's context. The user's requests and the latest work stay, and older work gives way.
 
+import { setImmediate } from 'node:timers/promises'
 import type { Attachment } from '../contract/attachment.ts'
 import type { Entry } from '../contract/events.ts'
 import { fairShare } from '../util/clip.ts'
@@ -15,6 +16,8 @@ const MAX_FILE_CHARS = 10 * 1024 * 1024
 /** The bytes of text that take as many tokens as an image, or as a page of a PDF. */
 const PAGE_BYTES = 6000
 const PDF_CHARS_PER_PAGE = 50_000
+/** Other work gets a turn after this many blocks. */
+const BATCH = 200
 
 interface Sized {
   block: Block
@@ -135,7 +138,8 @@ export async function fit(
 ): Promise<Fitted> {
   const blocks = blocksOf(entries)
   const files = await chooseFiles(blocks, room * FILES_SHARE, canSee)
-  const all = blocks.map((block): Sized => ({ block, sizes: sizesOf(block) }))
+  const all: Sized[] = []
+  for (const block of blocks) if (all.push({ block, sizes: sizesOf(block) }) % BATCH === 0) await setImmediate()
   fitTexts(all, room - sum(files.map(costOfFile)))
 
   const writer = new SeedWriter(new Set(files))

@@ -55,8 +55,9 @@ export async function planFork(
 ): Promise<ForkPlan> {
   const { from, entries, state, isCaller, notes = [] } = source
   const heldBy = await grantVendor(driver, descriptor, source, lookup.context)
-  const describe = (told: string[]): Descriptor => {
-    const all = [...(descriptor.notes ?? []), ...told]
+  const describe = (told: string[], lacks?: string): Descriptor => {
+    const lacking = lacks ? [`To fit, its copy of the conversation lacks ${lacks}.`] : []
+    const all = [...(descriptor.notes ?? []), ...told, ...lacking]
     return { ...descriptor, fork: { heldBy }, ...(all.length > 0 && { notes: all }) }
   }
   const isSameDriver = driver.name === source.driver
@@ -65,7 +66,7 @@ export async function planFork(
     // With the same entries and the driver's state, it sends the same prompt as its source, and so uses its cache.
     const inherited: ForkPlan['inherited'] = [{ type: 'seed', from, entries }]
     if (state) inherited.push({ type: 'state', state })
-    if (isCaller) return { descriptor: describe(notes), inherited, intro: introFor(source) }
+    if (isCaller) return { descriptor: describe(notes, source.lacks), inherited, intro: introFor(source, source.lacks) }
     return { descriptor: heldBy ? describe(notes) : descriptor, inherited }
   }
   if (entries.length === 0) {
@@ -83,10 +84,6 @@ export async function planFork(
   const seed = { type: 'seed', from, entries: fitted.entries } as const
   if (intake?.isNative && native)
     return { descriptor: describe([]), inherited: [{ ...seed, native }], intro: introFor(source) }
-  const lacking = fitted.lacks && `To suit its model, its copy of the conversation lacks ${fitted.lacks}.`
-  return {
-    descriptor: describe(lacking ? [...notes, lacking] : notes),
-    inherited: [seed],
-    intro: introFor(source, fitted.lacks),
-  }
+  const lacks = [source.lacks, fitted.lacks].filter(Boolean).join(', and a further ')
+  return { descriptor: describe(notes, lacks), inherited: [seed], intro: introFor(source, lacks) }
 }

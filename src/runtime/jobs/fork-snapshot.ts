@@ -34,12 +34,7 @@ export async function takeSnapshot(registry: Registry, { agent, origin, ...looku
       ? await agentSource(registry, agent, { ...lookup, origin, isCaller: true })
       : await hostSource(registry, origin, lookup)
     const { entries, lacks } = await fit(source.entries, MAX_SEED_BYTES, async () => true)
-    if (lacks === undefined) return source
-    return {
-      ...source,
-      entries,
-      notes: [...(source.notes ?? []), `Its workflow kept the conversation without ${lacks}.`],
-    }
+    return lacks === undefined ? source : { ...source, entries, lacks }
   } catch (error) {
     lookup.signal.throwIfAborted()
     const { code, detail } = asRefusal(error)

@@ -7,7 +7,7 @@ import type { Driver } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import { howToWiden, whyNotSent } from '../contract/vendor.ts'
 
-export const INSTEAD = "Or put what matters in the prompt, and fork nothing or give fork_from an agent's id."
+export const INSTEAD = 'Without a fork, put what matters in the prompt. fork_from can also name one of your agents.'
 
 export function checkMayForkHost({ settings, settingsFile }: Context): void {
   if (settings.forkHost !== 'never') return

@@ -157,7 +157,17 @@ export async function planStart(
   const sandbox = grantSandbox(caller, named, askedSandbox)
   const outputSchema = askedSchema && (await acceptSchema(askedSchema))
 
-  const choosing = { ...caller, provider: providerName, forkFrom, model: askedModel, origin, sources, signal }
+  const isFiltered = [tools, denyTools, named?.tools, named?.denyTools, parent?.descriptor.toolFilter].some(Boolean)
+  const choosing = {
+    ...caller,
+    isFiltered,
+    provider: providerName,
+    forkFrom,
+    model: askedModel,
+    origin,
+    sources,
+    signal,
+  }
   const { provider, source, agent: sourceAgent } = await chooseProvider(toolkit, choosing)
   const known = provider.capabilities.toolFilter
     ? [...toolkit.toolNames(context), ...(provider.toolNames?.(context) ?? [])]
