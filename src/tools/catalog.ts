@@ -41,8 +41,8 @@ export function builtInTools(settings: Settings | undefined): ToolDefinition[] {
 export function namedTools({ agents }: Settings): ToolDefinition[] {
   const tools =
     named.get(agents) ??
-    Object.entries(agents).flatMap(([name, { toolName, description }]) =>
-      toolName === undefined ? [] : [namedSubagent(toolName, name, description)],
+    Object.entries(agents).flatMap(([name, { toolName, description, provider }]) =>
+      toolName === undefined ? [] : [namedSubagent(toolName, name, description, provider === 'fork')],
     )
   named.set(agents, tools)
   return tools

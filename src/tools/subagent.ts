@@ -28,12 +28,14 @@ export const subagent = defineTool({
 })
 
 /** A named agent published as a tool of its own. */
-export function namedSubagent(toolName: string, agent: string, description: string): ToolDefinition {
+export function namedSubagent(toolName: string, agent: string, description: string, isFork: boolean): ToolDefinition {
+  const sees = isFork
+    ? 'It has a copy of your conversation.'
+    : 'It does not see your conversation, so the prompt must stand alone.'
   return defineTool({
     name: toolName,
     title: `Delegate to ${agent}`,
-    description:
-      `${description}\nStarts the "${agent}" agent, as subagent does. It does not see your conversation, so the prompt must stand alone.`.trim(),
+    description: `${description}\nStarts the "${agent}" agent, as subagent does. ${sees}`.trim(),
     input,
     keepsBlank,
     spelledAs: subagent.name,

@@ -70,7 +70,9 @@ export async function hostStage(options: Parameters<typeof createWorld>[0] = {})
   const open = async (name: string) => {
     const runtime = await composeRuntime(world.dataDir, (error) => console.error(error))
     runtime.registry.registerKind(programOf(conversation, seen))
-    const source = contextFor({ workspace: world.workspace, env: world.env })
+    const found = contextFor({ workspace: world.workspace, env: world.env })
+    // As the same server, its work goes on at once.
+    const source = async () => Object.assign(await found(), { server: 'host' })
     const connection = await runtime.connect(await source())
     const context = async () => {
       await connection.configure(await source())
