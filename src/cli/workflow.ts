@@ -103,8 +103,10 @@ async function begin(
 
 function sayHowToResume({ agent_id, stop_reason, workflow }: Settlement, typed = STDIN, { json }: Options): void {
   if (json || (stop_reason === 'completed' && !workflow?.failed)) return
+  // cmd.exe would take the quotes for part of the name.
+  const word = /^[\w./-]+$/.test(typed) ? typed : shellQuote(typed)
   // With the file, so that an edit counts. A pipe cannot be read again.
-  const file = namesFile(typed) && ifPossible(() => statSync(pathOf(typed)).isFile()) ? `${shellQuote(typed)} ` : ''
+  const file = namesFile(typed) && ifPossible(() => statSync(pathOf(typed)).isFile()) ? `${word} ` : ''
   writeLine(process.stderr, `To run what is left: ${commandLine(`workflow ${file}--resume-from ${agent_id}`)}`)
 }
 

@@ -33,6 +33,9 @@ const MAX_REPLY_CHARS = 256 * 1024 * 1024
 const FORK_HOST = 'settings.forkHost'
 const DEFAULT_SANDBOX = 'settings.defaultSandbox'
 
+/** Arguments that a caller gives under another name. */
+const IN_WORDS: Record<string, string> = { digests: "the library's callId, and its one-shots" }
+
 const addressed = z.object({ id: z.int() })
 
 /** The connection ended before the reply. The call may or may not have taken effect. */
@@ -161,7 +164,7 @@ export class Link {
     if (unknown.length === 0) return this.send(method, named, signal)
     throw new Refusal(
       'UNAVAILABLE',
-      `A runtime of an older build (${this.welcome.version}) is still at work, so nothing was done. These must wait for the new one: ${unknown.join(', ')}. Do without them, or call again when its agents have settled; "subagent-mcp runtime stop" ends it now.`,
+      `A runtime of an older build (${this.welcome.version}) is still at work, so nothing was done. These must wait for the new one: ${unknown.map((name) => IN_WORDS[name] ?? name).join(', ')}. Do without them, or call again when its agents have settled; "subagent-mcp runtime stop" ends it now.`,
     )
   }
 

@@ -98,7 +98,7 @@ function isJson(value: unknown): boolean {
 // Callers may be plain JavaScript, and a misspelt `denyTools` that passed unseen would widen a child's rights.
 const ownId = { callId: z.string().regex(/\S/, 'is blank').optional() }
 const startShape = startOptions.omit({ mode: true }).extend(ownId).strict()
-const sendShape = sendOptions.extend(ownId).strict()
+const sendShape = sendOptions.extend(ownId)
 const workflowShape = workflowOptions
   .extend({ ...ownId, args: z.unknown().refine(isJson, 'must be plain JSON').optional() })
   .strict()
@@ -188,7 +188,8 @@ export function callsOver(reach: Reach): Calls {
       return { id: receipt.agentId, messageId: receipt.messageId }
     },
     async followup(agentId, message, { parent, signal, ...given } = {}) {
-      const { callId, ...options } = parseArguments(sendShape, given)
+      // Programs of release 0.1.0 may pass it options that it does not have.
+      const { callId, ...options } = parseArguments(reach.isShared ? sendShape.strict() : sendShape, given)
       const id = identify(callId, { method: 'followup', message, ...options })
       const receipt = await serviceAs(parent).send({ ...options, agentId, message, ...id }, signal)
       if (parent === undefined) waits.expect(receipt, callId !== undefined)

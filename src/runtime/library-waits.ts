@@ -70,7 +70,7 @@ export class Waits {
     const open = isRoot && Array.isArray(named) ? named.filter((id) => !this.isOver.get(id)) : named
     const hasQuestion = isRoot && [...this.repeats.values()].some((notice) => !isSettlement(notice))
     const isDone = hasQuestion || (until === 'any' && open?.length !== named?.length)
-    const adopt = this.adoptsAll || (ids !== undefined && 'named')
+    const adopt = this.adoptsAll || (Array.isArray(ids) && 'named')
     const request = { agentIds: open, until, adopt, requests: onRequest !== undefined } as const
     const { agentIds, asked } = await service.wait({ ...request, ...(isDone && { deadline: 0 }) }, signal)
     if (asked) {

@@ -2,7 +2,6 @@ import { setMaxListeners } from 'node:events'
 import { dispatch } from './calls/dispatch.ts'
 import { type Connection, type Service, serviceOf, takesEffect } from './contract/api.ts'
 import { Refusal, RuntimeClosing } from './contract/errors.ts'
-import type { Settlement } from './contract/notice.ts'
 import { RunnerLost } from './contract/runner.ts'
 import { type Context, isWider } from './contract/settings.ts'
 import { ownDescendant } from './engine/authority.ts'
@@ -65,7 +64,7 @@ export class Runtime implements LibraryBackend {
     const topics = new Topics()
     const servers = new Servers()
     const runners = new Runners({
-      ...boundTo(this, 'rootService', 'agentService', 'settlementOf'),
+      ...boundTo(this, 'rootService', 'agentService'),
       own: { ...runnerOf({ ...ports, registry, setups }), ...boundTo(new Plugins(this), 'load') },
       launcher: ports.launcher,
       warn: ports.warn,
@@ -146,19 +145,6 @@ export class Runtime implements LibraryBackend {
     const activation = this.core.live.get(ownDescendant(this.core.agents, { context }, id).id)
     if (activation) return activation.service
     throw new Refusal('UNAUTHORIZED', `${id} is not live, so nothing can be done in its name. Send it a message first.`)
-  }
-
-  async settlementOf(context: Context, id: string): Promise<Settlement> {
-    const activation = this.core.live.get(id)
-    await activation?.done
-    const settlement = activation
-      ? activation.settlement
-      : ownDescendant(this.core.agents, { context }, id).session.lastSettlement
-    if (settlement) return settlement
-    throw (
-      activation?.fault ??
-      new Refusal('UNAVAILABLE', `${id} could not be settled. runtime.log in the data directory says why.`)
-    )
   }
 
   /** Admits nothing new, stops every tree from the top, and resolves when each agent has settled. */

@@ -8,6 +8,7 @@ import { RuntimeClient } from '../../src/daemon/client.ts'
 import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { VOCABULARY_1 } from '../../src/daemon/protocol-1.ts'
 import { vocabularyOf } from '../../src/daemon/vocabulary.ts'
+import { connectRuntime } from '../../src/index.ts'
 import { VERSION } from '../../src/runtime/util/version.ts'
 import { startUi } from '../dashboard/ui.ts'
 import { calling, killRuntime, laterEvent, never, runningOn } from '../durability/support.ts'
@@ -193,6 +194,18 @@ describe('a server of this build, beside a released runtime that is at work,', (
       /one\+two.*three/,
     )
     expect(await runningOn(world)).toMatchObject({ version: VERSION })
+  })
+
+  test('lets a program continue children, and starts none whose id or result it could not keep', async () => {
+    const { world } = await busyWorld()
+    const program = await connectRuntime({ workspace: world.workspace, env: world.env })
+    onTestFinished(program.close)
+
+    const { id } = await program.startContinuable({ prompt: 'one' })
+
+    expect(await program.wait([id])).toMatchObject([{ output: 'one' }])
+    await expect(program.start({ prompt: 'two' })).rejects.toThrow(/older build.*callId, and its one-shots/)
+    expect(world.logs()).toHaveLength(2)
   })
 
   test('names an argument that the runtime would drop, and starts nothing', async () => {

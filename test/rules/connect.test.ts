@@ -141,6 +141,23 @@ test('a program takes no notice of a host that has quit, and leaves a host none 
   expect(settlements(await s.runtime.wait())).toMatchObject([{ agent_id: id }])
 })
 
+test("a workflow's id gives that run's value, and disposing of it stops no later run", async () => {
+  const s = await stage()
+  const first = { script: 'return [await agent(args.word)]', args: { word: 'one' }, callId: 'flow' }
+  const { id, result } = await s.runtime.workflow(first)
+  expect(await result).toMatchObject({ structured: ['one'] })
+  const client = await program(s)
+  const later = await client.workflow({ resumeFrom: id, args: { word: 'hold two' }, callId: 'flow' })
+  const held = await s.puppet.held('hold two')
+
+  const again = await client.workflow(first)
+  await again.dispose()
+  held.finish('two')
+
+  expect(await again.result).toEqual(await result)
+  expect(await later.result).toMatchObject({ agent_id: id, structured: ['two'] })
+})
+
 test('a signal stops a one-shot, and only ends a wait', async () => {
   const s = await stage()
   const client = await program(s)

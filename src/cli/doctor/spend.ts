@@ -16,8 +16,8 @@ export function checkWithRequest(
   const timeoutFix = `Try it with "subagent-mcp run --provider ${provider.name} hello"`
   return runCheck(limits, { check: `spend ${provider.name}`, timeoutFix }, async (signal) => {
     const service = runtime.rootService(context)
-    const { agentId } = await service.start({ ...request, mode: 'one-shot', sandbox: 'read-only' }, signal)
-    const { stop_reason, diagnostic, model, usage } = await runtime.settlementOf(context, agentId)
+    const { agentId, messageId } = await service.start({ ...request, mode: 'one-shot', sandbox: 'read-only' }, signal)
+    const { stop_reason, diagnostic, model, usage } = (await service.outcome({ agentId, messageId })).settlement
     if (stop_reason !== 'completed')
       throw new Error(
         diagnostic ?? `It ended as ${stop_reason}. Try it with "subagent-mcp run", or choose another model.`,

@@ -1,5 +1,4 @@
 import type { Service } from '../contract/api.ts'
-import type { Settlement } from '../contract/notice.ts'
 import type { RunnerProcess } from '../contract/runner.ts'
 import type { Context } from '../contract/settings.ts'
 import type { LifecycleEvents } from '../extensions/lifecycle.ts'
@@ -11,7 +10,6 @@ import { commonsUntil } from '../util/commons.ts'
 export interface RuntimeApi {
   rootService: (context: Context) => Service
   agentService: (context: Context, id: string) => Service
-  settlementOf: (context: Context, id: string) => Promise<Settlement>
   warn: (error: unknown) => void
 }
 

@@ -134,11 +134,11 @@ export class Runners {
   }
 
   private remote(placement: Placement): RemoteRunner {
-    const { launcher, rootService, agentService, settlementOf, warn } = this.deps
+    const { launcher, rootService, agentService, warn } = this.deps
     const known = this.remotes.get(keyOf(placement))
     if (known) return known
     const process = launcher && !this.isClosed ? launcher.start(placement.rights) : Promise.reject(new RunnerLost())
-    const remote = new RemoteRunner(placement, process, { rootService, agentService, settlementOf, warn })
+    const remote = new RemoteRunner(placement, process, { rootService, agentService, warn })
     this.remotes.set(keyOf(placement), remote)
     this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref()
     process.then(
