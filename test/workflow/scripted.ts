@@ -32,11 +32,11 @@ export async function play(
     calls.push(...last.calls)
     lines.push(...last.lines)
   }
-  return { calls, lines, ...(last.ending as { value?: any; stopReason?: string; diagnostic?: string }) }
+  return { calls, lines, ...(last.ending as { value?: unknown; stopReason?: string; diagnostic?: string }) }
 }
 
 /** What each of these statements throws, in one script. */
 export async function thrownBy(statements: string[]): Promise<string[]> {
   const tries = statements.map((each) => `await (async () => { ${each} })().then(() => 'nothing', (e) => e.message)`)
-  return (await play(`return [${tries.join(',\n')}]`)).value
+  return (await play(`return [${tries.join(',\n')}]`)).value as string[]
 }
