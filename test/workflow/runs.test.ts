@@ -30,6 +30,17 @@ test("only a script's value reaches its caller, with its steps' usage, and how m
   expect(await list()).toMatchObject([{ depth: 1 }, ...Array(4).fill({ depth: 2, parent_id: result.agent_id })])
 })
 
+test("what its steps were refused or warned of is in a workflow's settlement, once", async () => {
+  const { run } = await stage({
+    script: ({ results }) => (results.length === 0 ? calling('write_file', { path: '.git/config', content: '' }) : ''),
+  })
+
+  const { notes, denied } = await run(`await parallel([1, 2].map((n) => () => agent('write ' + n)))`)
+
+  expect(denied).toEqual([expect.stringContaining('config')])
+  expect(notes).toEqual([expect.stringMatching(/^Of a step: .*empty response/)])
+})
+
 test('a run that another host resumes makes only the calls that are new, changed or failed', async () => {
   const { run, asked, anotherHost } = await stage()
   const script =

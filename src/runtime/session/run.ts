@@ -8,6 +8,7 @@ import { ellipsize, oneLine } from '../util/text.ts'
 const CAUSE_CHARS = 300
 const MOST_CAUSES = 5
 const MOST_NAMED = 3
+const MOST_PASSED_ON = 5
 
 /** From when the script asks until it is given the result. */
 export interface OpenCall extends Omit<EventOf<'call'>, 'type'> {
@@ -46,6 +47,9 @@ export interface Run {
   failures: Map<string, Failure>
   /** The children whose work is on a branch. */
   unlanded: Set<string>
+  /** The first few that its steps' settlements had, which would otherwise reach nobody. */
+  notes: Set<string>
+  denied: Set<string>
 }
 
 /** Why the call that this settlement answers has failed, if it has. */
@@ -69,6 +73,8 @@ export function runOf(message: EventOf<'message'>): Run {
     lines: 0,
     failures: new Map(),
     unlanded: new Set(),
+    notes: new Set(),
+    denied: new Set(),
   }
   for (const title of message.workflow?.phases ?? []) phaseOf(run, title)
   return run
@@ -89,6 +95,8 @@ function fail({ failures }: Run, id: string, failure: Failure): void {
 }
 
 function foldSettlement(run: Run, notice: Settlement): void {
+  for (const list of ['notes', 'denied'] as const)
+    for (const text of notice[list] ?? []) if (run[list].size < MOST_PASSED_ON) run[list].add(text)
   const call = run.awaited.get(notice.agent_id)
   if (call) call.settlement ??= notice
   if (notice.branch === undefined) run.unlanded.delete(notice.agent_id)

@@ -22,8 +22,11 @@ const NO_FOLLOW_UP = 'It was one-shot, so it takes no follow-up. Start a new age
 
 const RESUME = 'What its steps have finished is kept. To go on, call workflow with this id as resume_from.'
 
-function unlandedNotes({ run }: Session): string[] {
-  return run?.unlanded.size ? [`Work is still on the branches of ${listed([...run.unlanded])}.`] : []
+function notesOnSteps({ run, descriptor }: Session): string[] {
+  if (!run) return []
+  const passedOn = [...run.notes].filter((note) => !descriptor.notes?.includes(note))
+  const unlanded = run.unlanded.size > 0 ? [`Work is still on the branches of ${listed([...run.unlanded])}.`] : []
+  return [...unlanded, ...passedOn.map((note) => `Of a step: ${note}`)]
 }
 
 /** A missing value is an error only in the last turn on its task: notices and steers may add turns that give it. */
@@ -85,7 +88,8 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
   // What was said of its start would only be noise beside a landing.
   const opening = tally.landing ? [] : (descriptor.notes ?? [])
   const asks = question && !question.answer ? [STILL_ASKS] : []
-  const closing = [...unfinished, ...(committed?.notes ?? []), ...unlandedNotes(session)]
+  const denied = [...tally.denied, ...(session.run?.denied ?? [])]
+  const closing = [...unfinished, ...(committed?.notes ?? []), ...notesOnSteps(session)]
   const notes = [...new Set([...opening, ...tally.notes, ...asks, ...closing])]
   return {
     source: 'subagent-settled',
@@ -102,7 +106,7 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
     ...(model !== undefined && { model }),
     ...(tally.usage && { usage: tally.usage }),
     ...(changed.length > 0 && { changed_files: changed.sort() }),
-    ...(tally.denied.size > 0 && { denied: [...tally.denied] }),
+    ...(denied.length > 0 && { denied }),
     ...(committed?.branch !== undefined && { branch: committed.branch }),
     ...(check && { check }),
     ...(session.run && { workflow: summaryOf(session.run) }),
