@@ -193,6 +193,7 @@ const SPELLINGS: Record<string, Spellings> = {
   read_agent: { ...CURSOR, [AGENT_IDS]: 'agent_id', wait: unlessOff },
   workflow: {
     'code source': 'script',
+    script_path: () => "is not possible. Pass the file's text as script",
     'workflow workflow_name': 'name',
     'resume_from_run_id resume run_id': 'resume_from',
     'label title': 'description',
