@@ -135,7 +135,7 @@ test("two windows that make the same call at once each fork their own conversati
   await Promise.all(Object.entries(windows).map(([word, window]) => window.say(`DO_TWIN ${word}`)))
 
   const twins = world.model.requests.filter(({ model }) => model === 'child').map(wordsOf)
-  expect(twins.map((words) => words.match(/WALRUS|OTTER/g)).sort()).toEqual([['OTTER'], ['WALRUS']])
+  expect(twins.map((words) => String(words.match(/WALRUS|OTTER/g))).sort()).toEqual(['OTTER', 'WALRUS'])
 
   await Promise.all([windows.WALRUS.say('DO_DELEGATE'), windows.OTTER.say('DO_SPLIT')])
   await expect.poll(() => asked.has('inner-native') && asked.has('branch-native'), { timeout: 90_000 }).toBe(true)
@@ -172,7 +172,7 @@ test('a native fork that starts late, in a worktree, has the conversation as at 
   await expect.poll(() => asked.has('late'), { timeout: 90_000 }).toBe(true)
   await expect
     .poll(() => readFileSync(join(world.home, '.claude/projects/subagent-mcp-forks', forksIn(world)[0]), 'utf8'))
-    .toContain('You are')
+    .toContain('You are a fork')
   expect(messagesIn(transcript)).toBe(before)
   await killRuntime(world)
   await host.say('DO_WAIT')
