@@ -70,7 +70,7 @@ export async function runCli(entryPoint: string, args: string[]): Promise<void> 
   addAgentsCommand(program)
   addDoctorCommand(program, entryPoint)
   addSetupCommand(program, entryPoint)
-  addWakeCommand(program)
+  addWakeCommand(program, entryPoint)
   addServeCommand(program, entryPoint)
   addRuntimeCommand(program, entryPoint)
   addUiCommand(program, entryPoint)

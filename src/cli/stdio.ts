@@ -19,7 +19,7 @@ export async function serveStdio(entry: string): Promise<void> {
   globalThis.console = new Console(process.stderr)
   const roots = new HostRoots(() => needsRoots(process.env, process.cwd()))
   const root = connectAsRoot(entry, 'server', () => roots.list())
-  const conversations = new Conversations(entry)
+  const conversations = new Conversations()
   const tools = hostTools(root, (origin, context) => conversations.of(origin, context))
   // The client's first message decides which revision of MCP is spoken.
   const toolSet: ToolSet = {

@@ -2,7 +2,7 @@
 import { appendFileSync, chmodSync, existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { Conversations, WILL_BE_WOKEN } from '../../src/cli/wake/conversations.ts'
+import { Conversations, START_WAITING, WILL_BE_WOKEN } from '../../src/cli/wake/conversations.ts'
 import { History, MAX_ROUNDS } from '../../src/cli/wake/history.ts'
 import { conversationOfProcess, Journal } from '../../src/cli/wake/journal.ts'
 import { awaitWake, LAST_WAKE_MESSAGE, WAKE_MESSAGE, type Watch } from '../../src/cli/wake/waiter.ts'
@@ -25,7 +25,7 @@ async function stage(env: Record<string, string> = {}) {
   const client = new RuntimeClient({ release: { version: '0', builtAt: 0 }, context, launch: async () => undefined })
   onTestFinished(() => client.close())
   const { service } = client
-  const conversations = new Conversations('/opt/our server.js', { pollMs: 2 })
+  const conversations = new Conversations({ pollMs: 2 })
   const connection = { service, context, settings: () => undefined, namesInAgentFiles: async () => [] }
   const tools = hostTools(connection, (origin, now) => conversations.of(origin, now))
 
@@ -180,13 +180,14 @@ test('wakes that give no work are not counted, and only the person starts the co
   expect(rounds).toEqual([0, 0, 1, 1, 2, 0])
 })
 
-test('Gemini CLI is told to start the waiting command unless that runs, and never with an id that is not one', async () => {
-  const { world, delegate, waiter, journalOf } = await stage()
+test('Gemini CLI is told to start the waiting command unless that runs', async () => {
+  const { delegate, waiter, journalOf } = await stage()
   const gemini = (id?: string): Origin => ({ client: 'gemini-cli-mcp-client', added: id && { session: id } })
-  expect((await delegate(gemini('a; rm x'), 'odd')).text).not.toContain('woken')
+  // Without our hook.
+  expect((await delegate(gemini(), 'bare')).text).not.toContain('woken')
 
   const alpha = await delegate(gemini('s1'), 'alpha')
-  expect(alpha.text).toContain(`'/opt/our server.js' wake '${world.dataDir}' --gemini wait --conversation s1\n`)
+  expect(alpha.text).toContain(START_WAITING)
   const waiting = waiter('s1', { stays: true })
   await waiting.waitsOn()
   expect((await delegate(gemini(), 'beta')).text).toContain(WILL_BE_WOKEN)

@@ -5,19 +5,19 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Origin } from '../../runtime/contract/origin.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
-import { hasEnded } from '../../runtime/util/server-id.ts'
 import type { CallWaking } from '../../tools/waking.ts'
 import { CodexThread, WAKE_VARIABLE } from './codex.ts'
 import { MAX_ROUNDS } from './history.ts'
 import { conversationOfProcess, Journal } from './journal.ts'
-import { shellLine, waitingCommand } from './shell-line.ts'
 import type { Timing } from './waiter.ts'
 
 export const WILL_BE_WOKEN =
   'The main conversation of this window will be woken when there is news, so it may end its turn.'
+export const START_WAITING =
+  'In an interactive session you will be woken when there is news, if you first start the waiting command for subagents, which came with the prompt.'
 const PAST_THE_BOUND = `Nothing wakes you for this work, since you have delegated on ${MAX_ROUNDS} wakes with no word from the user. Call wait_agent, or tell the user that its outcome is kept until they write.`
 
-/** An id may go into a command line. */
+/** Codex's goes into a command line. */
 const id = z.string().regex(/^\w[\w-]{0,99}$/)
 
 interface Caller {
@@ -29,6 +29,10 @@ interface Caller {
   takeFailure?(): string | undefined
   /** What the model is told, if it will be woken. */
   promise(journal: Journal): string | undefined
+}
+
+function promiseForGemini(journal: Journal): string {
+  return journal.read().hasWaiter ? WILL_BE_WOKEN : START_WAITING
 }
 
 function promiseFor(running: string[], caller: Caller, journal: Journal): string | undefined {
@@ -46,10 +50,7 @@ export class Conversations {
   private readonly threads = new Map<string, CodexThread>()
   private geminiSession?: string
 
-  constructor(
-    private readonly entry: string,
-    private readonly timing?: Partial<Timing>,
-  ) {}
+  constructor(private readonly timing?: Partial<Timing>) {}
 
   of(origin: Origin, context: Context): CallWaking | undefined {
     const { server, hostPid, dataDir, depth } = context
@@ -132,7 +133,9 @@ export class Conversations {
       case 'gemini-cli-mcp-client':
         // Our hook leaves alone the tools that give no work.
         this.geminiSession = id.safeParse(added?.session).data ?? this.geminiSession
-        return this.geminiSession === undefined ? undefined : this.geminiCaller(this.geminiSession, context)
+        return this.geminiSession === undefined
+          ? undefined
+          : { conversation: this.geminiSession, promise: promiseForGemini }
       case 'opencode': {
         // For opencode's own subagent, this is the session at the top.
         const conversation = id.safeParse(added?.wakes).data
@@ -157,21 +160,6 @@ export class Conversations {
       takeFailure: () => thread.takeFailure(),
       afterWork: (journal) => thread.watch(journal, context),
       promise: () => (thread.canBeWoken ? WILL_BE_WOKEN : undefined),
-    }
-  }
-
-  private geminiCaller(conversation: string, { dataDir }: Context): Caller {
-    const command = shellLine([
-      ...waitingCommand({ node: process.execPath, server: this.entry }, dataDir),
-      conversation,
-    ])
-    return {
-      conversation,
-      promise(journal) {
-        const { waiter } = journal.read()
-        if (waiter !== undefined && !hasEnded(waiter)) return WILL_BE_WOKEN
-        return `In an interactive session you will be woken when there is news, if you first call run_shell_command with is_background true and exactly this command: ${command}`
-      },
     }
   }
 }

@@ -1,6 +1,7 @@
 // Folds a conversation's journal into what decides whether it may be woken.
 import * as z from 'zod'
 import { noCaseLeft } from '../../runtime/util/exhaustive.ts'
+import { hasEnded } from '../../runtime/util/server-id.ts'
 
 /**
  * A round is a woken turn in which the model gives new work. Wakes themselves are not counted, so that a wide fan-out is
@@ -32,6 +33,10 @@ export class History {
   /** Its host says when a turn begins. Otherwise any turn that no wake began is taken for the person's. */
   reportsTurns = false
   private wake?: { hasBegun: boolean; isCounted: boolean }
+
+  get hasWaiter(): boolean {
+    return this.waiter !== undefined && !hasEnded(this.waiter)
+  }
 
   mayWakeFor(agentId: string): boolean {
     return (this.roundOf.get(agentId) ?? 0) <= MAX_ROUNDS

@@ -11,7 +11,5 @@ export function shellLine(argv: string[], platform = process.platform): string {
   return `& ${quoted.join(' ')}`
 }
 
-/** How the waiting command begins. Setup allows just this, and a server adds the conversation. */
-export function waitingCommand({ node, server }: { node: string; server: string }, dataDir: string): string[] {
-  return [node, server, 'wake', dataDir, '--gemini', 'wait', '--conversation']
-}
+/** Follows `wake`. Setup allows the command up to here, and the hook adds the conversation. */
+export const WAITING_FLAGS = ['--gemini', 'wait', '--conversation']

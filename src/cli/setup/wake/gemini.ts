@@ -2,7 +2,7 @@ import { dirname, join } from 'node:path'
 import { stringify } from 'smol-toml'
 import { ORIGIN_COMMAND } from '../../../runtime/contract/origin-names.ts'
 import { parseJson } from '../../../runtime/util/lines.ts'
-import { shellLine, waitingCommand } from '../../wake/shell-line.ts'
+import { shellLine, WAITING_FLAGS } from '../../wake/shell-line.ts'
 import { SERVER_NAME } from '../hosts.ts'
 import { OwnFile } from '../own-file.ts'
 import { type ValuePath, valueAt } from '../value-paths.ts'
@@ -21,14 +21,15 @@ const SETTINGS = { 'tools.shell.backgroundCompletionBehavior': 'inject', 'experi
 const REPLACED = ['env', 'SUBAGENT_REPLACED']
 
 export function geminiHook(target: HookTarget): Hook {
-  const { hooksDraft: draft, serverCommand, dataDir } = target
+  const { hooksDraft: draft, serverCommand } = target
   // Not `tools.allowed`: with one command listed there, Gemini denies every other.
   const policy = new OwnFile(join(dirname(draft.file), 'policies', `${NAME}.toml`), '#')
   const find = (event: string): ValuePath | undefined =>
     findHook(draft, event, (hook) => valueAt(hook, ['name']) === NAME)
+  const lineOf = (args: string[]): string => shellLine([serverCommand.node, serverCommand.server, ...args])
 
   function merge(event: string, args: string[], group = {}): void {
-    const command = shellLine([serverCommand.node, serverCommand.server, ...args])
+    const command = lineOf(args)
     const groups = [{ ...group, hooks: [{ name: NAME, type: 'command', command }] }]
     draft.addToPreview(['hooks', event], groups)
     const path = find(event)
@@ -52,7 +53,7 @@ export function geminiHook(target: HookTarget): Hook {
         draft.addToPreview(key.split('.'), value)
         draft.set(key.split('.'), value)
       }
-      const commandPrefix = shellLine(waitingCommand(serverCommand, dataDir))
+      const commandPrefix = lineOf([...wakeArguments(target), ...WAITING_FLAGS])
       policy.write(
         stringify({ rule: [{ toolName: 'run_shell_command', commandPrefix, decision: 'allow', priority: 100 }] }),
       )
