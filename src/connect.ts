@@ -13,7 +13,7 @@ export interface ConnectedRuntime extends Calls<'parent'> {
   /** The providers' names. */
   list(): Promise<string[]>
   /** Lets the process exit. Children go on, and pending waits and results reject. May be repeated. */
-  close(): Promise<void>
+  close: () => Promise<void>
 }
 
 /** They may last for hours, and change nothing. */
