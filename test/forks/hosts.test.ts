@@ -148,7 +148,7 @@ test('an agent that forks "parent" passes on its open turn too, in the bytes tha
   await s.run('go')
 
   const [, own, fork] = s.world.model.requests
-  expect((fork?.body.messages as unknown[]).slice(0, 4)).toEqual(own?.body.messages)
+  expect((fork.body.messages as unknown[]).slice(0, 4)).toEqual(own?.body.messages)
   expect(texts(fork)?.slice(3)).toEqual([
     '',
     expect.stringContaining('Do not make it again'),
