@@ -43,7 +43,7 @@ export interface Feed {
 export async function withDescendants(
   service: AdminService,
   id: string,
-  options: Pick<Request<'list'>, 'withoutSteps'> = {},
+  options: Pick<Request<'list'>, 'withoutSteps' | 'stepsSince'> = {},
 ): Promise<string[]> {
   const { rows } = await service.list({ scope: 'descendants', parentId: id, all: true, ...options })
   return [id, ...rows.map((row) => row.agent_id)]

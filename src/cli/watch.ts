@@ -3,7 +3,6 @@ import type { Logged } from '../runtime/contract/events.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'
 import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, ctrlC, type JsonOption, resolveId } from './command.ts'
-import { parentOf } from './ls-filters.ts'
 import { print, type Text, writeLine } from './output.ts'
 
 /** Asking more than these what they are doing, four times a second, would keep the runtime busy. */
@@ -26,14 +25,11 @@ function recentlyActive(service: AdminService): () => Promise<string[]> {
 
 /** Each call gives the agent and its descendants, without the steps of workflows that have nothing new. */
 function treeOf(service: AdminService, agentId: string): () => Promise<string[]> {
-  const tree = new Set([agentId])
-  let stepsSince = 0
-  return async () => {
-    const asked = Date.now()
-    const { agents } = await service.survey({ stepsSince })
-    stepsSince = asked - LATE_MS
-    for (const row of agents) if (tree.has(parentOf(row) ?? '')) tree.add(row.agent_id)
-    return [...new Set([agentId, ...agents.map((row) => row.agent_id).filter((id) => tree.has(id))])]
+  let next = 0
+  return () => {
+    const stepsSince = next
+    next = Date.now() - LATE_MS
+    return withDescendants(service, agentId, { stepsSince })
   }
 }
 

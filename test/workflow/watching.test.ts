@@ -60,6 +60,7 @@ test('whoever watches a long run is not given its finished steps again, and stil
   expect(first.agents).toHaveLength(13)
   expect(withFewSteps(first.agents)).toMatchObject([{ agent_id }, { label: 'fail' }])
   expect((await service.list({ scope: 'descendants', withoutSteps: true })).rows).toMatchObject([{ agent_id }])
+  expect((await service.list({ scope: 'descendants', stepsSince: Date.now() + 1 })).rows).toHaveLength(1)
 
   const later = await service.survey({ stepsSince: Date.now() + 1 })
   expect(later).toMatchObject({ agents: [{ agent_id }], left_out: 12 })

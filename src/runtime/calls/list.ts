@@ -10,6 +10,7 @@ import type { Catalog, CatalogRow } from '../store/catalog.ts'
 import { answersIn, logMentions, searchForm } from '../store/search.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { allHandled } from '../util/exhaustive.ts'
+import { isQuiet } from './quiet-steps.ts'
 
 function isWorkflow(row: CatalogRow | undefined): boolean {
   return row !== undefined && 'steps' in row && row.steps !== undefined
@@ -22,7 +23,7 @@ type SkipsStep = (step: CatalogRow) => boolean
 function* walk(
   catalog: Catalog,
   parent: AgentId | undefined,
-  how: Pick<Request<'list'>, 'scope' | 'order'> & { skipsStep?: SkipsStep },
+  how: Pick<Request<'list'>, 'scope' | 'order'> & { skipsStep: SkipsStep },
 ): Generator<CatalogRow> {
   const family = catalog.childrenOf(parent)
   const skips = parent && isWorkflow(catalog.get(parent)) ? how.skipsStep : undefined
@@ -58,8 +59,15 @@ function page(
   live: LiveAgents,
   catalog: Catalog,
   parent: AgentId | undefined,
-  { scope, order, all, after, limit, ...rest }: Omit<Request<'list'>, 'parentId' | 'query' | 'withoutSteps'>,
-  skipsStep: SkipsStep | undefined,
+  {
+    scope,
+    order,
+    all,
+    after,
+    limit,
+    ...rest
+  }: Omit<Request<'list'>, 'parentId' | 'query' | 'withoutSteps' | 'stepsSince'>,
+  skipsStep: SkipsStep,
 ): Replies['list'] | undefined {
   allHandled(rest)
   const deep = scope === 'descendants'
@@ -101,9 +109,9 @@ async function matches(
 export async function list(
   core: Core<'agents' | 'live'>,
   caller: Caller,
-  { parentId, query = '', limit, withoutSteps, ...request }: Request<'list'>,
+  { parentId, query = '', limit, withoutSteps, stepsSince, ...request }: Request<'list'>,
   signal?: AbortSignal,
-  skipsStep: SkipsStep | undefined = withoutSteps ? () => true : undefined,
+  onLeftOut?: (step: CatalogRow) => void,
 ): Promise<Replies['list']> {
   const { agents, live } = core
   const parent = parentId === undefined ? caller.activation?.agent : ownDescendant(agents, caller, parentId)
@@ -111,6 +119,11 @@ export async function list(
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
   const catalog = agents.catalogOf(workspaceKey)
   const words = searchForm(query).trim()
+  const skipsStep: SkipsStep = (step) => {
+    const skips = withoutSteps || (stepsSince !== undefined && isQuiet(agents, workspaceKey, step, stepsSince))
+    if (skips) onLeftOut?.(step)
+    return skips
+  }
   await catalog.scan()
   let found: Replies['list'] | undefined
   while (!found)

@@ -14,6 +14,7 @@ import { tail } from '../store/tail.ts'
 import { isShortage } from '../util/errno.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { list } from './list.ts'
+import { treeOf } from './quiet-steps.ts'
 
 /** Surveying must not stall the children that are working. */
 const BYTES_BETWEEN_PAUSES = 256 * 1024
@@ -54,10 +55,6 @@ async function readAppended(
   }
 }
 
-function treeOf(catalog: Catalog, row: CatalogRow): CatalogRow[] {
-  return [row, ...catalog.childrenOf(row.id).flatMap((child) => treeOf(catalog, child))]
-}
-
 function activityOf(fold: ActivityFold | undefined, row: Row, live: LiveAgents): Activity | undefined {
   if (!fold?.run) return fold?.activity
   const progress = progressOf(fold.run, live.has(row.agent_id) ? live : undefined)
@@ -74,17 +71,9 @@ export async function survey(
   const workspaceKey = workspaceKeyOf(caller.context.workspace)
   const catalog = core.agents.catalogOf(workspaceKey)
   const at = Date.now()
-  const leftOut = new Set<CatalogRow>()
-  const skipsStep = (step: CatalogRow): boolean => {
-    const tree = treeOf(catalog, step)
-    // The catalog has no news of an agent that is still open.
-    const isQuiet = (row: CatalogRow): boolean =>
-      'updatedAt' in row && row.updatedAt < (stepsSince ?? 0) && !core.agents.inMemory({ workspaceKey, id: row.id })
-    if (!tree.every(isQuiet)) return false
-    for (const row of tree) leftOut.add(row)
-    return true
-  }
-  const { rows } = await list(core, caller, { scope: 'descendants', all: true }, undefined, skipsStep)
+  const leftOut = new Set<string>()
+  const leaveOut = (step: CatalogRow): void => treeOf(catalog, step).forEach((row) => leftOut.add(row.id))
+  const { rows } = await list(core, caller, { scope: 'descendants', all: true, stepsSince }, undefined, leaveOut)
   let unpaused = 0
   const pace = async (bytes: number): Promise<void> => {
     unpaused += bytes

@@ -21,6 +21,9 @@ const adopt = z.boolean().optional()
 /** Children of the server's other conversations. Their notices are left to those, unless the call names them. */
 const leave = ids.optional()
 
+/** The steps of workflows whose work ended before this, in epoch milliseconds, may be left out. */
+const stepsSince = z.number().optional()
+
 export const startOptions = z.object({
   prompt: z.string(),
   label: z.string().optional(),
@@ -145,6 +148,7 @@ export const requests = {
     all: z.boolean().optional(),
     /** Leaves out the steps of workflows, with their descendants. */
     withoutSteps: z.boolean().optional(),
+    stepsSince,
     query: z.string().optional(),
     /** Of each family, by creation. Default `oldest`. */
     order: listOrder.optional(),
@@ -163,8 +167,7 @@ export const requests = {
   }),
   /** The agents of each waiting call. None stand for the caller's own. */
   progress: z.object({ waits: z.array(ids) }),
-  /** It may leave out the steps of workflows whose work ended before `stepsSince`, in epoch milliseconds. */
-  survey: z.object({ stepsSince: z.number().optional() }),
+  survey: z.object({ stepsSince }),
   /** `days` counts back from today, which it includes. */
   cost: z.object({ days: z.int().positive().max(36_500) }),
   /** `offset` is 0, or the one of the last reply. */
@@ -194,7 +197,7 @@ export type Request<Name extends Method> = z.infer<(typeof requests)[Name]>
 export const HINTS: Record<string, string[]> = {
   configure: ['processRights', 'role'],
   start: ['origin'],
-  list: ['withoutSteps'],
+  list: ['withoutSteps', 'stepsSince'],
   survey: ['stepsSince'],
   wait: ['questions', 'requests', 'leave'],
   collect: ['leave'],
