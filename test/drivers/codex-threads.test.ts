@@ -3,7 +3,7 @@
 import { appendFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { native, nativeItems } from '../../src/providers/codex/fork/native.ts'
 import { readChild, readHost } from '../../src/providers/codex/fork/read.ts'
 import { vendorOfHost } from '../../src/providers/codex/fork/vendor.ts'
@@ -108,3 +108,17 @@ test.for([
 
   expect(await vendorOfHost(home, id, 'a-model')).toBe(vendor)
 })
+
+test.for(['OpenAI/Codex/config.toml', 'managed_config.toml'])(
+  "on Windows, an administrator's gateway in %s is the vendor",
+  async (name) => {
+    const { home } = homeWith()
+    mkdirSync(join(home, 'OpenAI/Codex'), { recursive: true })
+    writeFileSync(join(home, name), 'openai_base_url = "https://proxy.example/v1"')
+    vi.stubEnv('ProgramData', home)
+    const platform = vi.spyOn(process, 'platform', 'get').mockReturnValue('win32')
+    onTestFinished(() => void (platform.mockRestore(), vi.unstubAllEnvs()))
+
+    expect(await vendorOfHost(home, 'openai', 'a-model')).toBe('proxy.example')
+  },
+)

@@ -9,10 +9,6 @@ import { unlessShortage } from '../../../runtime/util/shortage.ts'
 
 export const DEFAULT_PROVIDER = 'openai'
 
-/** An administrator's files: the user's own wins over the first, and the second over the user's. */
-const SYSTEM_CONFIG = '/etc/codex/config.toml'
-const MANAGED_CONFIG = '/etc/codex/managed_config.toml'
-
 /** Where Codex looks for the servers that it knows by name. */
 const LOCAL_SERVERS = new Map([
   ['ollama', 'http://localhost:11434'],
@@ -43,11 +39,22 @@ function urlIn({ openai_base_url, model_providers }: Endpoints, id: string): str
   return base_url ?? (aws?.region && `https://bedrock-mantle.${aws.region}.api.aws`)
 }
 
+/** Later ones win. The first and the last are an administrator's. */
+function configFiles(home: string): string[] {
+  const isWindows = process.platform === 'win32'
+  const system = isWindows ? join(process.env.ProgramData ?? 'C:\\ProgramData', 'OpenAI', 'Codex') : '/etc/codex'
+  return [
+    join(system, 'config.toml'),
+    join(home, 'config.toml'),
+    join(isWindows ? home : system, 'managed_config.toml'),
+  ]
+}
+
 /** We cannot tell with which profile the host was started, so all that know the provider must agree. */
 export async function vendorOfHost(home: string, id: string, model: string | undefined): Promise<string | undefined> {
   try {
     const names = (await readdir(home)).filter((name) => name.endsWith('.config.toml'))
-    const paths = [SYSTEM_CONFIG, join(home, 'config.toml'), MANAGED_CONFIG, ...names.map((name) => join(home, name))]
+    const paths = [...configFiles(home), ...names.map((name) => join(home, name))]
     const [system = {}, user = {}, managed = {}, ...profiles] = await Promise.all(paths.map(readEndpoints))
     const found = [{}, ...profiles].flatMap((profile) => vendorOf(id, model, [system, user, profile, managed]) ?? [])
     return new Set(found).size === 1 ? found[0] : undefined
