@@ -197,14 +197,16 @@ export class Thread {
     this.model = model
     turn.runsOn(model)
     this.level ??= descriptor.effort && (await levelOf(this.server, model, descriptor.effort, turn))
+    const profile = profileOf(this.launch, inputs.userConfig)
+    if (profile !== undefined && profile !== activePermissionProfile?.id) {
+      throw new Refusal(
+        'BAD_CONFIG',
+        `Codex did not take the permission profile "${profile}", so the sandbox would not hold. To run on Codex's own, the user sets providers.${descriptor.provider}.sandbox to "provider-managed" in ${context.settingsFile}.`,
+      )
+    }
     // Before its id is logged, so that a thread which is resumed has the whole seed, and has it once.
     await (resumed ? this.findTaken(turn, thread.id) : seedThread(this.server, thread.id, this.launch, turn))
-    const profile = profileOf(this.launch, inputs.userConfig)
-    if (profile === undefined || profile === activePermissionProfile?.id) return thread.id
-    throw new Refusal(
-      'BAD_CONFIG',
-      `Codex did not take the permission profile "${profile}", so the sandbox would not hold. To run on Codex's own, the user sets providers.${descriptor.provider}.sandbox to "provider-managed" in ${context.settingsFile}.`,
-    )
+    return thread.id
   }
 
   private async resume(turn: Turn, settings: JsonObject): Promise<unknown> {

@@ -7,6 +7,10 @@ import type { Context } from './settings.ts'
 /** The `fork_from` that names the caller itself. */
 export const PARENT = 'parent'
 
+/** What a fork is given as the result of a call that was still open: the one that started it, or one beside that. */
+export const UNANSWERED =
+  'This call had no result yet when the conversation was forked. Do not make it again, unless it only reads.'
+
 /** A conversation as it stands now. Plain JSON: a workflow keeps it for steps that start much later. */
 export interface Conversation {
   /** For messages, such as "Claude Code". */

@@ -1,6 +1,7 @@
 // Reads another program's entries as the units that a history is cut by, and writes those so that every API takes them.
 
 import type { Attachment } from '../contract/attachment.ts'
+import { UNANSWERED } from '../contract/conversation.ts'
 import type { Entry, Part } from '../contract/events.ts'
 import { bytesOf, clip } from '../util/clip.ts'
 import { objectIn } from '../util/coerce.ts'
@@ -8,8 +9,6 @@ import { quote } from '../util/text.ts'
 
 /** What a role, an id and a tool's name add to a text. */
 export const FRAMING_BYTES = 80
-
-export const UNANSWERED = 'This call had no result yet when the conversation was forked. Do not make it again.'
 
 export interface Passage {
   text: string

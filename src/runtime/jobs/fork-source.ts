@@ -1,6 +1,6 @@
 // Finds the conversation that a fork begins with: the host's, the calling agent's, or that of one of its children.
 
-import { type Lookup, PARENT } from '../contract/conversation.ts'
+import { type Lookup, PARENT, UNANSWERED } from '../contract/conversation.ts'
 import { asRefusal, Refusal } from '../contract/errors.ts'
 import type { Entry, ForkSource } from '../contract/events.ts'
 import type { Origin } from '../contract/origin.ts'
@@ -10,7 +10,6 @@ import { turnIdOf } from '../session/state.ts'
 import { ellipsize } from '../util/text.ts'
 import { answered } from './plugin-deadline.ts'
 import type { Source } from './requester.ts'
-import { UNANSWERED } from './fork-blocks.ts'
 import { checkMayForkHost, INSTEAD } from './fork-vendor.ts'
 
 function unknownHost(origin: Origin | undefined): Refusal {

@@ -4,11 +4,11 @@
 
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
+import { UNANSWERED } from '../../../runtime/contract/conversation.ts'
 import { isInput, type ResponseItem } from './response-items.ts'
 import { type Rollout, rolloutsIn } from './rollout.ts'
 import { type Snapshot, snapshotAt } from './snapshot.ts'
 
-const NO_RESULT = 'No result: the conversation was forked while this call was running.'
 const RESULT_TYPES = new Map([
   ['function_call', 'function_call_output'],
   ['custom_tool_call', 'custom_tool_call_output'],
@@ -49,7 +49,7 @@ function missingResults(items: ResponseItem[]): ResponseItem[] {
   const open = new Map<unknown, ResponseItem>()
   for (const { type, call_id, output } of items.slice(items.findLastIndex(isInput) + 1)) {
     const resultType = RESULT_TYPES.get(type)
-    if (resultType) open.set(call_id, { type: resultType, call_id, output: NO_RESULT })
+    if (resultType) open.set(call_id, { type: resultType, call_id, output: UNANSWERED })
     else if (output !== undefined) open.delete(call_id)
   }
   return [...open.values()]
