@@ -1,15 +1,16 @@
 import { randomUUID } from 'node:crypto'
-import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, utimesSync } from 'node:fs'
+import { appendFileSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, utimesSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
-import { readHost } from '../../src/providers/claude-code/fork/read.ts'
+import { readChild, readHost } from '../../src/providers/claude-code/fork/read.ts'
 import { intakeOf, writeSeed } from '../../src/providers/claude-code/fork/seed.ts'
 import type { Descriptor, Fact } from '../../src/runtime/contract/events.ts'
 import { digestOf, type Origin } from '../../src/runtime/contract/origin.ts'
 import type { Turn } from '../../src/runtime/contract/provider.ts'
 import { seedText } from '../../src/runtime/contract/seed-text.ts'
 import type { Context } from '../../src/runtime/contract/settings.ts'
+import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
 
 const ID = 'toolu_01AAAAAAAAAAAAAAAAAAAAAA'
 
@@ -26,6 +27,12 @@ const calls = (uuid: string, parent: string, id = ID, response = uuid, input = {
 const result = (uuid: string, parent: string, id: string) =>
   user(uuid, parent, [{ type: 'tool_result', tool_use_id: id, content: uuid }])
 
+const childIn = (HOME: string) => ({
+  context: { env: { HOME }, settings: { providers: {}, endpoints: {}, limits: {} } } as unknown as Context,
+  descriptor: { data: { command: 'claude', args: [], passEnv: [] } } as unknown as Descriptor,
+  signal: new AbortController().signal,
+})
+
 function machine() {
   const HOME = mkdtempSync(join(tmpdir(), 'sa-'))
   onTestFinished(() => rmSync(HOME, { recursive: true }))
@@ -40,7 +47,7 @@ function machine() {
     const sessionId = randomUUID()
     if (socket) append(`sessions/${socket}.json`, [{ sessionId, messagingSocketPath: socket }])
     const add = (more: object[], under = '') => append(`projects/p/${sessionId}${under}.jsonl`, more)
-    return { file: add(rows), add }
+    return { file: add(rows), add, sessionId }
   }
   function read({ id = ID, env = {}, ...origin }: Origin & { id?: string; env?: object } = {}) {
     const context = {
@@ -141,7 +148,8 @@ test("the user's words and images are input, Claude Code's are not, and its list
       attached('T1', 'F1', { type: 'deferred_tools_delta' }),
       attached('Q1', 'T1', { type: 'queued_command', commandMode: 'prompt', prompt: 'also this' }),
       { ...user('N1', 'Q1'), origin: { kind: 'task-notification' } },
-      calls('C1', 'N1'),
+      user('B1', 'N1', '<bash-stdout>x'),
+      calls('C1', 'B1'),
     ],
     'own',
   )
@@ -152,15 +160,17 @@ test("the user's words and images are input, Claude Code's are not, and its list
     { type: 'nudge', text: 'F1' },
     { type: 'input', text: 'also this', isMidTurn: true },
     { type: 'nudge', text: 'N1' },
+    { type: 'nudge', text: '<bash-stdout>x' },
     { type: 'assistant' },
   ])
 })
 
-test('a transcript with a gap is refused', async () => {
-  const { session, read } = machine()
-  session([user('U1', null), user('U3', 'lost'), calls('C1', 'U3')], 'own')
+test("a host's transcript with a gap is refused, and for a child's our log stands in", async () => {
+  const { HOME, session, read } = machine()
+  const { sessionId } = session([user('U1', null), user('U3', 'lost'), calls('C1', 'U3')], 'own')
 
   await expect(read()).rejects.toThrow('lacks a part of the conversation')
+  expect(await readChild({ ...childIn(HOME), state: { session: sessionId, asked: true } })).toEqual({})
 })
 
 test("a conversation too long for the fork's own model is translated, and on its source's model never", async () => {
@@ -169,11 +179,8 @@ test("a conversation too long for the fork's own model is translated, and on its
   const usage = { input_tokens: 5, cache_read_input_tokens: 400_000 }
   session([user('U1', null), { ...call, requestedModel: 'large', message: { ...call.message, usage } }], 'own')
   const { native } = await read()
-  const context = { env: { HOME }, settings: { providers: {}, endpoints: {}, limits: {} } } as unknown as Context
-  const data = { command: 'claude', args: [], passEnv: [] }
-  const isNativeOn = (model: string) =>
-    intakeOf({ model, data } as unknown as Descriptor, { native, context, signal: new AbortController().signal })
-      .isNative
+  const { descriptor, ...lookup } = childIn(HOME)
+  const isNativeOn = (model: string) => intakeOf({ ...descriptor, model }, { ...lookup, native }).isNative
 
   expect(['large', 'haiku', 'sonnet[1m]'].map(isNativeOn)).toEqual([true, false, true])
 })
@@ -208,7 +215,7 @@ test('a native fork leaves its source as it is and takes none of its rights, and
   const seed = { native: (await read()).native, entries: [{ type: 'input', text: 'our copy' } as const] }
   const facts: Fact[] = []
   async function fork(id: string) {
-    await writeSeed(seed, { session: id, env: { HOME }, cwd: HOME }, {
+    await writeSeed(seed, { agent: id, session: id, env: { HOME }, cwd: HOME }, {
       record: (fact) => void facts.push(fact),
     } as Turn)
     return readFileSync(join(HOME, `.claude/projects/subagent-mcp-forks/${id}.jsonl`), 'utf8')
@@ -222,4 +229,16 @@ test('a native fork leaves its source as it is and takes none of its rights, and
   rmSync(file)
   expect(await fork('second')).toContain('our copy')
   expect(facts).toMatchObject([{ type: 'note' }])
+})
+
+test('neither a kill nor a failed write leaves half a copy behind for good', async () => {
+  const { HOME } = machine()
+  const folder = join(HOME, '.claude/projects/subagent-mcp-forks')
+  mkdirSync(join(folder, 'taken.jsonl'), { recursive: true })
+  appendFileSync(temporaryFileFor(join(folder, 'sa_1')), 'left by a kill')
+
+  const place = { agent: 'sa_1', session: 'taken', env: { HOME }, cwd: HOME }
+  await expect(writeSeed({ entries: [{ type: 'input', text: 'secret' }] }, place, {} as Turn)).rejects.toThrow()
+
+  expect(readdirSync(folder)).toEqual(['taken.jsonl'])
 })

@@ -73,7 +73,7 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
     save(turn, { session, asked: false })
     await turn.sync()
     if (!launch.seed) return send({ sessionId: session })
-    await writeSeed(launch.seed(), { session, env: command.env, cwd: descriptor.cwd }, turn)
+    await writeSeed(launch.seed(), { agent: launch.id, session, env: command.env, cwd: descriptor.cwd }, turn)
     return send({ resume: session })
   }
 

@@ -7,7 +7,8 @@ import { withoutPrefix } from '../tools.ts'
 import { type Block, blocks, resultsIn, type Row } from './rows.ts'
 
 /** Text that Claude Code puts among the user's. */
-const ITS_OWN_WORDS = /^\s*(<(system-reminder|local-command-\w+|task-notification|ide_\w+)>|\[Request interrupted)/
+const ITS_OWN_WORDS =
+  /^\s*(<(system-reminder|local-command-\w+|bash-std\w+|task-notification|ide_\w+)>|\[Request interrupted)/
 
 function textsOf(content: Block[]): string[] {
   return content.flatMap(({ type, text }) => (type === 'text' && typeof text === 'string' ? text : []))

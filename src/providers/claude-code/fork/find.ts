@@ -109,7 +109,7 @@ export async function findCall({ env, origin, signal, session }: Search): Promis
         ? 'runs on another machine or with another CLAUDE_CONFIG_DIR than this server, or '
         : ''
       refuse(
-        `No transcript in ${projectsFolder(env)} has this call. Claude Code ${hint}keeps none, as with --no-session-persistence or CLAUDE_CODE_SKIP_PROMPT_HISTORY. Start it without that.`,
+        `No transcript in ${projectsFolder(env)} has this call. Claude Code ${hint}keeps none, as with --no-session-persistence or CLAUDE_CODE_SKIP_PROMPT_HISTORY. Start it without that, or check that its disk has room.`,
       )
     }
     await sleep(POLL_MS, undefined, { signal })

@@ -1,6 +1,7 @@
 // Reads the conversation of a Claude Code that is our host or our child.
 
 import type { ChildLookup, Conversation, HostLookup } from '../../../runtime/contract/conversation.ts'
+import { Refusal } from '../../../runtime/contract/errors.ts'
 import type { Entry } from '../../../runtime/contract/events.ts'
 import { storedProgram } from '../../subprocess/program.ts'
 import { callIdOf } from '../product.ts'
@@ -41,8 +42,12 @@ async function lastRowOf(file: string, opening: string | undefined): Promise<str
   return last ?? null
 }
 
-/** Gives nothing where there is no transcript to go by, so that our own log stands in. */
-export async function readChild(child: ChildLookup): Promise<Partial<History>> {
+/** Gives nothing where there is no whole transcript to go by, so that our own log stands in. */
+export function readChild(child: ChildLookup): Promise<Partial<History>> {
+  return historyOfChild(child).catch((error) => (error instanceof Refusal ? {} : Promise.reject(error)))
+}
+
+async function historyOfChild(child: ChildLookup): Promise<Partial<History>> {
   const { descriptor, context, origin, signal, openTurn } = child
   const state = savedState.safeParse(child.state).data
   if (!state || (origin && callIdOf(origin) === undefined)) return {}

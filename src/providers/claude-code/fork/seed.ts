@@ -2,9 +2,9 @@
 // at a call once the source has been compacted or rewound, takes no subagent, and brings the source's session state.
 
 import { randomUUID } from 'node:crypto'
-import { mkdir, rename, writeFile } from 'node:fs/promises'
+import { mkdir, rename, rm, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import type { Intake, Lookup, Seed } from '../../../runtime/contract/conversation.ts'
+import { type Intake, type Lookup, type Seed, UNANSWERED } from '../../../runtime/contract/conversation.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { Descriptor, Entry, JsonObject, Part } from '../../../runtime/contract/events.ts'
 import type { Turn } from '../../../runtime/contract/provider.ts'
@@ -25,8 +25,6 @@ const CONTEXT_TOKENS = 200_000
 const LARGE_CONTEXT_TOKENS = 1_000_000
 /** The rest is for the child's own prompt, and for Claude Code to compact in. */
 const NATIVE_SHARE = 0.8
-
-const NO_RESULT = 'The conversation was forked before this call had a result. Do not make it again.'
 
 /** A conversation that a smaller model could not take whole is translated, and so fitted to it. */
 export function intakeOf(descriptor: Descriptor, offer: Lookup & { native?: JsonObject }): Intake {
@@ -63,7 +61,7 @@ function copied(rows: Row[]): JsonObject[] {
   const waiting = rows
     .flatMap((row) => (row.message?.id === last ? callsIn(row) : []))
     .filter((id) => !answered.has(id))
-  const results = waiting.map((id) => rowOf('user', [{ type: 'tool_result', tool_use_id: id, content: NO_RESULT }]))
+  const results = waiting.map((id) => rowOf('user', [{ type: 'tool_result', tool_use_id: id, content: UNANSWERED }]))
   return [...rows.map((row) => carried.parse(row)), ...results]
 }
 
@@ -80,7 +78,7 @@ async function rowsOf(seed: Seed, turn: Turn): Promise<JsonObject[]> {
 /** The transcript is there whole or not at all. `env` is the program's. */
 export async function writeSeed(
   seed: Seed,
-  { session, env, cwd }: { session: string; env: Environment; cwd: string },
+  { agent, session, env, cwd }: { agent: string; session: string; env: Environment; cwd: string },
   turn: Turn,
 ): Promise<void> {
   const rows = await rowsOf(seed, turn)
@@ -97,7 +95,13 @@ export async function writeSeed(
   }
   const folder = join(projectsFolder(env), FOLDER)
   const file = join(folder, `${session}.jsonl`)
+  // After a kill the session has a new id, and the next draft must still replace this one.
+  const draft = temporaryFileFor(join(folder, agent))
   await mkdir(folder, { recursive: true, mode: 0o700 })
-  await writeFile(temporaryFileFor(file), lines(), { mode: 0o600, flush: true })
-  await rename(temporaryFileFor(file), file)
+  try {
+    await writeFile(draft, lines(), { mode: 0o600, flush: true })
+    await rename(draft, file)
+  } finally {
+    await rm(draft, { force: true })
+  }
 }
