@@ -42,7 +42,7 @@ export function rootOf(service: Service) {
     send: (agentId: string, message: string) => service.send({ callId: randomUUID(), agentId, message }),
     list: async () => (await service.list({ scope: 'descendants', all: true })).rows,
     /** Waits for all children, and returns their notices, which are then read. */
-    async hear() {
+    hear: async () => {
       const heard = []
       for (;;) {
         await service.wait({ until: 'all', adopt: true })

@@ -68,7 +68,7 @@ test("the guide's workflow plans on our loop, implements on Codex, reviews on Cl
     'first\n',
   ])
   const { agents } = await host.call('list_agents', { scope: 'descendants' })
-  expect(agents.map((row) => 'provider' in row && row.provider).sort()).toEqual([
+  expect(agents.map((row) => ('provider' in row ? row.provider : '')).sort()).toEqual([
     'claude-code',
     'claude-code',
     'codex',
