@@ -25,11 +25,15 @@ export function addPruneCommand(program: Command, entryPoint: string): void {
       asAdmin(entryPoint, async (service) => {
         const { olderThan, force, dryRun } = options
         const { agents } = await service.survey({})
+        const cutoff = Date.now() - olderThan * DAY_MS
+        // A workflow's step can be used without it. Children come after their parents, so this goes upwards.
+        const inUse = new Set<string | undefined>()
+        for (const row of agents.toReversed())
+          if ('status' in row && (inUse.has(row.agent_id) || (row.activity?.updated_at ?? 0) > cutoff))
+            inUse.add(row.agent_id).add(row.parent_id)
         const old = agents.filter((row) => {
           const isSettledTree = 'status' in row && row.parent_id === undefined && IS_LIVE[row.status] === false
-          return (
-            isSettledTree && row.activity !== undefined && row.activity.updated_at <= Date.now() - olderThan * DAY_MS
-          )
+          return isSettledTree && row.activity !== undefined && !inUse.has(row.agent_id)
         })
         const removed: string[] = []
         const kept = agents.flatMap(({ agent_id, ...row }) =>

@@ -1,9 +1,11 @@
 import { existsSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path'
+import { setImmediate } from 'node:timers/promises'
 import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import type { Worktree } from '../contract/events.ts'
 import { type AgentId, isAgentId } from '../contract/ids.ts'
+import type { Activation } from '../engine/activation.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
@@ -14,6 +16,9 @@ import type { Catalog } from '../store/catalog.ts'
 import { DamagedLog } from '../store/format.ts'
 import { type SessionKey, workspaceKeyOf } from '../store/store.ts'
 import { allHandled } from '../util/exhaustive.ts'
+
+/** Other work gets a turn after this many logs. */
+const BATCH = 50
 
 interface Member {
   id: AgentId
@@ -92,12 +97,14 @@ export async function remove(
   const catalog = agents.catalogOf(workspaceKey)
   await catalog.scan()
 
-  const running = take.running ? live.get(id) : undefined
-  await running?.interrupt('Removed by the user.', true)
-  await running?.done
+  // A step that its workflow's caller continues or lands is live while that workflow is not.
+  const running = (): Activation[] => subtreeOf(catalog, id).flatMap((each) => live.get(each) ?? [])
+  const stopping = take.running ? running() : []
+  const tops = stopping.filter(({ parent }) => !parent || !stopping.includes(parent))
+  await Promise.all(tops.flatMap((top) => [top.interrupt('Removed by the user.', true), top.done]))
   const checkNotLive = (): void => {
-    // Its descendants cannot be live unless it is.
-    if (live.has(id)) throw refusalToRemove(id, 'is running', 'Stop it first, or use rm --force')
+    const top = running().at(-1)?.agent.id
+    if (top) throw refusalToRemove(top, 'is running', 'Stop it first, or use rm --force')
     const parent = catalog.get(id)?.parent
     if (!take.running && parent && live.has(parent))
       throw refusalToRemove(
@@ -113,8 +120,13 @@ export async function remove(
 
   checkNotLive()
   const checked = sizes()
-  const members = subtreeOf(catalog, id).map((each) => readMember(agents, { workspaceKey, id: each }))
-  for (const member of members) await checkRemovable(member, take, caller, runners)
+  const members: Member[] = []
+  for (const each of subtreeOf(catalog, id)) {
+    const member = readMember(agents, { workspaceKey, id: each })
+    await checkRemovable(member, take, caller, runners)
+    // A workflow may have thousands of logs.
+    if (members.push(member) % BATCH === 0) await setImmediate()
+  }
   // A follow-up may have come, and even settled, while git was being asked. No await from here until the logs are gone.
   checkNotLive()
   if (sizes() !== checked) throw refusalToRemove(id, 'was used just now', 'Try again')
