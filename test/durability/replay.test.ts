@@ -38,3 +38,21 @@ test('after a crash at any write, a workflow goes on in the logged order and rep
     expect(eventsIn(logIn(dataDir, id)).filter(({ type }) => type === 'script-line')).toHaveLength(1)
   }
 })
+
+test('after a crash in a resumed run, what it has reused still counts against no limit', async () => {
+  const { world, run } = await stage({ settings: { limits: { maxWorkflowAgents: 2 } } })
+  const { agent_id: id } = await run(`for (const n of '1234') await agent(n)`)
+  let dataDir = ''
+  world.model.script = (request) => {
+    dataDir ||= imageOf(world)
+    return echo(request)
+  }
+  await run({ resumeFrom: id })
+
+  const { connect } = await boot(world, { dataDir })
+
+  expect(await workflowsOf((await connect()).service).settled(id)).toMatchObject({
+    stop_reason: 'completed',
+    workflow: { ran: 2, reused: 2 },
+  })
+})

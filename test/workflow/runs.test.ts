@@ -2,10 +2,12 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { renderNotice } from '../../src/runtime/contract/notice.ts'
+import { boot } from '../durability/support.ts'
 import { calling, refusal } from '../rules/stage.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository, writing } from '../support/repository.ts'
-import { echo, stage } from './support.ts'
+import { createWorld } from '../support/world.ts'
+import { echo, stage, workflowsOf } from './support.ts'
 
 test("only a script's value reaches its caller, with its steps' usage, and how many failed and why", async () => {
   const { world, run, list, hear } = await stage()
@@ -222,4 +224,50 @@ test('once a workflow has ended, its caller continues and lands its steps, and h
   expect(await hear()).toMatchObject([{ agent_id: agentId, landing: { landed: true } }])
   expect(['b.txt', 'c.txt'].filter((name) => existsSync(join(world.workspace, name)))).toHaveLength(2)
   expect((await list())[1]).toMatchObject({ agent_id: agentId, parent_id: first.agent_id })
+  const landing = await run({ resumeFrom: first.agent_id, script: 'return land_agent(args)' })
+  expect(landing).toMatchObject({ structured: { landed: true }, workflow: { failed: 0 } })
+})
+
+test('a workflow is removed only by force while its caller has a step at work', async () => {
+  const { world, run, send, service } = await stage()
+  const { agent_id: agentId, structured: step } = await run(`return (await subagent('x')).agent_id`)
+  await send(step as string, 'hang')
+
+  await expect(service.remove({ agentId, take: {} })).rejects.toMatchObject(
+    refusal('UNAUTHORIZED', `${step as string} is running`),
+  )
+  await service.remove({ agentId, take: { running: true, unread: true } })
+
+  expect(world.logs()).toEqual([])
+})
+
+test('a resumed run has the sandbox that its caller has now', async () => {
+  const world = await createWorld({ script: echo })
+  const { connect } = await boot(world)
+  const runIn = async (sandbox: string) =>
+    workflowsOf((await connect(sandbox, { SUBAGENT_SANDBOX: sandbox })).service).run
+  const first = await (await runIn('read-only'))(`return agent('x', { sandbox: 'workspace-write' })`)
+
+  const second = await (await runIn('workspace-write'))({ resumeFrom: first.agent_id })
+
+  expect([first.diagnostic, second.structured]).toEqual([expect.stringContaining('can raise'), 're: x'])
+})
+
+test('two workflows that are resumed under one call id share no step', async () => {
+  const { run, service, settled } = await stage()
+  for (const { agent_id: resumeFrom } of [await run('return 1'), await run('return 2')]) {
+    await service.workflow({ callId: 'again', resumeFrom, script: `return agent('x')` })
+    expect((await settled(resumeFrom)).structured).toBe('re: x')
+  }
+})
+
+test('a run that was stopped before it began is not run beside the next', async () => {
+  const { begin, run, service, settled } = await stage()
+  const agentId = await begin('return 1')
+  await service.interrupt({ agentId })
+  await settled(agentId)
+
+  const second = await run({ resumeFrom: agentId, script: 'return 2' })
+
+  expect([second.structured, second.earlier_turns]).toEqual([2, undefined])
 })

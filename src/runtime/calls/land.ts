@@ -2,6 +2,7 @@ import type { Replies, Request } from '../contract/api.ts'
 import { Refusal } from '../contract/errors.ts'
 import { messageIdFor } from '../contract/ids.ts'
 import { checkText } from '../contract/input-limits.ts'
+import type { Settlement } from '../contract/notice.ts'
 import { admit, isOwnStep, ownChild } from '../engine/authority.ts'
 import { type Caller, requesterOf } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
@@ -21,6 +22,12 @@ function checkOptions({ how, message, resolve }: Omit<Request<'land'>, 'callId' 
       `${agent.id} was one-shot, so it cannot resolve anything. Leave out resolve, or start an agent with it as base and have that one merge.`,
     )
   }
+}
+
+/** How its workflow's caller has landed this step, if it has done nothing since and the script has not heard. */
+function landedForScript({ session: step }: Agent, { session: workflow }: Agent): Settlement | undefined {
+  const last = step.lastSettlement
+  return workflow.run && last?.landing?.landed && !workflow.known.has(last.notice_id) ? last : undefined
 }
 
 /** Resolves once the request is on disk. The child's activation then does the landing. */
@@ -47,6 +54,13 @@ export async function land(
   const writable = grantLanding(requesterOf(caller))
   checkOptions({ how, message, resolve }, before)
   checkSettled(before)
+  // Otherwise a workflow whose landing was done for it could never be resumed past that call.
+  const notice = parent && how !== 'discard' && landedForScript(before, parent.agent)
+  if (notice) {
+    admit(caller, closing, signal)
+    parent.agent.append({ type: 'received', notice, wakes: false })
+    return { agentId: before.id }
+  }
   const { session } = before
   const checkout = await runners.run('planLanding', { ...requesterOf(caller), session, how, resolve })
   const work = { context, descriptor: session.descriptor, salt: await agents.store.salt(), resolve }

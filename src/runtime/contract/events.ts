@@ -285,6 +285,8 @@ export const event = z.discriminatedUnion('type', [
         name: z.string().optional(),
         args: z.unknown().optional(),
         label: z.string().optional(),
+        /** Its caller's, which the user may have changed since an earlier run. */
+        sandbox: sandbox.optional(),
         /** Those that the script announces. */
         phases: z.array(z.string()).optional(),
         caller: snapshot.optional(),

@@ -127,7 +127,7 @@ class Driving {
     const known = this.known.get(key)
     this.known.delete(key)
     // What an earlier run has done counts against no limit.
-    const isAllowed = (known && !known.isReplay) || this.admit(call)
+    const isAllowed = known?.isReused || this.admit(call)
     if (known) return this.keep({ asked, ...known })
     if (!isAllowed && !this.steps.isBegun(key)) return
     const described = isRead(call) ? {} : this.steps.describe(key, call)

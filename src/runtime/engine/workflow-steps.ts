@@ -109,7 +109,8 @@ export class Steps {
     return [...this.site.children].find((child) => child.agent.id === id)
   }
 
+  /** A program may resume two workflows under one id of its own, which gives their runs the same message id. */
   private callIdOf(key: string): string {
-    return `${this.run.message.id} ${key}`
+    return `${this.site.agent.id} ${this.run.message.id} ${key}`
   }
 }

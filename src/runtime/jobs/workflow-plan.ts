@@ -96,7 +96,14 @@ export async function planWorkflow(
     rights: { type: 'rights', source: 'delegation', sandbox, maxDepth },
     content: {
       text,
-      workflow: { name, args, phases: meta.phases, label: options.label && descriptor.label, caller: snapshot },
+      workflow: {
+        name,
+        args,
+        sandbox,
+        phases: meta.phases,
+        label: options.label && descriptor.label,
+        caller: snapshot,
+      },
       fingerprint,
     },
     traits: traitsOf(driver, descriptor, context),

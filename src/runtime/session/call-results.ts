@@ -9,8 +9,10 @@ export interface KnownResult {
   result: CallResult
   /** A script's next calls may depend on the order of its results, so they are given in this one again. */
   order: number
-  /** The open run had it before a crash. Otherwise it is an earlier run's. */
+  /** The open run had it before a crash. */
   isReplay: boolean
+  /** An earlier run made the call. */
+  isReused: boolean
 }
 
 interface Found {
@@ -23,7 +25,7 @@ interface Found {
 /** By key. A child's result counts once it is in the log, even if its run was stopped before the script had it. */
 export function knownResultsOf(events: readonly Logged[]): Map<string, KnownResult> {
   const found = new Map<string, Found>()
-  const given = new Set<string>()
+  const given = new Map<string, 'call-ended' | 'call-reused'>()
   const awaited = new Map<string, string>()
   const ofChild = new Map<string, Found[]>()
   for (const event of events) {
@@ -49,7 +51,7 @@ export function knownResultsOf(events: readonly Logged[]): Map<string, KnownResu
       const { error, value } = event.type === 'call-ended' ? event : {}
       const one = found.get(event.key) ?? { result: error === undefined ? { value } : { error }, seq, lasts: false }
       found.set(event.key, Object.assign(one, { seq }))
-      given.add(event.key)
+      given.set(event.key, event.type)
     }
   }
   const began = events.findLast(({ type }) => type === 'message')?.seq ?? 0
@@ -57,7 +59,8 @@ export function knownResultsOf(events: readonly Logged[]): Map<string, KnownResu
   return new Map(
     usable.map(([key, { result, seq }]) => {
       const isReplay = given.has(key)
-      return [key, { result, isReplay, order: isReplay ? seq : events.length + seq }]
+      const isReused = given.get(key) !== 'call-ended'
+      return [key, { result, isReplay, isReused, order: isReplay ? seq : events.length + seq }]
     }),
   )
 }

@@ -205,8 +205,11 @@ export function fold(session: Session, event: Logged): void {
 }
 
 function beginRun(session: Session, message: EventOf<'message'>): void {
-  const { descriptor } = session
+  const { descriptor, rights } = session
+  // A run that was stopped before it began has left its script there.
+  session.inbox.length = 0
   session.run = runOf(message)
+  session.rights = { ...rights, sandbox: message.workflow?.sandbox ?? rights.sandbox }
   session.descriptor = { ...descriptor, label: message.workflow?.label ?? descriptor.label }
 }
 
