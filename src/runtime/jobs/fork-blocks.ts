@@ -5,6 +5,7 @@ import { UNANSWERED } from '../contract/conversation.ts'
 import type { Entry, Part } from '../contract/events.ts'
 import { bytesOf, clip } from '../util/clip.ts'
 import { objectIn } from '../util/coerce.ts'
+import { paced } from '../util/paced.ts'
 import { quote } from '../util/text.ts'
 
 /** What a role, an id and a tool's name add to a text. */
@@ -25,11 +26,11 @@ interface Call {
 export type Block = ({ kind: 'request' | 'remark' } & Passage) | { kind: 'step'; text: string; calls: Call[] }
 
 /** Since the last compaction. Reasoning is dropped, and so is a result whose call is not there. */
-export function blocksOf(entries: readonly Entry[]): Block[] {
+export async function blocksOf(entries: readonly Entry[]): Promise<Block[]> {
   const blocks: Block[] = []
   const unanswered = new Map<string, Call>()
   const start = entries.findLastIndex(({ type }) => type === 'compacted')
-  for (const entry of entries.slice(Math.max(0, start))) {
+  for await (const entry of paced(entries.slice(Math.max(0, start)))) {
     if (entry.type === 'compacted') blocks.push({ kind: 'request', text: entry.summary, files: entry.files })
     else if (entry.type === 'input') blocks.push({ kind: 'request', text: entry.text, files: entry.files })
     else if (entry.type === 'nudge') blocks.push({ kind: 'remark', text: entry.text })

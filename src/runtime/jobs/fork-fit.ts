@@ -1,9 +1,9 @@
 // Fits a conversation to a child's context. The user's requests and the latest work stay, and older work gives way.
 
-import { setImmediate } from 'node:timers/promises'
 import type { Attachment } from '../contract/attachment.ts'
 import type { Entry } from '../contract/events.ts'
 import { fairShare } from '../util/clip.ts'
+import { paced } from '../util/paced.ts'
 import { type Block, blocksOf, FRAMING_BYTES, passagesOf, SeedWriter, sizesOf } from './fork-blocks.ts'
 
 /** What is left of an old tool result, and the least that is worth keeping of a request. */
@@ -16,8 +16,6 @@ const MAX_FILE_CHARS = 10 * 1024 * 1024
 /** The bytes of text that take as many tokens as an image, or as a page of a PDF. */
 const PAGE_BYTES = 6000
 const PDF_CHARS_PER_PAGE = 50_000
-/** Other work gets a turn after this many blocks. */
-const BATCH = 200
 
 interface Sized {
   block: Block
@@ -136,10 +134,10 @@ export async function fit(
   room: number,
   canSee: (file: Attachment) => Promise<boolean>,
 ): Promise<Fitted> {
-  const blocks = blocksOf(entries)
+  const blocks = await blocksOf(entries)
   const files = await chooseFiles(blocks, room * FILES_SHARE, canSee)
   const all: Sized[] = []
-  for (const block of blocks) if (all.push({ block, sizes: sizesOf(block) }) % BATCH === 0) await setImmediate()
+  for await (const block of paced(blocks)) all.push({ block, sizes: sizesOf(block) })
   fitTexts(all, room - sum(files.map(costOfFile)))
 
   const writer = new SeedWriter(new Set(files))
@@ -148,7 +146,7 @@ export async function fit(
     if (gap > 0) writer.addInput(`[Messages and steps left out here to fit your context: ${gap}]`)
     gap = 0
   }
-  for (const { block, limit } of all) {
+  for await (const { block, limit } of paced(all)) {
     if (limit === undefined) gap++
     else {
       closeGap()

@@ -3,6 +3,7 @@
 
 import * as z from 'zod'
 import { Refusal } from '../../../runtime/contract/errors.ts'
+import { paced } from '../../../runtime/util/paced.ts'
 import { callsIn, resultsIn, type Row, rowsBackwards } from './rows.ts'
 
 /** The last row of a conversation. */
@@ -90,7 +91,7 @@ async function lineOf(tree: Tree, last: string): Promise<Row[]> {
 }
 
 /** Adds the parallel calls and their results that hang beside the line, and puts each response before its results. */
-function withParallelCalls(line: Row[], { rows }: Tree): Row[] {
+async function withParallelCalls(line: Row[], { rows }: Tree): Promise<Row[]> {
   const inOrder = [...rows.values()].reverse()
   const position = new Map(inOrder.map((row, index) => [row, index]))
   const children = new Map<Row['parentUuid'], Row[]>()
@@ -123,7 +124,7 @@ function withParallelCalls(line: Row[], { rows }: Tree): Row[] {
   }
 
   const all = new Set<Row>()
-  for (const row of line) {
+  for await (const row of paced(line)) {
     if (!all.has(row)) for (const each of row.type === 'assistant' ? responseFrom(row) : [row]) all.add(each)
   }
   return [...all]
@@ -139,7 +140,7 @@ export async function branchAt({ file, uuid }: Cut): Promise<Row[]> {
   const tree = new Tree({ file, uuid })
   try {
     const line = await lineOf(tree, uuid)
-    const own = withParallelCalls(line, tree).filter(isContent)
+    const own = (await withParallelCalls(line, tree)).filter(isContent)
     if (tree.forkedAt === undefined || line.some(isBoundary) || sessionFileOf(file) === file) return own
     return [...(await branchAt({ file: sessionFileOf(file), uuid: tree.forkedAt })), ...own]
   } finally {

@@ -3,6 +3,7 @@
 import { type Attachment, attachment } from '../../../runtime/contract/attachment.ts'
 import type { Entry, Part } from '../../../runtime/contract/events.ts'
 import { isRecord } from '../../../runtime/util/is-record.ts'
+import { paced } from '../../../runtime/util/paced.ts'
 import { withoutPrefix } from '../tools.ts'
 import { type Block, blocks, resultsIn, type Row } from './rows.ts'
 
@@ -47,10 +48,10 @@ function attached({ attachment: given, rendered = [] }: Row): Entry[] {
   return wordsOf(prompt, true).map((entry) => (entry.type === 'input' ? { ...entry, isMidTurn: true } : entry))
 }
 
-export function entriesOf(rows: Row[]): Entry[] {
+export async function entriesOf(rows: Row[]): Promise<Entry[]> {
   const entries: Entry[] = []
   const names = new Map<unknown, string>()
-  for (const row of rows) {
+  for await (const row of paced(rows)) {
     const content = row.message?.content ?? []
     const last = entries.at(-1)
     if (row.attachment) entries.push(...attached(row))

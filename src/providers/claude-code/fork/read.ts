@@ -21,7 +21,7 @@ interface History {
 
 async function historyAt(cut: Cut): Promise<History> {
   const rows = await branchAt(cut)
-  return { entries: entriesOf(rows), native: nativeAt(cut, rows) }
+  return { entries: await entriesOf(rows), native: nativeAt(cut, rows) }
 }
 
 export async function readHost({ origin, context, signal }: HostLookup): Promise<Omit<Conversation, 'provider'>> {
