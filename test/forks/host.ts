@@ -23,11 +23,21 @@ export const call = (id: string, name: string, input: string): Entry => ({
   parts: [{ type: 'tool-call', id, name, input }],
 })
 
+interface Seen {
+  origins: Origin[]
+  seeds: (Seed | undefined)[]
+  /** Where it sends a child's conversation, if not where it sent the host's. */
+  program: { vendor?: string }
+}
+
 /** The host's program, which is the provider `own` too. */
-function programOf(conversation: Conversation, seen: { origins: Origin[]; seeds: (Seed | undefined)[] }): ProviderKind {
+function programOf(conversation: Conversation, seen: Seen): ProviderKind {
   const driver: Driver = {
     name: 'own',
-    forks: { vendor: () => conversation.vendor, intake: (_, { native }) => ({ isNative: native !== undefined }) },
+    forks: {
+      vendor: () => seen.program.vendor ?? conversation.vendor,
+      intake: (_, { native }) => ({ isNative: native !== undefined }),
+    },
     open(launch) {
       seen.seeds.push(launch.seed?.())
       return {
@@ -58,7 +68,7 @@ function programOf(conversation: Conversation, seen: { origins: Origin[]; seeds:
 
 export async function hostStage(options: Parameters<typeof createWorld>[0] = {}) {
   const world = await createWorld(options)
-  const seen = { origins: [] as Origin[], seeds: [] as (Seed | undefined)[] }
+  const seen: Seen = { origins: [], seeds: [], program: {} }
   const conversation: Conversation = {
     program: 'The host',
     provider: 'own',

@@ -46,6 +46,18 @@ test("a fork that names no provider runs natively on the host's program, and so 
   expect(s.requests.map(({ model }) => model)).toEqual(['other', 'scripted'])
 })
 
+test("a model's alias that only our loop knows is not sent to the host's program", async () => {
+  const s = await hostStage()
+  s.world.setSettings({ endpoints: { anthropic: { baseUrl: s.world.model.url } } })
+  s.world.env.ANTHROPIC_API_KEY = 'dummy'
+  await s.reopenAs('own-host')
+
+  await s.call('subagent', { prompt: 'task', fork_from: 'parent', model: 'haiku' })
+
+  expect(s.seeds).toEqual([])
+  expect(s.requests).toMatchObject([{ model: expect.stringContaining('haiku') }])
+})
+
 test('a fork and its caller are told what did not fit', async () => {
   const s = await hostStage({ settings: { endpoints: { compatible: { contextTokens: 20_000 } } } })
   s.conversation.entries.unshift(user('read it'), call('a', 'Read', '{}'), result('a', 'x'.repeat(100_000)))
@@ -104,6 +116,26 @@ describe('forkHost', () => {
     s.world.setSettings({ ...settings, forkHost: 'any' })
     for (const [tool, input] of attempts) await s.call(tool, input)
     expect(other.requests.map(({ task }) => task)).toEqual(attempts.map(() => 'the word is pelican'))
+  })
+
+  test("a fork's own fork is told what it is, and a refusal names a fix that the fork can use", async () => {
+    const inputs = [
+      { ...FORK, prompt: 'inner' },
+      { prompt: 'x', fork_from: 'parent', model: 'other/m' },
+      { prompt: 'x', fork_from: 'parent', provider: 'own' },
+    ]
+    const { s } = await withOtherVendor(({ messages }) =>
+      messages.at(-1)?.text.endsWith('task') ? { calls: inputs.map((input) => ({ name: 'subagent', input })) } : 'ok',
+    )
+    s.program.vendor = 'another'
+
+    await s.call('subagent', FORK)
+
+    expect(s.requests[1]?.input).toMatch(/^\[You are a fork.*inner$/s)
+    expect(texts(s.requests.at(-1))?.slice(-2)).toEqual([
+      expect.stringMatching(/^UNAUTHORIZED: .*Leave out model/),
+      expect.stringMatching(/^UNAUTHORIZED: .*Pass fork_from "parent" with provider "fork" and no model/),
+    ])
   })
 
   test('refuses where the vendor is not certain, and with "never" reads nothing', async () => {

@@ -51,7 +51,9 @@ function ownProgram(
 ): Provider | undefined {
   const own = registry.providers(context).find(({ name }) => name === source.provider)
   if (!own || own.driver.name !== source.driver || own.driver.inProcess || !own.driver.forks) return undefined
-  if (model !== undefined && !own.knowsModel?.(model, context) && model.includes('/')) return undefined
+  if (model !== undefined && !own.knowsModel?.(model, context)) {
+    if (model.includes('/') || registry.provider(LOOP, context).knowsModel?.(model, context)) return undefined
+  }
   // With no model for our loop either, its own refusal has the better fix.
   if (context.settings.model === undefined) return own
   return (isFiltered && !own.capabilities.toolFilter) || own.problem?.(context, { brief: true }) ? undefined : own

@@ -66,8 +66,9 @@ export async function planFork(
     // With the same entries and the driver's state, it sends the same prompt as its source, and so uses its cache.
     const inherited: ForkPlan['inherited'] = [{ type: 'seed', from, entries }]
     if (state) inherited.push({ type: 'state', state })
-    if (isCaller) return { descriptor: describe(notes, source.lacks), inherited, intro: introFor(source, source.lacks) }
-    return { descriptor: heldBy ? describe(notes) : descriptor, inherited }
+    // Finished turns leave nothing to take up by mistake, but a host's conversation ends in the middle of one.
+    if (!isCaller && !heldBy) return { descriptor, inherited }
+    return { descriptor: describe(notes, source.lacks), inherited, intro: introFor(source, source.lacks) }
   }
   if (entries.length === 0) {
     throw new Refusal(

@@ -17,22 +17,27 @@ export function checkMayForkHost({ settings, settingsFile }: Context): void {
   )
 }
 
+/** How to run the fork where its source runs. */
+function howToStay(driver: Driver, descriptor: Descriptor, source: ForkSource): string {
+  const isOnItsProgram = driver.inProcess ? driver.name === source.driver : descriptor.provider === source.provider
+  if (isOnItsProgram) return descriptor.model === source.model ? '' : 'Leave out model, or choose one at that vendor. '
+  const id = source.isCaller ? PARENT : source.from
+  return `Pass fork_from "${id}" with provider "${source.provider}" and no model, or choose a model at that vendor. `
+}
+
 /** Refuses a fork that would send it elsewhere. Returns who has it once the fork runs. */
 export async function grantVendor(
   driver: Driver,
   descriptor: Descriptor,
-  { heldBy, from, provider }: ForkSource,
+  source: ForkSource,
   context: Context,
 ): Promise<string[] | undefined> {
+  const { heldBy } = source
   if (!heldBy) return undefined
   const vendor = await driver.forks?.vendor(descriptor, context)
   const why = whyNotSent(heldBy, vendor, context)
   if (why === undefined) return [...new Set([...heldBy, ...(vendor ? [vendor] : [])])]
-  const id = from === 'host' ? PARENT : from
-  const staying =
-    heldBy.length > 0 && descriptor.provider !== provider
-      ? `Pass fork_from "${id}" with provider "${provider}", or choose a model there. `
-      : ''
+  const staying = heldBy.length > 0 ? howToStay(driver, descriptor, source) : ''
   throw new Refusal('UNAUTHORIZED', `${why} ${staying}${howToWiden(context)} ${INSTEAD}`)
 }
 
