@@ -22,7 +22,7 @@ const MCP_SERVER = /@modelcontextprotocol[\\/]server[\\/]/
 const SANDBOX = /@anthropic-ai[\\/]sandbox-runtime[\\/]/
 const UNUSED = '() { throw new Error("This part of a dependency was left out of the bundle: see scripts/bundle.js") }'
 
-/** Imports that no code of ours reaches, and that would slow a start: a server's by a third. */
+/** Imports that no code of ours reaches, and that would swell the package or slow a start: a server's by a third. */
 const LEFT_OUT = [
   // Messages in fifty languages. English comes by an import of its own.
   { path: /locales\/index\.js$/, from: /[\\/]zod[\\/]/, contents: 'export {}' },
@@ -33,6 +33,13 @@ const LEFT_OUT = [
     from: MCP_SERVER,
     contents: `export const { process } = globalThis
       export class DefaultJsonSchemaValidator { getValidator${UNUSED} }`,
+  },
+  // Web pages are turned into text, and never back into HTML, which takes a second copy of all entities.
+  {
+    path: /^dom-serializer$/,
+    from: /[\\/](html-to-text|domutils)[\\/]/,
+    contents: `export function render${UNUSED}
+      export default render`,
   },
   // The sandbox's proxy never opens TLS for us, so it makes no certificates.
   { path: /mitm-ca\.js$/, from: SANDBOX, contents: "export const CRL_PATH = '/srt.crl'" },
