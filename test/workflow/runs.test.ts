@@ -86,6 +86,15 @@ test('a failure that the script has mended is neither counted nor tried again', 
   expect([first.workflow?.failed, second.structured, asked()]).toEqual([0, 're: mend', []])
 })
 
+test('a call that worked at its second try is not made a third time', async () => {
+  let tries = 0
+  const { run, asked } = await stage({ script: () => (tries++ === 0 ? { status: 400, error: 'not yet' } : 'worked') })
+  const first = await run(`return (await agent('flaky')) ?? agent('flaky')`)
+  asked()
+
+  expect([(await run({ resumeFrom: first.agent_id })).structured, asked()]).toEqual(['worked', []])
+})
+
 test('a throw stops the steps that still run, and what had finished is reused', async () => {
   const { world, run, asked, list } = await stage()
   const hanging = gate()

@@ -11,11 +11,11 @@ import type { Outcome } from '../contract/provider.ts'
 import { RunnerLost } from '../contract/runner.ts'
 import { describeLimit } from '../contract/settings.ts'
 import type { Advance, CallResult, ReadCall, RunningScript, ScriptCall, StepCall } from '../contract/workflow.ts'
+import { CallKeys } from '../session/call-keys.ts'
 import { type KnownResult, knownResultsOf } from '../session/call-results.ts'
 import { causeOf, type Run } from '../session/run.ts'
 import { deferred } from '../util/deferred.ts'
 import { largest } from '../util/text.ts'
-import { CallKeys } from './workflow-keys.ts'
 import { type RunTurn, Steps, type WorkflowSite } from './workflow-steps.ts'
 
 /** A loop that starts no agent must end too. */

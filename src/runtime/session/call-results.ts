@@ -3,6 +3,7 @@
 import type { Logged } from '../contract/events.ts'
 import { isSettlement } from '../contract/notice.ts'
 import type { CallResult } from '../contract/workflow.ts'
+import { renumbered } from './call-keys.ts'
 import { causeOf, mends } from './run.ts'
 
 export interface KnownResult {
@@ -24,14 +25,14 @@ interface Found {
 
 /** By key. A child's result counts once it is in the log, even if its run was stopped before the script had it. */
 export function knownResultsOf(events: readonly Logged[]): Map<string, KnownResult> {
-  const found = new Map<string, Found>()
+  let found = new Map<string, Found>()
   const given = new Map<string, 'call-ended' | 'call-reused'>()
   const awaited = new Map<string, string>()
   const ofChild = new Map<string, Found[]>()
   for (const event of events) {
     const { seq } = event
     if (event.type === 'message') {
-      for (const [key, { lasts }] of found) if (!lasts) found.delete(key)
+      found = renumbered([...found].filter(([, { lasts }]) => lasts))
       given.clear()
       awaited.clear()
     } else if (event.type === 'call' && event.agentId !== undefined) {
