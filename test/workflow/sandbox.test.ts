@@ -80,6 +80,23 @@ test.each([
   expect(await play(source, { limits })).toMatchObject({ stopReason, diagnostic: expect.stringContaining(cause) })
 })
 
+test.each([
+  `let all; try { for (;;) all = [all, new Error()] } catch { all = null }`,
+  `await parallel([() => { for (let all; ; ) all = [all, new Error()] }])`,
+])('%j cannot go on once its memory is full, even with no room for the error', async (source) => {
+  // Which allocation fails depends on the size.
+  for (const memoryBytes of [2 * MB, 2.25 * MB, 2.5 * MB])
+    expect(await play(source, { limits: { memoryBytes } })).toMatchObject({
+      calls: [],
+      diagnostic: expect.stringContaining('MB of memory'),
+    })
+})
+
+test('the runtime searches only the start of a stack, whose names a script chooses', async () => {
+  const source = `const name = 'x'.repeat(9999); ({ [name]: () => new ArrayBuffer(1e8) })[name]()`
+  expect((await play(source)).diagnostic).toContain('64 MB of memory. Look')
+})
+
 test('what a script logs is bounded, and the last line says so', async () => {
   const { lines } = await play(`for (let i = 0; i < 99; i++) log('x'.repeat(9999))`, { limits: { logChars: 5000 } })
   expect(lines.map(({ text }) => text.length).slice(0, -1)).toEqual([2000, 2000])

@@ -64,6 +64,8 @@ test('an argument that is unknown, wrong or of no use throws with the fix', asyn
     "await agent('x', { isolation: 'remote' })": /can only be "worktree"/,
     "await agent('x', { runInBackground: true })": /no use for run_in_background.*await later/,
     "await agent('x', { schema: { parse() {} } })": /options\.schema\.parse: it is a function/,
+    "await agent('x', { tools: Array(2e3).fill({ a: 'x'.repeat(99) }) })": /over 128 KB of options/,
+    "await agent('x', { persona: 'x'.repeat(2e5), tools: Array(99).fill({}) })": /tools\.0.*…\. Correct/,
     "await agent({ prompt: 'x' })": /prompt first, as a string/,
     "await agent(await subagent('x'))": /prompt first, as a string/,
     "await Promise.all(['x'].map(agent))": /As a callback/,

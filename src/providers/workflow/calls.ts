@@ -34,6 +34,11 @@ interface Specification<Input> {
   read: (input: Input) => Call
 }
 
+/** As JSON, and twice the largest schema. They are read on the runtime's thread, name by name and item by item. */
+const MAX_OPTIONS_CHARS = 128 * 1024
+/** These do not count. */
+const LONG_TEXTS = { prompt: '', message: '', persona: '' }
+
 const HOW_TO_GIVE: Record<string, string> = {
   prompt: 'Give the prompt first, as a string, and the options second.',
   message: 'Give the agent first, then the message as a string, then the options.',
@@ -52,6 +57,8 @@ function reader<Input>({ tool, input, keepsBlank = [], idle = {}, read }: Specif
       const shown = key in options ? 'an option' : ellipsize(JSON.stringify(value) ?? 'undefined', 60)
       return `${name}() was given ${shown} as its ${key}. ${HOW_TO_GIVE[key]}`
     }
+    if (JSON.stringify({ ...options, ...given, ...LONG_TEXTS }).length > MAX_OPTIONS_CHARS)
+      return `${name}() was given over 128 KB of options. Put data in the prompt, or in a file that it names.`
     // An item's index or number makes a fine label.
     const label = typeof options.label === 'number' && { label: String(options.label) }
     const { value, unknown, problem } = readArguments(accepts, { ...options, ...label, ...given })
@@ -62,7 +69,7 @@ function reader<Input>({ tool, input, keepsBlank = [], idle = {}, read }: Specif
       return `${name}() does not take ${listUnknown(unknown)} as given. Its options: ${offered}.`
     }
     const parsed = input.safeParse(withoutBlanks(value, [...positional, ...keepsBlank]))
-    if (!parsed.success) return `${name}(): ${describeIssues(parsed.error)}. Correct the options.`
+    if (!parsed.success) return `${name}(): ${ellipsize(describeIssues(parsed.error), 500)}. Correct the options.`
     for (const [key, [harmless, fix]] of Object.entries(idle))
       if (value[key] === !harmless) return `${name}() has no use for ${key}: ${!harmless} in a script. ${fix}`
     return read(parsed.data)

@@ -68,8 +68,10 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
   const { QuickJS, EvalFlags, JSException, MAX_STACK_SIZE } = library
   /** A small VM is mostly zeros. A large one would take too long. */
   const MOST_DEFLATED = 2 * 2 ** 20
+  /** A script chooses the names in its stack, and the runtime's thread searches it. */
+  const STACK_CHARS = 2000
   let parser: Library.QuickJS | undefined
-  let held: { vm: Library.QuickJS; guest: Handle } | undefined
+  let held: { vm: Library.QuickJS; guest: Handle; memoryBytes: number } | undefined
   let output: string[] = []
   let room = 0
   let broke: Broke | undefined
@@ -79,13 +81,22 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
   const isCall = (json: string): boolean => json.startsWith('{"type":"call"')
   const isStopped = (): boolean => Atomics.load(stop, 0) === 1
 
+  /**
+   * With no room for its own error QuickJS throws null, which a script can catch. A VM's memory never shrinks, so its
+   * size still shows that it was full.
+   */
+  function hasBroken(): boolean {
+    if (held && held.vm.getLinearMemorySize() > held.memoryBytes) broke ??= { limit: 'memory' }
+    return broke !== undefined
+  }
+
   function optionsFor(memoryLimit?: number): Library.QuickJSOptions {
     return {
       wasm,
       memoryLimit,
       maxStackSize: MAX_STACK_SIZE,
       timezoneOffset: 0,
-      interruptHandler: () => broke !== undefined || isStopped(),
+      interruptHandler: () => hasBroken() || isStopped(),
       wasi: (memory) => ({
         clock_time_get(_clock: number, _precision: bigint, at: number) {
           new DataView(memory.buffer).setBigUint64(at, 0n, true)
@@ -99,7 +110,7 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
     // A promise's executor turns even the errors that no script can catch into a rejection.
     if (reason.vm._getExports().qjs_is_uncatchable_error(reason.ptr))
       broke ??= { limit: isStopped() ? 'cpu' : 'memory' }
-    if (broke) return
+    if (hasBroken()) return
     const earlier = rejections.get(promise.identity)
     rejections.delete(promise.identity)
     earlier?.promise.dispose()
@@ -111,7 +122,7 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
     const text = json.toString()
     room -= text.length
     if (room < 0) broke ??= { limit: 'room' }
-    if (!broke) output.push(text)
+    if (!hasBroken()) output.push(text)
     if (isCall(text)) Atomics.add(calls, 0, 1)
     return this.vm.undefined
   }
@@ -120,15 +131,16 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
     const options = { ...optionsFor(memoryBytes), onUnhandledRejection }
     if (typeof from === 'string') {
       const vm = await QuickJS.create(options)
-      return { vm, guest: vm.callFunction(vm.evalCode(from, 'prelude'), vm.undefined, vm.newFunction('emit', emit)) }
+      const guest = vm.callFunction(vm.evalCode(from, 'prelude'), vm.undefined, vm.newFunction('emit', emit))
+      return { vm, guest, memoryBytes }
     }
     const bytes = from.isDeflated ? zlib.inflateRawSync(from.bytes, { chunkSize: MOST_DEFLATED }) : from.bytes
     const vm = await QuickJS.restore(QuickJS.deserializeSnapshot(bytes), options)
     vm.registerHostCallback('emit', emit)
-    return { vm, guest: vm.importHandle(from.guest) }
+    return { vm, guest: vm.importHandle(from.guest), memoryBytes }
   }
 
-  function give({ vm, guest }: NonNullable<typeof held>, { json, body }: Input, memoryBytes: number): void {
+  function give({ vm, guest, memoryBytes }: NonNullable<typeof held>, { json, body }: Input): void {
     const call = (name: keyof Guest, ...given: Handle[]): void => {
       guest.getProp(name).consume((method) => vm.callFunction(method, guest, ...given).dispose())
       for (const handle of given) handle.dispose()
@@ -137,7 +149,7 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
     vm.gcThreshold = Math.min(vm.gcThreshold, Math.floor((vm.getAllocatedSize() + memoryBytes) / 2))
     call('receive', vm.newString(json), body ? vm.evalCode(body.text, body.name) : vm.undefined)
     while (!broke && vm.hasPendingJob()) vm.executePendingJobs(1000)
-    if (broke) return
+    if (hasBroken()) return
     for (const { promise, reason, isHandled } of rejections.values())
       call('track', promise, reason, isHandled ? vm.true : vm.false)
     rejections.clear()
@@ -145,8 +157,8 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
   }
 
   function limitOf(error: unknown): Broke {
-    const stack = error instanceof JSException ? error.stack : undefined
-    if (broke || isStopped()) return { limit: broke?.limit ?? 'cpu', stack }
+    const stack = error instanceof JSException ? error.stack?.slice(0, STACK_CHARS) : undefined
+    if (hasBroken() || isStopped()) return { limit: broke?.limit ?? 'cpu', stack }
     // The thread's own stack can run out before the VM's does.
     if (error instanceof RangeError) return { limit: 'stack' }
     if (error instanceof JSException && (error.handle.isNull || error.name === 'InternalError'))
@@ -201,13 +213,14 @@ export function makeMachine({ library, wasm, Script, zlib, stop, calls }: Parts)
       room = request.room
       if (from !== undefined) held = await take(from, memoryBytes)
       try {
-        for (const input of inputs) if (held && !broke) give(held, input, memoryBytes)
+        for (const input of inputs) if (held && !broke) give(held, input)
       } catch (error) {
         broke = limitOf(error)
       }
+      if (!hasBroken()) return { output: output.splice(0) }
       // Its last lines may show what it was doing. Its calls will not be made.
-      const reply = { output: output.splice(0).filter((json) => !broke || !isCall(json)), broke }
-      if (broke) drop()
+      const reply = { output: output.splice(0).filter((json) => !isCall(json)), broke }
+      drop()
       return reply
     },
     async park() {
