@@ -41,11 +41,12 @@ export async function intake(descriptor: Descriptor, offer: Lookup & { native?: 
 }
 
 export async function readChild(child: ChildLookup): Promise<Awaited<ReturnType<NonNullable<Forks['read']>>>> {
-  const { descriptor, context, state, origin, signal } = child
+  const { descriptor, context, state, origin, openTurn, signal } = child
   const dialect = dialectOfChild(descriptor)
   if (dialect && !dialect.readChild) return {}
   const saved = savedSession.safeParse(state).data
-  const before = origin ? Infinity : (saved?.runningSince ?? Date.now())
+  const isRunning = openTurn !== undefined && openTurn === saved?.opened
+  const before = origin ? Infinity : ((isRunning ? saved.openedAt : undefined) ?? Date.now())
   const env = envOf(descriptor, context)
   const own = saved && (await dialect?.readChild?.({ sessionId: saved.sessionId, before, env, signal }))
   const note = `Its history has the tool calls and results of "${descriptor.provider}" as that agent showed them, which may be less than its model saw.`

@@ -23,6 +23,8 @@ export const savedSession = z.object({
   sent: z.string().optional(),
   /** The latest turn that it was sent a prompt in. */
   opened: z.string().optional(),
+  /** When that turn's first prompt was sent. */
+  openedAt: z.number().optional(),
   /** Input that it has dropped from its history, which the next prompt repeats. */
   forgotten: z.string().optional(),
   /** The folder that it began in, where a move had changed that from the child's first. */
@@ -31,8 +33,6 @@ export const savedSession = z.object({
   isNativeFork: z.boolean().optional(),
   /** For a fork: the turn in which it got what a prompt must carry of the source. */
   seededIn: z.string().optional(),
-  /** When the turn that has not ended began. Only for a dialect with `readChild`. */
-  runningSince: z.number().optional(),
 })
 export type SavedSession = z.infer<typeof savedSession>
 

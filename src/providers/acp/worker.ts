@@ -89,7 +89,6 @@ class AcpWorker implements Worker {
       return { stopReason: 'error', diagnostic: describeFailure(error, this.launch.descriptor.provider, this.dialect) }
     } finally {
       this.listener = IDLE_LISTENER
-      if (this.saved?.runningSince !== undefined) this.save(turn, { ...this.saved, runningSince: undefined })
     }
   }
 
@@ -211,14 +210,14 @@ class AcpWorker implements Worker {
     if (opening.isMessageRead && messageId) turn.steers.delivered(messageId)
     // It has a history now, which a failure to load it must not pass over.
     if (opening.isMessageRead || held.opening) this.saved = { ...this.saved, sessionId, told: this.saved?.told ?? '' }
-    const runningSince = dialect?.readChild && ((before?.opened === turn.id && before.runningSince) || Date.now())
+    const openedAt = (before?.opened === turn.id && before.openedAt) || Date.now()
     this.save(turn, {
       ...this.saved,
       sessionId,
       sent: answer?.id ?? messageId,
       opened: turn.id,
       forgotten,
-      runningSince,
+      openedAt,
     })
     await turn.sync()
     const keepIfForgotten = (error: unknown): never => {
