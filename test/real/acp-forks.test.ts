@@ -15,12 +15,17 @@ import { opencode } from './opencode.ts'
 
 const SUMMARY = '<state_snapshot>They spoke of a SEAL.</state_snapshot>'
 
+const providerOn = (name: string) => ({
+  command: installed(`${name}/node_modules/.bin/${name}`),
+  passEnv: ['GEMINI_API_KEY'],
+  sandbox: 'provider-managed' as const,
+})
+
 /** Hosts and children all act out `parts`, by the last cue that they were sent. */
 async function hostStage(name: 'gemini' | 'opencode', backEnd: BackEnd, parts: Record<string, Step[]>) {
-  const { world, start } = await setUp(name, ['--hook', '--enable', name], { host: () => '', child: () => '' })
+  const { world, start } = await setUp(name, ['--hook'], { host: () => '', child: () => '' })
   const settings = JSON.parse(readFileSync(world.settingsFile, 'utf8'))
-  const provider = { command: installed(`${name}/node_modules/.bin/${name}`), passEnv: ['GEMINI_API_KEY'] }
-  world.setSettings({ ...settings, providers: { [name]: { ...settings.providers[name], ...provider } } })
+  world.setSettings({ ...settings, providers: { [name]: providerOn(name) } })
   const seen = new Map<string, ModelRequest[]>()
   world.model.script = (request) => {
     if (request.tools.length === 0) return SUMMARY
@@ -156,7 +161,8 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
 
 test('a child on Gemini is forked onto Harness with the file that it read, which its updates do not show', async () => {
   const read = calling({ name: 'read_file', input: { file_path: 'notes.txt' } })
-  const { world, start, requestsFor } = await stage([gemini, dsh], { one: [read, 'did one'] })
+  const settings = { providers: { gemini: providerOn('gemini') } }
+  const { world, start, requestsFor } = await stage([gemini, dsh], { one: [read, 'did one'] }, { settings })
   world.write('notes.txt', 'a NARWHAL')
   const { agent_id } = await start('one')
 
