@@ -55,7 +55,7 @@ const userTexts = ({ messages }: ModelRequest) => messages.flatMap(({ role, text
 test('Gemini CLI is forked as it stands: natively, after a compaction, from its subagent, and after /clear', async () => {
   const invoke = { name: 'invoke_agent', input: { agent_name: 'generalist', prompt: `An OTTER. ${cue('inner')}` } }
   const { world, start, requestsFor, startOf, touch } = await hostStage('gemini', gemini, {
-    first: [calling({ name: 'read_file', input: { file_path: 'notes.txt' } }), `Noted. ${'Filler. '.repeat(3000)}`],
+    first: [calling({ name: 'read_file', input: { file_path: 'notes.txt' } }), 'did first'],
     second: [forking('gemini', 'native', { fork_from: 'parent', sandbox: 'read-only' })],
     native: [() => touch()],
     third: [forking('gemini', 'compacted')],
@@ -63,7 +63,8 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
     inner: [forking('gemini', 'nested'), calling({ name: 'complete_task', input: { result: 'done' } })],
     fifth: [forking('gemini', 'cleared')],
   })
-  world.write('notes.txt', 'a NARWHAL')
+  // Long enough that a summary is shorter.
+  world.write('notes.txt', `a NARWHAL${'\nand more of the same'.repeat(1000)}`)
   const program = [installed('gemini/node_modules/.bin/gemini'), '-m', 'gemini-2.5-pro'].map(shellQuote).join(' ')
   const line = `stty cols 130 rows 45; exec ${program}`
   const { host, output } = start(['script', '--quiet', '--command', line, '/dev/null'], { TERM: 'xterm-256color' })
@@ -75,7 +76,7 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
     await expect.poll(() => isDone(output().slice(from)) || !host.stdin.write('\r'), { interval: 300 }).toBe(true)
   }
   const play = (part: string, words = '') =>
-    type(words + cue(part), (printed) => printed.includes(part === 'first' ? 'Filler.' : `did ${part}`))
+    type(words + cue(part), (printed) => printed.includes(`did ${part}`))
   await expect.poll(output).toMatch(/1 MCP server/)
 
   await play('first', 'A WALRUS. ')
