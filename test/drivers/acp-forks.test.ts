@@ -116,7 +116,9 @@ describe("opencode's conversation", () => {
   })
   const said = (text: string, role = 'user', more = {}) => message(text, role, [{ type: 'text', text }], more)
   const calls = (status: string, input: object = ARGS) =>
-    message('calling', 'assistant', [{ type: 'tool', callID: 'c', tool: 'subagent_subagent', state: { status, input } }])
+    message('calling', 'assistant', [
+      { type: 'tool', callID: 'c', tool: 'subagent_subagent', state: { status, input } },
+    ])
   async function read(messages: object[], added: object = ADDED) {
     const { world, context, lookup } = await machine()
     const file = world.write('session.json', JSON.stringify({ messages }))
@@ -138,7 +140,12 @@ describe("opencode's conversation", () => {
       calls('running', { ...ARGS, [ORIGIN_ARGUMENT]: ADDED }),
       said('queued'),
     ])
-    expect(seedText(entries).match(/^> .*/gm)).toEqual(['> summary', '> kept', '> request', `> ${JSON.stringify(ARGS)}`])
+    expect(seedText(entries).match(/^> .*/gm)).toEqual([
+      '> summary',
+      '> kept',
+      '> request',
+      `> ${JSON.stringify(ARGS)}`,
+    ])
     expect([vendor, model]).toEqual(['Anthropic', 'anthropic/m'])
   })
 

@@ -32,7 +32,7 @@ serve(
     'session/load': restore,
     'session/resume': restore,
     async 'session/prompt'({ prompt }) {
-      for (const step of JSON.parse(prompt.findLast(({ text }) => text).text.replace(/^\[You are a fork.*\n/, ""))) {
+      for (const step of JSON.parse(prompt.findLast(({ text }) => text).text.replace(/^\[You are a fork.*\n/, ''))) {
         if (step.say) say(step.say)
         if (step.sayVariable) say(process.env[step.sayVariable])
         if (step.keep)

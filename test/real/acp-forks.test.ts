@@ -1,6 +1,6 @@
 // Forks from the real Gemini CLI and opencode, with what the built `setup --hook` installed, and onto them.
 import { existsSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { shellQuote } from '../../src/runtime/util/text.ts'
 import { type BackEnd, calling, cue, HANG, stage, type Step, timesIn, wordsOf } from '../contract/back-end.ts'
@@ -15,9 +15,12 @@ import { opencode } from './opencode.ts'
 
 const SUMMARY = '<state_snapshot>They spoke of a SEAL.</state_snapshot>'
 
+/** Two requests: a command that is refused, and the answer. */
+const OWN_WORK = { notice: { output: 'did native', usage: { input_tokens: 20, output_tokens: 10 } } }
+
 const providerOn = (name: string) => ({
   command: installed(`${name}/node_modules/.bin/${name}`),
-  passEnv: ['GEMINI_API_KEY'],
+  env: { GEMINI_API_KEY: 'dummy-gemini-key' },
   sandbox: 'provider-managed' as const,
 })
 
@@ -37,12 +40,17 @@ async function hostStage(name: 'gemini' | 'opencode', backEnd: BackEnd, parts: R
     const step = parts[part]?.[results.length] ?? `did ${part}`
     return typeof step === 'function' ? step(results, request) : step
   }
+  const content = { role: 'model', parts: [{ text: SUMMARY }] }
+  world.model.routes[':generateContent'] = () => ({ body: { candidates: [{ content, finishReason: 'STOP' }] } })
   const requestsFor = (part: string) => seen.get(part) ?? []
   /** The first request of a child, or else why the host's call in `hostPart` failed. */
   const startOf = (part: string, hostPart: string) =>
     requestsFor(part)[0] ?? expect.unreachable(toolResults(requestsFor(hostPart).at(-1)).at(-1))
   const touch = () => calling(backEnd.shell(`touch ${join(world.workspace, 'made.txt')}`))
-  return { world, start, requestsFor, startOf, touch }
+  /** Of the first child. */
+  const settlement = () =>
+    world.events(basename(world.logs()[0], '.jsonl')).findLast((event) => event.type === 'settled')
+  return { world, start, requestsFor, startOf, touch, settlement }
 }
 
 const forking = (host: 'gemini' | 'opencode', part: string, options: object = { provider: 'fork' }): Step => ({
@@ -54,10 +62,16 @@ const userTexts = ({ messages }: ModelRequest) => messages.flatMap(({ role, text
 
 test('Gemini CLI is forked as it stands: natively, after a compaction, from its subagent, and after /clear', async () => {
   const invoke = { name: 'invoke_agent', input: { agent_name: 'generalist', prompt: `An OTTER. ${cue('inner')}` } }
-  const { world, start, requestsFor, startOf, touch } = await hostStage('gemini', gemini, {
+  const { world, start, requestsFor, startOf, touch, settlement } = await hostStage('gemini', gemini, {
     first: [calling({ name: 'read_file', input: { file_path: 'notes.txt' } }), 'did first'],
     second: [forking('gemini', 'native', { fork_from: 'parent', sandbox: 'read-only' })],
     native: [() => touch()],
+    more: [
+      (_, request) => {
+        const [agent_id] = /sa_\w+/.exec(toolResults(request).at(-1))
+        return calling(ALL_HOSTS.gemini.call('send_message', { agent_id, message: cue('again'), wait: true }))
+      },
+    ],
     third: [forking('gemini', 'compacted')],
     fourth: [calling(invoke)],
     inner: [forking('gemini', 'nested'), calling({ name: 'complete_task', input: { result: 'done' } })],
@@ -75,8 +89,7 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
     // It takes a return that comes right after other keys for part of a paste.
     await expect.poll(() => isDone(output().slice(from)) || !host.stdin.write('\r'), { interval: 300 }).toBe(true)
   }
-  const play = (part: string, words = '') =>
-    type(words + cue(part), (printed) => printed.includes(`did ${part}`))
+  const play = (part: string, words = '') => type(words + cue(part), (printed) => printed.includes(`did ${part}`))
   await expect.poll(output).toMatch(/1 MCP server/)
 
   await play('first', 'A WALRUS. ')
@@ -87,7 +100,14 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
   expect(toolResults(native)).toEqual([expect.stringContaining('NARWHAL')])
   expect(wordsOf(native)).toMatch(/My plan is NATIVE.*You are a subagent.*You are a fork/s)
   expect(existsSync(join(world.workspace, 'made.txt'))).toBe(false)
-  expect(toolResults(requestsFor('second').at(-1)).at(-1)).toMatch(/did native/)
+  expect(settlement()).toMatchObject(OWN_WORK)
+
+  await play('more')
+  expect(
+    wordsOf(startOf('again', 'more'))
+      .match(/WALRUS|<<\w+>>/g)
+      .join(),
+  ).toBe('WALRUS,<<first>>,<<second>>,<<native>>,<<again>>')
 
   await type('/compress', (printed) => /compressed from/i.test(printed))
   await play('third')
@@ -105,10 +125,13 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
 })
 
 test('opencode is forked as it stands: natively, in two windows, after an undo or a compaction, and from its subagent', async () => {
-  const task = { name: 'task', input: { description: 'x', subagent_type: 'general', prompt: `An OTTER. ${cue('inner')}` } }
+  const task = {
+    name: 'task',
+    input: { description: 'x', subagent_type: 'general', prompt: `An OTTER. ${cue('inner')}` },
+  }
   const cut = gate()
   let isKilled = false
-  const { world, start, requestsFor, startOf, touch } = await hostStage('opencode', opencode, {
+  const { world, start, requestsFor, startOf, touch, settlement } = await hostStage('opencode', opencode, {
     first: [calling({ name: 'read', input: { filePath: 'notes.txt' } })],
     second: [forking('opencode', 'native', { fork_from: 'parent', sandbox: 'read-only' })],
     native: [() => (isKilled ? touch() : (void cut.pass(), HANG))],
@@ -146,14 +169,20 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
   expect(toolResults(native)).toEqual([expect.stringContaining('NARWHAL')])
   expect(wordsOf(native)).toMatch(/My plan is NATIVE.*You are a subagent.*You are a fork/s)
   expect(wordsOf(native)).not.toContain('PENGUIN')
-  expect(['WALRUS', 'My plan is', cue('native')].map((text) => timesIn(requestsFor('native').at(-1), text))).toEqual([1, 1, 1])
+  expect(['WALRUS', 'My plan is', cue('native')].map((text) => timesIn(requestsFor('native').at(-1), text))).toEqual([
+    1, 1, 1,
+  ])
   expect(existsSync(join(world.workspace, 'made.txt'))).toBe(false)
-  expect(toolResults(requestsFor('second').at(-1)).at(-1)).toMatch(/did native/)
+  expect(settlement()).toMatchObject(OWN_WORK)
 
   await post(`/${one.id}/summarize`, model)
   await Promise.all([play(one, 'both'), play(two, 'both', 'A PUFFIN. ')])
   expect(startOf('twin', 'both').model).toBe('child')
-  const animals = requestsFor('twin').map((request) => wordsOf(request).match(/SEAL|PUFFIN/g).join())
+  const animals = requestsFor('twin').map((request) =>
+    wordsOf(request)
+      .match(/SEAL|PUFFIN/g)
+      .join(),
+  )
   expect(animals.toSorted()).toEqual(['PUFFIN', 'SEAL'])
 
   await play(two, 'third')

@@ -2,6 +2,7 @@
 
 import { once } from 'node:events'
 import { open, readFile } from 'node:fs/promises'
+import { dirname } from 'node:path'
 import { stripVTControlCharacters } from 'node:util'
 import crossSpawn from 'cross-spawn'
 import * as z from 'zod'
@@ -41,7 +42,8 @@ export function exportSession(id: string, lookup: Lookup): Promise<OpencodeMessa
       const program = crossSpawn.spawn(path, [...args, 'export', '--pure', id], {
         // No repository's plugins are found from there.
         cwd: launchFolder(lookup.context),
-        env: { ...env, ...QUIET_ENV },
+        // It may exit with a lock in its state folder, for which the user's next opencode would wait a minute.
+        env: { ...env, ...QUIET_ENV, XDG_STATE_HOME: dirname(out) },
         stdio: ['ignore', stdout.fd, stderr.fd],
         signal: lookup.signal,
         timeout: EXPORT_MS,
