@@ -1,5 +1,5 @@
 // Forks from the real Gemini CLI and opencode, with what the built `setup --hook` installed, and onto them.
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { shellQuote } from '../../src/runtime/util/text.ts'
@@ -71,13 +71,15 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
         const [agent_id] = /sa_\w+/.exec(toolResults(request).at(-1))
         return calling(ALL_HOSTS.gemini.call('send_message', { agent_id, message: cue('again'), wait: true }))
       },
+      // Gemini keeps a summary only if that is shorter than this.
+      { text: 'did more', usage: { input: 50_000, output: 5 } },
     ],
     third: [forking('gemini', 'compacted')],
     fourth: [calling(invoke)],
     inner: [forking('gemini', 'nested'), calling({ name: 'complete_task', input: { result: 'done' } })],
     fifth: [forking('gemini', 'cleared')],
   })
-  // Long enough that a summary is shorter.
+  // Gemini summarises the first 70% of a conversation.
   world.write('notes.txt', `a NARWHAL${'\nand more of the same'.repeat(1000)}`)
   const program = [installed('gemini/node_modules/.bin/gemini'), '-m', 'gemini-2.5-pro'].map(shellQuote).join(' ')
   const line = `stty cols 130 rows 45; exec ${program}`
@@ -89,7 +91,9 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
     // It takes a return that comes right after other keys for part of a paste.
     await expect.poll(() => isDone(output().slice(from)) || !host.stdin.write('\r'), { interval: 300 }).toBe(true)
   }
-  const play = (part: string, words = '') => type(words + cue(part), (printed) => printed.includes(`did ${part}`))
+  // The window's title says when it takes a command again.
+  const play = (part: string, words = '') =>
+    type(words + cue(part), (printed) => new RegExp(`did ${part}.*Ready \\(`, 's').test(printed))
   await expect.poll(output).toMatch(/1 MCP server/)
 
   await play('first', 'A WALRUS. ')
@@ -119,7 +123,9 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
   expect(wordsOf(startOf('nested', 'inner'))).toContain('OTTER')
   expect(wordsOf(startOf('nested', 'inner'))).not.toContain('<<third>>')
 
-  await type('/clear', (printed) => printed.includes('\x1b[2J') || printed.includes('\x1bc'))
+  const chats = () => readdirSync(join(world.home, '.gemini/tmp/work/chats'))
+  const earlier = chats()
+  await type('/clear', () => chats().some((name) => !earlier.includes(name)))
   await play('fifth')
   expect(wordsOf(startOf('cleared', 'fifth')).match(/<<\w+>>|SEAL/g)).toEqual(['<<fifth>>', '<<cleared>>'])
 })
