@@ -63,6 +63,8 @@ export class Thread {
   ): Promise<Awaited<ReturnType<Operations[Name]>>> {
     if (this.endedBy) throw this.endedBy
     for (const shared of [this.stop, this.calls]) Atomics.store(shared, 0, 0)
+    // A parked VM is moved, since a copy would stay in the runtime's memory until some later collection.
+    const moved = 'from' in request && typeof request.from === 'object' ? [request.from.bytes.buffer] : []
     let stoppedAt: number | undefined
     const stopTiming = timeThread(this.worker, (usedMs) => {
       if (usedMs < cpuSeconds * 1000 + Atomics.load(this.calls, 0) * MS_PER_CALL) return
@@ -73,7 +75,7 @@ export class Thread {
     try {
       return await new Promise<never>((resolve, reject) => {
         this.waiter = { resolve, reject }
-        this.worker.postMessage({ name, request })
+        this.worker.postMessage({ name, request }, moved as ArrayBuffer[])
       })
     } finally {
       this.waiter = undefined
