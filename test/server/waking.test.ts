@@ -39,6 +39,7 @@ async function stage(env: Record<string, string> = {}) {
   const journalOf = (conversation: string) => new Journal(world.dataDir, conversation)
   return {
     world,
+    service,
     call,
     journalOf,
     /** `end` resolves once the child has settled, and reads nothing. */
@@ -231,4 +232,11 @@ test('a Codex thread gets the pointer once its turn is over, a failure is told, 
   await expect
     .poll(async () => (await call(origin, 'wait_agent', { timeout_seconds: 0 })).text)
     .toMatch(/Nothing wakes you.*no queue/)
+})
+
+test('the hook of release 0.1.0 is still told of a notice', async () => {
+  const { service, delegate } = await stage()
+  await (await delegate(CLAUDE, 'alpha')).end()
+
+  expect(await service.wake({ hostPid: process.ppid })).toEqual({ due: true })
 })

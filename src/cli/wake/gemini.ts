@@ -2,6 +2,7 @@
 import { json } from 'node:stream/consumers'
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { MAX_ROUNDS } from './history.ts'
 import { Journal } from './journal.ts'
 import { shellLine, WAITING_FLAGS } from './shell-line.ts'
 import { awaitWake } from './waiter.ts'
@@ -22,10 +23,14 @@ export async function runHook(type: 'began' | 'ended' | 'left', dataDir: string,
   if (!input)
     throw new Refusal('INVALID_ARGUMENT', "This is a hook of Gemini CLI, and needs that hook's JSON on stdin.")
   const journal = new Journal(dataDir, input.session_id)
+  const wasAtBound = journal.read().rounds > MAX_ROUNDS
   if (journal.exists) journal.append({ type })
   if (type !== 'began') return {}
   // It comes from the user's own hook. Gemini rightly distrusts a command that a tool's result dictates.
   const command = shellLine([...wake, ...WAITING_FLAGS, input.session_id])
-  const additionalContext = `Only when a result asks for the waiting command for subagents, call run_shell_command with is_background true and exactly this command: ${command}\n`
+  const { rounds, hasWaiter } = journal.read()
+  // No result asked for it while the bound held.
+  const when = wasAtBound && rounds === 0 && !hasWaiter ? 'Now, and whenever' : 'Only when'
+  const additionalContext = `${when} a result asks for the waiting command for subagents, call run_shell_command with is_background true and exactly this command: ${command}\n`
   return { hookSpecificOutput: { hookEventName: 'BeforeAgent', additionalContext } }
 }
