@@ -23,9 +23,9 @@ const forNode = {
   minifySyntax: true,
   // Node prints the line on which an uncaught error was thrown.
   lineLimit: 200,
-  // Bundled CommonJS packages still require Node's own modules.
+  // Bundled CommonJS packages still require Node's own modules. A program's CommonJS bundle has no import.meta.
   banner: {
-    js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
+    js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url ?? __filename);",
   },
   logLevel: 'warning',
 }

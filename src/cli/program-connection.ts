@@ -1,7 +1,10 @@
 // Connects a user's program to the runtime. Its process is not ours, so it hosts no runtime and prints nothing.
 
+import { readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { contextFor, type RuntimeOptions } from '../config/library-options.ts'
+import { depthOf } from '../config/context.ts'
+import { dataDirOf } from '../config/data-dir.ts'
+import { contextFor, environmentFor, type RuntimeOptions } from '../config/library-options.ts'
 import { locationsOf } from '../config/locations.ts'
 import { RuntimeClient } from '../daemon/client.ts'
 import { releaseOf } from '../daemon/entry.ts'
@@ -9,9 +12,10 @@ import { launchRuntime, withholdNodeFlags } from '../daemon/launch.ts'
 import { runtimeDirOf } from '../daemon/no-sockets.ts'
 import type { Release } from '../daemon/wire.ts'
 import type { Service } from '../runtime/contract/api.ts'
-import { Refusal } from '../runtime/contract/errors.ts'
+import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { BIN, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER, packageFolder } from '../runtime/util/build.ts'
+import { variable } from '../runtime/util/environment.ts'
 import { ifPossible } from '../runtime/util/if-possible.ts'
 import { keepBuild, keptEntry } from '../runtime/util/kept-build.ts'
 import { withWhereabouts } from './whereabouts/news.ts'
@@ -45,8 +49,31 @@ function installedBin(): string {
   )
 }
 
+/** A sandbox on Linux mounts an empty folder over what it hides, and one on macOS denies it. */
+function isHidden(folder: string): boolean {
+  try {
+    readdirSync(folder)
+    return statSync(folder).dev !== statSync(`${folder}/..`).dev
+  } catch (error) {
+    return errnoOf(error) === 'EPERM' || errnoOf(error) === 'EACCES'
+  }
+}
+
+/** On Linux a runtime would start in the empty folder, know no earlier call, and be lost when the command ends. */
+function checkNotSandboxed(options: RuntimeOptions): void {
+  const { env } = process
+  if (depthOf(env) === 0 || (variable(env, 'SUBAGENT_SANDBOX') ?? 'full-access') === 'full-access') return
+  const dataDir = dataDirOf(environmentFor(options), process.cwd())
+  if (dataDir !== dataDirOf(env, process.cwd()) || !isHidden(dataDir)) return
+  throw new Refusal(
+    'UNAUTHORIZED',
+    `This program runs in a subagent's sandbox, which hides the shared runtime in ${dataDir}. Use that agent's subagent or workflow tool, run the program outside the sandbox, or pass a dataDir of your own.`,
+  )
+}
+
 /** Resolves once a runtime has taken the program's settings. */
 export async function connectProgram(options: RuntimeOptions): Promise<ProgramConnection> {
+  checkNotSandboxed(options)
   const source = contextFor(options)
   // The process that started the program is no host, to be woken for its notices.
   const withoutHost = (whole: Context): Context => ({ ...whole, hostPid: undefined })

@@ -1,4 +1,5 @@
 import type { SettingsInput } from '../runtime/contract/settings.ts'
+import type { Environment } from '../runtime/util/environment.ts'
 import { type ContextSource, contextSource } from './context.ts'
 
 export interface RuntimeOptions {
@@ -12,14 +13,14 @@ export interface RuntimeOptions {
   settings?: SettingsInput
 }
 
-export function contextFor({ workspace, dataDir, env = process.env, settings }: RuntimeOptions): ContextSource {
-  return contextSource({
-    env: {
-      ...env,
-      ...(workspace && { SUBAGENT_WORKSPACE: workspace }),
-      ...(dataDir && { SUBAGENT_DATA_DIR: dataDir }),
-    },
-    cwd: process.cwd(),
-    overrides: settings,
-  })
+export function environmentFor({ workspace, dataDir, env = process.env }: RuntimeOptions): Environment {
+  return {
+    ...env,
+    ...(workspace && { SUBAGENT_WORKSPACE: workspace }),
+    ...(dataDir && { SUBAGENT_DATA_DIR: dataDir }),
+  }
+}
+
+export function contextFor(options: RuntimeOptions): ContextSource {
+  return contextSource({ env: environmentFor(options), cwd: process.cwd(), overrides: options.settings })
 }

@@ -13,7 +13,8 @@ import { createRepository, writing } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
 
 const PACKAGE = dirname(dirname(SERVER))
-const CONNECT = "import { connectRuntime } from 'subagent-mcp'; const runtime = await connectRuntime();"
+const IMPORT = "import { connectRuntime } from 'subagent-mcp';"
+const CONNECT = `${IMPORT} const runtime = await connectRuntime();`
 const ASK = `${CONNECT}
   console.log((await (await runtime.start({ prompt: 'ask', callId: 'ask' })).result).output)
   await runtime.close()`
@@ -125,16 +126,33 @@ test("a wait goes on through an upgrade of a host's runtime", async () => {
   expect(await program).toEqual({ code: 0, stdout: 'upgraded\n', stderr: '' })
 })
 
-test('a bundled program launches the installed package, never a file of its own, and says so if there is none', async () => {
-  const world = await createWorld()
-  const [source, app] = [join(world.root, 'source'), join(world.root, 'app')]
-  install(source)
-  const outfile = join(app, 'main.mjs')
-  const entryPoints = [world.write(join(source, 'main.mjs'), ASK)]
-  await build({ entryPoints, outfile, bundle: true, platform: 'node', format: 'esm', logLevel: 'error' })
-  world.write(join(app, 'server.js'), 'throw new Error("This is the server of the program.")')
+test.each(['esm', 'cjs'] as const)(
+  'a program bundled as %s launches the installed package, never a file of its own, and says so if there is none',
+  async (format) => {
+    const world = await createWorld()
+    const [source, app] = [join(world.root, 'source'), join(world.root, 'app')]
+    install(source)
+    const outfile = join(app, format === 'esm' ? 'main.mjs' : 'main.cjs')
+    const entryPoints = [
+      world.write(join(source, 'main.mjs'), `${IMPORT} void (async () => { ${ASK.replace(IMPORT, '')} })()`),
+    ]
+    await build({ entryPoints, outfile, bundle: true, platform: 'node', format, logLevel: 'error' })
+    world.write(join(app, 'server.js'), 'throw new Error("This is the server of the program.")')
 
-  expect(await node(world, outfile)).toMatchObject({ code: 1, stderr: expect.stringMatching(/bundled.*external/) })
-  install(app)
-  expect(await node(world, outfile)).toEqual({ code: 0, stdout: 'ok\n', stderr: '' })
+    expect(await node(world, outfile)).toMatchObject({ code: 1, stderr: expect.stringMatching(/bundled.*external/) })
+    install(app)
+    expect(await node(world, outfile)).toEqual({ code: 0, stdout: 'ok\n', stderr: '' })
+  },
+)
+
+test("a program in a child's sandbox is told that the runtime is hidden from it", async () => {
+  const world = await createWorld({
+    script: ({ results: [result] }) => result ?? { calls: [{ name: 'shell', input: { command: 'node ask.mjs' } }] },
+  })
+  install(world.workspace)
+  world.write('ask.mjs', ASK)
+
+  expect((await world.cli(['run', 'try it'])).stdout).toContain(
+    "UNAUTHORIZED: This program runs in a subagent's sandbox",
+  )
 })

@@ -25,7 +25,8 @@ export interface Build extends Manifest {
 export const MANIFEST = 'build.json'
 export const BIN = 'server.js'
 
-const here = fileURLToPath(import.meta.url)
+// A program's CommonJS bundle has no import.meta.
+const here = import.meta.url ? fileURLToPath(import.meta.url) : __filename
 export const IS_SOURCE = here.endsWith('.ts')
 /** `dist`, or `src` when it runs from source. */
 export const OWN_FOLDER = IS_SOURCE
