@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest'
 import { gate } from '../support/gate.ts'
+import { createRepository } from '../support/repository.ts'
 import { createWorld } from '../support/world.ts'
 import { echo } from '../workflow/support.ts'
 import { useBrowser } from './browser.ts'
 
-const { visit } = useBrowser()
+const { open, visit } = useBrowser()
 
 const SCRIPT = `phase('<b>Map</b>')
 await parallel(Array.from({ length: 40 }, (_, i) => () => agent(i === 7 ? 'fail this' : 'item ' + i)))
@@ -63,4 +64,26 @@ test('shows a workflow as it runs, is stopped and is resumed, in the page and by
   await page.getByLabel('Message').fill('try again')
   await click('Send')
   await texts('.words').toEqual([expect.stringContaining('re: try again')])
+})
+
+test("a step's request is answered on its workflow's page, and its branch is landed once that has ended", async () => {
+  const calls = [
+    { name: 'request_access', input: { domain: 'docs.example', reason: 'To read it' } },
+    { name: 'write_file', input: { path: 'a.txt', content: 'teal' } },
+  ]
+  const { world, runtime, page, texts } = await open(
+    ({ results: { length } }) => (length < calls.length ? { calls: calls.slice(length, length + 1) } : 'done'),
+    { approvals: 'ask' },
+  )
+  const git = createRepository(world)
+  const click = (name: string) => page.getByRole('button', { name, exact: true }).click()
+  const { result } = await runtime.workflow({ script: "await agent('paint', { worktree: true })" })
+
+  await texts('.request > p:first-child, .request .access').toEqual(['From paint', 'docs.example'])
+  await click('Approve')
+  await result
+  await page.getByRole('treeitem', { name: 'paint' }).click()
+  await click('Land…')
+  await click('Merge into my branch')
+  await expect.poll(() => git('show', 'HEAD:a.txt')).toBe('teal')
 })

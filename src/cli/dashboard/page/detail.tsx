@@ -130,7 +130,7 @@ export function Detail({ now, setTab, requests, ...props }: Props & { requests: 
         </nav>
       </header>
       <Log {...props} tab={tab} setTab={setTab} />
-      <Approvals requests={requests.filter(({ agent_id }) => agent_id === agent.id)} />
+      <Approvals agent={agent} requests={requests} agentTree={agentTree} select={select} />
       <Composer agent={agent} agentTree={agentTree} select={select} />
     </section>
   )
