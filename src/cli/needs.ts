@@ -39,12 +39,17 @@ function questionNeed(service: Service, { notice_id, agent_id: agentId, output }
   }
 }
 
-function serverNeed(agentId: string): Need {
+async function serverNeed(service: Service, agentId: string): Promise<Need> {
+  const { rows } = await service.list({ scope: 'children', all: true })
+  const stop = commandLine(`stop ${agentId}`)
+  const goOn = rows.some((row) => row.agent_id === agentId && 'steps' in row)
+    ? `${stop}, then ${commandLine(`workflow --resume-from ${agentId}`)}`
+    : `${commandLine(`send ${agentId} "Go on."`)}. To end it: ${stop}`
   return {
     id: `${agentId} server`,
     text: [
       ['yellow', `${agentId} was cut off, and waits for a server with the keys and rights that it ran with.`],
-      `\nStart its host again. To go on with this terminal's: ${commandLine(`send ${agentId} "Go on."`)}. To end it: ${commandLine(`stop ${agentId}`)}`,
+      `\nStart its host again. To go on with this terminal's: ${goOn}`,
     ],
     answer: async () => false,
   }
@@ -113,7 +118,7 @@ export function needsOf(service: Service, agentIds: string[]): () => Promise<Nee
     return [
       ...questions.flatMap((question) => (question ? [questionNeed(service, question)] : [])),
       ...requests.flatMap((request) => (isOurs.get(request.agent_id) ? [accessNeed(service, request)] : [])),
-      ...running.filter(isLongUnserved).map(({ agentId }) => serverNeed(agentId)),
+      ...(await Promise.all(running.filter(isLongUnserved).map(({ agentId }) => serverNeed(service, agentId)))),
     ]
   }
 }

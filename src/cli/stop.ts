@@ -7,6 +7,8 @@ import { print } from './output.ts'
 /** What becomes of an agent that is stopped alone while its children work. */
 async function consequenceFor(service: AdminService, agentId: string): Promise<string> {
   const { agents } = await service.survey({ stepsSince: Date.now() })
+  // A one-shot, such as a workflow, takes its tree with it.
+  if (agents.some((row) => row.agent_id === agentId && row.activity?.mode === 'one-shot')) return ''
   const working = agents.filter(
     (row) => 'status' in row && row.parent_id === agentId && IS_LIVE[row.status] && !row.activity?.stopped,
   )

@@ -44,6 +44,21 @@ test("status, progress and the list count a workflow's steps by phase, while it 
   await expect.poll(listed).toMatchObject([{ steps: { ...NONE, done: 1, reused: 1, failed: 1 } }])
 })
 
+test("a step that works for its workflow's caller is listed among that one's children, and stops with the tree", async () => {
+  const { service, run, settled } = await stage()
+  const { agent_id, structured } = await run(`await agent('one'); return (await subagent('two')).agent_id`)
+  const step = structured as string
+  const listed = async () => (await service.list({ scope: 'children' })).rows
+  await service.send({ agentId: step, message: 'hang', callId: 'more' })
+
+  expect(await listed()).toMatchObject([{ agent_id }, { agent_id: step, status: 'running' }])
+  expect(await service.interrupt({ agentId: agent_id })).toMatchObject({ wasLive: false })
+  expect(await service.interrupt({ agentId: agent_id, tree: true })).toMatchObject({ wasLive: true })
+  expect(await settled(step)).toMatchObject({ stop_reason: 'aborted' })
+  expect(await listed()).toMatchObject([{ agent_id }])
+  expect(await service.list({ scope: 'children', after: step })).toEqual({ rows: [], more: false })
+})
+
 test('the pages of a large value join up to the value, and a text comes bare', async () => {
   const { service, run } = await stage()
   const { agent_id: agentId } = await run(`return 'a "line"\\n'.repeat(1000)`)

@@ -17,6 +17,8 @@ export async function interrupt(
   checkLive(caller)
   const { id } = ownDescendant(agents, caller, agentId)
   const activation = live.get(id)
-  await activation?.interrupt(interruptedBy(caller), tree)
-  return { agentId: id, wasLive: activation !== undefined }
+  // A workflow that has ended may have steps at work for its caller.
+  const stopping = activation ? [activation] : live.all().filter(({ agent }) => tree && agent.marker.parentId === id)
+  await Promise.all(stopping.map((each) => each.interrupt(interruptedBy(caller), tree)))
+  return { agentId: id, wasLive: stopping.length > 0 }
 }

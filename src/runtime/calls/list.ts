@@ -19,7 +19,7 @@ function isWorkflow(row: CatalogRow | undefined): boolean {
 /** Leaves a workflow's step out with its descendants, before anything is read of them. */
 type SkipsStep = (step: CatalogRow) => boolean
 
-/** In pre-order. The order is that of creation, which never changes, so a cursor keeps its place. */
+/** In pre-order, and with a workflow's steps in any scope. The order is that of creation, which never changes, so a cursor keeps its place. */
 function* walk(
   catalog: Catalog,
   parent: AgentId | undefined,
@@ -30,7 +30,7 @@ function* walk(
   for (const row of how.order === 'newest' ? family.toReversed() : family) {
     if (skips?.(row)) continue
     yield row
-    if (how.scope === 'descendants') yield* walk(catalog, row.id, how)
+    if (how.scope === 'descendants' || isWorkflow(row)) yield* walk(catalog, row.id, how)
   }
 }
 
@@ -78,6 +78,9 @@ function page(
       skipping = stored.id !== after
       continue
     }
+    // A step counts as a child while it works for its workflow's caller.
+    const worksForParent = live.has(stored.id) && live.get(stored.id)?.agent.parentId === parent
+    if (!deep && stored.parent !== parent && !worksForParent) continue
     if (!live.has(stored.id) && !catalog.refresh(stored)) return undefined
     const row = rowOf(live, catalog, catalog.get(stored.id) ?? stored, deep)
     // A workflow that has ended can be resumed.
