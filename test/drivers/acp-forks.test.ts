@@ -121,7 +121,7 @@ describe("opencode's conversation", () => {
     ])
   async function read(messages: object[], added: object = ADDED) {
     const { world, context, lookup } = await machine()
-    const file = world.write('session.json', JSON.stringify({ messages }))
+    const file = world.write('session.json', JSON.stringify({ info: { directory: world.workspace }, messages }))
     const command = world.write(join(world.root, 'opencode'), `#!/bin/sh\nexec cat '${file}'`)
     chmodSync(command, 0o755)
     world.write(join(world.dataDir, '.keep'), '')
@@ -164,16 +164,17 @@ describe("opencode's conversation", () => {
     expect(opencodeVendor('openrouter/google/m', 'https://openrouter.ai', {})).toBe('google through openrouter.ai')
   })
 
-  test('is not copied natively once its call is undone, and the copy is deleted', async () => {
+  test('is not copied natively into another folder, or once its call is undone', async () => {
     const methods: string[] = []
     const fork = opencodeFork(async (path, shape, { method = 'GET' } = {}) => {
       methods.push(method)
       return shape.parse(path.includes('/message') ? [{ info: { time: { created: 2 }, cost: 3 } }] : { id: 'ses_2' })
     })
-    const source = { session: 'ses_1', message: 'calling', count: 1 }
+    const source = { session: 'ses_1', folder: '/', message: 'calling', count: 1 }
 
     expect(await fork({ ...source, lastAt: 2 }, { cwd: '/', signal })).toEqual({ sessionId: 'ses_2', cost: 3 })
     expect(await fork({ ...source, lastAt: 1 }, { cwd: '/', signal })).toBeUndefined()
+    expect(await fork({ ...source, lastAt: 2 }, { cwd: '/worktree', signal })).toBeUndefined()
     expect(methods).toEqual(['POST', 'GET', 'POST', 'GET', 'DELETE'])
   })
 })

@@ -62,7 +62,7 @@ const userTexts = ({ messages }: ModelRequest) => messages.flatMap(({ role, text
 
 test('Gemini CLI is forked as it stands: natively, after a compaction, from its subagent, and after /clear', async () => {
   const invoke = { name: 'invoke_agent', input: { agent_name: 'generalist', prompt: `An OTTER. ${cue('inner')}` } }
-  const { world, start, requestsFor, startOf, touch, settlement } = await hostStage('gemini', gemini, {
+  const { world, start, startOf, touch, settlement } = await hostStage('gemini', gemini, {
     first: [calling({ name: 'read_file', input: { file_path: 'notes.txt' } }), 'did first'],
     second: [forking('gemini', 'native', { fork_from: 'parent', sandbox: 'read-only' })],
     native: [() => touch()],
@@ -143,9 +143,11 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
     native: [() => (isKilled ? touch() : (void cut.pass(), HANG))],
     both: [forking('opencode', 'twin')],
     third: [calling(task)],
-    inner: [forking('opencode', 'nested')],
+    inner: [forking('opencode', 'nested', { fork_from: 'parent', cwd: 'inner' })],
+    nested: [calling(opencode.shell('pwd'))],
   })
   world.write('notes.txt', 'a NARWHAL')
+  world.write('inner/.keep', '')
   const { output } = start([installed('opencode/node_modules/.bin/opencode'), 'serve', '--port', '0'])
   await expect.poll(output).toMatch(/listening on http/)
   const [url] = /http:\/\/127\.0\.0\.1:\d+/.exec(output())
@@ -193,6 +195,8 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
 
   await play(two, 'third')
   expect(wordsOf(startOf('nested', 'inner')).match(/OTTER|PUFFIN/g)).toEqual(['OTTER'])
+  // opencode would keep a native fork in its source's folder.
+  expect(toolResults(requestsFor('nested')[1])).toEqual([expect.stringContaining(join(world.workspace, 'inner'))])
 })
 
 test('a child on Gemini is forked onto Harness with the file that it read, which its updates do not show', async () => {

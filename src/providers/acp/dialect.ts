@@ -102,6 +102,8 @@ export interface Dialect {
    * Turns off its own subagents, the user's MCP servers and the repository's hooks, and makes it ask before it acts.
    */
   configure(input: ConfigureInput): AgentConfig | Promise<AgentConfig>
+  /** Whether a native fork of this source can work in `cwd`. Default: in any folder. */
+  canForkIn?: (native: JsonObject, cwd: string) => boolean
   destination(input: DestinationInput): Destination | Promise<Destination>
   /** For an agent whose updates leave out much of what its model sees: its own record, up to the time `before`. */
   readChild?: (session: {

@@ -37,7 +37,8 @@ export async function intake(descriptor: Descriptor, offer: Lookup & { native?: 
   const { version = '0' } = await featuresOf({ program: storedProgram(descriptor, context), context, signal })
   const { contextTokens } = await destinationOf(descriptor, context, signal)
   const canLoad = dialect !== undefined && !isOlder(version, dialect.resumesFrom ?? version)
-  return { isNative: canLoad && native?.agent === dialect.agent, contextTokens }
+  const isOwn = canLoad && native !== undefined && native.agent === dialect.agent
+  return { isNative: isOwn && (dialect.canForkIn?.(native, descriptor.cwd) ?? true), contextTokens }
 }
 
 export async function readChild(child: ChildLookup): Promise<Awaited<ReturnType<NonNullable<Forks['read']>>>> {

@@ -14,14 +14,15 @@ import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { launchFolder, withLaunchFiles } from '../subprocess/launch-files.ts'
 import { type Command, commandOf, leastRights, programOf } from '../subprocess/program.ts'
 import { describeExit } from '../subprocess/spawn.ts'
-import { type OpencodeMessage, opencodeMessage } from './opencode-history.ts'
+import { opencodeMessage } from './opencode-history.ts'
 import { productOf } from './product.ts'
 
 const EXPORT_MS = 40_000
 const STDERR_CHARS = 500
 const QUIET_ENV = { OPENCODE_DISABLE_AUTOUPDATE: '1', OPENCODE_DISABLE_MODELS_FETCH: '1' }
 
-const exported = z.object({ messages: z.array(opencodeMessage) })
+const exported = z.object({ info: z.object({ directory: z.string() }), messages: z.array(opencodeMessage) })
+export type Exported = z.infer<typeof exported>
 
 /** The provider's program, without its `env`, which may give children another database than the host's. */
 function commandIn({ context }: Lookup): Command {
@@ -32,7 +33,7 @@ function commandIn({ context }: Lookup): Command {
 }
 
 /** Throws an error whose message says what went wrong. */
-export function exportSession(id: string, lookup: Lookup): Promise<OpencodeMessage[]> {
+export function exportSession(id: string, lookup: Lookup): Promise<Exported> {
   const { path, args, env } = commandIn(lookup)
   return withLaunchFiles(lookup.context, async (write) => {
     // Into a file: it exits without waiting for a pipe to drain.
@@ -60,7 +61,7 @@ export function exportSession(id: string, lookup: Lookup): Promise<OpencodeMessa
       await Promise.all([stdout.close(), stderr.close()])
     }
     const session = exported.safeParse(parseJson(await readFile(out, 'utf8')))
-    if (session.success) return session.data.messages
+    if (session.success) return session.data
     throw new Error(`"${path} export" printed what this release cannot read (${describeIssues(session.error)})`)
   })
 }

@@ -16,6 +16,7 @@ export type Ask = <Reply>(
 
 const native = z.object({
   session: z.string(),
+  folder: z.string(),
   /** The response with the call, which is the first message that is not copied. */
   message: z.string(),
   /** The number of messages before it, and the time of the last. */
@@ -27,13 +28,24 @@ const copies = z.array(
   z.object({ info: z.object({ time: z.object({ created: z.number() }), cost: z.number().default(0) }) }),
 )
 
-export function nativeOf(session: string, before: OpencodeMessage[], calling: OpencodeMessage): JsonObject {
+export function nativeOf(
+  source: { session: string; folder: string },
+  before: OpencodeMessage[],
+  calling: OpencodeMessage,
+): JsonObject {
   const point = { message: calling.info.id, count: before.length, lastAt: before.at(-1)?.info.time.created }
-  return { agent: OPENCODE_AGENT, session, ...point, lastWords: textIn(calling) }
+  return { agent: OPENCODE_AGENT, ...source, ...point, lastWords: textIn(calling) }
+}
+
+/** opencode keeps a fork in its source's folder, whichever is asked for. */
+export function staysIn(source: JsonObject, cwd: string): boolean {
+  return native.safeParse(source).data?.folder === cwd
 }
 
 export function opencodeFork(ask: Ask): NativeFork {
   return async (source, { cwd, signal }) => {
+    // The folder may have moved since the start.
+    if (!staysIn(source, cwd)) return undefined
     const { session, message, count, lastAt } = native.parse(source)
     const pathOf = (id: string, rest = ''): string =>
       `/session/${encodeURIComponent(id)}${rest}?directory=${encodeURIComponent(cwd)}`

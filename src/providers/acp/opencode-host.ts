@@ -5,9 +5,9 @@ import type { Conversation, HostLookup } from '../../runtime/contract/conversati
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { digestOf } from '../../runtime/contract/origin.ts'
 import { addedTo, type AddingHost, notFound } from './host-call.ts'
-import { exportSession } from './opencode-export.ts'
+import { type Exported, exportSession } from './opencode-export.ts'
 import { nativeOf } from './opencode-fork.ts'
-import { entriesOf, type OpencodeMessage } from './opencode-history.ts'
+import { entriesOf } from './opencode-history.ts'
 import { opencodeVendor } from './opencode-vendor.ts'
 
 const OPENCODE: AddingHost = { program: 'opencode', provider: 'opencode', addition: 'plugin' }
@@ -22,7 +22,7 @@ const added = z.object({
 })
 
 /** Up to the response that waits for the call. The user may have typed more since. */
-function upToCall(messages: OpencodeMessage[], call: string, digest: string): OpencodeMessage[] | undefined {
+function upToCall({ messages, ...rest }: Exported, call: string, digest: string): Exported | undefined {
   const at = messages.findLastIndex(({ info }) => info.role === 'assistant')
   const isWaiting = messages[at]?.parts.some(
     (part) =>
@@ -31,23 +31,23 @@ function upToCall(messages: OpencodeMessage[], call: string, digest: string): Op
       part.state.status === 'running' &&
       digestOf(part.state.input) === digest,
   )
-  return isWaiting ? messages.slice(0, at + 1) : undefined
+  return isWaiting ? { ...rest, messages: messages.slice(0, at + 1) } : undefined
 }
 
 export async function readOpencodeHost(lookup: HostLookup): Promise<Conversation> {
   const { origin, context, signal } = lookup
   const { session, call, baseUrl, digest } = addedTo(origin, added, OPENCODE)
-  let messages: OpencodeMessage[] | undefined
-  for (let look = 0; look < LOOKS && !messages; look++) {
+  let found: Exported | undefined
+  for (let look = 0; look < LOOKS && !found; look++) {
     try {
-      messages = upToCall(await exportSession(session, lookup), call, digest)
+      found = upToCall(await exportSession(session, lookup), call, digest)
     } catch (error) {
       signal.throwIfAborted()
       throw notFound(OPENCODE, `${messageOf(error).replace(/\.$/, '')}.`)
     }
   }
-  const calling = messages?.at(-1)
-  if (!messages || !calling) {
+  const calling = found?.messages.at(-1)
+  if (!found || !calling) {
     const why = `its session ${session} is not waiting for a call with these arguments. Another plugin may have changed them.`
     throw notFound(OPENCODE, why)
   }
@@ -59,7 +59,7 @@ export async function readOpencodeHost(lookup: HostLookup): Promise<Conversation
     provider: OPENCODE.provider,
     vendor: isCertain ? opencodeVendor(model, baseUrl, context.env) : undefined,
     model,
-    entries: entriesOf(messages),
-    native: nativeOf(session, messages.slice(0, -1), calling),
+    entries: entriesOf(found.messages),
+    native: nativeOf({ session, folder: found.info.directory }, found.messages.slice(0, -1), calling),
   }
 }

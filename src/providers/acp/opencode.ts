@@ -9,7 +9,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import { type Dialect, TOOL_SERVER_NAME } from './dialect.ts'
 import { configureApi } from './opencode-api.ts'
 import { type AgentSettings, type PermissionRule, readUserConfig } from './opencode-config.ts'
-import { OPENCODE_AGENT } from './opencode-fork.ts'
+import { OPENCODE_AGENT, staysIn } from './opencode-fork.ts'
 import { opencodeVendor } from './opencode-vendor.ts'
 import { configFolders, fileMatches } from './repository.ts'
 
@@ -114,6 +114,7 @@ export const opencode: Dialect = {
       `opencode would run the plugins of ${plugin}, and cannot be told not to. Use another provider; or, to trust every project, the user sets ${DISABLE_PROJECT_CONFIG} to "0" in providers.${provider}.env in ${settingsFile}.`,
     )
   },
+  canForkIn: staysIn,
   async destination({ cwd, env, providerEnv, describe }) {
     // The answer is kept, and must not outlive the configuration that it came from.
     const configuration = JSON.stringify([readUserConfig(env), env])
