@@ -20,7 +20,8 @@ const STILL_ASKS = 'It was stopped while it waited for an answer. The next messa
 
 const NO_FOLLOW_UP = 'It was one-shot, so it takes no follow-up. Start a new agent to go on.'
 
-const RESUME = 'What its steps have finished is kept. To go on, call workflow with this id as resume_from.'
+const RESUME =
+  'A workflow takes no message. What its steps have finished is kept: to go on, call workflow with this id as resume_from.'
 
 function notesOnSteps({ run, descriptor }: Session): string[] {
   if (!run) return []
