@@ -449,7 +449,7 @@ export function formatOf(each: Event): Header['format'] {
   if (each.type === 'reported') return each.notice.question ? 2 : 1
   if (each.type === 'seed') return each.entries.some((one) => one.type === 'nudge' || hasFiles(one)) ? 2 : 1
   return hasFiles(each) ||
-    /^(nudge|checked|committed|moved|steered|withdrawn|unanswered|landing-|access-)/.test(each.type)
+    /^(nudge|checked|committed|moved|steered|withdrawn|unanswered|landing-|access-|call|script-)/.test(each.type)
     ? 2
     : 1
 }
