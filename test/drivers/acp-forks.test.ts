@@ -85,10 +85,18 @@ describe("Gemini CLI's conversation", () => {
     await expect(read()).rejects.toThrow(/two of its agents/)
   })
 
-  test('has no vendor when the server was not given the URL that the hook saw', async () => {
+  test('has no vendor unless the server has the URL that the hook saw', async () => {
     const { read } = await withSession([user('main'), calls(ARGS)])
     expect((await read()).vendor).toBe('Google')
-    expect((await read({ session: SESSION, urls: ['GOOGLE_GEMINI_BASE_URL'] })).vendor).toBeUndefined()
+    const seeing = (url: string) => ({ session: SESSION, urls: { GOOGLE_GEMINI_BASE_URL: url } })
+    expect((await read(seeing('https://gateway.example'))).vendor).toBeUndefined()
+
+    const other = await withSession([user('main'), calls(ARGS)], {
+      GOOGLE_GEMINI_BASE_URL: 'https://gateway.example/v1',
+    })
+    expect((await other.read(seeing('https://gateway.example'))).vendor).toBe('gateway.example')
+    expect((await other.read(seeing('https://else.example'))).vendor).toBeUndefined()
+    expect((await other.read()).vendor).toBeUndefined()
   })
 
   test('is at the address for its kind of login', async () => {
@@ -109,7 +117,7 @@ describe("Gemini CLI's conversation", () => {
 })
 
 describe("opencode's conversation", () => {
-  const ADDED = { session: 'ses_1', call: 'c', baseUrl: '' }
+  const ADDED = { session: 'ses_1', response: 'calling', call: 'c', baseUrl: '' }
   const message = (id: string, role: string, parts: object[], more = {}) => ({
     info: { id, role, time: { created: 1 }, providerID: 'anthropic', modelID: 'm', ...more },
     parts,
@@ -120,7 +128,8 @@ describe("opencode's conversation", () => {
       { type: 'tool', callID: 'c', tool: 'subagent_subagent', state: { status, input } },
     ])
   async function read(messages: object[], added: object = ADDED) {
-    const { world, context, lookup } = await machine()
+    // The server's own variables say nothing of where the host sends.
+    const { world, context, lookup } = await machine({ ANTHROPIC_BASE_URL: 'https://else.example' })
     const file = world.write('session.json', JSON.stringify({ info: { directory: world.workspace }, messages }))
     const command = world.write(join(world.root, 'opencode'), `#!/bin/sh\nexec cat '${file}'`)
     chmodSync(command, 0o755)
@@ -152,6 +161,7 @@ describe("opencode's conversation", () => {
   test.for([
     ['without the plugin', calls('running'), {}, /subagent-mcp setup opencode --write --hook/],
     ['for a flag in place of an id', calls('running'), { ...ADDED, session: '--help' }, /--hook/],
+    ['for an address that a model wrote', calls('running'), { ...ADDED, response: 'earlier' }, /ours is not installed/],
     ['when it waits for another call', calls('running', { prompt: 'else' }), ADDED, /is not waiting/],
     ['when that call is over', calls('completed'), ADDED, /is not waiting/],
   ] as const)('is refused %s', async ([, last, added, why]) => {
@@ -179,17 +189,17 @@ describe("opencode's conversation", () => {
   })
 })
 
-test('any ACP agent is sent its history until it has kept it, and never its source session', async () => {
+test('any ACP agent is sent its history and persona until it has kept them, and never its source session', async () => {
   const { begin, settled, send, received } = await withFake('acp')
   const source = await begin([{ say: 'a WALRUS' }])
   await settled(source)
 
-  const fork = await begin([{ reply: { stopReason: 'refusal' } }], { forkFrom: source })
+  const fork = await begin([{ reply: { stopReason: 'refusal' } }], { forkFrom: source, persona: 'A heron.' })
   await settled(fork)
   await send(fork, [{ say: 'kept' }])
   const { output, notes } = await send(fork, [{ say: 'again' }])
 
-  const prompts = received('session/prompt').map((each) => JSON.stringify(each).includes('> a WALRUS'))
+  const prompts = received('session/prompt').map((each) => /> a WALRUS.*A heron/.test(JSON.stringify(each)))
   expect(prompts).toEqual([false, true, true, false])
   expect(received('session/new')).toHaveLength(2)
   expect([output, notes.join()]).toEqual(['again', expect.stringContaining('as that agent showed them')])

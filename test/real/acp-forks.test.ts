@@ -26,9 +26,10 @@ const providerOn = (name: string) => ({
 
 /** Hosts and children all act out `parts`, by the last cue that they were sent. */
 async function hostStage(name: 'gemini' | 'opencode', backEnd: BackEnd, parts: Record<string, Step[]>) {
-  const { world, start } = await setUp(name, ['--hook'], { host: () => '', child: () => '' })
+  const { world, start, env } = await setUp(name, ['--hook'], { host: () => '', child: () => '' })
   const settings = JSON.parse(readFileSync(world.settingsFile, 'utf8'))
-  world.setSettings({ ...settings, providers: { [name]: providerOn(name) } })
+  const offer = (providers: object = { [name]: providerOn(name) }) => world.setSettings({ ...settings, providers })
+  offer()
   const seen = new Map<string, ModelRequest[]>()
   world.model.script = (request) => {
     if (request.tools.length === 0) return SUMMARY
@@ -50,7 +51,7 @@ async function hostStage(name: 'gemini' | 'opencode', backEnd: BackEnd, parts: R
   /** Of the first child. */
   const settlement = () =>
     world.events(basename(world.logs()[0], '.jsonl')).findLast((event) => event.type === 'settled')
-  return { world, start, requestsFor, startOf, touch, settlement }
+  return { world, start, env, offer, requestsFor, startOf, touch, settlement }
 }
 
 const forking = (host: 'gemini' | 'opencode', part: string, options: object = { provider: 'fork' }): Step => ({
@@ -137,7 +138,7 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
   }
   const cut = gate()
   let isKilled = false
-  const { world, start, requestsFor, startOf, touch, settlement } = await hostStage('opencode', opencode, {
+  const { world, start, env, offer, requestsFor, startOf, touch, settlement } = await hostStage('opencode', opencode, {
     first: [calling({ name: 'read', input: { filePath: 'notes.txt' } })],
     second: [forking('opencode', 'native', { fork_from: 'parent', sandbox: 'read-only' })],
     native: [() => (isKilled ? touch() : (void cut.pass(), HANG))],
@@ -148,7 +149,8 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
   })
   world.write('notes.txt', 'a NARWHAL')
   world.write('inner/.keep', '')
-  const { output } = start([installed('opencode/node_modules/.bin/opencode'), 'serve', '--port', '0'])
+  const bin = installed('opencode/node_modules/.bin')
+  const { output } = start([join(bin, 'opencode'), 'serve', '--port', '0'], { PATH: env.PATH.replace(`${bin}:`, '') })
   await expect.poll(output).toMatch(/listening on http/)
   const [url] = /http:\/\/127\.0\.0\.1:\d+/.exec(output())
   async function post(path: string, body: object = {}) {
@@ -160,7 +162,9 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
   const model = { providerID: 'mock', modelID: 'other' }
   const play = ({ id }, part: string, words = '') =>
     post(`/${id}/message`, { model, parts: [{ type: 'text', text: words + cue(part) }] })
-  const [one, two] = [await post(''), await post('')]
+  // A fork must not take over what its source's session allows.
+  const permission = [{ permission: '*', pattern: '*', action: 'allow' }]
+  const [one, two] = [await post('', { permission }), await post('')]
 
   await play(one, 'first', 'A WALRUS. ')
   const undone = await play(one, 'undone', 'A PENGUIN. ')
@@ -184,6 +188,8 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
   expect(settlement()).toMatchObject(OWN_WORK)
 
   await post(`/${one.id}/summarize`, model)
+  // Now only the plugin tells where the program is.
+  offer({})
   await Promise.all([play(one, 'both'), play(two, 'both', 'A PUFFIN. ')])
   expect(startOf('twin', 'both').model).toBe('child')
   const animals = requestsFor('twin').map((request) =>
@@ -193,18 +199,22 @@ test('opencode is forked as it stands: natively, in two windows, after an undo o
   )
   expect(animals.toSorted()).toEqual(['PUFFIN', 'SEAL'])
 
+  offer()
   await play(two, 'third')
   expect(wordsOf(startOf('nested', 'inner')).match(/OTTER|PUFFIN/g)).toEqual(['OTTER'])
   // opencode would keep a native fork in its source's folder.
   expect(toolResults(requestsFor('nested')[1])).toEqual([expect.stringContaining(join(world.workspace, 'inner'))])
 })
 
-test('a child on Gemini is forked onto Harness with the file that it read, which its updates do not show', async () => {
+test('a child on Gemini is forked with the file that it read: onto Harness, and from its sandbox onto our loop', async () => {
   const read = calling({ name: 'read_file', input: { file_path: 'notes.txt' } })
   const settings = { providers: { gemini: providerOn('gemini') } }
-  const { world, start, requestsFor } = await stage([gemini, dsh], { one: [read, 'did one'] }, { settings })
+  const fork = calling(gemini.ourTool('subagent', { prompt: cue('own'), fork_from: 'parent' }))
+  const { world, start, requestsFor } = await stage([gemini, dsh], { one: [read, fork, 'did one'] }, { settings })
   world.write('notes.txt', 'a NARWHAL')
   const { agent_id } = await start('one')
+  expect(requestsFor('own')[0]?.model).toBe('scripted')
+  expect(wordsOf(requestsFor('own')[0])).toContain('NARWHAL')
 
   const { result } = await start('two', { provider: 'dsh', fork_from: agent_id })
 

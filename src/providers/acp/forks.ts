@@ -49,7 +49,9 @@ export async function readChild(child: ChildLookup): Promise<Awaited<ReturnType<
   const isRunning = openTurn !== undefined && openTurn === saved?.opened
   const before = origin ? Infinity : ((isRunning ? saved.openedAt : undefined) ?? Date.now())
   const env = envOf(descriptor, context)
-  const own = saved && (await dialect?.readChild?.({ sessionId: saved.sessionId, before, env, signal }))
+  const reading = saved && dialect?.readChild?.({ sessionId: saved.sessionId, before, env, signal })
+  // Our log will do where a newer release writes what we cannot read.
+  const own = await reading?.catch(() => signal.throwIfAborted())
   const note = `Its history has the tool calls and results of "${descriptor.provider}" as that agent showed them, which may be less than its model saw.`
   return own ?? { notes: [note] }
 }

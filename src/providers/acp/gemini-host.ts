@@ -1,10 +1,12 @@
 // Finds the conversation from which Gemini CLI calls us.
 
 import { basename, dirname, join } from 'node:path'
+import { isDeepStrictEqual } from 'node:util'
 import * as z from 'zod'
 import type { Conversation, HostLookup } from '../../runtime/contract/conversation.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { digestOf } from '../../runtime/contract/origin.ts'
+import { geminiAddresses } from '../../runtime/contract/origin-names.ts'
 import { type GeminiSession, geminiHome, pathsIn, readSession, sessionFiles } from './gemini-file.ts'
 import { nativeOf } from './gemini-fork.ts'
 import { callsOf, entriesOf, turnsOf } from './gemini-history.ts'
@@ -13,8 +15,11 @@ import { addedTo, type AddingHost, notFound } from './host-call.ts'
 
 const GEMINI: AddingHost = { program: 'Gemini CLI', provider: 'gemini', addition: 'hook' }
 
-/** The id becomes part of a path. `urls` names the variables that were set. */
-const added = z.object({ session: z.string().regex(/^[\w-]{1,128}$/), urls: z.array(z.string()).default([]) })
+/** The id becomes part of a path. `urls` has the `geminiAddresses` of the host. */
+const added = z.object({
+  session: z.string().regex(/^[\w-]{1,128}$/),
+  urls: z.record(z.string(), z.string()).default({}),
+})
 
 /** The digests of the calls that it waits for. */
 function pendingIn({ messages }: GeminiSession): string[] {
@@ -58,7 +63,9 @@ export async function readGeminiHost({ origin, context, signal }: HostLookup): P
     )
   }
   // Gemini withholds variables from its servers: a URL with a password in it, and nearly all on GitHub Actions.
-  const knowsEnv = !origin.isOverHttp && !env.GITHUB_SHA && env.SURFACE !== 'Github' && urls.every((name) => env[name])
+  // The server's entry can also set them otherwise. A model could write `urls`, so they only ever confirm ours.
+  const knowsEnv =
+    !origin.isOverHttp && !env.GITHUB_SHA && env.SURFACE !== 'Github' && isDeepStrictEqual(urls, geminiAddresses(env))
   const turns = turnsOf(caller.messages)
   return {
     program: GEMINI.program,

@@ -67,7 +67,7 @@ export function acpKind(toolServer: ChildToolServer): ProviderKind {
         knowsModel: (model) => productOf(settings.command).models?.test(model) ?? false,
         problem: (context, options) =>
           programProblem(name, settings, productOf(settings.command), context, options) ??
-          consentProblem(name, settings, context),
+          consentProblem(name, settings, context, options),
         handshake: async (context, signal) => (await import('./prepare.ts')).handshake(name, settings, context, signal),
         prepare: prepareChild,
         prepareContinuable: prepareChild,

@@ -1,13 +1,16 @@
 // Reads a session with `opencode export`. Its database has a private layout, and Node 20 has no SQLite.
 
 import { once } from 'node:events'
-import { open, readFile } from 'node:fs/promises'
+import { existsSync } from 'node:fs'
+import { open, readFile, unlink } from 'node:fs/promises'
 import { dirname } from 'node:path'
+import { text } from 'node:stream/consumers'
 import { stripVTControlCharacters } from 'node:util'
 import crossSpawn from 'cross-spawn'
 import * as z from 'zod'
 import { describeIssues } from '../../runtime/contract/errors.ts'
 import type { Lookup } from '../../runtime/contract/conversation.ts'
+import { OPENCODE_PATH_VARIABLE } from '../../runtime/contract/origin-names.ts'
 import { messageLimit } from '../../runtime/contract/response-limits.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
@@ -24,11 +27,15 @@ const QUIET_ENV = { OPENCODE_DISABLE_AUTOUPDATE: '1', OPENCODE_DISABLE_MODELS_FE
 const exported = z.object({ info: z.object({ directory: z.string() }), messages: z.array(opencodeMessage) })
 export type Exported = z.infer<typeof exported>
 
-/** The provider's program, without its `env`, which may give children another database than the host's. */
+/**
+ * The host's own program, unless an update has removed it. Otherwise the provider's, without its `env`, which may give
+ * children another database than the host's.
+ */
 function commandIn({ context }: Lookup): Command {
   const { command = 'opencode', args = [] } = context.settings.providers.opencode ?? {}
   const wrapper = args.slice(0, Math.max(0, args.indexOf('acp')))
-  const program = programOf('opencode', { command, args: wrapper }, context)
+  const own = context.env[OPENCODE_PATH_VARIABLE]
+  const program = programOf('opencode', own && existsSync(own) ? { command: own } : { command, args: wrapper }, context)
   return commandOf(program, productOf('opencode'), leastRights({ context }))
 }
 
@@ -38,8 +45,10 @@ export function exportSession(id: string, lookup: Lookup): Promise<Exported> {
   return withLaunchFiles(lookup.context, async (write) => {
     // Into a file: it exits without waiting for a pipe to drain.
     const [out, errors] = [write('session.json', ''), write('errors.txt', '')]
-    const [stdout, stderr] = await Promise.all([open(out, 'w'), open(errors, 'w')])
+    const [stdout, stderr] = await Promise.all([open(out, 'w+'), open(errors, 'w')])
     try {
+      // So that no copy of the conversation stays behind if we are killed.
+      await unlink(out)
       const program = crossSpawn.spawn(path, [...args, 'export', '--pure', id], {
         // No repository's plugins are found from there.
         cwd: launchFolder(lookup.context),
@@ -57,11 +66,11 @@ export function exportSession(id: string, lookup: Lookup): Promise<Exported> {
         throw new Error(`"${path} export" ${describeExit({ code, signal }, ellipsize(printed, STDERR_CHARS))}`)
       }
       if ((await stdout.stat()).size > messageLimit(128)) throw new Error('its session is too large to read')
+      const session = exported.safeParse(parseJson(await text(stdout.createReadStream({ start: 0 }))))
+      if (session.success) return session.data
+      throw new Error(`"${path} export" printed what this release cannot read (${describeIssues(session.error)})`)
     } finally {
       await Promise.all([stdout.close(), stderr.close()])
     }
-    const session = exported.safeParse(parseJson(await readFile(out, 'utf8')))
-    if (session.success) return session.data
-    throw new Error(`"${path} export" printed what this release cannot read (${describeIssues(session.error)})`)
   })
 }

@@ -1,5 +1,6 @@
 // Forks onto opencode through its HTTP API. ACP's session/fork takes no point to fork at, and the source goes on.
 
+import { relative } from 'node:path'
 import * as z from 'zod'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { NativeFork } from './dialect.ts'
@@ -39,7 +40,9 @@ export function nativeOf(
 
 /** opencode keeps a fork in its source's folder, whichever is asked for. */
 export function staysIn(source: JsonObject, cwd: string): boolean {
-  return native.safeParse(source).data?.folder === cwd
+  const folder = native.safeParse(source).data?.folder
+  // Windows spells one folder in several ways.
+  return folder !== undefined && relative(folder, cwd) === ''
 }
 
 export function opencodeFork(ask: Ask): NativeFork {

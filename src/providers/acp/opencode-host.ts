@@ -14,16 +14,23 @@ const OPENCODE: AddingHost = { program: 'opencode', provider: 'opencode', additi
 /** It begins a call before it has saved it. Each look takes a start of the program. */
 const LOOKS = 3
 
-/** The session's id becomes an argument of a command. */
 const added = z.object({
+  /** It becomes an argument of a command. */
   session: z.string().regex(/^ses_\w{1,100}$/),
+  /**
+   * The id of the response with the call. It is random, and no model is told that of the one it is writing. So a match
+   * shows that the plugin wrote all of this, and that `baseUrl` can be believed.
+   */
+  response: z.string(),
   call: z.string(),
   baseUrl: z.string().optional(),
 })
+type Mark = z.infer<typeof added> & { digest: string }
 
 /** Up to the response that waits for the call. The user may have typed more since. */
-function upToCall({ messages, ...rest }: Exported, call: string, digest: string): Exported | undefined {
+function upToCall({ messages, ...rest }: Exported, { response, call, digest }: Mark): Exported | undefined {
   const at = messages.findLastIndex(({ info }) => info.role === 'assistant')
+  if (messages[at]?.info.id !== response) return undefined
   const isWaiting = messages[at]?.parts.some(
     (part) =>
       part.type === 'tool' &&
@@ -35,12 +42,13 @@ function upToCall({ messages, ...rest }: Exported, call: string, digest: string)
 }
 
 export async function readOpencodeHost(lookup: HostLookup): Promise<Conversation> {
-  const { origin, context, signal } = lookup
-  const { session, call, baseUrl, digest } = addedTo(origin, added, OPENCODE)
+  const { origin, signal } = lookup
+  const mark = addedTo(origin, added, OPENCODE)
+  const { session, baseUrl } = mark
   let found: Exported | undefined
   for (let look = 0; look < LOOKS && !found; look++) {
     try {
-      found = upToCall(await exportSession(session, lookup), call, digest)
+      found = upToCall(await exportSession(session, lookup), mark)
     } catch (error) {
       signal.throwIfAborted()
       throw notFound(OPENCODE, `${messageOf(error).replace(/\.$/, '')}.`)
@@ -48,16 +56,14 @@ export async function readOpencodeHost(lookup: HostLookup): Promise<Conversation
   }
   const calling = found?.messages.at(-1)
   if (!found || !calling) {
-    const why = `its session ${session} is not waiting for a call with these arguments. Another plugin may have changed them.`
+    const why = `its session ${session} is not waiting for a call with these arguments. Another plugin may have changed them, or ours is not installed.`
     throw notFound(OPENCODE, why)
   }
   const model = `${calling.info.providerID}/${calling.info.modelID}`
-  // With no URL from the plugin, the host's variables decide.
-  const isCertain = baseUrl !== undefined && (baseUrl !== '' || !origin.isOverHttp)
   return {
     program: OPENCODE.program,
     provider: OPENCODE.provider,
-    vendor: isCertain ? opencodeVendor(model, baseUrl, context.env) : undefined,
+    vendor: baseUrl === undefined ? undefined : opencodeVendor(model, baseUrl),
     model,
     entries: entriesOf(found.messages),
     native: nativeOf({ session, folder: found.info.directory }, found.messages.slice(0, -1), calling),

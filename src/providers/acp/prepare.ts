@@ -25,10 +25,14 @@ export async function prepare(
   const dialect = dialectOf(features.agent)
   dialect?.checkFolder?.(delegation.cwd, program, context)
   if (persona !== undefined && !features.systemPrompt) {
-    throw new Refusal(
-      'UNSUPPORTED_CAPABILITY',
-      `The agent "${name}" does not advertise a system prompt, so it would ignore persona. Put that text in the prompt, or use another provider.`,
-    )
+    // A fork may have nowhere else to go.
+    if (!delegation.isFork) {
+      throw new Refusal(
+        'UNSUPPORTED_CAPABILITY',
+        `The agent "${name}" does not advertise a system prompt, so it would ignore persona. Put that text in the prompt, or use another provider.`,
+      )
+    }
+    notes.push(`"${name}" takes no system prompt, so the persona goes ahead of its first message.`)
   }
   const model = delegation.model ?? settings.model ?? delegation.sourceModel
   // This costs a start of the agent, and one that we know is known to have a choice of model.

@@ -76,7 +76,7 @@ function paramsOf({ launch, features, mcpServers }: OpenSessionInput): {
     const text = [launch.instructions, persona].filter(Boolean).join('\n\n')
     return { cwd, mcpServers, systemPrompt: { mode: 'append', content: [{ type: 'text', text }] } }
   }
-  if (persona === undefined) return { cwd, mcpServers }
+  if (persona === undefined || launch.seed) return { cwd, mcpServers }
   throw new Error(`The agent "${provider}" no longer takes a persona. Start a new agent without one.`)
 }
 

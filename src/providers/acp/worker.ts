@@ -182,7 +182,7 @@ class AcpWorker implements Worker {
     const unseeded = seed === undefined ? {} : { seededIn: undefined }
     const preface = [
       seed?.text,
-      ...(sendsInstructions ? [instructions, project] : []),
+      ...(sendsInstructions ? [instructions, project, launch.descriptor.persona] : []),
       this.tools.outputInstructions(hasTools),
     ].filter(Boolean)
     const texts =

@@ -47,7 +47,7 @@ export function dshKind(toolServer: ChildToolServer): ProviderKind {
         capabilities: { outputSchema: true, model: true, effort: true, depthLimit: true },
         knowsModel: (model) => model.startsWith('deepseek-'),
         problem: (context, options) =>
-          programProblem(name, settings, DSH, context, options) ?? consentProblem(name, settings, context),
+          programProblem(name, settings, DSH, context, options) ?? consentProblem(name, settings, context, options),
         prepare: prepareChild,
         prepareContinuable: prepareChild,
         canContinue: async (delegation) => (await prepareChild(delegation)).resumes,

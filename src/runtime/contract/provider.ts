@@ -38,6 +38,8 @@ export interface Delegation {
   inheritedModel?: string
   /** Only that of a fork's source, for a driver whose programs do not share their models' names. */
   sourceModel?: string
+  /** It will begin with a history. */
+  isFork?: boolean
   effort?: Effort
   persona?: string
   toolFilter?: ToolFilter
@@ -66,8 +68,11 @@ export interface Provider {
   toolNames?(context: Context): string[]
   /** Whether a model that an agent file names means something here. If not, the default is used. */
   knowsModel?(model: string, context: Context): boolean
-  /** Why it cannot be used at all, and the fix. Quick: it starts no program. `brief` asks for no detail. */
-  problem?(context: Context, options?: { brief?: boolean }): string | undefined
+  /**
+   * Why it cannot be used at all, or by an agent in `parentSandbox`, and the fix. Quick: it starts no program. `brief`
+   * asks for no detail.
+   */
+  problem?(context: Context, options?: { brief?: boolean; parentSandbox?: Sandbox }): string | undefined
   /** For `doctor`: talks to the back end and spends no tokens. Throws the cause and the fix. Leaves nothing running. */
   handshake?(context: Context, signal: AbortSignal): Promise<Handshake>
   /** Checks a one-shot start, and throws a `Refusal` if it cannot work. Starts nothing. */

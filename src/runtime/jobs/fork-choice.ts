@@ -7,6 +7,7 @@ import type { Origin } from '../contract/origin.ts'
 import type { Provider } from '../contract/provider.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Requester, Source, Sources } from './requester.ts'
+import { sandboxOf } from './rights.ts'
 import { unsupported } from './start-prepare.ts'
 import type { Toolkit } from './toolkit.ts'
 import { sourceIn } from './fork-snapshot.ts'
@@ -44,11 +45,8 @@ async function findSource({ registry }: Toolkit, asked: Asked): Promise<{ source
 }
 
 /** The source's own program needs no key and no translation, and its vendor has the conversation already. */
-function ownProgram(
-  { registry }: Toolkit,
-  source: ForkSource,
-  { context, model, isFiltered }: Asked,
-): Provider | undefined {
+function ownProgram({ registry }: Toolkit, source: ForkSource, asked: Asked): Provider | undefined {
+  const { context, model, isFiltered, agent } = asked
   const own = registry.providers(context).find(({ name }) => name === source.provider)
   if (!own || own.driver.name !== source.driver || own.driver.inProcess || !own.driver.forks) return undefined
   if (model !== undefined && !own.knowsModel?.(model, context)) {
@@ -56,7 +54,8 @@ function ownProgram(
   }
   // With no model for our loop either, its own refusal has the better fix.
   if (context.settings.model === undefined) return own
-  return (isFiltered && !own.capabilities.toolFilter) || own.problem?.(context, { brief: true }) ? undefined : own
+  if (isFiltered && !own.capabilities.toolFilter) return undefined
+  return own.problem?.(context, { brief: true, parentSandbox: agent && sandboxOf(asked) }) ? undefined : own
 }
 
 export async function chooseProvider(toolkit: Toolkit, asked: Asked): Promise<Choice> {

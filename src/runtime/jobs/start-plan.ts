@@ -202,6 +202,7 @@ export async function planStart(
     model,
     inheritedModel: sourceModel ?? parentModel,
     sourceModel,
+    isFork: source !== undefined,
     effort,
     persona,
     toolFilter,

@@ -1,5 +1,9 @@
 import { dirname, join } from 'node:path'
-import { ORIGIN_ARGUMENT } from '../../../runtime/contract/origin-names.ts'
+import {
+  OPENCODE_PATH_VARIABLE,
+  OPENCODE_URL_VARIABLES,
+  ORIGIN_ARGUMENT,
+} from '../../../runtime/contract/origin-names.ts'
 import { SERVER_NAME } from '../hosts.ts'
 import { OwnFile } from '../own-file.ts'
 import { type Hook, type HookTarget, wakeArguments } from './hook.ts'
@@ -11,6 +15,10 @@ function pluginSource(command: string[]): string {
 const [NODE, ...WAKE] = ${JSON.stringify(command)}
 // "opencode run" quits at the end of its turn, and a child of subagent-mcp has no person.
 const CAN_WAKE = !process.argv.includes('run') && !process.env.SUBAGENT_PARENT_DEPTH
+const URL_VARIABLES = ${JSON.stringify(OPENCODE_URL_VARIABLES)}
+// Its servers inherit this. In a desktop app, the path may be that of another program.
+if (process.versions.bun && /opencode(-cli)?(\\.exe)?$/.test(process.execPath))
+  process.env.${OPENCODE_PATH_VARIABLE} = process.execPath
 
 export const SubagentMcp = async ({ client }) => {
   const sessions = new Map()
@@ -43,16 +51,19 @@ export const SubagentMcp = async ({ client }) => {
     // A fork may go only where the conversation has gone. Only the origin is kept, since a URL may hold a key.
     'chat.params': async ({ sessionID, agent, model, provider }) => {
       if (agent === 'title') return
-      const url = provider?.options?.baseURL || model?.api?.url || ''
+      const url = provider?.options?.baseURL || model?.api?.url || process.env[URL_VARIABLES[model?.providerID]] || ''
       sessionOf(sessionID).baseUrl = url && (URL.canParse(url) ? new URL(url).origin : undefined)
     },
     'tool.execute.before': async ({ tool, sessionID, callID }, { args }) => {
       if (!tool.startsWith('${SERVER_NAME}_') || typeof args !== 'object' || args === null) return
       const wakes = CAN_WAKE ? await topOf(sessionID).catch(() => undefined) : undefined
       if (wakes) sessionOf(wakes).hasCalled = true
-      args.${ORIGIN_ARGUMENT} = { session: sessionID, call: callID, baseUrl: sessionOf(sessionID).baseUrl, wakes }
+      const { response, baseUrl } = sessionOf(sessionID)
+      args.${ORIGIN_ARGUMENT} = { session: sessionID, response, call: callID, baseUrl, wakes }
     },
     event: async ({ event: { type, properties } }) => {
+      if (type === 'message.updated' && properties.info.role === 'assistant' && !properties.info.time.completed)
+        sessionOf(properties.info.sessionID).response = properties.info.id
       if (type === 'session.deleted') {
         sessions.get(properties.info.id)?.waiter?.kill()
         sessions.delete(properties.info.id)
