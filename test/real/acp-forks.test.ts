@@ -87,8 +87,9 @@ test('Gemini CLI is forked as it stands: natively, after a compaction, from its 
   const { host, output } = start(['script', '--quiet', '--command', line, '/dev/null'], { TERM: 'xterm-256color' })
   async function type(text: string, isDone: (printed: string) => boolean) {
     const from = output().length
-    host.stdin.write(text)
-    await expect.poll(() => output().slice(from)).toContain(text.slice(-6))
+    // It loses keys while it redraws after /clear. Ctrl+U empties the line.
+    const isShown = () => output().slice(from).includes(text.slice(-6))
+    await expect.poll(() => isShown() || !host.stdin.write(`\x15${text}`), { interval: 500 }).toBe(true)
     // It takes a return that comes right after other keys for part of a paste.
     await expect.poll(() => isDone(output().slice(from)) || !host.stdin.write('\r'), { interval: 300 }).toBe(true)
   }
