@@ -15,6 +15,7 @@ interface Options extends JsonOption {
   claude?: 'began' | 'left'
   gemini?: 'began' | 'ended' | 'left' | 'wait'
   conversation?: string
+  deleted?: string
 }
 
 /** What Claude Code's Stop hook does. */
@@ -37,7 +38,7 @@ function awaitWakeOfSession(journal: Journal): Promise<string | undefined> {
 async function wake(
   entryPoint: string,
   givenDataDir: string | undefined,
-  { claude, gemini, conversation, ...options }: Options,
+  { claude, gemini, conversation, deleted, ...options }: Options,
 ): Promise<void> {
   const dataDir = givenDataDir ?? locationsOf(process.env).dataDir
   if (gemini === 'wait') {
@@ -45,6 +46,7 @@ async function wake(
     const message = await waitInBackground(new Journal(dataDir, conversation))
     return print(options, { message }, message)
   }
+  if (deleted !== undefined) return new Journal(dataDir, deleted).append({ type: 'left' })
   // A child that runs on one of these programs may load the user's hooks too.
   if ((gemini ?? claude) && depthOf(process.env) > 0) return
   if (gemini) {
@@ -73,5 +75,6 @@ export function addWakeCommand(program: Command, entryPoint: string): void {
     )
     .addOption(new Option('--gemini <event>').choices(['began', 'ended', 'left', 'wait']).hideHelp())
     .addOption(new Option('--conversation <id>').hideHelp())
+    .addOption(new Option('--deleted <conversation>').hideHelp())
     .action((dataDir: string | undefined, options: Options) => wake(entryPoint, dataDir, options))
 }

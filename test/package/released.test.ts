@@ -1,7 +1,9 @@
-import { spawnSync } from 'node:child_process'
+import { spawn, spawnSync } from 'node:child_process'
+import { once } from 'node:events'
 import { appendFileSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
@@ -9,6 +11,7 @@ import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { VOCABULARY_1 } from '../../src/daemon/protocol-1.ts'
 import { vocabularyOf } from '../../src/daemon/vocabulary.ts'
 import { connectRuntime } from '../../src/index.ts'
+import { ORIGIN_ARGUMENT } from '../../src/runtime/contract/origin-names.ts'
 import { VERSION } from '../../src/runtime/util/version.ts'
 import { startUi } from '../dashboard/ui.ts'
 import { calling, killRuntime, laterEvent, never, runningOn } from '../durability/support.ts'
@@ -138,6 +141,19 @@ describe('a released server, beside the runtime of this build,', () => {
     expect((await old.call('wait_agent', { agent_ids: [agent_id] })).notices).toMatchObject([{ output: 'done' }])
   })
 
+  test('is woken by its own hook and by that of this build', async () => {
+    const work = gate()
+    const world = await createWorld({ script: () => work.pass().then(() => 'done') })
+    const { call } = await besideNewRuntime(world)
+    await call('subagent', { prompt: 'one', run_in_background: true })
+
+    const hook = spawn(process.execPath, [join(released, 'dist/server.js'), 'wake'], { env: world.env })
+    work.open()
+
+    expect(await once(hook, 'exit')).toEqual([2, null])
+    expect(await world.cli(['wake'])).toMatchObject({ code: 2 })
+  })
+
   test('brings suspended work back by itself', async () => {
     const world = await createWorld({ script: () => (world.model.requests.length > 1 ? 'finished' : never()) })
     const [first, host] = await Promise.all([world.server(), releasedServer(world)])
@@ -194,6 +210,19 @@ describe('a server of this build, beside a released runtime that is at work,', (
       /one\+two.*three/,
     )
     expect(await runningOn(world)).toMatchObject({ version: VERSION })
+  })
+
+  test("wakes Claude Code through this build's hook, and promises no wake to a host that it could not tell apart", async () => {
+    const { world, work } = await busyWorld()
+    const client = new Client({ name: 'opencode', version: '1' })
+    const { call } = await world.server({ client })
+    const input = { prompt: 'busy', run_in_background: true, [ORIGIN_ARGUMENT]: { session: 'a', wakes: 'a' } }
+    expect((await call('subagent', input)).text).toMatch(/^(?!.*woken).*sa_/s)
+
+    const hook = world.cli(['wake'])
+    work.open()
+
+    expect(await hook).toMatchObject({ code: 2 })
   })
 
   test('lets a program continue children, and starts none whose id or result it could not keep', async () => {

@@ -1,5 +1,5 @@
 // Who is woken, and when. The server's part and the waiters run in this process; `test/real` has the hosts themselves.
-import { appendFileSync, chmodSync, existsSync, readFileSync } from 'node:fs'
+import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { Conversations, START_WAITING, WILL_BE_WOKEN } from '../../src/cli/wake/conversations.ts'
@@ -94,6 +94,30 @@ test('of two sessions on one server, each is woken for its own children, once, a
     expect((await call(session(id), 'wait_agent', { timeout_seconds: 0 })).structured.notices).toMatchObject([
       { agent_id },
     ])
+})
+
+test('an agent passes to the session that gives it work, and a deleted session hides nothing', async () => {
+  const { world, call, delegate, waiter, journalOf } = await stage()
+  const [alpha, beta] = [await delegate(session('a'), 'alpha'), await delegate(session('b'), 'beta')]
+  await call(session('b'), 'send_message', { agent_id: alpha.id, message: 'more' })
+  journalOf('a').append({ type: 'ended' })
+  await alpha.end()
+  expect(await waiter('a').outcome).toBeUndefined()
+
+  await delegate(session('a'), 'other')
+  await beta.end()
+  const read = async () => (await call(session('a'), 'wait_agent', { timeout_seconds: 0 })).text
+  expect(await read()).not.toContain('answer to beta')
+  await world.cli(['wake', '--deleted', 'b'])
+  expect(await read()).toContain('answer to beta')
+})
+
+test('a journal that was removed for its age is followed when it begins again', async () => {
+  const { world, delegate } = await stage()
+  for (const task of ['one', 'two']) await delegate(session('a'), task)
+  rmSync(join(world.dataDir, 'wakes'), { recursive: true })
+
+  expect((await delegate(session('a'), 'three')).text).toContain(WILL_BE_WOKEN)
 })
 
 test('news is held during a turn and for a wait that will carry it, and a cleared conversation is not woken', async () => {
@@ -216,6 +240,7 @@ test('a Codex thread gets the pointer once its turn is over, a failure is told, 
     expect((await delegate(other, 'other')).text).not.toContain('woken')
 
   const [alpha, beta] = [await delegate(origin, 'alpha'), await delegate(origin, 'beta')]
+  await delegate(origin, 'never')
   expect(alpha.text).toContain(WILL_BE_WOKEN)
   await alpha.end()
   expect(existsSync(queued)).toBe(false)
@@ -232,6 +257,7 @@ test('a Codex thread gets the pointer once its turn is over, a failure is told, 
   await expect
     .poll(async () => (await call(origin, 'wait_agent', { timeout_seconds: 0 })).text)
     .toMatch(/Nothing wakes you.*no queue/)
+  expect((await call(origin, 'wait_agent', { timeout_seconds: 0 })).text).not.toContain('woken')
 })
 
 test('the hook of release 0.1.0 is still told of a notice', async () => {

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { parse } from 'smol-toml'
 import { expect, test } from 'vitest'
 import { checkWaking } from '../../src/cli/doctor/waking.ts'
 import { shellLine } from '../../src/cli/wake/shell-line.ts'
@@ -58,6 +59,18 @@ test('setup says what else its settings do in Gemini CLI, and lists no allowed t
   const { write, json, file } = machine('gemini')
   expect(write({ hook: true }).notes.join()).toMatch(/what you type during a turn.*every background command/)
   expect(json(file).tools.allowed).toBeUndefined()
+})
+
+test("Gemini CLI's policy allows the waiting command, and no further word", () => {
+  const { write, read, file, target } = machine('gemini')
+  target.serverCommand = { node: 'C:\\Program Files (x86)\\node.exe', server: '/c++/[a]/dist/server.js' }
+  write({ hook: true })
+  const { commandRegex } = parse(read(join(dirname(file), 'policies/subagent-mcp.toml'))).rule[0]
+  const line = `${shellLine(Object.values(target.serverCommand))} wake --gemini wait --conversation 1-a`
+  const allows = (command: string) => new RegExp(`"command":"${commandRegex}`).test(JSON.stringify({ command }))
+
+  expect(allows(line)).toBe(true)
+  expect([' /other', ' --gemini left', '; true', '"x"'].filter((more) => allows(line + more))).toEqual([])
 })
 
 test("a user's file with our plugin's name is neither replaced nor removed", () => {

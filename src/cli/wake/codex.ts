@@ -56,11 +56,12 @@ async function queue(thread: string, message: string, context: Context): Promise
 }
 
 export class CodexThread {
+  /** False also after a failure, until the thread next gives work. */
+  isWatching = false
   private rollout?: Tail
   /** `codex exec` quits at the end of its turn. */
   private isHeadless = false
   private searchedAt = 0
-  private isWatching = false
   private hasNewWork = false
   private failure?: string
 
@@ -68,10 +69,6 @@ export class CodexThread {
     private readonly id: string,
     private readonly timing?: Partial<Timing>,
   ) {}
-
-  get canBeWoken(): boolean {
-    return this.rollout !== undefined && !this.isHeadless
-  }
 
   /** Why the last wake failed, once. */
   takeFailure(): string | undefined {
@@ -82,7 +79,7 @@ export class CodexThread {
 
   /** Watches until no work is left. A thread with no rollout is ephemeral, and has no queue either. */
   watch(journal: Journal, context: Context): void {
-    if (!this.canBeWoken) return
+    if (!this.rollout || this.isHeadless) return
     findCodex(context)
     this.hasNewWork = true
     if (!this.isWatching) void this.keepWaking(journal, context)

@@ -5,6 +5,7 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Origin } from '../../runtime/contract/origin.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
+import { ifPossible } from '../../runtime/util/if-possible.ts'
 import type { CallWaking } from '../../tools/waking.ts'
 import { CodexThread, WAKE_VARIABLE } from './codex.ts'
 import { MAX_ROUNDS } from './history.ts'
@@ -24,6 +25,8 @@ interface Caller {
   conversation: string
   /** The server has other conversations, which are woken too, so their notices are left to them. */
   isOneOfSeveral?: boolean
+  /** The runtime of release 0.1.0 can wake only a whole process, which is enough for this host. */
+  isWholeProcess?: boolean
   beforeWork?(journal: Journal): Promise<void>
   afterWork?(journal: Journal): void
   takeFailure?(): string | undefined
@@ -37,8 +40,7 @@ function promiseForGemini(journal: Journal): string {
 
 function promiseFor(running: string[], caller: Caller, journal: Journal): string | undefined {
   const history = journal.read()
-  // The rest are another conversation's, or were given before this one was cleared.
-  const own = running.filter((agentId) => (history.roundOf.get(agentId) ?? Infinity) < Infinity)
+  const own = running.filter((agentId) => history.owns(agentId))
   if (own.length === 0) return undefined
   return own.every((agentId) => history.mayWakeFor(agentId)) ? caller.promise(journal) : PAST_THE_BOUND
 }
@@ -49,6 +51,7 @@ export class Conversations {
   private readonly owners = new Map<string, string>()
   private readonly threads = new Map<string, CodexThread>()
   private geminiSession?: string
+  private hasRuntimeNews = false
 
   constructor(private readonly timing?: Partial<Timing>) {}
 
@@ -63,11 +66,12 @@ export class Conversations {
     this.journals.set(conversation, journal)
     const given: string[] = []
     let failure: string | undefined
-    const give = async (agentIds: string[]): Promise<void> => {
+    const give = async (service: Service, agentIds: string[]): Promise<void> => {
       if (agentIds.length === 0) return
       given.push(...agentIds)
-      for (const agentId of agentIds) this.owners.set(agentId, conversation)
       try {
+        for (const agentId of agentIds) this.pass(agentId, caller)
+        this.hasRuntimeNews ||= await service.news({ hostPid }).then(Boolean, () => false)
         await caller.beforeWork?.(journal)
         journal.append(...agentIds.map((agentId) => ({ type: 'gave' as const, agentId, server, hostPid })))
         caller.afterWork?.(journal)
@@ -76,9 +80,10 @@ export class Conversations {
       }
     }
     return {
-      watch: (service) => this.watch(service, caller, give),
-      note(running = given) {
+      watch: (service) => this.watch(service, caller, (agentIds) => give(service, agentIds)),
+      note: (running = given) => {
         failure ??= caller.takeFailure?.()
+        if (!this.hasRuntimeNews && !caller.isWholeProcess) return undefined
         try {
           if (failure === undefined) return promiseFor(running, caller, journal)
         } catch (error) {
@@ -89,6 +94,18 @@ export class Conversations {
     }
   }
 
+  private pass(agentId: string, { conversation, isOneOfSeveral }: Caller): void {
+    const earlier = this.owners.get(agentId) ?? conversation
+    this.owners.set(agentId, conversation)
+    if (isOneOfSeveral && earlier !== conversation) this.journals.get(earlier)?.append({ type: 'passed', agentId })
+  }
+
+  /** The agents whose notices another conversation is there to read. */
+  private ownedByOthers(conversation: string): string[] {
+    const others = [...this.journals].flatMap(([each, journal]) => (each === conversation ? [] : [journal.read()]))
+    return [...this.owners.keys()].filter((agentId) => others.some((history) => history.owns(agentId)))
+  }
+
   private watch(
     service: Service,
     { conversation, isOneOfSeveral }: Caller,
@@ -97,9 +114,7 @@ export class Conversations {
     const noted = <Reply extends { agentId: string }>(reply: Reply): Promise<Reply> =>
       give([reply.agentId]).then(() => reply)
     const others = (): string[] | undefined =>
-      isOneOfSeveral
-        ? [...this.owners].flatMap(([agentId, owner]) => (owner === conversation ? [] : [agentId]))
-        : undefined
+      isOneOfSeveral ? ifPossible(() => this.ownedByOthers(conversation)) : undefined
     return {
       ...service,
       start: (...call) => service.start(...call).then(noted),
@@ -125,6 +140,7 @@ export class Conversations {
         const isInteractive = variable(context.env, 'CLAUDE_CODE_ENTRYPOINT') === 'cli'
         return {
           conversation: conversationOfProcess(hostPid),
+          isWholeProcess: true,
           promise: (journal) => (isInteractive && journal.read().reportsTurns ? WILL_BE_WOKEN : undefined),
         }
       }
@@ -159,7 +175,7 @@ export class Conversations {
       beforeWork: (journal) => thread.catchUp(journal, context),
       takeFailure: () => thread.takeFailure(),
       afterWork: (journal) => thread.watch(journal, context),
-      promise: () => (thread.canBeWoken ? WILL_BE_WOKEN : undefined),
+      promise: () => (thread.isWatching ? WILL_BE_WOKEN : undefined),
     }
   }
 }

@@ -13,6 +13,8 @@ export const happening = z.discriminatedUnion('type', [
   /** A turn began or ended, or the person cleared or closed the conversation. */
   z.object({ type: z.enum(['began', 'ended', 'left']) }),
   z.object({ type: z.literal('gave'), agentId: z.string(), server: z.string(), hostPid: z.int() }),
+  /** Another conversation of the same server has given the agent work, and so gets its notices. */
+  z.object({ type: z.literal('passed'), agentId: z.string() }),
   /** A process has taken over the waiting. `waiter` is made like a server's id, so it can be seen to have ended. */
   z.object({ type: z.literal('waits'), waiter: z.string() }),
   z.object({ type: z.literal('woke'), news: z.array(z.string()) }),
@@ -29,13 +31,17 @@ export class History {
   waiter?: string
   rounds = 0
   isInTurn = false
-  isLeft = false
   /** Its host says when a turn begins. Otherwise any turn that no wake began is taken for the person's. */
   reportsTurns = false
   private wake?: { hasBegun: boolean; isCounted: boolean }
 
   get hasWaiter(): boolean {
     return this.waiter !== undefined && !hasEnded(this.waiter)
+  }
+
+  /** Not so for work that was given before the conversation was cleared or deleted. */
+  owns(agentId: string): boolean {
+    return (this.roundOf.get(agentId) ?? Infinity) < Infinity
   }
 
   mayWakeFor(agentId: string): boolean {
@@ -48,7 +54,6 @@ export class History {
         if (this.wake && !this.wake.hasBegun) this.wake.hasBegun = true
         else this.hearPerson()
         this.reportsTurns = this.isInTurn = true
-        this.isLeft = false
         return
       case 'gave':
         this.inferPerson()
@@ -57,17 +62,18 @@ export class History {
         this.roundOf.set(event.agentId, this.rounds)
         this.latest = event
         this.isInTurn = true
-        this.isLeft = false
         return
       case 'ended':
         this.inferPerson()
         this.wake = undefined
-        this.isInTurn = this.isLeft = false
+        this.isInTurn = false
         return
       case 'left':
         this.hearPerson()
         for (const agentId of this.roundOf.keys()) this.roundOf.set(agentId, Infinity)
-        this.isLeft = true
+        return
+      case 'passed':
+        this.roundOf.delete(event.agentId)
         return
       case 'waits':
         this.waiter = event.waiter

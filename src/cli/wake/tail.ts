@@ -21,7 +21,10 @@ export class Tail {
       throw error
     }
     try {
-      for (const { size } = fstatSync(descriptor); this.offset < size; ) {
+      const { size } = fstatSync(descriptor)
+      // It was removed, and has been begun again.
+      if (size < this.offset) [this.offset, this.partial] = [0, []]
+      while (this.offset < size) {
         const room = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, size - this.offset))
         const length = readSync(descriptor, room, 0, room.length, this.offset)
         if (length === 0) return

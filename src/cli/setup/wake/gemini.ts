@@ -20,6 +20,14 @@ const SETTINGS = { 'tools.shell.backgroundCompletionBehavior': 'inject', 'experi
 /** In the first hook: what the user had for those settings, so that removing the hook can put it back. */
 const REPLACED = ['env', 'SUBAGENT_REPLACED']
 
+/** Gemini matches it against the command as JSON, so a quote ends it. A prefix would allow any further argument. */
+function waitingPattern(line: string): string {
+  const literal = JSON.stringify(line)
+    .slice(1, -1)
+    .replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')
+  return `${literal} [\\w-]+"`
+}
+
 export function geminiHook(target: HookTarget): Hook {
   const { hooksDraft: draft, serverCommand } = target
   // Not `tools.allowed`: with one command listed there, Gemini denies every other.
@@ -53,9 +61,9 @@ export function geminiHook(target: HookTarget): Hook {
         draft.addToPreview(key.split('.'), value)
         draft.set(key.split('.'), value)
       }
-      const commandPrefix = lineOf([...wakeArguments(target), ...WAITING_FLAGS])
+      const commandRegex = waitingPattern(lineOf([...wakeArguments(target), ...WAITING_FLAGS]))
       policy.write(
-        stringify({ rule: [{ toolName: 'run_shell_command', commandPrefix, decision: 'allow', priority: 100 }] }),
+        stringify({ rule: [{ toolName: 'run_shell_command', commandRegex, decision: 'allow', priority: 100 }] }),
       )
     },
     remove() {
