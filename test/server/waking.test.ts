@@ -112,6 +112,19 @@ test('an agent passes to the session that gives it work, and a deleted session h
   expect(await read()).toContain('answer to beta')
 })
 
+test("waiting for another window's agent promises a wake only once that window has closed", async () => {
+  const { world, call } = await stage()
+  const context = contextSource({ env: world.env, cwd: world.workspace })
+  const other = new RuntimeClient({ release: { version: '0', builtAt: 0 }, context, launch: async () => undefined })
+  onTestFinished(() => other.close())
+  const { agentId } = await other.service.start({ callId: '1', prompt: 'theirs' })
+  const wait = async () => (await call(session('a'), 'wait_agent', { agent_ids: [agentId], timeout_seconds: 0 })).text
+
+  expect(await wait()).toMatch(/^(?!.*woken).*still running/s)
+  other.close()
+  await expect.poll(wait).toContain(WILL_BE_WOKEN)
+})
+
 test('a journal that was removed for its age is followed when it begins again', async () => {
   const { world, delegate } = await stage()
   for (const task of ['one', 'two']) await delegate(session('a'), task)
@@ -240,7 +253,7 @@ test('a Codex thread gets the pointer once its turn is over, a failure is told, 
     expect((await delegate(other, 'other')).text).not.toContain('woken')
 
   const [alpha, beta] = [await delegate(origin, 'alpha'), await delegate(origin, 'beta')]
-  await delegate(origin, 'never')
+  const never = { agent_ids: [(await delegate(origin, 'never')).id], timeout_seconds: 0 }
   expect(alpha.text).toContain(WILL_BE_WOKEN)
   await alpha.end()
   expect(existsSync(queued)).toBe(false)
@@ -254,10 +267,8 @@ test('a Codex thread gets the pointer once its turn is over, a failure is told, 
   log('turn_aborted')
   await beta.end()
   await expect.poll(() => journalOf(threadId).read().heard.size).toBe(2)
-  await expect
-    .poll(async () => (await call(origin, 'wait_agent', { timeout_seconds: 0 })).text)
-    .toMatch(/Nothing wakes you.*no queue/)
-  expect((await call(origin, 'wait_agent', { timeout_seconds: 0 })).text).not.toContain('woken')
+  await expect.poll(async () => (await call(origin, 'wait_agent', never)).text).toMatch(/Nothing wakes you.*no queue/)
+  expect((await call(origin, 'wait_agent', never)).text).not.toContain('woken')
 })
 
 test('the hook of release 0.1.0 is still told of a notice', async () => {

@@ -80,7 +80,7 @@ export class Conversations {
       }
     }
     return {
-      watch: (service) => this.watch(service, caller, (agentIds) => give(service, agentIds)),
+      watch: (service) => this.watch(service, caller, { server, hostPid }, (agentIds) => give(service, agentIds)),
       note: (running = given) => {
         failure ??= caller.takeFailure?.()
         if (!this.hasRuntimeNews && !caller.isWholeProcess) return undefined
@@ -109,6 +109,7 @@ export class Conversations {
   private watch(
     service: Service,
     { conversation, isOneOfSeveral }: Caller,
+    { server, hostPid }: { server: string; hostPid: number },
     give: (ids: string[]) => Promise<void>,
   ): Service {
     const noted = <Reply extends { agentId: string }>(reply: Reply): Promise<Reply> =>
@@ -126,8 +127,11 @@ export class Conversations {
         // One that has given no work can only mean that of the others.
         const hasWork = [...this.owners.values()].includes(conversation)
         const reply = await service.wait({ ...request, leave: hasWork ? others() : undefined }, signal)
-        // A host that was restarted has come back for these.
-        await give(reply.agentIds.filter((agentId) => !this.owners.has(agentId)))
+        // A host that was restarted has come back for these, unless their notices still go to another window.
+        const unknown = reply.agentIds.filter((agentId) => !this.owners.has(agentId))
+        const news = unknown.length > 0 ? await service.news({ hostPid }).catch(() => undefined) : undefined
+        const due = new Set(news?.children.flatMap((child) => (child.server === server ? [child.agentId] : [])))
+        await give(unknown.filter((agentId) => due.has(agentId)))
         return reply
       },
     }
