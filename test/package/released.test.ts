@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest'
+import { conversationOfProcess, Journal } from '../../src/cli/wake/journal.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
@@ -220,6 +221,8 @@ describe('a server of this build, beside a released runtime that is at work,', (
     expect((await call('subagent', input)).text).toMatch(/^(?!.*woken).*sa_/s)
 
     const hook = world.cli(['wake'])
+    const journal = new Journal(world.dataDir, conversationOfProcess(process.pid))
+    await expect.poll(() => journal.read().hasWaiter).toBe(true)
     work.open()
 
     expect(await hook).toMatchObject({ code: 2 })

@@ -40,7 +40,7 @@ export const SubagentMcp = async ({ client }) => {
       // Without its agent, a session that only plans would go on as one that builds.
       const body = { ...session.choices, parts: [{ type: 'text', text: text.trim() }] }
       if (code === 2) client.session.promptAsync({ path: { id }, body, throwOnError: true }).catch(complain)
-      else if (code === 1) complain(text)
+      else if (code === 1 && !waiter.killed) complain(text)
     })
   }
 
@@ -65,8 +65,12 @@ export const SubagentMcp = async ({ client }) => {
       if (type === 'message.updated' && properties.info.role === 'assistant' && !properties.info.time.completed)
         sessionOf(properties.info.sessionID).response = properties.info.id
       if (type === 'session.deleted') {
-        sessions.get(properties.info.id)?.waiter?.kill()
-        sessions.delete(properties.info.id)
+        const { id } = properties.info
+        sessions.get(id)?.waiter?.kill()
+        // Its children's notices then go to the other sessions.
+        if (sessions.get(id)?.hasCalled)
+          spawn(NODE, [...WAKE, '--deleted', id], { stdio: 'ignore', windowsHide: true }).on('error', complain)
+        sessions.delete(id)
       }
       if (type !== 'session.status') return
       const session = sessionOf(properties.sessionID)
