@@ -67,7 +67,9 @@ test.each(Object.keys(TERMINALS))(
 
     // The server, and except under Codex a waiter for the child that never ends.
     await until(() => ours().length).toBeGreaterThan(name === 'codex' ? 0 : 1)
-    const pids = ours().map(({ pid }) => pid)
+    // The host too, which writes to its home as it quits.
+    const program = descendantsOf(host.pid).filter(({ command }) => command.includes(TERMINALS[name]()[0]))
+    const pids = [...ours(), ...program].map(({ pid }) => pid)
     // As when its window is closed.
     host.kill('SIGKILL')
     await until(() => alive(pids)).toEqual([])

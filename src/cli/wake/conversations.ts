@@ -130,7 +130,7 @@ export class Conversations {
         // A host that was restarted has come back for these, unless their notices still go to another window.
         const unknown = reply.agentIds.filter((agentId) => !this.owners.has(agentId))
         const news = unknown.length > 0 ? await service.news({ hostPid }).catch(() => undefined) : undefined
-        const due = new Set(news?.children.flatMap((child) => (child.server === server ? [child.agentId] : [])))
+        const due = new Set<string>(news?.children.flatMap((child) => (child.server === server ? [child.agentId] : [])))
         await give(unknown.filter((agentId) => due.has(agentId)))
         return reply
       },
