@@ -10,6 +10,9 @@ import {
 } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
+import { mergeOnce } from '../../src/runtime/git/merge.ts'
+import { inWorktree } from '../../src/runtime/git/worktree.ts'
+import { gate } from '../support/gate.ts'
 import { repository, writes } from './repository.ts'
 import { calling, plays, refusal } from '../rules/stage.ts'
 
@@ -490,3 +493,31 @@ test("a landing in an agent's worktree writes through no link that the agent has
 
   expect(readFileSync(victim, 'utf8')).toBe('whole')
 })
+
+test.for(['was killed', 'failed'])(
+  'a merge into a worktree whose git %s half way is begun again whole',
+  async (fate) => {
+    const s = await repository({ 'both.txt': 'base\n', 'theirs.txt': 'base\n' })
+    const { agent_id: id } = await s.apart({ 'both.txt': 'child\n' })
+    const head = s.commit({ 'both.txt': 'parent\n', 'theirs.txt': 'parent\n', 'new/file.txt': 'whole\n' })
+    const { path } = s.worktreeOf(id)
+    const git = await inWorktree(s.worktreeOf(id), s.world.env)
+    const halfWay = gate()
+    const breaking = new Proxy(git, {
+      async apply(real, _, args: Parameters<typeof git>) {
+        if (args[0][0] !== 'merge') return real(...args)
+        for (const name of ['theirs.txt', 'new/file.txt']) s.world.write(join(path, name), 'pa')
+        if (fate === 'was killed') await halfWay.pass()
+        throw new Error('No space left on device')
+      },
+    })
+    s.world.write(join(path, 'scratch.txt'), 'kept')
+    await Promise.race([halfWay.reached, mergeOnce(breaking, path, head, 'Merge').catch(() => {})])
+
+    await mergeOnce(git, path, head, 'Merge')
+
+    const read = (name: string) => readFileSync(join(path, name), 'utf8')
+    expect(['theirs.txt', 'new/file.txt', 'scratch.txt'].map(read)).toEqual(['parent\n', 'whole\n', 'kept'])
+    expect(s.gitAt(path, 'diff', '--name-only', '--diff-filter=U')).toBe('both.txt')
+  },
+)

@@ -1,14 +1,19 @@
 // Merges in a worktree, and finds what a merge or a rebase has left undone there.
 
-import { existsSync, lstatSync, readFileSync } from 'node:fs'
+import { existsSync, lstatSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { changesBetween } from './diff.ts'
+import { uncommittedAmong } from './fast-forward.ts'
 import { fieldsOf, type Git, lineOf } from './git.ts'
-import { contains, gitDirectory, indexEntries } from './queries.ts'
+import { contains, editedFiles, gitDirectory, indexEntries } from './queries.ts'
 import { USERS_BRANCHES } from './span.ts'
 
 const MARKERS = /^<{7,} .*^>{7,} /ms
 /** Git merges no larger file by lines, and Node makes no longer string. */
 const MAX_TEXT_BYTES = 256 * 1024 * 1024
+
+/** In the git directory while our merge writes files, of which git itself keeps no trace. */
+const MERGING = 'subagent-merging'
 
 const IN_PROGRESS = { 'rebase-merge': 'a rebase', 'rebase-apply': 'a rebase', sequencer: 'a cherry-pick' }
 
@@ -28,10 +33,34 @@ export async function merge(git: Git, commit: string, message: string): Promise<
   }
 }
 
-/** Begins to merge `commit`, unless that was done before. */
-export async function mergeOnce(git: Git, commit: string, message: string): Promise<void> {
-  const isOpen = existsSync(join(await gitDirectory(git), 'MERGE_HEAD'))
-  if (!isOpen && !(await contains(git, 'HEAD', commit))) await merge(git, commit, message)
+/** With the commit's files in the index, the reset also removes those that the merge had added. */
+async function undoMerge(git: Git, commit: string): Promise<void> {
+  await git(['read-tree', '--reset', commit])
+  await git(['reset', '--quiet', '--hard', 'HEAD'])
+}
+
+/** Begins to merge `commit` in the worktree at `top`, unless that was done before. One that was cut off begins again. */
+export async function mergeOnce(git: Git, top: string, commit: string, message: string): Promise<void> {
+  const directory = await gitDirectory(git)
+  const marker = join(directory, MERGING)
+  if (existsSync(marker)) await undoMerge(git, commit)
+  rmSync(marker, { force: true })
+  if (existsSync(join(directory, 'MERGE_HEAD')) || (await contains(git, 'HEAD', commit))) return
+  const inTheWay = await uncommittedAmong(git, top, await changesBetween(git, 'HEAD', commit))
+  // Otherwise undoing it would take the child's own work along.
+  const canUndo = inTheWay.length === 0 && (await editedFiles(git)).length === 0
+  if (canUndo) writeFileSync(marker, '', { flag: 'wx' })
+  try {
+    await merge(git, commit, message)
+  } catch (error) {
+    if (canUndo)
+      await undoMerge(git, commit).then(
+        () => rmSync(marker),
+        () => {},
+      )
+    throw error
+  }
+  rmSync(marker, { force: true })
 }
 
 /** The series of commits that git is in the middle of, if any. */

@@ -107,7 +107,7 @@ export async function enterWorktree(
   if (isIdle && (isThere || toMerge !== undefined)) {
     const git = await inWorktree(worktree, env)
     if (record) notes.push(...(await refresh(git, worktree, env)))
-    if (toMerge !== undefined) await mergeOnce(git, toMerge, `Merge ${toMerge.slice(0, 10)} into ${branch}`)
+    if (toMerge !== undefined) await mergeOnce(git, path, toMerge, `Merge ${toMerge.slice(0, 10)} into ${branch}`)
     if (record) notes.push(...(await checkOutSubmodules(git, path, record.origin, env)))
   }
   makeFolder(worktree, session.descriptor.cwd)
