@@ -44,16 +44,7 @@ test('a conversation entry that the model would not be shown fails the type chec
 })
 
 test('an argument that its tool does not use fails the type checker', async () => {
-  const tools = [
-    'interrupt-agent',
-    'land-agent',
-    'list-agents',
-    'read-agent',
-    'report',
-    'send-message',
-    'subagent',
-    'wait-agent',
-  ]
+  const tools = ['interrupt-agent', 'list-agents', 'read-agent', 'report', 'wait-agent', 'workflow']
   const files = tools.map((name) => `tools/${name}.ts`)
 
   expect(
@@ -65,11 +56,18 @@ test('an argument that its tool does not use fails the type checker', async () =
   ).toEqual(files)
 })
 
+test.for(['subagent', 'sendMessage', 'landAgent'])('so does one of %s, which scripts share', async (tool) => {
+  const files = ['runtime/contract/tool-inputs.ts']
+  const input = new RegExp(`const ${tool}Input = z\\.object\\(\\{`)
+
+  expect(await rejectedAfter(files, input, 'novel: z.string().optional(),')).toEqual(files)
+})
+
 test('an argument that its call does not use fails the type checker', async () => {
-  const request = /^(export const (start|send|land)Options =|  \w+:) z\.object\(\{/gm
+  const request = /^(export const (start|send|land|workflow)Options =|  \w+:) z\.object\(\{/gm
 
   const rejected = await rejectedAfter(['runtime/contract/api.ts'], request, 'novel: z.string().optional(),')
 
   expect(rejected).toHaveLength(Object.keys(requests).length)
-  for (const file of rejected) expect(file).toMatch(/^runtime\/(calls\/|jobs\/start-plan)/)
+  for (const file of rejected) expect(file).toMatch(/^runtime\/(calls\/|jobs\/(start|workflow)-plan)/)
 })

@@ -8,6 +8,7 @@ import { checkSize, checkText } from '../contract/input-limits.ts'
 import type { Origin } from '../contract/origin.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import { WORKFLOW_DRIVER } from '../contract/workflow.ts'
+import { allHandled } from '../util/exhaustive.ts'
 import { labelOf } from '../util/label.ts'
 import { checkRoomToLoad } from '../util/process-limits.ts'
 import { fingerprintOn } from './fingerprint.ts'
@@ -56,8 +57,9 @@ export async function planWorkflow(
   const toolFilter = agent?.descriptor.toolFilter
   if (!allowsTool(toolFilter, 'subagent'))
     throw new Refusal('UNAUTHORIZED', 'A workflow starts agents, and you have no subagent tool. Do the work yourself.')
-  const chosen = chooseScript(options, earlier)
-  const args = options.args === undefined ? earlier?.workflow?.args : options.args
+  const { script, name: askedName, args = earlier?.workflow?.args, label, ...rest } = options
+  allHandled(rest)
+  const chosen = chooseScript({ script, name: askedName }, earlier)
   checkSize('args', JSON.stringify(args) ?? '')
   checkRoomToLoad()
   const { depth, maxDepth } = grantDepth(caller, [])
@@ -81,7 +83,7 @@ export async function planWorkflow(
     version: DESCRIPTOR_VERSION,
     mode: 'one-shot',
     role: 'workflow',
-    label: labelOf(options.label, meta.name, name, meta.description, 'workflow'),
+    label: labelOf(label, meta.name, name, meta.description, 'workflow'),
     provider: 'workflow',
     driver: WORKFLOW_DRIVER,
     toolFilter,
@@ -101,7 +103,7 @@ export async function planWorkflow(
         args,
         sandbox,
         phases: meta.phases,
-        label: options.label && descriptor.label,
+        label: label && descriptor.label,
         caller: snapshot,
       },
       fingerprint,
