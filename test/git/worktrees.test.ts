@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gitIn } from '../../src/runtime/git/git.ts'
@@ -248,6 +248,18 @@ test('a commit that fails says where the work is, and the next settlement commit
   expect(notes).toEqual([expect.stringContaining(`They are in ${s.worktreeOf(id).path}`)])
   rmSync(lock)
   expect((await s.ask(id, 'again')).changed_files).toEqual(['a.txt'])
+})
+
+test("a lock that a killed runtime's git has left does not keep the work from being committed", async () => {
+  const s = await repository({ 'a.txt': '' })
+
+  const { changed_files } = await s.apart((cwd) => {
+    writeFileSync(join(cwd, 'a.txt'), 'x')
+    const before = new Date(performance.timeOrigin - 1000)
+    utimesSync(s.world.write(join(s.git('-C', cwd, 'rev-parse', '--git-dir'), 'index.lock'), ''), before, before)
+  })
+
+  expect(changed_files).toEqual(['a.txt'])
 })
 
 test('a folder that is a link in the commit does not lead a child out of its worktree', async () => {

@@ -1,6 +1,6 @@
 // Makes a private clone that borrows the objects of one of the user's repositories.
 
-import { appendFileSync, cpSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
+import { appendFileSync, cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
 import { TEMPORARY_FILES } from '../util/temporary-file.ts'
@@ -127,14 +127,17 @@ export function exclude(worktree: string, paths: readonly string[]): void {
 
 /**
  * Removes the links and pipes that a child left in its git directory, since our git would write through them from
- * outside the sandbox. With `locks`, also the locks of a git that was killed. Nothing for a linked worktree.
+ * outside the sandbox. Also the locks of a git that was killed: all with `locks`, and else those from before this
+ * process, which a kill in the middle of a commit leaves. Nothing for a linked worktree.
  */
 export function tidyClone(worktree: string, { locks = false } = {}): void {
+  const isStale = (lock: string): boolean =>
+    locks || (lstatSync(lock, { throwIfNoEntry: false })?.mtimeMs ?? Infinity) < performance.timeOrigin
   const visit = (folder: string): void => {
     for (const entry of readdirSync(folder, { withFileTypes: true })) {
       const path = join(folder, entry.name)
       if (entry.isDirectory()) visit(path)
-      else if (!entry.isFile() || (locks && entry.name.endsWith('.lock'))) rmSync(path)
+      else if (!entry.isFile() || (entry.name.endsWith('.lock') && isStale(path))) rmSync(path)
     }
   }
   if (readRecord(worktree)) visit(gitDirectoryOf(worktree))
