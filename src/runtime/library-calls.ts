@@ -23,7 +23,7 @@ import { isSettlement, type LandingOutcome, landingOutcomeOf, type Notice, type 
 import type { Mode } from './contract/settings.ts'
 import { type CallOptions, type WaitOptions, Waits } from './library-waits.ts'
 import { ifPossible } from './util/if-possible.ts'
-import { isRecord } from './util/is-record.ts'
+import { sortedJson } from './util/sorted-json.ts'
 
 export interface OwnId {
   /** Any text. A later call with the same, from any process, does nothing and gets this one's outcome. */
@@ -104,15 +104,11 @@ const workflowShape = workflowOptions
   .strict()
 const landShape = landOptions.extend(ownId).strict()
 
-function inKeyOrder(_: string, value: unknown): unknown {
-  return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
-}
-
 /** Later releases compare with what this one logged, so what is hashed, and how, is part of the log's format. */
 function identify(callId: string | undefined, content: object): { callId: string; digests?: Digests } {
   if (callId === undefined) return { callId: randomUUID() }
   const given = Object.entries(content).filter(([, value]) => value !== undefined)
-  const digests = given.map(([name, value]) => [name, shortHash(JSON.stringify(value, inKeyOrder))])
+  const digests = given.map(([name, value]) => [name, shortHash(sortedJson(value))])
   return { callId, digests: Object.fromEntries(digests) }
 }
 

@@ -316,7 +316,8 @@ export interface Replies {
   survey: {
     workspace: string
     agents: (Row & { activity?: Activity })[]
-    elsewhere: string[] /** With `stepsSince`: when it began, and how many agents it left out. */
+    elsewhere: string[]
+    /** With `stepsSince`: when it began, and how many agents it left out. */
     at?: number
     left_out?: number
   }

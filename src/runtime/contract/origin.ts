@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import * as z from 'zod'
-import { isRecord } from '../util/is-record.ts'
+import { sortedJson } from '../util/sorted-json.ts'
 import { ORIGIN_ARGUMENT } from './origin-names.ts'
 
 export { ORIGIN_ARGUMENT }
@@ -24,9 +24,7 @@ export type Origin = z.infer<typeof origin>
 
 /** The same whatever the order of keys, and with or without `ORIGIN_ARGUMENT`. */
 export function digestOf(input: Record<string, unknown>): string {
-  const sorted = (_key: string, value: unknown): unknown =>
-    isRecord(value) ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))) : value
   return createHash('sha256')
-    .update(JSON.stringify({ ...input, [ORIGIN_ARGUMENT]: undefined }, sorted))
+    .update(sortedJson({ ...input, [ORIGIN_ARGUMENT]: undefined }))
     .digest('hex')
 }

@@ -38,6 +38,7 @@ export type ScriptLine = { kind: 'phase' | 'log' | 'caught'; text: string; call?
 export interface Advance {
   calls: ScriptCall[]
   lines: ScriptLine[]
+  /** It comes with no calls. */
   ending?: { value: unknown } | { stopReason: 'error' | 'limit'; diagnostic: string }
 }
 

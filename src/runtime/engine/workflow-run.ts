@@ -2,7 +2,6 @@
 // result at a time. After a crash the script starts again, and is given the logged results in the logged order.
 
 import { setMaxListeners } from 'node:events'
-import { setImmediate } from 'node:timers/promises'
 import PQueue from 'p-queue'
 import { asRefusal } from '../contract/errors.ts'
 import type { Event, EventOf } from '../contract/events.ts'
@@ -15,6 +14,7 @@ import { CallKeys } from '../session/call-keys.ts'
 import { type KnownResult, knownResultsOf } from '../session/call-results.ts'
 import { causeOf, type Run } from '../session/run.ts'
 import { deferred } from '../util/deferred.ts'
+import { paced } from '../util/paced.ts'
 import { largest } from '../util/text.ts'
 import { type RunTurn, Steps, type WorkflowSite } from './workflow-steps.ts'
 
@@ -22,8 +22,6 @@ import { type RunTurn, Steps, type WorkflowSite } from './workflow-steps.ts'
 const CALLS_PER_AGENT = 10
 const FEWEST_CALLS = 100
 const READS_AT_ONCE = 4
-/** Other work gets a turn after this many events. */
-const BATCH = 200
 
 interface Asked extends ScriptCall {
   key: string
@@ -106,19 +104,18 @@ class Driving {
     }
   }
 
-  private async take({ calls, lines, ending }: Advance): Promise<void> {
+  private async take({ calls, lines }: Advance): Promise<void> {
     const { count, run } = this
     count.advances += 1
     count.unanswered += calls.length
-    for (const { kind, text, call } of lines) {
+    for await (const { kind, text, call } of paced(lines)) {
       // A replay gives the same lines again.
       if (++count.lines > run.lines) this.record({ type: 'script-line', kind, text, key: this.keyOf[call ?? -1] })
-      if (count.lines % BATCH === 0) await setImmediate()
     }
-    for (const call of ending ? [] : calls) {
+    for await (const call of paced(calls)) {
       const key = this.keys.next(call)
       this.ask({ ...call, key })
-      if (this.keyOf.push(key) % BATCH === 0) await setImmediate()
+      this.keyOf.push(key)
     }
   }
 

@@ -1,10 +1,6 @@
 import { shortHash } from '../contract/ids.ts'
 import type { ScriptCall } from '../contract/workflow.ts'
-import { isRecord } from '../util/is-record.ts'
-
-function sortKeys(_: string, value: unknown): unknown {
-  return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
-}
+import { sortedJson } from '../util/sorted-json.ts'
 
 /** Names a run's calls by their content, and by how often the same was asked before. A label or a phase is no content. */
 export class CallKeys {
@@ -12,7 +8,7 @@ export class CallKeys {
 
   next({ call, after }: ScriptCall): string {
     const content = call.kind === 'start' ? { ...call, options: { ...call.options, label: undefined } } : call
-    return this.numbered(shortHash(JSON.stringify([content, after], sortKeys)))
+    return this.numbered(shortHash(sortedJson([content, after])))
   }
 
   numbered(hash: string): string {
