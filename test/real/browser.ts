@@ -30,6 +30,8 @@ export function useBrowser() {
       await page.close()
       expect(faults).toEqual([])
     })
+    // Chromium starts to intercept a moment after the first route is set, and a request made then would slip past.
+    await page.route('**/never', (route) => route.abort())
     await page.goto(ui.url)
     const texts = (selector: string) => expect.poll(() => page.locator(selector).allTextContents())
     async function send(message: string) {
