@@ -179,25 +179,6 @@ describe('a Codex child', () => {
     expect((await host.call('wait_agent')).notices[0]).toMatchObject({ agent_id: holder.agent_id, output: 'mine' })
   })
 
-  test.for(['an interrupt', 'kill -9 of the runtime'])('leaves no command running after %s', async (how) => {
-    const { world, start, send, requestsFor } = await stage(
-      codex,
-      { sleep: [calling(shell('sleep 777'))], hang: [{ after: 'hang' }] },
-      { settings: { sandbox: 'full-access' } },
-    )
-    const { agent_id } = await start('sleep', BACKGROUND)
-    await expect.poll(() => processes(world, /^sleep 777/)).toHaveLength(1)
-    const pids = await processes(world, /^sleep 777/)
-
-    if (how === 'an interrupt') {
-      // The next turn keeps the process alive.
-      await send(agent_id, 'hang', { interrupt: true })
-      await expect.poll(() => requestsFor('hang')).toHaveLength(1)
-    } else process.kill(await runtimePid(world.dataDir), 'SIGKILL')
-
-    await expect.poll(() => alive(pids)).toEqual([])
-  })
-
   test('leaves no daemon behind when it settles, though its process stays', async () => {
     const daemon = "setsid sh -c 'echo $$ > pid; exec sleep 778' >/dev/null 2>&1 & until [ -s pid ]; do sleep 0.1; done"
     const { world, start } = await stage(

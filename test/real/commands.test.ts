@@ -6,9 +6,9 @@ import { join } from 'node:path'
 import { promisify } from 'node:util'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { GUARDED_IN_CLONE } from '../../src/runtime/git/layout.ts'
-import { type BackEnd, calling, cue, stage } from '../contract/back-end.ts'
+import { BACKGROUND, type BackEnd, calling, cue, stage } from '../contract/back-end.ts'
 import { runtimePid } from '../contract/suite.ts'
-import { descendantsOf } from '../support/processes.ts'
+import { alive, descendantsOf } from '../support/processes.ts'
 import { claudeCode, claudeProgram } from './claude-code.ts'
 import { codex, inScript } from './codex.ts'
 import { asUser, commanding, IDENTITY, ownLoop } from './commands.ts'
@@ -142,6 +142,39 @@ describe.for<BackEnd>([ownLoop, codexWithLogin, claudeCode, gemini, opencode, ds
       ])
 
       expect(results[0]).toMatch(/\b42$/m)
+    })
+
+    test('is shown the end of what a command prints, and waits for no input', async () => {
+      const { run } = await commanding(backEnd, { settings: { sandbox: 'full-access' } })
+      const printing = (lines: number) => `seq ${lines}; echo end-$((6 * 7))`
+
+      const { results } = await run([...[2000, 2001, 2002, 2003].map(printing), `cat; ${printing(1)}`])
+
+      expect(results.map((result) => result.includes('end-42'))).toEqual(Array(5).fill(true))
+    })
+
+    test.for(['an interrupt', 'kill -9 of the runtime'])('leaves no command running after %s', async (how) => {
+      const replies = [calling(backEnd.shell!('sleep 777'))]
+      const { world, host, start, send, requestsFor } = await stage(
+        backEnd,
+        { sleep: [() => replies.shift() ?? 'resumed'], hang: [{ after: 'hang' }] },
+        { settings: { sandbox: 'full-access' } },
+      )
+      const { agent_id } = await start('sleep', BACKGROUND)
+      const runtime = await runtimePid(world.dataDir)
+      const sleeping = () => descendantsOf(runtime).flatMap(({ pid, command }) => (command === 'sleep 777' ? pid : []))
+      await expect.poll(sleeping).toHaveLength(1)
+      const pids = sleeping()
+
+      if (how !== 'an interrupt') process.kill(runtime, 'SIGKILL')
+      else if (!backEnd.can.continue) await host.call('interrupt_agent', { agent_id })
+      else {
+        // The next turn keeps the program's process alive.
+        await send(agent_id, 'hang', { interrupt: true })
+        await expect.poll(() => requestsFor('hang')).toHaveLength(1)
+      }
+
+      await expect.poll(() => alive(pids)).toEqual([])
     })
 
     test("runs its worktree's virtual environment, from which nothing starts outside the sandbox", async () => {

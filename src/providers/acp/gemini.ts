@@ -13,7 +13,12 @@ import { configFolders, fileMatches } from './repository.ts'
 const TRUST_VARIABLE = 'GEMINI_CLI_TRUST_WORKSPACE'
 /** What Gemini CLI itself takes each Gemini model to have. */
 const CONTEXT_TOKENS = 1_048_576
-const UNATTENDED_ENV = { GEMINI_CLI_NO_RELAUNCH: 'true', NO_BROWSER: 'true' }
+const UNATTENDED_ENV = {
+  GEMINI_CLI_NO_RELAUNCH: 'true',
+  NO_BROWSER: 'true',
+  // In a pseudo-terminal, the end of a command's output is often lost, and a command that reads its input stalls.
+  GEMINI_PTY_INFO: 'child_process',
+}
 
 /** The entries of `.gemini` from which Gemini takes commands, servers or rights in a folder that it trusts. */
 const CONFIGURATION_NAMES = ['settings.json', 'policies', 'agents']
