@@ -153,28 +153,41 @@ describe.for<BackEnd>([ownLoop, codexWithLogin, claudeCode, gemini, opencode, ds
       expect(results.map((result) => result.includes('end-42'))).toEqual(Array(5).fill(true))
     })
 
-    test.for(['an interrupt', 'kill -9 of the runtime'])('leaves no command running after %s', async (how) => {
+    /** A child whose command runs until it is ended. */
+    async function sleeping() {
       const replies = [calling(backEnd.shell!('sleep 777'))]
-      const { world, host, start, send, requestsFor } = await stage(
+      const staged = await stage(
         backEnd,
         { sleep: [() => replies.shift() ?? 'resumed'], hang: [{ after: 'hang' }] },
         { settings: { sandbox: 'full-access' } },
       )
-      const { agent_id } = await start('sleep', BACKGROUND)
-      const runtime = await runtimePid(world.dataDir)
-      const sleeping = () => descendantsOf(runtime).flatMap(({ pid, command }) => (command === 'sleep 777' ? pid : []))
-      await expect.poll(sleeping).toHaveLength(1)
-      const pids = sleeping()
+      const { agent_id } = await staged.start('sleep', BACKGROUND)
+      const runtime = await runtimePid(staged.world.dataDir)
+      const pids = () => descendantsOf(runtime).flatMap(({ pid, command }) => (command === 'sleep 777' ? pid : []))
+      await expect.poll(pids).toHaveLength(1)
+      return { ...staged, agent_id, runtime, pids: pids() }
+    }
 
-      if (how !== 'an interrupt') process.kill(runtime, 'SIGKILL')
-      else if (!backEnd.can.continue) await host.call('interrupt_agent', { agent_id })
-      else {
+    test('leaves no command running after an interrupt', async () => {
+      const { host, send, requestsFor, agent_id, pids } = await sleeping()
+
+      if (backEnd.can.continue) {
         // The next turn keeps the program's process alive.
         await send(agent_id, 'hang', { interrupt: true })
         await expect.poll(() => requestsFor('hang')).toHaveLength(1)
-      }
+      } else await host.call('interrupt_agent', { agent_id })
 
       await expect.poll(() => alive(pids)).toEqual([])
+    })
+
+    test('leaves no command running after kill -9 of the runtime', async () => {
+      const { settlementOf, agent_id, runtime } = await sleeping()
+      const pids = descendantsOf(runtime).map(({ pid }) => pid)
+
+      process.kill(runtime, 'SIGKILL')
+
+      await expect.poll(() => alive(pids)).toEqual([])
+      expect((await settlementOf(agent_id)).stop_reason).toBe(backEnd.can.resume === false ? 'error' : 'completed')
     })
 
     test("runs its worktree's virtual environment, from which nothing starts outside the sandbox", async () => {
