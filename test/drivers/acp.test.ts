@@ -134,6 +134,17 @@ describe('Gemini', () => {
     await expect(begin(DONE)).rejects.toThrow(/UNSUPPORTED_CAPABILITY.*continuable/)
   })
 
+  test('that answers while an interrupt ends its process gets the next message in a new one', async () => {
+    const { world, begin, send } = await withFake('acp', GEMINI)
+    const call = { sessionUpdate: 'tool_call', toolCallId: 'c', title: 'sleep', kind: 'execute', status: 'completed' }
+    const id = await begin([{ untilSignal: call }])
+    await expect.poll(() => world.events(id).map(({ type }) => type)).toContain('tool-result')
+
+    const next = await send(id, [...DONE, REPLIED], { interrupt: true })
+
+    expect(next).toMatchObject({ stop_reason: 'completed', output: 'done' })
+  })
+
   test('with a full context is not told to go on', async () => {
     const { run } = await withFake('acp', GEMINI)
     expect(await run([{ reply: { stopReason: 'max_tokens' } }])).toMatchObject({

@@ -19,6 +19,8 @@ if (port) {
   api.listen(Number(port), '127.0.0.1').unref()
 }
 
+let isEnding = false
+
 function restore() {
   if (fake.forgets) throw new Error('no such session')
   say('replayed history')
@@ -32,6 +34,7 @@ serve(
     'session/load': restore,
     'session/resume': restore,
     async 'session/prompt'({ prompt }) {
+      if (isEnding) die('ending')
       for (const step of JSON.parse(prompt.findLast(({ text }) => text).text.replace(/^\[You are a fork.*\n/, ''))) {
         if (step.say) say(step.say)
         if (step.sayVariable) say(process.env[step.sayVariable])
@@ -51,6 +54,12 @@ serve(
         if (step.print) console.log(step.print)
         if (step.die) die(step.die)
         if (step.hang) await never()
+        if (step.untilSignal)
+          await new Promise((resolve) => {
+            // From here on it is on its way out, and fails any further prompt.
+            process.on('SIGTERM', () => resolve((isEnding = true)))
+            update(step.untilSignal)
+          })
         if (step.reply) return step.reply
         if (step.ask) {
           const { outcome } = await ask('session/request_permission', {

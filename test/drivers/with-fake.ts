@@ -30,7 +30,8 @@ export async function withFake(
     settled,
     run: async (steps: object[], options = {}) => (await runtime.start(request(steps, options))).result,
     begin: async (steps: object[], options = {}) => (await runtime.startContinuable(request(steps, options))).id,
-    send: (id: string, steps: object[]) => runtime.followup(id, JSON.stringify(steps)).then(() => settled(id)),
+    send: (id: string, steps: object[], options = {}) =>
+      runtime.followup(id, JSON.stringify(steps), options).then(() => settled(id)),
     /** What the program was sent. */
     received: (method: string) =>
       readFileSync(log, 'utf8')

@@ -32,6 +32,7 @@ export interface AgentConnection {
   cancel(sessionId: string): void
   isOpen(): boolean
   close(): Promise<unknown>
+  /** Resolves once it is no longer open. */
   kill(): Promise<unknown>
 }
 
@@ -76,7 +77,7 @@ export function connect(
     cancel: (sessionId) => void connection.agent.notify('session/cancel', { sessionId }).catch(() => {}),
     isOpen: () => exitError === undefined,
     close: () => program.close(),
-    kill: () => program.kill(),
+    kill: () => program.kill().then(() => ended),
   }
 }
 

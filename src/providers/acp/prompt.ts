@@ -95,10 +95,12 @@ export class Prompt implements SessionListener {
     ]
     const replied = connection.request('session/prompt', { sessionId, prompt }, promptReply)
     const finished = replied.catch(() => undefined).then(() => true)
+    let killed: Promise<unknown> | undefined
+    const kill = (): void => void (killed = connection.kill())
     const cancel = (): void => {
-      if (this.session.dialect?.forgetsCancelled) return void connection.kill()
+      if (this.session.dialect?.forgetsCancelled) return kill()
       connection.cancel(sessionId)
-      void withTimeout(CANCEL_MS, finished).then((obeyed) => obeyed ?? connection.kill())
+      void withTimeout(CANCEL_MS, finished).then((obeyed) => obeyed ?? kill())
     }
     signal.addEventListener('abort', cancel)
     try {
@@ -111,6 +113,8 @@ export class Prompt implements SessionListener {
       return stopReason === 'end_turn' && this.usage.cutOff ? { stopReason: 'max-tokens' } : this.outcomeOf(stopReason)
     } finally {
       signal.removeEventListener('abort', cancel)
+      // An agent can still answer while it is being ended, and the next turn must not go to that process.
+      await killed
       this.recorder.end()
     }
   }
