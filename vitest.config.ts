@@ -20,7 +20,7 @@ export const WHOLE_JOBS = [
   'test/cli/commands.test.ts',
   'test/shell/work.test.ts',
 ]
-const ELSEWHERE = ['**/node_modules/**', ...WHOLE_JOBS, 'test/real/**', 'test/package/**']
+const ELSEWHERE = ['**/node_modules/**', ...WHOLE_JOBS, 'test/real/**', 'test/package/**', 'test/windows/**']
 
 export default defineConfig({
   test: {

@@ -5,7 +5,7 @@ import { basename, join, resolve } from 'node:path'
 
 export const programs = resolve(process.env.SUBAGENT_TEST_PROGRAMS || '.real-programs')
 
-function run(command, args, options) {
+export function run(command, args, options) {
   const { status, error } = spawnSync(command, args, { stdio: 'inherit', ...options })
   if (error) console.error(`${command} could not be run: ${error.message}`)
   return status === 0

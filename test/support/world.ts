@@ -17,16 +17,16 @@ import { createRuntime, type RuntimeOptions, type SettingsInput } from '../../sr
 import type { Logged } from '../../src/runtime/contract/events.ts'
 import { SERVER, startServer } from './mcp-host.ts'
 import { type Script, startScriptedModel } from './scripted-model.ts'
+import { userEnvironment } from './system.ts'
 
 /** A user's machine in a temporary folder: home, workspace, data directory and a scripted model. It ends with the test. */
 export async function createWorld(options: { script?: Script; settings?: SettingsInput; dataDirName?: string } = {}) {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), 'sa-')))
+  const root = realpathSync.native(mkdtempSync(join(tmpdir(), 'sa-')))
   const [home, workspace, dataDir] = [join(root, 'home'), join(root, 'work'), join(root, options.dataDirName ?? 'data')]
   const settingsFile = join(home, 'config.json')
   const model = await startScriptedModel(options.script)
   const env: Record<string, string> = {
-    HOME: home,
-    PATH: '/usr/bin:/bin',
+    ...userEnvironment(home),
     SUBAGENT_DATA_DIR: dataDir,
     SUBAGENT_CONFIG: settingsFile,
     SUBAGENT_MODEL: 'compatible/scripted',
@@ -92,7 +92,8 @@ export async function createWorld(options: { script?: Script; settings?: Setting
     for (const close of closers.toReversed()) await close()
     await stopRuntime(dataDir)
     await model.close()
-    rmSync(root, { recursive: true, force: true })
+    // On Windows a process that is ending still holds its folder.
+    rmSync(root, { recursive: true, force: true, maxRetries: 10 })
   })
   return world
 }
