@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs'
 import { basename, resolve } from 'node:path'
 import { build } from 'esbuild'
-import { EXTERNAL, leaveOutUnused, writeLicences, writeManifest } from './bundle.js'
+import { EXTERNAL, leaveOutUnused, shortenNames, writeLicences, writeManifest } from './bundle.js'
 
 // Old chunks would be packed. The types are tsc's.
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {
@@ -65,6 +65,7 @@ const rest = await build({
   chunkNames: 'chunks/[name]-[hash]',
   plugins: [leaveOutUnused],
 })
+await shortenNames(rest.metafile, forNode)
 const page = await build({
   metafile: true,
   entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'style.css'].map((name) => `src/cli/dashboard/page/${name}`),

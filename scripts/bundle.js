@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { join, posix } from 'node:path'
 import { crc32 } from 'node:zlib'
+import { transform } from 'esbuild'
 
 /**
  * Packages that stay outside the bundle, and the files of each that a runtime needs. They are large and no start waits
@@ -26,6 +27,14 @@ const UNUSED = '() { throw new Error("This part of a dependency was left out of 
 const LEFT_OUT = [
   // Messages in fifty languages. English comes by an import of its own.
   { path: /locales\/index\.js$/, from: /[\\/]zod[\\/]/, contents: 'export {}' },
+  // All schemas here are zod 4's. These packages only look for a kind of zod 3's, each of which is its own name.
+  {
+    path: /^zod\/v3$/,
+    from: /[\\/](provider-utils|sdk|zod-to-json-schema)[\\/]/,
+    contents: `export const ZodFirstPartyTypeKind = new Proxy({}, { get: (_, kind) => kind })
+      export function object${UNUSED}
+      export class ZodOptional {}`,
+  },
   // A copy of ajv, which only checks the answers to elicitation forms, and an import of node:process, which would run
   // all of that module's lazy getters.
   {
@@ -61,6 +70,17 @@ export const leaveOutUnused = {
     }
     build.onLoad({ filter: /./, namespace: 'left-out' }, ({ path }) => ({ contents: LEFT_OUT[path].contents }))
   },
+}
+
+/** Shortens the names in chunks that hold only packages. Ours stay, for the stack traces in runtime.log. */
+export async function shortenNames({ outputs }, { target, lineLimit }) {
+  const hasOurCode = ({ inputs }) =>
+    Object.entries(inputs).some(([path, each]) => path.startsWith('src/') && each.bytesInOutput > 0)
+  for (const [file, output] of Object.entries(outputs)) {
+    if (output.entryPoint?.startsWith('src/') || hasOurCode(output)) continue
+    const { code } = await transform(readFileSync(file, 'utf8'), { format: 'esm', minify: true, target, lineLimit })
+    writeFileSync(file, code)
+  }
 }
 
 /** A bundle must carry the licences of what is in it. */
