@@ -1,10 +1,11 @@
 // Hands live work over to a newer release: starts its runtime, and gives that the keys which only this one has.
 
-import { readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { messageOf } from '../runtime/contract/errors.ts'
 import type { Context } from '../runtime/contract/settings.ts'
+import { rmSync } from '../runtime/util/busy-files.ts'
 import { isKeptEntry, keptEntry } from '../runtime/util/kept-build.ts'
 import { parseJson } from '../runtime/util/lines.ts'
 import { withinAwake } from './awake.ts'

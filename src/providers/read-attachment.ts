@@ -27,6 +27,8 @@ export const readAttachment: Sandboxes['read'] = async ({ path: asked, maxBytes,
     const errno = errnoOf(error)
     if (errno === 'EACCES' || errno === 'EPERM')
       throw new Refusal('INVALID_ARGUMENT', 'the operating system denies access to it. Attach a copy from elsewhere.')
+    if (errno === 'EBUSY')
+      throw new Refusal('INVALID_ARGUMENT', 'another program has it open, and keeps others out. Close it there.')
     if (errno !== 'ENOENT' && errno !== 'ENOTDIR') throw error
     throw new Refusal('INVALID_ARGUMENT', `there is no ${path}. Give an absolute path, or one from ${scope.cwd}.`)
   }

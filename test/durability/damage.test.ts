@@ -1,4 +1,4 @@
-import { appendFileSync, constants, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs'
+import { constants, appendFileSync, constants, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { gate } from '../support/gate.ts'
@@ -23,6 +23,20 @@ function edit(file: string, change: (text: string) => string) {
   return readFileSync(file, 'utf8')
 }
 
+/** As Windows does. */
+function refuseToShortenAppendedFiles() {
+  const appends = new Map<unknown, boolean>()
+  intercept('openSync', (real, path, flags: string | number, ...rest) => {
+    const fd = real(path, flags, ...rest)
+    appends.set(fd, typeof flags === 'number' ? (flags & constants.O_APPEND) !== 0 : /^a/.test(flags))
+    return fd
+  })
+  intercept('ftruncateSync', (real, fd, length) => {
+    if (appends.get(fd)) throw systemError('EPERM')
+    return real(fd, length)
+  })
+}
+
 test.each([
   ['half a line', (text: string) => `${text}{"type":"message","id":"msg_x","text":"torn é`],
   ['a run of zeros', (text: string) => text + '\0'.repeat(4096)],
@@ -31,6 +45,7 @@ test.each([
   const { world, id, log, reopen } = await stored()
   const before = world.events(id)
   edit(log, tear)
+  refuseToShortenAppendedFiles()
   const root = await reopen()
 
   await root.send(id, 'two')

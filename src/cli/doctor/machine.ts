@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto'
-import { rm, statfs, writeFile } from 'node:fs/promises'
+import { statfs, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { dataDirRefusal, secretOf } from '../../daemon/run-directory.ts'
 import { findPrograms } from '../../providers/in-process/shell/programs.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Context, defaultSandboxOf } from '../../runtime/contract/settings.ts'
 import { gitIn, lineOf } from '../../runtime/git/git.ts'
+import { rm } from '../../runtime/util/busy-files.ts'
 import type { CheckResult } from './check.ts'
 import type { DoctorContext } from './context.ts'
 

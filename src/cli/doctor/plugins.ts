@@ -1,10 +1,11 @@
-import { mkdtemp, rm } from 'node:fs/promises'
+import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { composeRuntime } from '../../compose.ts'
 import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import type { Runtime } from '../../runtime/runtime.ts'
+import { rm } from '../../runtime/util/busy-files.ts'
 import { type CheckLimits, type Finding, runCheck } from './check.ts'
 
 /** A throwaway runtime with the user's plugins in it, so that providers can be checked even if the real one fails. */

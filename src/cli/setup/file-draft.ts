@@ -1,6 +1,7 @@
-import { accessSync, constants, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { accessSync, constants, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
+import { mayBeBusy, rmSync } from '../../runtime/util/busy-files.ts'
 import { decode } from '../../runtime/util/decode.ts'
 import { PRIVATE_AND_FLUSHED, replaceFile } from './replace-file.ts'
 
@@ -72,7 +73,8 @@ export abstract class FileDraft {
     try {
       write()
     } catch (error) {
-      const fix = 'Mend that, or leave out --write and add the entry yourself.'
+      const mend = mayBeBusy(error) ? 'Close any program that has it open' : 'Mend that'
+      const fix = `${mend}, or leave out --write and add the entry yourself.`
       throw new Refusal('UNAVAILABLE', `${this.file} cannot be saved (${messageOf(error)}). ${fix}${more}`)
     }
   }

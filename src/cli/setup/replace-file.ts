@@ -1,7 +1,8 @@
-import { chmodSync, chownSync, renameSync, rmSync, type Stats, statSync, writeFileSync } from 'node:fs'
+import { chmodSync, chownSync, type Stats, statSync, writeFileSync } from 'node:fs'
 import { realPathOf } from '../../providers/real-path.ts'
 import { TEMPORARY_SUFFIX } from '../../runtime/contract/config-files.ts'
 import { errnoOf } from '../../runtime/contract/errors.ts'
+import { renameSync, rmSync } from '../../runtime/util/busy-files.ts'
 
 /** A configuration file may hold keys. */
 export const PRIVATE_AND_FLUSHED = { mode: 0o600, flush: true }

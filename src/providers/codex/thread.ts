@@ -1,6 +1,6 @@
 // One child's thread in an app server: loading it with our settings, and what our log keeps of it.
 
-import { mkdtemp, realpath, rm } from 'node:fs/promises'
+import { mkdtemp, realpath } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
@@ -10,6 +10,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { MessageId } from '../../runtime/contract/ids.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
+import { rm } from '../../runtime/util/busy-files.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import type { ChildTools } from '../subprocess/child-tools.ts'
 import { childMarker } from '../subprocess/leftovers.ts'

@@ -1,8 +1,9 @@
 // Short-lived files that pass configuration to an external program at its start.
 
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdtempSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { rmSync } from '../../runtime/util/busy-files.ts'
 import { makeFolderIn } from '../../runtime/util/make-folder.ts'
 
 /** In the data directory, because a sandboxed child may be able to write to the system's temporary folder. */

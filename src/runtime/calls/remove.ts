@@ -1,4 +1,4 @@
-import { existsSync, rmSync, statSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import type { Replies, Request } from '../contract/api.ts'
@@ -15,6 +15,7 @@ import type { Agents } from '../store/agents.ts'
 import type { Catalog } from '../store/catalog.ts'
 import { DamagedLog } from '../store/format.ts'
 import { type SessionKey, workspaceKeyOf } from '../store/store.ts'
+import { rmSync } from '../util/busy-files.ts'
 import { allHandled } from '../util/exhaustive.ts'
 
 /** Other work gets a turn after this many logs. */

@@ -4,6 +4,7 @@ import { errnoIn } from '../util/errno.ts'
 
 const ELSEWHERE = 'set SUBAGENT_DATA_DIR to another folder on a local disk'
 const MAKE_WRITABLE = `Give this user the right to write there, or ${ELSEWHERE}.`
+const CLOSE_IT = 'Close the program that has it open, such as a virus scanner or a backup, and try again.'
 const CHECK_PATH = `Check that each part of the path is a folder, or ${ELSEWHERE}.`
 
 const FIX_BY_ERRNO: Record<string, string> = {
@@ -11,7 +12,8 @@ const FIX_BY_ERRNO: Record<string, string> = {
   EDQUOT: `Free some space within this user's quota, or ${ELSEWHERE}.`,
   EROFS: `The disk is read-only, or a sandbox shows it so. Make it writable, or ${ELSEWHERE}.`,
   EACCES: MAKE_WRITABLE,
-  EPERM: MAKE_WRITABLE,
+  EPERM: process.platform === 'win32' ? `${CLOSE_IT} If none has: ${MAKE_WRITABLE}` : MAKE_WRITABLE,
+  EBUSY: CLOSE_IT,
   EMFILE: 'The process has too many open files. Try again, or raise its limit (ulimit -n).',
   ENFILE: 'The system has too many open files. Close some programs, and try again.',
   EAGAIN: 'The system allows no more processes. Try again, or raise the limit (ulimit -u).',

@@ -1,8 +1,9 @@
 // Makes a private clone that borrows the objects of one of the user's repositories.
 
-import { appendFileSync, cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
+import { appendFileSync, cpSync, existsSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
 import { devNull } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
+import { rmSync } from '../util/busy-files.ts'
 import { TEMPORARY_FILES } from '../util/temporary-file.ts'
 import { missingIdentity, type Override, valueOf } from './config.ts'
 import { type Environment, fieldsOf, type Git, gitIn, gitInRepository } from './git.ts'

@@ -1,9 +1,10 @@
 // Moves a checkout's branch and files to a later commit, wholly or not at all, and never over uncommitted work.
 
-import { existsSync, lstatSync, rmSync, type Stats } from 'node:fs'
+import { existsSync, lstatSync, type Stats } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { messageOf } from '../contract/errors.ts'
+import { rmSync } from '../util/busy-files.ts'
 import { type Change, changesBetween } from './diff.ts'
 import { fieldsOf, type Git, inputOf } from './git.ts'
 import { commitOf, commonDirectory, contains, currentBranch, editedFiles, gitDirectory } from './queries.ts'

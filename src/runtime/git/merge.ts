@@ -1,7 +1,8 @@
 // Merges in a worktree, and finds what a merge or a rebase has left undone there.
 
-import { existsSync, lstatSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, lstatSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { rmSync } from '../util/busy-files.ts'
 import { changesBetween } from './diff.ts'
 import { uncommittedAmong } from './fast-forward.ts'
 import { fieldsOf, type Git, lineOf } from './git.ts'

@@ -1,8 +1,9 @@
 // What we know of a clone. It lies beside the git directory, where no child can write.
 
-import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import * as z from 'zod'
+import { renameSync } from '../util/busy-files.ts'
 import { parseJson } from '../util/lines.ts'
 import { withSpare } from '../util/shortage.ts'
 import { cloneFolderOf } from './layout.ts'

@@ -1,7 +1,8 @@
 // A clone's copies of the user's branches and tags. They are written as one file, since there may be thousands.
 
-import { renameSync, writeFileSync } from 'node:fs'
+import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { renameSync } from '../util/busy-files.ts'
 import { type Git, linesOf } from './git.ts'
 
 /** The object of each ref, by its full name. */

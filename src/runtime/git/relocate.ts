@@ -1,7 +1,8 @@
 // Points a worktree at the user's repository again, after that was renamed. It runs no git, and can be repeated.
 
-import { lstatSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { lstatSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, isAbsolute, join } from 'node:path'
+import { renameSync, rmSync } from '../util/busy-files.ts'
 import { type Renaming, renamedPath } from '../util/folder-identity.ts'
 import { parseJson } from '../util/lines.ts'
 import { isWithin, realFolder } from '../util/paths.ts'

@@ -1,9 +1,10 @@
 // Stages what a child left in its worktree.
 
-import { copyFileSync, existsSync, lstatSync, mkdtempSync, readlinkSync, rmSync, utimesSync } from 'node:fs'
+import { copyFileSync, existsSync, lstatSync, mkdtempSync, readlinkSync, utimesSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, isAbsolute, join, resolve } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
+import { rmSync } from '../util/busy-files.ts'
 import { isWithin } from '../util/paths.ts'
 import { type Change, changesBetween } from './diff.ts'
 import { type Environment, fieldsOf, type Git, gitIn, inputOf, lineOf } from './git.ts'

@@ -1,9 +1,10 @@
 // A worktree's submodules are there to be read and built. Their commits belong to other repositories, so a change to
 // one cannot be on the child's branch.
 
-import { existsSync, lstatSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, lstatSync, readdirSync, realpathSync, writeFileSync } from 'node:fs'
 import { join, relative } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
+import { rmSync } from '../util/busy-files.ts'
 import { isShortage } from '../util/errno.ts'
 import { oneLine } from '../util/text.ts'
 import { initClone, lfsStoreOf } from './clone.ts'

@@ -1,10 +1,11 @@
 // Brings a clone's commits into the user's repository.
 
 import { createHash } from 'node:crypto'
-import { createReadStream, existsSync, readdirSync, rmSync } from 'node:fs'
-import { copyFile, rename } from 'node:fs/promises'
+import { createReadStream, existsSync, readdirSync } from 'node:fs'
+import { copyFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
+import { rename, rmSync } from '../util/busy-files.ts'
 import { makeFolderIn } from '../util/make-folder.ts'
 import { type Environment, gitInRepository } from './git.ts'
 import { cloneFolderOf, gitDirectoryOf } from './layout.ts'

@@ -1,8 +1,9 @@
 // Reads and writes single files where any name may be a link that a repository or a child put there.
 
 import { constants, lstatSync, readdirSync, realpathSync, type Stats } from 'node:fs'
-import { type FileHandle, mkdir, open, readlink, rm, writeFile } from 'node:fs/promises'
+import { type FileHandle, mkdir, open, readlink, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { rm } from '../util/busy-files.ts'
 import { decode } from '../util/decode.ts'
 import { orElse, patiently, unlessShortage } from '../util/shortage.ts'
 import type { Job } from './job.ts'

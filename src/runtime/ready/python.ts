@@ -1,9 +1,10 @@
 // Gives a worktree its own Python environments, in which an editable install leads to the worktree's code.
 
 import { existsSync } from 'node:fs'
-import { mkdir, rm, symlink } from 'node:fs/promises'
+import { mkdir, symlink } from 'node:fs/promises'
 import { basename, dirname, join, posix, relative } from 'node:path'
 import { pathToFileURL } from 'node:url'
+import { rm } from '../util/busy-files.ts'
 import { isWithin } from '../util/paths.ts'
 import { copyFolder } from './copy.ts'
 import { editText, entryAt, isRealFolder, makeWayTo, namesIn, readBytes, readText, replaceFile } from './files.ts'

@@ -2,6 +2,7 @@ import { closeSync, fdatasync, fsync, openSync } from 'node:fs'
 import PQueue from 'p-queue'
 import { messageOf, Refusal } from '../contract/errors.ts'
 import { fixFor } from '../contract/system-errors.ts'
+import { whenFree } from '../util/busy-files.ts'
 import { patiently, withSpare } from '../util/shortage.ts'
 
 export const PRIVATE_FILE = 0o600
@@ -25,7 +26,8 @@ const flushes = new PQueue({ concurrency: 8 })
 function flushPath(path: string, flags: string, flush: typeof fsync | typeof fdatasync): Promise<void> {
   return flushes.add(async () => {
     // A failed sync is final, and this is not one.
-    const fd = await patiently(() => withSpare(() => openSync(path, flags)), { patienceMs: Infinity })
+    const open = (): number => withSpare(() => openSync(path, flags))
+    const fd = await patiently(() => whenFree(open), { patienceMs: Infinity })
     try {
       await new Promise<void>((resolve, reject) => flush(fd, (error) => (error ? reject(error) : resolve())))
     } finally {

@@ -2,10 +2,11 @@
 // they are sure to see their folders.
 
 import { randomUUID } from 'node:crypto'
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { readFileSync, writeFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import * as z from 'zod'
 import { agentId } from '../contract/events.ts'
+import { renameSync, rmSync } from '../util/busy-files.ts'
 import { identityOf, isAt, isGone } from '../util/folder-identity.ts'
 import { parseJson } from '../util/lines.ts'
 import { pathOnDisk } from '../util/mounts.ts'

@@ -2,9 +2,10 @@
 // first follows from the second and a scope. A workspace has one scope for new agents, and those of agents that moved in.
 
 import { randomUUID } from 'node:crypto'
-import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import * as z from 'zod'
 import { Refusal } from '../contract/errors.ts'
+import { renameSync } from '../util/busy-files.ts'
 import { parseJson } from '../util/lines.ts'
 import { PRIVATE_FILE } from './durable.ts'
 import type { Store } from './store.ts'

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto'
-import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync } from 'node:fs'
+import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import * as z from 'zod'
 import { usage } from '../contract/notice.ts'
+import { renameSync, whenFreeSync } from '../util/busy-files.ts'
 import { parseJson } from '../util/lines.ts'
 import { makeFolderIn } from '../util/make-folder.ts'
 import { withSpare } from '../util/shortage.ts'
@@ -29,7 +30,7 @@ export class Ledger {
   append(day: string, entry: Charge): void {
     makeFolderIn(dirname(this.folder), this.folder)
     // The line break comes first, so that a line which a crash tore spoils no other.
-    appendFileSync(join(this.folder, day), `\n${JSON.stringify(entry)}`, { mode: PRIVATE_FILE })
+    whenFreeSync(() => appendFileSync(join(this.folder, day), `\n${JSON.stringify(entry)}`, { mode: PRIVATE_FILE }))
   }
 
   /** By renames alone, so that a crash counts nothing twice. A day that both have gets a second file. */

@@ -11,6 +11,7 @@ import {
 } from 'node:fs'
 import { errnoOf, messageOf } from '../contract/errors.ts'
 import type { Logged } from '../contract/events.ts'
+import { whenFreeSync } from '../util/busy-files.ts'
 import { withSpare } from '../util/shortage.ts'
 import { diskRefusal, groupCommit, syncFile } from './durable.ts'
 import { DamagedLog, decode, encode, unreadable } from './format.ts'
@@ -109,15 +110,26 @@ export class Log {
   }
 
   private write(bytes: Buffer): void {
-    const fd = openSync(this.path, constants.O_WRONLY | constants.O_APPEND)
+    this.cutTornLine()
+    try {
+      this.change(constants.O_APPEND, (fd) => writeFileSync(fd, bytes))
+    } catch (error) {
+      this.cutTornLine()
+      throw error
+    }
+  }
+
+  /** It opens the file anew, because Windows cannot shorten one that was opened to append. */
+  private cutTornLine(): void {
+    if (this.stats.size > this.length) this.change(0, (fd) => ftruncateSync(fd, this.length))
+  }
+
+  private change(flags: number, work: (fd: number) => void): void {
+    const fd = whenFreeSync(() => openSync(this.path, constants.O_WRONLY | flags))
     try {
       this.checkUnchanged(fstatSync(fd))
       try {
-        if (this.stats.size > this.length) ftruncateSync(fd, this.length)
-        writeFileSync(fd, bytes)
-      } catch (error) {
-        ftruncateSync(fd, this.length)
-        throw error
+        work(fd)
       } finally {
         this.stats = fstatSync(fd)
       }
@@ -129,7 +141,7 @@ export class Log {
 
 function readBytes(path: string): Buffer {
   try {
-    return withSpare(() => readFileSync(path))
+    return whenFreeSync(() => withSpare(() => readFileSync(path)))
   } catch (error) {
     throw unreadable(path, error)
   }

@@ -1,13 +1,14 @@
 // Hands agents from one workspace to another. The plan is on disk first and each step can be repeated, so the next
 // runtime finishes what a crash cut off.
 
-import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import * as z from 'zod'
 import { agentId } from '../contract/events.ts'
 import type { AgentId } from '../contract/ids.ts'
 import { relocateWorktree } from '../git/relocate.ts'
+import { renameSync, rmSync } from '../util/busy-files.ts'
 import { renamedPath } from '../util/folder-identity.ts'
 import { parseJson } from '../util/lines.ts'
 import type { Agent } from './agent.ts'

@@ -1,8 +1,9 @@
-import { existsSync, mkdirSync, readdirSync, renameSync, unlinkSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, unlinkSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { RuntimeClosing } from '../contract/errors.ts'
 import type { Logged } from '../contract/events.ts'
 import { type AgentId, isAgentId, shortHash } from '../contract/ids.ts'
+import { renameSync, whenFreeSync } from '../util/busy-files.ts'
 import { makeFolderIn } from '../util/make-folder.ts'
 import { withSpare } from '../util/shortage.ts'
 import { diskRefusal, groupCommit, PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from './durable.ts'
@@ -38,7 +39,7 @@ function namesIn(directory: string): string[] {
 
 function discard(path: string): void {
   try {
-    unlinkSync(path)
+    whenFreeSync(() => unlinkSync(path))
   } catch {
     // A leftover file is harmless: it only gives the next recovery one more entry to check.
   }

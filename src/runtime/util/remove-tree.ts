@@ -1,5 +1,6 @@
-import { chmod, readdir, rm } from 'node:fs/promises'
+import { chmod, readdir } from 'node:fs/promises'
 import { join } from 'node:path'
+import { rm } from './busy-files.ts'
 
 /** Only folders get a new mode: a file may be a hard link to one of the user's. */
 async function openFolders(folder: string): Promise<void> {

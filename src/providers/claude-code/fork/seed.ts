@@ -2,12 +2,13 @@
 // at a call once the source has been compacted or rewound, takes no subagent, and brings the source's session state.
 
 import { randomUUID } from 'node:crypto'
-import { mkdir, rename, rm, writeFile } from 'node:fs/promises'
+import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { type Intake, type Lookup, type Seed, UNANSWERED } from '../../../runtime/contract/conversation.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { Descriptor, Entry, JsonObject, Part } from '../../../runtime/contract/events.ts'
 import type { Turn } from '../../../runtime/contract/provider.ts'
+import { rename, rm } from '../../../runtime/util/busy-files.ts'
 import type { Environment } from '../../../runtime/util/environment.ts'
 import { jsonLine, parseJson } from '../../../runtime/util/lines.ts'
 import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'

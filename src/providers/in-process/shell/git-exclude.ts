@@ -1,9 +1,10 @@
 // Hides placeholders from git while they exist, by a block of lines in the repository's `info/exclude`.
 
 import { randomBytes } from 'node:crypto'
-import { appendFileSync, existsSync, lstatSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { appendFileSync, existsSync, lstatSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join, relative, resolve, sep } from 'node:path'
 import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
+import { renameSync } from '../../../runtime/util/busy-files.ts'
 import { makeFolderIn } from '../../../runtime/util/make-folder.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { withAncestors } from '../../ancestors.ts'

@@ -3,8 +3,9 @@
 
 import { randomBytes } from 'node:crypto'
 import { lstatSync } from 'node:fs'
-import { chmod, rename, stat } from 'node:fs/promises'
+import { chmod, stat } from 'node:fs/promises'
 import { basename, dirname, join, sep } from 'node:path'
+import { rename } from '../../../runtime/util/busy-files.ts'
 import { orElse, patiently } from '../../../runtime/util/shortage.ts'
 import { pinned } from '../workspace/pinned.ts'
 import { removeIfBlank } from './placeholders.ts'

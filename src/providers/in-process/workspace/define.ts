@@ -14,6 +14,7 @@ import { patiently } from '../../../runtime/util/shortage.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { causeOf } from '../../broken-tool.ts'
 import { type Policy, policyOf, type Scope, type Withheld } from '../../policy.ts'
+import { IN_USE } from './files.ts'
 import { Mistake } from './mistake.ts'
 
 export interface Workspace extends Scope {
@@ -86,6 +87,7 @@ const ADVICE_BY_ERRNO: Record<string, string> = {
   ELOOP: 'The path runs through a loop of symbolic links. Use another path.',
   ENAMETOOLONG: 'The name is too long. Use a shorter one.',
   EPERM: 'The operating system denies access. Use another file, or say so in your answer.',
+  EBUSY: IN_USE,
   EISDIR: 'That is a folder. Name a file.',
 }
 

@@ -1,11 +1,17 @@
 // Opens and replaces files safely while commands and other children change the same folders.
 
 import { constants, type Stats } from 'node:fs'
-import { access, type FileHandle, lstat, open, rename, rm } from 'node:fs/promises'
+import { access, type FileHandle, lstat, open } from 'node:fs/promises'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
+import { mayBeBusy, rename, rm, whenFree } from '../../../runtime/util/busy-files.ts'
 import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'
+import { isLink } from '../../real-path.ts'
 import { Mistake } from './mistake.ts'
 import { pinned, SWAPPED_FOR_LINK } from './pinned.ts'
+
+export const IN_USE =
+  'Another program has the file open, and keeps others out. End it if you started it. Otherwise call again later, ' +
+  'or say in your answer which file the user must close.'
 
 export function assertRegular(stats: Stats): void {
   if (stats.isSymbolicLink()) throw new Mistake(SWAPPED_FOR_LINK)
@@ -20,7 +26,8 @@ export function openFile(real: string): Promise<{ file: FileHandle; stats: Stats
     const stats = await lstat(path)
     assertRegular(stats)
     // The flags cover the case that it has been swapped for a link or a pipe since that check.
-    return { file: await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK), stats }
+    const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
+    return { file: await whenFree(() => open(path, flags)), stats }
   })
 }
 
@@ -65,9 +72,30 @@ async function replaceAt(path: string, bytes: Uint8Array): Promise<'created' | '
     await rename(temporary, path)
   } catch (error) {
     await rm(temporary, { force: true })
-    throw error
+    if (!old || !mayBeBusy(error)) throw error
+    await overwrite(path, bytes)
   }
   return old ? 'replaced' : 'created'
+}
+
+/** Windows replaces no file that is open, but most programs that read one let others write to it. */
+async function overwrite(path: string, bytes: Uint8Array): Promise<void> {
+  const file = await open(path, 'r+')
+  const fill = async (content: Uint8Array): Promise<void> => {
+    for (let at = 0; at < content.length; ) at += (await file.write(content, at, content.length - at, at)).bytesWritten
+    await file.truncate(content.length)
+  }
+  try {
+    if (isLink(path)) throw new Mistake(SWAPPED_FOR_LINK)
+    if ((await file.stat()).nlink > 1) throw new Mistake(IN_USE)
+    const before = await file.readFile()
+    await fill(bytes).catch(async (error: unknown) => {
+      await fill(before)
+      throw error
+    })
+  } finally {
+    await file.close()
+  }
 }
 
 async function writeContents(file: FileHandle, bytes: Uint8Array, old: Stats | undefined): Promise<void> {
