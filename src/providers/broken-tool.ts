@@ -1,4 +1,5 @@
 // Tells the parent of a tool that failed for a reason of ours. Its child may well go on, and complete without it.
+// An error is ours unless it is a `Mistake`, so that a fault which nobody foresaw is told too.
 
 import { messageOf } from '../runtime/contract/errors.ts'
 import type { Fact } from '../runtime/contract/events.ts'

@@ -1,6 +1,6 @@
 // Calls between the runtime and a runner, one line each. The runtime's calls are all async, so that no runner can stall
 // it. A runner blocks until the runtime's function has returned, so that `Turn.record` and the like work as they do in
-// the runtime's own process.
+// the runtime's own process. A runner is of the runtime's own build, so the two need no protocol of releases.
 
 import { setMaxListeners } from 'node:events'
 import { Refusal, refusalIn } from '../../runtime/contract/errors.ts'

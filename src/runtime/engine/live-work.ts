@@ -1,4 +1,5 @@
-// Keeps what a turn, a check or a landing is doing right now, for those who watch. None of it is logged.
+// Keeps what a turn, a check or a landing is doing right now, for those who watch. None of it is logged,
+// so that watching does not slow the work.
 
 import { isDeepStrictEqual, stripVTControlCharacters } from 'node:util'
 import type { Fact, Part } from '../contract/events.ts'

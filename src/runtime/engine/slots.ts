@@ -1,3 +1,5 @@
+// Slots limit requests, never agents. One that waits on its children holds none, or a deep tree would deadlock.
+
 import PQueue from 'p-queue'
 import type { Context } from '../contract/settings.ts'
 import { type Deferred, deferred } from '../util/deferred.ts'

@@ -1,5 +1,6 @@
 // One run of a workflow: it logs the script's calls, makes those that have no result yet, and gives the script one
 // result at a time. After a crash the script starts again, and is given the logged results in the logged order.
+// A snapshot of its memory would be tied to one build of QuickJS, and could not follow an edit.
 
 import { setMaxListeners } from 'node:events'
 import PQueue from 'p-queue'

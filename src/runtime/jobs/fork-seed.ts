@@ -1,4 +1,5 @@
-// What a fork takes over from its source, and what it is told.
+// What a fork takes over from its source, and what it is told. The source is read once, at the call, and logged,
+// so that a child that starts late or after a restart does not depend on it.
 
 import type { Attachment } from '../contract/attachment.ts'
 import type { Lookup } from '../contract/conversation.ts'

@@ -1,3 +1,5 @@
+// Only a cache: lowdb rewrites its whole document on each change and never syncs it, so it could not hold the sessions.
+
 import { statSync } from 'node:fs'
 import { chmod } from 'node:fs/promises'
 import { setImmediate } from 'node:timers/promises'

@@ -1,4 +1,5 @@
-// Queues work that needs descriptors or processes until this process has room for it.
+// Queues work that needs descriptors or processes until this process has room for it. It counts what is really
+// open, whoever opened it, and so needs no budget.
 
 import { type Deferred, deferred } from './deferred.ts'
 import { errorWith } from './errno.ts'

@@ -1,4 +1,5 @@
 // Loads a model through the AI SDK adapter for its API, and corrects each adapter's requests where they need it.
+// It calls `doStream` itself, since the `ai` package on top costs several times the CPU per step.
 
 import type {
   LanguageModelV3,
