@@ -1,6 +1,6 @@
 // Which build this process runs, and where the files are that its bundle cannot hold.
 
-import { accessSync, constants, existsSync, readFileSync, realpathSync, statSync } from 'node:fs'
+import { accessSync, chmodSync, constants, existsSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { basename, dirname, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
@@ -67,13 +67,21 @@ export function installedProgram(name: NativeProgram, from: string): string {
   return join(packageFolder(`@vscode/ripgrep-${platform}-${arch}`, packageFolder('@vscode/ripgrep', from)), 'bin', name)
 }
 
+function mayRun(file: string): boolean {
+  try {
+    accessSync(file, constants.X_OK)
+    return true
+  } catch {
+    return false
+  }
+}
+
 /** That of this build's copy, or else the install's: a disk may forbid running programs. Throws if there is neither. */
 export function nativeProgram(name: NativeProgram): string {
-  try {
-    const copied = join(OWN_FOLDER, name)
-    accessSync(copied, constants.X_OK)
-    return copied
-  } catch {
-    return installedProgram(name, INSTALL_FOLDER)
-  }
+  const copied = join(OWN_FOLDER, name)
+  if (mayRun(copied)) return copied
+  const installed = installedProgram(name, INSTALL_FOLDER)
+  // Claude Desktop unpacks every file of an extension as 0600.
+  if (!mayRun(installed)) chmodSync(installed, statSync(installed).mode | 0o100)
+  return installed
 }

@@ -1,12 +1,13 @@
-import { spawn } from 'node:child_process'
+import { execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { constants } from 'node:os'
 import { relative, sep } from 'node:path'
+import { promisify } from 'node:util'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import { nativeProgram, RIPGREP } from '../../../runtime/util/build.ts'
-import { errorWith } from '../../../runtime/util/errno.ts'
+import { errorWith, isShortage } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
-import { head } from '../../../runtime/util/text.ts'
+import { head, oneLine } from '../../../runtime/util/text.ts'
 import type { ToolContext } from './define.ts'
 import { Mistake } from './mistake.ts'
 
@@ -25,6 +26,9 @@ const FLAGS = ['--no-config', '--no-ignore-global', '--no-ignore-messages', '--h
 
 const ABOUT_A_FILE = /^(rg: )?(\.[\\/]|\/proc\/self\/fd\/)/
 const SHORTAGES = ['EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM'] as const
+
+/** The programs that have shown themselves to be a ripgrep that runs. */
+const working = new Set<string>()
 
 /** The path under which ripgrep sees `descriptors[index]`. It inherits them after stdin, stdout and stderr. */
 export function pathOfDescriptor(index: number): string {
@@ -48,7 +52,7 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
     windowsHide: true,
   })
   await once(child, 'spawn').catch((error: unknown) => {
-    throw new Error(`Ripgrep could not be started (${messageOf(error)}). Use read_file.`, { cause: error })
+    throw notStarted(messageOf(error), error)
   })
   let errorText = ''
   let shortage: string | undefined
@@ -61,12 +65,14 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
   try {
     let partial = ''
     for await (const chunk of child.stdout?.setEncoding('utf8') ?? []) {
+      working.add(rgPath)
       const records = `${partial}${chunk}`.split(separator)
       partial = records.pop() ?? ''
       yield* records
     }
     await closed
     call.signal.throwIfAborted()
+    if (!child.signalCode && !working.has(rgPath)) await checkRuns(rgPath, call.signal)
     // Status 1 means no match.
     if (child.exitCode === 0 || child.exitCode === 1) return
     if (child.exitCode === 2 && !ABOUT_A_FILE.test(errorText))
@@ -80,6 +86,21 @@ export async function* ripgrep(search: RipgrepSearch, call: ToolContext): AsyncG
     child.kill()
     await closed
   }
+}
+
+function notStarted(why: string, cause?: unknown): Error {
+  return new Error(`Ripgrep could not be started (${why}), so nothing was searched. Use read_file.`, { cause })
+}
+
+/** A program that lacks a library, or a file that was cut short, can end just as a search with no match does. */
+async function checkRuns(rgPath: string, signal: AbortSignal): Promise<void> {
+  const how = { env: {}, signal, windowsHide: true }
+  const { stdout } = await promisify(execFile)(rgPath, ['--version'], how).catch((error: unknown) => {
+    signal.throwIfAborted()
+    throw isShortage(error) ? error : notStarted(head(oneLine(messageOf(error)), 300), error)
+  })
+  if (!stdout.startsWith('ripgrep')) throw notStarted(`${rgPath} is damaged`)
+  working.add(rgPath)
 }
 
 function findRipgrep(): string {
