@@ -6,6 +6,8 @@ import { launchRuntime, NoNode } from '../daemon/launch.ts'
 import { runtimeDirOf } from '../daemon/no-sockets.ts'
 import type { Release } from '../daemon/wire.ts'
 import type { Service } from '../runtime/contract/api.ts'
+import { messageOf } from '../runtime/contract/errors.ts'
+import { isExtension } from '../runtime/contract/extension-form.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { importKept, keepBuild, keptEntry } from '../runtime/util/kept-build.ts'
 import { ConnectionNotes } from './connection-notes.ts'
@@ -17,6 +19,20 @@ const QUIT_GRACE_MS = 200
 const KEEP_AFTER_MS = 2000
 const EMBEDDED_INSTEAD =
   "So agents run inside this process, and wait for another server once it exits. To let them outlive it, put Node on the host's PATH and restart the host."
+const PAUSED_WITH_APP = 'so agents pause when this application quits, and go on when it is opened again.'
+
+/** Undefined if a launch that failed so is for the user to mend. */
+function whyEmbedded(error: unknown): string | undefined {
+  const isInApp = process.versions.electron !== undefined
+  if (!(error instanceof NoNode)) {
+    // The extension's form has no SUBAGENT_RUNTIME, and the Node that was found may be broken.
+    if (!isInApp && !isExtension(process.env)) return undefined
+    return `The installed Node could not run the agents, ${PAUSED_WITH_APP} Installing Node again may mend that. The cause: ${messageOf(error).split('\n')[0]}`
+  }
+  return isInApp
+    ? `No Node 20.19 or later is installed, ${PAUSED_WITH_APP} To keep them working meanwhile, install Node from nodejs.org and restart the application.`
+    : `${error.why}. ${EMBEDDED_INSTEAD}`
+}
 
 export interface RuntimeConnection {
   service: Service
@@ -44,12 +60,15 @@ export function connectToRuntime(release: Release, context: () => Promise<Contex
   }
 
   async function launch(dataDir: string): Promise<Release | undefined> {
-    // Electron's execPath is the application itself, which would open a window rather than run a script.
-    if (locationsOf(process.env).runtime === 'embedded' || process.versions.electron) return embed(dataDir)
-    return launchRuntime(keptEntry(dataDir), dataDir, notes.add).catch((error) => {
-      if (!(error instanceof NoNode)) throw error
-      notes.add(`${error.why}. ${EMBEDDED_INSTEAD}`)
-      return embed(dataDir)
+    if (locationsOf(process.env).runtime === 'embedded') return embed(dataDir)
+    // In an Electron application it is no news that agents run on another Node.
+    const onNote = process.versions.electron ? undefined : notes.add
+    return launchRuntime(keptEntry(dataDir), dataDir, onNote).catch(async (error) => {
+      const note = whyEmbedded(error)
+      if (note === undefined) throw error
+      const embeddedRelease = await embed(dataDir)
+      notes.add(note)
+      return embeddedRelease
     })
   }
 

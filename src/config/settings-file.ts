@@ -18,6 +18,7 @@ import { isShortage } from '../runtime/util/errno.ts'
 import { isRecord } from '../runtime/util/is-record.ts'
 import { withSpare } from '../runtime/util/shortage.ts'
 import { absolutePath } from './data-dir.ts'
+import { typedSettings, unusedAnswers, withAnswers } from './form-answers.ts'
 import { parseJsonc } from './jsonc.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
 import { locationsOf } from './locations.ts'
@@ -79,16 +80,15 @@ interface Source {
 }
 
 /**
- * The file, its entries for the project, the environment and `overrides`, each laid over those before it.
+ * The file and SUBAGENT_SETTINGS with their entries for the project, the other variables and `overrides`, each laid over those before it.
  * Each must be valid by itself.
  */
 export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {}, project }: ReadOptions): Reading {
   const { home, settingsFile } = locationsOf(env, cwd)
   const text = readText(settingsFile, variable(env, 'SUBAGENT_CONFIG') !== undefined)
   const notes: { text: string; key?: PropertyKey }[] = []
-  const file = readLayer(parseJsonc(text, settingsFile), writtenSettings, (note, [, key]) =>
-    notes.push({ text: note, key }),
-  )
+  const addNote = (note: string, [, key]: readonly PropertyKey[]): void => void notes.push({ text: note, key })
+  const file = readLayer(parseJsonc(text, settingsFile), writtenSettings, addNote)
   validate(writtenSettings, overrides, () => OVERRIDES)
 
   const entries: Reading['entries'] = []
@@ -106,7 +106,9 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
       })),
     ]
   }
-  const fromFile = withEntries({ name: settingsFile, base: dirname(settingsFile), layer: file })
+  const fromFile = [{ name: settingsFile, layer: file }, typedSettings(env, addNote)].flatMap((written) =>
+    withEntries({ ...written, base: dirname(settingsFile) }),
+  )
   const sources = [
     ...fromFile,
     ...variableLayers(env).map((layer) => ({
@@ -117,7 +119,7 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
     ...withEntries({ name: OVERRIDES, base: cwd, layer: overrides }),
   ]
 
-  const merged = mergedOf(sources)
+  const merged = withAnswers(mergedOf(sources), env)
   const sourceOf = (gives: (layer: Layer) => unknown): Source | undefined =>
     sources.findLast(({ layer }) => gives(layer))
   for (const key of PATH_KEYS)
@@ -130,7 +132,7 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
     key === undefined || entries.some((entry) => entry.applies && entry.key === key)
   return {
     settings: merged,
-    notes: notes.flatMap(({ text: note, key }) => (isHere(key) ? [note] : [])),
+    notes: [...notes.flatMap(({ text: note, key }) => (isHere(key) ? [note] : [])), ...unusedAnswers(merged, env)],
     entries,
     keyNames: [...sources, ...entries].flatMap(({ layer: { endpoints } }) =>
       endpointKeyNames(settings.parse({ endpoints })),

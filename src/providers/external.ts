@@ -2,6 +2,7 @@
 
 import { Refusal } from '../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../runtime/contract/example-model.ts'
+import { inForm } from '../runtime/contract/extension-form.ts'
 import type { ChildToolServer, Provider, ProviderKind } from '../runtime/contract/provider.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { acpKind } from './acp/kind.ts'
@@ -26,8 +27,12 @@ export function defaultProvider(context: Context, offered: Provider[], model: st
   if (settings.model !== undefined || onEndpoint) return 'spawn'
   const usable = LOGIN_PROVIDERS.find((name) => offered.some((each) => each.name === name && !each.problem?.(context)))
   if (usable) return usable
+  const field = inForm(context.env, 'model')
+  const fix = field
+    ? `Set ${field} to endpoint/model id, such as ${EXAMPLE_MODEL}, and give its API key there; or install one of the two and log in. list_agents with scope "definitions"`
+    : `Set SUBAGENT_MODEL, or "model" in ${settingsFile}, to endpoint/model id, such as ${EXAMPLE_MODEL}; or install one of the two and log in. "subagent-mcp doctor", or list_agents with scope "definitions",`
   throw new Refusal(
     'NO_PROVIDER',
-    `No model is set, and neither Claude Code nor Codex can be used. Set SUBAGENT_MODEL, or "model" in ${settingsFile}, to endpoint/model id, such as ${EXAMPLE_MODEL}; or install one of the two and log in. "subagent-mcp doctor", or list_agents with scope "definitions", says what each provider lacks.`,
+    `No model is set, and neither Claude Code nor Codex can be used. ${fix} says what each provider lacks.`,
   )
 }

@@ -9,7 +9,7 @@ import type { SetupTarget } from './current-config.ts'
 
 export function needsSdk(context: Context): boolean {
   const command = context.settings.providers['claude-code']?.command ?? 'claude'
-  return findProgram(command, context).path !== undefined && !hasUsableSdk(context.dataDir)
+  return findProgram(command, context).path !== undefined && !hasUsableSdk(context)
 }
 
 /** Whether Claude Code is the default provider, once it has its SDK. */

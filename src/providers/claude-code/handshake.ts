@@ -21,7 +21,7 @@ const status = z.object({ loggedIn: z.boolean(), authMethod: z.string(), apiProv
 
 export async function handshake(program: Program, context: Context, signal: AbortSignal): Promise<Handshake> {
   const command = commandOf(withLogin(program, context), CLAUDE, leastRights({ context }))
-  const [version] = await Promise.all([checkVersion(command, CLAUDE, MIN_VERSION), loadSdk(context.dataDir)])
+  const [version] = await Promise.all([checkVersion(command, CLAUDE, MIN_VERSION), loadSdk(context)])
   const found = `The SDK loads, and Claude Code ${version} at ${command.path}`
 
   // With only the settings that a child gets.

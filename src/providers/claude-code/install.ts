@@ -4,14 +4,16 @@ import { existsSync, readFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import * as z from 'zod'
+import { answerTo, inForm } from '../../runtime/contract/extension-form.ts'
+import type { Context } from '../../runtime/contract/settings.ts'
 import { BIN, INSTALL_FOLDER } from '../../runtime/util/build.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
 import { isOlder } from '../subprocess/version.ts'
 
 export const SDK = '@anthropic-ai/claude-agent-sdk'
-/** The one that we install. */
-const SDK_VERSION = '0.3.358'
+/** The one that we install. `download.ts` has its checksum. */
+export const SDK_VERSION = '0.3.358'
 /** An older one drops `settingsDelivery`, and puts the user's login commands on a command line that others can read. */
 const MIN_SDK_VERSION = '0.3.345'
 
@@ -20,6 +22,16 @@ export const held: { manifest?: string } = {}
 
 function prefixOf(dataDir: string): string {
   return join(dataDir, 'claude-sdk')
+}
+
+/** Where `download.ts` puts it. */
+export function downloadedSdk(dataDir: string): string {
+  return join(prefixOf(dataDir), `sdk-${SDK_VERSION}.mjs`)
+}
+
+/** Whether the SDK is downloaded, or may be at its first use. */
+export function comesByDownload({ dataDir, env }: Context): boolean {
+  return answerTo(env, 'sdk_registry') !== undefined || existsSync(downloadedSdk(dataDir))
 }
 
 /**
@@ -63,13 +75,23 @@ export function whyTooOld(manifest: string): string | undefined {
   return `it is version ${version}, and ${MIN_SDK_VERSION} or later is needed`
 }
 
-export function hasUsableSdk(dataDir: string): boolean {
-  const manifest = findSdk(dataDir)
+export function isUsableSdk(manifest: string | undefined): boolean {
   return manifest !== undefined && orElse(false, () => whyTooOld(manifest) === undefined)
 }
 
-export function sdkMissing(dataDir: string): string {
-  return `The Claude Agent SDK is not installed, and its licence keeps it out of this package. Install it with: ${sdkInstall(dataDir).line}`
+export function hasUsableSdk(context: Context): boolean {
+  return isUsableSdk(findSdk(context.dataDir)) || comesByDownload(context)
+}
+
+export function howToGetSdk({ dataDir, env }: Context): string {
+  const field = inForm(env, 'sdk_registry')
+  return field
+    ? `To have it downloaded, give the address of an npm registry in ${field}.`
+    : `Install it with: ${sdkInstall(dataDir).line}`
+}
+
+export function sdkMissing(context: Context): string {
+  return `The Claude Agent SDK is not installed, and its licence keeps it out of this package. ${howToGetSdk(context)}`
 }
 
 function shellWord(word: string): string {

@@ -13,7 +13,7 @@ import {
   programProblem,
   storedProgram,
 } from '../subprocess/program.ts'
-import { findSdk, sdkBesideUs, sdkMissing } from './install.ts'
+import { comesByDownload, findSdk, sdkBesideUs, sdkMissing } from './install.ts'
 import { callIdOf, CLAUDE, MIN_VERSION } from './product.ts'
 import { TOOL_NAMES } from './tools.ts'
 
@@ -22,7 +22,7 @@ const NAME = 'claude-code'
 async function checkInstallation(program: Program, context: Context): Promise<void> {
   const command = commandOf(program, CLAUDE, leastRights({ context }))
   const [{ checkVersion }, { loadSdk }] = await Promise.all([import('../subprocess/version.ts'), import('./sdk.ts')])
-  await loadSdk(context.dataDir)
+  await loadSdk(context)
   await checkVersion(command, CLAUDE, MIN_VERSION)
 }
 
@@ -94,7 +94,7 @@ export function claudeCodeKind(toolServer: ChildToolServer): ProviderKind {
         problem: (context, options) =>
           sandboxSettingProblem(context) ??
           programProblem(name, settings, CLAUDE, context, options) ??
-          (findSdk(context.dataDir) ? undefined : sdkMissing(context.dataDir)),
+          (findSdk(context.dataDir) || comesByDownload(context) ? undefined : sdkMissing(context)),
         handshake: async (context, signal) =>
           (await import('./handshake.ts')).handshake(programOf(name, settings, context), context, signal),
         prepare,

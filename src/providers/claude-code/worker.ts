@@ -45,7 +45,7 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
   const found = commandOf(withLogin(program, context), CLAUDE, launch)
   await Promise.all([checkVersion(found, CLAUDE, MIN_VERSION), endLeftovers(launch)])
   const command = { ...found, env: { ...found.env, ...childMarker(launch) } }
-  const sdk = await loadSdk(context.dataDir)
+  const sdk = await loadSdk(context)
   const shell = new RuledShell(launch, await readRules(launch, sdk))
   let commands: Commands | undefined
   const config: WorkerConfig = {

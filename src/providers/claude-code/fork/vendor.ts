@@ -51,7 +51,7 @@ export function environmentOf(descriptor: Descriptor, context: Context): Environ
 }
 
 export async function vendorOfChild(descriptor: Descriptor, context: Context): Promise<string | undefined> {
-  const { files } = await readSettings(descriptor, context, await loadSdk(context.dataDir))
+  const { files } = await readSettings(descriptor, context, await loadSdk(context))
   if (files.some(({ kind, content }) => kind !== 'project' && content.forceLoginMethod === 'gateway')) return undefined
   const managed = variablesIn(files.filter(({ kind }) => kind === 'managed'))
   return vendorIn({ ...environmentOf(descriptor, context), ...managed }, descriptor.model)

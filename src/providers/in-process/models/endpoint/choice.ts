@@ -2,6 +2,7 @@
 
 import { asRefusal, Refusal } from '../../../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../../../runtime/contract/example-model.ts'
+import { inForm, settingsPlace } from '../../../../runtime/contract/extension-form.ts'
 import type { Context, Effort } from '../../../../runtime/contract/settings.ts'
 import { vendorAt } from '../../../../runtime/contract/vendor.ts'
 import { ellipsize } from '../../../../runtime/util/text.ts'
@@ -31,8 +32,9 @@ interface ModelPreferences {
 
 /** Throws a `Refusal` unless this connection may use the model, and has the address and key to reach it. */
 export function chooseModel(context: Context, { asked, stored, effort }: ModelPreferences): ModelChoice {
-  const { settings, settingsFile } = context
-  const defaultSetting = `SUBAGENT_MODEL, or "model" in ${settingsFile},`
+  const { settings, env } = context
+  const place = settingsPlace(context)
+  const defaultSetting = inForm(env, 'model') ?? `SUBAGENT_MODEL, or "model" in ${place},`
   const fromCall = asked !== undefined && asked !== 'inherit'
   const name = fromCall ? asked : (stored ?? settings.model)
   if (name === undefined) {
@@ -62,11 +64,11 @@ export function chooseModel(context: Context, { asked, stored, effort }: ModelPr
   if (BUILT_IN.has(endpoint)) {
     throw new Refusal(
       fromCall ? 'UNAUTHORIZED' : 'BAD_CONFIG',
-      `The endpoint of the model ${shown} is not enabled. ${enabledList} The user can enable it by adding "${endpoint}": {} to "endpoints" in ${settingsFile}.`,
+      `The endpoint of the model ${shown} is not enabled. ${enabledList} The user can enable it by adding "${endpoint}": {} to "endpoints" in ${place}.`,
     )
   }
   const problem = `The model ${shown} names an unknown endpoint.`
-  const howToDefine = `define it under "endpoints" in ${settingsFile}.`
+  const howToDefine = `define it under "endpoints" in ${place}.`
   if (fromCall) throw new Refusal('INVALID_ARGUMENT', `${problem} ${enabledList} Use an enabled one, or ${howToDefine}`)
   if (stored !== undefined) throw new Refusal('BAD_CONFIG', `${problem} To go on with this agent, ${howToDefine}`)
   throw new Refusal(

@@ -2,6 +2,7 @@
 
 import type { Api, EndpointSettings } from '../../../../runtime/contract/endpoint-settings.ts'
 import { Refusal } from '../../../../runtime/contract/errors.ts'
+import { answerTo, FORM, inForm, settingsPlace } from '../../../../runtime/contract/extension-form.ts'
 import { headerLines, isSecretName } from '../../../../runtime/contract/secrets.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
 import { type Address, addressOf } from './address.ts'
@@ -112,9 +113,14 @@ export function variablesOf(name: string, { env, settings }: Context): { urls: s
   const own = settings.endpoints[name]?.apiKeyEnv
   const endingIn = (suffix: string): string[] => builtIn?.prefixes.map((prefix) => `${prefix}_${suffix}`) ?? []
   const keys = own ? [own] : endingIn('API_KEY').concat(builtIn?.tokenVariable ?? [])
-  // A host's settings form has a single field for the key, and cannot know which variable the endpoint reads.
-  if (settings.model?.startsWith(`${name}/`) && env.SUBAGENT_MODEL_KEY?.trim()) keys.unshift('SUBAGENT_MODEL_KEY')
-  return { urls: endingIn('BASE_URL'), keys }
+  // A host's form has one field for each, and cannot know which variables the endpoint reads.
+  const ofForm = (field: 'base_url' | 'key'): string[] =>
+    isDefault(name, settings) && answerTo(env, field) ? [FORM[field].variable] : []
+  return { urls: [...ofForm('base_url'), ...endingIn('BASE_URL')], keys: [...ofForm('key'), ...keys] }
+}
+
+function isDefault(name: string, { model }: Context['settings']): boolean {
+  return model?.startsWith(`${name}/`) === true
 }
 
 /** Whether the endpoint is of no use without a key, given the names of the user's own headers. */
@@ -126,10 +132,12 @@ export function needsKey(name: string, { settings }: Context, headerNames: strin
 
 /** Reads only the connection's environment: the runtime's own comes from whichever server happened to start it. */
 export function resolveEndpoint(name: string, context: Context): Endpoint {
-  const { env, settings, settingsFile } = context
+  const { env, settings } = context
   const builtIn = BUILT_IN.get(name)
   const configured: EndpointSettings = settings.endpoints[name] ?? {}
-  const setting = (field: keyof EndpointSettings): string => `"endpoints.${name}.${field}" in ${settingsFile}`
+  const setting = (field: keyof EndpointSettings): string => `"endpoints.${name}.${field}" in ${settingsPlace(context)}`
+  const formField = (field: 'base_url' | 'key'): string | undefined =>
+    isDefault(name, settings) ? inForm(env, field) : undefined
   const { urls, keys } = variablesOf(name, context)
   const read = (variable: string | undefined): string => (variable && env[variable]?.trim()) || ''
   const refuse = (problem: string): Refusal => new Refusal('BAD_CONFIG', `The endpoint "${name}" ${problem}.`)
@@ -138,7 +146,7 @@ export function resolveEndpoint(name: string, context: Context): Endpoint {
   if (!api) throw refuse(`has no API format. Set ${setting('api')}, to "openai-chat" for example`)
 
   const urlVariable = urls.find(read)
-  const urlSetting = urlVariable ?? [...urls.slice(0, 1), setting('baseUrl')].join(' or ')
+  const urlSetting = formField('base_url') ?? urlVariable ?? [...urls.slice(0, 1), setting('baseUrl')].join(' or ')
   const written = read(urlVariable) || (configured.baseUrl ?? builtIn?.baseUrl)
   if (!written) throw refuse(`has no base URL. Set ${urlSetting}`)
   const address = addressOf(written, api, builtIn?.hasNativeApi)
@@ -156,10 +164,13 @@ export function resolveEndpoint(name: string, context: Context): Endpoint {
   }
 
   const keyVariable = keys.find(read) ?? keys[0]
-  const keySetting = keyVariable ? `${keyVariable} in the environment of the server or command` : setting('apiKeyEnv')
+  const keySetting =
+    formField('key') ??
+    (keyVariable ? `${keyVariable} in the environment of the server or command` : setting('apiKeyEnv'))
   const apiKey = read(keyVariable)
   if (!apiKey && needsKey(name, context, Object.keys(ownHeaders))) {
-    throw refuse(`has no API key. Set ${keySetting}, or name another variable with ${setting('apiKeyEnv')}`)
+    const otherwise = formField('key') ? '' : `, or name another variable with ${setting('apiKeyEnv')}`
+    throw refuse(`has no API key. Set ${keySetting}${otherwise}`)
   }
   // With both set, a gateway is sent both, as Anthropic's own clients do.
   const isTokenSent =
