@@ -5,7 +5,7 @@ import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import { processRights } from '../runtime/contract/process-rights.ts'
 import { isSecretName } from '../runtime/contract/secrets.ts'
 import type { Context, Sandbox, SettingsInput } from '../runtime/contract/settings.ts'
-import { type Environment, variable } from '../runtime/util/environment.ts'
+import { type Environment, foldedName, variable, withFoldedNames } from '../runtime/util/environment.ts'
 import { newServerId } from '../runtime/util/server-id.ts'
 import { isWithin } from '../runtime/util/paths.ts'
 import { type Locations, locationsOf } from './locations.ts'
@@ -34,7 +34,7 @@ export interface ContextSource {
 /** Throws nothing itself, so a server with broken settings still starts. */
 export function contextSource({ env: given, cwd, roots, overrides, role }: ContextOptions): ContextSource {
   const [server, hostPid, rights] = [newServerId(), process.ppid, processRights()]
-  const env = definedIn(given)
+  const env = withFoldedNames(definedIn(given))
   let locations: Locations | undefined
   let finding: Promise<Workspace> | undefined
   let found: Workspace | undefined
@@ -106,8 +106,8 @@ export function ceilingNow({ env, workspace, dataDir, settingsFile }: Context): 
 
 /** The runtime withholds from children the keys that its settings name, and it is not sent other projects' settings. */
 function withoutOthersKeys(env: Record<string, string>, { settings, keyNames }: Reading): Record<string, string> {
-  const used = JSON.stringify(settings)
-  const others = keyNames.filter((name) => !isSecretName(name) && !new RegExp(`\\b${name}\\b`).test(used))
+  const used = JSON.stringify(settings).split(/\W+/).map(foldedName)
+  const others = keyNames.filter((name) => !isSecretName(name) && !used.includes(name))
   return Object.fromEntries(Object.entries(env).filter(([name]) => !others.includes(name)))
 }
 

@@ -5,8 +5,10 @@ import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { closeSync, constants, fstatSync, openSync, readSync, rmSync, writeSync } from 'node:fs'
 import { Socket } from 'node:net'
-import { delimiter, dirname, join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { errnoOf, messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { locateProgram } from '../runtime/util/find-program.ts'
+import { pathFolders } from '../runtime/util/program-folders.ts'
 import { isShortage } from '../runtime/util/errno.ts'
 import { onLines } from '../runtime/util/lines.ts'
 
@@ -60,8 +62,9 @@ class PipePair extends Socket {
 
 /** Node has no call for it. */
 async function makeFifos(paths: string[]): Promise<void> {
-  const env = { PATH: ['/usr/bin', '/bin', process.env.PATH ?? []].flat().join(delimiter) }
-  const failure = await once(spawn('mkfifo', ['-m', '600', ...paths], { env, stdio: 'ignore' }), 'exit').then(
+  const folders = ['/usr/bin', '/bin', ...pathFolders(process.env)]
+  const mkfifo = locateProgram('mkfifo', { env: process.env, workspace: process.cwd() }, folders) ?? '/usr/bin/mkfifo'
+  const failure = await once(spawn(mkfifo, ['-m', '600', ...paths], { env: {}, stdio: 'ignore' }), 'exit').then(
     ([code]) => (code === 0 ? undefined : 'mkfifo failed'),
     messageOf,
   )

@@ -3,9 +3,9 @@ import { execFileSync } from 'node:child_process'
 import { existsSync, readFileSync, statSync } from 'node:fs'
 import { dirname, join, relative, resolve } from 'node:path'
 import type { Context } from '../runtime/contract/settings.ts'
+import { findGit } from '../runtime/git/program.ts'
 import { isWithin } from '../runtime/util/paths.ts'
 import { orElse } from '../runtime/util/shortage.ts'
-import { findProgram } from './subprocess/find.ts'
 
 const TIMEOUT_MS = 5000
 const MAX_ANSWERS = 256
@@ -43,13 +43,11 @@ function repositoryAround(folder: string): { root: string; indexVersion: string 
 }
 
 function listTracked(root: string, names: string[], context: Context): string[] {
-  const git = findProgram('git', context).path
-  if (git === undefined) return []
-  const { HOME, USERPROFILE, XDG_CONFIG_HOME } = context.env
+  const git = findGit(root, context.env)
   // The repository is not trusted. A file monitor and a fetch are the two ways in which `ls-files` could run its code.
   const args = ['-c', 'core.fsmonitor=false', '--literal-pathspecs', 'ls-files', '-z', '--', ...names]
-  const env = { HOME, USERPROFILE, XDG_CONFIG_HOME, GIT_ALLOW_PROTOCOL: '' }
-  const listed = execFileSync(git, args, { cwd: root, env, stdio: 'pipe', timeout: TIMEOUT_MS, windowsHide: true })
+  const env = { ...git.env, GIT_ALLOW_PROTOCOL: '' }
+  const listed = execFileSync(git.path, args, { cwd: root, env, stdio: 'pipe', timeout: TIMEOUT_MS, windowsHide: true })
   return listed
     .toString()
     .split('\0')

@@ -1,16 +1,18 @@
 // Wakes a Codex thread from its own server. Codex runs a hook only once the user has trusted it, so the thread's turns
 // are followed in its rollout file.
+import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { dirname, parse } from 'node:path'
+import { delimiter, dirname, parse } from 'node:path'
 import { text } from 'node:stream/consumers'
-import spawn from 'cross-spawn'
 import * as z from 'zod'
 import { rolloutsIn } from '../../providers/codex/fork/rollout.ts'
-import { findProgram } from '../../providers/subprocess/find.ts'
+import { findProgram, withOwnInterpreter } from '../../providers/subprocess/find.ts'
 import { HOST_FILES } from '../../runtime/contract/config-files.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
+import { commandLine } from '../../runtime/util/command-line.ts'
+import { programFolders } from '../../runtime/util/program-folders.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Happening } from './history.ts'
 import type { Journal } from './journal.ts'
@@ -44,12 +46,14 @@ function findCodex(context: Context): string {
 async function queue(thread: string, message: string, context: Context): Promise<void> {
   const path = findCodex(context)
   const { args = [] } = context.settings.providers.codex ?? {}
-  const child = spawn(path, [...args, 'queue', '--thread', thread, '--message', message], {
+  const env = withOwnInterpreter(path, { ...context.env, PATH: programFolders(context.env).join(delimiter) }, context)
+  const line = commandLine(path, [...args, 'queue', '--thread', thread, '--message', message], env)
+  const child = spawn(line.file, line.args, {
+    ...line.options,
     // Outside any repository, whose configuration it would otherwise load.
     cwd: parse(path).root,
     stdio: ['ignore', 'ignore', 'pipe'],
     timeout: QUEUE_MS,
-    windowsHide: true,
   })
   const [[code], said] = await Promise.all([once(child, 'exit'), child.stderr ? text(child.stderr) : ''])
   if (code !== 0) throw new Error(`"codex queue" failed, so Codex was not woken: ${ellipsize(oneLine(said), 300)}`)

@@ -1,17 +1,18 @@
 // Reads a session with `opencode export`. Its database has a private layout, and Node 20 has no SQLite.
 
+import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync } from 'node:fs'
 import { open, readFile, unlink } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { stripVTControlCharacters } from 'node:util'
-import crossSpawn from 'cross-spawn'
 import * as z from 'zod'
 import { describeIssues } from '../../runtime/contract/errors.ts'
 import type { Lookup } from '../../runtime/contract/conversation.ts'
 import { OPENCODE_PATH_VARIABLE } from '../../runtime/contract/origin-names.ts'
 import { messageLimit } from '../../runtime/contract/response-limits.ts'
+import { commandLine } from '../../runtime/util/command-line.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { launchFolder, withLaunchFiles } from '../subprocess/launch-files.ts'
@@ -49,16 +50,17 @@ export function exportSession(id: string, lookup: Lookup): Promise<Exported> {
     try {
       // So that no copy of the conversation stays behind if we are killed.
       await unlink(out)
-      const program = crossSpawn.spawn(path, [...args, 'export', '--pure', id], {
+      // It may exit with a lock in its state folder, for which the user's next opencode would wait a minute.
+      const variables = { ...env, ...QUIET_ENV, XDG_STATE_HOME: dirname(out) }
+      const line = commandLine(path, [...args, 'export', '--pure', id], variables)
+      const program = spawn(line.file, line.args, {
+        ...line.options,
         // No repository's plugins are found from there.
         cwd: launchFolder(lookup.context),
-        // It may exit with a lock in its state folder, for which the user's next opencode would wait a minute.
-        env: { ...env, ...QUIET_ENV, XDG_STATE_HOME: dirname(out) },
         stdio: ['ignore', stdout.fd, stderr.fd],
         signal: lookup.signal,
         timeout: EXPORT_MS,
         killSignal: 'SIGKILL',
-        windowsHide: true,
       })
       const [code, signal] = await once(program, 'exit')
       if (code !== 0) {

@@ -1,9 +1,10 @@
 // Builds the environment of a process that a child runs in or starts.
 
-import { delimiter, dirname, isAbsolute } from 'node:path'
+import { delimiter } from 'node:path'
 import { embedsSecret, endpointKeyNames, isSecretName } from '../../runtime/contract/secrets.ts'
 import type { Context, Sandbox } from '../../runtime/contract/settings.ts'
-import { pathVariableIn } from './find.ts'
+import { withFoldedNames } from '../../runtime/util/environment.ts'
+import { programFolders } from '../../runtime/util/program-folders.ts'
 
 /** Variables that tie a process to the host's session or directory. A child has its own. */
 export const HOST_SESSION = new RegExp(
@@ -12,7 +13,7 @@ export const HOST_SESSION = new RegExp(
     'CLAUDE_CODE_(ENTRYPOINT|EXECPATH|SSE_PORT|\\w*SESSION\\w*|(MESSAGING|CHILD|PERSONS|STARTER|SDK)_\\w+)',
     'CODEX_(CI|THREAD_ID|SESSION_ID|SANDBOX\\w*|INTERNAL_\\w+)',
     'GEMINI_CLI|GEMINI_CLI_IDE_\\w+|OPENCODE|OPENCODE_(PID|CLIENT)|CURSOR_(AGENT|TRACE_ID)|VSCODE_\\w+',
-    'SUBAGENT_WORKSPACE|PWD|OLDPWD',
+    'SUBAGENT_(WORKSPACE|SETTINGS|EXTENSION)|PWD|OLDPWD',
   ].join('|')})$`,
   'i',
 )
@@ -50,14 +51,11 @@ export function childEnvironment(
   const inherited = Object.entries(context.env).filter(
     ([name, value]) => passEnv?.includes(name) || !(isSecret(name, value) || HOST_SESSION.test(name)),
   )
-  const all = { ...Object.fromEntries(inherited), ...env }
-  const variable = pathVariableIn(all)
-  // A program that npm installed starts with `env node`, which fails if node is not on the PATH.
-  const folders = [...(all[variable] ?? '/usr/bin:/bin').split(delimiter), dirname(process.execPath)]
+  const all = withFoldedNames({ ...Object.fromEntries(inherited), ...env })
   return {
     ...all,
-    // A relative entry would let a repository supply that `node`, outside any sandbox.
-    [variable]: [...new Set(folders.filter((folder) => isAbsolute(folder)))].join(delimiter),
+    // A desktop app's PATH has neither Homebrew nor the `node` with which a program from npm starts.
+    PATH: programFolders(all).join(delimiter),
     // A child that starts our server again gains neither depth nor rights.
     SUBAGENT_PARENT_DEPTH: String(depth),
     SUBAGENT_SANDBOX: sandbox,
@@ -72,5 +70,5 @@ export function proxyBypassEnv(env: Record<string, string>): Record<string, stri
   const given = [env.no_proxy, env.NO_PROXY].flatMap((list) => list?.split(/[\s,]+/) ?? []).filter(Boolean)
   // Many programs read "*" as "every address" only if it is the whole value.
   const direct = given.includes('*') ? '*' : [...new Set([...given, '127.0.0.1'])].join(',')
-  return { no_proxy: direct, NO_PROXY: direct }
+  return withFoldedNames({ no_proxy: direct, NO_PROXY: direct })
 }

@@ -1,18 +1,22 @@
-// Finds an installed program by its name or path.
+// Finds the program that the user's settings name.
 
-import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path'
-import which from 'which'
+import { closeSync, existsSync, openSync, readSync } from 'node:fs'
+import { delimiter, dirname, join, resolve } from 'node:path'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { NODE_SCRIPT, NOT_FROM_CURRENT_FOLDER } from '../../runtime/util/command-line.ts'
+import { isFromWorkspace, locateProgram, programAt } from '../../runtime/util/find-program.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
+import { pathFolders, programFolders } from '../../runtime/util/program-folders.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 
-/** Where installers put programs. A host that was started from a desktop has few of these on its PATH. */
-const HOME_FOLDERS = '.local/bin .npm-global/bin .volta/bin .bun/bin .cargo/bin .claude/local .opencode/bin'.split(' ')
-const SYSTEM_FOLDERS = ['/opt/homebrew/bin', '/usr/local/bin', '/home/linuxbrew/.linuxbrew/bin']
+type Variables = Record<string, string>
 
 export interface ProgramSearch {
   path?: string
   /** The folders that were searched. */
   tried: string[]
+  /** A program of that name that was not taken, because it is the workspace's. */
+  passedOver?: string
 }
 
 /** Windows spells it `Path`. */
@@ -20,37 +24,75 @@ export function pathVariableIn(env: Context['env']): string {
   return (process.platform === 'win32' && Object.keys(env).find((name) => /^path$/i.test(name))) || 'PATH'
 }
 
-/** A bare name is looked for on PATH and in the usual folders. A relative path starts at the settings file. */
+/**
+ * A bare name is looked for on PATH and in the usual folders, outside the workspace. A path is the user's own word, and
+ * a relative one starts at the settings file. `configured` is the `env` that the settings give this program.
+ */
 export function findProgram(
   command: string,
-  { env, settingsFile }: Pick<Context, 'env' | 'settingsFile'>,
+  context: Pick<Context, 'env' | 'settingsFile' | 'workspace'>,
+  configured: Variables = {},
 ): ProgramSearch {
-  const home = homeOf(env)
-  const candidates = /[\\/]/.test(command)
-    ? [
-        resolve(
-          dirname(settingsFile),
-          command.replace(/^~(?=[\\/])/, () => home),
-        ),
-      ]
-    : foldersOf(env, home).map((folder) => join(folder, command))
-  const tried = candidates.map(dirname)
-  for (const candidate of candidates) {
-    const path = which.sync(candidate, { nothrow: true, pathExt: env.PATHEXT })
+  const { env, settingsFile } = context
+  if (/[\\/]/.test(command)) {
+    const given = resolve(
+      dirname(settingsFile),
+      command.replace(/^~(?=[\\/])/, () => homeOf(env)),
+    )
+    const isScript = process.platform === 'win32' && NODE_SCRIPT.test(given) && existsSync(given)
+    return { path: isScript ? given : programAt(given), tried: [dirname(given)] }
+  }
+  const all = programFolders({ ...env, ...configured })
+  const tried = all.filter((folder) => isOwnChoice(folder, env, configured) || !isFromWorkspace(folder, context))
+  for (const folder of tried) {
+    const path = isOwnChoice(folder, env, configured)
+      ? programAt(join(folder, command))
+      : locateProgram(command, context, [folder])
     if (path) return { path, tried }
   }
-  return { tried }
+  return { tried, passedOver: all.map((folder) => programAt(join(folder, command))).find(Boolean) }
 }
 
-function foldersOf(env: Context['env'], home: string): string[] {
-  const system =
-    process.platform === 'win32' ? [join(env.APPDATA ?? join(home, 'AppData/Roaming'), 'npm')] : SYSTEM_FOLDERS
-  const all = [
-    ...(env[pathVariableIn(env)] ?? '').split(delimiter).map((folder) => folder.replace(/^"(.*)"$/, '$1')),
-    ...HOME_FOLDERS.map((folder) => join(home, folder)),
-    dirname(process.execPath),
-    ...system,
-  ]
-  // A relative entry would let a repository supply the program.
-  return [...new Set(all.filter((folder) => isAbsolute(folder)))]
+/** Whether the settings put this folder on the PATH, and do not just pass on the host's. */
+function isOwnChoice(folder: string, env: Variables, { PATH }: Variables): boolean {
+  return PATH !== undefined && pathFolders({ PATH }).includes(folder) && !pathFolders(env).includes(folder)
+}
+
+/**
+ * The environment for a program that runs outside any sandbox. Its commands keep the workspace's folders on the PATH,
+ * except one that would supply the `node` or the like that runs the program itself.
+ */
+export function withOwnInterpreter(
+  path: string,
+  env: Variables,
+  context: Pick<Context, 'env' | 'workspace'>,
+  configured: Variables = {},
+): Variables {
+  const folders = pathFolders(env)
+  const theirs = folders.filter((each) => isFromWorkspace(each, context) && !isOwnChoice(each, context.env, configured))
+  const names = theirs.length === 0 ? [] : ['node', ...interpreterOf(path)]
+  const supplying = theirs.filter((folder) => names.some((name) => programAt(join(folder, name))))
+  return {
+    ...env,
+    ...(process.platform === 'win32' && NOT_FROM_CURRENT_FOLDER),
+    PATH: folders.filter((folder) => !supplying.includes(folder)).join(delimiter),
+  }
+}
+
+/** The program that a script's first line has `env` look for. */
+function interpreterOf(path: string): string[] {
+  return orElse([], () => {
+    const [start, file] = [Buffer.alloc(256), openSync(path, 'r')]
+    try {
+      readSync(file, start)
+    } finally {
+      closeSync(file)
+    }
+    return /^#! *\S*\/env(?: +(?:-\S+|\S+=\S*))* +([^\s\0]+)/.exec(start.toString())?.slice(1) ?? []
+  })
+}
+
+/** To append to "was not found", or nothing. */
+export function whyPassedOver({ passedOver }: ProgramSearch): string {
+  return passedOver ? ` (${passedOver} is the workspace's, and runs only if the settings give its full path)` : ''
 }

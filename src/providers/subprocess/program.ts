@@ -6,7 +6,7 @@ import type { Descriptor } from '../../runtime/contract/events.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
 import { type ChildRights, childEnvironment, proxyBypassEnv } from './environment.ts'
-import { findProgram } from './find.ts'
+import { findProgram, type ProgramSearch, whyPassedOver, withOwnInterpreter } from './find.ts'
 
 /** What a driver knows about the product that it runs, such as Codex, whatever the user's settings say. */
 export interface Product {
@@ -62,13 +62,9 @@ export function storedProgram({ provider, driver, data }: Descriptor, { settings
   return { provider, command, args, passEnv, env }
 }
 
-function search({ command, env }: Program, context: Context): ReturnType<typeof findProgram> {
-  return findProgram(command, { ...context, env: { ...context.env, ...env } })
-}
-
-function notFound({ provider, command }: Program, product: Product, context: Context, tried?: string[]): string {
-  const places = tried ? ` Looked in: ${tried.join(', ')}.` : ''
-  return `The program "${command}" was not found. To install it, ${product.install}; or set providers.${provider}.command in ${context.settingsFile} to its full path.${places}`
+function notFound({ provider, command }: Program, product: Product, context: Context, search: ProgramSearch): string {
+  const places = search.tried.length > 0 ? ` Looked in: ${search.tried.join(', ')}.` : ''
+  return `The program "${command}" was not found${whyPassedOver(search)}. To install it, ${product.install}; or set providers.${provider}.command in ${context.settingsFile} to its full path.${places}`
 }
 
 /** Why the program cannot be found, for `Provider.problem`. */
@@ -81,16 +77,18 @@ export function programProblem(
 ): string | undefined {
   if (settings.command === undefined) return `providers.${provider} in ${context.settingsFile} needs a "command".`
   const program = programOf(provider, settings, context)
-  const { path, tried } = search(program, context)
-  return path ? undefined : notFound(program, product, context, brief ? undefined : tried)
+  const search = findProgram(program.command, context, program.env)
+  return search.path ? undefined : notFound(program, product, context, brief ? { ...search, tried: [] } : search)
 }
 
 /** Throws a `Refusal` if the program is missing. For `rights`, pass the child's `Launch`, or else `leastRights`. */
 export function commandOf(program: Program, product: Product, rights: ChildRights): Command {
-  const { path, tried } = search(program, rights.context)
-  if (!path) throw new Refusal('NO_PROVIDER', notFound(program, product, rights.context, tried))
+  const search = findProgram(program.command, rights.context, program.env)
+  const { path } = search
+  if (!path) throw new Refusal('NO_PROVIDER', notFound(program, product, rights.context, search))
   const passEnv = [...(product.loginVariables ?? []), ...program.passEnv]
-  const env = childEnvironment(rights, { passEnv, env: program.env })
+  const scrubbed = childEnvironment(rights, { passEnv, env: program.env })
+  const env = withOwnInterpreter(path, scrubbed, rights.context, program.env)
   return { provider: program.provider, path, args: program.args, env: { ...env, ...proxyBypassEnv(env) } }
 }
 

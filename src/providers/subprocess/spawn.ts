@@ -1,11 +1,11 @@
 // Starts programs in such a way that no process they start is left behind.
 
-import type { ChildProcessWithoutNullStreams } from 'node:child_process'
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
 import { Socket } from 'node:net'
 import type { Readable, Writable } from 'node:stream'
 import { StringDecoder } from 'node:string_decoder'
 import { stripVTControlCharacters } from 'node:util'
-import crossSpawn from 'cross-spawn'
+import { commandLine } from '../../runtime/util/command-line.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
 import { checkPipes } from './started.ts'
@@ -62,12 +62,8 @@ export function spawnWatched(
   const watcher = startWatcher()
   let child: ChildProcessWithoutNullStreams
   try {
-    child = crossSpawn.spawn(command, args, {
-      cwd,
-      env: { ...env, ...watcher.marker },
-      detached: process.platform !== 'win32',
-      windowsHide: true,
-    })
+    const line = commandLine(command, args, { ...env, ...watcher.marker })
+    child = spawn(line.file, line.args, { ...line.options, cwd, detached: process.platform !== 'win32' })
     checkPipes(child)
   } catch (error) {
     void watcher.end()

@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs'
 import { isAbsolute } from 'node:path'
 import { unescape } from 'node:querystring'
+import { foldedName } from '../util/environment.ts'
 import { headerVariables, VARIABLE_REFERENCE } from './endpoint-settings.ts'
 import type { Settings } from './settings.ts'
 
@@ -61,6 +62,7 @@ const EVERYDAY_VARIABLE = /^(USER|USERNAME|LOGNAME|HOME|HOSTNAME|PWD|LANG)$/
 export function endpointKeyNames({ endpoints }: Settings): string[] {
   return Object.values(endpoints).flatMap((endpoint) =>
     headerVariables(endpoint)
+      .map(foldedName)
       .filter((name) => !EVERYDAY_VARIABLE.test(name))
       .concat(endpoint.apiKeyEnv ?? []),
   )

@@ -2,7 +2,7 @@ import * as z from 'zod'
 import { prices } from './cost.ts'
 import { endpoint } from './endpoint-settings.ts'
 import { mcpServer } from './mcp-server-settings.ts'
-import { count, MAX_SECONDS, name, names, seconds, variableName, variables } from './setting-values.ts'
+import { count, environment, MAX_SECONDS, name, names, seconds, variableName } from './setting-values.ts'
 
 /** From the narrowest to the widest. */
 export const sandbox = z.enum(['read-only', 'workspace-write', 'full-access'])
@@ -72,7 +72,7 @@ const provider = z.strictObject({
   command: name.optional(),
   args: z.array(z.string()).optional(),
   /** May hold secrets: never logged. */
-  env: variables.optional(),
+  env: environment.optional(),
   passEnv: z.array(variableName).optional(),
   model: name.optional(),
   prices: prices.optional(),
@@ -143,8 +143,8 @@ export const context = z.object({
   /** A real path. */
   workspace: name,
   dataDir: name,
-  /** Holds secrets: never logged. */
-  env: variables,
+  /** Holds secrets: never logged. On Windows its names are in capitals. */
+  env: environment,
   settings,
   settingsFile: name,
   /** Above 0 when this server was started from inside a child. */

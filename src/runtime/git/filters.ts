@@ -1,7 +1,8 @@
 // Filters turn a file into what git stores, and back. Those of the user's own configuration run as they are. Of those
 // that a repository defines, Git LFS and git-crypt run by our own definition, and any other only in the sandbox.
 
-import which from 'which'
+import { join } from 'node:path'
+import { programAt } from '../util/find-program.ts'
 import { type Override, type Setting, valueOf } from './config.ts'
 
 export interface Filters {
@@ -26,8 +27,8 @@ function hasLfsExtension(settings: readonly Setting[]): boolean {
   return settings.some(({ key, isLocal }) => isLocal && key.startsWith('lfs.extension.'))
 }
 
-function ownDefinition(name: string, settings: readonly Setting[], path?: string): Partial<typeof OFF> | undefined {
-  const isInstalled = (program: string): boolean => which.sync(program, { path, nothrow: true }) !== null
+function ownDefinition(name: string, settings: readonly Setting[], folders: string[]): Partial<typeof OFF> | undefined {
+  const isInstalled = (program: string): boolean => folders.some((folder) => programAt(join(folder, program)))
   if (!isWellKnown(name) || !isInstalled(name === 'lfs' ? 'git-lfs' : 'git-crypt')) return undefined
   if (name === 'lfs' && hasLfsExtension(settings)) return undefined
   if (name === 'lfs') return { ...OFF, process: 'git-lfs filter-process', required: 'true' }
@@ -38,8 +39,8 @@ function ownDefinition(name: string, settings: readonly Setting[], path?: string
   return { clean: `git-crypt clean${flag}`, smudge: `git-crypt smudge${flag}`, required: 'true' }
 }
 
-/** `path` is the PATH that git gets. */
-export function filtersOf(settings: readonly Setting[], path: string | undefined): Filters {
+/** `folders` are the PATH that git gets. */
+export function filtersOf(settings: readonly Setting[], folders: string[]): Filters {
   const namesIn = (some: readonly Setting[]): string[] => [
     ...new Set(some.flatMap(({ key }) => /^filter\.(.+)\.\w+$/s.exec(key)?.[1] ?? [])),
   ]
@@ -47,7 +48,7 @@ export function filtersOf(settings: readonly Setting[], path: string | undefined
     settings.filter(({ key, isLocal }) => isLocal || (key.startsWith('filter.lfs.') && hasLfsExtension(settings))),
   ).map((name) => ({
     name,
-    definition: ownDefinition(name, settings, path),
+    definition: ownDefinition(name, settings, folders),
   }))
   const sandboxed = local.filter(({ definition }) => !definition).map(({ name }) => name)
   const defined = namesIn(settings)

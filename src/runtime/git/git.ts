@@ -1,11 +1,12 @@
 import { execFile } from 'node:child_process'
-import { delimiter, isAbsolute } from 'node:path'
+import { existsSync } from 'node:fs'
 import { errnoOf } from '../contract/errors.ts'
 import { isShortage } from '../util/errno.ts'
 import { room } from '../util/room.ts'
 import { type Override, type Setting, safeOverrides, settingsIn, valueOf } from './config.ts'
 import { type Filters, filtersOf } from './filters.ts'
 import { gitDirectoryOf } from './layout.ts'
+import { findGit } from './program.ts'
 import { readRecord } from './record.ts'
 
 export type Environment = Record<string, string | undefined>
@@ -15,8 +16,6 @@ const MAX_OUTPUT_BYTES = 256 * 1024 * 1024
 const TIMEOUT_MS = 600_000
 /** An older git ignores settings that are given this way, without a word. */
 const PROBE: Override = ['subagent.probe', 'true']
-const PASSED_ON =
-  /^(PATH|HOME|USERPROFILE|SYSTEMROOT|XDG_CONFIG_HOME|TMPDIR|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$/i
 
 export interface Git {
   /** Gives bytes, because a file's name need not be UTF-8 and must go back to git as it came. */
@@ -48,6 +47,7 @@ export function inputOf(fields: readonly string[], encoding: 'utf8' | 'latin1' =
 }
 
 interface RunOptions {
+  path: string
   cwd: string
   env: Environment
   signal?: AbortSignal
@@ -58,15 +58,16 @@ function run(args: string[], options: RunOptions, input?: string | Buffer): Prom
   return room.briefly(() => execute(args, options, input), { signal: options.signal })
 }
 
-function execute(args: string[], options: RunOptions, input?: string | Buffer): Promise<Buffer> {
+function execute(args: string[], { path, ...options }: RunOptions, input?: string | Buffer): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const child = execFile(
-      'git',
+      path,
       args,
       { ...options, encoding: 'buffer', maxBuffer: MAX_OUTPUT_BYTES, timeout: TIMEOUT_MS, windowsHide: true },
       (error, stdout, stderr) => {
         if (!error) resolve(stdout)
-        else if (errnoOf(error) === 'ENOENT') reject(new Error(`git is not on the PATH, or ${options.cwd} is gone`))
+        else if (errnoOf(error) === 'ENOENT')
+          reject(new Error(`${existsSync(options.cwd) ? path : options.cwd} is gone`))
         else if (isShortage(error)) reject(error)
         else reject(new Error(stderr.toString().trim() || error.message))
       },
@@ -95,17 +96,9 @@ export async function gitIn(
   more: Override[] = [],
   signal?: AbortSignal,
 ): Promise<Git> {
-  // A relative folder on the PATH would let the repository supply git itself.
-  const path =
-    (Object.entries(given).find(([name]) => /^path$/i.test(name))?.[1] ?? '')
-      .split(delimiter)
-      .filter((folder) => isAbsolute(folder))
-      .join(delimiter) || '/usr/bin:/bin'
-  const inherited = Object.entries(given)
-    .filter(([name]) => PASSED_ON.test(name))
-    .map(([name, value]) => [name, /^path$/i.test(name) ? path : value])
+  const { path, folders, env: inherited } = findGit(cwd, given)
   const env: Environment = {
-    ...Object.fromEntries(inherited),
+    ...inherited,
     ...place,
     LC_ALL: 'C',
     GIT_ALLOW_PROTOCOL: '',
@@ -113,13 +106,13 @@ export async function gitIn(
     GIT_TERMINAL_PROMPT: '0',
   }
   const probing = { ...env, ...variablesFor([PROBE]) }
-  const listed = await run(['config', '--list', '--show-scope', '-z'], { cwd, env: probing, signal })
+  const listed = await run(['config', '--list', '--show-scope', '-z'], { path, cwd, env: probing, signal })
   const settings = settingsIn(fieldsOf(listed))
   if (!valueOf(settings, PROBE[0]))
     throw new Error('git is older than 2.31, so its hooks cannot be switched off. Update git')
-  const filters = filtersOf(settings, path)
+  const filters = filtersOf(settings, folders)
   const bound = (all: Environment): Git =>
-    Object.assign((args: string[], input?: string | Buffer) => run(args, { cwd, env: all, signal }, input), {
+    Object.assign((args: string[], input?: string | Buffer) => run(args, { path, cwd, env: all, signal }, input), {
       settings,
       filters,
       with: (added: Environment) => bound({ ...all, ...added }),

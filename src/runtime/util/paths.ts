@@ -1,6 +1,7 @@
 import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { isAbsolute, relative, sep } from 'node:path'
+import { variable } from './environment.ts'
 
 /** Whether `path` is `folder` or lies under it. Give it real paths. */
 export function isWithin(folder: string, path: string): boolean {
@@ -19,5 +20,5 @@ export function realFolder(path: string): string | undefined {
 
 /** The home of whoever has this environment, which need not be the process's own. */
 export function homeOf(env: Readonly<Record<string, string | undefined>>): string {
-  return env[process.platform === 'win32' ? 'USERPROFILE' : 'HOME']?.trim() || homedir()
+  return variable(env, process.platform === 'win32' ? 'USERPROFILE' : 'HOME') ?? homedir()
 }

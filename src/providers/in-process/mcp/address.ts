@@ -7,6 +7,7 @@ import { errnoOf, messageOf } from '../../../runtime/contract/errors.ts'
 import type { McpServerSettings } from '../../../runtime/contract/mcp-server-settings.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { decode } from '../../../runtime/util/decode.ts'
+import { foldedName, withFoldedNames } from '../../../runtime/util/environment.ts'
 import { homeOf } from '../../../runtime/util/paths.ts'
 
 /** `${NAME}` and `${NAME:-default}` as Claude Code writes them, `${env:NAME}` as Cursor and VS Code do. */
@@ -56,7 +57,7 @@ export function addressOf(
     const [input] = INPUT.exec(text) ?? []
     if (input) throw new Error(`nobody can be asked for its ${input}. Use a variable of the environment, as \${NAME}`)
     return text.replace(VARIABLE, (written, variable: string, fallback: string | undefined) => {
-      const value = Object.hasOwn(env, variable) ? env[variable] : undefined
+      const value = Object.hasOwn(env, foldedName(variable)) ? env[foldedName(variable)] : undefined
       if (value) used(variable, value)
       return value || (editors.get(variable) ?? fallback ?? value ?? written)
     })
@@ -75,7 +76,7 @@ export function addressOf(
       type: 'stdio',
       command: expand(command),
       args: entry.args?.map(expand) ?? [],
-      env: { ...fromFile, ...expandValues(entry.env) },
+      env: withFoldedNames({ ...fromFile, ...expandValues(entry.env) }),
       cwd: entry.cwd && expand(entry.cwd),
     }
   }

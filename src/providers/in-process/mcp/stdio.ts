@@ -5,7 +5,7 @@ import { inMb, MB } from '../../../runtime/contract/response-limits.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
 import { jsonLine, onLines, parseJson } from '../../../runtime/util/lines.ts'
 import { childEnvironment } from '../../subprocess/environment.ts'
-import { findProgram } from '../../subprocess/find.ts'
+import { findProgram, whyPassedOver, withOwnInterpreter } from '../../subprocess/find.ts'
 import { describeExit, spawnWatched } from '../../subprocess/spawn.ts'
 import { pathInSettings, type ServerAddress } from './address.ts'
 import { LineEnds } from './long-line.ts'
@@ -30,9 +30,11 @@ export function stdioTransport(
   context: Context,
   onEnded: (why: string) => void,
 ): Transport {
-  const env = childEnvironment({ context, ...LEAST_RIGHTS }, { env: configuredEnv })
-  const { path } = findProgram(command, { ...context, env })
-  if (!path) throw new Error(`the program "${command}" was not found`)
+  const search = findProgram(command, context, configuredEnv)
+  const { path } = search
+  if (!path) throw new Error(`the program "${command}" was not found${whyPassedOver(search)}`)
+  const scrubbed = childEnvironment({ context, ...LEAST_RIGHTS }, { env: configuredEnv })
+  const env = withOwnInterpreter(path, scrubbed, context, configuredEnv)
   const cwd = folder === undefined ? context.workspace : pathInSettings(folder, context)
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`its cwd ${cwd} is not a folder`)
 

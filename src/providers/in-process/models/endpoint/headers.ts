@@ -2,6 +2,7 @@
 
 import { type Api, VARIABLE_REFERENCE } from '../../../../runtime/contract/endpoint-settings.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
+import { foldedName } from '../../../../runtime/util/environment.ts'
 import type { Address } from './address.ts'
 
 /** By name in lower case. */
@@ -28,7 +29,7 @@ export function expandHeaders(
 ): HeaderValues {
   const entries = Object.entries(headers).map(([name, written]): [string, string] => {
     const value = written.replace(VARIABLE_REFERENCE, (_whole, variable: string, fallback: string | undefined) => {
-      const found = (Object.hasOwn(env, variable) && env[variable]?.trim()) || fallback
+      const found = (Object.hasOwn(env, foldedName(variable)) && env[foldedName(variable)]?.trim()) || fallback
       if (found !== undefined) return found
       throw refuse(`needs ${variable} for "${name}". Set ${variable} in the server's environment`)
     })
