@@ -40,6 +40,7 @@ async function sigterm({ round, runtime }: Strike) {
   signal([runtime], 'SIGTERM')
 }
 
+/** Its rounds give the host another umask than the runtime's, so that all work goes through a runner. */
 async function runner({ round, killed }: Strike) {
   let runners: number[] = []
   await round.until(
@@ -54,6 +55,7 @@ async function runner({ round, killed }: Strike) {
   killed()
 }
 
+/** Ends the server. The next has the same keys, and makes no call at first. */
 async function host({ round, pick }: Strike) {
   const how = pick('signal', 3) === 0 ? 'SIGTERM' : 'SIGKILL'
   await round.host.end(how)
@@ -86,6 +88,7 @@ async function everything({ round, runtime, killed }: Strike) {
   return due ? 'wentOnUnasked' : undefined
 }
 
+/** Rebuilds the install with new chunk names, in half of the cases after it was gone. A new runtime must take over. */
 async function upgrade({ round, runtime, pick }: Strike) {
   const { install, site } = round
   const isDeleted = pick('deleted', 2) === 0
@@ -133,6 +136,7 @@ async function pause({ round, runtime, pick }: Strike) {
   return isLong ? 'long' : undefined
 }
 
+/** Fills the data directory, a tmpfs. If the runtime is killed meanwhile, the next must start on the full disk. */
 async function disk(strike: Strike) {
   const { round, pick } = strike
   const isKilled = pick('killed', 4) === 0
@@ -145,6 +149,7 @@ async function disk(strike: Strike) {
   return isKilled ? 'withKill' : undefined
 }
 
+/** A host in another workspace brings a bad plugin and an innocent child, and stays until it is found out. */
 async function plugin({ round, count, pick }: Strike) {
   // The last two take seconds to be found out.
   const how = (['throws', 'throws', 'exits', 'exits', 'blocks', 'neverResolves'] as const)[pick('how', 6)]
@@ -153,6 +158,7 @@ async function plugin({ round, count, pick }: Strike) {
   return how
 }
 
+/** A host in another workspace has a model whose answer never ends. */
 async function stream({ round, count }: Strike) {
   await moveIn(round, `neighbour-${count}`, await endlessStream())
 }

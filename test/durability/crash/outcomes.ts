@@ -35,7 +35,10 @@ function metCutOffLimit(turn: Logged[]) {
   return sinceProgress.split('!').length > MAX_CUT_OFFS
 }
 
-/** Judges each turn and each settlement in these logs. */
+/**
+ * Judges each turn and each settlement in these logs. Only `unfinished` fails the soak: `stopped` was interrupted by the
+ * workload, `guilty` names the hostile plugin or model, and `cutOffLimit` met the documented limit on cut-offs.
+ */
 export function judge(logs: Map<string, Logged[]>, { interrupts, guilt }: Excuses) {
   const problems: string[] = []
   const counts: Record<string, number> = {}
