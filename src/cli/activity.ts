@@ -5,7 +5,7 @@ import type { Replies, Request } from '../runtime/contract/api.ts'
 import type { Logged } from '../runtime/contract/events.ts'
 import type { Now } from '../runtime/contract/now.ts'
 import { type Step, stepsOf } from '../runtime/contract/steps.ts'
-import { ellipsize, head, oneLine } from '../runtime/util/text.ts'
+import { shortLine } from '../runtime/util/text.ts'
 import type { AdminService } from './admin.ts'
 import { LiveLines } from './live-lines.ts'
 import type { Text } from './output.ts'
@@ -15,7 +15,7 @@ const LINE_CHARS = 160
 const MOST_STEPS_NAMED = 30
 
 function shorten(text: string): string {
-  return ellipsize(oneLine(head(text, LINE_CHARS * 10)), LINE_CHARS)
+  return shortLine(text, LINE_CHARS)
 }
 
 function lineOf(agentId: string, at: number, [style, verb, what]: Step): Text {

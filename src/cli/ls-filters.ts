@@ -1,7 +1,7 @@
 // Chooses and orders the rows of `ls`.
 import { type Command, InvalidArgumentError, Option } from 'commander'
 import { listOrder, type Replies, type Request } from '../runtime/contract/api.ts'
-import { type StopReason, stopReason } from '../runtime/contract/notice.ts'
+import { isFailure, stopReason } from '../runtime/contract/notice.ts'
 import { dayOf } from '../runtime/util/day.ts'
 import { IS_LIVE } from './agent-status.ts'
 
@@ -58,10 +58,6 @@ export function addFilters(command: Command): Command {
     .option('-q, --query <text>', 'only those with this text in their label, a prompt or an answer')
     .addOption(new Option('--order <order>', 'which come first (default: oldest)').choices(listOrder.options))
     .option('-n, --limit <number>', 'only the first so many', parseLimit)
-}
-
-export function isFailure(reason: StopReason | undefined): boolean {
-  return reason !== undefined && reason !== 'completed' && reason !== 'aborted'
 }
 
 export function isFiltering({ status, failed, waiting, provider, since, query }: Filters): boolean {

@@ -1,8 +1,9 @@
 // What `ls` shows of workflows, which may have thousands of steps.
 
+import { isFailure } from '../runtime/contract/notice.ts'
 import { describeSteps, type StepCounts } from '../runtime/contract/run-progress.ts'
 import { IS_LIVE } from './agent-status.ts'
-import { type AgentRow, isFailure, parentOf } from './ls-filters.ts'
+import { type AgentRow, parentOf } from './ls-filters.ts'
 
 const MOST_STEPS = 10
 

@@ -1,20 +1,12 @@
 import type { Command } from 'commander'
 import { dataDirOf } from '../config/data-dir.ts'
 import { describeStatus } from '../runtime/contract/api.ts'
-import { minuteOf } from '../runtime/util/day.ts'
+import { isFailure } from '../runtime/contract/notice.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
+import { minuteOf } from '../runtime/util/day.ts'
 import { type AdminService, asAdmin } from './admin.ts'
 import { addCommand, type JsonOption } from './command.ts'
-import {
-  type AgentRow,
-  addFilters,
-  type Filters,
-  isFailure,
-  isFiltering,
-  newestFirst,
-  parentOf,
-  passes,
-} from './ls-filters.ts'
+import { type AgentRow, addFilters, type Filters, isFiltering, newestFirst, parentOf, passes } from './ls-filters.ts'
 import { progressOf, tokensByAgent, withFewSteps } from './ls-workflows.ts'
 import { print } from './output.ts'
 import { type Cell, compactNumber, tableOf } from './table.ts'

@@ -4,16 +4,11 @@ import { type AgentId, isAgentId } from '../contract/ids.ts'
 import { admit } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import type { Catalog } from '../store/catalog.ts'
 import { readFolder } from '../store/folders.ts'
 import { finishMove, makeMove } from '../store/move.ts'
 import { workspaceKeyOf } from '../store/store.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { isAt } from '../util/folder-identity.ts'
-
-function withDescendants(catalog: Catalog, id: AgentId): AgentId[] {
-  return [id, ...catalog.childrenOf(id).flatMap((child) => withDescendants(catalog, child.id))]
-}
 
 /** Hands agents over to the path that their workspace has now. Those that are live are stopped first. */
 export async function reclaim(
@@ -37,7 +32,7 @@ export async function reclaim(
     const catalog = agents.catalogOf(oldKey)
     await catalog.scan()
     const here = agentIds.filter(isAgentId).filter((id) => store.has({ workspaceKey: oldKey, id }))
-    return [...new Set(here.flatMap((id) => withDescendants(catalog, id)))]
+    return [...new Set(here.flatMap((id) => catalog.subtreeOf(id).toReversed()))]
   }
 
   return agents.moves.add(async () => {

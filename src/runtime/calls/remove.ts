@@ -12,7 +12,6 @@ import type { Core } from '../engine/core.ts'
 import type { Runners } from '../engine/runners.ts'
 import type { Agent } from '../store/agent.ts'
 import type { Agents } from '../store/agents.ts'
-import type { Catalog } from '../store/catalog.ts'
 import { DamagedLog } from '../store/format.ts'
 import { type SessionKey, workspaceKeyOf } from '../store/store.ts'
 import { rmSync } from '../util/busy-files.ts'
@@ -27,11 +26,6 @@ interface Member {
   agent?: Agent
   worktree?: Worktree
   damaged?: DamagedLog
-}
-
-/** Children first, so that a removal which is cut off leaves no agent without its parent. */
-function subtreeOf(catalog: Catalog, id: AgentId): AgentId[] {
-  return [...catalog.childrenOf(id).flatMap((child) => subtreeOf(catalog, child.id)), id]
 }
 
 function readMember(agents: Agents, { workspaceKey, id }: SessionKey): Member {
@@ -99,7 +93,7 @@ export async function remove(
   await catalog.scan()
 
   // A step that its workflow's caller continues or lands is live while that workflow is not.
-  const running = (): Activation[] => subtreeOf(catalog, id).flatMap((each) => live.get(each) ?? [])
+  const running = (): Activation[] => catalog.subtreeOf(id).flatMap((each) => live.get(each) ?? [])
   const stopping = take.running ? running() : []
   const tops = stopping.filter(({ parent }) => !parent || !stopping.includes(parent))
   await Promise.all(tops.flatMap((top) => [top.interrupt('Removed by the user.', true), top.done]))
@@ -115,14 +109,16 @@ export async function remove(
       )
   }
   const sizes = (): string =>
-    subtreeOf(catalog, id)
+    catalog
+      .subtreeOf(id)
       .map((each) => statSync(store.pathOf({ workspaceKey, id: each }), { throwIfNoEntry: false })?.size)
       .join()
 
   checkNotLive()
   const checked = sizes()
   const members: Member[] = []
-  for (const each of subtreeOf(catalog, id)) {
+  // Children go first, so that a removal which is cut off leaves no agent without its parent.
+  for (const each of catalog.subtreeOf(id)) {
     const member = readMember(agents, { workspaceKey, id: each })
     await checkRemovable(member, take, caller, runners)
     // A workflow may have thousands of logs.

@@ -14,7 +14,6 @@ import { tail } from '../store/tail.ts'
 import { isShortage } from '../util/errno.ts'
 import { allHandled } from '../util/exhaustive.ts'
 import { list } from './list.ts'
-import { treeOf } from './quiet-steps.ts'
 
 /** Surveying must not stall the children that are working. */
 const BYTES_BETWEEN_PAUSES = 256 * 1024
@@ -72,7 +71,7 @@ export async function survey(
   const catalog = core.agents.catalogOf(workspaceKey)
   const at = Date.now()
   const leftOut = new Set<string>()
-  const leaveOut = (step: CatalogRow): void => treeOf(catalog, step).forEach((row) => leftOut.add(row.id))
+  const leaveOut = (step: CatalogRow): void => catalog.subtreeOf(step.id).forEach((id) => leftOut.add(id))
   const { rows } = await list(core, caller, { scope: 'descendants', all: true, stepsSince }, undefined, leaveOut)
   let unpaused = 0
   const pace = async (bytes: number): Promise<void> => {

@@ -6,6 +6,11 @@ import { headlineOf, verdictOf } from './verdicts.ts'
 export const stopReason = z.enum(['completed', 'aborted', 'error', 'max-tokens', 'refusal', 'limit'])
 export type StopReason = z.infer<typeof stopReason>
 
+/** Being stopped on request is none. */
+export function isFailure(reason: StopReason | undefined): boolean {
+  return reason !== undefined && reason !== 'completed' && reason !== 'aborted'
+}
+
 export const usage = z.object({
   input_tokens: z.number(),
   output_tokens: z.number(),

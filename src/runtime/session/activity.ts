@@ -1,7 +1,7 @@
 // The times, usage and failures that a person is shown for an agent.
 import type { Activity, TurnSpan } from '../contract/api.ts'
 import type { Logged } from '../contract/events.ts'
-import type { Settlement, StopReason } from '../contract/notice.ts'
+import { isFailure, type Settlement } from '../contract/notice.ts'
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { foldRun, type Run, runOf } from './run.ts'
 import { NOTHING, plus } from './spent.ts'
@@ -21,10 +21,6 @@ export interface ActivityFold {
 export function emptyActivityFold(): ActivityFold {
   const usage = { ...NOTHING, cached_input_tokens: 0 }
   return { activity: { created_at: 0, updated_at: 0, usage, turns: [], failures: 0 }, unsettled: new Map() }
-}
-
-function isFailure(reason: StopReason): boolean {
-  return reason !== 'completed' && reason !== 'aborted'
 }
 
 function addTurn(activity: Activity, turn: TurnSpan): void {

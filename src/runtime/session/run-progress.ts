@@ -1,17 +1,13 @@
 // Counts a run's steps for whoever watches it.
 
 import { type PhaseProgress, type RunProgress, STEP_STATES, type StepCounts } from '../contract/run-progress.ts'
-import { ellipsize, head, oneLine } from '../util/text.ts'
+import { shortLine } from '../util/text.ts'
 import type { Run } from './run.ts'
 
 /** It is sent several times a second, and a script may enter a phase for each item. */
 const MOST_PHASES = 40
 const TITLE_CHARS = 100
 const LINE_CHARS = 300
-
-function shorten(text: string, chars: number): string {
-  return ellipsize(oneLine(head(text, chars * 10)), chars)
-}
 
 /** `live` has the agents that are at work. Leave it out for a run that has ended. */
 export function progressOf(run: Run, live?: { has(id: string): boolean }): RunProgress {
@@ -39,9 +35,9 @@ export function progressOf(run: Run, live?: { has(id: string): boolean }): RunPr
     steps: Object.fromEntries(sums) as StepCounts,
     phases: all
       .filter((phase) => kept.has(phase))
-      .map((phase) => ({ ...phase, title: shorten(phase.title, TITLE_CHARS) })),
+      .map((phase) => ({ ...phase, title: shortLine(phase.title, TITLE_CHARS) })),
     ...(all.length > kept.size && { more_phases: all.length - kept.size }),
-    ...(run.phase !== undefined && { phase: shorten(run.phase, TITLE_CHARS) }),
-    ...(run.lastLine !== undefined && { last_line: shorten(run.lastLine, LINE_CHARS) }),
+    ...(run.phase !== undefined && { phase: shortLine(run.phase, TITLE_CHARS) }),
+    ...(run.lastLine !== undefined && { last_line: shortLine(run.lastLine, LINE_CHARS) }),
   }
 }

@@ -90,6 +90,11 @@ export class Catalog {
     return this.families.get(parent) ?? []
   }
 
+  /** The agent and its descendants, each after its own children. */
+  subtreeOf(id: AgentId): AgentId[] {
+    return [...this.childrenOf(id).flatMap((child) => this.subtreeOf(child.id)), id]
+  }
+
   put(row: CatalogRow): void {
     const old = this.rows.get(row.id)
     this.rows.set(row.id, row)

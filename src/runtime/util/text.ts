@@ -34,6 +34,11 @@ export function oneLine(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, ' ').trim()
 }
 
+/** The start of a text of any size, on one line. */
+export function shortLine(text: string, length: number): string {
+  return ellipsize(oneLine(head(text, length * 10)), length)
+}
+
 /** Writes each of `marks` as its JSON escape. */
 export function spellOut(text: string, marks: RegExp): string {
   return text.replaceAll(marks, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`)
