@@ -1,6 +1,7 @@
 // `run/N.pid` says which process took the lock N. It is for people and for macOS, and is never the lock itself.
 import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { ifPossible } from '../runtime/util/if-possible.ts'
 import { runDirectoryOf } from './run-directory.ts'
 
 export interface Owner {
@@ -10,11 +11,7 @@ export interface Owner {
 }
 
 function pidNamespace(): string {
-  try {
-    return readlinkSync('/proc/self/ns/pid')
-  } catch {
-    return ''
-  }
+  return ifPossible(() => readlinkSync('/proc/self/ns/pid')) ?? ''
 }
 
 export function recordOwner(pidFile: string): void {

@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from 'node:crypto'
+import { hash, timingSafeEqual } from 'node:crypto'
 import type { Socket } from 'node:net'
 import * as z from 'zod'
 import { type Connection, type Method, requests } from '../runtime/contract/api.ts'
@@ -42,7 +42,7 @@ const strictRequests = new Map(Object.entries(requests).map(([method, schema]) =
 
 function isSameSecret(a: string, b: string | undefined): boolean {
   if (!b) return false
-  const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
+  const digest = (text: string): Buffer => hash('sha256', text, 'buffer')
   return timingSafeEqual(digest(a), digest(b))
 }
 

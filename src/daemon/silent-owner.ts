@@ -2,6 +2,7 @@
 import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { Refusal } from '../runtime/contract/errors.ts'
+import { ifPossible } from '../runtime/util/if-possible.ts'
 import { type Owner, recordedOwner } from './owner-record.ts'
 import type { Welcome } from './wire.ts'
 
@@ -13,11 +14,7 @@ export class RuntimeSilent extends Refusal {
 }
 
 function textOf(path: string): string {
-  try {
-    return readFileSync(path, 'utf8')
-  } catch {
-    return ''
-  }
+  return ifPossible(() => readFileSync(path, 'utf8')) ?? ''
 }
 
 /** Release 0.1.0 names its process only in its log. A line from before the lock was taken is a dead runtime's. */

@@ -3,6 +3,7 @@
 import { existsSync, readFileSync } from 'node:fs'
 import type { Socket } from 'node:net'
 import { join } from 'node:path'
+import { ifPossible } from '../runtime/util/if-possible.ts'
 import { acquireLock, isClaimed, type Lock } from './lock.ts'
 import { runDirectoryOf, secretOf } from './run-directory.ts'
 
@@ -36,7 +37,7 @@ export class Tenure {
 
   /** A slow `rm -r` takes `run/` long before the rest, so the lock may have been mended in between. */
   isEmptied(): boolean {
-    const isMarked = existsSync(join(this.dataDir, 'running'))
+    const { isMarked } = this
     this.wasMarked ||= isMarked
     return this.wasMarked && !isMarked
   }
@@ -49,19 +50,14 @@ export class Tenure {
 
   /** Creates nothing. A server that finds no secret makes one. */
   secret(): string | undefined {
-    try {
-      return readFileSync(join(runDirectoryOf(this.dataDir), 'secret'), 'utf8')
-    } catch {
-      return undefined
-    }
+    return ifPossible(() => readFileSync(join(runDirectoryOf(this.dataDir), 'secret'), 'utf8'))
   }
 
   /** Takes a lock that was deleted again, and says what came of it. Nothing while an earlier call is at it. */
   async keep(): Promise<'mended' | 'taken' | 'gone' | undefined> {
     if (this.isMending) return undefined
     if (this.isHeld() && this.isEmptied()) return 'gone'
-    // A data directory that was emptied, or deleted and made again, has no such marker.
-    if (this.isTaken() || !existsSync(join(this.dataDir, 'running'))) return isClaimed(this.dataDir) ? 'taken' : 'gone'
+    if (this.isTaken() || !this.isMarked) return isClaimed(this.dataDir) ? 'taken' : 'gone'
     this.isMending = true
     this.wasMarked = true
     this.lock?.release()
@@ -69,5 +65,10 @@ export class Tenure {
     this.isMending = false
     if (this.hasEnded) this.end()
     return isMended ? 'mended' : 'taken'
+  }
+
+  /** A data directory that was emptied, or deleted and made again, lacks the store's marker of a run. */
+  private get isMarked(): boolean {
+    return existsSync(join(this.dataDir, 'running'))
   }
 }

@@ -4,7 +4,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { errnoOf, Refusal, RuntimeClosing, refusalIn } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { errnoIn } from '../../runtime/util/errno.ts'
+import { errnoIn, errorWith } from '../../runtime/util/errno.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 
 const TAG = '\0'
@@ -49,7 +49,7 @@ function isContext(value: Record<string, unknown>): boolean {
 
 function errorFrom({ name, message, stack, code, refusal, isClosing }: SentError): Error {
   if (refusal) return isClosing ? new RuntimeClosing() : new Refusal(refusal.code, refusal.detail)
-  return Object.assign(new Error(message), { name, stack }, code !== undefined && { code })
+  return Object.assign(errorWith(code, message), { name, stack })
 }
 
 export class Transfer {

@@ -21,7 +21,7 @@ export interface Step {
 }
 
 /** What a role, an id and a tool's name add to a text. */
-const FRAMING_TOKENS = 20
+export const FRAMING_TOKENS = 20
 const NO_REPLY = '(The turn ended here without a reply.)'
 const MID_TURN = '(Reading the results.)'
 /** Takes the place of a blank text that cannot be left out. */

@@ -2,8 +2,7 @@
 
 import { readFileSync } from 'node:fs'
 import { messageOf } from '../../runtime/contract/errors.ts'
-
-type Env = Readonly<Record<string, string | undefined>>
+import type { Environment } from '../../runtime/util/environment.ts'
 
 export interface Trust {
   /** As PEM. */
@@ -15,14 +14,14 @@ export interface Trust {
 const FILE_VARIABLES = ['NODE_EXTRA_CA_CERTS', 'SSL_CERT_FILE']
 export const TRUST_VARIABLES = [...FILE_VARIABLES, 'NODE_USE_SYSTEM_CA']
 
-const byEnv = new WeakMap<Env, Trust>()
+const byEnv = new WeakMap<Environment, Trust>()
 
-export function setsTrust(env: Env): boolean {
+export function setsTrust(env: Environment): boolean {
   return TRUST_VARIABLES.some((name) => env[name])
 }
 
 /** Read once for each connection, so that a renewed file counts from the next one on. */
-export function trustOf(env: Env): Trust {
+export function trustOf(env: Environment): Trust {
   const known = byEnv.get(env)
   if (known) return known
   const sources = FILE_VARIABLES.flatMap((name) => (env[name] ? fromFile(name, env[name]) : []))

@@ -1,20 +1,19 @@
 // The `status` view of `read`. It takes what is in memory and the two ends of the log, however long that is.
 
+import { withoutSecrets } from '../contract/diagnostic.ts'
 import type { Header, Logged } from '../contract/events.ts'
 import type { StopReason } from '../contract/notice.ts'
 import { checkDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'
-import { withoutSecrets } from '../contract/diagnostic.ts'
 import { doingOf, workingOf } from '../engine/now.ts'
 import { progressOf } from '../session/run-progress.ts'
 import { summaryOf } from '../session/run.ts'
 import type { Session } from '../session/state.ts'
-import { MOST_STEPS, pastSteps, renderStatus, type StatusFacts } from '../session/status.ts'
+import { MOST_STEPS, pastSteps, renderStatus, STATUS_CHARS, type StatusFacts } from '../session/status.ts'
 import type { SessionKey } from '../store/store.ts'
 import { lastEvents, tail } from '../store/tail.ts'
 
-const STATUS_CHARS = 2000
 /** What a tool's result puts around the text. */
 const FRAME_CHARS = 150
 

@@ -38,7 +38,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
 }
 
-/** The `ENOENT` of a failed system call. */
+/** The error's own `code`, such as `ENOENT` or `ERR_SSL_…`. `errnoIn` takes only an errno, and looks into causes too. */
 export function errnoOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import * as z from 'zod'
 import { sortedJson } from '../util/sorted-json.ts'
 import { ORIGIN_ARGUMENT } from './origin-names.ts'
@@ -24,7 +24,5 @@ export type Origin = z.infer<typeof origin>
 
 /** The same whatever the order of keys, and with or without `ORIGIN_ARGUMENT`. */
 export function digestOf(input: Record<string, unknown>): string {
-  return createHash('sha256')
-    .update(sortedJson({ ...input, [ORIGIN_ARGUMENT]: undefined }))
-    .digest('hex')
+  return hash('sha256', sortedJson({ ...input, [ORIGIN_ARGUMENT]: undefined }))
 }

@@ -1,7 +1,7 @@
 // Finds the turn that kills its process, and holds nothing against those that merely ran beside it. Turns that were cut
 // off together twice go on in runners apart from the rest, in ever smaller groups, until the guilty one is alone.
 
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { setImmediate } from 'node:timers/promises'
 import type { EventOf } from '../contract/events.ts'
 import type { RunnerLost } from '../contract/runner.ts'
@@ -20,7 +20,7 @@ export function groupOf({ header: { id, workspace }, turn }: Session): string | 
   const level = (turn?.cutOffs.shared ?? 0) - SHARED_UNTIL_APART
   if (level < 0) return undefined
   const groups = SPLITS[level]
-  return groups ? `${createHash('sha256').update(id).digest().readUInt8() % groups}/${groups} ${workspace}` : id
+  return groups ? `${hash('sha256', id, 'buffer').readUInt8() % groups}/${groups} ${workspace}` : id
 }
 
 /** For one of `suspects` turns that were at work in a process. With none, the cause lies elsewhere. */

@@ -1,18 +1,15 @@
 // What a live agent is doing at this moment, from its activation.
 
+import { withoutSecrets } from '../contract/diagnostic.ts'
 import type { Usage } from '../contract/notice.ts'
 import { describeWait, type Now, type Wait } from '../contract/now.ts'
 import type { RunProgress } from '../contract/run-progress.ts'
 import { openRequests } from '../session/access.ts'
 import { progressOf } from '../session/run-progress.ts'
 import { hasWork } from '../session/session.ts'
-import type { Working } from '../session/status.ts'
+import { STATUS_CHARS, type Working } from '../session/status.ts'
 import { sumOfUsage } from '../session/usage.ts'
 import type { Activation } from './activation.ts'
-import { withoutSecrets } from '../contract/diagnostic.ts'
-
-/** All that a status can show of a text. */
-const STATUS_CHARS = 2000
 
 /** A wait that the activation's state shows, whatever its turn last said. */
 function standingWait(activation: Activation): Wait | undefined {

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events'
 import * as z from 'zod'
+import { safeDiagnostic, withoutSecrets } from '../contract/diagnostic.ts'
 import { messageOf, Refusal } from '../contract/errors.ts'
 import { asksForValue, type EventOf, type Fact, fact, type Input, textOf } from '../contract/events.ts'
 import { type StopReason, stopReason } from '../contract/notice.ts'
@@ -20,7 +21,6 @@ import { deferred } from '../util/deferred.ts'
 import { accessRequester } from './access.ts'
 import type { Tree } from './budget.ts'
 import { Clocks } from './clocks.ts'
-import { safeDiagnostic, withoutSecrets } from '../contract/diagnostic.ts'
 import { DiskWaits } from './disk-waits.ts'
 import { LiveWork } from './live-work.ts'
 import { Meter } from './meter.ts'
@@ -139,7 +139,7 @@ export class RunningTurn {
     if (lost && !this.stopOutcome) return lost
     const { stopReason: reason, diagnostic = DEFAULT_DIAGNOSTIC[reason] } = this.stopOutcome ?? given
     const logged = this.agent.session.turn?.output ?? ''
-    const output = this.sent.ending(given.output?.trim() ? given.output : logged || this.sent.streamed)
+    const output = this.sent.ending(this.outputOf(given))
     return {
       type: 'turn-ended',
       stopReason: reason,
@@ -361,13 +361,17 @@ export class RunningTurn {
   }
 
   /** Keeps text that the model wrote before a tool call from passing for its final answer. */
-  private lacksAnswer({ output }: Outcome): boolean {
+  private lacksAnswer(given: Outcome): boolean {
     const { outputSchema, structured } = this.agent.session.turn?.task ?? {}
     const owesOnlyValue = this.agent.session.run !== undefined || asksForValue(outputSchema) || structured !== undefined
     // A resumed turn may have answered before the crash.
     if (this.answered || owesOnlyValue || (this.input === undefined && this.steps === 0)) return false
-    const logged = this.agent.session.turn?.output ?? ''
-    return (output?.trim() ? output : logged || this.sent.streamed) === logged
+    return this.outputOf(given) === (this.agent.session.turn?.output ?? '')
+  }
+
+  /** What its driver gives, else the last text that it logged, else what it streamed. */
+  private outputOf({ output }: Outcome): string {
+    return output?.trim() ? output : this.agent.session.turn?.output || this.sent.streamed
   }
 
   private logValue(value: unknown): undefined {

@@ -18,8 +18,8 @@ import type { Capabilities, Provider } from '../contract/provider.ts'
 import type { AgentDefinition, Sandbox } from '../contract/settings.ts'
 import { planWorktree } from '../git/plan.ts'
 import { allHandled } from '../util/exhaustive.ts'
+import { labelOf } from '../util/label.ts'
 import { checkRoomToLoad } from '../util/process-limits.ts'
-import { ellipsize, head, oneLine } from '../util/text.ts'
 import { attach, type Content } from './attach.ts'
 import { fingerprintOn } from './fingerprint.ts'
 import { chooseProvider, modelOf } from './fork-choice.ts'
@@ -33,8 +33,6 @@ import { baseFor, folderOf } from './start-base.ts'
 import { prepare, unsupported } from './start-prepare.ts'
 import type { Toolkit } from './toolkit.ts'
 import { type Traits, traitsOf } from './traits.ts'
-
-const LABEL_CHARS = 80
 
 /** All that is needed to create a child. */
 interface StartPlan {
@@ -224,7 +222,7 @@ export async function planStart(
     type: 'descriptor',
     version: DESCRIPTOR_VERSION,
     mode: prepared.mode,
-    label: ellipsize(oneLine(head(label?.trim() || prompt.trim(), 1000)), LABEL_CHARS),
+    label: labelOf(label, prompt),
     provider: provider.name,
     driver: provider.driver.name,
     model: prepared.model,

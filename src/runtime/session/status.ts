@@ -20,6 +20,8 @@ import { abridge, ellipsize, ending, head, largest, listed, oneLine, quote, spel
 import { unmistakable } from '../util/visible.ts'
 import type { AccessRequest } from './state.ts'
 
+/** The longest status, and so the most that it can show of a text. */
+export const STATUS_CHARS = 2000
 export const MOST_STEPS = 10
 const MOST_NAMED = 3
 const OUTPUT_LINES = 6

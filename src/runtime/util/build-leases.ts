@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { rm } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
+import { ifPossible } from './if-possible.ts'
 
 // A lease is a file that its process renews. Its age alone would fail a machine that has slept, and its process id alone
 // a host in a container.
@@ -18,6 +19,7 @@ const held = new Set<string>()
 
 /** Keeps `copy` for as long as this process lives, and removes the copies beside it that nothing uses. */
 export function holdCopy(copy: string): void {
+  // The disk may be full or read-only, and others sweep too.
   const renew = (): void => {
     ifPossible(() => writeFileSync(join(copy, `used-by-${process.pid}`), '', { mode: 0o600 }))
     ifPossible(() => sweep(dirname(copy), copy))
@@ -52,6 +54,7 @@ function pruneLeases(copy: string): number {
     const pid = LEASE.exec(name)?.[1]
     if (pid === undefined) continue
     const age = ageOf(join(copy, name))
+    // Not `isRunning`: the folder is private, so a process that we may not signal only has the same id.
     if (age < FRESH_MS || (age < MAX_SLEEP_MS && ifPossible(() => process.kill(Number(pid), 0)))) count++
     else rmSync(join(copy, name), { force: true })
   }
@@ -59,13 +62,3 @@ function pruneLeases(copy: string): number {
 }
 
 const ageOf = (path: string): number => Date.now() - statSync(path).mtimeMs
-
-/** The disk may be full or read-only, and others sweep too. */
-function ifPossible(action: () => unknown): boolean {
-  try {
-    action()
-    return true
-  } catch {
-    return false
-  }
-}

@@ -2,6 +2,7 @@
 
 import { readdirSync, statSync } from 'node:fs'
 import { basename, dirname, join, relative } from 'node:path'
+import { errnoIn } from './errno.ts'
 import { isWithin, realFolder } from './paths.ts'
 
 /** So many entries beside a folder's old path are looked at. */
@@ -36,7 +37,7 @@ export function isGone(path: string): boolean {
   try {
     return !statSync(path).isDirectory() || (realFolder(path) ?? path) !== path
   } catch (error) {
-    return error instanceof Error && 'code' in error && (error.code === 'ENOENT' || error.code === 'ENOTDIR')
+    return ['ENOENT', 'ENOTDIR'].includes(errnoIn(error))
   }
 }
 

@@ -1,4 +1,4 @@
-/** For a look at something that may be missing or closed to us. */
+/** Undefined if it throws: for something that may be missing or closed to us. */
 export function ifPossible<Value>(get: () => Value): Value | undefined {
   try {
     return get()

@@ -1,7 +1,7 @@
 // Keeps a copy of the running build in the data directory. Runtimes run from it, and servers load their later parts from
 // it, so that neither needs a file of its install.
 
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { existsSync, realpathSync, rmSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
@@ -102,7 +102,7 @@ function hold(copy: string): KeptBuild {
 }
 
 function copyOf(build: Build, builds: string, isQuick: boolean): string {
-  const copy = join(builds, createHash('sha256').update(JSON.stringify(build)).digest('hex').slice(0, 16))
+  const copy = join(builds, hash('sha256', JSON.stringify(build)).slice(0, 16))
   if (existsSync(copy)) {
     if (isQuick || (checked.has(copy) && existsSync(join(distOf(copy), BIN)))) return copy
     if (!isWhole(copy)) rmSync(setAside(copy), { recursive: true, force: true })

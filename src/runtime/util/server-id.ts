@@ -1,6 +1,7 @@
 // A server's id names its process, so that a runtime which finds only the id in a log can tell that it has ended.
 import { hash, randomUUID } from 'node:crypto'
 import { readFileSync, readlinkSync } from 'node:fs'
+import { isRunning } from './is-running.ts'
 
 const ID = /@(\d+)\.(\w+)\.(\w+)$/
 
@@ -31,11 +32,5 @@ export function hasEnded(server: string): boolean {
   const here = pid && ownPidSpace()
   if (!here) return false
   if (boot !== here.boot) return true
-  if (namespace !== here.namespace) return false
-  try {
-    process.kill(Number(pid), 0)
-    return false
-  } catch (error) {
-    return error instanceof Error && 'code' in error && error.code === 'ESRCH'
-  }
+  return namespace === here.namespace && !isRunning(Number(pid))
 }

@@ -1,6 +1,6 @@
 // Notices from a server's own count that it shortened a prompt, as Ollama and LM Studio do without a word.
 
-import { type Conversation, textsOf } from '../conversation.ts'
+import { type Conversation, FRAMING_TOKENS, textsOf } from '../conversation.ts'
 import { tokensOfFile } from '../models/files/file-size.ts'
 
 /** One request, in tokens. */
@@ -46,7 +46,6 @@ export function cutTo(now: Measure, before: Measure | undefined): number | undef
 
 /** Tokenizers seldom make more tokens of a text than it has of these. */
 const PIECE = /[A-Z]?[a-z]{1,4}|\s{2,}|[^ ]/gu
-const FRAMING_TOKENS = 20
 
 /**
  * Whether a server of this context may have dropped the first messages, which need not show in its count. It does so only

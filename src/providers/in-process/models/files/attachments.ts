@@ -3,6 +3,7 @@
 import type { Attachment } from '../../../../runtime/contract/attachment.ts'
 import type { EventOf } from '../../../../runtime/contract/events.ts'
 import { longestSideOf, MAX_IMAGE } from '../../../../runtime/contract/large-images.ts'
+import { MB } from '../../../../runtime/contract/response-limits.ts'
 import { tokensOf } from '../../../../runtime/util/clip.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import type { Api } from '../endpoint/endpoints.ts'
@@ -24,8 +25,6 @@ interface Limits {
   /** Whether a tool's result can hold a file. */
   inResults?: true
 }
-
-const MB = 1024 * 1024
 
 export const FILE_LIMITS: Record<Api, Limits> = {
   anthropic: { requestBytes: 28 * MB, imageBytes: MAX_IMAGE.chars, imagePixels: MAX_IMAGE.side, inResults: true },

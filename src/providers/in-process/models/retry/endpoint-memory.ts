@@ -1,6 +1,6 @@
 // What a runtime remembers of the endpoints that its children have used.
 
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { makeFolderIn } from '../../../../runtime/util/make-folder.ts'
@@ -52,5 +52,5 @@ export function memoryOf(dataDir: string, { id, endpoint: { baseUrl, apiKey, env
 }
 
 function hashOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, 32)
+  return hash('sha256', text).slice(0, 32)
 }
