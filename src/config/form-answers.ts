@@ -1,7 +1,7 @@
 // Reads the fields of the extension's form that are more than a variable for one setting.
 
 import { Refusal } from '../runtime/contract/errors.ts'
-import { answerTo, fieldOrVariable } from '../runtime/contract/extension-form.ts'
+import { answerTo, type Field, fieldOrVariable } from '../runtime/contract/extension-form.ts'
 import { type Settings, settings, writtenSettings } from '../runtime/contract/settings.ts'
 import type { Environment } from '../runtime/util/environment.ts'
 import { parseJsonc } from './jsonc.ts'
@@ -20,15 +20,17 @@ export function withAnswers(given: Settings, env: Environment): Settings {
   return {
     ...given,
     allowedDomains: [...new Set([...given.allowedDomains, ...domains])],
-    approvals: isTicked(env) ? 'ask' : given.approvals,
+    approvals: tickOf(env, 'approvals') ? 'ask' : given.approvals,
     endpoints: withBaseUrl(given, env),
   }
 }
 
-function isTicked(env: Environment): boolean {
-  const answer = answerTo(env, 'approvals')?.toLowerCase() ?? 'false'
+/** Undefined if the box has no answer. */
+export function tickOf(env: Environment, field: Field): boolean | undefined {
+  const answer = answerTo(env, field)?.toLowerCase()
+  if (answer === undefined) return undefined
   if (answer === 'true' || answer === 'false') return answer === 'true'
-  throw new Refusal('BAD_CONFIG', `${fieldOrVariable(env, 'approvals')} is "${answer}". Set it to true or false.`)
+  throw new Refusal('BAD_CONFIG', `${fieldOrVariable(env, field)} is "${answer}". Set it to true or false.`)
 }
 
 /** As a setting too, since a runtime of release 0.1.0 would send the key to the endpoint's default address. */

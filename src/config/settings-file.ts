@@ -18,7 +18,7 @@ import { isShortage } from '../runtime/util/errno.ts'
 import { isRecord } from '../runtime/util/is-record.ts'
 import { withSpare } from '../runtime/util/shortage.ts'
 import { absolutePath } from './data-dir.ts'
-import { typedSettings, unusedAnswers, withAnswers } from './form-answers.ts'
+import { tickOf, typedSettings, unusedAnswers, withAnswers } from './form-answers.ts'
 import { parseJsonc } from './jsonc.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
 import { locationsOf } from './locations.ts'
@@ -116,6 +116,7 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
       base: cwd,
       layer: heldToEntries(layer, fromFile),
     })),
+    { name: 'the environment', base: cwd, layer: windowsConsent(env, fromFile) },
     ...withEntries({ name: OVERRIDES, base: cwd, layer: overrides }),
   ]
 
@@ -128,6 +129,7 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
   checkDefaultSandbox(merged, sources)
   // A default that says nothing is left out, so that a runtime of release 0.1.0 has no cause to hold work up.
   if (defaultSandboxOf(merged) === merged.sandbox) delete merged.defaultSandbox
+  if (!merged.windowsCommands) delete merged.windowsCommands
   const isHere = (key: PropertyKey | undefined): boolean =>
     key === undefined || entries.some((entry) => entry.applies && entry.key === key)
   return {
@@ -153,6 +155,13 @@ function heldToEntries(layer: Layer, sources: readonly Source[]): Layer {
   const ceiling = sources.findLast((source) => source.isEntry && source.layer.sandbox)?.layer.sandbox
   if (!layer.sandbox || !ceiling) return layer
   return { sandbox: narrower(sandbox.parse(layer.sandbox), sandbox.parse(ceiling)) }
+}
+
+/** Nor does its consent to commands undo a project's refusal. */
+function windowsConsent(env: Environment, sources: readonly Source[]): Layer {
+  const given = tickOf(env, 'windows_commands')
+  const entry = sources.findLast((source) => source.isEntry && source.layer.windowsCommands !== undefined)
+  return { windowsCommands: given && entry?.layer.windowsCommands !== false }
 }
 
 /** A ceiling that is lowered later, as by a child's SUBAGENT_SANDBOX, takes the default down with it. */

@@ -1,16 +1,18 @@
 // The environment of a child's commands, whichever program runs them.
 
-import { delimiter, dirname, join } from 'node:path'
+import { delimiter, join } from 'node:path'
 import type { Scope } from '../runtime/contract/sandbox.ts'
 import { worktreeAround } from '../runtime/git/layout.ts'
 import { worktreeVariables } from '../runtime/ready/variables.ts'
+import { macTools } from './caches/macos.ts'
 import { cacheVariables } from './caches/variables.ts'
+import { withFoldedNames } from '../runtime/util/environment.ts'
+import { programFolders } from '../runtime/util/program-folders.ts'
 import { shellQuote } from '../runtime/util/text.ts'
 import { domainsOf } from './domains.ts'
 import { policyOf } from './policy.ts'
 import { realPathOrSelf } from './real-path.ts'
 import { childEnvironment } from './subprocess/environment.ts'
-import { pathVariableIn } from './subprocess/find.ts'
 
 type Variables = Record<string, string>
 
@@ -56,18 +58,20 @@ export function commandEnvironment(scope: Scope, temporary?: string, caches?: st
   if (worktreeAround(cwd, realPathOrSelf(context.dataDir))) lines.push(`unset ${NAMES_A_REPOSITORY}`)
   if (temporary !== undefined && scope.sandbox !== 'full-access') {
     const policy = policyOf(scope)
-    Object.assign(
-      fixed,
-      { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' },
-      cacheVariables(scope, policy, caches ?? join(temporary, 'caches')),
-    )
+    const own = caches ?? join(temporary, 'caches')
+    Object.assign(fixed, { TMPDIR: temporary, GIT_OPTIONAL_LOCKS: '0' }, cacheVariables(scope, policy, own))
+    if (process.platform === 'darwin') {
+      const { variables, line } = macTools(own)
+      Object.assign(fixed, variables)
+      lines.push(line)
+    }
     if (domainsOf(scope).length > 0 || scope.mayAsk) lines.push(YARN_PROXY)
     // To compare a file, Git LFS stores it, by default in the git directory.
     if (policy.gitDirectory === undefined) lines.push(addGitSetting(`lfs.storage=${join(temporary, 'lfs')}`))
   }
   // Asked anew each time, since the child may make a virtual environment.
   function current(): { variables: Variables; path?: string } {
-    const { [pathVariableIn(context.env)]: path, ...own } = worktreeVariables(cwd, context)
+    const { PATH: path, ...own } = worktreeVariables(cwd, context)
     return { variables: { ...fixed, ...own }, path }
   }
   return {
@@ -88,7 +92,7 @@ function addGitSetting(setting: string): string {
 
 /** Applies the difference alone, so that what an agent program or a login profile added to the PATH stays. */
 function changePath({ context: { env } }: Scope, wanted: string): string[] {
-  const given = [...(env[pathVariableIn(env)] ?? '/usr/bin:/bin').split(delimiter), dirname(process.execPath)]
+  const given = programFolders(env)
   const folders = wanted.split(delimiter)
   const removed = given.filter((folder) => folder !== '' && !folders.includes(folder))
   const added = folders.filter((folder) => !given.includes(folder)).map((folder) => `${forBash(folder)}:`)
@@ -112,5 +116,24 @@ export function environmentOf(workspace: Scope & { depth: number }, temporary: s
   const scrubbed = childEnvironment(workspace, {})
   const plain = { TMPDIR: temporary, TERM: 'dumb', NO_COLOR: '1' }
   if (workspace.sandbox === 'full-access') return { ...workspace.context.env, ...scrubbed, ...plain }
+  // With no sandbox there is no proxy of ours.
+  if (process.platform === 'win32') return { ...scrubbed, ...plain }
   return { ...Object.fromEntries(Object.entries(scrubbed).filter(([name]) => !PROXY_VARIABLE.test(name))), ...plain }
+}
+
+/**
+ * All of it at once, since no sandbox starts first. TEMP and TMP stay: the first Git Bash to start makes them the /tmp
+ * of all the user's others.
+ */
+export function windowsEnvironment(workspace: Scope & { depth: number }, temporary: string): Variables {
+  const { cwd, context } = workspace
+  const all = withFoldedNames({
+    PYTHONIOENCODING: 'utf-8',
+    ...environmentOf(workspace, temporary.replaceAll('\\', '/')),
+    ...UNATTENDED,
+    ...worktreeVariables(cwd, context),
+  })
+  if (worktreeAround(cwd, realPathOrSelf(context.dataDir)))
+    for (const name of NAMES_A_REPOSITORY.split(' ')) delete all[name]
+  return all
 }

@@ -38,9 +38,15 @@ export function checkSandbox(context: Context): CheckResult {
     const fix = `For one, set SUBAGENT_SANDBOX, or "sandbox" in ${context.settingsFile}, to "workspace-write".`
     return { status: 'warning', message: `Children run with no sandbox (full-access). ${fix}` }
   }
+  if (programs.windows) {
+    const message = `${sandbox} holds the file tools. Commands run in ${programs.windows.name} (${programs.windows.path}) with no sandbox, as "windowsCommands" allows.`
+    return { status: 'info', message }
+  }
+  const unused = context.settings.windowsCommands ? ' "windowsCommands" counts only on Windows.' : ''
   const more = most === sandbox ? '' : ` A call may ask for up to ${most}, with nobody's approval.`
-  if (programs.linux) return { status: 'ok', message: `${sandbox}: ${programs.linux.bwrap} ran a command.${more}` }
-  return { status: 'info', message: `${sandbox}, held by the sandbox of macOS, which was not tried.${more}` }
+  if (programs.linux)
+    return { status: 'ok', message: `${sandbox}: ${programs.linux.bwrap} ran a command.${more}${unused}` }
+  return { status: 'info', message: `${sandbox}, held by the sandbox of macOS, which was not tried.${more}${unused}` }
 }
 
 export async function checkGit({ context, hasWorkspace }: DoctorContext): Promise<CheckResult> {

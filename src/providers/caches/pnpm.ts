@@ -3,7 +3,8 @@
 
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
-import which from 'which'
+import { programAt } from '../../runtime/util/find-program.ts'
+import { programFolders } from '../../runtime/util/program-folders.ts'
 import { withAncestors } from '../ancestors.ts'
 import { mirror, type Treatment } from './mirror.ts'
 import type { Place } from './place.ts'
@@ -62,7 +63,7 @@ function mayUsePnpm({ env, folders }: Place): boolean {
   if (has(MARKS)) return true
   if (!has(['package.json'])) return false
   if (folders.some((folder) => /"packageManager":\s*"pnpm@/.test(smallText(join(folder, 'package.json'))))) return true
-  return !has(OTHER_LOCKS) && which.sync('pnpm', { path: env.PATH ?? '/usr/bin', nothrow: true }) !== null
+  return !has(OTHER_LOCKS) && programFolders(env).some((folder) => programAt(join(folder, 'pnpm')))
 }
 
 /** pnpm replaces a file of a registry's metadata by a rename, so links to the user's will do. */

@@ -18,6 +18,8 @@ interface TurnInputs {
   access: TurnAccess
   confinement: Confinement
   recorder: TurnRecorder
+  /** Why the shell that we lend cannot run. */
+  noShell?: string
   /** Is awaited between tool calls and the model request that follows them. */
   beforeRequest: () => Promise<void>
   toolServer: { url: string; token: string }
@@ -28,7 +30,7 @@ interface TurnInputs {
 /** Leaves out the options that name the conversation and that start the program. */
 export async function turnOptions(
   { launch, command: { env }, commands }: WorkerConfig,
-  { turn, kept, access, confinement, recorder, beforeRequest, toolServer, write }: TurnInputs,
+  { turn, kept, access, confinement, recorder, beforeRequest, toolServer, write, noShell }: TurnInputs,
 ): Promise<JsonObject> {
   const { cwd, model, effort, persona } = launch.descriptor
   const { rules, withheld, preferences, guidance } = kept
@@ -36,7 +38,15 @@ export async function turnOptions(
   const { permissions, sandbox } = await confinement.begin(withheld, wanted.includes('Bash'))
   const tools = wanted.filter((tool) => tool !== 'Bash' || confinement.hasBash)
   recorder.onResult = (id) => confinement.afterCall(id)
-  const append = [launch.instructions, guidance.text, persona, finishingRule(turn.output)].filter(Boolean).join('\n\n')
+  const append = [
+    launch.instructions,
+    !confinement.hasBash && noShell,
+    guidance.text,
+    persona,
+    finishingRule(turn.output),
+  ]
+    .filter(Boolean)
+    .join('\n\n')
 
   return {
     cwd,

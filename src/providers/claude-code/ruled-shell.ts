@@ -6,7 +6,11 @@ import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import type { Withheld } from '../policy.ts'
 import { LentShell } from '../subprocess/lent-shell.ts'
 import type { DenyRules } from './rules.ts'
+import { HAS_BASH } from './tools.ts'
 import { withheldBy } from './withheld.ts'
+
+const PATHS_UNKEPT =
+  "It ran commands, which on Windows nothing keeps from the paths that Claude Code's deny rules close."
 
 export class RuledShell extends LentShell {
   private readonly withheld: Withheld
@@ -17,7 +21,8 @@ export class RuledShell extends LentShell {
     const allowedDomains = context.settings.allowedDomains.filter((allowed) => !rules.whyNoDomain(allowed))
     const settings = { ...context.settings, allowedDomains }
     const withheld = { unreadable: [], unwritable: [] }
-    super({ ...launch, context: { ...context, settings }, grants: () => rules.allowedOf(launch.grants()) }, withheld)
+    const grants: Launch['grants'] = () => rules.allowedOf(launch.grants())
+    super({ ...launch, context: { ...context, settings }, grants }, withheld, !HAS_BASH)
     this.withheld = withheld
   }
 
@@ -33,6 +38,8 @@ export class RuledShell extends LentShell {
           return { text: why, isError: true }
         }
         Object.assign(this.withheld, await withheldBy(rules, turn.signal))
+        const { unreadable, unwritable } = this.withheld
+        if (!HAS_BASH && unreadable.length + unwritable.length > 0) turn.record({ type: 'note', text: PATHS_UNKEPT })
         return tool.call(input, call)
       },
     }))

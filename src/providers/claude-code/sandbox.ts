@@ -1,11 +1,12 @@
 // Expresses our path policy as settings for Claude Code's own sandbox.
 
 import { readFileSync } from 'node:fs'
-import { delimiter, dirname, join, resolve } from 'node:path'
-import which from 'which'
+import { dirname, join, resolve } from 'node:path'
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import { isSecretName } from '../../runtime/contract/secrets.ts'
+import { locateProgram } from '../../runtime/util/find-program.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
+import { pathFolders } from '../../runtime/util/program-folders.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
 import { domainsOf } from '../domains.ts'
 import type { Policy, Scope } from '../policy.ts'
@@ -19,10 +20,9 @@ function hiddenPaths({ unreadable }: Policy): string[] {
 }
 
 /** Why Claude Code cannot confine a command here, and the fix. */
-export function whyNoShell({ cwd }: Scope, policy: Policy, env: Record<string, string>): string | undefined {
-  if (process.platform === 'win32') return 'commands cannot be confined on Windows. Use WSL, or sandbox "full-access"'
+export function whyNoShell({ cwd, context }: Scope, policy: Policy, env: Record<string, string>): string | undefined {
   const needed = process.platform === 'linux' ? ['bwrap', 'socat'] : []
-  const missing = needed.filter((name) => !which.sync(name, { nothrow: true, path: env.PATH ?? delimiter }))
+  const missing = needed.filter((name) => !locateProgram(name, context, pathFolders(env)))
   if (missing.length > 0) return `Claude Code's sandbox needs ${missing.join(' and ')}. Install bubblewrap and socat`
   const globLike = [cwd, ...(policy.writeRoots ?? []), ...hiddenPaths(policy)].find((path) =>
     GLOB_CHARACTERS.test(path),

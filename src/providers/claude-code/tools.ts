@@ -21,6 +21,9 @@ const OUR_NAMES = new Map([
   ['WebFetch', 'web_fetch'],
 ])
 
+/** On Windows it has no sandbox, and no `Bash` at all without Git, so there a child has only the shell that we lend. */
+export const HAS_BASH = process.platform !== 'win32'
+
 export const TOOL_NAMES: readonly string[] = [...OUR_NAMES.values(), 'skill']
 
 export function isOurTool(tool: string): boolean {
@@ -42,7 +45,9 @@ export function ourNameOf(tool: string): string {
 export function builtInTools(scope: Scope, toolFilter: ToolFilter | undefined, rules: DenyRules): string[] {
   const { sandbox, mayAsk } = scope
   const hasNetwork = sandbox === 'full-access' || mayAsk || domainsOf(scope).length > 0
-  const named = [...OUR_NAMES.keys()].filter((tool) => allowsTool(toolFilter, ourNameOf(tool)))
+  const named = [...OUR_NAMES.keys()].filter(
+    (tool) => allowsTool(toolFilter, ourNameOf(tool)) && (HAS_BASH || tool !== 'Bash'),
+  )
   // No list of domains bounds a search, and a tool filter has no name for it.
   const searches = sandbox === 'full-access' && !toolFilter ? ['WebSearch'] : []
   return [...named, ...searches].filter((tool) => (hasNetwork || tool !== 'WebFetch') && !rules.whyNoTool(tool))

@@ -131,7 +131,7 @@ export async function openClaude(launch: Launch, toolServer: ChildToolServer): P
     const confinement = new Confinement(config, { turn, access, rules, hasOurShell: lent.length > 0 })
     try {
       const result = await withLaunchFiles(context, (write) => {
-        const inputs = { turn, kept, access, confinement, recorder, toolServer: address, write }
+        const inputs = { turn, kept, access, confinement, recorder, toolServer: address, write, noShell: shell.absence }
         const optionsFor: TurnParts['optionsFor'] = (beforeRequest) => turnOptions(config, { ...inputs, beforeRequest })
         return converse(turn, { recorder, confinement, tools, optionsFor }).finally(() =>
           confinement.end(recorder.ranCommand),

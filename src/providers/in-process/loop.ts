@@ -85,7 +85,7 @@ export async function openLoop(launch: Launch, model: Model, pool: ServerPool, s
         return { tools: [...launch.tools({ delegation }), ...ordered, ...skill, ...output], ordered, withheld, filter }
       }
       const prompt = systemPrompt(
-        { launch, guidance, situation, offersSkills, ownSkills: preloaded.text, isBrief },
+        { launch, guidance, situation, offersSkills, ownSkills: preloaded.text, isBrief, noShell: shell.absence },
         turn,
       )
       try {

@@ -35,6 +35,8 @@ export interface PromptParts {
   ownSkills: string
   /** For a model with a small context. */
   isBrief: boolean
+  /** Why it cannot run commands, though its filter allows them. */
+  noShell?: string
 }
 
 /**
@@ -45,7 +47,14 @@ export function systemPrompt(parts: PromptParts, turn: Turn): { system: string; 
   const { launch, guidance, offersSkills, ownSkills, isBrief } = parts
   const advice = isBrief ? [IN_BRIEF] : [HOW_TO_WORK, launch.sandbox !== 'read-only' && HOW_TO_CHANGE, HOW_TO_ANSWER]
   const shared = paragraphs([...advice, guidance.text, offersSkills && guidance.skillList])
-  const own = [whereItIs(parts), launch.instructions, ownSkills, launch.descriptor.persona, finishingRule(turn.output)]
+  const own = [
+    whereItIs(parts),
+    launch.instructions,
+    parts.noShell,
+    ownSkills,
+    launch.descriptor.persona,
+    finishingRule(turn.output),
+  ]
   return { system: paragraphs([shared, ...own]), sharedChars: shared.length }
 }
 

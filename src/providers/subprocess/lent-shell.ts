@@ -19,17 +19,19 @@ export class LentShell {
   /** What a job did between two turns. */
   private readonly waiting: Fact[] = []
 
-  constructor(launch: Launch, withheld?: Withheld) {
+  /** `isOnly`: the program has no shell of its own here. */
+  constructor(launch: Launch, withheld?: Withheld, isOnly = false) {
     const { sandbox, depth } = launch
     const { worktree, toolFilter } = launch.descriptor
     const record = (fact: Fact): void => (this.turn ? this.turn.record(fact) : void this.waiting.push(fact))
     const scope = liveScope(launch, () => this.turn)
     const workspace = Object.assign(scope, { depth, record, withheld, hasWorktree: worktree !== undefined })
     this.shell = openShell(workspace)
-    const isLent = sandbox !== 'full-access' && allowsTool(toolFilter, SHELL)
-    this.tools = (isLent ? this.shell.tools('second shell, for servers and allowed hosts') : []).map((tool) => ({
+    const isLent = (isOnly || sandbox !== 'full-access') && allowsTool(toolFilter, SHELL)
+    const what = isOnly ? undefined : 'second shell, for servers and allowed hosts'
+    this.tools = (isLent ? this.shell.tools(what) : []).map((tool) => ({
       ...tool,
-      description: `${WHEN_TO_USE} ${tool.description}`,
+      description: isOnly ? tool.description : `${WHEN_TO_USE} ${tool.description}`,
       call: (input, call) => {
         const progress = (message: string): void => {
           this.turn?.progress()
@@ -45,6 +47,10 @@ export class LentShell {
         return tool.call(input, { ...call, signal, progress, print })
       },
     }))
+  }
+
+  get absence(): string | undefined {
+    return this.shell.absence
   }
 
   /** Lets the shell record in `turn` while `run` runs. */

@@ -18,6 +18,7 @@ export const fingerprint = z.object({
   /** What the settings open to a child, besides the `sandbox`. */
   opened: z.string(),
   sandbox,
+  windowsCommands: z.boolean().optional(),
 })
 export type Fingerprint = z.infer<typeof fingerprint>
 
@@ -36,6 +37,7 @@ export function fingerprintOf(
     settingsFile: salted(settingsFile),
     opened: salted([allowedRoots, writableRoots, allowedDomains, mcpServers]),
     sandbox: settings.sandbox,
+    ...(settings.windowsCommands && { windowsCommands: true }),
   }
 }
 
@@ -49,5 +51,7 @@ export function differenceOf(logged: Fingerprint, offered: Fingerprint, rights: 
   if (offered.settingsFile !== logged.settingsFile && offered.opened !== logged.opened)
     return 'has other settings, which open other folders, domains or MCP servers'
   if (isWider(narrower(offered.sandbox, rights), logged.sandbox)) return 'would give it a wider sandbox'
+  if (offered.windowsCommands && !logged.windowsCommands && rights === 'workspace-write')
+    return 'would run its commands with no sandbox'
   return undefined
 }

@@ -26,9 +26,15 @@ export interface Scope {
   mayAsk?: boolean
 }
 
+/** A command of our own. It has no shell code, since the shell may be PowerShell. */
+export interface Invocation {
+  args: [program: string, ...string[]]
+  input?: Uint8Array
+}
+
 export interface CommandRequest extends Scope {
-  /** For bash. */
-  command: string
+  /** Text is for the shell. */
+  command: string | Invocation
   /** The depth of the child for which it runs. */
   depth: number
   seconds: number

@@ -96,6 +96,8 @@ export const settings = z.strictObject({
   sandbox: sandbox.default('workspace-write'),
   /** What a call gets that names none, where that is less. */
   defaultSandbox: sandbox.optional(),
+  /** The user's consent that a child which may write runs commands on Windows, where no sandbox holds them. */
+  windowsCommands: z.boolean().optional(),
   allowedRoots: names.default([]),
   writableRoots: names.default([]),
   allowedDomains: z

@@ -3,10 +3,10 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
-import type { CommandOutcome } from '../contract/sandbox.ts'
-import { ellipsize, listed, oneLine, shellQuote } from '../util/text.ts'
+import type { CommandOutcome, Invocation } from '../contract/sandbox.ts'
+import { ellipsize, listed, oneLine } from '../util/text.ts'
 import { tidyClone } from './clone.ts'
-import { type Environment, type Git, gitInRepository } from './git.ts'
+import { type Environment, type Git, gitInRepository, inputOf } from './git.ts'
 import { offTheBranch } from './left-out.ts'
 import { filesWithMarkers, seriesIn, undecidedFiles } from './merge.ts'
 import { publish, takeUsersCommits } from './publish.ts'
@@ -20,7 +20,7 @@ export interface Work {
   /** Absolute paths of the files that the child is known to have written. */
   written: ReadonlySet<string>
   /** Runs a command at the top of the worktree, in the sandbox. */
-  sandboxed(command: string): Promise<CommandOutcome>
+  sandboxed(command: Invocation): Promise<CommandOutcome>
 }
 
 export interface Commit {
@@ -58,7 +58,10 @@ async function stageFiltered(git: Git, { path }: Worktree, { filtered }: Staged,
   const runnable = [...filtered].filter(([, name]) => git.filters.sandboxed.includes(name)).map(([file]) => file)
   const { passed, output } =
     runnable.length > 0 && readRecord(path)
-      ? await work.sandboxed(`git --literal-pathspecs add -- ${runnable.map(shellQuote).join(' ')}`)
+      ? await work.sandboxed({
+          args: ['git', '--literal-pathspecs', 'add', '--pathspec-from-file=-', '--pathspec-file-nul'],
+          input: inputOf(runnable),
+        })
       : { passed: false, output: '' }
   tidyClone(path)
   const left = [...filtered].filter(([file]) => !(passed && runnable.includes(file)))

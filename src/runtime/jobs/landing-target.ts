@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import type { Worktree } from '../contract/events.ts'
+import type { Invocation } from '../contract/sandbox.ts'
 import { fastForward, type Move } from '../git/fast-forward.ts'
 import { type Environment, type Git, gitIn, gitInClone } from '../git/git.ts'
 import { seriesIn } from '../git/merge.ts'
@@ -42,7 +43,8 @@ export async function whyBusy({ git }: Target, checkout: string): Promise<string
 /** An agent's commands could swap what git writes to for a link, so in its worktree git runs in the sandbox. */
 export async function moveTarget(target: Target, move: Move, site: CommandSite, hasCommands: boolean): Promise<void> {
   if (!target.isClone || !hasCommands) return fastForward(target.git, move)
-  const command = `git merge --quiet --no-stat --ff-only --no-overwrite-ignore --no-autostash ${move.commit}`
+  const flags = '--quiet --no-stat --ff-only --no-overwrite-ignore --no-autostash'.split(' ')
+  const command: Invocation = { args: ['git', 'merge', ...flags, move.commit] }
   const { output } = await runConfined(move.checkout, command, { ...site, signal: new AbortController().signal })
   if ((await commitOf(target.git, 'HEAD')) !== move.commit) throw new Error(output)
 }

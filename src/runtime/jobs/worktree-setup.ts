@@ -2,7 +2,7 @@
 
 import type { Worktree } from '../contract/events.ts'
 import type { Wait } from '../contract/now.ts'
-import type { CommandOutcome, Grants, Sandboxes } from '../contract/sandbox.ts'
+import type { CommandOutcome, Grants, Invocation, Sandboxes } from '../contract/sandbox.ts'
 import { type Context, isWider, narrower, type Sandbox } from '../contract/settings.ts'
 import { exclude, tidyClone } from '../git/clone.ts'
 import { type Git, inputOf } from '../git/git.ts'
@@ -12,8 +12,10 @@ import { readable, untrackedIn } from '../git/stage.ts'
 import { filteredFiles, storedFormNotes } from '../git/stored-form.ts'
 import { checkOutSubmodules } from '../git/submodules.ts'
 import { isCheckedOut, isClone } from '../git/worktree.ts'
+import { makeWayTo } from '../ready/files.ts'
 import { provide } from '../ready/provide.ts'
-import { listed, shellQuote } from '../util/text.ts'
+import { rm } from '../util/busy-files.ts'
+import { listed } from '../util/text.ts'
 
 /** For whom commands run, and what stops them. */
 export interface Site {
@@ -36,7 +38,7 @@ export interface CommandSite extends Site {
 /** At the top of a worktree, where even a read-only child's setup must write. */
 async function runAtTop(
   path: string,
-  command: string,
+  command: string | Invocation,
   site: CommandSite,
   print?: (text: string) => void,
 ): Promise<CommandOutcome> {
@@ -51,7 +53,7 @@ async function runAtTop(
 }
 
 /** For our own git commands that must not have full access, such as those that run a filter of the repository. */
-export function runConfined(path: string, command: string, site: CommandSite): Promise<CommandOutcome> {
+export function runConfined(path: string, command: Invocation, site: CommandSite): Promise<CommandOutcome> {
   return runAtTop(path, command, { ...site, sandbox: 'workspace-write' })
 }
 
@@ -60,9 +62,10 @@ async function smudge(git: Git, path: string, site: CommandSite): Promise<string
   const files = [...filtered].filter(([, name]) => git.filters.smudging.includes(name)).map(([file]) => file)
   const notes = storedFormNotes(path, [...filtered.keys()])
   if (files.length === 0) return notes
-  const names = files.map(shellQuote).join(' ')
   // Git skips a file that looks up to date.
-  const { passed, output } = await runConfined(path, `rm -f -- ${names}; git checkout-index -u -- ${names}`, site)
+  for (const file of files) await rm(await makeWayTo(path, file), { force: true })
+  const checkOut: Invocation = { args: ['git', 'checkout-index', '-u', '-z', '--stdin'], input: inputOf(files) }
+  const { passed, output } = await runConfined(path, checkOut, site)
   tidyClone(path)
   if (passed) return notes
   await git(['checkout-index', '-fu', '-z', '--stdin'], inputOf(files))

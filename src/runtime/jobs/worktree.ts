@@ -32,6 +32,7 @@ import { patiently } from '../util/shortage.ts'
 import { ellipsize, oneLine } from '../util/text.ts'
 import { openTarget } from './landing-target.ts'
 import type { Toolkit } from './toolkit.ts'
+import type { Invocation } from '../contract/sandbox.ts'
 import { addProvided, type CommandSite, makeReady, runConfined, type Site } from './worktree-setup.ts'
 
 const SUBJECT_CHARS = 72
@@ -163,7 +164,7 @@ export async function commitWork(
 ): Promise<CommitOutcome> {
   const env = envOf(context)
   const { path, repository, branch } = worktree
-  const sandboxed = async (command: string): ReturnType<typeof runConfined> =>
+  const sandboxed = async (command: Invocation): ReturnType<typeof runConfined> =>
     site ? runConfined(path, command, { ...site, sandboxes }) : { passed: false, output: 'its server is gone' }
   const commit = async (): Promise<CommitOutcome> => {
     if (!existsSync(repository)) throw new Error(`the repository ${repository} was moved or deleted`)

@@ -5,6 +5,7 @@ import { delimiter, dirname, isAbsolute, join } from 'node:path'
 import type { Context } from '../contract/settings.ts'
 import { worktreeAround } from '../git/layout.ts'
 import { isWithin } from '../util/paths.ts'
+import { programFolders } from '../util/program-folders.ts'
 import { realPathIfAny } from './files.ts'
 import { movedThroughLinks } from './moves.ts'
 import { SCRIPTS } from './python-paths.ts'
@@ -38,9 +39,7 @@ export function worktreeVariables(cwd: string, { env, dataDir }: Context): Recor
   if (environment) variables.VIRTUAL_ENV = environment
   set('PYTHONPATH', [...ownPaths('PYTHONPATH'), ...record.pythonPath])
 
-  // Windows spells it Path.
-  const pathName = Object.keys(env).find((name) => /^path$/i.test(name)) ?? 'PATH'
-  const given = (env[pathName] ?? '/usr/bin:/bin').split(delimiter).filter((folder) => isAbsolute(folder))
+  const given = programFolders(env)
   // A folder of tools that the worktree was not given is still of use, unless they run the parent's packages.
   const runsPackages = (folder: string): boolean =>
     folder.includes('node_modules') || existsSync(join(folder, '..', 'pyvenv.cfg'))
@@ -49,8 +48,7 @@ export function worktreeVariables(cwd: string, { env, dataDir }: Context): Recor
     return inside === folder || existsSync(inside) || runsPackages(folder) ? inside : folder
   })
   if (environment) folders.unshift(join(environment, SCRIPTS))
-  // As for every child, the runtime's own Node comes last.
-  if (folders.join() !== given.join()) set(pathName, [...folders, dirname(process.execPath)])
+  if (folders.join() !== given.join()) set('PATH', folders)
 
   // pnpm 11 reads the second name.
   if (record.pnpmStore) variables.npm_config_store_dir = variables.pnpm_config_store_dir = record.pnpmStore

@@ -1,7 +1,8 @@
 // Removes temporary files even if this process is killed, by leaving the job to a detached shell: the cleaner.
 
 import { spawn } from 'node:child_process'
-import { lstatSync, mkdirSync, mkdtempSync, rmdirSync } from 'node:fs'
+import { lstatSync, mkdirSync, mkdtempSync, realpathSync, rmdirSync } from 'node:fs'
+import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { removeTree } from '../../../runtime/util/remove-tree.ts'
 import { patiently } from '../../../runtime/util/shortage.ts'
@@ -13,13 +14,15 @@ const AWAIT_ACTION = `trap '' HUP INT TERM; read -r line || sleep 0.3; [ "$line"
 
 /** Returns a function that tells the cleaner what to do, and resolves when it has exited. */
 function startCleaner(script: string, paths: string[]): (action: 'clean' | 'cancel') => Promise<void> {
+  // There the path would be C:\bin\sh, which any user may create.
+  if (process.platform === 'win32') return async () => {}
   const cleaner = spawn('/bin/sh', ['-c', `${AWAIT_ACTION}; ${script}`, 'subagent-mcp-cleaner', ...paths], {
     cwd: '/',
     env: { PATH: '/usr/bin:/bin' },
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   })
-  if (process.platform !== 'win32') checkStarted(cleaner)
+  checkStarted(cleaner)
   const exited = new Promise<void>((resolve) => cleaner.on('error', () => resolve()).on('exit', () => resolve()))
   cleaner.stdin.on('error', () => {})
   return (action) => {
@@ -53,13 +56,18 @@ function makeShared(parent: string): Shared {
     // Some tools, such as Go, leave read-only folders that `rm` cannot empty. Only folders get a new mode: a file may be
     // a hard link to one of the user's.
     const finish = startCleaner(`find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ';'; rm -rf "$1"`, [path])
-    // On Windows no cleaner can start, so the folder is removed here too.
+    // Windows has no cleaner, so the folder is removed here too.
     const remove = (): Promise<void> => finish('clean').then(() => removeTree(path))
     return { path, remove, identity: identityOf(path), made: 0, inUse: new Set() }
   } catch (error) {
     rmdirSync(path)
     throw error
   }
+}
+
+/** Not the user's TMPDIR, which may lie in the workspace or be too long for a socket's name. A real path. */
+export function systemTemp(): string {
+  return realpathSync.native(process.platform === 'win32' ? tmpdir() : '/tmp')
 }
 
 /** Makes a private temporary folder, which is removed even if this process is killed. */

@@ -5,12 +5,12 @@ import { PROTECTED_NAMES } from '../../policy.ts'
 import { loadSandboxModule } from '../../sandbox-runtime.ts'
 import { bwrapMounts, deferMounts, type PathRules, planMounts } from './mounts.ts'
 import type { Network } from './network.ts'
-import type { LinuxPrograms, ShellPrograms } from './programs.ts'
+import type { LinuxPrograms, PosixPrograms } from './programs.ts'
 import type { CommandLine } from './run.ts'
 
 export interface ConfineOptions {
   cwd: string
-  programs: ShellPrograms
+  programs: PosixPrograms
   rules: PathRules
   network: Network
   /** For macOS, where a command that may listen may also reach every local service. */
@@ -30,7 +30,10 @@ const DIRECT = 'localhost,127.0.0.1,::1'
 /** The helper itself lies in the data directory, which a command cannot see. */
 const SECCOMP_INSIDE = '/dev/.apply-seccomp'
 
-const MAC_DEVICES = ['stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_nowait'].map((name) => `/dev/${name}`)
+/** /dev/stderr and `>(…)` lead to /dev/fd, which gives a process only what it already has open. */
+const MAC_DEVICES = ['fd', 'stdout', 'stderr', 'null', 'tty', 'dtracehelper', 'autofs_nowait'].map(
+  (name) => `/dev/${name}`,
+)
 
 /** Returns what runs `script` in the sandbox. On Linux, `rules.readOnly` holds only for paths that exist. */
 export function confine(script: string, options: ConfineOptions): Promise<CommandLine> {
@@ -43,13 +46,14 @@ async function confineOnMac(
   { programs, rules, network, opensLoopback }: ConfineOptions,
 ): Promise<CommandLine> {
   const { roots, scratch, readOnly, hidden, exempt } = rules
-  const globLike = [...roots, ...scratch, ...readOnly, ...hidden, ...exempt].find((path) => /[*?[\]]/.test(path))
+  const protectedAtAnyDepth = roots.flatMap((root) => PROTECTED_NAMES.map((name) => join(root, '**', name)))
+  // The patterns cover these. Thousands would not fit in a command line, and one may lie in a folder such as `[id]`.
+  const isCovered = (path: string): boolean => PROTECTED_NAMES.some((name) => path.endsWith(`/${name}`))
+  const isGlobLike = (path: string): boolean => /[*?[\]]/.test(path)
+  const listed = readOnly.filter((path) => !isCovered(path) || (readOnly.length < MANY_MOUNTS && !isGlobLike(path)))
+  const globLike = [...roots, ...scratch, ...listed, ...hidden, ...exempt].find(isGlobLike)
   if (globLike)
     throw new Error(`The sandbox of macOS would take ${globLike} for a pattern. Use the file tools instead.`)
-  const protectedAtAnyDepth = roots.flatMap((root) => PROTECTED_NAMES.map((name) => join(root, '**', name)))
-  // The patterns cover these, and thousands of them would not fit in a command line.
-  const isCovered = (path: string): boolean => PROTECTED_NAMES.some((name) => path.endsWith(`/${name}`))
-  const listed = readOnly.length < MANY_MOUNTS ? readOnly : readOnly.filter((path) => !isCovered(path))
   const { wrapCommandWithSandboxMacOS } = await loadSandboxModule.macOs()
   const line = wrapCommandWithSandboxMacOS({
     command: script,

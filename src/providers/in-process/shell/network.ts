@@ -9,7 +9,7 @@ import { errnoPrinted, errorWith } from '../../../runtime/util/errno.ts'
 import { oneLine } from '../../../runtime/util/text.ts'
 import type { LocalService } from '../../domains.ts'
 import { checkStarted } from '../../subprocess/started.ts'
-import type { LinuxPrograms, ShellPrograms } from './programs.ts'
+import type { LinuxPrograms, PosixPrograms } from './programs.ts'
 import { openProxy, type Proxy } from './proxy.ts'
 
 export interface Network {
@@ -50,7 +50,7 @@ while read -r port from to; do
 done`
 
 /** `folder` is a private one. */
-export async function openNetwork(scope: Scope, { bash, linux }: ShellPrograms, folder: string): Promise<Network> {
+export async function openNetwork(scope: Scope, { bash, linux }: PosixPrograms, folder: string): Promise<Network> {
   const socket = join(folder, 'proxy')
   rmSync(socket, { force: true })
   const proxy = await openProxy(scope, linux && socket)

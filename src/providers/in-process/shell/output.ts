@@ -49,7 +49,7 @@ export class OutputBuffer {
 }
 
 function printable(text: string): string {
-  return stripVTControlCharacters(text)
+  return stripVTControlCharacters(process.platform === 'win32' ? text.replaceAll('\r\n', '\n') : text)
     .replace(/[^\P{Cc}\t\n\r]/gu, '\ufffd')
     .trimEnd()
 }

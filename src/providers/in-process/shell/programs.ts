@@ -1,14 +1,15 @@
-// Finds bash and the sandbox's programs, and checks that the sandbox can start on this machine.
+// Finds the shell and the sandbox's programs, and checks that the sandbox can start on this machine.
 
 import { spawnSync } from 'node:child_process'
-import { delimiter, isAbsolute } from 'node:path'
-import which from 'which'
 import { messageOf } from '../../../runtime/contract/errors.ts'
+import { settingsPlace } from '../../../runtime/contract/extension-form.ts'
 import { nativeProgram, SECCOMP } from '../../../runtime/util/build.ts'
 import { errnoPrinted, errorWith, isShortage } from '../../../runtime/util/errno.ts'
+import { locateProgram } from '../../../runtime/util/find-program.ts'
+import { pathFolders } from '../../../runtime/util/program-folders.ts'
 import { ellipsize, oneLine } from '../../../runtime/util/text.ts'
 import type { Scope } from '../../policy.ts'
-import { pathVariableIn } from '../../subprocess/find.ts'
+import { findWindowsShell, type WindowsShell, whyNotAllowed } from './windows/find.ts'
 
 export interface LinuxPrograms {
   bwrap: string
@@ -20,11 +21,14 @@ export interface LinuxPrograms {
   mount: string | null
 }
 
-export interface ShellPrograms {
+export interface PosixPrograms {
   bash: string
   /** Present for a sandbox on Linux. */
   linux?: LinuxPrograms
+  windows?: never
 }
+
+export type ShellPrograms = PosixPrograms | { windows: WindowsShell; linux?: never }
 
 const PROBE_ARGS = '--unshare-user --unshare-pid --unshare-net --ro-bind / / --dev /dev --proc /proc'.split(' ')
 const PROBE_MS = 10_000
@@ -37,22 +41,31 @@ const cache = new WeakMap<Scope['context'], ShellPrograms>()
  * The programs that run this child's commands, or why there are none and the fix. Does not load the sandbox library.
  * Throws if a shortage keeps it from finding out.
  */
-export function findPrograms({ sandbox, context }: Scope): ShellPrograms | { problem: string } {
+export function findPrograms(scope: Scope): ShellPrograms | { problem: string } {
+  return process.platform === 'win32' ? findOnWindows(scope) : findOnPosix(scope)
+}
+
+function findOnWindows(scope: Scope): ShellPrograms | { problem: string } {
+  const problem = whyNotAllowed(scope)
+  if (problem !== undefined) return { problem }
+  const windows = findWindowsShell(scope.context)
+  return windows ? { windows } : { problem: 'neither Git Bash nor PowerShell was found. Install Git from git-scm.com.' }
+}
+
+function findOnPosix({ sandbox, context }: Scope): ShellPrograms | { problem: string } {
   const cached = sandbox === 'full-access' ? undefined : cache.get(context)
   if (cached) return cached
-  // Search only absolute PATH entries: those are the ones that the policy stops children from writing to.
-  const folders = (context.env[pathVariableIn(context.env)] ?? '').split(delimiter).filter((each) => isAbsolute(each))
-  const path = folders.join(delimiter) || '/usr/bin:/bin'
-  const find = (name: string): string | null => which.sync(name, { path, nothrow: true })
+  // Only the PATH: those are the folders that the policy stops children from writing to.
+  const find = (name: string): string | null => locateProgram(name, context, pathFolders(context.env)) ?? null
   const bash = find('bash')
   if (!bash) return { problem: 'bash is not on the PATH. Install it.' }
   if (sandbox === 'full-access' || process.platform === 'darwin') return { bash }
 
   const keys = context.settings.defaultSandbox ? '"sandbox" and "defaultSandbox"' : '"sandbox"'
   const unavailable = (cause: string, fix: string): { problem: string } => ({
-    problem: `${cause}. ${fix}, or set ${keys} to "full-access" in ${context.settingsFile} to run commands with no sandbox.`,
+    problem: `${cause}. ${fix}, or set ${keys} to "full-access" in ${settingsPlace(context)} to run commands with no sandbox.`,
   })
-  if (process.platform !== 'linux') return unavailable('this system has no sandbox for commands', 'Use Linux or WSL 2')
+  if (process.platform !== 'linux') return unavailable('this system has no sandbox for commands', 'Use Linux or macOS')
   const [bwrap, socat] = [find('bwrap'), find('socat')]
   if (!bwrap || !socat) {
     const cause = `its sandbox needs ${bwrap ? 'socat' : 'bwrap'}, which is not on the PATH`

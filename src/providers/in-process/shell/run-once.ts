@@ -43,10 +43,13 @@ async function execute(
   const runner = new CommandRunner(workspace, programs)
   try {
     // With CI set, test runners run once instead of watching.
-    return await runner.run(
+    const status = await runner.run(
       { text: command, seconds: Math.min(seconds, MAX_SECONDS), env: { CI: 'true' }, output, tell },
       await patiently(() => toolContextOf('shell', workspace, { signal }), { signal }),
     )
+    // Its author may have written it for another shell.
+    if (status !== 0 && programs.windows && typeof command === 'string') tell(`It ran in ${programs.windows.name}.`)
+    return status
   } finally {
     // A folder that cannot be removed does not change how the command ended.
     await runner.close().catch(() => {})

@@ -1,6 +1,7 @@
 // Runs a command line to its end, with a time limit, and collects its output.
 
 import { constants } from 'node:os'
+import type { Environment } from '../../../runtime/util/environment.ts'
 import { errnoPrinted, errorWith } from '../../../runtime/util/errno.ts'
 import { describeExit, spawnWatched } from '../../subprocess/spawn.ts'
 import type { OutputBuffer } from './output.ts'
@@ -8,14 +9,18 @@ import type { OutputBuffer } from './output.ts'
 export interface CommandLine {
   /** A program and its arguments. */
   args: string[]
-  /** Added to the environment. */
-  env?: Record<string, string>
+  /** Laid over the environment. */
+  env?: Environment
+  input?: Uint8Array
+  /** The program is the command itself, so nothing prints `START`. */
+  isBare?: boolean
+  /** Its input stays open, and it ends all that it started when that closes. */
+  endsWithInput?: boolean
   /** The system ends all that the program started when it exits. */
   isContained?: boolean
 }
 
 export interface RunOptions {
-  bash: string
   cwd: string
   env: Record<string, string>
   /** Absent: no limit. */
@@ -37,26 +42,32 @@ const REDIRECT_OUTPUT = `trap '' TERM; exec </dev/null > >(command -p cat) 2>&1;
 const START = '\x02subagent-mcp\x03'
 export const PRINT_START = `printf '\\2subagent-mcp\\3'`
 
+/** Gives a command line no input and one stream of output. This bash is outside the sandbox, so it reads no start-up file. */
+export function redirected(bash: string, line: CommandLine): CommandLine {
+  return { ...line, args: [bash, '--norc', '-p', '-c', `${REDIRECT_OUTPUT}; exec "$@"`, 'bash', ...line.args] }
+}
+
 /** Returns when nothing that it started is still running. Rejects if it could not be started. */
 export async function runCommandLine(line: CommandLine, options: RunOptions): Promise<ExitStatus> {
-  const { bash, cwd, env, seconds, output, signal, onRunning } = options
+  const { cwd, env, seconds, output, signal, onRunning } = options
   signal.throwIfAborted()
-  // This bash is outside the sandbox, so it must read no start-up file.
-  const child = spawnWatched(bash, ['--norc', '-p', '-c', `${REDIRECT_OUTPUT}; exec "$@"`, 'bash', ...line.args], {
+  const [program = '', ...args] = line.args
+  const child = spawnWatched(program, args, {
     cwd,
     env: { ...env, ...line.env },
     isContained: line.isContained,
   })
-  child.stdin.end()
-  let early: string | undefined = ''
+  if (!line.endsWithInput) child.stdin.end(line.input)
+  let early = line.isBare ? undefined : ''
+  if (line.isBare) onRunning()
   const add = (text: string): void => {
     if (early === undefined) return output.add(text)
     early += text
     if (!early.includes(START)) return
     const printed = early.replace(START, '')
     early = undefined
-    // All else comes through stdout, and each descriptor that a command holds lets fewer run at once.
-    child.stderr.destroy()
+    // After `redirected` all comes through stdout, and each descriptor that a command holds lets fewer run at once.
+    if (process.platform !== 'win32') child.stderr.destroy()
     onRunning()
     if (printed !== '') output.add(printed)
   }
@@ -65,7 +76,7 @@ export async function runCommandLine(line: CommandLine, options: RunOptions): Pr
   let stopped: ExitStatus | undefined
   const stop = (why: ExitStatus): void => {
     stopped ??= why
-    void child.kill()
+    void (line.endsWithInput ? child.close() : child.kill())
   }
   const abort = (): void => stop('aborted')
   const timeout = seconds === undefined ? undefined : setTimeout(() => stop('timeout'), seconds * 1000)

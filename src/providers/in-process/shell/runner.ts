@@ -1,10 +1,10 @@
 // Runs the commands of one child, in its sandbox if it has one, and owns their temporary folder.
 
-import { mkdirSync, mkdtempSync, realpathSync, statSync, writeFileSync } from 'node:fs'
-import { rm } from 'node:fs/promises'
-import { tmpdir } from 'node:os'
+import { mkdirSync, mkdtempSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { messageOf } from '../../../runtime/contract/errors.ts'
+import type { Invocation } from '../../../runtime/contract/sandbox.ts'
+import { rm } from '../../../runtime/util/busy-files.ts'
 import { despiteFullDisk, untilDiskHasRoom } from '../../../runtime/util/disk-room.ts'
 import { isDiskFull } from '../../../runtime/util/errno.ts'
 import { isGone } from '../../../runtime/util/folder-identity.ts'
@@ -12,18 +12,22 @@ import { isWithin } from '../../../runtime/util/paths.ts'
 import { type Kind, room } from '../../../runtime/util/room.ts'
 import { patiently } from '../../../runtime/util/shortage.ts'
 import { shellQuote } from '../../../runtime/util/text.ts'
-import { type CommandEnvironment, commandEnvironment, environmentOf } from '../../command-environment.ts'
+import {
+  type CommandEnvironment,
+  commandEnvironment,
+  environmentOf,
+  windowsEnvironment,
+} from '../../command-environment.ts'
 import type { ToolContext, Workspace } from '../workspace/define.ts'
 import { Mistake } from '../workspace/mistake.ts'
-import { makeTempFolder, type TempFolder } from './cleanup.ts'
+import { makeTempFolder, systemTemp, type TempFolder } from './cleanup.ts'
 import type { OutputBuffer } from './output.ts'
 import type { ShellPrograms } from './programs.ts'
-import { type ExitStatus, PRINT_START, runCommandLine } from './run.ts'
+import { type ExitStatus, PRINT_START, redirected, runCommandLine } from './run.ts'
 import type { ChildSandbox, ShellCommand } from './sandboxed.ts'
 
 export interface Command extends Pick<ShellCommand, 'tell' | 'onStart'> {
-  /** For bash. */
-  text: string
+  text: string | Invocation
   /** The real path of the folder to run it in, if that is not the child's. */
   cwd?: string
   /** Absent: no limit. */
@@ -99,26 +103,30 @@ export class CommandRunner {
     signal.throwIfAborted()
     // A sandbox would make it again, as a place to mount on.
     if (isGone(workspace.cwd)) throw new Error(`${workspace.cwd} was moved or deleted, so the command was not run.`)
-    // Not the user's TMPDIR, which may lie in the workspace or be too long for a socket's name.
-    const { path } = (this.tempFolder ??= makeTempFolder(
-      realpathSync(process.platform === 'win32' ? tmpdir() : '/tmp'),
-    ))
+    const { path } = (this.tempFolder ??= makeTempFolder(systemTemp()))
     const temporary = join(path, 'tmp')
     mkdirSync(temporary, { recursive: true, mode: 0o700 })
     const folder = mkdtempSync(join(path, 'call-'))
     try {
+      const running = { seconds, output, signal, onRunning }
+      if (programs.windows) {
+        const { windowsLine } = await import('./windows/line.ts')
+        const line = windowsLine(text, { shell: programs.windows, context: workspace.context, folder })
+        const variables = { ...windowsEnvironment(workspace, temporary), ...env }
+        rest.onStart?.()
+        return await runCommandLine(line, { ...running, cwd: cwd ?? workspace.cwd, env: variables })
+      }
       // In a file, since an argument is limited to 128 KB and shown to every user by `ps`.
       const file = join(folder, 'command')
-      writeFileSync(file, text)
+      writeFileSync(file, typeof text === 'string' ? text : asBash(text, folder))
       const enter = cwd === undefined ? '' : `cd ${shellQuote(cwd)} && `
       const { caches, made } = this.environmentIn(path, temporary)
       const script = `${PRINT_START}; ${made.script()}; ${enter}eval "$(<${shellQuote(file)})"`
       const { bash } = programs
-      const variables = { ...environmentOf(workspace, temporary), ...env }
-      const runOptions = { bash, cwd: workspace.cwd, env: variables, seconds, output, signal, onRunning }
+      const runOptions = { ...running, cwd: workspace.cwd, env: { ...environmentOf(workspace, temporary), ...env } }
       if (workspace.sandbox === 'full-access') {
         rest.onStart?.()
-        return await runCommandLine({ args: [bash, '-c', script] }, runOptions)
+        return await runCommandLine(redirected(bash, { args: [bash, '-c', script] }), runOptions)
       }
       const { ChildSandbox } = await import('./sandboxed.ts')
       this.sandbox ??= new ChildSandbox(workspace, programs, path)
@@ -139,4 +147,10 @@ export class CommandRunner {
     this.environment = { grants, caches, made: commandEnvironment(this.workspace, temporary, caches) }
     return this.environment
   }
+}
+
+function asBash({ args, input = new Uint8Array() }: Invocation, folder: string): string {
+  const file = join(folder, 'input')
+  writeFileSync(file, input)
+  return `${args.map(shellQuote).join(' ')} <${shellQuote(file)}`
 }

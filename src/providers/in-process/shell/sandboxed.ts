@@ -2,6 +2,8 @@
 
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
+import { settingsPlace } from '../../../runtime/contract/extension-form.ts'
+import type { Context } from '../../../runtime/contract/settings.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { room } from '../../../runtime/util/room.ts'
 import { domainsOf, grantedServices } from '../../domains.ts'
@@ -15,8 +17,8 @@ import { confine } from './confine.ts'
 import type { PathRules } from './mounts.ts'
 import { type Network, openNetwork } from './network.ts'
 import { holdPlaceholders } from './placeholders.ts'
-import type { ShellPrograms } from './programs.ts'
-import { type ExitStatus, type RunOptions, runCommandLine } from './run.ts'
+import type { PosixPrograms } from './programs.ts'
+import { type ExitStatus, type RunOptions, redirected, runCommandLine } from './run.ts'
 import { type DirectoryScan, scanDirectory } from './scan.ts'
 import { observeWrites } from './writes.ts'
 
@@ -54,7 +56,7 @@ export class ChildSandbox {
 
   constructor(
     private readonly workspace: Workspace,
-    private readonly programs: ShellPrograms,
+    private readonly programs: PosixPrograms,
     private readonly privateFolder: string,
   ) {}
 
@@ -104,17 +106,10 @@ export class ChildSandbox {
       const swapped = rules.roots.find((root) => realPathOrSelf(root) !== root)
       if (swapped !== undefined) throw new Mistake(`${swapped} has been replaced by a link. Say so in your answer.`)
       command.onStart?.(audit)
-      const exitStatus = await runCommandLine(line, runOptions)
+      const exitStatus = await runCommandLine(redirected(programs.bash, line), runOptions)
       await observer?.finish()
       await audit.report(exitStatus)
-      if (
-        !programs.linux &&
-        !opensLoopback &&
-        /listen EPERM|bind.*not permitted|Errno 1\]/i.test(runOptions.output.text(2000))
-      )
-        tell(
-          `On macOS a command may listen on a port only if allowedDomains in ${context.settingsFile} has "localhost".`,
-        )
+      if (!programs.linux) macAdvice(runOptions.output.text(2000), opensLoopback, context).forEach(tell)
       this.scans = audit.latest
       return exitStatus
     } finally {
@@ -162,4 +157,15 @@ export class ChildSandbox {
     const readOnly = [...new Set([...realPathsOf(policy.protectedPaths()).filter(isWritable), ...nested])]
     return { rules: { roots, scratch, readOnly, hidden, exempt }, before }
   }
+}
+
+/** Seatbelt reports its refusals only to the system's log, so these are known by what programs print. */
+function macAdvice(output: string, opensLoopback: boolean, context: Context): string[] {
+  return [
+    !opensLoopback &&
+      /listen EPERM|bind.*not permitted|Errno 1\]/i.test(output) &&
+      `On macOS a command may listen on a port only if allowedDomains in ${settingsPlace(context)} has "localhost".`,
+    output.includes('sandbox_apply') &&
+      'On macOS no sandbox can start inside another. Give swift --disable-sandbox. If that is not the cause, the host runs this server in a sandbox.',
+  ].filter((advice) => advice !== false)
 }

@@ -6,11 +6,10 @@ import type { Entry } from '../../../runtime/contract/events.ts'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { ellipsize } from '../../../runtime/util/text.ts'
 import { brokenNote } from '../../broken-tool.ts'
-import { cloneAround } from '../../clone.ts'
-import { realPathOrSelf } from '../../real-path.ts'
 import { untilAborted, withTimeout } from '../../timing.ts'
 import { argumentText, defineTool, type ToolContext, ToolFailure, type Workspace } from '../workspace/define.ts'
 import { Mistake } from '../workspace/mistake.ts'
+import { describeAbsence, describeShell } from './description.ts'
 import { Job } from './job.ts'
 import { OutputBuffer } from './output.ts'
 import { findPrograms, type ShellPrograms } from './programs.ts'
@@ -31,13 +30,6 @@ const MAX_RUNNING_JOBS = 8
 /** How long a new job is waited for, so that one which fails at once says so in the same result. */
 const JOB_START_SECONDS = 1
 
-const DESCRIPTION =
-  'Run a bash command, and get its output and any failing exit status. Each call is a new shell with no input, and ' +
-  'whatever it started ends with it. For a server or a watcher use background, not "&": it runs as a job until you ' +
-  'are done, and later commands reach its ports. Long output keeps its start and its end.'
-const SANDBOX_DESCRIPTION =
-  'It is sandboxed: keep temporary files in $TMPDIR, which lasts between calls. There is no network but the hosts ' +
-  'that the user allowed. Blank entries such as opencode.json and .claude only hold the place of protected names.'
 const UNTRACKED_CHANGES_NOTE = 'It ran commands, and changed_files leaves out what they changed. Check with git status.'
 const BEGAN_ANEW = 'Your shell began anew before this call: earlier jobs have ended, and $TMPDIR was emptied.'
 /** In the arguments of a call that may have left something which ends with its shell. */
@@ -71,6 +63,8 @@ type Asked = Pick<Command, 'text' | 'cwd' | 'seconds'>
 type Input = z.infer<typeof input>
 
 export class Shell {
+  /** For the model's instructions, if `tools` last gave none. */
+  absence?: string
   private runner?: CommandRunner
   private isClosed = false
   /** A job's number is its place here, from 1. */
@@ -88,6 +82,7 @@ export class Shell {
   tools(what = 'shell tool'): Tool[] {
     const { workspace } = this
     const programs = findPrograms(workspace)
+    this.absence = 'problem' in programs ? describeAbsence(programs.problem) : undefined
     if ('problem' in programs) {
       workspace.record({ type: 'note', text: `It had no ${what}, because ${programs.problem}` })
       return []
@@ -96,7 +91,7 @@ export class Shell {
     return [
       defineTool({
         name: SHELL,
-        description: describe(workspace),
+        description: describeShell(workspace, programs),
         input,
         readOnly: false,
         runsCommands: true,
@@ -207,16 +202,6 @@ export class Shell {
 
 export function openShell(workspace: ShellWorkspace): Shell {
   return new Shell(workspace)
-}
-
-function describe({ cwd, sandbox, context }: Workspace): string {
-  if (sandbox === 'full-access') return DESCRIPTION
-  const clone = sandbox === 'read-only' ? undefined : cloneAround(cwd, realPathOrSelf(context.dataDir))
-  const git =
-    clone && !clone.isNarrowed
-      ? 'Git can commit, merge and rebase on your branch.'
-      : 'Git can read (status, diff, log) but not stage or commit.'
-  return `${DESCRIPTION} ${SANDBOX_DESCRIPTION} ${git}`
 }
 
 function folderAt(asked: string, call: ToolContext): string {

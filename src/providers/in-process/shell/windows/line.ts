@@ -1,0 +1,50 @@
+// The command line that runs one command on Windows.
+
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import type { Invocation } from '../../../../runtime/contract/sandbox.ts'
+import type { Context } from '../../../../runtime/contract/settings.ts'
+import { locateProgram } from '../../../../runtime/util/find-program.ts'
+import { type CommandLine, PRINT_START } from '../run.ts'
+import { isPowerShell, type WindowsShell } from './find.ts'
+import { powerShellLine } from './powershell.ts'
+
+/**
+ * A program that this bash starts often has no parent as Windows sees it, so `taskkill` misses it. A guard ends the whole
+ * process group instead, when our end of the input closes: at a stop, when bash exits, or when we are killed.
+ */
+const BASH = [
+  'exec 3<&0 </dev/null 2>&1',
+  '( { read -r _ <&3; kill -KILL -- -$$; } >/dev/null 2>&1 & )',
+  'exec 3<&-',
+  PRINT_START,
+  `IFS= read -r -d '' subagent_text <"$1"; shift`,
+  'eval "$subagent_text"',
+].join('\n')
+
+interface Place {
+  shell: WindowsShell
+  context: Context
+  /** A private folder for this command alone. */
+  folder: string
+}
+
+export function windowsLine(command: string | Invocation, { shell, context, folder }: Place): CommandLine {
+  if (typeof command !== 'string') {
+    const [name, ...args] = command.args
+    const path = locateProgram(name, context)
+    if (!path) throw new Error(`${name} is not on the PATH. Install it.`)
+    return { args: [path, ...args], input: command.input, isBare: true }
+  }
+  if (isPowerShell(shell)) return powerShellLine(shell, command, folder)
+  // In files, since this bash reads quotes and patterns in its command line by rules of its own.
+  const [start, file] = [join(folder, 'start'), join(folder, 'command')]
+  writeFileSync(start, BASH)
+  writeFileSync(file, command.replaceAll('\r\n', '\n'))
+  return { args: [shell.path, withSlashes(start), withSlashes(file)], endsWithInput: true }
+}
+
+/** Bash and the programs of Windows both take these. */
+export function withSlashes(path: string): string {
+  return path.replaceAll('\\', '/')
+}
