@@ -116,6 +116,13 @@ it("redacts an MCP server's keys from its errors, and leaves its ordinary header
   expect(causeOf(Object.values(headers).join(' '), server)).toBe('application/json production [secret] [secret]')
 })
 
+it("leaves nothing of an MCP server's key that begins with another of its keys", () => {
+  const env = { CLIENT_KEY: 'Zx81kQp0aLm3', CLIENT_SECRET: 'Zx81kQp0aLm3.9fTq27Wd' }
+  const mcpServers = { files: { command: 'files', env } }
+  const [server] = serversOf({ ...contextWith({}), settings: settings.parse({ mcpServers }) })
+  expect(causeOf(`bad ${env.CLIENT_SECRET}`, server)).toBe('bad [secret]')
+})
+
 it("redacts a passphrase and a password option from an MCP server's errors, and leaves its ordinary names", () => {
   const env = { LOGIN: 'correct-horse-battery', AWS_REGION: 'us-east-1', PROFILE: 'my-profile', VERSION: '2025-06-18' }
   const mcpServers = { files: { command: 'files', args: ['--password', '${DB}', '--database', 'my_database'], env } }

@@ -2,6 +2,7 @@
 
 import type { CallToolResult, Tool as McpTool } from '@modelcontextprotocol/sdk/types.js'
 import { readArgumentsStrictly } from '../../../runtime/contract/call-arguments.ts'
+import { redact } from '../../../runtime/contract/diagnostic.ts'
 import { messageOf } from '../../../runtime/contract/errors.ts'
 import type { Launch, Tool, Turn } from '../../../runtime/contract/provider.ts'
 import { allowsTool, namesTool, type ToolFilter } from '../../../runtime/contract/tool-filter.ts'
@@ -173,8 +174,6 @@ function filterMayAllowAny(filter: ToolFilter | undefined, prefixes: string[]): 
 
 /** The error's message on one short line, with the server's secrets redacted. */
 export function causeOf(error: unknown, { secrets }: Server): string {
-  const redacted = secrets
-    .filter((secret) => secret.length >= SHORTEST_SECRET)
-    .reduce((text, secret) => text.replaceAll(secret, '[secret]'), messageOf(error))
-  return clip(oneLine(redacted), CAUSE_CHARS).replace(/\.$/, '')
+  const longEnough = secrets.filter((secret) => secret.length >= SHORTEST_SECRET)
+  return clip(oneLine(redact(messageOf(error), longEnough)), CAUSE_CHARS).replace(/\.$/, '')
 }
