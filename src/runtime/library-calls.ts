@@ -104,6 +104,10 @@ const workflowShape = workflowOptions
   .strict()
 const landShape = landOptions.extend(ownId).strict()
 
+function refuseOthers(options: object): void {
+  parseArguments(z.strictObject({}), options)
+}
+
 /** Later releases compare with what this one logged, so what is hashed, and how, is part of the log's format. */
 function identify(callId: string | undefined, content: object): { callId: string; digests?: Digests } {
   if (callId === undefined) return { callId: randomUUID() }
@@ -115,6 +119,8 @@ function identify(callId: string | undefined, content: object): { callId: string
 export function callsOver(reach: Reach): Calls {
   const serviceAs = (agent: string | undefined): Service => reach.serviceAs(agent)
   const waits = new Waits(serviceAs, !reach.isShared)
+  // In the runtime's own process, release 0.1.0 let a program pass any option to `followup`, `interrupt` and `wait`.
+  const isStrict = reach.isShared
 
   async function outcomeOf(
     agentId: string,
@@ -184,18 +190,22 @@ export function callsOver(reach: Reach): Calls {
       return { id: receipt.agentId, messageId: receipt.messageId }
     },
     async followup(agentId, message, { parent, signal, ...given } = {}) {
-      // Programs of release 0.1.0 may pass it options that it does not have.
-      const { callId, ...options } = parseArguments(reach.isShared ? sendShape.strict() : sendShape, given)
+      const { callId, ...options } = parseArguments(isStrict ? sendShape.strict() : sendShape, given)
       const id = identify(callId, { method: 'followup', message, ...options })
       const receipt = await serviceAs(parent).send({ ...options, agentId, message, ...id }, signal)
       if (parent === undefined) waits.expect(receipt, callId !== undefined)
       return { messageId: receipt.messageId, delivery: receipt.delivery }
     },
-    outcome: (agentId, messageId, { signal } = {}) => outcomeOf(agentId, messageId, { signal }, serviceAs(undefined)),
-    async withdraw(agentId, messageId, { parent } = {}) {
+    async outcome(agentId, messageId, { signal, ...others } = {}) {
+      refuseOthers(others)
+      return outcomeOf(agentId, messageId, { signal }, serviceAs(undefined))
+    },
+    async withdraw(agentId, messageId, { parent, ...others } = {}) {
+      refuseOthers(others)
       await serviceAs(parent).withdraw({ agentId, messageId })
     },
-    async interrupt(agentId, { parent, tree } = {}) {
+    async interrupt(agentId, { parent, tree, ...others } = {}) {
+      if (isStrict) refuseOthers(others)
       await serviceAs(parent).interrupt({ agentId, tree })
     },
     async land(child, { parent, signal, ...given } = {}) {
@@ -204,7 +214,10 @@ export function callsOver(reach: Reach): Calls {
       const { agentId } = await serviceAs(parent).land({ ...options, agentId: child, ...id }, signal)
       return landingOutcomeOf(await outcomeOf(agentId, messageIdFor(id.callId), { parent, signal }))
     },
-    wait: (ids, options) => waits.wait(ids, options),
+    async wait(ids, { parent, signal, until, onRequest, ...others } = {}) {
+      if (isStrict) refuseOthers(others)
+      return waits.wait(ids, { parent, signal, until, onRequest })
+    },
     approvals: async () => (await serviceAs(undefined).approvals({})).requests,
     approve: (requestId) => decide(requestId, true),
     deny: (requestId) => decide(requestId, false),

@@ -35,6 +35,25 @@ test('a program that is run again starts nothing twice, and hears each answer wh
   expect(s.puppet.inputs).toEqual(['once', 'first', 'second', 'hold later', 'hold third'])
 })
 
+test('an unknown option is refused, except where a program of release 0.1.0 may pass one', async () => {
+  const s = await stage()
+  const client = await program(s)
+  const { id, messageId } = await s.runtime.startContinuable({ prompt: 'first' })
+  const odd = { timeout: 1 } as never
+  const refused = refusal('INVALID_ARGUMENT', 'timeout')
+
+  await expect(client.wait([id], odd)).rejects.toMatchObject(refused)
+  await expect(client.interrupt(id, odd)).rejects.toMatchObject(refused)
+  await expect(client.followup(id, 'never', odd)).rejects.toMatchObject(refused)
+  await expect(s.runtime.outcome(id, messageId, odd)).rejects.toMatchObject(refused)
+  await expect(s.runtime.withdraw(id, messageId, odd)).rejects.toMatchObject(refused)
+
+  expect(await s.runtime.wait([id], odd)).toMatchObject([{ output: 'first' }])
+  await s.runtime.followup(id, 'second', odd)
+  expect(await s.runtime.wait([id])).toMatchObject([{ output: 'second' }])
+  await s.runtime.interrupt(id, odd)
+})
+
 test('closing leaves the children at work, and the next run takes up their question and their end', async () => {
   const s = await stage()
   const first = await program(s)
