@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { digestOf } from '../../src/runtime/contract/origin.ts'
+import { digestOf, withDigest } from '../../src/runtime/contract/origin.ts'
 import { calling, plays, stage } from '../rules/stage.ts'
 import { gate } from '../support/gate.ts'
 import { type ModelRequest, startScriptedModel } from '../support/scripted-model.ts'
@@ -7,6 +7,15 @@ import { call, hostStage, result, user } from './host.ts'
 
 const texts = (request: ModelRequest | undefined) => request?.messages.map(({ text }) => text)
 const FORK = { prompt: 'task', provider: 'fork' }
+
+test("a call's arguments are hashed only when its origin is passed on, and then once", () => {
+  let reads = 0
+  const origin = withDigest({ client: 'host' }, { prompt: { toJSON: () => (reads++, 'task') } })
+  expect([origin.client, reads]).toEqual(['host', 0])
+
+  const digest = digestOf({ prompt: 'task' })
+  expect([JSON.parse(JSON.stringify(origin)), origin.digest, reads]).toEqual([{ client: 'host', digest }, digest, 1])
+})
 
 test('a fork of the host on our loop has its conversation and its own persona, and knows that it is the fork', async () => {
   const s = await hostStage({ script: ({ input }) => (input.endsWith('mute') ? '' : 'ok') })

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto'
 import * as z from 'zod'
+import { ifPossible } from '../util/if-possible.ts'
 import { sortedJson } from '../util/sorted-json.ts'
 import { ORIGIN_ARGUMENT } from './origin-names.ts'
 
@@ -25,4 +26,16 @@ export type Origin = z.infer<typeof origin>
 /** The same whatever the order of keys, and with or without `ORIGIN_ARGUMENT`. */
 export function digestOf(input: Record<string, unknown>): string {
   return hash('sha256', sortedJson({ ...input, [ORIGIN_ARGUMENT]: undefined }))
+}
+
+/** The digest is made when it is first read, since only a call that may start a fork passes its origin on. */
+export function withDigest(known: Omit<Origin, 'digest'>, input: Record<string, unknown>): Origin {
+  let digest: string | undefined
+  return {
+    ...known,
+    get digest() {
+      // Arguments that are nested too deeply have none, and are the tool's to refuse.
+      return (digest ??= ifPossible(() => digestOf(input)))
+    },
+  }
 }

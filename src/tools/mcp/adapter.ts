@@ -16,11 +16,10 @@ import {
 } from '@modelcontextprotocol/server'
 import * as z from 'zod'
 import type { JsonObject } from '../../runtime/contract/events.ts'
-import { digestOf, ORIGIN_ARGUMENT } from '../../runtime/contract/origin.ts'
+import { ORIGIN_ARGUMENT, withDigest } from '../../runtime/contract/origin.ts'
 import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider.ts'
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
-import { ifPossible } from '../../runtime/util/if-possible.ts'
 import { VERSION } from '../../runtime/util/version.ts'
 import type { CallOutcome, HostForms } from './forms.ts'
 
@@ -170,9 +169,7 @@ export class ToolServer extends Server {
     // Revision 2026-07-28 names the client in each request, and the older ones once, in the handshake.
     const client = clientEnvelope.safeParse(mcpReq.envelope).data?.[CLIENT_INFO_META_KEY] ?? this.getClientVersion()
     const meta = Object.fromEntries(Object.entries(mcpReq._meta ?? {}).filter(([key]) => !PROTOCOL_META.test(key)))
-    // Arguments that are nested too deeply have none, and are the tool's to refuse.
-    const digest = ifPossible(() => digestOf(input))
-    const origin = { client: client?.name, meta, added, digest, isOverHttp: http && true }
+    const origin = withDigest({ client: client?.name, meta, added, isOverHttp: http && true }, input)
     const call = { signal: mcpReq.signal, client: client?.name, origin }
     const progressToken = mcpReq._meta?.progressToken
     if (progressToken === undefined) return call
