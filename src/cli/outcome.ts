@@ -3,13 +3,8 @@
 import type { Receipt, Service } from '../runtime/contract/api.ts'
 import { describeDelivery } from '../runtime/contract/delivery.ts'
 import type { Logged } from '../runtime/contract/events.ts'
-import {
-  describeSettlement,
-  isSettlement,
-  type Notice,
-  renderNotice,
-  type Settlement,
-} from '../runtime/contract/notice.ts'
+import { describeSettlement, renderNotice } from '../runtime/contract/notice-text.ts'
+import { isSettlement, type Notice, type Settlement } from '../runtime/contract/notice.ts'
 import type { Now } from '../runtime/contract/now.ts'
 import { styleOf } from '../runtime/contract/steps.ts'
 import { activityLines, follow, withDescendants } from './activity.ts'

@@ -1,5 +1,6 @@
 import type { Replies, StartOptions } from '../runtime/contract/api.ts'
-import { describeFailures, describeRun, isSettlement, type Notice } from '../runtime/contract/notice.ts'
+import { describeFailures, describeRun } from '../runtime/contract/notice-text.ts'
+import { isSettlement, type Notice } from '../runtime/contract/notice.ts'
 import { isWider, type Sandbox } from '../runtime/contract/settings.ts'
 import { headlineOf, verdictOf } from '../runtime/contract/verdicts.ts'
 import type { Shape, Vocabulary } from './vocabulary.ts'

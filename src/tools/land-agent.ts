@@ -1,5 +1,6 @@
 import * as z from 'zod'
-import { landing, landingOutcomeOf, renderLandingOutcome } from '../runtime/contract/notice.ts'
+import { renderLandingOutcome } from '../runtime/contract/notice-text.ts'
+import { landing, landingOutcomeOf } from '../runtime/contract/notice.ts'
 import { landAgentInput, landRequestOf } from '../runtime/contract/tool-inputs.ts'
 import { isFailedLanding } from '../runtime/contract/verdicts.ts'
 import { defineTool, type ResultBody } from './definition.ts'

@@ -3,7 +3,7 @@ import type { Receipt } from '../runtime/contract/api.ts'
 import { describeDelivery } from '../runtime/contract/delivery.ts'
 import { asRefusal, Refusal } from '../runtime/contract/errors.ts'
 import type { JsonObject } from '../runtime/contract/events.ts'
-import { renderNotice } from '../runtime/contract/notice.ts'
+import { renderNotice } from '../runtime/contract/notice-text.ts'
 import { ellipsize, oneLine } from '../runtime/util/text.ts'
 import { type CallContext, type Collected, type DraftResult, noticeShape, type ResultBody } from './definition.ts'
 

@@ -1,4 +1,6 @@
-import { fitNotices, isSettlement, type Notice, renderNotice, type Settlement } from '../runtime/contract/notice.ts'
+import { fitNotices } from '../runtime/contract/notice-fit.ts'
+import { renderNotice } from '../runtime/contract/notice-text.ts'
+import { isSettlement, type Notice, type Settlement } from '../runtime/contract/notice.ts'
 import type { ToolResult } from '../runtime/contract/provider.ts'
 import { largest } from '../runtime/util/text.ts'
 import type { Collected, DraftResult } from './definition.ts'

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
-import { renderNotice } from '../../src/runtime/contract/notice.ts'
+import { renderNotice } from '../../src/runtime/contract/notice-text.ts'
 import { boot, calling, imageOf, never, rootOf } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import type { ModelRequest, Script } from '../support/scripted-model.ts'

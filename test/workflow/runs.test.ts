@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { renderNotice } from '../../src/runtime/contract/notice.ts'
+import { renderNotice } from '../../src/runtime/contract/notice-text.ts'
 import { boot } from '../durability/support.ts'
 import { calling, refusal } from '../rules/stage.ts'
 import { gate } from '../support/gate.ts'

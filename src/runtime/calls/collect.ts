@@ -1,5 +1,6 @@
 import type { Replies, Request } from '../contract/api.ts'
-import { clipNotice, isSettlement, type Notice } from '../contract/notice.ts'
+import { clipNotice } from '../contract/notice-fit.ts'
+import { isSettlement, type Notice } from '../contract/notice.ts'
 import { ownDescendant } from '../engine/authority.ts'
 import type { Caller } from '../engine/caller.ts'
 import type { Core } from '../engine/core.ts'

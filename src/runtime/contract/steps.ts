@@ -3,7 +3,8 @@
 import { noCaseLeft } from '../util/exhaustive.ts'
 import { ellipsize } from '../util/text.ts'
 import type { EventOf, Logged, Part } from './events.ts'
-import { describeRun, type Landing, type StopReason } from './notice.ts'
+import { describeRun } from './notice-text.ts'
+import type { Landing, StopReason } from './notice.ts'
 import { targetOf } from './sandbox.ts'
 import { headlineOf, isFailedLanding } from './verdicts.ts'
 

@@ -1,6 +1,7 @@
 // What the model of an external program reads when its turn goes on after a cut.
 
-import { clipNotice, renderNotice } from '../contract/notice.ts'
+import { clipNotice } from '../contract/notice-fit.ts'
+import { renderNotice } from '../contract/notice-text.ts'
 import { targetOf } from '../contract/sandbox.ts'
 import type { CutTurn, LoggedCall } from '../session/cut-turn.ts'
 import type { AccessRequest } from '../session/state.ts'

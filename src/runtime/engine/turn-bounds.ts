@@ -1,7 +1,9 @@
 // The events with which a turn begins and ends.
 
 import type { Event, EventOf, Input } from '../contract/events.ts'
-import { fitNotices, type Notice, renderNotice } from '../contract/notice.ts'
+import { fitNotices } from '../contract/notice-fit.ts'
+import { renderNotice } from '../contract/notice-text.ts'
+import type { Notice } from '../contract/notice.ts'
 import { inputOf } from '../session/history.ts'
 import { amendsTask, nextMessage, offeredIn } from '../session/inbox.ts'
 import type { Session } from '../session/state.ts'

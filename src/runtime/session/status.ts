@@ -1,7 +1,8 @@
 // An agent's status in words: a short page for `read_agent`, and one line for a progress message.
 
 import type { Logged } from '../contract/events.ts'
-import { describeFailures, type Settlement, type Usage } from '../contract/notice.ts'
+import { describeFailures } from '../contract/notice-text.ts'
+import type { Settlement, Usage } from '../contract/notice.ts'
 import { describeHeldSteps, describeWait, type Now, type OpenCall } from '../contract/now.ts'
 import {
   currentPhases,

@@ -1,7 +1,8 @@
 import type { Attachment } from '../contract/attachment.ts'
 import type { EventOf, Logged, Part } from '../contract/events.ts'
 import { isAgentId } from '../contract/ids.ts'
-import { renderEffects, renderNotice, type Settlement } from '../contract/notice.ts'
+import { renderEffects, renderNotice } from '../contract/notice-text.ts'
+import type { Settlement } from '../contract/notice.ts'
 import { targetOf } from '../contract/sandbox.ts'
 import { oneLine, quote } from '../util/text.ts'
 
