@@ -8,7 +8,7 @@ import type { Service } from '../runtime/contract/api.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { variable } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
-import { shellQuote } from '../runtime/util/text.ts'
+import { typedQuote } from '../runtime/util/text.ts'
 import { connectAsRoot } from './root.ts'
 
 export interface JsonOption {
@@ -65,7 +65,7 @@ export function folderPath(typed: string): string {
 /** A command to show to the user, which acts on the same workspace if they run it in the same folder. */
 export function commandLine(words: string): string {
   const workspace = variable(process.env, 'SUBAGENT_WORKSPACE')
-  return `subagent-mcp ${words}${workspace === undefined ? '' : ` -C ${shellQuote(workspace)}`}`
+  return `subagent-mcp ${words}${workspace === undefined ? '' : ` -C ${typedQuote(workspace)}`}`
 }
 
 export function idPrefixOf(typed: string): string {

@@ -74,11 +74,11 @@ export function addSetupCommand(program: Command, entryPoint: string): void {
     .option('--no-install-sdk', 'do not install it, even if children would run on Claude Code')
     .action(async (words: string[], _: unknown, command: Command) => {
       const { json, write = false, yes, folder: folders, ...rest } = command.optsWithGlobals<Options>()
-      const { env, execPath: node } = process
+      const { serverCommandOf } = await import('./setup/lasting-path.ts')
       const target = {
         host: hostNamed(words.join(' ')),
-        serverCommand: { node, server: entryPoint },
-        env,
+        serverCommand: serverCommandOf(entryPoint),
+        env: process.env,
         cwd: process.cwd(),
       }
       const flags = { ...rest, folders }

@@ -4,6 +4,7 @@ import { locationsOf } from '../config/locations.ts'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { addCommand, type JsonOption } from './command.ts'
 import { print, writeLine } from './output.ts'
+import { serverCommandOf } from './setup/lasting-path.ts'
 import { runHook, waitInBackground } from './wake/gemini.ts'
 import { conversationOfProcess, Journal } from './wake/journal.ts'
 import { awaitWake, type Timing } from './wake/waiter.ts'
@@ -50,7 +51,9 @@ async function wake(
   // A child that runs on one of these programs may load the user's hooks too.
   if ((gemini ?? claude) && depthOf(process.env) > 0) return
   if (gemini) {
-    const line = [process.execPath, entryPoint, 'wake', ...(givenDataDir === undefined ? [] : [givenDataDir])]
+    // Gemini allows only the very line that setup wrote.
+    const { node, server } = serverCommandOf(entryPoint)
+    const line = [node, server, 'wake', ...(givenDataDir === undefined ? [] : [givenDataDir])]
     return print({ json: true }, await runHook(gemini, dataDir, line), '')
   }
   if (claude) {

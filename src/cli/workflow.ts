@@ -9,7 +9,7 @@ import type { Settlement } from '../runtime/contract/notice.ts'
 import { brokenLineOf, decode } from '../runtime/util/decode.ts'
 import { ifPossible } from '../runtime/util/if-possible.ts'
 import { homeOf } from '../runtime/util/paths.ts'
-import { shellQuote } from '../runtime/util/text.ts'
+import { typedQuote } from '../runtime/util/text.ts'
 import { addCommand, commandLine, resolveId } from './command.ts'
 import { addStartOptions, type StartFlags, startAndWatch } from './foreground.ts'
 import { writeLine } from './output.ts'
@@ -62,9 +62,11 @@ function parseArgs(text: string, source: string): unknown {
   try {
     return JSON.parse(text)
   } catch (error) {
-    throw invalid(
-      `${source} is not JSON (${messageOf(error)}). Give JSON such as '{"to":"fr"}' or '"text"', or a file that holds it.`,
-    )
+    const fix =
+      process.platform === 'win32'
+        ? 'Windows PowerShell and cmd remove the quotes in it, so save it in a file and give that.'
+        : `Give JSON such as '{"to":"fr"}' or '"text"', or a file that holds it.`
+    throw invalid(`${source} is not JSON (${messageOf(error)}). ${fix}`)
   }
 }
 
@@ -103,8 +105,7 @@ async function begin(
 
 function sayHowToResume({ agent_id, stop_reason, workflow }: Settlement, typed = STDIN, { json }: Options): void {
   if (json || (stop_reason === 'completed' && !workflow?.failed)) return
-  // cmd.exe would take the quotes for part of the name.
-  const word = /^[\w./-]+$/.test(typed) ? typed : shellQuote(typed)
+  const word = /^[\w./-]+$/.test(typed) ? typed : typedQuote(typed)
   // With the file, so that an edit counts. A pipe cannot be read again.
   const file = namesFile(typed) && ifPossible(() => statSync(pathOf(typed)).isFile()) ? `${word} ` : ''
   writeLine(process.stderr, `To run what is left: ${commandLine(`workflow ${file}--resume-from ${agent_id}`)}`)

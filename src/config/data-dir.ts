@@ -2,6 +2,7 @@
 import { join, resolve } from 'node:path'
 import { defaultLocations } from '../runtime/contract/config-files.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
+import { withDriveLetter, withoutLongPrefix } from '../runtime/util/path-spellings.ts'
 import { homeOf } from '../runtime/util/paths.ts'
 
 export function dataDirOf(env: Environment, cwd: string): string {
@@ -10,6 +11,9 @@ export function dataDirOf(env: Environment, cwd: string): string {
 }
 
 /** Expands `~`, since no shell has done so for a value in a host's configuration. */
-export function absolutePath(path: string, base: string, home: string): string {
+export function absolutePath(typed: string, base: string, home: string): string {
+  // No name on Windows has a quote. Explorer copies a path in two, and PowerShell passes 'C:\a b\' on with one at its end.
+  const bare = process.platform === 'win32' ? typed.replace(/^"|"$/g, '') : typed
+  const path = withDriveLetter(withoutLongPrefix(bare))
   return /^~([\\/]|$)/.test(path) ? resolve(join(home, path.slice(1))) : resolve(base, path)
 }

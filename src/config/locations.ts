@@ -12,7 +12,7 @@ export interface Locations {
   runtime: 'shared' | 'embedded'
 }
 
-/** Touches no file. Throws `BAD_CONFIG` for a wrong `SUBAGENT_RUNTIME`. */
+/** Creates nothing. Throws `BAD_CONFIG` for a wrong `SUBAGENT_RUNTIME`. */
 export function locationsOf(env: Environment, cwd: string = process.cwd()): Locations {
   const home = resolve(cwd, homeOf(env))
   return {

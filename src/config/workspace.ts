@@ -9,6 +9,7 @@ import { type Environment, variable } from '../runtime/util/environment.ts'
 import { homeOf, realFolder } from '../runtime/util/paths.ts'
 import { absolutePath } from './data-dir.ts'
 import { locationsOf } from './locations.ts'
+import { isNoProject } from './no-project.ts'
 
 export interface Workspace {
   /** A real path. */
@@ -44,14 +45,11 @@ export async function findWorkspace(
   return { workspace: scratch, notes: [`Children work in the scratch workspace ${scratch}, because ${why}. ${FIX}`] }
 }
 
-/**
- * Whether the host must be asked for its project folder. Desktop hosts start servers in the home or the root directory,
- * and nobody means to give a child all of either.
- */
+/** Whether the host must be asked for its project folder. */
 export async function needsRoots(env: Environment, cwd: string): Promise<boolean> {
   if (variable(env, 'SUBAGENT_WORKSPACE') !== undefined) return false
   const folder = realFolder(cwd)
-  return folder !== undefined && (folder === dirname(folder) || folder === realFolder(resolve(cwd, homeOf(env))))
+  return folder !== undefined && isNoProject(folder, env, resolve(cwd, homeOf(env)))
 }
 
 /** The workspace as far as it is known without asking the host. */

@@ -19,8 +19,9 @@ import { canonicalizeHost, createResolvedAddressGuard, isValidHost, splitDomainP
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\ufffd]/gu
 /** A form or a terminal line must be able to show all of it. */
 const MAX_PATH_CHARS = 1000
-/** The sandbox has its own of these. */
-const SYSTEM_FOLDERS = ['/dev', '/sys']
+/** The sandbox has its own of these. On Windows they would be C:\dev, where people keep projects, and C:\sys. */
+const SYSTEM_FOLDERS = process.platform === 'win32' ? [] : ['/dev', '/sys']
+const TEMPORARY_FOLDERS = process.platform === 'win32' ? [] : ['/tmp']
 /** Our folders in the system's temporary one. Some hold commands that are about to run with another child's rights. */
 const OUR_TEMPORARY = /^subagent-(shell|codex|index|doctor|mcp)-\w{6}([\\/]|$)/
 /** No entry names this port, so only one that names none matches it. */
@@ -58,7 +59,7 @@ function grantableFolder(scope: Scope, asked: string): Access | undefined {
 }
 
 function opensOurTemporaries(folder: string): boolean {
-  return ['/tmp', tmpdir()]
+  return [...TEMPORARY_FOLDERS, tmpdir()]
     .map(realPathOrSelf)
     .some((shared) => isWithin(folder, shared) || OUR_TEMPORARY.test(relative(shared, folder)))
 }
@@ -67,7 +68,8 @@ function opensOurTemporaries(folder: string): boolean {
 function realFolder(scope: Scope, asked: string): string {
   const policy = policyOf(scope)
   try {
-    const { path } = policy.write(asked)
+    const { path, why, isUntouchable } = policy.write(asked)
+    if (isUntouchable) throw invalid(asked, `cannot be granted: ${why}`)
     // Whether a hidden path exists is hidden too.
     if (policy.whyHidden(path) !== undefined) return path
     const file = withAncestors(path)

@@ -4,6 +4,7 @@ import { basename, dirname, join, sep } from 'node:path'
 import { BACKUPS_FOLDER, defaultLocations, HOST_FILES, TEMPORARY_SUFFIX } from '../runtime/contract/config-files.ts'
 import { endpointKeyNames, mayHoldSecret } from '../runtime/contract/secrets.ts'
 import type { Context } from '../runtime/contract/settings.ts'
+import { decode } from '../runtime/util/decode.ts'
 import type { Environment } from '../runtime/util/environment.ts'
 import { homeOf } from '../runtime/util/paths.ts'
 import { orElse } from '../runtime/util/shortage.ts'
@@ -70,7 +71,7 @@ function holdsKey(file: string, { settings }: Context): boolean {
   return orElse(false, () => {
     const stats = statSync(file, { throwIfNoEntry: false })
     if (!stats?.isFile()) return false
-    return stats.size > MAX_SCANNED_BYTES || mayHoldSecret(readFileSync(file, 'utf8'), endpointKeyNames(settings))
+    return stats.size > MAX_SCANNED_BYTES || mayHoldSecret(decode(readFileSync(file)), endpointKeyNames(settings))
   })
 }
 

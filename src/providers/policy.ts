@@ -2,36 +2,24 @@
 
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { basename, delimiter, isAbsolute, join, relative, resolve, sep } from 'node:path'
+import { basename, delimiter, join, relative, resolve, sep } from 'node:path'
 import { credentialStores } from '../runtime/contract/credential-stores.ts'
+import { whyNotOnShare } from '../runtime/contract/network-shares.ts'
 import { REQUEST_ACCESS, type Scope } from '../runtime/contract/sandbox.ts'
 import type { Sandbox } from '../runtime/contract/settings.ts'
 import { GUARDED_IN_CLONE, gitDirectoryOf, worktreePath } from '../runtime/git/layout.ts'
+import { foldPath, whyNoFile } from '../runtime/util/path-spellings.ts'
 import { homeOf, isWithin } from '../runtime/util/paths.ts'
+import { pathFolders, usualFolders } from '../runtime/util/program-folders.ts'
 import { withAncestors } from './ancestors.ts'
 import { cloneAround } from './clone.ts'
 import { inGitDirectory, reachedByGit } from './git-paths.ts'
 import { grantedFolders } from './granted-folders.ts'
 import { keyFiles } from './key-files.ts'
 import { memoized, once } from './memoized.ts'
+import { desktopPrograms, PROTECTED_NAMES, protectedNameIn, STARTED_AT_LOGIN } from './protected-places.ts'
 import { entryResolver, isLink, linksOnTheWay, realPathOf, realPathOrSelf, realPathsOf, under } from './real-path.ts'
 import { readableSkillFolders } from './skill-folders.ts'
-
-/** Files and folders, at any depth, from which git, a host, an agent or a shell takes commands or rights. */
-export const PROTECTED_NAMES: readonly string[] = [
-  '.git .gitconfig .gitmodules .githooks .husky .config/git',
-  '.agents .claude .claude.json .codex .continue .copilot .cursor .dsh .gemini .kiro .roo .windsurf',
-  '.opencode opencode.json opencode.jsonc .config/opencode .config/subagent-mcp',
-  '.mcp.json claude_desktop_config.json .github/agents .github/hooks .idea .vscode .zed',
-  '.profile .bashrc .bash_aliases .bash_login .bash_logout .bash_profile .cshrc .kshrc .tcshrc',
-  '.zlogin .zlogout .zprofile .zshenv .zshrc .config/fish .envrc .ripgreprc',
-].flatMap((group) => group.split(' '))
-
-/** In the home, what runs at the user's next login or in each new shell. */
-const STARTED_AT_LOGIN =
-  '.config/autostart .config/environment.d .config/systemd Library/LaunchAgents .bashrc.d .oh-my-zsh .xprofile'.split(
-    ' ',
-  )
 
 export type { Scope }
 
@@ -46,6 +34,8 @@ export interface Verdict {
   path: string
   /** Present when refused: the cause, and what would allow it. */
   why?: string
+  /** Refused for its spelling or its share. Then `path` is not a real one, and nothing may even look at it. */
+  isUntouchable?: true
 }
 
 /** What a child may touch. It describes the disk as it was when it was made, so make one for each use. */
@@ -91,8 +81,16 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
       cwd,
       path.replace(/^~(?=[\\/]|$)/, () => home),
     )
+  function judge(asked: string, whyNot: (real: string, spelled: string) => string | undefined): Verdict {
+    const spelled = absolute(asked)
+    const why = whyNoFile(spelled) ?? (sandbox === 'full-access' ? undefined : whyNotOnShare(spelled, context))
+    if (why !== undefined) return { path: spelled, why, isUntouchable: true }
+    const path = realPathOf(spelled)
+    return { path, why: whyNoFile(path) ?? whyNot(path, resolve(spelled)) }
+  }
+
   if (sandbox === 'full-access') {
-    const allow = (path: string): Verdict => ({ path: realPathOf(absolute(path)) })
+    const allow = (asked: string): Verdict => judge(asked, () => undefined)
     return {
       unreadable: [],
       exempt: [],
@@ -120,7 +118,7 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
   const secrets = [
     data,
     guarded(settingsFile, "subagent-mcp's settings file"),
-    guarded('/proc', 'the process table, which shows environments'),
+    ...(process.platform === 'win32' ? [] : [guarded('/proc', 'the process table, which shows environments')]),
     ...realPathsOf(credentialStores(home, context.env)).map((path) => ({ path, what: 'a credential store' })),
     ...withKeys.user.map((path) => ({ path, what: "the user's MCP configuration, which may hold API keys" })),
     ...withKeys.project.map((path) => ({
@@ -163,12 +161,11 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
 
   /** Protected paths that have no protected name: plugins, programs, and the targets of links to configuration. */
   const protectedTargets = once((): GuardedPath[] => {
-    const programs = (context.env.PATH ?? '')
-      .split(delimiter)
-      .filter((folder) => isAbsolute(folder))
-      .map((folder) =>
-        guarded(folder, `${folder}, a folder on the PATH, from which programs start outside the sandbox`),
-      )
+    const outside = 'from which programs start outside the sandbox'
+    const programs = [
+      ...pathFolders(context.env).map((folder) => guarded(folder, `${folder}, a folder on the PATH, ${outside}`)),
+      ...usualFolders(context.env).map((folder) => guarded(folder, `${folder}, a folder ${outside}`)),
+    ]
     // The sandbox library runs `which` from the runtime's own PATH, where an entry may even be relative.
     const sandboxLookups = (process.env.PATH ?? '')
       .split(delimiter)
@@ -186,6 +183,7 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
       )
     return [
       ...settings.plugins.map((plugin) => guarded(plugin, 'a plugin of subagent-mcp')),
+      ...desktopPrograms(context.env).map((path) => guarded(path, 'the programs that Claude Desktop runs')),
       ...(withheld?.unwritable ?? []).map(denied),
       ...sandboxLookups,
       ...atLogin,
@@ -268,14 +266,8 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
       ...(gitDirectory === undefined ? [] : GUARDED_IN_CLONE.map((name) => join(gitDirectory, name))),
     ],
     whyHidden,
-    read(asked) {
-      const path = realPathOf(absolute(asked))
-      return { path, why: whyHidden(path) ?? whyNotRead(path) }
-    },
-    write(asked) {
-      const path = realPathOf(absolute(asked))
-      return { path, why: whyHidden(path) ?? whyNotWrite(path, resolve(absolute(asked))) }
-    },
+    read: (asked) => judge(asked, (path) => whyHidden(path) ?? whyNotRead(path)),
+    write: (asked) => judge(asked, (path, spelled) => whyHidden(path) ?? whyNotWrite(path, spelled)),
     firstUnwritable(paths) {
       const realEntry = entryResolver(new Set(paths))
       const exists = memoized(existsSync)
@@ -308,9 +300,9 @@ function isOurRepository(folder: string, data: string): boolean {
 
 /** Finds those of `all` that a path is or lies in, outermost first. Ignores case and Unicode form, as some file systems do. */
 function coveringIn(all: GuardedPath[]): (path: string) => GuardedPath[] {
-  const byPath = new Map(all.toReversed().map((each) => [foldName(each.path), each]))
+  const byPath = new Map(all.toReversed().map((each) => [foldPath(each.path), each]))
   return (path) =>
-    withAncestors(foldName(path))
+    withAncestors(foldPath(path))
       .toReversed()
       .flatMap((folder) => byPath.get(folder) ?? [])
 }
@@ -319,34 +311,16 @@ function coveringIn(all: GuardedPath[]): (path: string) => GuardedPath[] {
 function redirections(all: GuardedPath[]): (path: string) => string | undefined {
   const onTheWay = new Map(
     all.flatMap(({ path, what, asked = path }) =>
-      [path, ...linksOnTheWay(asked)].flatMap(withAncestors).map((step) => [foldName(step), what] as const),
+      [path, ...linksOnTheWay(asked)].flatMap(withAncestors).map((step) => [foldPath(step), what] as const),
     ),
   )
   return (path) => {
-    const folded = foldName(path)
+    const folded = foldPath(path)
     const what = onTheWay.get(folded)
     if (what !== undefined) return `it lies on the way to ${what}.`
     const name = PROTECTED_NAMES.find((each) => each.startsWith(`${basename(folded)}/`))
     return name && isLink(path) ? `it is a link, which would supply the protected ${name}.` : undefined
   }
-}
-
-function foldName(path: string): string {
-  return path
-    .normalize('NFKC')
-    .toLowerCase()
-    .replace(/\p{Cf}/gu, '')
-}
-
-/** The protected name that a path has in it, if any. */
-export function protectedNameIn(path: string): string | undefined {
-  // Windows ignores a stream name, and dots and spaces at the end of a name.
-  const names = foldName(path)
-    .split(sep)
-    .map((name) => name.replace(/:.*|(?<![. ])[. ]+$/s, ''))
-  // Hosts keep checkouts of a project inside their own folders.
-  const spelled = `/${names.join('/')}/`.replace(/\/\.(claude|codex|cursor|windsurf)\/worktrees(?=\/)/g, '')
-  return PROTECTED_NAMES.find((name) => spelled.includes(`/${name}/`))
 }
 
 function guarded(path: string, what: string): GuardedPath {

@@ -1,5 +1,6 @@
 import { errnoOf, Refusal } from '../runtime/contract/errors.ts'
 import type { Sandboxes } from '../runtime/contract/sandbox.ts'
+import { whyNoFile } from '../runtime/util/path-spellings.ts'
 import { withFile } from './in-process/workspace/files.ts'
 import { spelled } from './in-process/workspace/look-alikes.ts'
 import { meantPath } from './in-process/workspace/meant-path.ts'
@@ -13,8 +14,9 @@ export const readAttachment: Sandboxes['read'] = async ({ path: asked, maxBytes,
     throw new Refusal('INVALID_ARGUMENT', 'it is not a path. Give that of a file on this machine.')
   const policy = policyOf(scope)
   const read: Policy['read'] = (written) => {
-    const { path, why } = policy.read(written)
-    return { path, why: anywhere ? policy.whyHidden(path) : why }
+    const verdict = policy.read(written)
+    if (!anywhere || verdict.isUntouchable) return verdict
+    return { path: verdict.path, why: whyNoFile(verdict.path) ?? policy.whyHidden(verdict.path) }
   }
   const { path, why } = read(meantPath({ read, nameOf: spelled }, asked))
   if (why !== undefined) throw new Refusal('UNAUTHORIZED', why)

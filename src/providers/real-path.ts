@@ -2,6 +2,7 @@
 
 import { existsSync, lstatSync, readlinkSync, realpathSync } from 'node:fs'
 import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path'
+import { withoutLongPrefix } from '../runtime/util/path-spellings.ts'
 import { orElse } from '../runtime/util/shortage.ts'
 import { memoized } from './memoized.ts'
 
@@ -49,7 +50,11 @@ export function entryResolver(replaced: ReadonlySet<string>): (path: string) => 
     const isNew = folderOf(dirname(folder)).isNew || replaced.has(folder)
     return { real: isNew ? entryOf(folder) : realPathOrSelf(folder), isNew }
   })
-  const entryOf = (path: string): string => join(folderOf(dirname(path)).real, basename(path))
+  const entryOf = (path: string): string => {
+    const entry = join(folderOf(dirname(path)).real, basename(path))
+    // Windows has a second, short name for most files, as MCP~1.JSO is for .mcp.json.
+    return process.platform === 'win32' && /~\d/.test(basename(entry)) && !isLink(entry) ? realPathOrSelf(entry) : entry
+  }
   return entryOf
 }
 
@@ -63,9 +68,10 @@ export function linksOnTheWay(path: string, found = new Set<string>()): Set<stri
   return found.has(link) ? found : linksOnTheWay(under(folder, readlinkSync(link)), found.add(link))
 }
 
-/** Makes `path` absolute without normalising it. `resolve` would cancel `link/..` before the link is followed. */
+/** Makes `path` absolute. `resolve` would cancel `link/..` before the link is followed, which only Windows does. */
 export function under(folder: string, path: string): string {
-  return isAbsolute(path) ? path : folder + sep + path
+  const joined = isAbsolute(path) ? path : folder + sep + path
+  return process.platform === 'win32' ? resolve(folder, withoutLongPrefix(joined)) : joined
 }
 
 /** Where a write to `path` would land, also when it, its parents or the target of a link do not exist yet. */

@@ -28,7 +28,7 @@ function refuseToShortenAppendedFiles() {
   const appends = new Map<unknown, boolean>()
   intercept('openSync', (real, path, flags: string | number, ...rest) => {
     const fd = real(path, flags, ...rest)
-    appends.set(fd, typeof flags === 'number' ? (flags & constants.O_APPEND) !== 0 : /^a/.test(flags))
+    appends.set(fd, typeof flags === 'number' ? (flags & constants.O_APPEND) !== 0 : flags.startsWith('a'))
     return fd
   })
   intercept('ftruncateSync', (real, fd, length) => {

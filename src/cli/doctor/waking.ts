@@ -1,12 +1,13 @@
 import { ifPossible } from '../../runtime/util/if-possible.ts'
 import { readCurrentConfig } from '../setup/current-config.ts'
 import { HOSTS } from '../setup/hosts.ts'
+import { serverCommandOf } from '../setup/lasting-path.ts'
 import { entryPath } from '../setup/server-entry.ts'
 import type { Finding } from './check.ts'
 
 /** For each host that has our entry and can be woken. A file that does not parse is its host's to report. */
 export function checkWaking(entryPoint: string, env = process.env): Finding[] {
-  const serverCommand = { node: process.execPath, server: entryPoint }
+  const serverCommand = serverCommandOf(entryPoint)
   return HOSTS.flatMap((host): Finding[] => {
     const config = ifPossible(() => readCurrentConfig({ host, serverCommand, env, cwd: process.cwd() }))
     if (!config?.hook || config.hostDraft.at(entryPath(host)) === undefined) return []

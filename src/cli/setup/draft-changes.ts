@@ -1,5 +1,8 @@
+import { existsSync } from 'node:fs'
+import { basename, join } from 'node:path'
 import { normalizeWord } from '../../config/spelling.ts'
 import { chooseModel } from '../../providers/in-process/models/endpoint/choice.ts'
+import { claudeDesktopFolders } from '../../runtime/contract/config-files.ts'
 import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
 import type { Context, Settings } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
@@ -7,6 +10,7 @@ import { mergeApproval } from './claude-approval.ts'
 import { type CurrentConfig, movedLocations, readCurrentConfig, type SetupTarget } from './current-config.ts'
 import type { FileDraft } from './file-draft.ts'
 import type { Host } from './hosts.ts'
+import { notesOnPaths } from './lasting-path.ts'
 import { entryPath, mergeEntry } from './server-entry.ts'
 import { ACP_PRESETS, checkFolder, checkModel, mergeSettings, providerManagedWarning } from './subagent-settings.ts'
 import { neededVariables } from './variables.ts'
@@ -73,6 +77,13 @@ function variableNotes({ title, variables, env }: Host, names: string[]): string
   ]
 }
 
+/** The app's own Edit Config button opens the covered file, and release 0.1.0 wrote to it. */
+function coveredFileNotes({ host, env }: SetupTarget, file: string): string[] {
+  const [, covered] = claudeDesktopFolders(env).map((folder) => join(folder, basename(file)))
+  if (host.name !== 'claude-desktop' || covered === undefined || covered === file || !existsSync(covered)) return []
+  return [`${host.title} reads ${file}, and not ${covered}. Move any keys or servers that you put there.`]
+}
+
 /** One that is there is brought up to date. Returns notes. */
 function settleHook(hook: Hook, asked: boolean | undefined): string[] {
   if (asked === false) {
@@ -113,6 +124,8 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
     ...modelNotes(context, model),
     ...variableNotes(host, forwarded),
     ...enable.map(providerManagedWarning),
+    ...notesOnPaths(serverCommand),
+    ...coveredFileNotes(target, hostDraft.file),
   ]
   if (approve && (host.approval || claudeDraft))
     notes.push(

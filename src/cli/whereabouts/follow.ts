@@ -13,7 +13,7 @@ import {
 } from '../../runtime/store/folders.ts'
 import { Store, workspaceKeyOf } from '../../runtime/store/store.ts'
 import { findRenamed, identityOf, isGone, widened } from '../../runtime/util/folder-identity.ts'
-import { ellipsize, shellQuote } from '../../runtime/util/text.ts'
+import { ellipsize, typedQuote } from '../../runtime/util/text.ts'
 
 const MOST_HINTS = 3
 
@@ -60,7 +60,7 @@ export function markFolder({ workspace, dataDir }: Place): void {
 }
 
 function reclaimCommand(from: string, to: string): string {
-  return `subagent-mcp reclaim ${shellQuote(from)} -C ${shellQuote(to)}`
+  return `subagent-mcp reclaim ${typedQuote(from)} -C ${typedQuote(to)}`
 }
 
 /** For a workspace with no agents: those that it may have left behind. The likeliest comes first. */

@@ -2,6 +2,7 @@
 
 import { existsSync, readdirSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import { withDriveLetter } from '../../runtime/util/path-spellings.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
 import { between, withOriginal } from '../project.ts'
@@ -102,7 +103,7 @@ async function withImports(reader: Reader, first: Instruction, asked: string): P
     // The user's file may lead into the project, whose authors must not gain the user's reach by that.
     const owner = reader.isInProject(file.real) ? 'project' : file.owner
     for (const written of importsIn(file.text)) {
-      const target = written.replace(/^~(?=[\\/])/, () => home)
+      const target = withDriveLetter(written).replace(/^~(?=[\\/])/, () => home)
       const path = [from, file.real].map((each) => resolve(dirname(each), target)).find((each) => isFile(reader, each))
       if (path === undefined) {
         if (namesDocument(written)) reader.leaveOut(`@${written} of ${file.path}`, 'there is no such file.')
@@ -124,7 +125,7 @@ async function withImports(reader: Reader, first: Instruction, asked: string): P
 function isFile(reader: Reader, path: string): boolean {
   return orElse(false, () => {
     const located = reader.locate(path)
-    return located !== undefined && statSync(located).isFile()
+    return located !== undefined && (reader.isRemote(located) || statSync(located).isFile())
   })
 }
 
@@ -156,14 +157,14 @@ async function rulesIn(
 
 /** Relative paths at any depth. Links to folders are followed, since that is how people share rules. */
 function namesUnder(reader: Reader, root: string, owner: Owner): string[] {
-  if (!existsSync(root)) return []
+  if (!reader.isRemote(root) && !existsSync(root)) return []
   const seen = new Set<string>()
   // Entries are added while it is being walked.
   const names = ['']
   for (const name of names) {
     const path = join(root, name)
     try {
-      if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) continue
+      if (!reader.isRemote(path) && !statSync(path, { throwIfNoEntry: false })?.isDirectory()) continue
       const real = reader.permit(path, owner)
       if (seen.has(real)) continue
       seen.add(real)

@@ -2,7 +2,9 @@
 
 import { existsSync } from 'node:fs'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import { whyNotOnShare } from '../../runtime/contract/network-shares.ts'
 import { isShortage } from '../../runtime/util/errno.ts'
+import { whyNoFile } from '../../runtime/util/path-spellings.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { ellipsize, oneLine } from '../../runtime/util/text.ts'
 import { once } from '../memoized.ts'
@@ -45,7 +47,12 @@ export class Reader {
 
   /** A worktree lacks what git does not track, such as CLAUDE.local.md, so that comes from the user's checkout. */
   locate(path: string): string | undefined {
-    return withOriginal(this.project, path).find((each) => existsSync(each) || isLink(each))
+    return withOriginal(this.project, path).find((each) => this.isRemote(each) || existsSync(each) || isLink(each))
+  }
+
+  /** Such a path counts as found, unseen, so that `permit` can say why it is not read. */
+  isRemote(path: string): boolean {
+    return whyNotOnShare(path, this.site.context) !== undefined
   }
 
   /** Nothing if it is missing or blank, or if a note says why. */
@@ -75,6 +82,8 @@ export class Reader {
 
   /** Returns the real path, or throws why nothing may be read there. */
   permit(path: string, owner: Owner): string {
+    const why = whyNoFile(path) ?? whyNotOnShare(path, this.site.context)
+    if (why !== undefined) throw new Error(why)
     const real = realPathOf(path)
     if (this.policy().whyHidden(real) !== undefined || PRIVATE.test(real))
       throw new Error('it leads to a file that may hold a secret.')

@@ -1,6 +1,7 @@
 // Which files a rule is for, from the header that Claude Code, Cursor or Copilot gives it.
 
 import type { Fields } from '../../runtime/util/front-matter.ts'
+import { withSlashes } from '../../runtime/util/path-spellings.ts'
 import { isTrue } from './header.ts'
 
 /** Matching takes exponential time in the number of `**`, and a repository is not trusted. */
@@ -32,7 +33,7 @@ function splitList(text: string): string[] {
   return items
     .map((item) => item.trim().replace(/^-\s+|\s#.*/g, ''))
     .map((item) => item.trim().replace(/^["']|["']$/g, ''))
-    .map((item) => item.replace(/^\.\//, '/'))
+    .map((item) => withSlashes(item).replace(/^\.\//, '/'))
     .filter(Boolean)
 }
 

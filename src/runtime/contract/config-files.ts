@@ -1,7 +1,9 @@
 // The configuration files that may hold an API key. `setup` writes to them, and the path policy hides them from children.
-import { existsSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import { packageFolders } from '../util/app-package.ts'
 import { type Environment, variable } from '../util/environment.ts'
+import { ifPossible } from '../util/if-possible.ts'
 import { homeOf } from '../util/paths.ts'
 import { userFolders } from '../util/user-folders.ts'
 
@@ -54,17 +56,24 @@ function vscodeFolders(env: Environment): string[] {
   ]
 }
 
-/** Claude Desktop's MSIX package redirects %APPDATA% to this folder in %LOCALAPPDATA%. */
-const CLAUDE_PACKAGE = 'Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming'
+const DESKTOP_FILE = 'claude_desktop_config.json'
+
+/** On Windows the package's private folder comes first, as it does for the app. */
+export function claudeDesktopFolders(env: Environment): string[] {
+  return pathsIn([packageFolders(env, resolve(homeOf(env)))?.config, systemFolders(env).config], ['Claude'])
+}
+
+/** The one that the app reads. A new private file would cover the servers in the other. */
+function claudeDesktopFile(env: Environment): string {
+  const files = pathsIn(claudeDesktopFolders(env), [DESKTOP_FILE])
+  const found = files.find((file) => existsSync(file)) ?? files.find((file) => existsSync(dirname(file)))
+  return found ?? join(systemFolders(env).config, 'Claude', DESKTOP_FILE)
+}
 
 export const HOST_FILES = {
   'claude-desktop': {
-    main: (env) => join(systemFolders(env).config, 'Claude', 'claude_desktop_config.json'),
-    others(env) {
-      const { config, data } = systemFolders(env)
-      const folders = process.platform === 'win32' ? [config, join(data, CLAUDE_PACKAGE)] : [config]
-      return pathsIn(folders, ['Claude/claude_desktop_config.json', 'Claude/Claude Extensions Settings'])
-    },
+    main: claudeDesktopFile,
+    others: (env) => pathsIn(claudeDesktopFolders(env), [DESKTOP_FILE, 'Claude Extensions Settings']),
     project: [],
   },
   'claude-code': {
@@ -119,5 +128,27 @@ export type HostName = keyof typeof HOST_FILES
 /** Where our own files are unless `SUBAGENT_DATA_DIR` and `SUBAGENT_CONFIG` move them. */
 export function defaultLocations(env: Environment, home: string): { dataDir: string; settingsFile: string } {
   const { data, config } = userFolders(env, home)
-  return { dataDir: join(data, 'subagent-mcp'), settingsFile: join(config, 'subagent-mcp', 'config.json') }
+  const usual = { dataDir: join(data, 'subagent-mcp'), settingsFile: join(config, 'subagent-mcp', 'config.json') }
+  const packaged = packageFolders(env, home)
+  if (!packaged) return usual
+  const privateFile = join(packaged.config, 'subagent-mcp', 'config.json')
+  return {
+    dataDir: windowsDataDir(usual.dataDir, packaged, home),
+    settingsFile: existsSync(privateFile) && !existsSync(usual.settingsFile) ? privateFile : usual.settingsFile,
+  }
+}
+
+/**
+ * One that Claude Desktop and other programs see alike. Agents stay where they are. If the app and the others each have
+ * some, each keeps its own, under a path and so a pipe of its own.
+ */
+function windowsDataDir(usual: string, packaged: { root: string; data: string }, home: string): string {
+  const [shared, hidden] = [join(home, '.subagent-mcp'), join(packaged.data, 'subagent-mcp')]
+  const agentsIn = (folder: string): bigint | undefined =>
+    ifPossible(() => statSync(join(folder, 'workspaces'), { bigint: true }).ino)
+  if (agentsIn(shared) !== undefined) return shared
+  const [inUsual, inHidden] = [agentsIn(usual), agentsIn(hidden)]
+  // Inside the package, the usual path leads to the private folder.
+  if (inHidden !== undefined && (inUsual ?? inHidden) === inHidden) return hidden
+  return inUsual === undefined && existsSync(packaged.root) ? shared : usual
 }

@@ -1,5 +1,8 @@
 // Where programs keep logins. The path policy hides these, and nothing copies them into a worktree.
-import { join } from 'node:path'
+import { isAbsolute, join } from 'node:path'
+import { packageFolders } from '../util/app-package.ts'
+import { variable } from '../util/environment.ts'
+import { userFolders } from '../util/user-folders.ts'
 import type { Context } from './settings.ts'
 
 /** In the home. The hosts' configuration files are hidden as well: see `config-files.ts`. */
@@ -25,6 +28,45 @@ const BROWSER_PROFILES = [
   ),
 ]
 
+/** What an Electron application keeps of its login, in its folder. */
+const APP_LOGINS = [
+  ...['config.json', 'Cookies', 'Network', 'Local Storage'].map((name) => `Claude/${name}`),
+  ...['Code', 'Cursor'].map((name) => `${name}/User/globalStorage/state.vscdb`),
+]
+
+const ON_MAC = [
+  ...['Cookies', 'HTTPStorages', 'Group Containers/2BUA8C4S2C.com.1password'].map((name) => `Library/${name}`),
+  ...[...APP_LOGINS, 'Vivaldi', 'com.operasoftware.Opera', 'Google/Chrome Beta', 'Google/Chrome Canary'].map(
+    (name) => `Library/Application Support/${name}`,
+  ),
+  '.zsh_sessions',
+  '.bash_sessions',
+]
+
+/** In %APPDATA% and %LOCALAPPDATA%. Ours are here too, since only one of their places is in use. */
+const ON_WINDOWS = {
+  config: [
+    ...APP_LOGINS,
+    ...'gcloud gnupg postgresql/pgpass.conf MySQL/.mylogin.cnf terraform.d/credentials.tfrc.json'.split(' '),
+    ...'NuGet/NuGet.Config Microsoft/Credentials Microsoft/Protect Microsoft/Crypto Microsoft/Vault'.split(' '),
+    ...'Microsoft/Windows/PowerShell/PSReadLine Mozilla subagent-mcp/config.json'.split(' '),
+    'GitHub CLI',
+    'Opera Software',
+  ],
+  data: [
+    ...'github-copilot 1Password .IdentityService Microsoft/Credentials Microsoft/Vault Microsoft/TokenBroker'.split(
+      ' ',
+    ),
+    ...['Google/Chrome', 'Google/Chrome Beta', 'Google/Chrome SxS', 'Chromium', 'Microsoft/Edge', 'Vivaldi']
+      .concat('BraveSoftware/Brave-Browser')
+      .map((name) => `${name}/User Data`),
+    ...['workspaces', 'backups', 'builds'].map((name) => `subagent-mcp/${name}`),
+  ],
+}
+
+/** Variables that name a whole store. */
+const NAMED_BY = ['GH_CONFIG_DIR', 'CLOUDSDK_CONFIG', 'AZURE_CONFIG_DIR', 'GNUPGHOME']
+
 /** Variables that move some of those stores: [name, the prefix that it replaces, the subfolder under its value]. */
 const MOVED_BY = [
   ['XDG_CONFIG_HOME', '.config/', ''],
@@ -36,10 +78,25 @@ const MOVED_BY = [
 ] as const
 
 export function credentialStores(home: string, env: Context['env']): string[] {
+  const named = NAMED_BY.flatMap((name) => variable(env, name) ?? []).filter((folder) => isAbsolute(folder))
+  return [...new Set([...commonStores(home, env), ...systemStores(home, env), ...named])]
+}
+
+function systemStores(home: string, env: Context['env']): string[] {
+  if (process.platform === 'darwin') return ON_MAC.map((store) => join(home, store))
+  const packaged = packageFolders(env, home)
+  if (!packaged) return []
+  return [userFolders(env, home), userFolders({}, home), packaged].flatMap(({ config, data }) => [
+    ...ON_WINDOWS.config.map((store) => join(config, store)),
+    ...ON_WINDOWS.data.map((store) => join(data, store)),
+  ])
+}
+
+function commonStores(home: string, env: Context['env']): string[] {
   return [...LOGINS, ...BROWSER_PROFILES].flatMap((store) => [
     join(home, store),
-    ...MOVED_BY.flatMap(([variable, prefix, subfolder]) => {
-      const folder = env[variable]?.trim()
+    ...MOVED_BY.flatMap(([name, prefix, subfolder]) => {
+      const folder = variable(env, name)
       return folder && store.startsWith(prefix) ? [join(folder, subfolder, store.slice(prefix.length))] : []
     }),
   ])

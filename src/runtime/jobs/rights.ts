@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import { Refusal } from '../contract/errors.ts'
+import { whyNotOnShare } from '../contract/network-shares.ts'
 import type { Errand } from '../contract/provider.ts'
 import {
   type AgentDefinition,
@@ -12,6 +13,7 @@ import {
 } from '../contract/settings.ts'
 import { allowsTool } from '../contract/tool-filter.ts'
 import { variable } from '../util/environment.ts'
+import { whyNoFile, withDriveLetter, withoutLongPrefix } from '../util/path-spellings.ts'
 import { isWithin, realFolder } from '../util/paths.ts'
 import { normalizeWord } from '../util/spelling.ts'
 import type { Requester } from './requester.ts'
@@ -109,7 +111,9 @@ export function grantLanding(caller: Requester): string | undefined {
 export function grantCwd(caller: Requester, asked: string | undefined, sandbox: Sandbox): string {
   const { workspace, dataDir } = caller.context
   const own = caller.agent?.descriptor.cwd
-  const path = resolve(own ?? workspace, asked ?? '.')
+  const path = resolve(own ?? workspace, withDriveLetter(withoutLongPrefix(asked ?? '.')))
+  const why = whyNoFile(path) ?? whyNotOnShare(path, caller.context)
+  if (why !== undefined) throw new Refusal('UNAUTHORIZED', `cwd ${path} cannot be used: ${why}`)
   const cwd = realFolder(path)
   if (cwd === undefined)
     throw new Refusal('INVALID_ARGUMENT', `cwd ${path} is not an existing folder. Correct it, or leave it out.`)

@@ -7,6 +7,7 @@ import { credentialStores } from '../contract/credential-stores.ts'
 import { endpointKeyNames, mayHoldSecret } from '../contract/secrets.ts'
 import type { Context } from '../contract/settings.ts'
 import { worktreeAround } from '../git/layout.ts'
+import { foldPath } from '../util/path-spellings.ts'
 import { homeOf, isWithin } from '../util/paths.ts'
 import { entryAt, namesIn, readText, realPathIfAny } from './files.ts'
 import type { Hidden } from './job.ts'
@@ -40,7 +41,7 @@ export async function hiddenFrom(
 
 /** Some file systems ignore case and Unicode form. The separator at the end lets a prefix stand for "lies in". */
 function fold(path: string): string {
-  return join(path, sep).normalize('NFKC').toLowerCase()
+  return foldPath(join(path, sep))
 }
 
 function userFiles({ env, settingsFile }: Context): string[] {

@@ -30,6 +30,18 @@ export function shellQuote(word: string): string {
   return `'${word.replaceAll("'", `'\\''`)}'`
 }
 
+/** For a command that a person is told to type. On Windows that may be into PowerShell, cmd or Git Bash. */
+export function typedQuote(word: string): string {
+  if (process.platform !== 'win32') return shellQuote(word)
+  // Only PowerShell's own quotes keep these, and a backslash at the end would escape a double quote.
+  return /["$`%\u201c-\u201e]|\\$/.test(word) ? powerShellQuote(word) : `"${word}"`
+}
+
+/** PowerShell also takes typographic quotes for quotes. */
+export function powerShellQuote(word: string): string {
+  return `'${word.replace(/['\u2018-\u201b]/g, '$&$&')}'`
+}
+
 export function oneLine(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, ' ').trim()
 }

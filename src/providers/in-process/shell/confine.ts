@@ -1,7 +1,7 @@
 // Wraps a command in the operating system's sandbox: bubblewrap on Linux, Seatbelt on macOS.
 
 import { join } from 'node:path'
-import { PROTECTED_NAMES } from '../../policy.ts'
+import { PROTECTED_NAMES } from '../../protected-places.ts'
 import { loadSandboxModule } from '../../sandbox-runtime.ts'
 import { bwrapMounts, deferMounts, type PathRules, planMounts } from './mounts.ts'
 import type { Network } from './network.ts'

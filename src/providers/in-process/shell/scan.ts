@@ -9,7 +9,7 @@ import { isShortage } from '../../../runtime/util/errno.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { orElse, withSpare } from '../../../runtime/util/shortage.ts'
 import { isGitDirectory } from '../../git-paths.ts'
-import { protectedNameIn } from '../../policy.ts'
+import { protectedNameIn } from '../../protected-places.ts'
 import { isPlaceholder } from './placeholders.ts'
 
 /** A link's kind includes its target: nothing can be mounted on a link, so a command is able to redirect it. */

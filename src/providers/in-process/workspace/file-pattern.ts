@@ -3,6 +3,7 @@
 import { statSync } from 'node:fs'
 import { isAbsolute, join } from 'node:path'
 import * as z from 'zod'
+import { withDriveLetter, withoutLongPrefix, withSlashes } from '../../../runtime/util/path-spellings.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { under } from '../../real-path.ts'
@@ -29,7 +30,8 @@ export const optionalText = z
 const TOKEN = /\\.|\[\[[^[\]/]+\]\]|\[[!^]?\]?[^\]/]*\]|\P{M}\p{M}*/gsu
 
 /** `root` is the real folder that a relative pattern starts in. Default: the child's directory. */
-export function parsePattern(call: ToolContext, pattern: string, root?: string): FilePattern {
+export function parsePattern(call: ToolContext, written: string, root?: string): FilePattern {
+  const pattern = withDriveLetter(withSlashes(withoutLongPrefix(written)))
   const isRooted = root !== undefined && !isAbsolute(pattern) && !pattern.startsWith('~/')
   const from = (base: string): string => (isRooted ? under(root, base) : base)
   let { base, rest } = split(pattern, (folder) => isFolder(call, from(folder)))

@@ -1,6 +1,7 @@
 import { access, constants, stat } from 'node:fs/promises'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
+import { withSlashes } from '../../../runtime/util/path-spellings.ts'
 import { unlessShortage } from '../../../runtime/util/shortage.ts'
 import { ellipsize, listed } from '../../../runtime/util/text.ts'
 import { argumentText, defineTool, type ToolContext } from './define.ts'
@@ -84,7 +85,7 @@ async function select(call: ToolContext, asked: string, glob: string | undefined
     return { folder: dirname(path), file: basename(path), flags: [], notes }
   }
   if (!glob) return { folder: path, flags: [], notes }
-  if (glob.startsWith('!')) return { folder: path, flags: [`--glob=!${globOf(glob.slice(1))}`], notes }
+  if (glob.startsWith('!')) return { folder: path, flags: [`--glob=!${globOf(withSlashes(glob.slice(1)))}`], notes }
   const files = parsePattern(call, glob, path)
   return { folder: files.folder, flags: flagsFor(files.rest), notes: [...notes, ...files.notes] }
 }

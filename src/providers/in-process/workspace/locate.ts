@@ -40,10 +40,11 @@ export function locate(call: ToolContext, access: 'read' | 'write', asked: strin
  */
 export function locateForWriting(call: ToolContext, given: string): Located {
   const seeker = seekerOf(call)
-  const asked = exists(call.policy.read(given).path) ? given : unpasted(given)
-  const { path } = call.policy.read(asked)
+  const literal = call.policy.read(given)
+  const asked = !literal.isUntouchable && exists(literal.path) ? given : unpasted(given)
+  const { path, isUntouchable } = call.policy.read(asked)
   const notes: string[] = []
-  for (let start = path; !exists(start) && dirname(start) !== start; start = dirname(start)) {
+  for (let start = path; !isUntouchable && !exists(start) && dirname(start) !== start; start = dirname(start)) {
     const twin = onlyTwin(seeker, start, byLook)
     if (twin !== undefined) {
       const note = `[The name on disk is ${seeker.nameOf(twin)}. To use a name as given, set exact.]`

@@ -3,6 +3,7 @@
 import { lstatSync, readdirSync } from 'node:fs'
 import { basename, dirname, join, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { withDriveLetter } from '../../../runtime/util/path-spellings.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { listed } from '../../../runtime/util/text.ts'
 import type { Policy } from '../../policy.ts'
@@ -24,19 +25,23 @@ export const byLookInAnyCase: Key = (name) => byLook(name).toLowerCase()
 /** For a file or folder that should exist. The name as it was given always wins. The caller must still judge it. */
 export function meantPath(seeker: Seeker, asked: string): string {
   for (const written of new Set([asked, unpasted(asked)])) {
-    const { path } = seeker.read(written)
+    const { path, isUntouchable } = seeker.read(written)
+    if (isUntouchable) continue
     const found = exists(path) ? written : onlyTwin(seeker, path, byLookInAnyCase)
     if (found !== undefined) return found
   }
   return unpasted(asked)
 }
 
-/** A file manager copies a path in quotes or as a URL, and a terminal escapes one that is dropped on it. */
+/**
+ * A file manager copies a path in quotes or as a URL, a terminal escapes one that is dropped on it, and Git Bash
+ * spells a drive as a folder.
+ */
 export function unpasted(asked: string): string {
   const bare = /^(["'])(.+)\1$/s.exec(asked.trim())?.[2]
   const path = bare ?? asked
   if (/^file:\/\//i.test(path)) return orElse(path, () => fileURLToPath(path))
-  return bare === undefined && sep === '/' ? path.replace(/\\([^\p{L}\p{N}])/gu, '$1') : path
+  return bare === undefined && sep === '/' ? path.replace(/\\([^\p{L}\p{N}])/gu, '$1') : withDriveLetter(path)
 }
 
 export function onlyTwin(seeker: Seeker, path: string, key: Key): string | undefined {

@@ -1,3 +1,4 @@
+import { sep } from 'node:path'
 import * as z from 'zod'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
 import { commons } from '../../../runtime/util/commons.ts'
@@ -13,7 +14,7 @@ export const writeFile = defineTool({
     'Create a file, with any missing folders, or replace all of one. It keeps its line ends and encoding unless ' +
     'exact is set. To change part of a file, use edit_file.',
   input: z.object({
-    path: filePath.refine((path) => !path.endsWith('/'), 'name a file, not a folder'),
+    path: filePath.refine((path) => !path.endsWith('/') && !path.endsWith(sep), 'name a file, not a folder'),
     content: z.string(),
     exact: z.boolean().optional(),
   }),

@@ -1,0 +1,16 @@
+// Claude Desktop for Windows is an MSIX package. What it, or any program that it starts, creates under AppData goes to
+// a private copy of that folder. The app sees the copy laid over the real folder, and other programs only the real one.
+
+import { join } from 'node:path'
+import type { Environment } from './environment.ts'
+import { userFolders } from './user-folders.ts'
+
+/** The private copies of `userFolders`, by the paths that lead to them from anywhere. They need not exist. */
+export function packageFolders(
+  env: Environment,
+  home: string,
+): { root: string; data: string; config: string } | undefined {
+  if (process.platform !== 'win32') return undefined
+  const root = join(userFolders(env, home).data, 'Packages', 'Claude_pzs8sxrjxfjjc')
+  return { root, data: join(root, 'LocalCache', 'Local'), config: join(root, 'LocalCache', 'Roaming') }
+}
