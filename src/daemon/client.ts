@@ -37,7 +37,7 @@ export interface ClientOptions {
 }
 
 /** One call, over all its attempts. */
-interface Delivery {
+interface Attempts {
   cancel: AbortController
   wasSent: boolean
   /** An attempt that was cut off may have been accepted, and only asking again can tell. */
@@ -71,23 +71,23 @@ export class RuntimeClient {
     request: Request<Name>,
     signal?: AbortSignal,
   ): Promise<Replies[Name]> {
-    const delivery = { cancel: new AbortController(), wasSent: false, inDoubt: false, isGivenUp: false }
+    const attempts = { cancel: new AbortController(), wasSent: false, inDoubt: false, isGivenUp: false }
     const cancel = (): void => {
-      if (!delivery.inDoubt) delivery.cancel.abort(signal?.reason)
+      if (!attempts.inDoubt) attempts.cancel.abort(signal?.reason)
     }
     if (signal?.aborted) cancel()
     signal?.addEventListener('abort', cancel)
     const deadline = 'deadline' in request && typeof request.deadline === 'number' ? request.deadline : Infinity
-    const reply = this.deliver(method, request, delivery)
+    const reply = this.deliver(method, request, attempts)
     try {
       return await this.watchdog.guard(reply, () => signal?.aborted === true || Date.now() >= deadline)
     } catch (error) {
       if (!(error instanceof RuntimeSilent)) throw error
       // The runtime reads the cancel right after the call, so that it mostly does not begin what was given up.
-      delivery.isGivenUp = true
-      delivery.cancel.abort()
+      attempts.isGivenUp = true
+      attempts.cancel.abort()
       void reply.then((late) => this.note(lateNote(method, late))).catch(() => {})
-      throw new RuntimeSilent(`${error.detail} ${effectOf(method, request, delivery.wasSent)}`)
+      throw new RuntimeSilent(`${error.detail} ${effectOf(method, request, attempts.wasSent)}`)
     } finally {
       signal?.removeEventListener('abort', cancel)
     }
@@ -96,29 +96,29 @@ export class RuntimeClient {
   private async deliver<Name extends Method>(
     method: Name,
     request: Request<Name>,
-    delivery: Delivery,
+    attempts: Attempts,
   ): Promise<Replies[Name]> {
     let answered = false
     try {
       return await this.retry(async () => {
         answered = false
-        if (delivery.isGivenUp) delivery.cancel.signal.throwIfAborted()
+        if (attempts.isGivenUp) attempts.cancel.signal.throwIfAborted()
         const link = await this.ready()
         // Work is not sent to a runtime that is silent already, so its caller can be told that nothing was done.
         if (takesEffect(request)) await link.ping()
-        delivery.wasSent ||= !delivery.cancel.signal.aborted
+        attempts.wasSent ||= !attempts.cancel.signal.aborted
         try {
-          return (await link.call(method, request, delivery.cancel.signal)) as Replies[Name]
+          return (await link.call(method, request, attempts.cancel.signal)) as Replies[Name]
         } catch (error) {
           answered = !(error instanceof LinkLost)
-          if (answered || !takesEffect(request) || delivery.isGivenUp) throw error
-          delivery.inDoubt = true
-          delivery.cancel = new AbortController()
+          if (answered || !takesEffect(request) || attempts.isGivenUp) throw error
+          attempts.inDoubt = true
+          attempts.cancel = new AbortController()
           throw error
         }
       })
     } catch (error) {
-      if (!delivery.inDoubt || answered || error instanceof RuntimeSilent) throw error
+      if (!attempts.inDoubt || answered || error instanceof RuntimeSilent) throw error
       const { code, detail } = asRefusal(error)
       throw new Refusal(code, `${IN_DOUBT} ${detail}`)
     }

@@ -39,7 +39,7 @@ export class Plugins {
     }
   }
 
-  /** One that is late is refused at once from then on, until it has loaded after all or its file has changed. */
+  /** A plugin that misses its deadline is refused at once from then on, until it has loaded or its file has changed. */
   private begin(path: string, context: Context, contexts: Map<string, Context>): Promise<void> {
     const stamp = stampOf(path)
     let isLate = false

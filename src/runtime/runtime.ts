@@ -68,7 +68,7 @@ export class Runtime implements LibraryBackend {
       own: { ...runnerOf({ ...ports, registry, setups }), ...boundTo(new Plugins(this), 'load') },
       launcher: ports.launcher,
       warn: ports.warn,
-      inUse: () => [
+      keptContexts: () => [
         ...servers.contexts().filter(({ settings }) => settings.plugins.length > 0),
         ...live.tops().flatMap(({ tree }) => tree.contexts.all()),
       ],

@@ -54,7 +54,7 @@ export function failOver(total: number, event?: { bytes: number; end: RegExp; co
 }
 
 /** Reads a body in pieces of a few lines, and lets the process's other work run between them. Undefined at its end. */
-function paced(reader: ReadableStreamDefaultReader<Uint8Array>): () => Promise<Uint8Array | undefined> {
+function inPieces(reader: ReadableStreamDefaultReader<Uint8Array>): () => Promise<Uint8Array | undefined> {
   let rest: Uint8Array | undefined
   let lines = 0
   return async () => {
@@ -78,7 +78,7 @@ export function limited(
   onEnd?: (error?: unknown) => void,
 ): ReadableStream<Uint8Array> {
   const reader = body.getReader()
-  const read = paced(reader)
+  const read = inPieces(reader)
   let isCancelled = false
   return new ReadableStream(
     {

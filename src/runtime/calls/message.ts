@@ -1,4 +1,4 @@
-// What `start` and `send` share.
+// What the calls that give an agent a message share.
 import type { Receipt } from '../contract/api.ts'
 import type { EventOf } from '../contract/events.ts'
 import { type MessageId, messageIdFor } from '../contract/ids.ts'

@@ -244,7 +244,7 @@ export type OpenRequest = Access & {
 
 export type WaitingFor = 'answer' | 'approval' | 'model' | 'server'
 
-export const AWAITED: Record<WaitingFor, string> = {
+const AWAITED: Record<WaitingFor, string> = {
   answer: 'an answer',
   approval: 'approval',
   model: 'its model',

@@ -80,8 +80,8 @@ export interface Forks {
   /** Throws a `Refusal` if this child can take no history. `native` comes only from a source on the same driver. */
   intake(descriptor: Descriptor, offer: Lookup & { native?: JsonObject }): Intake | Promise<Intake>
   /**
-   * Reads one of its own children, as `HostReader.read` does a host. Without `entries`, those of our log are used. So
-   * they are without this method.
+   * Reads one of its own children, as `HostReader.read` does a host. Where it gives no `entries`, or the driver lacks
+   * this method, those of our log are used.
    */
   read?(child: ChildLookup): Promise<Partial<Pick<Conversation, 'entries' | 'native' | 'notes'>>>
 }

@@ -343,7 +343,7 @@ export const event = z.discriminatedUnion('type', [
     type: z.literal('received'),
     notice: z.discriminatedUnion('source', [report, settlement]),
     wakes: z.boolean(),
-    /** The one for which the child worked. */
+    /** The server for which the child worked. */
     server: z.string().optional(),
   }),
   /** With `server`, to that one alone. */

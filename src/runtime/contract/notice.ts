@@ -5,7 +5,7 @@ import * as z from 'zod'
 export const stopReason = z.enum(['completed', 'aborted', 'error', 'max-tokens', 'refusal', 'limit'])
 export type StopReason = z.infer<typeof stopReason>
 
-/** Being stopped on request is none. */
+/** Being stopped on request is no failure. */
 export function isFailure(reason: StopReason | undefined): boolean {
   return reason !== undefined && reason !== 'completed' && reason !== 'aborted'
 }

@@ -109,7 +109,7 @@ export function isPlainValue(value: string): boolean {
 }
 
 /** Whether the value of a variable or a header is a secret. `keyNames` are known to hold keys. */
-export function isSecretValue(name: string, value: string, keyNames: readonly string[]): boolean {
+function isSecretValue(name: string, value: string, keyNames: readonly string[]): boolean {
   const isKnownKey = keyNames.includes(name)
   if (!isKnownKey && !isSecretName(name.replace(/TOKENI[SZ]ER/i, ''))) return false
   if (value.length < SHORTEST_SECRET || FLAG_OR_PLACEHOLDER.test(value)) return false

@@ -96,7 +96,7 @@ export class Finisher {
     const { worktree } = session
     const site = worktree && this.site(signal)
     const lacks = site
-      ? await this.withRoom(signal, () => deps.runners.run('enterWorktree', { ...site, worktree, session, isIdle }))
+      ? await this.despiteDisk(signal, () => deps.runners.run('enterWorktree', { ...site, worktree, session, isIdle }))
       : []
     signal.throwIfAborted()
     for (const text of lacks) this.activation.agent().record({ type: 'note', text })
@@ -109,7 +109,7 @@ export class Finisher {
     await this.stoppable(isStopped, async (site) => {
       if (!site) return
       const run = (): Promise<EventOf<'checked'> | undefined> => this.deps.runners.run('check', { ...site, session })
-      const checked = await this.withRoom(site.signal, run, failureOfCheck).catch((error) =>
+      const checked = await this.despiteDisk(site.signal, run, failureOfCheck).catch((error) =>
         site.signal.aborted ? undefined : Promise.reject(error),
       )
       if (checked && (checked.passed || !site.signal.aborted)) await this.activation.log(checked)
@@ -128,7 +128,7 @@ export class Finisher {
     const isStopped = (): boolean => (landing ? landing.stopped : this.session.parked) !== undefined
     await this.stoppable(isStopped, async (_, signal) => {
       const commit = (): Promise<CommitOutcome> => this.commitIn(worktree, landing !== undefined)
-      this.outcome = await this.withRoom(signal, commit, ({ failure }) => failure)
+      this.outcome = await this.despiteDisk(signal, commit, ({ failure }) => failure)
     })
   }
 
@@ -138,7 +138,7 @@ export class Finisher {
     await this.live.during({ for: 'landing' }, () =>
       this.stoppable(isStopped, async (site, signal) => {
         const input = this.landingInput(site)
-        if (input) await this.log(input, await this.withRoom(signal, () => this.advance(input), failureOfLanding))
+        if (input) await this.log(input, await this.despiteDisk(signal, () => this.advance(input), failureOfLanding))
       }),
     )
   }
@@ -150,7 +150,7 @@ export class Finisher {
       const recover = (): Promise<Ending> => this.deps.runners.run('recoverLanding', { ...input, started })
       await this.stoppable(
         () => input.landing.stopped !== undefined,
-        async (_, signal) => this.log(input, await this.withRoom(signal, recover, failureOfLanding)),
+        async (_, signal) => this.log(input, await this.despiteDisk(signal, recover, failureOfLanding)),
       )
     }
     this.recovered = started
@@ -172,7 +172,7 @@ export class Finisher {
     return this.activation.agent().session
   }
 
-  /** Without one, the work is still committed, by the runtime itself. */
+  /** None once its runner has died too often. The runtime itself then commits the work. */
   private get context(): Context | undefined {
     return this.losses < MAX_LOSSES ? this.activation.context() : undefined
   }
@@ -269,7 +269,7 @@ export class Finisher {
    * Worktrees lie in the data directory, so work in one sits out a full disk there. A shutdown signals git and checks
    * too, so a failure during a suspension is held back until nothing can be logged, and the next runtime tries again.
    */
-  private async withRoom<Result>(
+  private async despiteDisk<Result>(
     signal: AbortSignal,
     work: () => Promise<Result>,
     failureOf?: (result: Result) => string | undefined,

@@ -34,7 +34,7 @@ export class RemoteRunner implements Runner {
   readonly workspaces = new Set<string>()
   /** The agent of each seat, until the runner has confirmed its closing. That is after `subagent/end`. */
   private readonly seated = new Map<Seat, string>()
-  /** Jobs that run. */
+  /** How many calls to it are under way. */
   private users = 0
   private usedAt = performance.now()
   private readonly api: Promise<RunnerApi>

@@ -27,7 +27,7 @@ export interface RunnersDeps extends RuntimeApi {
   own: Runner & { load(context: Context, plugins: readonly string[]): Promise<void> }
   launcher?: RunnerLauncher
   /** The contexts whose runners must stay although they have nothing to do. */
-  inUse(): Context[]
+  keptContexts(): Context[]
 }
 
 /**
@@ -171,7 +171,7 @@ export class Runners {
   private unused(): RemoteRunner[] {
     const needed = new Set(
       this.deps
-        .inUse()
+        .keptContexts()
         .flatMap((context) => this.placementOf(context) ?? [])
         .map(keyOf),
     )

@@ -10,7 +10,7 @@ import type { LiveAgents } from './live-agents.ts'
 import type { Runners } from './runners.ts'
 import type { Servers } from './servers.ts'
 import { logSignOfLife } from './sign-of-life.ts'
-import { accountsOf, unservedIn } from './unserved.ts'
+import { termsOf, unservedIn } from './unserved.ts'
 
 /** Finds work that has grown too old, and tries again where a program was missing. */
 const REVIEW_MS = 60_000
@@ -141,7 +141,7 @@ export class Takeovers {
   private async whyNot(context: Context, { server, agents }: Unserved): Promise<string | undefined> {
     const { runners, store } = this.deps
     try {
-      for (const { session, fingerprints } of agents.flatMap((activation) => accountsOf(activation, server))) {
+      for (const { session, fingerprints } of agents.flatMap((activation) => termsOf(activation, server))) {
         // A log of release 0.1.0 needs no salt, and the disk may have no room for one.
         const salt = fingerprints.length > 0 ? await store.salt() : ''
         const work = { context, descriptor: session.descriptor, salt, sandbox: session.rights.sandbox, fingerprints }

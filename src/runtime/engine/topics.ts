@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events'
 
 /**
- * Wakes waits. An agent's id is raised when its activation ends, its disk fails or it passes a question on; `reportsTo(parent)` when a
- * waking report arrives. A wait listens to its own topics only, so a thousand of them do not wake each other.
+ * Wakes waits. An agent's id is raised when its activation ends, its disk fails or it passes a question on. The other
+ * topics are below. A wait listens to its own topics only, so a thousand of them do not wake each other.
  */
 export class Topics {
   private readonly emitter = new EventEmitter().setMaxListeners(0)
@@ -46,7 +46,7 @@ export class Topics {
   }
 }
 
-/** `parent` is an agent's id, or for the root its workspaceKey. */
+/** Raised when a waking report arrives. `parent` is an agent's id, or for the root its workspaceKey. */
 export function reportsTo(parent: string): string {
   return `reports to ${parent}`
 }

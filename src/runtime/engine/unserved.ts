@@ -22,13 +22,13 @@ export function unservedIn(top: Activation): Map<string, Activation[]> {
 }
 
 /** An agent, and what a server must match for it. */
-interface Account {
+interface Terms {
   session: Session
   fingerprints: Fingerprint[]
 }
 
 /** What the agent's work for this server last ran under. Only a log of release 0.1.0 has no fingerprint at all. */
-export function accountsOf(activation: Activation, server: string): Account[] {
+export function termsOf(activation: Activation, server: string): Terms[] {
   const { session } = activation.agent
   const logged = loggedFor(activation, server)
   if (logged) return logged
@@ -37,7 +37,7 @@ export function accountsOf(activation: Activation, server: string): Account[] {
   return senders.length > 0 ? senders : [{ session, fingerprints: [] }]
 }
 
-function loggedFor({ agent: { session }, top }: Activation, server: string): Account[] | undefined {
+function loggedFor({ agent: { session }, top }: Activation, server: string): Terms[] | undefined {
   const first = top.agent.session
   const payer = session.standIns.get(server) ?? first.standIns.get(server) ?? server
   const own = session.fingerprints.get(payer)

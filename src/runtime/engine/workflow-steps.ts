@@ -32,7 +32,7 @@ export interface WorkflowSite {
   children: ReadonlySet<LiveStep>
 }
 
-/** And of its turn. */
+/** What a run uses of its turn. */
 export interface RunTurn {
   account: Account
   /** Aborts when the turn is stopped or has ended. */

@@ -37,7 +37,7 @@ async function findSource({ registry }: Toolkit, asked: Asked): Promise<{ source
   const agent = isSelf ? sources.self() : sources.child(forkFrom)
   if (!agent) return { source: await hostSource(registry, origin, { context, signal }) }
   if (isSelf && agent.session.run) return { source: sourceIn(agent.session.run.message.workflow?.caller, context) }
-  // On our loop, `fork` alone has always meant the finished turns.
+  // On our loop, the provider `fork` with no `fork_from` takes only the finished turns, as in release 0.1.0.
   const takesOpenTurn =
     asked.forkFrom !== undefined || !registry.driver(agent.session.descriptor.driver, context).inProcess
   const isCaller = isSelf && takesOpenTurn

@@ -27,7 +27,7 @@ export function mayFork(script: string, args: unknown, { settings }: Context): b
   return MAY_FORK.test(script) || MAY_FORK.test(JSON.stringify([args, providers]))
 }
 
-/** A refusal is kept for the step that asks, since none may. */
+/** A refusal is kept and not thrown, since it may be that no step forks. */
 export async function takeSnapshot(registry: Registry, { agent, origin, ...lookup }: Calling): Promise<Snapshot> {
   try {
     const source = agent

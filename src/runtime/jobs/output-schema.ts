@@ -8,7 +8,7 @@ const MAX_LEVELS = 32
 const MAX_CHECK_MS = 1000
 
 /** Returns what is wrong with a value, if anything. */
-export type Check = (value: unknown) => string | undefined
+export type Validator = (value: unknown) => string | undefined
 
 let dialects: Promise<Record<'2020' | '2019' | '07', Ajv>> | undefined
 
@@ -50,7 +50,7 @@ export async function acceptSchema(schema: JsonObject): Promise<JsonObject> {
   return rooted
 }
 
-export async function compileSchema({ $schema, ...schema }: JsonObject): Promise<Check> {
+export async function compileSchema({ $schema, ...schema }: JsonObject): Promise<Validator> {
   const all = await (dialects ??= loadDialects())
   const declared = typeof $schema === 'string' ? /2020|2019|draft-0/.exec($schema)?.[0] : undefined
   // Models seldom declare a draft, and write the tuples of draft 7 as often as those of 2020.

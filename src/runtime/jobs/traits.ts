@@ -10,7 +10,7 @@ import type { Toolkit } from './toolkit.ts'
 export interface Traits extends Pick<Driver, 'inProcess' | 'canSteer' | 'confirmsInput' | 'pricedByUsage'> {
   canGrant: boolean
   canResume: boolean
-  /** By model, where the driver has its own. At first only those that a cap on cost must know before any request. */
+  /** By model, if the driver has a `priceSource`. At first only those that a cap on cost must know in advance. */
   priceSources: Map<string, PriceSource>
 }
 

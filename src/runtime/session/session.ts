@@ -12,7 +12,7 @@ import { foldRun, runOf } from './run.ts'
 import type { OpenTurn, Pending, Session, Tally } from './state.ts'
 import { sumOfUsage } from './usage.ts'
 
-const UNANSWERED = 'It asked a question that its parent could not answer, and went on by its own judgement.'
+const NOBODY_ANSWERED = 'It asked a question that its parent could not answer, and went on by its own judgement.'
 
 function emptyTally(): Tally {
   const check = { rounds: 0, passed: false, output: '', isDue: false }
@@ -86,7 +86,7 @@ export function fold(session: Session, event: Logged): void {
       break
     case 'unanswered':
       session.question = undefined
-      tally.notes.add(UNANSWERED)
+      tally.notes.add(NOBODY_ANSWERED)
       break
     case 'access-asked':
     case 'access-answered':
@@ -124,7 +124,7 @@ export function fold(session: Session, event: Logged): void {
       if (turn) turn.task.structured = event.value
       break
     case 'turn-ended':
-      if (turn) tally.turns.push(outcomeOf(turn, event))
+      if (turn) tally.turns.push(turnOutcomeOf(turn, event))
       session.turn = undefined
       if (event.stopReason === 'completed') session.question = undefined
       session.ranOn = event.model
@@ -274,7 +274,7 @@ export function hasInput(session: Session): boolean {
   return nextMessage(session) !== undefined || feedback !== undefined || unread.some(({ wakes }) => wakes)
 }
 
-function outcomeOf({ task, output, amends }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {
+function turnOutcomeOf({ task, output, amends }: OpenTurn, ended: EventOf<'turn-ended'>): Tally['turns'][number] {
   return {
     message_id: task.messageId,
     stop_reason: ended.stopReason,

@@ -58,8 +58,8 @@ function flat(text: string): string {
   return spellOut(oneLine(text), REORDERING)
 }
 
-/** Somebody else's text within a line of ours. */
-function inQuotes(text: string, chars: number): string {
+/** The start of somebody else's text, in quotes, within a line of ours. */
+function excerpt(text: string, chars: number): string {
   return JSON.stringify(ellipsize(flat(head(text, chars * 10)), chars))
 }
 
@@ -81,7 +81,7 @@ export function describeCost(usage: Usage | undefined): string {
 }
 
 function describeCall({ name, started_at }: OpenCall, time: number, input = ''): string {
-  return `running ${inQuotes(name, 40)}${input} for ${duration(time - started_at)}`
+  return `running ${excerpt(name, 40)}${input} for ${duration(time - started_at)}`
 }
 
 function askedIn({ access }: AccessRequest): [verb: string, what: string] {
@@ -89,12 +89,12 @@ function askedIn({ access }: AccessRequest): [verb: string, what: string] {
 }
 
 function describePhase({ title, ...counts }: PhaseProgress): string {
-  return `${title === '' ? 'In no phase' : `Phase ${inQuotes(title, 40)}`}: ${describeSteps(counts)}`
+  return `${title === '' ? 'In no phase' : `Phase ${excerpt(title, 40)}`}: ${describeSteps(counts)}`
 }
 
 function describeRunBriefly(progress: RunProgress, held: string): string {
-  const titles = currentPhases(progress).flatMap(({ title }) => (title === '' ? [] : inQuotes(title, 30)))
-  const logged = progress.last_line ? `; logged ${inQuotes(progress.last_line, PROGRESS_CHARS)}` : ''
+  const titles = currentPhases(progress).flatMap(({ title }) => (title === '' ? [] : excerpt(title, 30)))
+  const logged = progress.last_line ? `; logged ${excerpt(progress.last_line, PROGRESS_CHARS)}` : ''
   return `${titles.length > 0 ? `in phase ${listed(titles, MOST_NAMED)}; ` : ''}steps: ${describeSteps(progress.steps)}${held}${logged}`
 }
 
@@ -103,7 +103,7 @@ export function briefly({ doing, now, question, requests }: Working, time: numbe
   const { wait, calls, text, last_call: last, workflow } = now
   const [call] = calls
   const [request] = requests
-  const said = (what = ''): string => (what.trim() === '' ? '' : ` ${inQuotes(what, PROGRESS_CHARS)}`)
+  const said = (what = ''): string => (what.trim() === '' ? '' : ` ${excerpt(what, PROGRESS_CHARS)}`)
   const printed = (output = ''): string => {
     const line = output.trimEnd().split('\n').at(-1)
     return line ? `, printed${said(line)}` : ''
@@ -114,11 +114,11 @@ export function briefly({ doing, now, question, requests }: Working, time: numbe
   if (workflow) return describeRunBriefly(workflow, describeHeldSteps(now))
   if (call) return describeCall(call, time, said(gistOf(call.input))) + printed(call.output)
   if (text) return `${doing}${said(fromEnd(flat(text), PROGRESS_CHARS))}`
-  return last ? `${doing} after ${inQuotes(last.name, 40)}${said(gistOf(last.input))}` : doing
+  return last ? `${doing} after ${excerpt(last.name, 40)}${said(gistOf(last.input))}` : doing
 }
 
 /** How much room each kind of thing gets. */
-interface Room {
+interface Widths {
   main: number
   step: number
   steps: number
@@ -151,51 +151,51 @@ function requestLines(request: AccessRequest, chars: number): string[] {
 function nowLines(
   { doing, now: { wait, calls, text }, question, requests }: Working,
   time: number,
-  room: Room,
+  widths: Widths,
 ): string[] {
   if (wait) {
     const since = wait.since === undefined ? '' : ` (for ${duration(time - wait.since)})`
     return [
       `Now: ${describeWait(wait, time)}${since}.`,
-      ...quoted(wait.command ?? wait.cause, room.main / 2),
-      ...outputLines(wait.output, room.main),
+      ...quoted(wait.command ?? wait.cause, widths.main / 2),
+      ...outputLines(wait.output, widths.main),
       ...(wait.for === 'answer'
-        ? [...quoted(question, room.main * 2), "Its parent's next message is the answer."]
+        ? [...quoted(question, widths.main * 2), "Its parent's next message is the answer."]
         : []),
-      ...requests.slice(0, MOST_NAMED).flatMap((request) => requestLines(request, room.main)),
+      ...requests.slice(0, MOST_NAMED).flatMap((request) => requestLines(request, widths.main)),
       ...andMore(requests, 'request(s)'),
     ]
   }
-  if (calls.length === 0) return [`Now: ${doing}.`, ...quoted(text && fromEnd(flat(text), room.main), room.main)]
+  if (calls.length === 0) return [`Now: ${doing}.`, ...quoted(text && fromEnd(flat(text), widths.main), widths.main)]
   return [
     ...calls
       .slice(0, MOST_NAMED)
       .flatMap((call) => [
         `Now: ${describeCall(call, time)}.`,
-        ...quoted(call.input, room.main / 2),
-        ...outputLines(call.output, room.main),
+        ...quoted(call.input, widths.main / 2),
+        ...outputLines(call.output, widths.main),
       ]),
     ...andMore(calls, 'call(s)'),
   ]
 }
 
-function settledLines({ diagnostic, check, landing }: Settlement, room: Room): string[] {
+function settledLines({ diagnostic, check, landing }: Settlement, widths: Widths): string[] {
   return [
-    ...quoted(diagnostic, room.main),
+    ...quoted(diagnostic, widths.main),
     ...(check ? [`Its check ${verdictOf(check)}.`] : []),
-    ...(landing ? ['Its landing:', ...quoted(headlineOf(landing), room.step)] : []),
+    ...(landing ? ['Its landing:', ...quoted(headlineOf(landing), widths.step)] : []),
   ]
 }
 
-function runLines({ summary, ...progress }: RunReport, room: Room): string[] {
+function runLines({ summary, ...progress }: RunReport, widths: Widths): string[] {
   const { phases, more_phases = 0, last_line } = progress
   const [busy] = currentPhases(progress)
   const current = busy ? phases.indexOf(busy) : phases.length
-  const first = Math.max(0, Math.min(current, phases.length - room.steps))
+  const first = Math.max(0, Math.min(current, phases.length - widths.steps))
   const shown =
     progress.phase === undefined && phases.every(({ title }) => title === '')
       ? []
-      : phases.slice(first, first + room.steps)
+      : phases.slice(first, first + widths.steps)
   const left = shown.length > 0 ? phases.length - shown.length + more_phases : 0
   return [
     `Steps: ${describeSteps(progress.steps)}.`,
@@ -203,9 +203,9 @@ function runLines({ summary, ...progress }: RunReport, room: Room): string[] {
     ...(left > 0 ? [`And ${left} more phase(s).`] : []),
     ...(summary.failed > 0 ? [`${summary.failed} failure(s):`] : []),
     ...describeFailures(summary)
-      .slice(0, room.steps)
-      .flatMap((failure) => quoted(failure, room.main / 2)),
-    ...(last_line ? ['It logged last:', ...quoted(last_line, room.step)] : []),
+      .slice(0, widths.steps)
+      .flatMap((failure) => quoted(failure, widths.main / 2)),
+    ...(last_line ? ['It logged last:', ...quoted(last_line, widths.step)] : []),
   ]
 }
 
@@ -231,13 +231,13 @@ export function pastSteps(events: readonly Logged[]): PastStep[] {
 function summaryLines({ agent_id, label, provider, model, state, queued }: StatusFacts, time: number): string[] {
   const isSettled = 'settlement' in state
   const { usage } = isSettled ? state.settlement : state
-  const runsOn = [provider, model].flatMap((name) => (name === undefined ? [] : inQuotes(name, 50))).join(', ')
+  const runsOn = [provider, model].flatMap((name) => (name === undefined ? [] : excerpt(name, 50))).join(', ')
   const how = isSettled ? `settled as ${state.settlement.stop_reason} ${duration(time - state.at)} ago` : 'is running'
   const took = state.began === undefined ? [] : [duration((isSettled ? state.at : time) - state.began)]
   const tokens = usage ? [`${usage.input_tokens} tokens in and ${usage.output_tokens} out`] : []
   const waiting = isSettled ? 'parked until the next message' : 'queued'
   return [
-    `${agent_id} ${inQuotes(label, 60)} (${runsOn}) ${how}.`,
+    `${agent_id} ${excerpt(label, 60)} (${runsOn}) ${how}.`,
     `This run${isSettled ? '' : ' so far'}: ${[...took, ...tokens, describeCost(usage)].join(', ')}.`,
     ...(queued > 0 ? [`${queued} message(s) ${waiting}.`] : []),
   ]
@@ -256,21 +256,21 @@ export function renderStatus(facts: StatusFacts, time: number, chars: number): s
     .map((step) => ({ ...step, what: facts.withoutSecrets(abridge(step.what, 20_000)) }))
   const children = 'children' in state ? state.children : []
   const compose = (percent: number): string => {
-    const room = {
+    const widths = {
       main: 60 + 6 * percent,
       step: 60 + percent,
       steps: 2 + Math.floor(((MOST_STEPS - 2) * percent) / 100),
     }
     return [
       ...summaryLines(facts, time),
-      ...('settlement' in state ? settledLines(state.settlement, room) : nowLines(state, time, room)),
-      ...(workflow ? runLines(workflow, room) : []),
+      ...('settlement' in state ? settledLines(state.settlement, widths) : nowLines(state, time, widths)),
+      ...(workflow ? runLines(workflow, widths) : []),
       ...children.slice(0, MOST_NAMED).map(({ id, doing }) => `Its child ${id} is ${doing}.`),
       ...andMore(children, 'live child(ren)'),
       ...(steps.length > 0 ? ['Last steps:'] : []),
       ...steps
-        .slice(-room.steps)
-        .flatMap(({ at, verb, what }) => [`[${duration(time - at)} ago] ${verb}`, ...quoted(what, room.step)]),
+        .slice(-widths.steps)
+        .flatMap(({ at, verb, what }) => [`[${duration(time - at)} ago] ${verb}`, ...quoted(what, widths.step)]),
     ].join('\n')
   }
   const fits = (text: string): boolean => JSON.stringify(text).length <= chars

@@ -18,12 +18,12 @@ export function answerOf(settlement: Settlement): string {
 }
 
 /** A tool's name or a label is the model's text, and may be any string. */
-function inQuotes(name: string): string {
+function quotedName(name: string): string {
   return JSON.stringify(oneLine(name))
 }
 
 function renderPart(part: Part): string[] {
-  if (part.type === 'tool-call') return [`[tool call ${inQuotes(part.name)}]`, quote(part.input)]
+  if (part.type === 'tool-call') return [`[tool call ${quotedName(part.name)}]`, quote(part.input)]
   return part.text === '' ? [] : [part.type === 'text' ? '[assistant]' : '[reasoning]', quote(part.text)]
 }
 
@@ -33,11 +33,12 @@ function renderContent({ text, files = [] }: { text: string; files?: Attachment[
 
 /** The id that a script sends to is its own text, too. */
 function stepName({ agentId, label }: { agentId?: string; label?: string }): string {
-  const id = agentId === undefined || isAgentId(agentId) ? agentId : inQuotes(agentId)
-  return [id, label && inQuotes(label)].map((part) => (part ? ` ${part}` : '')).join('')
+  const id = agentId === undefined || isAgentId(agentId) ? agentId : quotedName(agentId)
+  return [id, label && quotedName(label)].map((part) => (part ? ` ${part}` : '')).join('')
 }
 
-function takeMessage(messages: Unrun, id: string | undefined, remark: string): string[] {
+/** Also takes it off those that have not run. */
+function renderMessage(messages: Unrun, id: string | undefined, remark: string): string[] {
   const message = messages.get(id)
   messages.delete(id)
   if (!message) return []
@@ -46,8 +47,8 @@ function takeMessage(messages: Unrun, id: string | undefined, remark: string): s
   return [heading, ...renderContent(message), ...(args ? ['[args]', quote(args)] : [])]
 }
 
-function takeAnswer(messages: Unrun, carried: string[] = []): string[] {
-  return carried.flatMap((id) => takeMessage(messages, id, ', the answer'))
+function renderAnswer(messages: Unrun, carried: string[] = []): string[] {
+  return carried.flatMap((id) => renderMessage(messages, id, ', the answer'))
 }
 
 function renderEvent(event: Logged, messages: Unrun): string[] {
@@ -60,14 +61,14 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
     case 'turn-started':
       return [
         ...(event.preface === undefined ? [] : ['[notices]', quote(event.preface)]),
-        ...takeMessage(messages, event.messageId, ''),
+        ...renderMessage(messages, event.messageId, ''),
       ]
     case 'steered':
-      return takeMessage(messages, event.messageId, ', during the turn')
+      return renderMessage(messages, event.messageId, ', during the turn')
     case 'withdrawn':
-      return takeMessage(messages, event.messageId, ', withdrawn')
+      return renderMessage(messages, event.messageId, ', withdrawn')
     case 'read':
-      return takeAnswer(messages, event.notices)
+      return renderAnswer(messages, event.notices)
     case 'unanswered':
       return ['[its question got no answer]']
     case 'access-asked':
@@ -78,8 +79,8 @@ function renderEvent(event: Logged, messages: Unrun): string[] {
       return event.parts.flatMap(renderPart)
     case 'tool-result':
       return [
-        ...takeAnswer(messages, event.notices),
-        `[tool ${event.isError ? 'error' : 'result'} ${inQuotes(event.name)}]`,
+        ...renderAnswer(messages, event.notices),
+        `[tool ${event.isError ? 'error' : 'result'} ${quotedName(event.name)}]`,
         ...renderContent(event),
       ]
     case 'nudge':

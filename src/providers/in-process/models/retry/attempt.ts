@@ -124,7 +124,7 @@ async function send(lineup: Lineup, ticket: Ticket, request: ModelRequest, turn:
   }
   // Each try of these is paid for, so they must not go on for as long as an outage may.
   if (response.hasOutput && (failure.kind === 'outage' || failure.kind === 'server-error')) failure.kind = 'broken'
-  // Its own beginning made the line move, so it would never reach `maxOutageSeconds`.
+  // It began to answer, which restarts the time of an outage, so as a rate limit it would be tried for ever.
   if (isServed && failure.kind === 'rate-limit') failure.kind = 'broken'
   return { response, failure }
 }
