@@ -2,13 +2,16 @@
 import { type ChildProcessByStdio, spawn } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import type { Readable } from 'node:stream'
+import { setTimeout } from 'node:timers/promises'
 import * as z from 'zod'
 import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 import { rightsVariable } from '../runtime/contract/process-rights.ts'
+import { commandLine } from '../runtime/util/command-line.ts'
 import { deferred } from '../runtime/util/deferred.ts'
+import { type Environment, variable, WINDOWS_VARIABLE } from '../runtime/util/environment.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { withinAwake } from './awake.ts'
-import { REFUSAL_ON_STDOUT, RUNTIME_ARGUMENT } from './entry.ts'
+import { LEAVE_JOB, REFUSAL_ON_STDOUT, RUNTIME_ARGUMENT } from './entry.ts'
 import { connectToOwner } from './lock.ts'
 import { runtimeDirOf } from './no-sockets.ts'
 import { isNamedNode, nodePrograms } from './node-programs.ts'
@@ -28,12 +31,13 @@ const launcherLine = z.object({ launched: z.int() })
 
 /** What Node itself needs, and the way to the lock. Keys and settings come with each connection. */
 const PASSED_ON =
-  /^(PATH|HOME|USERPROFILE|SYSTEMROOT|TMPDIR|TE?MP|LANG|TZ|NODE_EXTRA_CA_CERTS|NODE_USE_\w+|SSL_CERT_\w+|(HTTPS?|NO)_PROXY|SUBAGENT_NO_SOCKETS)$/i
+  /^(PATH|HOME|TMPDIR|LANG|TZ|NODE_EXTRA_CA_CERTS|NODE_USE_\w+|SSL_CERT_\w+|(HTTPS?|NO)_PROXY|SUBAGENT_NO_SOCKETS)$/i
 
 /** For a program to run one line. One that is not even called node gets less. */
 const NODE_MS = 10_000
 const OTHER_PROGRAM_MS = 3000
 const READY_MS = 30_000
+const POLL_MS = 100
 const MIN_HEAP_MB = 2048
 const MAX_OUTPUT_CHARS = 64 * 1024
 /** Of a program that cannot be run, as opposed to a machine that is short of something. */
@@ -75,6 +79,16 @@ function isPassedOn(flag: string): boolean {
   if (areFlagsForeign) return NETWORK_FLAG.test(flag)
   const heapMb = /^--max[-_]old[-_]space[-_]size=(\d+)$/.exec(flag)?.[1]
   return !flag.startsWith('--inspect') && !(Number(heapMb) < MIN_HEAP_MB)
+}
+
+/** Node does not start with a flag that only an application knows. */
+function flagsFor(program: string): string[] {
+  return program === process.execPath || isNamedNode(process.execPath) ? process.execArgv.filter(isPassedOn) : []
+}
+
+function passedOn(): Environment {
+  const passed = Object.entries(process.env).filter(([name]) => PASSED_ON.test(name) || WINDOWS_VARIABLE.test(name))
+  return { ...Object.fromEntries(passed), ...rightsVariable() }
 }
 
 function ownProgramIsNoNode(): string {
@@ -128,12 +142,9 @@ function follow(launcher: ChildProcessByStdio<null, Readable, Readable>): {
 /** Undefined if `program` is not Node. */
 async function launchWith(program: string, role: Role): Promise<Launched | undefined> {
   const { entry, args, cwd, readyMs = READY_MS, nodeMs = isNamedNode(program) ? NODE_MS : OTHER_PROGRAM_MS } = role
-  const passed = Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_ON.test(name)))
-  // Node does not start with a flag that only an application knows.
-  const flags = program === process.execPath || isNamedNode(process.execPath) ? process.execArgv.filter(isPassedOn) : []
-  const launcher = spawn(program, ['-e', LAUNCHER, '--', ...flags, entry, ...args], {
+  const launcher = spawn(program, ['-e', LAUNCHER, '--', ...flagsFor(program), entry, ...args], {
     cwd,
-    env: { ...passed, ...rightsVariable(), ...role.env },
+    env: { ...passedOn(), ...role.env },
     detached: true,
     stdio: ['ignore', 'pipe', 'pipe'],
     windowsHide: true,
@@ -175,6 +186,28 @@ export async function launchRole(role: Role): Promise<Launched> {
   throw new NoNode()
 }
 
+/** Whether a runtime now listens. If not, the usual launch follows, which can tell why a runtime does not start. */
+async function launchOutsideJob(entry: string, dataDir: string, onNote?: (note: string) => void): Promise<boolean> {
+  const [node] = nodePrograms()
+  if (node === undefined || !isNamedNode(node)) return false
+  try {
+    const { startOutsideJob } = await import('./leave-job.ts')
+    const line = commandLine(node, [...flagsFor(node), entry, RUNTIME_ARGUMENT, dataDir], passedOn())
+    const pid = await startOutsideJob(line, dataDir)
+    for (const end = performance.now() + READY_MS; performance.now() < end; await setTimeout(POLL_MS)) {
+      if ((await connectToOwner(dataDir))?.destroy()) return true
+      // Throws once it has ended.
+      process.kill(pid, 0)
+    }
+    throw new Error(`it did not listen within ${READY_MS / 1000} s`)
+  } catch (error) {
+    onNote?.(
+      `The runtime could not be started apart from this host (${messageOf(error)}), so it may end with the host. Its agents then go on under the next server.`,
+    )
+    return false
+  }
+}
+
 /**
  * Resolves with the new process's release once it listens or has found the lock taken, and with nothing if it
  * has died or is still recovering. Rejects if it says why it cannot run.
@@ -184,6 +217,8 @@ export async function launchRuntime(
   dataDir: string,
   onNote?: (note: string) => void,
 ): Promise<Release | undefined> {
+  const mayLeave = process.platform === 'win32' && variable(process.env, LEAVE_JOB) === '1'
+  if (mayLeave && (await launchOutsideJob(entry, dataDir, onNote))) return undefined
   const { said, failure } = await launchRole({
     entry,
     args: [RUNTIME_ARGUMENT, dataDir, REFUSAL_ON_STDOUT],

@@ -46,7 +46,7 @@ function listTracked(root: string, names: string[], context: Context): string[] 
   const git = findGit(root, context.env)
   // The repository is not trusted. A file monitor and a fetch are the two ways in which `ls-files` could run its code.
   const args = ['-c', 'core.fsmonitor=false', '--literal-pathspecs', 'ls-files', '-z', '--', ...names]
-  const env = { ...git.env, GIT_ALLOW_PROTOCOL: '' }
+  const env = { ...git.env, GIT_ALLOW_PROTOCOL: 'none' }
   const listed = execFileSync(git.path, args, { cwd: root, env, stdio: 'pipe', timeout: TIMEOUT_MS, windowsHide: true })
   return listed
     .toString()

@@ -3,11 +3,13 @@
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
-import type { Context } from '../../runtime/contract/settings.ts'
+import { type Context, defaultSandboxOf } from '../../runtime/contract/settings.ts'
+import { foldedName } from '../../runtime/util/environment.ts'
 import { commandOf, leastRights, type Program } from '../subprocess/program.ts'
 import { checkVersion, olderThanTested } from '../subprocess/version.ts'
 import { AppServer } from './app-server.ts'
 import { CODEX, MIN_VERSION, TESTED_VERSION } from './product.ts'
+import { checkWindowsSandbox } from './windows-sandbox.ts'
 
 const login = z.object({ account: z.object({ type: z.string() }).nullish(), requiresOpenaiAuth: z.boolean() })
 const configuration = z.object({
@@ -38,11 +40,14 @@ export async function handshake(program: Program, context: Context, signal: Abor
   try {
     const { account, requiresOpenaiAuth } = await ask('account/read', login)
     if (requiresOpenaiAuth && !account) throw new Error(`${found} is not logged in. Run "codex login".`)
+    const { settings } = context
+    if (defaultSandboxOf(settings) !== 'full-access' && !settings.providers[program.provider]?.sandbox)
+      await checkWindowsSandbox(server.rpc, program.provider, context)
     if (requiresOpenaiAuth && account) return `${found} is logged in (${account.type}).${age}`
 
     const { config } = await ask('config/read', configuration)
     const variable = config.model_providers?.[config.model_provider ?? '']?.env_key
-    if (variable && !command.env[variable]) {
+    if (variable && !command.env[foldedName(variable)]) {
       const fix = `Set it, and name it in providers.${program.provider}.passEnv in ${context.settingsFile}.`
       throw new Error(`${found} reads its key from ${variable}, which does not reach it. ${fix}`)
     }

@@ -68,7 +68,7 @@ export function isProviderManaged({ descriptor, context }: Launch): boolean {
   return descriptor.data?.providerManaged === true && consent === 'provider-managed'
 }
 
-function isConfined(launch: Launch): boolean {
+export function isConfined(launch: Launch): boolean {
   return launch.sandbox !== 'full-access' && !isProviderManaged(launch)
 }
 

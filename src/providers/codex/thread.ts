@@ -21,8 +21,9 @@ import type { AppServer, ThreadListener } from './app-server.ts'
 import { seedThread } from './fork/seed.ts'
 import { messagesInHistory } from './history.ts'
 import { levelOf } from './models.ts'
-import { commandVariables, profileOf, type ThreadInputs, threadSettings } from './thread-settings.ts'
+import { commandVariables, isConfined, profileOf, type ThreadInputs, threadSettings } from './thread-settings.ts'
 import { readUserConfig, type UserConfig } from './user-config.ts'
+import { checkWindowsSandbox } from './windows-sandbox.ts'
 
 /** Short enough that the process can still be killed in the time that the runtime gives a worker to close. */
 const UNLOAD_MS = 12_000
@@ -168,6 +169,7 @@ export class Thread {
     const instructions = await appendedSystemPrompt(this.launch, turn)
     const userConfig = await reading
     const { descriptor, context } = this.launch
+    if (isConfined(this.launch)) await checkWindowsSandbox(this.server.rpc, descriptor.provider, context)
     // Named now, in case the thread cannot be started.
     if (!this.state && !descriptor.model && userConfig.model) turn.runsOn(userConfig.model)
     this.userConfig = userConfig

@@ -1,14 +1,13 @@
 // Starts programs in such a way that no process they start is left behind.
 
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
-import { Socket } from 'node:net'
 import type { Readable, Writable } from 'node:stream'
 import { StringDecoder } from 'node:string_decoder'
 import { stripVTControlCharacters } from 'node:util'
 import { commandLine } from '../../runtime/util/command-line.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
-import { checkPipes } from './started.ts'
+import { checkPipes, holdProcess } from './started.ts'
 import { startWatcher } from './watcher.ts'
 
 const TAIL_CHARS = 2000
@@ -69,9 +68,9 @@ export function spawnWatched(
     void watcher.end()
     throw error
   }
-  if (child.pid !== undefined) watcher.watch(child.pid)
+  if (child.pid !== undefined) watcher.watch(child)
   // It prints only to confirm a snapshot, so this spares a descriptor.
-  if (isContained) watcher.process.stdout?.destroy()
+  if (isContained) watcher.process?.stdout?.destroy()
 
   const rootExited = deferred<Exit>()
   const drained = deferred()
@@ -114,9 +113,7 @@ export function spawnWatched(
     // Drops a first word that was cut: it may be half of a secret, which redaction would not recognise.
     stderrTail: () => stripVTControlCharacters(tail.length < TAIL_CHARS ? tail : tail.replace(/^\S*/, '')).trim(),
     keepAlive(isKept) {
-      for (const each of [child, watcher.process])
-        for (const handle of [each, ...each.stdio.filter((stream) => stream instanceof Socket)])
-          handle[isKept ? 'ref' : 'unref']()
+      for (const each of [child, watcher.process]) if (each) holdProcess(each, isKept)
     },
     close: (askToExit = () => child.stdin.end()) => (closed ??= close(askToExit)),
     kill,

@@ -1,9 +1,11 @@
 // Kills a program's whole process tree, even if our own process dies first.
 
-import { type ChildProcess, spawn } from 'node:child_process'
+import { spawn } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { deferred } from '../../runtime/util/deferred.ts'
-import { checkStarted } from './started.ts'
+import { pathFolders } from '../../runtime/util/program-folders.ts'
+import { windowsWatcher } from './job-keeper.ts'
+import { checkStarted, type Watcher } from './started.ts'
 
 /**
  * The watcher's script. A tree is the root's process group, every process with the marker in its environment, and all
@@ -44,49 +46,20 @@ for pause in 0.01 0.02 0.05 0.1 0.1 0.2 0.2 0.3 0.5 0.5; do sleep $pause; look |
 for pause in 0.01 0.02 0.05 0.1 0.2 0.5 1 1 1 1; do kill -s KILL $pids; sleep $pause; look || exit 0; done
 `
 
-const WINDOWS = `
-let input = ''
-process.stdout.on('error', () => {})
-process.stdin.on('data', (text) => { if (input) console.log(); input += text })
-process.stdin.on('close', () => {
-  require('node:child_process').spawnSync(process.env.SystemRoot + '/System32/taskkill.exe', ['/T', '/F', '/PID', String(parseInt(input))], { windowsHide: true })
-})
-`
-
-/** A separate process that kills one process tree, when told to or when our process dies. */
-export interface Watcher {
-  process: ChildProcess
-  /** The variable to put in the environment of the tree's root. Its descendants inherit it. */
-  marker: Record<string, string>
-  /** Names the tree's root. Without one, the tree is only the processes with the marker, and their descendants. */
-  watch(pid: number): void
-  /**
-   * Makes it remember the tree's current processes. Once a parent exits, its children can no longer be traced through
-   * it.
-   */
-  snapshot(): Promise<void>
-  /** SIGTERM, then SIGKILL two seconds later. Resolves when the tree is gone. */
-  end(): Promise<void>
-  /** Ends only the watcher, unless it is already ending the tree. */
-  dismiss(): Promise<void>
-}
-
 /** Each tree has its own variable, so that a tree inside another carries both markers. */
 export function treeMarker(id: string): Record<string, string> {
   return { [`SUBAGENT_TREE_${id}`]: '1' }
 }
 
 export function startWatcher(id = randomBytes(8).toString('hex')): Watcher {
-  const [command, args, env] =
-    process.platform === 'win32'
-      ? [process.execPath, ['-e', WINDOWS], { SystemRoot: process.env.SystemRoot }]
-      : ['/bin/sh', ['-c', POSIX, 'subagent-mcp-watcher', id], { PATH: `/usr/bin:/bin:${process.env.PATH ?? '/sbin'}` }]
-  const watcher = spawn(command, args, {
+  if (process.platform === 'win32') return windowsWatcher(treeMarker(id))
+  // NixOS has next to nothing in the first two.
+  const folders = ['/usr/bin', '/bin', ...pathFolders(process.env).filter((each) => !each.includes('node_modules'))]
+  const watcher = spawn('/bin/sh', ['-c', POSIX, 'subagent-mcp-watcher', id], {
     cwd: '/',
-    env,
+    env: { PATH: folders.join(':') },
     detached: true,
     stdio: ['pipe', 'pipe', 'ignore'],
-    windowsHide: true,
   })
   checkStarted(watcher)
   const exited = deferred()
@@ -97,7 +70,7 @@ export function startWatcher(id = randomBytes(8).toString('hex')): Watcher {
   return {
     process: watcher,
     marker: treeMarker(id),
-    watch: (pid) => void watcher.stdin.write(`${pid}\n`),
+    watch: ({ pid }) => void watcher.stdin.write(`${pid}\n`),
     snapshot() {
       snapshotTaken = deferred()
       watcher.stdin.write('\n')

@@ -15,7 +15,7 @@ import { usersRefs, writeRefs } from './refs.ts'
 /** The settings that decide who commits and what is stored. No other passes: most name a program or a place. */
 const IDENTITY = /^(user|author|committer)\.(name|email)$/
 const STORAGE =
-  /^(core\.(autocrlf|eol|safecrlf|longpaths|excludesfile|attributesfile|sparsecheckout|sparsecheckoutcone)|filter\..+|remote\..+\.url)$/s
+  /^(core\.(autocrlf|eol|safecrlf|symlinks|excludesfile|attributesfile|sparsecheckout|sparsecheckoutcone)|filter\..+|remote\..+\.url)$/s
 
 const COPIED_FILES = ['shallow', 'info/exclude', 'info/attributes', 'git-crypt']
 
@@ -73,6 +73,7 @@ function configOf({ source, repository, branch }: CloneSpecification, blank: Git
     ['core.fsmonitor', 'false'],
     ['core.hooksPath', devNull],
     ['core.splitIndex', 'false'],
+    ['core.longpaths', 'true'],
     ['gc.auto', '0'],
     ['maintenance.auto', 'false'],
   ]

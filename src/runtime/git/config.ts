@@ -23,6 +23,8 @@ const ALWAYS: Override[] = [
   ['core.fsmonitor', 'false'],
   ['core.alternateRefsCommand', 'true'],
   ['core.quotePath', 'false'],
+  // A worktree lies deeper than the user's checkout, and Git for Windows otherwise stops at 260 characters.
+  ['core.longpaths', 'true'],
   ['submodule.recurse', 'false'],
   ['commit.gpgSign', 'false'],
   ['merge.verifySignatures', 'false'],

@@ -6,7 +6,7 @@ import { room } from '../util/room.ts'
 import { type Override, type Setting, safeOverrides, settingsIn, valueOf } from './config.ts'
 import { type Filters, filtersOf } from './filters.ts'
 import { gitDirectoryOf } from './layout.ts'
-import { findGit } from './program.ts'
+import { findGit, NoGit } from './program.ts'
 import { readRecord } from './record.ts'
 
 export type Environment = Record<string, string | undefined>
@@ -101,7 +101,8 @@ export async function gitIn(
     ...inherited,
     ...place,
     LC_ALL: 'C',
-    GIT_ALLOW_PROTOCOL: '',
+    // Not empty: on Windows a program between here and git may drop such a variable.
+    GIT_ALLOW_PROTOCOL: 'none',
     GIT_OPTIONAL_LOCKS: '0',
     GIT_TERMINAL_PROMPT: '0',
   }
@@ -109,7 +110,7 @@ export async function gitIn(
   const listed = await run(['config', '--list', '--show-scope', '-z'], { path, cwd, env: probing, signal })
   const settings = settingsIn(fieldsOf(listed))
   if (!valueOf(settings, PROBE[0]))
-    throw new Error('git is older than 2.31, so its hooks cannot be switched off. Update git')
+    throw new NoGit('git is older than 2.31, so its hooks cannot be switched off. Update git')
   const filters = filtersOf(settings, folders)
   const bound = (all: Environment): Git =>
     Object.assign((args: string[], input?: string | Buffer) => run(args, { path, cwd, env: all, signal }, input), {

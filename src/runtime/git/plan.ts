@@ -11,6 +11,7 @@ import { ellipsize } from '../util/text.ts'
 import { valueOf } from './config.ts'
 import { type Environment, type Git, gitIn, gitInRepository, lineOf } from './git.ts'
 import { worktreeAround, worktreePath } from './layout.ts'
+import { NoGit } from './program.ts'
 import { commitOf, commonDirectory, editedFiles, tipOf } from './queries.ts'
 import { readRecord } from './record.ts'
 import { snapshot } from './stage.ts'
@@ -96,10 +97,12 @@ export async function planWorktree(
     .then((found) => commitOf(found.git, 'HEAD').then(() => found))
     .catch((error) => {
       if (isShortage(error)) throw error
-      const cause = messageOf(error).split('\n')[0]
+      const [option, cause] = [base ? 'base' : 'worktree', messageOf(error).split('\n')[0]]
+      if (error instanceof NoGit)
+        throw new Refusal('INVALID_ARGUMENT', `${option} needs git, but ${cause}, or leave ${option} out.`)
       throw new Refusal(
         'INVALID_ARGUMENT',
-        `${base ? 'base' : 'worktree'} needs git and a repository with a commit at ${from} (${cause}). Make a first commit there, or leave it out.`,
+        `${option} needs git and a repository with a commit at ${from} (${cause}). Make a first commit there, or leave it out.`,
       )
     })
   const { git, checkout, repository, prefix } = around

@@ -27,7 +27,10 @@ export interface GitProgram {
   env: Environment
 }
 
-/** Throws if there is none, with the cause and the fix. */
+/** Its message has the cause and the fix. */
+export class NoGit extends Error {}
+
+/** Throws `NoGit` if there is none. */
 export function findGit(cwd: string, given: Environment): GitProgram {
   const searcher = { env: given, workspace: cwd }
   const installed = [homeOf(given), ...usualFolders(given)]
@@ -48,7 +51,7 @@ export function findGit(cwd: string, given: Environment): GitProgram {
     if (!isStub(path, given)) return { path, folders, env }
     hasStub = true
   }
-  throw new Error(
+  throw new NoGit(
     hasStub
       ? `${APPLE_STUB} is only a stub until Apple's command line tools are installed. Run "xcode-select --install" in Terminal, or install git with Homebrew`
       : 'git is not on the PATH or in its usual folders, outside a repository. Install it from git-scm.com',

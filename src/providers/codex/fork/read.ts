@@ -1,13 +1,12 @@
 // Reads the conversation of a Codex that is our host, or our child.
 
-import { delimiter } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import * as z from 'zod'
 import type { ChildLookup, Conversation, HostLookup } from '../../../runtime/contract/conversation.ts'
 import { Refusal } from '../../../runtime/contract/errors.ts'
 import type { Origin } from '../../../runtime/contract/origin.ts'
 import type { Context } from '../../../runtime/contract/settings.ts'
-import { pathVariableIn } from '../../subprocess/find.ts'
+import { pathFolders } from '../../../runtime/util/program-folders.ts'
 import { storedProgram } from '../../subprocess/program.ts'
 import { codexHome, MIN_VERSION } from '../product.ts'
 import { entriesOf, hasEncrypted } from './entries.ts'
@@ -98,7 +97,7 @@ function callerOf({ meta }: Origin): { threadId: string; call: PendingCall } | u
 
 /** Looking in several is no guess: only one has the thread with this call in it. */
 function homesOf(env: Context['env']): string[] {
-  const folders = env[pathVariableIn(env)]?.split(delimiter) ?? []
+  const folders = pathFolders(env)
   return [...new Set([codexHome(env), ...folders.flatMap((folder) => HELPERS_FOLDER.exec(folder)?.[1] ?? [])])]
 }
 
