@@ -155,7 +155,9 @@ async function launchWith(program: string, role: Role): Promise<Launched | undef
     const pid = await withinAwake(nodeMs, followed.pid)
     if (pid === undefined) {
       const wasKilled = launcher.signalCode === 'SIGKILL' && isNamedNode(program)
-      killGroup(launcher.pid)
+      // Windows soon gives the pid of one that has exited to another program.
+      if (process.platform === 'win32') launcher.kill()
+      else killGroup(launcher.pid)
       return wasKilled ? {} : undefined
     }
     const outcome = await withinAwake(readyMs, followed.outcome)

@@ -21,7 +21,7 @@ const SCRIPT = [
 
 /** As a Windows program splits its command line. */
 function quoted(word: string): string {
-  return `"${word.replace(/(\\*)("|$)/g, (_, slashes: string, quote: string) => slashes + slashes + (quote && '\\"'))}"`
+  return `"${word.replace(/\\+(?="|$)/g, '$&$&').replaceAll('"', '\\"')}"`
 }
 
 /** Resolves with the new process's id. It has no pipes. */

@@ -62,6 +62,8 @@ function answer(method, params) {
       return {
         config: { ...(DENIED && DENYING), cli_auth_credentials_store: FAULT === 'keyring' ? 'keyring' : 'file' },
       }
+    case 'windowsSandbox/readiness':
+      return { status: FAULT === 'not set up' ? 'notConfigured' : 'ready' }
     case 'model/list':
       return { data: [PLAIN_MODEL] }
     case 'thread/start':

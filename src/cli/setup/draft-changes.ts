@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { basename, join } from 'node:path'
 import { normalizeWord } from '../../config/spelling.ts'
+import { LEAVE_JOB } from '../../daemon/entry.ts'
 import { chooseModel } from '../../providers/in-process/models/endpoint/choice.ts'
 import { claudeDesktopFolders } from '../../runtime/contract/config-files.ts'
 import { asRefusal, Refusal } from '../../runtime/contract/errors.ts'
@@ -112,6 +113,7 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
   if (moved.SUBAGENT_CONFIG && !settingsDraft.exists) settingsDraft.text ||= '{}\n'
   const literal = Object.fromEntries(Object.entries(moved).filter(([name]) => !variable(entryVariables, name)))
   if (choices.workspace !== undefined) literal.SUBAGENT_WORKSPACE = checkFolder(choices.workspace)
+  if (host.hasJob && process.platform === 'win32' && !variable(entryVariables, LEAVE_JOB)) literal[LEAVE_JOB] = '1'
   // SUBAGENT_MODEL in the entry would override the settings file, so it is updated too.
   if (model !== undefined && variable(entryVariables, 'SUBAGENT_MODEL'))
     context.settings.model = literal.SUBAGENT_MODEL = model
@@ -135,6 +137,10 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
     notes.push('--approvals ask lets a child ask you for one more folder or domain.')
   if (host.variables === 'withheld' && !variable({ ...entryVariables, ...literal }, 'SUBAGENT_WORKSPACE'))
     notes.push(`${host.title} has no project folder, so children work in a scratch one. --workspace names yours.`)
+  if (literal[LEAVE_JOB])
+    notes.push(
+      `${LEAVE_JOB}=1 has Windows start the shared runtime apart from ${host.title}, through WMI, so that it does not end with a conversation. Set it to 0 to keep it inside.`,
+    )
   if (claudeDraft && approve !== undefined) mergeApproval(claudeDraft, approve)
   if (hook) notes.push(...settleHook(hook, choices.hook))
 

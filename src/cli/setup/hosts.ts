@@ -36,6 +36,8 @@ export interface Host {
   hasClaudeSettings?: true
   /** A call's timeout runs on while its form waits for the user. */
   timesForms?: true
+  /** On Windows it ends all that its server has started, unless that leaves its job object. */
+  hasJob?: true
   /** What is left for the user to do. */
   next: string
 }
@@ -109,6 +111,7 @@ export const HOSTS: Host[] = [
     }),
     variables: (names) => ({ env_vars: [...new Set([...names, ...ALWAYS_FORWARDED])] }),
     approval: ['default_tools_approval_mode', 'approve'],
+    hasJob: true,
     next: 'Start Codex again; /mcp shows the server.',
   },
   {

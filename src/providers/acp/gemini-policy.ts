@@ -32,7 +32,7 @@ function policyFilesOf(home: string): string[] {
   const file = join(home, 'settings.json')
   const chosen = existsSync(file) ? settings.safeParse(parseJsonc(decode(readFileSync(file)))).data : undefined
   return (chosen?.policyPaths ?? [join(home, 'policies')])
-    .map((path) => path.replace(/^~(?=\/|$)/, () => dirname(home)))
+    .map((path) => path.replace(/^~(?=[\\/]|$)/, () => dirname(home)))
     .filter((path) => existsSync(path))
     .flatMap((path) => (statSync(path).isDirectory() ? readdirSync(path).map((name) => join(path, name)) : [path]))
     .filter((path) => path.endsWith('.toml'))

@@ -1,8 +1,8 @@
 // Helps a dialect to find the configuration that its agent would load from a repository.
 
-import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs'
+import { existsSync, readFileSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { homeOf } from '../../runtime/util/paths.ts'
+import { homeOf, realFolder } from '../../runtime/util/paths.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -12,7 +12,7 @@ const MAX_BYTES = 1024 * 1024
  */
 export function configFolders(cwd: string, env: Record<string, string>): string[] {
   const home = homeOf(env)
-  const realHome = existsSync(home) ? realpathSync(home) : home
+  const realHome = realFolder(home) ?? home
   const upFrom = (folder: string): string[] => (folder === dirname(folder) ? [] : [folder, ...upFrom(dirname(folder))])
   return upFrom(cwd).filter((folder) => folder !== realHome)
 }

@@ -130,7 +130,10 @@ function refusalBy(rule: Rule | undefined): string | undefined {
 
 /** With what the file closes in Claude Code's sandbox, where `/path` is absolute and `./path` is the file's. */
 function textsOf({ content: { permissions, sandbox } }: SettingsFile): string[] {
-  const asRule = (path: string): string => (path.startsWith('~') ? path : `/${path.replace(/^\.\/|^\/(?=\/)/, '')}`)
+  const asRule = (written: string): string => {
+    const path = withSlashes(written)
+    return path.startsWith('~') ? path : `/${path.replace(/^\.\/|^\/(?=\/)/, '')}`
+  }
   return [
     ...(permissions?.deny ?? []),
     ...(permissions?.ask ?? []),
@@ -145,9 +148,16 @@ function parseRule(text: string, file: SettingsFile): Rule {
   return { text, tool, argument: argument === '*' || argument === '' ? undefined : argument, file }
 }
 
-function pathRulesOf({ tool, argument, file }: Rule, folders: string[], home: string): PathRule[] {
+/** Claude Code writes C:\Users as //c/Users, and people write either. */
+function withSlashes(path: string): string {
+  if (sep === '/' || !/^([a-z]:[\\/]|(~|\.\.?)\\)/i.test(path)) return path
+  return path.replaceAll('\\', '/').replace(/^([a-z]):/i, '//$1')
+}
+
+function pathRulesOf({ tool, argument: written, file }: Rule, folders: string[], home: string): PathRule[] {
   const access = ACCESS_BY_TOOL.get(tool)
-  if (!access || argument === undefined) return []
+  if (!access || written === undefined) return []
+  const argument = withSlashes(written)
   const names = argument
     .replace(/^~(?=\/|$)/, '')
     .replace(/(?<=[^/.])\/\*\*$/, '')
@@ -162,7 +172,9 @@ function pathRulesOf({ tool, argument, file }: Rule, folders: string[], home: st
       names: rest,
     }))
   }
-  if (argument.startsWith('//')) return under([sep])
+  const drive = sep === '/' ? undefined : /^\/\/([a-z]):?(\/|$)/i.exec(argument)?.[1]
+  if (drive) return under([`${drive.toUpperCase()}:\\`], names.slice(1))
+  if (argument.startsWith('//')) return under([...new Set([...folders, home].map((folder) => parse(folder).root))])
   if (/^~(\/|$)/.test(argument)) return under([home])
   if (argument.startsWith('/')) return under(file.anchors)
   if (names.length !== 1 && names[0] !== '**') return under(folders)
@@ -173,7 +185,6 @@ function pathRulesOf({ tool, argument, file }: Rule, folders: string[], home: st
 }
 
 function spell({ access, base, names }: PathRule): string {
-  // Claude Code writes C:\Users as /c/Users.
   const drive = /^[a-z](?=:)/i.exec(base)?.[0].toLowerCase()
   const folders = base.slice(parse(base).root.length).split(sep)
   // Its sandbox takes no escapes, so "any character" stands for one that a pattern would misread.

@@ -50,7 +50,7 @@ export function deniedPathsOf(profiles: Profiles, name: string | null | undefine
 export function deniedFoldersOf(denied: Filesystem, { cwd, context }: Scope): string[] {
   const home = homeOf(context.env)
   return Object.entries(denied).flatMap(([path, access]) => {
-    const base = /^:(workspace|project)_roots$/.test(path) ? cwd : path.replace(/^~(?=\/|$)/, () => home)
+    const base = /^:(workspace|project)_roots$/.test(path) ? cwd : path.replace(/^~(?=[\\/]|$)/, () => home)
     const below = Object.keys(filesystem.safeParse(access).data ?? { '.': access })
     return isAbsolute(base) ? below.map((name) => realPathOrSelf(resolve(base, name))) : []
   })

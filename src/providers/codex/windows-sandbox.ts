@@ -18,7 +18,8 @@ export async function checkWindowsSandbox(
   if (process.platform !== 'win32') return
   const { config } = configuration.parse(await rpc.request('config/read', {}))
   const isUnelevated = config.windows?.sandbox === 'unelevated'
-  if (!isUnelevated && readiness.parse(await rpc.request('windowsSandbox/readiness', undefined)).status === 'ready') return
+  if (!isUnelevated && readiness.parse(await rpc.request('windowsSandbox/readiness', undefined)).status === 'ready')
+    return
   throw new Refusal(
     'BAD_CONFIG',
     `On Windows, Codex can hide keys and logins from a child only in its elevated sandbox, which ${isUnelevated ? 'its configuration switches off' : 'is not set up'}. The user sets it up once, as an administrator, in the Codex app or with /setup-default-sandbox in Codex. To run on Codex's own settings instead, under which a child may read those, the user sets providers.${provider}.sandbox to "provider-managed" in ${settingsFile}.`,

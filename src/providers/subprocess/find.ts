@@ -2,6 +2,7 @@
 
 import { closeSync, existsSync, openSync, readSync } from 'node:fs'
 import { delimiter, dirname, join, resolve } from 'node:path'
+import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { NODE_SCRIPT, NOT_FROM_CURRENT_FOLDER } from '../../runtime/util/command-line.ts'
 import { isFromWorkspace, locateProgram, programAt } from '../../runtime/util/find-program.ts'
@@ -17,11 +18,6 @@ export interface ProgramSearch {
   tried: string[]
   /** A program of that name that was not taken, because it is the workspace's. */
   passedOver?: string
-}
-
-/** Windows spells it `Path`. */
-export function pathVariableIn(env: Context['env']): string {
-  return (process.platform === 'win32' && Object.keys(env).find((name) => /^path$/i.test(name))) || 'PATH'
 }
 
 /**
@@ -60,23 +56,30 @@ function isOwnChoice(folder: string, env: Variables, { PATH }: Variables): boole
 
 /**
  * The environment for a program that runs outside any sandbox. Its commands keep the workspace's folders on the PATH,
- * except one that would supply the `node` or the like that runs the program itself.
+ * except one that would supply the `node` or the like that runs the program itself. Throws a `Refusal` if there is none.
  */
 export function withOwnInterpreter(
   path: string,
   env: Variables,
-  context: Pick<Context, 'env' | 'workspace'>,
+  context: Pick<Context, 'env' | 'settingsFile' | 'workspace'>,
   configured: Variables = {},
 ): Variables {
-  const folders = pathFolders(env)
-  const theirs = folders.filter((each) => isFromWorkspace(each, context) && !isOwnChoice(each, context.env, configured))
-  const names = theirs.length === 0 ? [] : ['node', ...interpreterOf(path)]
-  const supplying = theirs.filter((folder) => names.some((name) => programAt(join(folder, name))))
-  return {
-    ...env,
-    ...(process.platform === 'win32' && NOT_FROM_CURRENT_FOLDER),
-    PATH: folders.filter((folder) => !supplying.includes(folder)).join(delimiter),
+  const interpreters = process.platform === 'win32' ? [] : interpreterOf(path)
+  const has = (folder: string, names: string[]): boolean => names.some((name) => programAt(join(folder, name)))
+  const isTheirs = (folder: string): boolean =>
+    isFromWorkspace(folder, context) && !isOwnChoice(folder, context.env, configured)
+  const folders = pathFolders(env).filter((folder) => !(isTheirs(folder) && has(folder, ['node', ...interpreters])))
+  const [interpreter] = interpreters
+  if (interpreter !== undefined && !folders.some((folder) => has(folder, interpreters))) {
+    // npm installs a program beside the Node that ran it.
+    if (has(dirname(path), interpreters)) folders.push(dirname(path))
+    else
+      throw new Refusal(
+        'NO_PROVIDER',
+        `${path} is a script for ${interpreter}, which is not on the PATH or in the usual folders. Install ${interpreter === 'node' ? 'Node.js from nodejs.org' : interpreter}, or give the program a PATH with it, in its "env" in ${context.settingsFile}.`,
+      )
   }
+  return { ...env, ...(process.platform === 'win32' && NOT_FROM_CURRENT_FOLDER), PATH: folders.join(delimiter) }
 }
 
 /** The program that a script's first line has `env` look for. */
@@ -88,7 +91,7 @@ function interpreterOf(path: string): string[] {
     } finally {
       closeSync(file)
     }
-    return /^#! *\S*\/env(?: +(?:-\S+|\S+=\S*))* +([^\s\0]+)/.exec(start.toString())?.slice(1) ?? []
+    return /^#! *\S*\/env(?: +(?:-\S+|\S+=\S*))* +([\w.+-]+)\s/.exec(start.toString())?.slice(1) ?? []
   })
 }
 

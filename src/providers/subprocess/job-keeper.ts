@@ -110,7 +110,9 @@ export class JobKeeper {
   private idle?: NodeJS.Timeout
 
   constructor(powerShell: (script: string, env: Record<string, string>) => CommandLine = windowsPowerShell) {
-    const { file, args, options } = powerShell('Add-Type $env:SUBAGENT_KEEPER; [Keeper]::Run()', { SUBAGENT_KEEPER: KEEPER })
+    const { file, args, options } = powerShell('Add-Type $env:SUBAGENT_KEEPER; [Keeper]::Run()', {
+      SUBAGENT_KEEPER: KEEPER,
+    })
     this.process = spawn(file, args, { ...options, cwd: windowsProgram(''), stdio: ['pipe', 'pipe', 'ignore'] })
     const ready = deferred<boolean>()
     this.ready = ready.promise

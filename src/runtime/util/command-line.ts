@@ -61,8 +61,7 @@ function nodeFor(script: string, env: Environment): string {
 function forBatchFile(word: string, path: string): string {
   if (/[\r\n]/.test(word))
     throw new Error(`${path} is a batch file, which cannot be given a line break. Name the program that it starts`)
-  const quoted = word.replace(/\\+("|$)?/g, (run, end?: string) =>
-    end === undefined ? run : run.replace(/\\+/, '$&$&'),
-  )
+  // Backslashes count double before a quote, the closing one too.
+  const quoted = word.replace(/\\+(?="|$)/g, '$&$&')
   return `"${quoted.replaceAll('"', '""').replaceAll('%', '%%cd:~,%')}"`
 }

@@ -29,8 +29,11 @@ export function programAt(path: string, extensions = EXTENSIONS): string | undef
 
 /** A workspace that holds the home holds the user's own programs too. The path policy keeps children from those. */
 export function isFromWorkspace(path: string, { env, workspace }: Searcher): boolean {
-  const [real, root] = [realPath(path), realPath(workspace)]
-  if (isWithin(root, realPath(homeOf(env)))) return real === root
+  const [real, root, home] = [realPath(path), realPath(workspace), realPath(homeOf(env))]
+  if (isWithin(root, home)) return real === root
+  // npx also adds the packages of the folders above, such as the top of a monorepo.
+  const [, project] = /^(.+?)[\\/]node_modules[\\/]/.exec(real) ?? []
+  if (project !== undefined && isWithin(project, root) && !isWithin(project, home)) return true
   return isWithin(root, real) || isWithin(workspace, path)
 }
 

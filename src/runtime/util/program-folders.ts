@@ -50,15 +50,18 @@ type FolderAt = (name: string, fallback: string) => string
 
 function posixFolders(env: Environment, at: FolderAt): string[] {
   const [home, data] = [homeOf(env), at('XDG_DATA_HOME', '.local/share')]
+  const [mise, asdf] = [variable(env, 'MISE_DATA_DIR') ?? join(data, 'mise'), at('ASDF_DATA_DIR', '.asdf')]
+  const nvm = at('NVM_DIR', '.nvm')
   const fnm = [join(data, 'fnm'), join(home, 'Library/Application Support/fnm'), at('FNM_DIR', '.fnm')]
   return [
     join(at('VOLTA_HOME', '.volta'), 'bin'),
-    ...nvmFolder(at('NVM_DIR', '.nvm')),
+    ...versionIn(join(nvm, 'versions/node'), join(nvm, 'alias/default')),
     ...fnm.map((folder) => join(folder, 'aliases/default/bin')),
-    join(variable(env, 'MISE_DATA_DIR') ?? join(data, 'mise'), 'shims'),
-    join(at('ASDF_DATA_DIR', '.asdf'), 'shims'),
+    ...[join(mise, 'installs/node'), join(asdf, 'installs/nodejs')].flatMap((folder) => versionIn(folder)),
     variable(env, 'PNPM_HOME') ?? (process.platform === 'darwin' ? join(home, 'Library/pnpm') : join(data, 'pnpm')),
     ...IN_SYSTEM.split(' '),
+    // Last, since a shim lets a file in the current folder choose the program.
+    ...[mise, asdf].map((folder) => join(folder, 'shims')),
   ]
 }
 
@@ -76,12 +79,13 @@ function windowsFolders(env: Environment, at: FolderAt): string[] {
   ]
 }
 
-/** nvm keeps no link to its default version, only a file that names it or the start of it. Else the newest. */
-function nvmFolder(nvm: string): string[] {
-  const installed = join(nvm, 'versions/node')
+/** The `bin` of one installed version: that whose number begins as `aliasFile` says, or else the newest. */
+function versionIn(installed: string, aliasFile?: string): string[] {
   if (!existsSync(installed)) return []
-  const versions = orElse([], () => readdirSync(installed)).sort((a, b) => b.localeCompare(a, 'en', { numeric: true }))
-  const wanted = orElse('', () => readFileSync(join(nvm, 'alias/default'), 'utf8').trim().replace(/^v/, ''))
+  const versions = orElse([], () => readdirSync(installed))
+    .filter((name) => /^v?\d/.test(name))
+    .sort((a, b) => b.localeCompare(a, 'en', { numeric: true }))
+  const wanted = aliasFile && orElse('', () => readFileSync(aliasFile, 'utf8').trim().replace(/^v/, ''))
   const version = versions.find((each) => `${each}.`.startsWith(`v${wanted}.`)) ?? versions[0]
   return version ? [join(installed, version, 'bin')] : []
 }
