@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises'
 import { lockedOutByRoot } from '../runtime/contract/data-owner.ts'
+import { isRunning } from '../runtime/util/is-running.ts'
 import { Link, LinkLost } from './link.ts'
-import { isRunning } from './lock.ts'
 import { RuntimeSilent } from './silent-owner.ts'
 import type { Welcome } from './wire.ts'
 

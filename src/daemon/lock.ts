@@ -8,6 +8,7 @@ import { basename, dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { errnoOf } from '../runtime/contract/errors.ts'
 import { shortHash } from '../runtime/contract/ids.ts'
+import { isRunning } from '../runtime/util/is-running.ts'
 import { dialFifo, listenOnFifo } from './fifo.ts'
 import { socketRefusal, usesFifos } from './no-sockets.ts'
 import { recordedOwner, recordOwner } from './owner-record.ts'
@@ -30,14 +31,6 @@ export interface Lock {
   /** False once the data directory was deleted or replaced, so that another runtime could start, or has a new owner. */
   isHeld(): boolean
   release(): void
-}
-
-export function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0)
-  } catch (error) {
-    return errnoOf(error) === 'EPERM'
-  }
 }
 
 /** The sockets stay in the data directory, where no cleaner of temporary files can take the lock away. */
