@@ -53,7 +53,9 @@ export function entryResolver(replaced: ReadonlySet<string>): (path: string) => 
   const entryOf = (path: string): string => {
     const entry = join(folderOf(dirname(path)).real, basename(path))
     // Windows has a second, short name for most files, as MCP~1.JSO is for .mcp.json.
-    return process.platform === 'win32' && /~\d/.test(basename(entry)) && !isLink(entry) ? realPathOrSelf(entry) : entry
+    return process.platform === 'win32' && basename(entry).includes('~') && !isLink(entry)
+      ? realPathOrSelf(entry)
+      : entry
   }
   return entryOf
 }

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process'
 import {
   closeSync,
   existsSync,
@@ -21,6 +22,7 @@ import { entriesFor, entriesOf } from '../../src/config/workspace-entries.ts'
 import { grantable } from '../../src/providers/grantable.ts'
 import { findIn } from '../../src/providers/instructions/find.ts'
 import { Reader } from '../../src/providers/instructions/reader.ts'
+import { policyOf } from '../../src/providers/policy.ts'
 import { projectOf } from '../../src/providers/project.ts'
 import { readAttachment } from '../../src/providers/read-attachment.ts'
 import { grantCwd } from '../../src/runtime/jobs/rights.ts'
@@ -135,9 +137,27 @@ test('no spelling gets past a guard, or makes a file that other programs cannot 
   expect(readdirSync(scope.cwd, { recursive: true })).toEqual(before)
 })
 
+test('a short name is guarded like the long one, in a landing too', async () => {
+  const { put, at, aim, scope, env } = windowsChild({ workspace: '.' })
+  for (const name of ['.ssh/id', '.mcp.json']) put(name)
+  const listing = execFileSync(env.ComSpec as string, ['/c', 'dir /x /a'], { cwd: scope.cwd, encoding: 'utf8' })
+  // A volume may have short names turned off.
+  const [ssh, mcp] = ['.ssh', '.mcp.json'].map((name) => new RegExp(`(\\S*~\\S*) +${name}`).exec(listing)?.[1] ?? name)
+
+  expect(await aim('read_file', `${ssh}\\id`)).toContain('it belongs to a credential store')
+  expect(await aim('write_file', `${ssh}\\new`)).toContain('it belongs to a credential store')
+  expect(await aim('write_file', `${mcp}`)).toContain('.mcp.json is configuration')
+  expect(policyOf(scope).firstUnwritable([at(mcp)])?.why).toContain('.mcp.json is configuration')
+})
+
 test('nothing looks at a network share that a model or a repository names', async () => {
-  const { put, aim, scope } = windowsChild()
+  const { put, at, aim, scope } = windowsChild()
   put('CLAUDE.md', 'See @//localhost/no-such-share/a.md')
+  // Wine makes no links, and Windows only with a privilege.
+  intercept('lstatSync', (real, path, ...rest) =>
+    path === at('link') ? { isSymbolicLink: () => true } : real(path, ...rest),
+  )
+  intercept('readlinkSync', (real, path) => (path === at('link') ? SHARE : real(path)))
   const looks: string[] = []
   for (const name of ['existsSync', 'lstatSync', 'statSync', 'readdirSync', 'openSync'] as const) {
     intercept(name, (real, path: string, ...rest) => {
@@ -148,7 +168,7 @@ test('nothing looks at a network share that a model or a repository names', asyn
   }
   const refusal = `it is on the network share ${SHARE}, which was not contacted`
 
-  for (const path of [`${SHARE}\\a`, '//localhost/no-such-share/a', `\\\\?\\UNC${SHARE.slice(1)}\\a`]) {
+  for (const path of [`${SHARE}\\a`, '//localhost/no-such-share/a', `\\\\?\\UNC${SHARE.slice(1)}\\a`, 'link/a']) {
     for (const tool of ['read_file', 'write_file', 'edit_file', 'glob', 'grep'])
       expect(await aim(tool, path), `${tool} ${path}`).toContain(refusal)
     await expect(readAttachment({ ...scope, path, maxBytes: 100, anywhere: true })).rejects.toThrow(refusal)

@@ -5,6 +5,7 @@ import { isAbsolute, join, resolve, sep } from 'node:path'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { JsonObject } from '../../runtime/contract/events.ts'
+import { withDriveLetter } from '../../runtime/util/path-spellings.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { howToReach, mayReach } from '../domains.ts'
 import { type Policy, policyOf, type Scope, type Verdict } from '../policy.ts'
@@ -139,7 +140,8 @@ export function guardOptions(inputs: GuardInputs): JsonObject {
   }
 }
 
-function absoluteIn(cwd: string, path: string): string {
+function absoluteIn(cwd: string, written: string): string {
+  const path = withDriveLetter(written)
   return isAbsolute(path) || /^~([\\/]|$)/.test(path) ? path : cwd + sep + path
 }
 
