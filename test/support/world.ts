@@ -12,7 +12,7 @@ import {
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { onTestFinished } from 'vitest'
-import { stopRuntime } from '../../src/daemon/control.ts'
+import { exitOf, stopRuntime } from '../../src/daemon/control.ts'
 import { createRuntime, type RuntimeOptions, type SettingsInput } from '../../src/index.ts'
 import type { Logged } from '../../src/runtime/contract/events.ts'
 import { SERVER, startServer } from './mcp-host.ts'
@@ -90,7 +90,8 @@ export async function createWorld(options: { script?: Script; settings?: Setting
 
   onTestFinished(async () => {
     for (const close of closers.toReversed()) await close()
-    await stopRuntime(dataDir)
+    const stopped = await stopRuntime(dataDir)
+    if (process.platform === 'win32' && stopped && !stopped.embedded) await exitOf(stopped.pid)
     await model.close()
     // On Windows a process that is ending still holds its folder.
     rmSync(root, { recursive: true, force: true, maxRetries: 10 })
