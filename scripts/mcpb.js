@@ -1,71 +1,49 @@
-// Packs dist/ as a Claude Desktop extension, for this machine's platform: ripgrep is a native program.
-import { execFileSync, execSync } from 'node:child_process'
-import { cpSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs'
+// Packs dist/ as one Claude Desktop extension for every system, with only those files of each package that are used.
+import { execFileSync } from 'node:child_process'
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { join, resolve } from 'node:path'
-import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
-import { BESIDE } from './bundle.js'
+import { dirname, join, resolve } from 'node:path'
+import { filesInTarball } from '../src/runtime/util/tarball.ts'
+import { manifest } from './mcpb-manifest.js'
+import { fetchRipgreps, PROCESSORS } from './ripgreps.js'
 
-const { name, version, description, license, engines } = JSON.parse(readFileSync('package.json', 'utf8'))
-const manifest = {
-  manifest_version: '0.3',
-  name,
-  display_name: 'Subagents',
-  version,
-  description,
-  license,
-  author: { name: 'The subagent-mcp authors' },
-  server: {
-    type: 'node',
-    entry_point: 'dist/server.js',
-    mcp_config: {
-      command: 'node',
-      args: ['${__dirname}/dist/server.js'],
-      env: {
-        SUBAGENT_WORKSPACE: '${user_config.folder}',
-        SUBAGENT_MODEL: '${user_config.model}',
-        SUBAGENT_MODEL_KEY: '${user_config.key}',
-      },
-    },
-  },
-  user_config: {
-    folder: {
-      type: 'directory',
-      title: 'Folder',
-      description: 'The folder that subagents may read and change.',
-      required: true,
-    },
-    model: {
-      type: 'string',
-      title: 'Model',
-      description: `As endpoint/model id, such as ${EXAMPLE_MODEL}. Leave it empty to use your Claude Code or Codex login.`,
-      default: '',
-    },
-    key: {
-      type: 'string',
-      title: 'API key',
-      description: "The key for that model's endpoint.",
-      sensitive: true,
-      default: '',
-    },
-  },
-  tools_generated: true,
-  compatibility: { platforms: [process.platform], runtimes: { node: engines.node } },
+const { name, version } = manifest
+const { packages } = JSON.parse(readFileSync('dist/build.json', 'utf8'))
+const USED = {
+  ...Object.fromEntries(Object.entries(packages).map(([each, sums]) => [each, Object.keys(sums)])),
+  '@vscode/ripgrep': ['package.json'],
+  '@anthropic-ai/sandbox-runtime': ['package.json', ...PROCESSORS.map((each) => `vendor/seccomp/${each}`)],
 }
 
-const selector = BESIDE.map((each) => `:root > [name=${each}], :root > [name=${each}] *`).join(', ')
-const project = join(realpathSync('node_modules'), '..')
-const packages = JSON.parse(execSync(`npm query "${selector}"`, { cwd: project, encoding: 'utf8' }))
-
 const stage = mkdtempSync(join(tmpdir(), 'mcpb-'))
+const copy = (from, to = from) =>
+  cpSync(from, join(stage, to), { recursive: true, filter: (path) => path !== join('dist', 'types') })
+
+function write(path, content) {
+  mkdirSync(dirname(join(stage, path)), { recursive: true })
+  writeFileSync(join(stage, path), content)
+}
+
 try {
-  for (const path of ['dist', 'LICENSE', ...packages.map(({ location }) => location)]) {
-    cpSync(path, join(stage, path), { recursive: true, filter: (from) => from !== join('dist', 'types') })
+  copy('dist')
+  copy('LICENSE')
+  copy('scripts/mcpb-icon.png', manifest.icon)
+  for (const [each, paths] of Object.entries(USED)) {
+    const folder = join('node_modules', each)
+    const licences = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file))
+    for (const path of [...paths, ...licences]) copy(join(folder, path))
   }
-  writeFileSync(join(stage, 'package.json'), JSON.stringify({ name, version, type: 'module' }))
-  writeFileSync(join(stage, 'manifest.json'), JSON.stringify(manifest, null, 2))
+  for (const ripgrep of fetchRipgreps()) {
+    for (const [path, bytes] of filesInTarball(readFileSync(ripgrep.file)))
+      write(join('node_modules', ripgrep.name, path.replace(/^package\//, '')), bytes)
+  }
+  write('package.json', JSON.stringify({ name, version, type: 'module' }))
+  write('manifest.json', JSON.stringify(manifest, null, 2))
   const output = resolve(process.argv[2] ?? `${name}-${version}.mcpb`)
-  execFileSync(process.execPath, ['node_modules/@anthropic-ai/mcpb/dist/cli/cli.js', 'pack', stage, output])
+  // It validates the manifest first.
+  execFileSync(process.execPath, ['node_modules/@anthropic-ai/mcpb/dist/cli/cli.js', 'pack', stage, output], {
+    encoding: 'utf8',
+  })
   console.log(output)
 } finally {
   rmSync(stage, { recursive: true, force: true })

@@ -1,6 +1,9 @@
 import { readdirSync } from 'node:fs'
 import { runIsolated } from './isolated.js'
+import { fetchRipgreps } from './ripgreps.js'
 
+// The extension is built where there is no network.
+fetchRipgreps()
 runIsolated(
   readdirSync('test/real/programs').map((name) => `test/real/programs/${name}`),
   ['node', 'node_modules/vitest/vitest.mjs', 'run', '--config', 'vitest.real.config.ts'],

@@ -1,5 +1,9 @@
 import { run, runIsolated } from './isolated.js'
+import { fetchRipgreps } from './ripgreps.js'
 import { installWindows } from './wine/install.js'
+
+// The extension is built where there is no network.
+fetchRipgreps()
 
 const chosen = process.argv.some((argument) => argument.startsWith('--config'))
 const vitest = ['node_modules/vitest/vitest.mjs', 'run', ...(chosen ? [] : ['--config', 'vitest.windows.config.ts'])]

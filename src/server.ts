@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url'
 import { withCompileCache } from './cli/compile-cache.ts'
 import { dataDirOf } from './config/data-dir.ts'
 import { RUNNER_ARGUMENT, RUNTIME_ARGUMENT } from './daemon/entry.ts'
-import { dropPlaceholders } from './runtime/contract/extension-form.ts'
+import { takeAnswers } from './runtime/contract/extension-form.ts'
 import { ORIGIN_COMMAND } from './runtime/contract/origin-names.ts'
 import { importKept, keepBuild } from './runtime/util/kept-build.ts'
 
@@ -13,7 +13,7 @@ const [first, runtimeDataDir] = args
 
 // Each role loads only its own code: Codex waits about a second for a server to start.
 if (first === undefined) {
-  dropPlaceholders(process.env)
+  takeAnswers(process.env)
   const dataDir = dataDirOf(process.env, process.cwd())
   const { serveStdio } = await withCompileCache(dataDir, () => import('./cli/stdio.ts'))
   await serveStdio(entry)

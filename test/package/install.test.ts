@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs'
+import { statSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
@@ -53,24 +53,4 @@ test('the last commit installs from a git URL, and its bin delegates and its lib
   const commit = await run('git', ['rev-parse', 'HEAD'], { cwd: CHECKOUT })
 
   await installAndUse(await worldThatSearches(), `git+${pathToFileURL(CHECKOUT).href}#${commit}`)
-})
-
-test('the desktop extension validates, and delegates with only the folder, model and key that it asks for', async () => {
-  const world = await worldThatSearches()
-  const [packed, folder] = [join(world.root, 'x.mcpb'), join(world.root, 'extension')]
-  await run('npm', ['run', 'mcpb', '--', packed], { cwd: CHECKOUT })
-  await run(bin('mcpb'), ['unpack', packed, folder], { cwd: world.root })
-  await run(bin('mcpb'), ['validate', join(folder, 'manifest.json')], { cwd: world.root })
-  const answers = { folder: world.workspace, model: 'anthropic/scripted', key: 'dummy-from-the-form' }
-  const filled = readFileSync(join(folder, 'manifest.json'), 'utf8')
-    .replaceAll('${__dirname}', folder)
-    .replace(/\$\{user_config\.(\w+)\}/g, (_, key) => answers[key])
-  const { server, user_config } = JSON.parse(filled)
-  const { args, env } = server.mcp_config
-
-  const host = await world.server({ entry: args[0], cwd: '/', env: { ...env, ANTHROPIC_BASE_URL: world.model.url } })
-
-  expect(Object.keys(user_config)).toEqual(Object.keys(answers))
-  expect((await host.call('subagent', { prompt: 'Search' })).result.output).toMatch(FOUND)
-  expect(world.model.requests[0].headers['x-api-key']).toBe(answers.key)
 })

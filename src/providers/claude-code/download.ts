@@ -2,11 +2,12 @@
 // Anthropic's own package in the registry, as it would with npm.
 
 import { createHash, randomUUID } from 'node:crypto'
-import { mkdir, open, rename, rm } from 'node:fs/promises'
+import { mkdir, open } from 'node:fs/promises'
 import { dirname, posix } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { fieldOrVariable } from '../../runtime/contract/extension-form.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
+import { rename, rm } from '../../runtime/util/busy-files.ts'
 import { filesInTarball } from '../../runtime/util/tarball.ts'
 import { failOver, withLimit } from '../in-process/limited-body.ts'
 import { fetchFor } from '../in-process/network.ts'

@@ -6,7 +6,7 @@ export const EXTENSION_NAME = 'Subagents'
 /** The manifest sets it. */
 export const EXTENSION_VARIABLE = 'SUBAGENT_EXTENSION'
 
-/** By the key under which Claude Desktop stores the answer. `scripts/mcpb.js` adds the types and descriptions. */
+/** By the key under which Claude Desktop stores the answer. `scripts/mcpb-manifest.js` adds the types and descriptions. */
 export const FORM = {
   folder: { variable: 'SUBAGENT_WORKSPACE', title: 'Folder' },
   model: { variable: 'SUBAGENT_MODEL', title: 'Model' },
@@ -18,6 +18,8 @@ export const FORM = {
   windows_commands: { variable: 'SUBAGENT_WINDOWS_COMMANDS', title: 'Run commands on Windows' },
   settings: { variable: 'SUBAGENT_SETTINGS', title: 'More settings' },
   sdk_registry: { variable: 'SUBAGENT_SDK_REGISTRY', title: "Download Claude Code's SDK from" },
+  // Not SUBAGENT_DATA_DIR itself, which an empty field would take from a user who has set it for all programs.
+  data_folder: { variable: 'SUBAGENT_DATA_FOLDER', title: 'Data folder (SUBAGENT_DATA_DIR)' },
 } as const
 export type Field = keyof typeof FORM
 
@@ -46,7 +48,9 @@ export function settingsPlace({ env, settingsFile }: { env: Environment; setting
   return field ? `the JSON of ${field}` : settingsFile
 }
 
-/** Claude Desktop may pass a field that has no answer as its placeholder. */
-export function dropPlaceholders(env: Record<string, string | undefined>): void {
+/** For a server's own variables, before anything reads them. Claude Desktop may pass an empty field as its placeholder. */
+export function takeAnswers(env: Record<string, string | undefined>): void {
   for (const [name, value = ''] of Object.entries(env)) if (/^\$\{user_config\.\w+\}$/.test(value)) delete env[name]
+  const dataDir = answerTo(env, 'data_folder')
+  if (dataDir !== undefined) env.SUBAGENT_DATA_DIR = dataDir
 }

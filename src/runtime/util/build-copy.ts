@@ -2,7 +2,7 @@
 
 import { spawnSync } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, statfsSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, statfsSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { crc32 } from 'node:zlib'
 import {
@@ -17,6 +17,7 @@ import {
   RIPGREP,
   SECCOMP,
 } from './build.ts'
+import { renameSync, rmSync } from './busy-files.ts'
 
 /** A copy takes about 15 MB. The logs need the last of a disk more than it does. */
 const MIN_FREE_BYTES = 100_000_000

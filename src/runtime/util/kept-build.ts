@@ -2,13 +2,14 @@
 // it, so that neither needs a file of its install.
 
 import { hash } from 'node:crypto'
-import { existsSync, realpathSync, rmSync } from 'node:fs'
+import { existsSync, realpathSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { BIN, type Build, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER } from './build.ts'
 import { copyBuild, distOf, dropReadAhead, isWhole, readBuildAhead } from './build-copy.ts'
 import { holdCopy, setAside } from './build-leases.ts'
 import { asPatched } from './build-patched.ts'
+import { rmSync } from './busy-files.ts'
 import { makePrivateFolder } from './private-folder.ts'
 
 export interface KeptBuild {

@@ -1,0 +1,35 @@
+import { copyFileSync, mkdirSync } from 'node:fs'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { runtimeStatus } from '../../src/daemon/control.ts'
+import { desktopOf, packedExtension, scriptedAnswers } from '../extension/desktop.ts'
+import { createWorld } from '../support/world.ts'
+
+const packed = packedExtension()
+
+/** An MCP server is a subprocess, and so has a watcher. */
+const NOTES = join(import.meta.dirname, '../long-work/notes-server.js')
+
+test.for([
+  ['with a Node off the Path', true],
+  ['with no Node', false],
+] as const)('the extension delegates and searches %s, and never starts the application', async ([, hasNode]) => {
+  const calls = [{ name: 'grep', input: { pattern: 'pelican' } }]
+  const world = await createWorld({ script: ({ results }) => results[0] ?? { calls } })
+  world.write('birds.txt', 'a pelican')
+  const programs = join(world.root, 'Program Files')
+  mkdirSync(join(programs, 'nodejs'), { recursive: true })
+  if (hasNode) copyFileSync(process.execPath, join(programs, 'nodejs', 'node.exe'))
+  const desktop = desktopOf(world, packed)
+  await desktop.install()
+  const notes = { command: process.execPath, args: [NOTES, join(world.root, 'journal')] }
+  const answers = { ...scriptedAnswers(world), settings: JSON.stringify({ mcpServers: { notes } }) }
+  const app = await desktop.open({ answers, env: { ProgramFiles: programs } })
+
+  const { result, text } = await app.call('subagent', { prompt: 'Search' })
+
+  expect(result?.output, text).toContain('birds.txt')
+  expect(JSON.stringify(world.model.requests[0].body.tools)).toContain('notes')
+  expect((await runtimeStatus(world.dataDir))?.embedded).toBe(!hasNode)
+  expect(desktop.wasStartedAsNode()).toBe(false)
+})
