@@ -16,8 +16,6 @@ const NEEDED = {
 }
 /** Only web pages need the tables of every encoding. The small entry of that package is bundled. */
 export const EXTERNAL = Object.keys(NEEDED).map((name) => (name === '@exodus/bytes' ? `${name}/encoding.js` : name))
-/** What must lie beside the bundle: those, and two for their native programs. */
-export const BESIDE = [...Object.keys(NEEDED), '@vscode/ripgrep', '@anthropic-ai/sandbox-runtime']
 
 const MCP_SERVER = /@modelcontextprotocol[\\/]server[\\/]/
 const SANDBOX = /@anthropic-ai[\\/]sandbox-runtime[\\/]/

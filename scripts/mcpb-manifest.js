@@ -23,14 +23,16 @@ const QUESTIONS = {
     `As endpoint/model id, such as ${EXAMPLE_MODEL}. Leave it empty if Claude Code or Codex is installed and logged in.`,
   ),
   key: { ...text("The key for that model's endpoint."), sensitive: true },
-  base_url: text("Only if that model is behind a gateway or on a server of your own: the address of its API."),
+  base_url: text('Only if that model is behind a gateway or on a server of your own: the address of its API.'),
   provider: text('With no model, claude-code or codex. Leave it empty for Claude Code if it is installed, else Codex.'),
   domains: text('The sites that subagents may reach, with commas between them, such as example.com, *.example.org.'),
   approvals: box('A subagent that needs another folder or website asks you in the conversation, and waits.'),
   windows_commands: box(
     'Windows has no sandbox for commands. With this, subagents that may write run tests and checks in Git Bash or PowerShell, with all your rights. On macOS they run in a sandbox either way.',
   ),
-  settings: text('Any other setting, as JSON, such as {"limits": {"maxCostPerDay": 5}}. It overrides the settings file.'),
+  settings: text(
+    'Any other setting, as JSON, such as {"limits": {"maxCostPerDay": 5}}. It overrides the settings file.',
+  ),
   sdk_registry: {
     ...text(
       "Subagents on Claude Code need the Claude Agent SDK, which is under Anthropic's terms and not included. It is downloaded once from this npm registry, and checked. Empty this to forbid that.",

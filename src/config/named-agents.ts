@@ -1,4 +1,5 @@
 import { Refusal } from '../runtime/contract/errors.ts'
+import { settingsPlace } from '../runtime/contract/extension-form.ts'
 import type { AgentDefinition, Context } from '../runtime/contract/settings.ts'
 import { importKept } from '../runtime/util/kept-build.ts'
 import { normalizeWord } from '../runtime/util/spelling.ts'
@@ -55,6 +56,6 @@ export async function namedAgent(context: Context, asked: string): Promise<Agent
   }
   throw new Refusal(
     'UNKNOWN_AGENT',
-    `No agent is defined as ${quoted}. list_agents with scope "definitions", or "subagent-mcp agents", shows those that are; more can be added under "agents" in ${context.settingsFile}.`,
+    `No agent is defined as ${quoted}. list_agents with scope "definitions", or "subagent-mcp agents", shows those that are; more can be added under "agents" in ${settingsPlace(context)}.`,
   )
 }

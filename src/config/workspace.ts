@@ -3,6 +3,7 @@ import { mkdir, realpath } from 'node:fs/promises'
 import { dirname, join, relative, resolve } from 'node:path'
 import { lockedOutByRoot, refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
+import { fieldOrVariable } from '../runtime/contract/extension-form.ts'
 import { worktreeAround } from '../runtime/git/layout.ts'
 import { readRecord } from '../runtime/git/record.ts'
 import { type Environment, variable } from '../runtime/util/environment.ts'
@@ -17,7 +18,9 @@ export interface Workspace {
   notes: string[]
 }
 
-const FIX = "Set SUBAGENT_WORKSPACE to your project's folder."
+function fixFor(env: Environment): string {
+  return `Set ${fieldOrVariable(env, 'folder')} to your project's folder.`
+}
 
 export async function findWorkspace(
   env: Environment,
@@ -31,7 +34,7 @@ export async function findWorkspace(
   const workspace = realFolder(path)
   if (!workspace) {
     const source = given === undefined ? 'the working directory' : 'SUBAGENT_WORKSPACE'
-    throw new Refusal('BAD_CONFIG', `${source} is ${path}, which does not exist or is not a folder. ${FIX}`)
+    throw new Refusal('BAD_CONFIG', `${source} is ${path}, which does not exist or is not a folder. ${fixFor(env)}`)
   }
   if (!(await needsRoots(env, cwd))) return { workspace, notes: [] }
 
@@ -42,7 +45,10 @@ export async function findWorkspace(
   }
   const scratch = await makeScratch(join(dataDir, 'scratch'))
   const why = `the server was started in ${workspace} and the host named no project folder`
-  return { workspace: scratch, notes: [`Children work in the scratch workspace ${scratch}, because ${why}. ${FIX}`] }
+  return {
+    workspace: scratch,
+    notes: [`Children work in the scratch workspace ${scratch}, because ${why}. ${fixFor(env)}`],
+  }
 }
 
 /** Whether the host must be asked for its project folder. */

@@ -10,11 +10,12 @@ import { commandLine } from '../runtime/util/command-line.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import { type Environment, variable, WINDOWS_VARIABLE } from '../runtime/util/environment.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
+import { isNamedNode } from '../runtime/util/program-folders.ts'
 import { withinAwake } from './awake.ts'
 import { LEAVE_JOB, REFUSAL_ON_STDOUT, RUNTIME_ARGUMENT } from './entry.ts'
 import { connectToOwner } from './lock.ts'
 import { runtimeDirOf } from './no-sockets.ts'
-import { isNamedNode, nodePrograms } from './node-programs.ts'
+import { nodePrograms } from './node-programs.ts'
 import { type Release, release } from './wire.ts'
 
 /**
@@ -181,7 +182,7 @@ export async function launchRole(role: Role): Promise<Launched> {
     if (refusal) throw refusal
     if (program !== process.execPath && launched.pid) {
       const why = isNamedNode(process.execPath) ? ownProgramIsNoNode() : `This server runs in ${process.execPath}`
-      role.onNote?.(`${why}, so agents run on the PATH's Node, ${program}.`)
+      role.onNote?.(`${why}, so agents run on the installed Node, ${program}.`)
     }
     return launched
   }

@@ -1,23 +1,27 @@
 // Which programs may be a Node that can run the bin.
-import { existsSync } from 'node:fs'
-import { basename, delimiter, isAbsolute, join } from 'node:path'
+import { join } from 'node:path'
+import { variable } from '../runtime/util/environment.ts'
+import { programAt, trustedFolders } from '../runtime/util/find-program.ts'
+import { isNamedNode } from '../runtime/util/program-folders.ts'
 
-export function isNamedNode(program: string): boolean {
-  return /^node(js)?[-\d.]*(\.exe)?$/i.test(basename(program))
+/** On the PATH, and then where installers put it. */
+function installedNodes(): string[] {
+  const { env } = process
+  return (
+    trustedFolders({ env, workspace: variable(env, 'SUBAGENT_WORKSPACE') ?? process.cwd() })
+      // npx also puts those of the folders above the workspace on the PATH.
+      .filter((folder) => !folder.split(/[\\/]/).includes('node_modules'))
+      .flatMap((folder) => programAt(join(folder, 'node'), '.exe') ?? [])
+  )
 }
 
-function nodesOnPath(): string[] {
-  const name = process.platform === 'win32' ? 'node.exe' : 'node'
-  // npx puts the workspace's own programs on the PATH, and a repository is not trusted.
-  const isTrusted = (folder: string): boolean => isAbsolute(folder) && !folder.split(/[\\/]/).includes('node_modules')
-  const folders = (process.env.PATH ?? '').split(delimiter).filter(isTrusted)
-  return folders.map((folder) => join(folder, name)).filter((program) => existsSync(program))
-}
-
-/** In the order to try. An `execPath` of another name comes last, since an application may open a window. */
+/**
+ * In the order to try. An `execPath` of another name comes last, since an application may open a window. Electron's is
+ * never tried: Claude Desktop ignores ELECTRON_RUN_AS_NODE.
+ */
 export function* nodePrograms(): Generator<string> {
   const own = process.execPath
   if (isNamedNode(own)) yield own
-  yield* new Set(nodesOnPath().filter((program) => program !== own))
+  yield* new Set(installedNodes().filter((program) => program !== own))
   if (!isNamedNode(own) && !process.versions.electron) yield own
 }

@@ -1,5 +1,6 @@
 // Which hosts a sandboxed child may reach.
 
+import { domainsPlace } from '../runtime/contract/extension-form.ts'
 import { REQUEST_ACCESS, type Scope } from '../runtime/contract/sandbox.ts'
 import { canonicalizeHost, isValidHost, matchesDomainPatternWithPort } from './sandbox-runtime.ts'
 
@@ -31,5 +32,5 @@ export function mayReach(scope: Scope, hostname: string, port: number): boolean 
 export function howToReach({ context, mayAsk }: Scope, what: string): string {
   return mayAsk
     ? `If the task needs it, ask for ${what} with ${REQUEST_ACCESS}.`
-    : `The user can add ${what} to allowedDomains in ${context.settingsFile}.`
+    : `The user can add ${what} to ${domainsPlace(context)}.`
 }

@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { basename, delimiter, join, relative, resolve, sep } from 'node:path'
 import { credentialStores } from '../runtime/contract/credential-stores.ts'
+import { settingsPlace } from '../runtime/contract/extension-form.ts'
 import { whyNotOnShare } from '../runtime/contract/network-shares.ts'
 import { REQUEST_ACCESS, type Scope } from '../runtime/contract/sandbox.ts'
 import type { Sandbox } from '../runtime/contract/settings.ts'
@@ -104,7 +105,7 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
 
   const { workspace, settings, settingsFile } = context
   const howToAllow = (wider: Sandbox): string =>
-    `That takes a child started with the ${wider} sandbox; "sandbox" in ${settingsFile}, or SUBAGENT_SANDBOX, sets the widest.`
+    `That takes a child started with the ${wider} sandbox; "sandbox" in ${settingsPlace(context)}, or SUBAGENT_SANDBOX, sets the widest.`
   const needsFullAccess = howToAllow('full-access')
   const data = guarded(context.dataDir, "subagent-mcp's data directory")
   const allowedRoots = settings.allowedRoots.map(realPathOrSelf)
@@ -149,7 +150,7 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
   function whyNotRead(path: string): string | undefined {
     const holds = (root: string): boolean => isWithin(root, path)
     if (readRoots.some(holds) || skillFolders().some(holds)) return undefined
-    const fix = `The user can add its folder to allowedRoots in ${settingsFile}.`
+    const fix = `The user can add its folder to allowedRoots in ${settingsPlace(context)}.`
     return `it is outside the folders that you may read (${readRoots.join(', ')}). ${fix}`
   }
 
@@ -217,7 +218,7 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
         : `${cause}, so describe the change in your answer. ${howToAllow('workspace-write')}`
     }
     const others = writableRoots.length > 0 ? `, and writableRoots (${writableRoots.join(', ')})` : ''
-    const fix = ask || `Write there instead. The user can add a folder to writableRoots in ${settingsFile}.`
+    const fix = ask || `Write there instead. The user can add a folder to writableRoots in ${settingsPlace(context)}.`
     return `it is outside your directory, ${ownFolder}${others}${grants && `, and${grants}`}. ${fix}`
   }
 

@@ -17,6 +17,12 @@ import { installed } from './installed.ts'
 
 const packed = packedExtension()
 const NVM = '.nvm/versions/node/v22.1.0/bin'
+/** These need the two programs that are not in the bundle: ripgrep, and the sandbox's. */
+const SEARCH = [
+  { name: 'grep', input: { pattern: 'pelican' } },
+  { name: 'shell', input: { command: 'echo $((6 * 7)) | tee answer.txt' } },
+]
+const FOUND = /birds\.txt.*42/s
 
 function link(target: string, path: string) {
   mkdirSync(dirname(path), { recursive: true })
@@ -60,27 +66,22 @@ test.for([
   ['with no Node, and its child goes on at the next launch', false],
 ] as const)('the extension delegates, searches, checks and lands %s', async ([, hasNode]) => {
   const held = gate()
-  const calls = [
-    { name: 'grep', input: { pattern: 'pelican' } },
-    { name: 'shell', input: { command: 'echo $((6 * 7)) | tee answer.txt' } },
-  ]
   const world = await createWorld({
     async script({ task, results }) {
-      if (task.includes('Slowly')) await held.wait()
-      return results.length > 0 ? results.join() : { calls }
+      if (task.includes('Slowly')) await held.pass()
+      return results.join() || { calls: SEARCH }
     },
   })
   const git = createRepository(world, { 'birds.txt': 'a pelican\n' })
   const desktop = await machine(world, hasNode)
   const launch = { answers: scriptedAnswers(world), env: { SUBAGENT_PROVIDER: '${user_config.provider}' } }
   const app = await desktop.open(launch)
-  const FOUND = /birds\.txt.*42/s
 
   const work = await app.call('subagent', { prompt: 'Search', worktree: true, check: 'grep 42 answer.txt' })
   expect(work.result, work.text).toMatchObject({ output: expect.stringMatching(FOUND), check: { passed: true } })
   expect(work.structured.notes).toEqual(hasNode ? undefined : [expect.stringContaining('install Node from')])
   expect(world.model.requests[0].headers['x-api-key']).toBe(launch.answers.key)
-  expect((await runtimeStatus(world.dataDir))?.embedded).toBe(!hasNode)
+  expect(await runtimeStatus(world.dataDir)).toMatchObject({ embedded: !hasNode })
 
   // What follows loads code, threads and programs that have not been used yet.
   desktop.remove()
@@ -105,6 +106,15 @@ test.for([
   expect(notices).toMatchObject([{ stop_reason: 'completed', output: expect.stringMatching(FOUND) }])
   expect((await updated.call('subagent', { prompt: 'Search' })).result.output).toMatch(FOUND)
   expect(desktop.wasStartedAsNode()).toBe(false)
+})
+
+test('where no copy of the build can be kept, the programs that were unpacked as 0600 run all the same', async () => {
+  const world = await createWorld({ script: ({ results }) => results.join() || { calls: SEARCH } })
+  world.write('birds.txt', 'a pelican')
+  world.write(join(world.dataDir, 'builds'), '')
+  const app = await (await machine(world, false)).open({ answers: scriptedAnswers(world) })
+
+  expect((await app.call('subagent', { prompt: 'Search' })).result.output).toMatch(FOUND)
 })
 
 /** Serves the SDK as npm's registry does, from the one that the tests installed. */

@@ -24,12 +24,13 @@ test.for([
   await desktop.install()
   const notes = { command: process.execPath, args: [NOTES, join(world.root, 'journal')] }
   const answers = { ...scriptedAnswers(world), settings: JSON.stringify({ mcpServers: { notes } }) }
-  const app = await desktop.open({ answers, env: { ProgramFiles: programs } })
+  // Windows sets the first from the second.
+  const app = await desktop.open({ answers, env: { ProgramFiles: programs, ProgramW6432: programs } })
 
   const { result, text } = await app.call('subagent', { prompt: 'Search' })
 
   expect(result?.output, text).toContain('birds.txt')
   expect(JSON.stringify(world.model.requests[0].body.tools)).toContain('notes')
-  expect((await runtimeStatus(world.dataDir))?.embedded).toBe(!hasNode)
+  expect(await runtimeStatus(world.dataDir)).toMatchObject({ embedded: !hasNode })
   expect(desktop.wasStartedAsNode()).toBe(false)
 })

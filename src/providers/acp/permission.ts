@@ -3,6 +3,7 @@
 import type { PermissionOption, RequestPermissionResponse } from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import { domainsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Access } from '../../runtime/contract/sandbox.ts'
 import { isWithin } from '../../runtime/util/paths.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
@@ -60,7 +61,7 @@ export function whyNotAllowed(call: AgentToolCall, scope: Scope): string | undef
   const url = withUrl.safeParse(call.input).data?.url
   if (url === undefined) return `${call.title}: it does not say which host it would reach. ${needsFullAccess}`
   if (isAllowedUrl(new URL(url), scope)) return undefined
-  return `${url}: its host is not among allowedDomains in ${context.settingsFile}.`
+  return `${url}: its host is not among ${domainsPlace(context)}.`
 }
 
 /** The grants that a call lacks, with a reason for each. None if the call would be refused even with them. */

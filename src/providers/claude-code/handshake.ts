@@ -3,6 +3,7 @@
 import { parse } from 'node:path'
 import { text } from 'node:stream/consumers'
 import * as z from 'zod'
+import { orWithoutTerminal } from '../../runtime/contract/extension-form.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { parseJson } from '../../runtime/util/lines.ts'
@@ -35,7 +36,7 @@ export async function handshake(program: Program, context: Context, signal: Abor
   }
   if (!login.loggedIn) {
     throw new Error(
-      `${found} is not logged in. Run "claude auth login", or to spend an API key add "passEnv": ["ANTHROPIC_API_KEY"] to providers.${program.provider} in ${context.settingsFile}.`,
+      `${found} is not logged in. Run "claude auth login", or to spend an API key add "passEnv": ["ANTHROPIC_API_KEY"] to providers.${program.provider} in ${context.settingsFile}.${orWithoutTerminal(context.env)}`,
     )
   }
   if (login.apiProvider === 'firstParty') return `${found} is logged in (${login.authMethod}).`

@@ -1,5 +1,6 @@
 // Claude Code retries a failed request itself. This stops our clocks for its pauses, and bounds how long it goes on.
 
+import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { withTimeout } from '../timing.ts'
@@ -30,13 +31,13 @@ export class Outage {
     if (status === null && attempt > ADDRESS_RETRIES && !this.launch.history().some(({ type }) => type === 'assistant'))
       return `its model's service ${what}. Check ANTHROPIC_BASE_URL, the proxy and the network.`
 
-    const { settings, settingsFile } = this.launch.context
+    const { settings } = this.launch.context
     const { maxOutageSeconds } = settings.limits
     this.began ??= Date.now()
     const next = Math.max(Date.now() + delay, (usageLimit?.resets_at ?? 0) * 1000)
     if (next > this.began + maxOutageSeconds * 1000) {
       const until = usageLimit ? ` Its usage limit resets at ${new Date(next).toISOString()}.` : ''
-      return `its model's service ${what}, and waiting on would pass limits.maxOutageSeconds (${maxOutageSeconds}) in ${settingsFile}.${until}`
+      return `its model's service ${what}, and waiting on would pass limits.maxOutageSeconds (${maxOutageSeconds}) in ${settingsPlace(this.launch.context)}.${until}`
     }
     await this.endPause()
     const cut = deferred()

@@ -1,5 +1,6 @@
 // Turns Claude Code's result into a turn's outcome, with a fix for each known failure.
 
+import { orWithoutTerminal } from '../../runtime/contract/extension-form.ts'
 import type { Launch, Outcome } from '../../runtime/contract/provider.ts'
 import type { Result } from './messages.ts'
 
@@ -39,7 +40,7 @@ function fixOf(apiError: string | undefined, { descriptor, context }: Launch): s
       return 'Its context is full: start a new agent with a shorter task.'
     case 'authentication_failed':
     case 'oauth_org_not_allowed':
-      return `Log in with "claude auth login", or to spend an API key add "passEnv": ["ANTHROPIC_API_KEY"] to providers.${descriptor.provider} in ${context.settingsFile}. Then send a message to go on.`
+      return `Log in with "claude auth login", or to spend an API key add "passEnv": ["ANTHROPIC_API_KEY"] to providers.${descriptor.provider} in ${context.settingsFile}. Then send a message to go on.${orWithoutTerminal(context.env)}`
     case 'cloud_credential_error':
       return `Renew its cloud credentials. Variables that hold them reach it only if providers.${descriptor.provider}.passEnv in ${context.settingsFile} names them. Then send a message to go on.`
     case 'account_on_hold':

@@ -2,6 +2,7 @@
 
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import { orWithoutTerminal, settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Handshake } from '../../runtime/contract/provider.ts'
 import { type Context, defaultSandboxOf } from '../../runtime/contract/settings.ts'
 import { foldedName } from '../../runtime/util/environment.ts'
@@ -39,7 +40,8 @@ export async function handshake(program: Program, context: Context, signal: Abor
   signal.addEventListener('abort', kill)
   try {
     const { account, requiresOpenaiAuth } = await ask('account/read', login)
-    if (requiresOpenaiAuth && !account) throw new Error(`${found} is not logged in. Run "codex login".`)
+    if (requiresOpenaiAuth && !account)
+      throw new Error(`${found} is not logged in. Run "codex login".${orWithoutTerminal(context.env)}`)
     const { settings } = context
     if (defaultSandboxOf(settings) !== 'full-access' && !settings.providers[program.provider]?.sandbox)
       await checkWindowsSandbox(server.rpc, program.provider, context)
@@ -48,7 +50,7 @@ export async function handshake(program: Program, context: Context, signal: Abor
     const { config } = await ask('config/read', configuration)
     const variable = config.model_providers?.[config.model_provider ?? '']?.env_key
     if (variable && !command.env[foldedName(variable)]) {
-      const fix = `Set it, and name it in providers.${program.provider}.passEnv in ${context.settingsFile}.`
+      const fix = `Set it, and name it in providers.${program.provider}.passEnv in ${settingsPlace(context)}.`
       throw new Error(`${found} reads its key from ${variable}, which does not reach it. ${fix}`)
     }
     return { unverified: `${found} answers. It uses no OpenAI login, and cannot tell whether its key is good.${age}` }

@@ -1,6 +1,7 @@
 // Turns the end of a Codex turn into our outcome, with a fix for each known failure.
 
 import * as z from 'zod'
+import { orWithoutTerminal, settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Launch, Outcome } from '../../runtime/contract/provider.ts'
 
 export const LOG_IN = 'Run "codex login", then send a message to go on.'
@@ -31,9 +32,9 @@ export function outcomeOf({ status, error }: z.infer<typeof endedTurn>, launch: 
 
 function fixOf(errorInfo: string, cause: string, { descriptor, context }: Launch): string {
   if (/Missing environment variable/.test(cause))
-    return `A key reaches Codex only if providers.${descriptor.provider}.passEnv in ${context.settingsFile} names it.`
+    return `A key reaches Codex only if providers.${descriptor.provider}.passEnv in ${settingsPlace(context)} names it.`
   if (/unauthorized|:401\b/.test(errorInfo) || /status 401/.test(cause))
-    return `Its login or key was not accepted. ${LOG_IN}`
+    return `Its login or key was not accepted. ${LOG_IN}${orWithoutTerminal(context.env)}`
   if (/contextWindowExceeded/.test(errorInfo)) return 'Its context is full: start a new agent with a shorter task.'
   if (/modelNotFound/.test(errorInfo)) return 'Send a message with a model that Codex offers.'
   if (/sessionBudgetExceeded/.test(errorInfo))

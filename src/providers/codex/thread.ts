@@ -157,7 +157,7 @@ export class Thread {
 
   private async prepare(turn: Turn): Promise<ThreadInputs> {
     // Not awaited yet, so that Codex answers while the rest is prepared.
-    const reading = readUserConfig(this.server)
+    const reading = readUserConfig(this.server, this.launch.context)
     reading.catch(() => {})
     const toolServer = await this.tools.serve()
     this.cleanups.push(() => this.tools.close())

@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Descriptor, JsonObject } from '../../runtime/contract/events.ts'
+import { orWithoutTerminal } from '../../runtime/contract/extension-form.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { commandOf, leastRights, storedProgram } from '../subprocess/program.ts'
 import { AppServer, type AppServerPool } from './app-server.ts'
@@ -41,13 +42,14 @@ export interface UserConfig {
 }
 
 /** Asks Codex about the user's own configuration. Throws a `Refusal` if it is not logged in. */
-export async function readUserConfig({ rpc, ready, home }: AppServer): Promise<UserConfig> {
+export async function readUserConfig({ rpc, ready, home }: AppServer, { env }: Context): Promise<UserConfig> {
   await ready
   const [login, { config }] = await Promise.all([
     rpc.request('account/read', {}).then((reply) => account.parse(reply)),
     rpc.request('config/read', {}).then((reply) => configuration.parse(reply)),
   ])
-  if (login.requiresOpenaiAuth && !login.account) throw new Refusal('BAD_CONFIG', `Codex is not logged in. ${LOG_IN}`)
+  if (login.requiresOpenaiAuth && !login.account)
+    throw new Refusal('BAD_CONFIG', `Codex is not logged in. ${LOG_IN}${orWithoutTerminal(env)}`)
   const deniedPaths = deniedPathsOf(config.permissions ?? {}, config.default_permissions)
   return {
     model: config.model ?? undefined,
@@ -72,7 +74,7 @@ export async function askCodex<Answer>(
   const server = AppServer.join(pool, commandOf(storedProgram(descriptor, context), CODEX, leastRights({ context })))
   let config: UserConfig | undefined
   try {
-    config = await readUserConfig(server)
+    config = await readUserConfig(server, context)
     return await ask(server, config)
   } finally {
     await server.leave(async () => {}, config?.loginInFile)

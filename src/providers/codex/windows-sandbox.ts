@@ -3,6 +3,7 @@
 
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import type { Rpc } from '../subprocess/rpc.ts'
 
@@ -13,7 +14,7 @@ const configuration = z.object({ config: z.object({ windows: z.object({ sandbox:
 export async function checkWindowsSandbox(
   rpc: Pick<Rpc, 'request'>,
   provider: string,
-  { settingsFile }: Pick<Context, 'settingsFile'>,
+  context: Pick<Context, 'env' | 'settingsFile'>,
 ): Promise<void> {
   if (process.platform !== 'win32') return
   const { config } = configuration.parse(await rpc.request('config/read', {}))
@@ -22,6 +23,6 @@ export async function checkWindowsSandbox(
     return
   throw new Refusal(
     'BAD_CONFIG',
-    `On Windows, Codex can hide keys and logins from a child only in its elevated sandbox, which ${isUnelevated ? 'its configuration switches off' : 'is not set up'}. The user sets it up once, as an administrator, in the Codex app or with /setup-default-sandbox in Codex. To run on Codex's own settings instead, under which a child may read those, the user sets providers.${provider}.sandbox to "provider-managed" in ${settingsFile}.`,
+    `On Windows, Codex can hide keys and logins from a child only in its elevated sandbox, which ${isUnelevated ? 'its configuration switches off' : 'is not set up'}. The user sets it up once, as an administrator, in the Codex app or with /setup-default-sandbox in Codex. To run on Codex's own settings instead, under which a child may read those, the user sets providers.${provider}.sandbox to "provider-managed" in ${settingsPlace(context)}.`,
   )
 }

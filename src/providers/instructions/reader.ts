@@ -2,6 +2,7 @@
 
 import { existsSync } from 'node:fs'
 import { messageOf } from '../../runtime/contract/errors.ts'
+import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import { whyNotOnShare } from '../../runtime/contract/network-shares.ts'
 import { isShortage } from '../../runtime/util/errno.ts'
 import { whyNoFile } from '../../runtime/util/path-spellings.ts'
@@ -88,9 +89,11 @@ export class Reader {
     if (this.policy().whyHidden(real) !== undefined || PRIVATE.test(real))
       throw new Error('it leads to a file that may hold a secret.')
     if (owner === 'user' || this.isInProject(real)) return real
-    const { workspace, settings, settingsFile } = this.site.context
+    const { workspace, settings } = this.site.context
     if ([workspace, ...settings.allowedRoots].some((root) => isWithin(realPathOrSelf(root), real))) return real
-    throw new Error(`it leads out of the project. Copy it in, or add its folder to allowedRoots in ${settingsFile}.`)
+    throw new Error(
+      `it leads out of the project. Copy it in, or add its folder to allowedRoots in ${settingsPlace(this.site.context)}.`,
+    )
   }
 
   isInProject(real: string): boolean {
@@ -101,7 +104,7 @@ export class Reader {
   private permitData(real: string): void {
     if (this.site.onlyMarkdown) throw new Error('it is not Markdown, so the child must read it with its own tools.')
     if (this.policy().read(real).why === undefined) return
-    const fix = `Add its folder to allowedRoots in ${this.site.context.settingsFile}.`
+    const fix = `Add its folder to allowedRoots in ${settingsPlace(this.site.context)}.`
     throw new Error(`it is not Markdown, and lies outside the folders that the child may read. ${fix}`)
   }
 }

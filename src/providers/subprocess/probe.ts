@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
+import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { untilAborted } from '../timing.ts'
 import { launchFolder } from './launch-files.ts'
@@ -52,7 +53,7 @@ export class ProbeCache<Result> {
         const cause = timeout.aborted ? `It did not answer within ${seconds} s.` : messageOf(error)
         throw new Refusal(
           'NO_PROVIDER',
-          `${path} cannot be used. ${cause} Its "command", "args" and "env" are set by providers.${provider} in ${context.settingsFile}.`,
+          `${path} cannot be used. ${cause} Its "command", "args" and "env" are set by providers.${provider} in ${settingsPlace(context)}.`,
         )
       }
     }

@@ -3,6 +3,7 @@
 import * as z from 'zod'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Descriptor } from '../../runtime/contract/events.ts'
+import { orWithoutTerminal, settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
 import { type ChildRights, childEnvironment, proxyBypassEnv } from './environment.ts'
@@ -37,6 +38,8 @@ export interface Command {
   path: string
   args: string[]
   env: Record<string, string>
+  /** To follow the fix for a program that cannot be used. */
+  otherFix?: string
 }
 
 export function programOf(provider: string, settings: ProviderSettings, { settingsFile }: Context): Program {
@@ -64,7 +67,7 @@ export function storedProgram({ provider, driver, data }: Descriptor, { settings
 
 function notFound({ provider, command }: Program, product: Product, context: Context, search: ProgramSearch): string {
   const places = search.tried.length > 0 ? ` Looked in: ${search.tried.join(', ')}.` : ''
-  return `The program "${command}" was not found${whyPassedOver(search)}. To install it, ${product.install}; or set providers.${provider}.command in ${context.settingsFile} to its full path.${places}`
+  return `The program "${command}" was not found${whyPassedOver(search)}. To install it, ${product.install}; or set providers.${provider}.command in ${settingsPlace(context)} to its full path.${orWithoutTerminal(context.env)}${places}`
 }
 
 /** Why the program cannot be found, for `Provider.problem`. */
@@ -89,7 +92,13 @@ export function commandOf(program: Program, product: Product, rights: ChildRight
   const passEnv = [...(product.loginVariables ?? []), ...program.passEnv]
   const scrubbed = childEnvironment(rights, { passEnv, env: program.env })
   const env = withOwnInterpreter(path, scrubbed, rights.context, program.env)
-  return { provider: program.provider, path, args: program.args, env: { ...env, ...proxyBypassEnv(env) } }
+  return {
+    provider: program.provider,
+    path,
+    args: program.args,
+    env: { ...env, ...proxyBypassEnv(env) },
+    otherFix: orWithoutTerminal(rights.context.env),
+  }
 }
 
 /** For a process that is not one child's own, such as a version check. It is read-only and may start no children. */

@@ -1,6 +1,7 @@
 // The user's consent to a provider whose program cannot enforce our sandbox.
 
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Delegation } from '../../runtime/contract/provider.ts'
 import type { Context, ProviderSettings } from '../../runtime/contract/settings.ts'
 
@@ -14,7 +15,7 @@ export function consentProblem(
   if (parentSandbox !== 'full-access')
     return `The provider "${provider}" does not enforce our sandbox, so an agent in the ${parentSandbox} sandbox cannot start it. Use another provider.`
   if (settings.sandbox === 'provider-managed') return undefined
-  return `The provider "${provider}" cannot enforce our sandbox, so its program's own settings decide what a child may touch. To accept that, the user adds this to ${context.settingsFile}: "providers": { ${JSON.stringify(provider)}: { "sandbox": "provider-managed" } }`
+  return `The provider "${provider}" cannot enforce our sandbox, so its program's own settings decide what a child may touch. To accept that, the user adds this to ${settingsPlace(context)}: "providers": { ${JSON.stringify(provider)}: { "sandbox": "provider-managed" } }`
 }
 
 /**

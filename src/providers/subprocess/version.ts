@@ -37,7 +37,7 @@ export async function checkVersion(command: Command, product: Product, minimum: 
     if (!isOlder(version, minimum)) return version
     throw new Refusal(
       'NO_PROVIDER',
-      `${command.path} is version ${version}, and ${minimum} or later is needed. To update it, ${product.install}.`,
+      `${command.path} is version ${version}, and ${minimum} or later is needed. To update it, ${product.install}.${command.otherFix ?? ''}`,
     )
   } catch (error) {
     // Do not cache a failure: the file may be a shim, which an update leaves unchanged.
@@ -46,7 +46,7 @@ export async function checkVersion(command: Command, product: Product, minimum: 
   }
 }
 
-async function askVersion({ provider, path, args, env }: Command, product: Product): Promise<string> {
+async function askVersion({ provider, path, args, env, otherFix = '' }: Command, product: Product): Promise<string> {
   const program = spawnWatched(path, [...args, '--version'], { cwd: dirname(path), env })
   let printed = ''
   program.stdout.setEncoding('utf8').on('data', (text: string) => (printed = head(printed + text, 1000)))
@@ -59,6 +59,6 @@ async function askVersion({ provider, path, args, env }: Command, product: Produ
   if (exit?.code !== 0) what = exit ? describeExit(exit, program.stderrTail()) : `was silent for ${TIMEOUT_SECONDS} s`
   throw new Refusal(
     'NO_PROVIDER',
-    `Check providers.${provider}.command in the settings, or ${product.install}. Run with --version, ${path} ${what}`,
+    `Check providers.${provider}.command in the settings, or ${product.install}.${otherFix} Run with --version, ${path} ${what}`,
   )
 }

@@ -23,6 +23,12 @@ export const FORM = {
 } as const
 export type Field = keyof typeof FORM
 
+/** A `Context` is one. */
+interface Configured {
+  env: Environment
+  settingsFile: string
+}
+
 export function isExtension(env: Environment): boolean {
   return variable(env, EXTENSION_VARIABLE) !== undefined
 }
@@ -43,9 +49,22 @@ export function fieldOrVariable(env: Environment, field: Field): string {
 }
 
 /** Where the user adds or overrides a setting. One that must be removed may be in the file, so that fix names the file. */
-export function settingsPlace({ env, settingsFile }: { env: Environment; settingsFile: string }): string {
+export function settingsPlace({ env, settingsFile }: Configured): string {
   const field = inForm(env, 'settings')
   return field ? `the JSON of ${field}` : settingsFile
+}
+
+/** Where the user allows a domain. */
+export function domainsPlace({ env, settingsFile }: Configured): string {
+  return inForm(env, 'domains') ?? `allowedDomains in ${settingsFile}`
+}
+
+/** A sentence to follow a fix that needs a terminal, such as a program's login. Empty outside the extension. */
+export function orWithoutTerminal(env: Environment): string {
+  const field = inForm(env, 'model')
+  return field
+    ? ` With no terminal, set ${field} and its API key, or another "${FORM.provider.title}", and start a new agent.`
+    : ''
 }
 
 /** For a server's own variables, before anything reads them. Claude Desktop may pass an empty field as its placeholder. */

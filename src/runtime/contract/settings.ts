@@ -1,6 +1,7 @@
 import * as z from 'zod'
 import { prices } from './cost.ts'
 import { endpoint } from './endpoint-settings.ts'
+import { settingsPlace } from './extension-form.ts'
 import { mcpServer } from './mcp-server-settings.ts'
 import { count, environment, MAX_SECONDS, name, names, seconds, variableName } from './setting-values.ts'
 
@@ -161,8 +162,8 @@ export const context = z.object({
 })
 export type Context = z.infer<typeof context>
 
-export function describeLimit(name: keyof Limits, { settings, settingsFile }: Context): string {
-  return `limits.${name} (${settings.limits[name]}) in ${settingsFile}`
+export function describeLimit(name: keyof Limits, given: Context): string {
+  return `limits.${name} (${given.settings.limits[name]}) in ${settingsPlace(given)}`
 }
 
 export function isWider(a: Sandbox, b: Sandbox): boolean {

@@ -1,5 +1,6 @@
 // Names whoever is sent a conversation. That is told by the address alone: any server can speak a vendor's API.
 
+import { settingsPlace } from './extension-form.ts'
 import type { Context } from './settings.ts'
 
 /** Each has an API of its own and a sign-in of its own, which count as one. */
@@ -43,6 +44,6 @@ export function whyNotSent(
   return `${rule} (${heldBy.join(', ')}), and ${other}.`
 }
 
-export function howToWiden({ settingsFile }: Context): string {
-  return `The user can set "forkHost": "any" in ${settingsFile}.`
+export function howToWiden(context: Context): string {
+  return `The user can set "forkHost": "any" in ${settingsPlace(context)}.`
 }

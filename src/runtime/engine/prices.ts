@@ -2,6 +2,7 @@
 
 import type { PriceSource, Prices, Rates } from '../contract/cost.ts'
 import type { Descriptor, EventOf } from '../contract/events.ts'
+import { settingsPlace } from '../contract/extension-form.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Traits } from '../jobs/traits.ts'
 import { roundDollars } from '../util/dollars.ts'
@@ -21,7 +22,7 @@ export class Pricing {
     const fromProvider = (model: string): PriceSource => {
       // Programs that reach several vendors name a model as vendor/id.
       const [, vendor, id = model] = /^([^/]+)\/(.+)$/.exec(model) ?? []
-      const setting = `"providers.${provider}.prices" in ${context.settingsFile}`
+      const setting = `"providers.${provider}.prices" in ${settingsPlace(context)}`
       return { id, vendor, setting }
     }
     const list = await import('@pydantic/genai-prices')

@@ -1,5 +1,6 @@
 import type { HostReader } from '../contract/conversation.ts'
 import { Refusal } from '../contract/errors.ts'
+import { answerTo, inForm, settingsPlace } from '../contract/extension-form.ts'
 import type { Driver, Provider, ProviderKind } from '../contract/provider.ts'
 import type { Context, ProviderSettings } from '../contract/settings.ts'
 import type { Lifecycle } from './lifecycle.ts'
@@ -112,9 +113,10 @@ export class Registry {
     const found = offered.find((provider) => provider.name === name)
     if (found) return found
     const names = offered.map((provider) => provider.name).join(', ')
+    const field = name === answerTo(context.env, 'provider') && inForm(context.env, 'provider')
     throw new Refusal(
       'NO_PROVIDER',
-      `There is no provider "${name}". Use one of: ${names}. More can be added in ${context.settingsFile}.`,
+      `There is no provider "${name}". ${field ? `Empty ${field}, or set it to` : 'Use'} one of: ${names}. More can be added in ${settingsPlace(context)}.`,
     )
   }
 

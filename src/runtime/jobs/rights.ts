@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import { Refusal } from '../contract/errors.ts'
+import { settingsPlace } from '../contract/extension-form.ts'
 import { whyNotOnShare } from '../contract/network-shares.ts'
 import type { Errand } from '../contract/provider.ts'
 import {
@@ -26,11 +27,12 @@ export function sandboxOf({ context, agent, workflow }: Requester): Sandbox {
   return narrower(context.settings.sandbox, workflow?.sandbox ?? agent?.rights.sandbox ?? 'full-access')
 }
 
-function howToRaise({ env, settings, settingsFile }: Context): string {
+function howToRaise(context: Context): string {
+  const { env, settings, settingsFile } = context
   const given = variable(env, 'SUBAGENT_SANDBOX')
   return given !== undefined && normalizeWord(given) === normalizeWord(settings.sandbox)
     ? `The user can raise SUBAGENT_SANDBOX, which overrides "sandbox" in ${settingsFile}.`
-    : `The user can raise "sandbox" in ${settingsFile}.`
+    : `The user can raise "sandbox" in ${settingsPlace(context)}.`
 }
 
 export function grantSandbox(
@@ -134,11 +136,12 @@ export function grantCwd(caller: Requester, asked: string | undefined, sandbox: 
   return cwd
 }
 
-function checkAllowed({ workspace, settings, settingsFile }: Context, cwd: string): void {
+function checkAllowed(context: Context, cwd: string): void {
+  const { workspace, settings } = context
   if (isWithin(workspace, cwd) || settings.allowedRoots.some((root) => isWithin(realFolder(root) ?? root, cwd))) return
   throw new Refusal(
     'UNAUTHORIZED',
-    `cwd ${cwd} is outside the workspace ${workspace}. The user can add it to "allowedRoots" in ${settingsFile}.`,
+    `cwd ${cwd} is outside the workspace ${workspace}. The user can add it to "allowedRoots" in ${settingsPlace(context)}.`,
   )
 }
 

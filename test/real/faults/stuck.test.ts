@@ -56,7 +56,7 @@ test.for([
 
   const { result, structured } = await host.call('subagent', { prompt: 'work' })
 
-  expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining("the PATH's Node")]])
+  expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining('the installed Node')]])
   expect(await runningOn(world)).toMatchObject({ embedded: false })
 })
 

@@ -1,3 +1,4 @@
+import { domainsPlace } from '../../../runtime/contract/extension-form.ts'
 import type { Tool } from '../../../runtime/contract/provider.ts'
 import { allowsTool, type ToolFilter } from '../../../runtime/contract/tool-filter.ts'
 import { domainsOf } from '../../domains.ts'
@@ -20,12 +21,12 @@ export function workspaceTools(workspace: Workspace, filter?: ToolFilter): Tool[
 }
 
 function webTools(workspace: Workspace, filter: ToolFilter | undefined): Tool[] {
-  const { settings, settingsFile } = workspace.context
+  const { settings } = workspace.context
   // A user's agent keeps its name.
   if (Object.values(settings.agents).some(({ toolName }) => toolName === WEB_FETCH)) return []
   if (workspace.sandbox === 'full-access' || domainsOf(workspace).length > 0) return [webFetch(workspace)]
   if (!workspace.mayAsk && filter?.allow && allowsTool(filter, WEB_FETCH)) {
-    const text = `It had no web_fetch tool, because it may reach no host. The user can list hosts in allowedDomains in ${settingsFile}.`
+    const text = `It had no web_fetch tool, because it may reach no host. The user can list hosts in ${domainsPlace(workspace.context)}.`
     workspace.record({ type: 'note', text })
   }
   return []

@@ -1,4 +1,5 @@
 import type { PriceSource } from '../../../../runtime/contract/cost.ts'
+import { settingsPlace } from '../../../../runtime/contract/extension-form.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
 import { chooseModel } from './choice.ts'
 
@@ -10,7 +11,7 @@ export function priceSource(model: string, context: Context): PriceSource {
   return {
     id,
     prices: context.settings.endpoints[endpoint.name]?.prices,
-    setting: `"endpoints.${endpoint.name}.prices" in ${context.settingsFile}`,
+    setting: `"endpoints.${endpoint.name}.prices" in ${settingsPlace(context)}`,
     url: endpoint.baseUrl,
     vendor: VENDORS.find((vendor) => vendor === endpoint.name),
   }

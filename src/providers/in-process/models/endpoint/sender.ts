@@ -3,6 +3,7 @@
 
 import { VARIABLE_REFERENCE } from '../../../../runtime/contract/endpoint-settings.ts'
 import { Refusal } from '../../../../runtime/contract/errors.ts'
+import { isExtension } from '../../../../runtime/contract/extension-form.ts'
 import { headerLines } from '../../../../runtime/contract/secrets.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
 import { ellipsize } from '../../../../runtime/util/text.ts'
@@ -32,6 +33,8 @@ function unsetVariables(name: string, context: Context): { needed: string[]; opt
 /** Undefined if nothing is missing. What is there may still be wrong. */
 function howToReach(model: string, name: string, context: Context): string | undefined {
   const { settings, settingsFile } = context
+  // Its form has the sender's model and key, and `chooseModel` names the fields.
+  if (isExtension(context.env)) return undefined
   if (!BUILT_IN.has(name) && !Object.hasOwn(settings.endpoints, name))
     return `${settingsFile} does not define the endpoint "${name}". ${START} SUBAGENT_CONFIG and the endpoint's key as the agent's host has them, or define it there under "endpoints".`
   const isEnabled = enabledEndpoints(context).has(name)

@@ -1,5 +1,6 @@
 // One child's run of failures on one model: when to ask again, and when to give up.
 
+import { settingsPlace } from '../../../../runtime/contract/extension-form.ts'
 import type { Context } from '../../../../runtime/contract/settings.ts'
 import { clock } from './clock.ts'
 import type { Failure, FailureKind } from './failure.ts'
@@ -25,7 +26,7 @@ export class Trouble {
   #backOffs = 0
   readonly #counts = new Map<FailureKind, number>()
 
-  constructor(private readonly context: Pick<Context, 'settings' | 'settingsFile'>) {}
+  constructor(private readonly context: Pick<Context, 'env' | 'settings' | 'settingsFile'>) {}
 
   get deadline(): number {
     return (this.#since ?? clock.now()) + this.#maxMs
@@ -70,8 +71,8 @@ export class Trouble {
     this.cause = cause
 
     if (this.count(kind) === MAX_TRIES[kind]) return `${cause}. Gave up after ${this.count(kind)} attempts. ${fix}.`
-    const { settings, settingsFile } = this.context
-    const setting = `limits.maxOutageSeconds (${settings.limits.maxOutageSeconds}) in ${settingsFile}`
+    const { settings } = this.context
+    const setting = `limits.maxOutageSeconds (${settings.limits.maxOutageSeconds}) in ${settingsPlace(this.context)}`
     if (waitMs > 0 && now + waitMs > this.deadline)
       return `${cause}. It asked for a wait of ${Math.ceil(waitMs / 1000)} s, which ${setting} does not allow. ${fix}.`
     if (now >= this.deadline || this.#maxMs === 0) return `${cause}. Gave up at ${setting}. ${fix}.`
