@@ -21,7 +21,9 @@ test("eight threads that race for a dead owner's lock give one owner, 150 times 
   const { root, dataDir, run } = await lockable()
   const outfile = join(root, 'racer.mjs')
   const racer = fileURLToPath(new URL('lock-racer.ts', import.meta.url))
-  await build({ entryPoints: [racer], outfile, bundle: true, format: 'esm', platform: 'node' })
+  // As in our own bundle, a CommonJS package needs `require`.
+  const banner = { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" }
+  await build({ entryPoints: [racer], outfile, bundle: true, format: 'esm', platform: 'node', banner })
   const racers = Array.from({ length: 8 }, () => new Worker(outfile))
   for (const each of racers) onTestFinished(() => each.terminate().then(() => {}))
   const tellAll = (message: string | null) =>
