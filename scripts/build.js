@@ -48,6 +48,8 @@ const SHARING_CHUNKS = [
   'src/cli/program.ts',
   'src/cli/shared-runtime.ts',
   'src/cli/runner.ts',
+  'src/cli/app/app-server.ts',
+  'src/cli/doctor/doctor-thread.ts',
   'src/daemon/runner/runner-thread.ts',
   'src/config/agent-files/load.ts',
 ]
@@ -79,9 +81,18 @@ const page = await build({
 writeLicences([server.metafile, rest.metafile, page.metafile], 'dist/THIRD-PARTY-LICENSES.txt')
 chmodSync('dist/server.js', 0o755)
 writeManifest(
-  [server.metafile, rest.metafile],
+  [server.metafile, rest.metafile, page.metafile],
   {
-    entries: ['dist/server.js', 'dist/compose.js', 'dist/load.js', 'dist/runner-thread.js'],
+    entries: [
+      'dist/server.js',
+      'dist/compose.js',
+      'dist/load.js',
+      'dist/runner-thread.js',
+      'dist/app-server.js',
+      'dist/doctor-thread.js',
+      'dist/dashboard/main.js',
+      'dist/dashboard/style.css',
+    ],
     skipped: ['dist/stdio.js', 'dist/program.js'],
   },
   'dist/build.json',

@@ -4,6 +4,7 @@ import { type Command, InvalidArgumentError } from 'commander'
 import { secretOf } from '../daemon/run-directory.ts'
 import { messageOf, Refusal } from '../runtime/contract/errors.ts'
 import { variable } from '../runtime/util/environment.ts'
+import { offerToPerson } from './app/offer.ts'
 import { addCommand, type JsonOption, portNumber, shutdownSignal } from './command.ts'
 import { print } from './output.ts'
 import { resumeUnfinishedWork } from './resume.ts'
@@ -50,7 +51,8 @@ async function serveHttp(entry: string, { host, port, allowHost, json }: Options
       `Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`,
     )
   })
-  listener.admit(token, () => hostTools(root))
+  const offer = offerToPerson(entry, root)
+  listener.admit(token, () => hostTools(root, offer))
   resumeUnfinishedWork(root)
   const { url } = listener
   const stopped = shutdownSignal()

@@ -6,6 +6,7 @@ import { ToolServer, type ToolSet } from '../tools/mcp/adapter.ts'
 import { hostTools } from '../tools/mcp/host.ts'
 import { HostRoots } from '../tools/mcp/roots.ts'
 import { stdioTransport } from '../tools/mcp/stdio.ts'
+import { offerToPerson } from './app/offer.ts'
 import { resumeUnfinishedWork } from './resume.ts'
 import { connectAsRoot } from './root.ts'
 import { Conversations } from './wake/conversations.ts'
@@ -20,7 +21,10 @@ export async function serveStdio(entry: string): Promise<void> {
   const roots = new HostRoots(() => needsRoots(process.env, process.cwd()))
   const root = connectAsRoot(entry, 'server', () => roots.list())
   const conversations = new Conversations()
-  const tools = hostTools(root, (origin, context) => conversations.of(origin, context))
+  const tools = hostTools(root, {
+    waking: (origin, context) => conversations.of(origin, context),
+    ...offerToPerson(entry, root),
+  })
   // The client's first message decides which revision of MCP is spoken.
   const toolSet: ToolSet = {
     ...tools,

@@ -29,6 +29,8 @@ export interface ContextSource {
   (): Promise<Context>
   /** The same without asking the host for its folder, so it may be for another workspace than the first call finds. */
   peek(): Context
+  /** Reads no settings. */
+  workspace: () => Promise<Workspace>
 }
 
 /** Throws nothing itself, so a server with broken settings still starts. */
@@ -64,7 +66,7 @@ export function contextSource({ env: given, cwd, roots, overrides, role }: Conte
     return last.context
   }
 
-  async function source(): Promise<Context> {
+  async function workspace(): Promise<Workspace> {
     if (found && locations && !existsSync(found.workspace)) {
       // Only the scratch workspace comes with notes. It went with a deleted data directory, and is made anew.
       if (found.notes.length > 0) finding = undefined
@@ -79,11 +81,11 @@ export function contextSource({ env: given, cwd, roots, overrides, role }: Conte
     found = await finding
     // What `peek` kept lacks the workspace's notes.
     if (isFirst && last) last.stamp = undefined
-    return contextIn(found)
+    return found
   }
 
   const peek = (): Context => contextIn(found ?? { workspace: likelyWorkspace(env, cwd) ?? cwd, notes: [] })
-  return Object.assign(source, { peek })
+  return Object.assign(async () => contextIn(await workspace()), { peek, workspace })
 }
 
 /** A new runtime would make the data directory again, and with it the old path. */

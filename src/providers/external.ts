@@ -29,10 +29,11 @@ export function defaultProvider(context: Context, offered: Provider[], model: st
   if (usable) return usable
   const field = inForm(context.env, 'model')
   const fix = field
-    ? `Set ${field} to endpoint/model id, such as ${EXAMPLE_MODEL}, and give its API key there; or install one of the two and log in. list_agents with scope "definitions"`
-    : `Set SUBAGENT_MODEL, or "model" in ${settingsFile}, to endpoint/model id, such as ${EXAMPLE_MODEL}; or install one of the two and log in. "subagent-mcp doctor", or list_agents with scope "definitions",`
+    ? `Set ${field} to endpoint/model id, such as ${EXAMPLE_MODEL}, and give its API key there`
+    : `Set SUBAGENT_MODEL, or "model" in ${settingsFile}, to endpoint/model id, such as ${EXAMPLE_MODEL}`
+  const lister = context.role === 'command' ? '"subagent-mcp doctor"' : 'list_agents with scope "definitions"'
   throw new Refusal(
     'NO_PROVIDER',
-    `No model is set, and neither Claude Code nor Codex can be used. ${fix} says what each provider lacks.`,
+    `No model is set, and neither Claude Code nor Codex can be used. ${fix}; or install one of the two and log in. ${lister} says what each provider lacks.`,
   )
 }

@@ -65,13 +65,15 @@ interface Specification<Input> {
   repeats?: (input: JsonObject) => boolean
   /** All that it changes, it changes under `callId`. */
   takesKey?: boolean
+  /** In a host with MCP Apps, a call of it shows the agents. */
+  showsView?: boolean
   run: (input: Input, call: CallContext) => Promise<DraftResult>
 }
 
 export interface ToolDefinition
   extends Pick<
     Specification<JsonObject>,
-    'name' | 'title' | 'description' | 'readOnly' | 'repeats' | 'takesKey' | 'run'
+    'name' | 'title' | 'description' | 'readOnly' | 'repeats' | 'takesKey' | 'showsView' | 'run'
   > {
   /** What to read a call's arguments by, before `run` gets them. */
   accepts: CalledTool

@@ -124,7 +124,12 @@ export class ToolDispatcher {
       )
       const woken = waking?.note(draft.about && collected.running.map(({ agentId }) => agentId))
       const notes = [note ?? [], approvals?.takeNote() ?? [], collected.notes ?? [], woken ?? []].flat()
-      const form = { chars: resultChars, canLand: this.caller.canLand?.(context) ?? false, notes }
+      const form = {
+        chars: resultChars,
+        canLand: this.caller.canLand?.(context) ?? false,
+        notes,
+        hasView: call.hasView,
+      }
       const result = resultOf(draft, this.withoutTaken(collected, draft, pending), form)
       return pending.mayBeUnheard ? result : this.markReadWhenSent(result)
     } catch (error) {

@@ -21,4 +21,6 @@ export interface Forms {
 
 export interface HostCall extends ToolCall {
   forms?: Forms
+  /** Its user has the view of the agents. */
+  hasView?: boolean
 }

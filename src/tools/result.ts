@@ -30,12 +30,12 @@ function hasBranchToLand(shown: Notice[], own: Settlement | undefined, { running
 export function resultOf(
   draft: DraftResult,
   collected: Collected,
-  { chars, canLand, notes = [] }: { chars: number; canLand: boolean; notes?: string[] },
+  { chars, canLand, notes = [], hasView }: { chars: number; canLand: boolean; notes?: string[]; hasView?: boolean },
 ): Result {
   const own = ownSettlement(draft, collected)
   const unread = [...(own ? [own] : []), ...collected.notices.filter((notice) => notice !== own)]
   const candidates = [...unread, ...collected.repeats.filter((notice) => notice !== own)]
-  const requests = mentionRequests(collected.requests ?? [], chars)
+  const requests = mentionRequests(collected.requests ?? [], chars, hasView)
 
   const compose = (fitted: Notice[], size: number): Result => {
     const [first] = fitted

@@ -24,6 +24,7 @@ export const subagent = defineTool({
   output: receiptOutput,
   readOnly: false,
   takesKey: true,
+  showsView: true,
   run,
 })
 
@@ -43,6 +44,7 @@ export function namedSubagent(toolName: string, agent: string, description: stri
     output: receiptOutput,
     readOnly: false,
     takesKey: true,
+    showsView: true,
     async run(given, call) {
       if ((given.agent ?? agent) === agent) return run({ ...given, agent }, call)
       throw new Refusal(

@@ -35,6 +35,7 @@ Example: const notes = await pipeline(await glob('src/**/*.ts'), (f) => agent('R
   advertised: input.extend({ args: z.looseObject({}).optional().describe("The script's args.") }),
   output: receiptOutput,
   readOnly: false,
+  showsView: true,
   takesKey: true,
   async run({ script, name, args, resume_from, description, run_in_background, ...rest }, call) {
     allHandled(rest)

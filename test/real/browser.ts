@@ -50,7 +50,23 @@ export function useBrowser() {
     return { world, runtime, start, ...(await visit(world)) }
   }
 
-  return { open, visit }
+  /** It reaches no other machine. The test fails if it, or a frame in it, throws. */
+  async function newPage() {
+    const page = await browser.newPage()
+    const faults: string[] = []
+    page.on('pageerror', (error) => faults.push(error.message))
+    await page.route(
+      ({ hostname }) => !['localhost', '127.0.0.1'].includes(hostname),
+      (route) => route.abort(),
+    )
+    onTestFinished(async () => {
+      await page.close()
+      expect(faults).toEqual([])
+    })
+    return page
+  }
+
+  return { open, visit, newPage }
 }
 
 export async function press(page: Page, ...keys: string[]) {

@@ -53,10 +53,10 @@ export interface Connections {
   isRunning: () => Promise<boolean>
 }
 
-/** The handlers of `POST /api/NAME`: all that the page may ask of the runtime. */
+/** All that the page may ask of the runtime. `ownNotices` is for a connection that no model reads. */
 export function routesOf(
   { admin, root, isRunning }: Connections,
-  ownNotices: OwnNotices,
+  ownNotices?: OwnNotices,
 ): { [Name in keyof RouteInputs]: (input: unknown) => Promise<RouteOutputs[Name]> } {
   let last: Context | undefined
   let revision = 0
@@ -66,7 +66,8 @@ export function routesOf(
     return { revision, maxCostPerDay: context.settings.limits.maxCostPerDay ?? undefined }
   }
   async function followed<Reply extends { agentId: string }>(accepted: Promise<Reply>): Promise<Reply> {
-    ownNotices.follow((await accepted).agentId)
+    const { agentId } = await accepted
+    ownNotices?.follow(agentId)
     return accepted
   }
   return {

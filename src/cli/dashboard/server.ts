@@ -1,13 +1,11 @@
 import { randomBytes } from 'node:crypto'
-import { readFileSync } from 'node:fs'
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { join } from 'node:path'
 import { asRefusal, messageOf, Refusal } from '../../runtime/contract/errors.ts'
-import { isRecord } from '../../runtime/util/is-record.ts'
 import { readBody } from '../../tools/mcp/body.ts'
 import { digestOf, listen, refuse, tokenOf } from '../../tools/mcp/listener.ts'
-import { escapeControls } from '../escape-controls.ts'
+import { escapedJson } from './escaped-json.ts'
 import { OwnNotices } from './own-notices.ts'
+import { readPageFile } from './page-file.ts'
 import { type Connections, routesOf } from './routes.ts'
 
 const FILES = [
@@ -34,27 +32,8 @@ function reply(response: ServerResponse, status: number, type: string, body: str
   response.writeHead(status, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(body)
 }
 
-/** Escapes keys as well as values, since a child chooses the keys of a structured answer. */
-function escapeValue(_: string, value: unknown): unknown {
-  if (typeof value === 'string') return escapeControls(value)
-  if (!isRecord(value)) return value
-  const keys = Object.keys(value).join()
-  if (escapeControls(keys) === keys) return value
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [escapeControls(key), inner]))
-}
-
-/** Every text on the page passes through here, so no control character reaches it unseen. */
 function replyJson(response: ServerResponse, status: number, value: unknown): void {
-  reply(response, status, 'application/json', JSON.stringify(value, escapeValue))
-}
-
-function readPageFiles(folder: string): Map<string | undefined, { type: string; body: Buffer }> {
-  try {
-    return new Map(FILES.map(([path, name, type]) => [path, { type, body: readFileSync(join(folder, name)) }]))
-  } catch (error) {
-    const fix = 'Install subagent-mcp again; in a clone, run "npm run build" and use dist/server.js.'
-    throw new Refusal('UNAVAILABLE', `The page could not be read (${messageOf(error)}). ${fix}`)
-  }
+  reply(response, status, 'application/json', escapedJson(value))
 }
 
 /** The page's own files hold no data and need no token. Everything else is `POST /api/NAME`, with it. */
@@ -65,7 +44,9 @@ export async function serveDashboard(
     port: number
   },
 ): Promise<{ url: string; close(): Promise<void> }> {
-  const files = readPageFiles(options.folder)
+  const files = new Map(
+    FILES.map(([path, name, type]) => [path as string, { type, body: readPageFile(options.folder, name) }]),
+  )
   const notices = new OwnNotices(options.root.service)
   const routes = new Map(Object.entries(routesOf(options, notices)).map(([name, route]) => [`/api/${name}`, route]))
   const token = randomBytes(24).toString('base64url')

@@ -21,6 +21,8 @@ export interface CheckLimits {
   seconds: number
   /** Ctrl-C. */
   signal: AbortSignal
+  /** A server asks, for a user who may have no terminal. No fix names a command or a flag of ours. */
+  isForHost?: boolean
 }
 
 export function resultOfHandshake(found: Handshake): CheckResult {
@@ -39,6 +41,10 @@ export function skipped(check: string, needs: string): Finding {
 
 export function isUsable({ status }: CheckResult): boolean {
   return status === 'ok' || status === 'unverified'
+}
+
+export function orRaiseTimeout({ isForHost }: CheckLimits, fix: string): string {
+  return isForHost ? fix : `${fix}, or raise --timeout`
 }
 
 /** Rejects on a timeout or Ctrl-C, even if `work` ignores its signal. `fix` is the advice given on a timeout. */
@@ -67,5 +73,5 @@ export async function runCheck(
   { check, timeoutFix }: { check: string; timeoutFix: string },
   work: (signal: AbortSignal) => CheckResult | Promise<CheckResult>,
 ): Promise<Finding> {
-  return { check, ...(await withTimeout(limits, `${timeoutFix}, or raise --timeout`, work).catch(failureOf)) }
+  return { check, ...(await withTimeout(limits, orRaiseTimeout(limits, timeoutFix), work).catch(failureOf)) }
 }

@@ -14,7 +14,7 @@ const MIN_FREE_MB = 100
 /** An older git ignores GIT_CONFIG_COUNT, with which we switch a repository's hooks off. */
 const MIN_GIT_VERSION = '2.31'
 
-export async function checkDataDirectory({ dataDir }: Context): Promise<CheckResult> {
+export async function checkDataDirectory({ dataDir }: Context, isForHost = false): Promise<CheckResult> {
   try {
     // Creates it as a runtime would, private to the user.
     secretOf(dataDir)
@@ -23,7 +23,8 @@ export async function checkDataDirectory({ dataDir }: Context): Promise<CheckRes
     const { bavail, bsize } = await statfs(dataDir)
     const freeMb = Math.floor((bavail * bsize) / 2 ** 20)
     if (freeMb >= MIN_FREE_MB) return { status: 'ok', message: `${dataDir} can be written.` }
-    return { status: 'warning', message: `${dataDir} has ${freeMb} MB left. Free some, or run "subagent-mcp prune".` }
+    const fix = isForHost ? 'Free some' : 'Free some, or run "subagent-mcp prune"'
+    return { status: 'warning', message: `${dataDir} has ${freeMb} MB left. ${fix}.` }
   } catch (error) {
     throw dataDirRefusal(dataDir, error)
   }

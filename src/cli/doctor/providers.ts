@@ -12,6 +12,7 @@ import {
   type Finding,
   failureOf,
   isUsable,
+  orRaiseTimeout,
   resultOfHandshake,
   runCheck,
   withTimeout,
@@ -46,7 +47,7 @@ async function checkProvider(
   context: Context,
   isRequired: boolean,
 ): Promise<CheckedProvider> {
-  const timeoutFix = 'Check that its program works in a terminal or that its endpoint is up, or raise --timeout'
+  const timeoutFix = orRaiseTimeout(limits, 'Check that its program works or that its endpoint is up')
   const result = await withTimeout(limits, timeoutFix, (signal) =>
     tryHandshake(provider, context, isRequired, signal),
   ).catch((error): CheckResult => {

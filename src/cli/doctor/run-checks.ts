@@ -28,10 +28,10 @@ function warningPrinter(context: Context): (error: unknown) => void {
 
 async function checkDataDirectoryAndRuntime(options: DoctorOptions, context: Context): Promise<Finding[]> {
   const disk = { check: 'data directory', timeoutFix: 'Set SUBAGENT_DATA_DIR to a folder on a local disk' }
-  const directory = await runCheck(options, disk, () => checkDataDirectory(context))
+  const directory = await runCheck(options, disk, () => checkDataDirectory(context, options.isForHost))
   if (directory.status === 'failure') return [directory, skipped('runtime', 'the data directory')]
   const timeoutFix = `End its process, whose id is in runtime.log in ${context.dataDir}`
-  const runtime = (): Promise<CheckResult> => checkRuntime(options.entryPoint, context)
+  const runtime = (): Promise<CheckResult> => checkRuntime(options.entryPoint, context, options.isForHost)
   return [directory, await runCheck(options, { check: 'runtime', timeoutFix }, runtime)]
 }
 
@@ -85,7 +85,9 @@ export async function runChecks(options: DoctorOptions): Promise<Finding[]> {
     checkLocalModels(options, context),
     checkPluginsAndProviders(options, loaded),
   ])
-  return [...loaded.findings, ...findings.flat(), ...checkWaking(options.entryPoint)].map((finding) => ({
+  // These are about other hosts' files, and only a command mends them.
+  const waking = options.isForHost ? [] : checkWaking(options.entryPoint)
+  return [...loaded.findings, ...findings.flat(), ...waking].map((finding) => ({
     ...finding,
     message: safeDiagnostic(finding.message, context),
   }))

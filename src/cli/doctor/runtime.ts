@@ -15,7 +15,7 @@ async function requestsNote(service: Service): Promise<string> {
 }
 
 /** Connects as any command does, so a shared runtime that this starts exits by itself when idle. */
-export async function checkRuntime(entryPoint: string, given: Context): Promise<CheckResult> {
+export async function checkRuntime(entryPoint: string, given: Context, isForHost = false): Promise<CheckResult> {
   const { dataDir } = locationsOf(process.env)
   const release = releaseOf(entryPoint)
   // Plugins are checked in the scratch runtime. The real one would refuse a connection that names a broken one.
@@ -24,7 +24,7 @@ export async function checkRuntime(entryPoint: string, given: Context): Promise<
   const runtime = connectToRuntime(release, async () => context)
   const [status, open] = await runtime.service
     .list({ scope: 'children', limit: 1 })
-    .then(() => Promise.all([runtimeStatus(dataDir), requestsNote(runtime.service)]))
+    .then(() => Promise.all([runtimeStatus(dataDir), isForHost ? '' : requestsNote(runtime.service)]))
     .finally(() => runtime.close())
   if (!status.running) throw new Error(`It answered and then stopped. runtime.log in ${dataDir} may say why.`)
   const { version, pid, agents, embedded } = status
@@ -40,6 +40,7 @@ export async function checkRuntime(entryPoint: string, given: Context): Promise<
     return { status: 'ok', message: `Version ${version} started${embedded ? ' embedded' : ''}, and answered.${open}` }
   const message = `Version ${version} answered from process ${pid}, with ${agents} live agent(s).${open}`
   if (version === release.version) return { status: 'ok', message }
+  if (isForHost) return { status: 'info', message: `${message} This server is ${release.version}.` }
   const fix = 'To replace it, run "subagent-mcp runtime stop" once its agents have settled.'
   return { status: 'warning', message: `${message} This command is ${release.version}. ${fix}` }
 }

@@ -11,6 +11,7 @@ import {
   ProtocolErrorCode,
   type RequestId,
   Server,
+  type ServerCapabilities,
   type ServerContext,
   type Transport,
 } from '@modelcontextprotocol/server'
@@ -21,9 +22,11 @@ import type { Tool, ToolCall, ToolResult } from '../../runtime/contract/provider
 import { toolCalled } from '../../runtime/contract/tool-spellings.ts'
 import { objectIn } from '../../runtime/util/coerce.ts'
 import { VERSION } from '../../runtime/util/version.ts'
+import type { HostCall } from '../form.ts'
+import { type App, appTools, callAppTool, declaresApps, serveAppPage, viewMeta } from './app.ts'
 import type { CallOutcome, HostForms } from './forms.ts'
 
-export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject }
+export type ServedTool = Tool & { title?: string; outputSchema?: JsonObject; showsView?: boolean }
 
 export interface ToolSet {
   tools(): ServedTool[]
@@ -32,6 +35,8 @@ export interface ToolSet {
   instructions?: string
   /** Only a host has a person to show them to. */
   forms?: HostForms
+  /** Only for a client that declares MCP Apps. */
+  app?: App
   /** The client has finished its handshake, or with `context` is listing the tools. */
   onReady?(server: Server, context?: ServerContext): void
   /** The list of tools has been sent, so the client no longer waits for the server's start. */
@@ -48,7 +53,10 @@ const PROTOCOL_META = /^(progressToken$|io\.modelcontextprotocol\/)/
 
 const clientEnvelope = z.object({ [CLIENT_INFO_META_KEY]: z.object({ name: z.string() }) })
 
-function describe({ name, title, description, inputSchema, outputSchema, readOnly }: ServedTool): McpTool {
+function describe(
+  { name, title, description, inputSchema, outputSchema, readOnly, showsView }: ServedTool,
+  app?: App,
+): McpTool {
   return {
     name,
     title,
@@ -57,7 +65,7 @@ function describe({ name, title, description, inputSchema, outputSchema, readOnl
     ...(outputSchema && { outputSchema: { ...outputSchema, type: 'object' } }),
     annotations: { readOnlyHint: readOnly, ...(readOnly && { openWorldHint: false }) },
     // Claude Code otherwise shows its model the names alone.
-    _meta: { 'anthropic/alwaysLoad': true },
+    _meta: { 'anthropic/alwaysLoad': true, ...(app && showsView && viewMeta(app)) },
   }
 }
 
@@ -82,8 +90,10 @@ export function changeDetector(onChange: () => void): (tools: ServedTool[]) => v
 export class ToolServer extends Server {
   /** Results that want to know whether they reached the client. */
   private readonly unsent = new Map<RequestId | undefined, ToolResult>()
+  /** Set by the client's first message that declares MCP Apps. */
+  private app?: App
 
-  constructor(toolSet: ToolSet) {
+  constructor(private readonly toolSet: ToolSet) {
     super(
       { name: 'subagent-mcp', version: VERSION },
       { capabilities: { tools: { listChanged: true } }, instructions: toolSet.instructions },
@@ -114,7 +124,7 @@ export class ToolServer extends Server {
       announceChange = changeDetector(() => void this.sendToolListChanged().catch(() => {}))
       announceChange(tools)
       setImmediate(() => toolSet.onListed?.())
-      return { tools: tools.map(describe) }
+      return { tools: [...tools.map((tool) => describe(tool, this.app)), ...this.appToolsBeside(tools)] }
     })
 
     this.setRequestHandler('tools/call', async ({ params }, context) => {
@@ -125,6 +135,8 @@ export class ToolServer extends Server {
 
       const tools = toolSet.tools()
       announceChange?.(tools)
+      if (this.app && this.appToolsBeside(tools).some(({ name }) => name === params.name))
+        return (await toolSet.beforeCall?.(this, context)) ?? callAppTool(this.app, params.name, input)
       const called = toolCalled(
         params.name,
         tools.map(({ name }) => name),
@@ -160,17 +172,38 @@ export class ToolServer extends Server {
     const { onmessage } = transport
     transport.onmessage = (message, extra) => {
       decodeArguments(message)
+      this.offerApp(message)
       onmessage?.(message, extra)
     }
     await super.connect(transport)
   }
 
-  private callOf({ mcpReq, http }: ServerContext, input: JsonObject, added: JsonObject | undefined): ToolCall {
+  override getCapabilities(): ServerCapabilities {
+    return { ...super.getCapabilities(), ...(this.app && { resources: {} }) }
+  }
+
+  /** The SDK fixes the capabilities before any client is known. Ours follow from its first message. */
+  protected override assertRequestHandlerCapability(method: string): void {
+    if (!this.app) super.assertRequestHandlerCapability(method)
+  }
+
+  private offerApp(message: JSONRPCMessage): void {
+    if (this.app || !this.toolSet.app || !declaresApps(message)) return
+    this.app = this.toolSet.app
+    serveAppPage(this, this.app)
+  }
+
+  /** A named agent keeps its tool's name. */
+  private appToolsBeside(tools: ServedTool[]): McpTool[] {
+    return this.app ? appTools(this.app).filter(({ name }) => !tools.some((tool) => tool.name === name)) : []
+  }
+
+  private callOf({ mcpReq, http }: ServerContext, input: JsonObject, added: JsonObject | undefined): HostCall {
     // Revision 2026-07-28 names the client in each request, and the older ones once, in the handshake.
     const client = clientEnvelope.safeParse(mcpReq.envelope).data?.[CLIENT_INFO_META_KEY] ?? this.getClientVersion()
     const meta = Object.fromEntries(Object.entries(mcpReq._meta ?? {}).filter(([key]) => !PROTOCOL_META.test(key)))
     const origin = withDigest({ client: client?.name, meta, added, isOverHttp: http && true }, input)
-    const call = { signal: mcpReq.signal, client: client?.name, origin }
+    const call = { signal: mcpReq.signal, client: client?.name, origin, hasView: this.app !== undefined }
     const progressToken = mcpReq._meta?.progressToken
     if (progressToken === undefined) return call
     let count = 0

@@ -7,10 +7,13 @@ import { HostApprovals } from '../approvals.ts'
 import { builtInTools, INSTRUCTIONS, namedTools } from '../catalog.ts'
 import type { ToolDefinition } from '../definition.ts'
 import { ToolDispatcher } from '../dispatcher.ts'
+import { type Doctor, withDoctorScope } from '../doctor-scope.ts'
 import { landAgent } from '../land-agent.ts'
+import { listAgents } from '../list-agents.ts'
 import { rosterOf, withRoster } from '../roster.ts'
 import type { Waking } from '../waking.ts'
 import type { ServedTool, ToolSet } from './adapter.ts'
+import type { App } from './app.ts'
 import { HostForms } from './forms.ts'
 import { hostWaitSeconds } from './timeouts.ts'
 
@@ -27,7 +30,10 @@ export interface HostTools extends ToolSet {
   drained(ms: number): Promise<void>
 }
 
-export function hostTools(connection: HostConnection, waking?: Waking): HostTools {
+export function hostTools(
+  connection: HostConnection,
+  { waking, app, doctor }: { waking?: Waking; app?: App; doctor?: Doctor } = {},
+): HostTools {
   const dispatcher = new ToolDispatcher({
     service: connection.service,
     waking,
@@ -41,12 +47,17 @@ export function hostTools(connection: HostConnection, waking?: Waking): HostTool
       settings.limits.waitSeconds ?? hostWaitSeconds(client, progress !== undefined),
   })
   const served = (definitions: readonly ToolDefinition[]): ServedTool[] =>
-    definitions.map((tool) => ({ ...dispatcher.serve(tool), title: tool.title, outputSchema: tool.outputSchema }))
+    definitions.map((definition) => {
+      const { title, outputSchema, showsView } = definition
+      const tool = { ...dispatcher.serve(definition), title, outputSchema, showsView }
+      return doctor && definition === listAgents ? withDoctorScope(tool, doctor) : tool
+    })
   let lastValid: Settings | undefined
   let fromFiles: string[] = []
   let roster: { settings: Settings; text: string } | undefined
   return {
     instructions: INSTRUCTIONS,
+    app,
     async refresh() {
       fromFiles = await connection.namesInAgentFiles().catch(() => fromFiles)
       roster = undefined

@@ -1,51 +1,25 @@
-import type { VNode } from 'preact'
+import type { ComponentChild, VNode } from 'preact'
 import { useEffect, useMemo, useState } from 'preact/hooks'
 import type { Overview } from '../routes.ts'
-import {
-  type Agent,
-  type AgentTree,
-  ancestorsOf,
-  buildAgentTree,
-  STATUS_FILTERS,
-  type StatusFilter,
-  visibleRows,
-} from './agent-tree.ts'
+import { type AgentTree, ancestorsOf, STATUS_FILTERS, type StatusFilter, visibleRows } from './agent-tree.ts'
 import { Detail, type Tab } from './detail.tsx'
 import { restoreFocus } from './focus.ts'
 import { formatCompact, formatExact } from './format.ts'
-import { useOverview } from './overview.ts'
+import type { Followed } from './overview.ts'
 import { RANGES, type Range, scaleOf } from './timeline.tsx'
 import { Today } from './today.tsx'
 import { Tree } from './tree.tsx'
+import { storage } from './storage.ts'
 
 const NO_FOLDS: ReadonlySet<string> = new Set()
 
-function OtherWorkspaces({ folders }: { folders: string[] }): VNode | null {
+export function OtherWorkspaces({ folders }: { folders: string[] }): VNode | null {
   if (folders.length === 0) return null
   return (
     <p class="elsewhere">
       Agents are also at work in <bdi>{folders.join(', ')}</bdi>. To see them, run{' '}
       <code>subagent-mcp ui --workspace FOLDER</code>.
     </p>
-  )
-}
-
-function Empty({ workspace, elsewhere }: Overview): VNode {
-  return (
-    <main class="empty">
-      <h2>No agents in this workspace yet</h2>
-      <p>
-        An agent appears here as soon as it starts in <bdi>{workspace}</bdi>.
-      </p>
-      <h3>From your host</h3>
-      <p>Add the server to it once, then ask its model to hand a task to a subagent.</p>
-      <pre>subagent-mcp setup --help</pre>
-      <h3>From a terminal</h3>
-      <pre>subagent-mcp run "Summarise this repository"</pre>
-      <h3>If none starts</h3>
-      <pre>subagent-mcp doctor</pre>
-      <OtherWorkspaces folders={elsewhere} />
-    </main>
   )
 }
 
@@ -57,9 +31,17 @@ function onShortcut(event: KeyboardEvent): void {
   document.getElementById(target)?.focus()
 }
 
-function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: Overview & { at: number } }): VNode {
+function AgentsView({
+  agentTree,
+  overview,
+  suggested,
+}: {
+  agentTree: AgentTree
+  overview: Overview & { at: number }
+  suggested?: string
+}): VNode {
   const { elsewhere, requests, at: now } = overview
-  const [chosen, select] = useState(() => sessionStorage.getItem('selected') ?? '')
+  const [chosen, select] = useState(() => storage.getItem('selected') ?? '')
   const [statusFilter, setStatusFilter] = useState<StatusFilter>('all')
   const [query, setQuery] = useState('')
   const [range, setRange] = useState<Range>('latest')
@@ -88,10 +70,13 @@ function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: O
     if (!agent) return
     // Keep the default selection, or each new agent would replace it.
     if (agent.id !== chosen) select(agent.id)
-    sessionStorage.setItem('selected', agent.id)
+    storage.setItem('selected', agent.id)
     const above = ancestorsOf(agent).filter(({ id, steps }) => steps && !opened.has(id))
     if (above.length > 0) setOpened(new Set([...opened, ...above.map(({ id }) => id)]))
   }, [agent?.id])
+  useEffect(() => {
+    if (suggested) select(suggested)
+  }, [suggested])
   useEffect(restoreFocus, [])
 
   const setRowCollapsed = (id: string, isCollapsed: boolean): void => {
@@ -115,7 +100,7 @@ function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: O
 
   return (
     <main class="board">
-      <section class="agents" aria-label="All agents">
+      <section class="agents" aria-label="All agents" style={{ '--rows': rows.length }}>
         <div class="toolbar">
           <div class="segments" role="group" aria-label="Show">
             {(['all', 'live', 'asking', 'failed'] as const).map((each) => {
@@ -166,30 +151,33 @@ function AgentsView({ agentTree, overview }: { agentTree: AgentTree; overview: O
   )
 }
 
-function titleOf(agents: Agent[]): string {
-  const counts = (['asking', 'live'] as const).flatMap((each) => {
-    const count = agents.filter(STATUS_FILTERS[each]).length
-    return count > 0 ? `${formatExact(count)} ${each}` : []
-  })
-  return [...counts, 'subagent-mcp'].join(' · ')
+interface Props extends Followed {
+  name: string
+  /** In place of the agents, while there are none. */
+  empty: ComponentChild
+  /** At the end of the top line. */
+  buttons?: ComponentChild
+  /** Under the banners. */
+  children?: ComponentChild
+  /** Selects this agent whenever it changes. */
+  suggested?: string
 }
 
-export function App(): VNode {
-  const { overview, trouble, hasRuntime } = useOverview()
-  const agentTree = useMemo(() => buildAgentTree(overview?.agents ?? []), [overview])
-  const agents = [...agentTree.byId.values()]
+export function App({ overview, trouble, agentTree, agents, name, empty, buttons, children, suggested }: Props): VNode {
   const tokens = agents.reduce((sum, agent) => sum + agent.tokens, 0)
-  const title = trouble ? 'Out of date · subagent-mcp' : titleOf(hasRuntime ? agents : [])
-  useEffect(() => void (document.title = title), [title])
-  useEffect(() => addEventListener('keydown', onShortcut), [])
+  useEffect(() => {
+    addEventListener('keydown', onShortcut)
+    return () => removeEventListener('keydown', onShortcut)
+  }, [])
 
   return (
     <>
       <header class="top">
-        <h1>subagent-mcp</h1>
+        <h1>{name}</h1>
         <bdi class="workspace">{overview?.workspace}</bdi>
         {tokens > 0 && <span title={formatExact(tokens)}>{formatCompact(tokens)} tokens</span>}
         {overview && <Today tokens={tokens} cap={overview.settings.maxCostPerDay} />}
+        {buttons}
       </header>
       {trouble && (
         <p class="banner stale" role="alert">
@@ -201,9 +189,10 @@ export function App(): VNode {
           Sending and landing wait until the settings are mended: {overview.settings.problem}
         </p>
       )}
+      {children}
       {!overview && !trouble && <p class="hint">Reading the agents…</p>}
       {overview &&
-        (agents.length > 0 ? <AgentsView agentTree={agentTree} overview={overview} /> : <Empty {...overview} />)}
+        (agents.length > 0 ? <AgentsView agentTree={agentTree} overview={overview} suggested={suggested} /> : empty)}
     </>
   )
 }

@@ -7,10 +7,11 @@ import { type Action, singly, useAction } from './action.tsx'
 import { type Agent, ancestorsOf } from './agent-tree.ts'
 import { AgentLink, type LinkProps } from './blocks.tsx'
 import { call } from './client.ts'
+import { newId } from './new-id.ts'
 
 function Request({ request, action, asker }: { request: OpenRequest; action: Action; asker?: VNode }): VNode {
   const { request_id: requestId, reason } = request
-  const id = useMemo(() => crypto.randomUUID(), [])
+  const id = useMemo(newId, [])
   // The same answer again is a retry. The other one is a second answer, which is refused.
   const decide = (granted: boolean): ReturnType<typeof singly> =>
     singly(() => action.run(() => call('decide', { requestId, granted, callId: `${id} ${granted}` })))

@@ -1,10 +1,7 @@
 import { useEffect, useRef, useState } from 'preact/hooks'
-import type { RouteInputs, RouteOutputs } from '../routes.ts'
+import type { AppInputs, AppOutputs } from '../../app/wire.ts'
 
-const POLL_MS = 1000
 const HIDDEN_POLL_MS = 5000
-const SERVER_GONE =
-  'The server of this page does not answer. Run "subagent-mcp ui" and open the address that it prints.'
 
 export class RequestError extends Error {
   constructor(
@@ -16,32 +13,35 @@ export class RequestError extends Error {
 }
 
 export function asRequestError(error: unknown): RequestError {
-  return error instanceof RequestError ? error : new RequestError(SERVER_GONE)
+  return error instanceof RequestError ? error : new RequestError(transport.whenGone)
 }
 
-/** Session storage belongs to this port and tab. A cookie would go to every server on this machine. */
-export function storeTokenFromUrl(): void {
-  const token = /^#token=([\w-]+)/.exec(location.hash)?.[1]
-  if (token === undefined) return
-  sessionStorage.setItem('token', token)
-  history.replaceState(null, '', '/')
+/** How the page reaches its server: by HTTP, or through a host. */
+export interface Transport {
+  /** Rejects with a `RequestError` for a refusal, and with anything else if no reply came. */
+  request(name: string, input: object, signal?: AbortSignal): Promise<unknown>
+  isHidden(): boolean
+  pollMs(): number
+  /** How long a reply may take before the page calls itself out of date. */
+  patienceMs: number
+  whenGone: string
+  /** `silent` says since when. */
+  whenSilent(silent: string): string
+}
+
+export let transport: Transport
+
+export function connect(given: Transport): void {
+  transport = given
 }
 
 /** The reply comes from the build that this page came from, so its type is trusted. */
-export async function call<Name extends keyof RouteInputs>(
+export function call<Name extends keyof AppOutputs>(
   name: Name,
-  input: RouteInputs[Name],
+  input: AppInputs[Name],
   signal?: AbortSignal,
-): Promise<RouteOutputs[Name]> {
-  const response = await fetch(`/api/${name}`, {
-    method: 'POST',
-    headers: { authorization: `Bearer ${sessionStorage.getItem('token')}`, 'content-type': 'application/json' },
-    body: JSON.stringify(input),
-    signal,
-  })
-  if (response.ok) return response.json()
-  const { error }: { error: { code: string | number; message: string } } = await response.json()
-  throw new RequestError(error.message, error.code)
+): Promise<AppOutputs[Name]> {
+  return transport.request(name, input, signal) as Promise<AppOutputs[Name]>
 }
 
 const polls = new EventTarget()
@@ -53,7 +53,7 @@ export function refresh(): void {
 document.addEventListener('visibilitychange', refresh)
 
 /**
- * Calls `step` every second while the page is visible, and again at once if it returns true. Only the first render's
+ * Calls `step` at the transport's pace while the page is visible, and again at once if it returns true. Only the first render's
  * `step` is used. With `whileHidden` it goes on at a slower pace. Returns the error of the latest call.
  */
 export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0, whileHidden = false): RequestError | undefined {
@@ -63,7 +63,7 @@ export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0, whileHid
     let [busy, due, ended] = [false, false, false]
     async function run(): Promise<void> {
       due = true
-      if (busy || (document.hidden && !whileHidden)) return
+      if (busy || (transport.isHidden() && !whileHidden)) return
       clearTimeout(timer)
       busy = true
       due = false
@@ -74,7 +74,7 @@ export function usePoll(step: () => Promise<boolean>, firstAfterMs = 0, whileHid
         setFailure(asRequestError(error))
       }
       busy = false
-      if (!ended) timer = setTimeout(wake, due ? 0 : document.hidden ? HIDDEN_POLL_MS : POLL_MS)
+      if (!ended) timer = setTimeout(wake, due ? 0 : transport.isHidden() ? HIDDEN_POLL_MS : transport.pollMs())
     }
     const wake = (): void => void run()
     polls.addEventListener('refresh', wake)

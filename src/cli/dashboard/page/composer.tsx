@@ -9,6 +9,7 @@ import { type Agent, isRoots } from './agent-tree.ts'
 import { AgentLink, type LinkProps } from './blocks.tsx'
 import { call } from './client.ts'
 import { type Draft, draftFor, emptyDraft, saveDraft } from './drafts.ts'
+import { newId } from './new-id.ts'
 
 type Options = Pick<Draft, 'steer' | 'interrupt'>
 
@@ -69,7 +70,6 @@ function MessageForm({ agent }: { agent: Agent }): VNode {
   return (
     <form
       class="composer"
-      onSubmit={send}
       onKeyDown={(event) => event.key === 'Enter' && (event.ctrlKey || event.metaKey) && send(event)}
     >
       {action.problem}
@@ -80,7 +80,7 @@ function MessageForm({ agent }: { agent: Agent }): VNode {
         rows={2}
         placeholder={isQuestion ? 'Answer its question' : hasOptions ? 'Message this agent' : 'Continue this agent'}
         value={draft.message}
-        onInput={({ currentTarget }) => change({ ...draft, message: currentTarget.value, callId: crypto.randomUUID() })}
+        onInput={({ currentTarget }) => change({ ...draft, message: currentTarget.value, callId: newId() })}
       />
       <div class="actions">
         <span class="muted" role="status">
@@ -88,7 +88,8 @@ function MessageForm({ agent }: { agent: Agent }): VNode {
         </span>
         {hasOptions && tickBox('steer', 'Steer')}
         {hasOptions && tickBox('interrupt', 'Interrupt first')}
-        <button type="submit" class="primary" title="Ctrl+Enter" aria-disabled={action.busy || isBlank}>
+        {/* A host's sandbox may forbid submitting a form. */}
+        <button type="button" onClick={send} class="primary" title="Ctrl+Enter" aria-disabled={action.busy || isBlank}>
           Send
         </button>
       </div>

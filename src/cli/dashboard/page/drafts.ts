@@ -1,5 +1,8 @@
 // What was typed for each agent. It outlasts a reload, in the tab's session storage.
 
+import { newId } from './new-id.ts'
+import { storage } from './storage.ts'
+
 /** A draft keeps its `callId`, so sending it again after a lost reply delivers it once. */
 export interface Draft {
   message: string
@@ -12,19 +15,19 @@ export interface Draft {
 const drafts = new Map<string, Draft>()
 
 export function emptyDraft(): Draft {
-  return { message: '', callId: crypto.randomUUID(), steer: false, interrupt: false }
+  return { message: '', callId: newId(), steer: false, interrupt: false }
 }
 
 export function draftFor(agentId: string): Draft {
-  const stored: Draft | null = drafts.get(agentId) ?? JSON.parse(sessionStorage.getItem(`draft ${agentId}`) ?? 'null')
+  const stored: Draft | null = drafts.get(agentId) ?? JSON.parse(storage.getItem(`draft ${agentId}`) ?? 'null')
   return stored ?? emptyDraft()
 }
 
 export function saveDraft(agentId: string, draft: Draft): void {
   drafts.set(agentId, draft)
-  sessionStorage.removeItem(`draft ${agentId}`)
+  storage.removeItem(`draft ${agentId}`)
   try {
-    if (draft.message !== '') sessionStorage.setItem(`draft ${agentId}`, JSON.stringify(draft))
+    if (draft.message !== '') storage.setItem(`draft ${agentId}`, JSON.stringify(draft))
   } catch {
     // The storage is full, so this one lasts only until a reload.
   }

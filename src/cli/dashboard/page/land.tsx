@@ -6,6 +6,7 @@ import type { LandOptions } from '../../../runtime/contract/api.ts'
 import { useAction } from './action.tsx'
 import { type Agent, isRoots } from './agent-tree.ts'
 import { call } from './client.ts'
+import { newId } from './new-id.ts'
 
 type How = NonNullable<LandOptions['how']>
 
@@ -25,7 +26,7 @@ export function LandForm({ agent, close }: { agent: Agent; close: (isAccepted: b
   const [message, setMessage] = useState('')
   const [resolve, setResolve] = useState(false)
   // The same while the form says the same, so that trying again after a lost reply lands once.
-  const callId = useMemo(() => crypto.randomUUID(), [how, message, resolve])
+  const callId = useMemo(newId, [how, message, resolve])
   const action = useAction()
   const commits = how !== 'discard'
 

@@ -1,10 +1,8 @@
-import { render } from 'preact'
-import { App } from './app.tsx'
-import { storeTokenFromUrl } from './client.ts'
 import { keepFocus } from './focus.ts'
+import { startInHost } from './host/frame.tsx'
+import { IN_HOST } from './place.ts'
+import { startInTab } from './tab.tsx'
 
-storeTokenFromUrl()
-// Pasting a new address into this tab changes only the fragment, which loads nothing.
-addEventListener('hashchange', storeTokenFromUrl)
 keepFocus()
-render(<App />, document.body)
+if (IN_HOST) void startInHost()
+else startInTab()

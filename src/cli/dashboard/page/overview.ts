@@ -1,26 +1,35 @@
 // Follows the workspace's agents, and notices when what the page shows has gone out of date.
 
-import { useEffect, useRef, useState } from 'preact/hooks'
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Overview } from '../routes.ts'
 import { announceRecovery } from './action.tsx'
-import { call, usePoll } from './client.ts'
+import { type Agent, type AgentTree, buildAgentTree } from './agent-tree.ts'
+import { call, transport, usePoll } from './client.ts'
 import { formatTime } from './format.ts'
 import { stepsSince, withKnownSteps } from './known-agents.ts'
 
-const PATIENCE_MS = 2000
-const PING_MS = 1500
+/** Of the transport's patience. */
+const PING_SHARE = 0.75
 
 /** A suspended process keeps its connections open, so only a clock can tell. */
 async function describeSilence(since: number): Promise<string> {
   const silent = `has not answered since ${formatTime(since)}, so this page is out of date`
-  return call('ping', {}, AbortSignal.timeout(PING_MS)).then(
+  return call('ping', {}, AbortSignal.timeout(transport.patienceMs * PING_SHARE)).then(
     () => `The runtime ${silent}. It may be busy or suspended; runtime.log in the data directory has its process id.`,
-    () => `"subagent-mcp ui" ${silent}. If it was suspended with Ctrl-Z, run "fg" in its terminal.`,
+    () => transport.whenSilent(silent),
   )
 }
 
-/** `trouble` says why `overview` is not current. */
-export function useOverview(): { overview?: Overview & { at: number }; trouble?: string; hasRuntime: boolean } {
+export interface Followed {
+  overview?: Overview & { at: number }
+  /** Why `overview` is not current. */
+  trouble?: string
+  hasRuntime: boolean
+  agentTree: AgentTree
+  agents: Agent[]
+}
+
+export function useOverview(): Followed {
   const [overview, setOverview] = useState<Overview & { at: number }>()
   const [hasRuntime, setHasRuntime] = useState(true)
   const [silence, setSilence] = useState<string>()
@@ -30,11 +39,11 @@ export function useOverview(): { overview?: Overview & { at: number }; trouble?:
     let isAnswered = false
     const watchdog = setInterval(
       () => void describeSilence(since).then((why) => isAnswered || setSilence(why)),
-      PATIENCE_MS,
+      transport.patienceMs,
     )
     try {
       // A hidden tab keeps its title current, but must not undo "runtime stop".
-      const reply = await call('overview', { ifRunning: document.hidden, stepsSince: stepsSince(known.current) })
+      const reply = await call('overview', { ifRunning: transport.isHidden(), stepsSince: stepsSince(known.current) })
       setHasRuntime(reply !== null)
       if (!reply) return false
       const agents = withKnownSteps(known.current, reply)
@@ -56,5 +65,6 @@ export function useOverview(): { overview?: Overview & { at: number }; trouble?:
   useEffect(() => {
     if (revision !== undefined) announceRecovery()
   }, [revision])
-  return { overview, trouble, hasRuntime }
+  const agentTree = useMemo(() => buildAgentTree(overview?.agents ?? []), [overview])
+  return { overview, trouble, hasRuntime, agentTree, agents: [...agentTree.byId.values()] }
 }

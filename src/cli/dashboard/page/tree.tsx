@@ -109,10 +109,13 @@ export function Tree(props: Props): VNode {
     const index = rows.findIndex(({ agent }) => agent.id === top)
     if (first > 0 && index > first) container.current?.scrollBy(0, (index - first) * ROW_PX)
   }, [rows])
-  useLayoutEffect(
-    () => document.getElementById(selected ?? '')?.scrollIntoView({ block: 'nearest' }),
-    [selected, current < 0],
-  )
+  // Not by `scrollIntoView`, which would also scroll a host's conversation.
+  useLayoutEffect(() => {
+    const tree = container.current
+    if (!tree || current < 0) return
+    const top = current * ROW_PX
+    tree.scrollTop = Math.min(top, Math.max(tree.scrollTop, top + ROW_PX - tree.clientHeight))
+  }, [selected, current < 0])
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.altKey || event.ctrlKey || event.metaKey) return

@@ -17,6 +17,7 @@ import { formatCount, formatExact } from './format.ts'
 import { Pending } from './live.tsx'
 import type { Log } from './log.ts'
 import { RunSource } from './script.tsx'
+import { IN_HOST } from './place.ts'
 import { Text } from './text.tsx'
 
 const MOST_AT_WORK = 24
@@ -159,7 +160,8 @@ export function Progress({
         <Part title="Why it ended">
           <Text text={ending.diagnostic ?? ending.stop_reason} />
           <p class="muted">
-            To go on from what is finished: <code>subagent-mcp workflow --resume-from {agent.id}</code>
+            To go on from what is finished{IN_HOST ? ', ask in the conversation to resume ' : ': '}
+            <code>{IN_HOST ? agent.id : `subagent-mcp workflow --resume-from ${agent.id}`}</code>
           </p>
         </Part>
       )}
