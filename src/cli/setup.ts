@@ -68,6 +68,8 @@ export function addSetupCommand(program: Command, entryPoint: string): void {
         'never',
       ]),
     )
+    .option('--windows-commands', 'on Windows, let children run commands and checks, with no sandbox')
+    .option('--no-windows-commands', 'take that consent back')
     .option('--hook', 'wake an idle Claude Code, Codex, Gemini CLI or opencode when a child has news')
     .option('--no-hook', 'remove that hook')
     .option('--install-sdk', 'install the Claude Agent SDK, without its binary, for children on Claude Code')

@@ -13,7 +13,15 @@ import type { FileDraft } from './file-draft.ts'
 import type { Host } from './hosts.ts'
 import { notesOnPaths } from './lasting-path.ts'
 import { entryPath, mergeEntry } from './server-entry.ts'
-import { ACP_PRESETS, checkFolder, checkModel, mergeSettings, providerManagedWarning } from './subagent-settings.ts'
+import {
+  ACP_PRESETS,
+  checkFolder,
+  checkModel,
+  lacksCommands,
+  mergeSettings,
+  providerManagedWarning,
+  WINDOWS_COMMANDS_WARNING,
+} from './subagent-settings.ts'
 import { neededVariables } from './variables.ts'
 import type { Hook } from './wake/hook.ts'
 
@@ -25,6 +33,7 @@ export interface Choices {
   enable?: string[]
   approve?: boolean
   approvals?: Settings['approvals']
+  windowsCommands?: boolean
   hook?: boolean
   installSdk?: boolean
 }
@@ -105,7 +114,8 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
   const model = choices.model === undefined ? undefined : checkModel(choices.model.trim(), before)
   const enable = [...new Set(choices.enable?.map(presetNamed))]
   const folders = [...new Set(choices.folders?.map(checkFolder))]
-  mergeSettings(settingsDraft, { model, enable, folders, approvals: choices.approvals })
+  const { approvals, windowsCommands } = choices
+  mergeSettings(settingsDraft, { model, enable, folders, approvals, windowsCommands })
 
   const context = current.context()
   const moved = movedLocations(context)
@@ -117,6 +127,8 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
   // SUBAGENT_MODEL in the entry would override the settings file, so it is updated too.
   if (model !== undefined && variable(entryVariables, 'SUBAGENT_MODEL'))
     context.settings.model = literal.SUBAGENT_MODEL = model
+  if (windowsCommands !== undefined && variable(entryVariables, 'SUBAGENT_WINDOWS_COMMANDS'))
+    literal.SUBAGENT_WINDOWS_COMMANDS = String(windowsCommands)
   const forwarded = neededVariables(context).filter((name) => !variable(entryVariables, name))
   // Only a new entry is approved by default, so that a second run does not undo the user's choice.
   const approve = choices.approve ?? (hostDraft.at(entryPath(host)) === undefined || undefined)
@@ -135,6 +147,9 @@ export function draftChanges(target: SetupTarget, choices: Choices): DraftedChan
     )
   if (context.settings.approvals !== 'ask' && choices.approvals === undefined)
     notes.push('--approvals ask lets a child ask you for one more folder or domain.')
+  if (windowsCommands) notes.push(WINDOWS_COMMANDS_WARNING)
+  else if (windowsCommands === undefined && lacksCommands(context))
+    notes.push('Children cannot run tests or a check yet. --windows-commands allows that, with no sandbox.')
   if (host.variables === 'withheld' && !variable({ ...entryVariables, ...literal }, 'SUBAGENT_WORKSPACE'))
     notes.push(`${host.title} has no project folder, so children work in a scratch one. --workspace names yours.`)
   if (literal[LEAVE_JOB])

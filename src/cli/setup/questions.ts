@@ -8,7 +8,14 @@ import { needsSdk } from './claude-sdk.ts'
 import { readCurrentConfig, type SetupTarget } from './current-config.ts'
 import type { Choices } from './draft-changes.ts'
 import { entryPath } from './server-entry.ts'
-import { ACP_PRESETS, checkFolder, checkModel, providerManagedWarning } from './subagent-settings.ts'
+import {
+  ACP_PRESETS,
+  checkFolder,
+  checkModel,
+  lacksCommands,
+  providerManagedWarning,
+  WINDOWS_COMMANDS_WARNING,
+} from './subagent-settings.ts'
 
 export type Ask = (question: string) => Promise<string>
 
@@ -72,6 +79,11 @@ export async function askQuestions(target: SetupTarget, flags: Choices, ask: Ask
     const question = 'Let a child ask you for one more folder or domain? It then waits for your answer.'
     choices.approvals ??= (await confirm(question, false)) ? 'ask' : 'never'
   }
+  if (lacksCommands(context))
+    choices.windowsCommands ??= await confirm(
+      `${WINDOWS_COMMANDS_WARNING}\nLet children run tests and other commands?`,
+      false,
+    )
   if (hook && !hook.isInstalled) choices.hook ??= await confirm(`The wake hook ${hook.does}.\nAdd it?`, true)
   if (needsSdk(context))
     choices.installSdk ??= await confirm(

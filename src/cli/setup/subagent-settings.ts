@@ -8,7 +8,12 @@ import { knowsModel } from '../../providers/in-process/models/endpoint/choice.ts
 import { BUILT_IN } from '../../providers/in-process/models/endpoint/endpoints.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import { EXAMPLE_MODEL } from '../../runtime/contract/example-model.ts'
-import { type Context, type WrittenSettings, writtenSettings } from '../../runtime/contract/settings.ts'
+import {
+  type Context,
+  defaultSandboxOf,
+  type WrittenSettings,
+  writtenSettings,
+} from '../../runtime/contract/settings.ts'
 import { isRecord } from '../../runtime/util/is-record.ts'
 import { ellipsize } from '../../runtime/util/text.ts'
 import type { Draft } from './draft.ts'
@@ -19,6 +24,18 @@ export const ACP_PRESETS = ['gemini', 'opencode']
 
 export function providerManagedWarning(name: string): string {
   return `"provider-managed" means that our sandbox does not hold a child on ${name}: that program's own settings decide what it may read, write and run.`
+}
+
+export const WINDOWS_COMMANDS_WARNING =
+  'Windows has no sandbox for commands: with "windowsCommands", those of a child that may write have all your rights there.'
+
+export function lacksCommands({ settings }: Context): boolean {
+  return (
+    process.platform === 'win32' &&
+    settings.sandbox !== 'read-only' &&
+    defaultSandboxOf(settings) !== 'full-access' &&
+    !settings.windowsCommands
+  )
 }
 
 export function parseSettings({ text, file }: Draft): WrittenSettings {
@@ -55,9 +72,13 @@ interface SettingsChanges {
   folders: string[]
   enable: string[]
   approvals?: WrittenSettings['approvals']
+  windowsCommands?: boolean
 }
 
-export function mergeSettings(draft: Draft, { model, folders, enable, approvals }: SettingsChanges): void {
+export function mergeSettings(
+  draft: Draft,
+  { model, folders, enable, approvals, windowsCommands }: SettingsChanges,
+): void {
   if (model !== undefined) {
     draft.addToPreview(['model'], model)
     draft.set(pathAsSpelled(draft, [], 'model'), model)
@@ -66,12 +87,15 @@ export function mergeSettings(draft: Draft, { model, folders, enable, approvals 
     draft.addToPreview(['allowedRoots'], folders)
     draft.addMissing(pathAsSpelled(draft, [], 'allowedRoots'), folders)
   }
-  const approvalsPath = pathAsSpelled(draft, [], 'approvals')
   // The default is not written anew, since an older release refuses a file with a key that it does not know.
-  if (approvals === 'ask' || (approvals && draft.at(approvalsPath) !== undefined)) {
-    draft.addToPreview(['approvals'], approvals)
-    draft.set(approvalsPath, approvals)
+  const setUnlessDefault = (key: string, value: string | boolean | undefined, byDefault: string | boolean): void => {
+    const path = pathAsSpelled(draft, [], key)
+    if (value === undefined || (value === byDefault && draft.at(path) === undefined)) return
+    draft.addToPreview([key], value)
+    draft.set(path, value)
   }
+  setUnlessDefault('approvals', approvals, 'never')
+  setUnlessDefault('windowsCommands', windowsCommands, false)
   for (const name of enable) {
     draft.addToPreview(['providers', name, 'sandbox'], 'provider-managed')
     draft.set(pathAsSpelled(draft, [...pathAsSpelled(draft, [], 'providers'), name], 'sandbox'), 'provider-managed')

@@ -88,14 +88,17 @@ export class DenyRules {
 
   /** Stricter than Claude Code, which parses a command: here a rule's words may stand anywhere in it. */
   whyNoCommand(command: string): string | undefined {
-    const words = [...wordsOf(command), ';']
+    const words = [...wordsOf(asNamed(command)), ';']
     const texts = [words, words.map((word) => word.slice(word.lastIndexOf('/') + 1))].map((all) => ` ${all.join(' ')} `)
     const covers = (argument: string): boolean => {
       const prefix = argument.replace(/[: ]\*$/, '')
-      const pattern = `* ${wordsOf(prefix).join(' ')} ${prefix === argument ? '; ' : ''}*`
+      const pattern = `* ${wordsOf(asNamed(prefix)).join(' ')} ${prefix === argument ? '; ' : ''}*`
       return texts.some((text) => matchesWildcards(pattern, text))
     }
-    return this.whyNoTool('Bash') ?? refusalBy(this.argumentsFor('Bash').find(({ argument }) => covers(argument)))
+    const rules = ['Bash', ...(process.platform === 'win32' ? ['PowerShell'] : [])].flatMap((tool) =>
+      this.argumentsFor(tool),
+    )
+    return this.whyNoTool('Bash') ?? refusalBy(rules.find(({ argument }) => covers(argument)))
   }
 
   /** Our proxy has no list of exceptions, so a pattern is refused whole if it covers a denied host. */
@@ -190,6 +193,13 @@ function spell({ access, base, names }: PathRule): string {
   // Its sandbox takes no escapes, so "any character" stands for one that a pattern would misread.
   const path = [drive, ...folders.map((name) => name.replace(/[*[\]\\]/g, '?')), ...names].filter(Boolean).join('/')
   return `${TOOL_BY_ACCESS[access]}(//${path})`
+}
+
+/** macOS and Windows find a program whatever the case of its name. Windows also takes `git.exe` for `git`. */
+function asNamed(command: string): string {
+  if (process.platform === 'linux') return command
+  const folded = command.toLowerCase()
+  return process.platform === 'win32' ? folded.replaceAll('\\', '/').replace(/\.(exe|cmd|bat|ps1)\b/g, '') : folded
 }
 
 /** Without quotes, and with `;` for whatever ends a command. */

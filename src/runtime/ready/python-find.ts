@@ -1,9 +1,10 @@
 // Finds the Python environments that the parent uses for this project.
 
 import { existsSync } from 'node:fs'
-import { delimiter, dirname, isAbsolute, join, posix } from 'node:path'
+import { dirname, isAbsolute, join, posix } from 'node:path'
 import { variable } from '../util/environment.ts'
 import { homeOf, isWithin } from '../util/paths.ts'
+import { programFolders } from '../util/program-folders.ts'
 import { userFolders } from '../util/user-folders.ts'
 import { entryAt, isRealFolder, namesIn, readText, realPathIfAny } from './files.ts'
 import { isUnder, type Job, nameIn } from './job.ts'
@@ -47,8 +48,7 @@ export async function findEnvironments(job: Job): Promise<Found[]> {
 }
 
 function foldersOnPath({ context: { env } }: Job): string[] {
-  const value = Object.entries(env).find(([name]) => /^path$/i.test(name))?.[1] ?? ''
-  return value.split(delimiter).filter((folder) => isAbsolute(folder))
+  return programFolders(env)
 }
 
 function activatedVenvs(job: Job): string[] {

@@ -3,7 +3,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { settingsPlace } from '../../../runtime/contract/extension-form.ts'
-import type { Context } from '../../../runtime/contract/settings.ts'
+import { REQUEST_ACCESS } from '../../../runtime/contract/sandbox.ts'
 import { isWithin } from '../../../runtime/util/paths.ts'
 import { room } from '../../../runtime/util/room.ts'
 import { domainsOf, grantedServices } from '../../domains.ts'
@@ -109,7 +109,8 @@ export class ChildSandbox {
       const exitStatus = await runCommandLine(redirected(programs.bash, line), runOptions)
       await observer?.finish()
       await audit.report(exitStatus)
-      if (!programs.linux) macAdvice(runOptions.output.text(2000), opensLoopback, context).forEach(tell)
+      const advice = programs.linux ? undefined : macAdvice(runOptions.output.text(2000), exitStatus, workspace)
+      if (advice) tell(advice)
       this.scans = audit.latest
       return exitStatus
     } finally {
@@ -160,12 +161,13 @@ export class ChildSandbox {
 }
 
 /** Seatbelt reports its refusals only to the system's log, so these are known by what programs print. */
-function macAdvice(output: string, opensLoopback: boolean, context: Context): string[] {
-  return [
-    !opensLoopback &&
-      /listen EPERM|bind.*not permitted|Errno 1\]/i.test(output) &&
-      `On macOS a command may listen on a port only if allowedDomains in ${settingsPlace(context)} has "localhost".`,
-    output.includes('sandbox_apply') &&
-      'On macOS no sandbox can start inside another. Give swift --disable-sandbox. If that is not the cause, the host runs this server in a sandbox.',
-  ].filter((advice) => advice !== false)
+function macAdvice(output: string, status: ExitStatus, { context, mayAsk, sandbox }: Workspace): string | undefined {
+  if (/listen EPERM|bind.*not permitted/i.test(output) && !context.settings.allowedDomains.includes('localhost'))
+    return `On macOS a command may listen on a port only if allowedDomains in ${settingsPlace(context)} has "localhost".`
+  if (output.includes('sandbox_apply'))
+    return 'On macOS no sandbox can start inside another. Give swift --disable-sandbox.'
+  if (status === 0 || !/not permitted|EPERM/.test(output)) return undefined
+  const where = sandbox === 'read-only' ? '' : 'your directory and '
+  const more = mayAsk ? ` For another folder, use ${REQUEST_ACCESS}.` : ''
+  return `The sandbox may have refused that. Commands write in ${where}$TMPDIR, not in /tmp, and listen on a port only if allowedDomains has "localhost".${more}`
 }

@@ -10,8 +10,8 @@ import { isPowerShell, type WindowsShell } from './find.ts'
 import { powerShellLine } from './powershell.ts'
 
 /**
- * A program that this bash starts often has no parent as Windows sees it, so `taskkill` misses it. A guard ends the whole
- * process group instead, when our end of the input closes: at a stop, when bash exits, or when we are killed.
+ * A program that this bash starts often has no parent as Windows sees it, so the `JobKeeper` misses it if it
+ * starts first. A guard ends the whole process group when our end of the input closes: at a stop, when bash exits, or when we are killed.
  */
 const BASH = [
   'exec 3<&0 </dev/null 2>&1',

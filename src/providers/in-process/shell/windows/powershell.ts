@@ -7,8 +7,8 @@ import { SUCCEEDED, withoutChainOperators } from './chains.ts'
 import type { WindowsShell } from './find.ts'
 
 /**
- * Windows ends all that is in this job when PowerShell exits or is killed, also a process whose parent has gone, which
- * `taskkill` cannot find. 0x2000 is KILL_ON_JOB_CLOSE, in the extended limits (class 9). `Add-Type` would start a compiler.
+ * Windows ends all that is in this job when PowerShell exits or is killed. The `JobKeeper` may come too late for a short
+ * command that leaves a server. 0x2000 is KILL_ON_JOB_CLOSE, in the extended limits (class 9). `Add-Type` takes a second.
  */
 const JOIN_JOB = `
   $type = [Reflection.Emit.AssemblyBuilder]::DefineDynamicAssembly([Reflection.AssemblyName]'Job', 'Run').DefineDynamicModule('Job').DefineType('Job')

@@ -1,0 +1,110 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { expect, test } from 'vitest'
+import { checkSandbox } from '../../src/cli/doctor/machine.ts'
+import { findWindowsShell } from '../../src/providers/in-process/shell/windows/find.ts'
+import { powerShellLine } from '../../src/providers/in-process/shell/windows/powershell.ts'
+import { runCommandLine } from '../../src/providers/in-process/shell/run.ts'
+import { OutputBuffer } from '../../src/providers/in-process/shell/output.ts'
+import { locateProgram } from '../../src/runtime/util/find-program.ts'
+import { programFolders } from '../../src/runtime/util/program-folders.ts'
+import { context, delegate, script } from '../shell/child.ts'
+import { createWorld, type World } from '../support/world.ts'
+
+const folders = [join(dirname(process.execPath), 'powershell'), ...programFolders(process.env)]
+const PWSH = locateProgram('pwsh', { env: process.env, workspace: process.cwd() }, folders) as string
+
+/** A machine with PowerShell 7 and no Git. Wine lacks the library for .NET's cultures. */
+function withPowerShell(world: World) {
+  return {
+    PATH: `${dirname(PWSH)};${world.env.Path}`,
+    PROGRAMFILES: world.home,
+    DOTNET_SYSTEM_GLOBALIZATION_INVARIANT: '1',
+    POWERSHELL_TELEMETRY_OPTOUT: '1',
+  }
+}
+
+function isAlive(pid: number) {
+  try {
+    return process.kill(pid, 0)
+  } catch {
+    return false
+  }
+}
+
+test('without consent no command runs, and the parent, the child and doctor learn the cause and the fix', async () => {
+  const prompts: string[] = []
+  const world = await createWorld({ script: (seen) => (prompts.push(seen.system), script(seen)) })
+  const host = await world.server()
+  const fix = `set "windowsCommands" in ${world.settingsFile} to true`
+  const { result, outputs } = await delegate(host, ['echo ran'])
+  expect(outputs).toEqual([expect.stringContaining('There is no tool named "shell"')])
+  expect(result.notes).toEqual([expect.stringContaining(fix)])
+  expect(prompts[0]).toContain('You cannot run commands, because Windows has no sandbox for commands')
+  expect((await host.call('subagent', { prompt: '[]', check: 'npm test' })).text).toContain(fix)
+  expect(checkSandbox({ ...context, settingsFile: world.settingsFile }).message).toContain(fix)
+
+  await world.cli(['setup', 'claude-desktop', '--write', '--no-install-sdk', '--windows-commands'])
+  expect(JSON.parse(readFileSync(world.settingsFile, 'utf8'))).toMatchObject({ windowsCommands: true })
+})
+
+test('with consent a child runs commands and a check, and its file tools and a read-only child gain nothing', async () => {
+  const world = await createWorld({ script })
+  // It leaves a process whose parent is gone.
+  world.write(
+    'serve.cjs',
+    `const { pid } = require('child_process').spawn(process.execPath, ['-e', 'setInterval(() => {}, 1000)'], { detached: true, stdio: 'ignore' })
+     require('fs').writeFileSync('orphan', String(pid)); process.exit()`,
+  )
+  // As npm's own, which PowerShell prefers to npm.cmd.
+  world.write('tools/npm.ps1', 'node test.cjs $args\nexit $LASTEXITCODE')
+  world.write('test.cjs', `console.error('é ✓ 日本'); process.exit(Number(process.argv[2]))`)
+  const env = { ...withPowerShell(world), SUBAGENT_WINDOWS_COMMANDS: 'true', NPM_TOKEN: 'dummy-secret' }
+  const host = await world.server({ env })
+  const outside = join(world.home, 'outside.txt')
+  const steps = [
+    `'"ü" %PATH%'; "[$env:NPM_TOKEN]"; Test-Path $TMPDIR; node serve.cjs; tools/npm 3`,
+    { name: 'write_file', input: { path: outside, content: 'x' } },
+  ]
+  const { result, outputs } = await delegate(host, steps, { check: 'node test.cjs 0 && node test.cjs 0' })
+  expect(outputs[0]).toContain('"ü" %PATH%\n[]\nTrue\n')
+  expect(outputs[0]).toContain('é ✓ 日本')
+  expect(outputs[0]).toContain('[Exit status 3.]')
+  await expect.poll(() => isAlive(Number(readFileSync(join(world.workspace, 'orphan'), 'utf8')))).toBe(false)
+  expect(existsSync(outside)).toBe(false)
+  expect(result.check).toMatchObject({ passed: true })
+
+  const reader = await delegate(host, ['echo ran'], { sandbox: 'read-only' })
+  expect(reader.result.notes).toEqual([expect.stringContaining('a read-only child runs none')])
+})
+
+test('&& and || work in a PowerShell that lacks them, and a stop ends what the command started', async () => {
+  const world = await createWorld()
+  world.write('wait.cjs', `console.log('pid', process.pid, '.'); setInterval(() => {}, 1000)`)
+  const text = `echo 'a && b' && node -e 'process.exit(2)' && echo skipped || echo rescued # && no\nnode wait.cjs`
+  const line = powerShellLine({ name: 'Windows PowerShell 5.1', path: PWSH }, text, world.home)
+  const stop = new AbortController()
+  const output = new OutputBuffer(1000, (printed) => printed.includes('pid') && stop.abort())
+  const machine = withPowerShell(world)
+  const env = { ...world.env, ...machine, PATH: dirname(process.execPath), NO_COLOR: '1' }
+  const options = { cwd: world.workspace, env, output, signal: stop.signal, onRunning() {} }
+  expect(await runCommandLine(line, options)).toBe('aborted')
+  const [, pid] = /^a && b\nrescued\npid (\d+) \.$/.exec(output.text(1000)) ?? expect.fail(output.text(1000))
+  await expect.poll(() => isAlive(Number(pid))).toBe(false)
+})
+
+test("Git's bash is found off the PATH, and never WSL's or the workspace's", async () => {
+  const world = await createWorld()
+  const put = (...paths: string[]) => paths.forEach((path) => world.write(join(world.home, path), ''))
+  const Path = [world.workspace, join(world.home, 'Microsoft/WindowsApps'), join(world.home, 'Tools/Git/cmd')].join(';')
+  const env = { ...world.env, Path, ProgramFiles: world.home }
+  const find = () => findWindowsShell({ ...context, env, workspace: world.workspace })
+  world.write('bash.exe', '')
+  world.write('pwsh.exe', '')
+  put('Microsoft/WindowsApps/bash.exe')
+  expect(find()?.name).toBe('Windows PowerShell 5.1')
+  put('PowerShell/7/pwsh.exe')
+  expect(find()?.name).toBe('PowerShell 7')
+  put('Tools/Git/cmd/git.exe', 'Tools/Git/bin/bash.exe', 'Tools/Git/usr/bin/bash.exe')
+  expect(find()).toEqual({ name: 'Git Bash', path: join(world.home, 'Tools/Git/bin/bash.exe') })
+})
