@@ -1,7 +1,12 @@
-import { availableParallelism } from 'node:os'
+import { realpathSync } from 'node:fs'
+import { availableParallelism, tmpdir } from 'node:os'
 import { defineConfig } from 'vitest/config'
 
+/** The product reports real paths. macOS gives this folder through a link, and Windows may give its short name. */
+const temporary = realpathSync.native(tmpdir())
+
 export const common = {
+  env: temporary === tmpdir() ? {} : { TMPDIR: temporary, TEMP: temporary },
   reporters: ['default', './test/support/summary-reporter.ts'],
   // Generous, because no test asserts on time: these only end a hang.
   testTimeout: 60_000,

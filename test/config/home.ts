@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { onTestFinished } from 'vitest'
+import { CONFIG_HOME, DATA_HOME, homeVariables } from '../support/system.ts'
 
 /** A home with a project folder, and a settings file in the default place if `content` is given. */
 export function makeHome(content?: string | Buffer) {
@@ -13,6 +14,6 @@ export function makeHome(content?: string | Buffer) {
   mkdirSync(cwd)
   mkdirSync(folder, { recursive: true })
   if (content !== undefined) writeFileSync(file, content)
-  const env = { HOME: home, XDG_CONFIG_HOME: join(home, 'config'), XDG_DATA_HOME: join(home, 'data') }
+  const env = { ...homeVariables(home), [CONFIG_HOME]: join(home, 'config'), [DATA_HOME]: join(home, 'data') }
   return { home, cwd, folder, file, env, dataDir: join(home, 'data', 'subagent-mcp') }
 }

@@ -11,6 +11,7 @@ import type { Turn } from '../../src/runtime/contract/provider.ts'
 import { seedText } from '../../src/runtime/contract/seed-text.ts'
 import type { Context } from '../../src/runtime/contract/settings.ts'
 import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
+import { homeVariables } from '../support/system.ts'
 
 const ID = 'toolu_01AAAAAAAAAAAAAAAAAAAAAA'
 
@@ -28,7 +29,7 @@ const result = (uuid: string, parent: string, id: string) =>
   user(uuid, parent, [{ type: 'tool_result', tool_use_id: id, content: uuid }])
 
 const childIn = (HOME: string) => ({
-  context: { env: { HOME }, settings: { providers: {}, endpoints: {}, limits: {} } } as unknown as Context,
+  context: { env: homeVariables(HOME), settings: { providers: {}, endpoints: {}, limits: {} } } as unknown as Context,
   descriptor: { data: { command: 'claude', args: [], passEnv: [] } } as unknown as Descriptor,
   signal: new AbortController().signal,
 })
@@ -52,7 +53,7 @@ function machine() {
   function read({ id = ID, env = {}, ...origin }: Origin & { id?: string; env?: object } = {}) {
     const context = {
       workspace: HOME,
-      env: { HOME, CLAUDE_CODE_MESSAGING_SOCKET: 'own', ...env },
+      env: { ...homeVariables(HOME), CLAUDE_CODE_MESSAGING_SOCKET: 'own', ...env },
     } as unknown as Context
     const { signal } = new AbortController()
     return readHost({ origin: { meta: { 'claudecode/toolUseId': id }, ...origin }, context, signal })
@@ -215,7 +216,7 @@ test('a native fork leaves its source as it is and takes none of its rights, and
   const seed = { native: (await read()).native, entries: [{ type: 'input', text: 'our copy' } as const] }
   const facts: Fact[] = []
   async function fork(id: string) {
-    await writeSeed(seed, { agent: id, session: id, env: { HOME }, cwd: HOME }, {
+    await writeSeed(seed, { agent: id, session: id, env: homeVariables(HOME), cwd: HOME }, {
       record: (fact) => void facts.push(fact),
     } as Turn)
     return readFileSync(join(HOME, `.claude/projects/subagent-mcp-forks/${id}.jsonl`), 'utf8')
@@ -237,7 +238,7 @@ test('neither a kill nor a failed write leaves half a copy behind for good', asy
   mkdirSync(join(folder, 'taken.jsonl'), { recursive: true })
   appendFileSync(temporaryFileFor(join(folder, 'sa_1')), 'left by a kill')
 
-  const place = { agent: 'sa_1', session: 'taken', env: { HOME }, cwd: HOME }
+  const place = { agent: 'sa_1', session: 'taken', env: homeVariables(HOME), cwd: HOME }
   await expect(writeSeed({ entries: [{ type: 'input', text: 'secret' }] }, place, {} as Turn)).rejects.toThrow()
 
   expect(readdirSync(folder)).toEqual(['taken.jsonl'])

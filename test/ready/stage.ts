@@ -16,6 +16,7 @@ import { type Context, type SettingsInput, settings } from '../../src/runtime/co
 import { gitDirectoryOf, worktreePath } from '../../src/runtime/git/layout.ts'
 import { provide } from '../../src/runtime/ready/provide.ts'
 import { worktreeVariables } from '../../src/runtime/ready/variables.ts'
+import { userEnvironment } from '../support/system.ts'
 
 type Files = Record<string, string | Buffer | object>
 
@@ -48,7 +49,7 @@ export function createStage(files: Files, given: { settings?: SettingsInput; dat
     server: 'test',
     workspace: source.top,
     dataDir: root.at(given.dataDir ?? 'App Support/data'),
-    env: { HOME: home.top, PATH: '/usr/bin:/bin' },
+    env: userEnvironment(home.top),
     settings: settings.parse(given.settings ?? {}),
     settingsFile: home.at('settings.json'),
     depth: 0,

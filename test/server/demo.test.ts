@@ -5,6 +5,7 @@ import manifest from '../../package.json' with { type: 'json' }
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { errorCode } from '../../src/runtime/contract/errors.ts'
 import { createWorld } from '../support/world.ts'
+import { homeVariables } from '../support/system.ts'
 
 const REPOSITORY = fileURLToPath(new URL('../..', import.meta.url))
 
@@ -22,7 +23,7 @@ function demo(env: Record<string, string>) {
 test('with no model set the demo says so, answers from the real files and leaves no runtime', async () => {
   const world = await createWorld()
 
-  const { code, stdout, stderr } = await demo({ HOME: world.home, SUBAGENT_DATA_DIR: world.dataDir })
+  const { code, stdout, stderr } = await demo({ ...homeVariables(world.home), SUBAGENT_DATA_DIR: world.dataDir })
 
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' })
   expect(stdout).toContain('scripted model on loopback')

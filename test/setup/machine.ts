@@ -8,6 +8,7 @@ import type { Choices } from '../../src/cli/setup/draft-changes.ts'
 import { locationsOf } from '../../src/config/locations.ts'
 import { HOST_FILES } from '../../src/runtime/contract/config-files.ts'
 import { decode } from '../../src/runtime/util/decode.ts'
+import { homeVariables, PATH } from '../support/system.ts'
 
 export const SERVER_COMMAND = { node: '/opt/node 22/bin/node', server: '/opt/subagent-mcp/dist/server.js' }
 
@@ -15,7 +16,7 @@ export const SERVER_COMMAND = { node: '/opt/node 22/bin/node', server: '/opt/sub
 export function machine(name: string, variables: (home: string) => Record<string, string> = () => ({})) {
   const home = realpathSync(mkdtempSync(join(tmpdir(), 'sa-setup-')))
   onTestFinished(() => rmSync(home, { recursive: true, force: true }))
-  const env = { HOME: home, PATH: join(home, 'bin'), ...variables(home) }
+  const env = { ...homeVariables(home), [PATH]: join(home, 'bin'), ...variables(home) }
   const host = hostNamed(name)
   const target = { host, serverCommand: SERVER_COMMAND, env, cwd: home }
   const file = HOST_FILES[host.name].main(env)

@@ -3,6 +3,7 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import type { RequestOptions } from '@modelcontextprotocol/sdk/shared/protocol.js'
 import type { Notice, Row, Settlement, Status } from '../../src/index.ts'
+import { WINDOWS } from './system.ts'
 
 export const SERVER = fileURLToPath(new URL('../../dist/server.js', import.meta.url))
 
@@ -36,6 +37,18 @@ export function callerOf(client: Client) {
     replyOf(await client.callTool({ name, arguments: { ...args } }, undefined, options))
 }
 
+/** On Windows the SDK adds this process's `PATH`, which Node would then prefer to the test's `Path`. */
+class Transport extends StdioClientTransport {
+  override start() {
+    if (!WINDOWS) return super.start()
+    const path = process.env.Path
+    delete process.env.Path
+    const started = super.start()
+    process.env.Path = path
+    return started
+  }
+}
+
 /** The built server under the SDK's client. It gets no environment but `env`. */
 export async function startServer(options: {
   env: Record<string, string>
@@ -47,7 +60,7 @@ export async function startServer(options: {
 }) {
   const { env, cwd, entry = SERVER, client = new Client({ name: 'test-host', version: '1' }) } = options
   const [command, ...args] = [...(options.via ?? []), process.execPath, entry]
-  const transport = new StdioClientTransport({ command, args, env, cwd })
+  const transport = new Transport({ command, args, env, cwd })
   await client.connect(transport)
   // The client checks results against the output schemas that it has listed.
   const { tools } = await client.listTools()

@@ -1,21 +1,37 @@
 import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { delimiter, dirname, join } from 'node:path'
+import which from 'which'
 
 export const WINDOWS = process.platform === 'win32'
+/** The variable of programs' folders, as this system spells it. */
+export const PATH = WINDOWS ? 'Path' : 'PATH'
+/** The variables that move a user's configuration and data. */
+export const [CONFIG_HOME, DATA_HOME] = WINDOWS ? ['APPDATA', 'LOCALAPPDATA'] : ['XDG_CONFIG_HOME', 'XDG_DATA_HOME']
 
-/** The variables that this system gives a user whose home is `home`. Only the system's own programs are on the path. */
+const SYSTEM_ROOT = process.env.SystemRoot as string
+const GIT = WINDOWS ? which.sync('git', { nothrow: true }) : null
+/** The system's own programs, and git. */
+export const SYSTEM_PATH = WINDOWS
+  ? [join(SYSTEM_ROOT, 'System32'), SYSTEM_ROOT, ...(GIT ? [dirname(GIT)] : [])].join(delimiter)
+  : '/usr/bin:/bin'
+
+/** The variables from which this system's programs learn that the user's home is `home`. */
+export function homeVariables(home: string): Record<string, string> {
+  if (!WINDOWS) return { HOME: home }
+  return { USERPROFILE: home, APPDATA: join(home, 'AppData/Roaming'), LOCALAPPDATA: join(home, 'AppData/Local') }
+}
+
+/** All that a program needs to run for a user whose home is `home`. */
 export function userEnvironment(home: string): Record<string, string> {
-  if (!WINDOWS) return { HOME: home, PATH: '/usr/bin:/bin' }
-  const system = process.env.SystemRoot as string
-  return {
-    USERPROFILE: home,
-    APPDATA: join(home, 'AppData', 'Roaming'),
-    LOCALAPPDATA: join(home, 'AppData', 'Local'),
-    Path: `${join(system, 'System32')};${system}`,
+  const windows = () => ({
     PATHEXT: '.COM;.EXE;.BAT;.CMD',
-    SystemRoot: system,
-    ComSpec: join(system, 'System32', 'cmd.exe'),
+    SystemRoot: SYSTEM_ROOT,
+    ComSpec: join(SYSTEM_ROOT, 'System32/cmd.exe'),
     TEMP: tmpdir(),
     TMP: tmpdir(),
-  }
+    // Without these, libuv and git would find the real user's home.
+    HOMEDRIVE: home.slice(0, 2),
+    HOMEPATH: home.slice(2),
+  })
+  return { ...homeVariables(home), [PATH]: SYSTEM_PATH, ...(WINDOWS && windows()) }
 }

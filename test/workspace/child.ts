@@ -1,10 +1,11 @@
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { dirname, join, resolve } from 'node:path'
+import { delimiter, dirname, join, resolve } from 'node:path'
 import { onTestFinished } from 'vitest'
 import { workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
 import { type Sandbox, settings } from '../../src/runtime/contract/settings.ts'
 import { isWithin } from '../../src/runtime/util/paths.ts'
+import { homeVariables, PATH } from '../support/system.ts'
 
 /** A child's file tools in a new home. The paths in the options are relative to that home. */
 export function makeChild({
@@ -31,7 +32,7 @@ export function makeChild({
     workspace: inHome(workspace),
     dataDir: inHome(dataDir),
     settingsFile: inHome(settingsFile),
-    env: { HOME: home, CODEX_HOME: inHome('moved'), PATH: programs.map(inHome).join(':') },
+    env: { ...homeVariables(home), CODEX_HOME: inHome('moved'), [PATH]: programs.map(inHome).join(delimiter) },
     settings: settings.parse({
       allowedRoots: allowedRoots.map(inHome),
       writableRoots: writableRoots.map(inHome),

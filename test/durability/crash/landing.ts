@@ -13,6 +13,7 @@ import type { Workload } from './harness.ts'
 import { type Host, Refused } from './host.ts'
 import { logsIn, logsSoFar, namesIn, only, openLogs } from './logs.ts'
 import { type Site, STALL_MS } from './site.ts'
+import { userEnvironment } from '../../support/system.ts'
 
 /** Each child writes two files of its own, so that half a landing would show. Two in three also write this one. */
 const SHARED = 'work/shared'
@@ -45,7 +46,7 @@ export function landing(site: Site): Workload {
   const git = (...args: string[]) =>
     execFileSync('git', ['--no-optional-locks', ...args], {
       cwd: workspace,
-      env: { HOME: root, PATH: '/usr/bin:/bin' },
+      env: userEnvironment(root),
       encoding: 'utf8',
       stdio: 'pipe',
     })

@@ -9,6 +9,7 @@ import type { Settlement, SettingsInput } from '../../../src/index.ts'
 import { type McpHost, SERVER, startServer } from '../../support/mcp-host.ts'
 import { type Script, startScriptedModel } from '../../support/scripted-model.ts'
 import { startGateway } from './gateway.ts'
+import { userEnvironment } from '../../support/system.ts'
 
 const APIS = ['anthropic', 'openai-responses', 'openai-chat', 'google', 'deepseek'] as const
 const CALLS = 3
@@ -48,7 +49,7 @@ export async function outageRun({ children, seed, outageSeconds, server = SERVER
     limits: { maxSilentSeconds: 30 },
   }
   writeFileSync(settingsFile, JSON.stringify(settings))
-  const env = { HOME: join(root, 'home'), PATH: '/usr/bin:/bin', SUBAGENT_DATA_DIR: dataDir }
+  const env = { ...userEnvironment(join(root, 'home')), SUBAGENT_DATA_DIR: dataDir }
   const host = await startServer({ entry: server, env: { ...env, SUBAGENT_CONFIG: settingsFile }, cwd: workspace })
 
   const names = new Map<string, string>()

@@ -1,0 +1,28 @@
+import { TestRunner } from 'vitest'
+import { WINDOWS } from './system.ts'
+
+/** Wine passes this to every program that it starts. */
+const WINE = WINDOWS && 'WINELOADER' in process.env
+const LINUX = process.platform === 'linux'
+
+/** What a test may need, and whether this system has it. Linux has all of it. */
+const HAS = {
+  Linux: LINUX,
+  'an OS sandbox': !WINDOWS,
+  'a POSIX shell': !WINDOWS,
+  'POSIX signals': !WINDOWS,
+  'POSIX modes': !WINDOWS,
+  'POSIX file names': !WINDOWS,
+  'Unix sockets': !WINDOWS,
+  FIFOs: !WINDOWS,
+  ps: !WINDOWS,
+  // Windows has these, and Wine 8 does not.
+  'symbolic links': !WINE,
+  'exclusive pipe names': !WINE,
+}
+
+/** Skips the running test, with the reason, on a system that lacks one of these. A fixture may call it too. */
+export function needs(...features: (keyof typeof HAS)[]) {
+  const lacking = features.find((feature) => !HAS[feature])
+  if (lacking) TestRunner.getCurrentTest()?.context.skip(`needs ${lacking}`)
+}
