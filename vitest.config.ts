@@ -7,6 +7,7 @@ const temporary = realpathSync.native(tmpdir())
 
 export const common = {
   env: temporary === tmpdir() ? {} : { TMPDIR: temporary, TEMP: temporary },
+  setupFiles: process.platform === 'win32' ? ['./test/support/wine.ts'] : [],
   reporters: ['default', './test/support/summary-reporter.ts'],
   // Generous, because no test asserts on time: these only end a hang.
   testTimeout: 60_000,

@@ -11,6 +11,8 @@ apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::Source
 "${apt[@]}" update
 "${apt[@]}" source --download-only git
 tar --extract --strip-components 1 --file git_*.orig.tar.xz
+# MinGW's headers have names in lower case.
+for name in NTSecAPI.h Psapi.h tlHelp32.h; do echo "#include <${name,,}>" >"$name"; done
 
 make --silent --jobs "$(nproc)" git.exe uname_S=MINGW uname_R=3 MSYSTEM=MINGW64 CFLAGS='-O0 -w' LDFLAGS='-static -s' \
   CC=x86_64-w64-mingw32-gcc AR=x86_64-w64-mingw32-ar RC='x86_64-w64-mingw32-windres -O coff' prefix=/git \

@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { programs, run } from '../isolated.js'
 
 const FROM_CONDA = ['nodejs=22', 'powershell=7.5']
+const FROM_DEBIAN = ['/usr/lib/wine/wine64', '/usr/bin/x86_64-w64-mingw32-gcc', '/usr/x86_64-w64-mingw32/lib/libz.a']
 /** The packages whose Windows builds the product, vitest and the build load. */
 const NATIVE = /^node_modules\/((?:@esbuild|@rolldown|@vscode|lightningcss).*win32-x64.*|napi-windows-.*)$/
 
@@ -49,15 +50,16 @@ function nativePackages() {
 
 /** Installs what `node.sh` needs, and returns the variables that tell it where. */
 export function installWindows() {
-  if (!existsSync('/usr/lib/wine/wine64')) {
-    console.error('This needs Windows, or Debian with: apt-get install wine wine64 binutils-mingw-w64-x86-64')
+  if (!FROM_DEBIAN.every(existsSync)) {
+    console.error('This needs Windows, or Debian with the Wine and MinGW packages that .ci/run installs.')
     process.exit(1)
   }
-  const prefix = 'scripts/wine/prefix.sh'
+  const [prefix, git] = ['scripts/wine/prefix.sh', 'scripts/wine/git.sh']
   return {
     TEMPLATE: madeOnce('prefix', readFileSync(prefix), (folder) =>
       run('unshare', ['--net', '--map-root-user', 'bash', prefix, folder]),
     ),
+    GIT: madeOnce('git', readFileSync(git), (folder) => run('bash', [git, folder])),
     CONDA: madeOnce('conda', FROM_CONDA, fromConda(FROM_CONDA)),
     PACKAGES: nativePackages(),
   }

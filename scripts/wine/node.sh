@@ -3,7 +3,7 @@ set -euo pipefail
 # Whoever removes $HOME must not see what is mounted in it.
 [ "${MOUNTS:-}" = own ] || MOUNTS=own exec unshare --mount bash "$0" "$@"
 export WINEPREFIX=$HOME/prefix WINEDEBUG=-all WINEDLLOVERRIDES='winedbg.exe,winemenubuilder.exe=' USER='Zoë Doe'
-export WINEPATH='C:\Program Files\nodejs' TMPDIR=$HOME
+export WINEPATH='C:\Program Files\nodejs;C:\Program Files\Git\bin' TMPDIR=$HOME
 c=$WINEPREFIX/drive_c
 projects="$c/users/$USER/My projects"
 
@@ -15,6 +15,7 @@ ln -s "$c" "$WINEPREFIX/dosdevices/c:"
 place() { mkdir "$2" && mount --rbind "$1" "$2"; }
 place "$TEMPLATE/drive_c/windows" "$c/windows"
 place "$CONDA" "$c/Program Files/nodejs"
+place "$GIT" "$c/Program Files/Git"
 place "$PWD" "$projects/checkout"
 # Node looks here for the Windows builds that the checkout's own node_modules lacks.
 place "$PACKAGES/node_modules" "$projects/node_modules"

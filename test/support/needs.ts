@@ -1,8 +1,6 @@
 import { TestRunner } from 'vitest'
-import { WINDOWS } from './system.ts'
+import { WINDOWS, WINE } from './system.ts'
 
-/** Wine passes this to every program that it starts. */
-const WINE = WINDOWS && 'WINELOADER' in process.env
 const LINUX = process.platform === 'linux'
 
 /** What a test may need, and whether this system has it. Linux has all of it. */

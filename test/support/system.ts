@@ -3,6 +3,7 @@ import { delimiter, dirname, join } from 'node:path'
 import which from 'which'
 
 export const WINDOWS = process.platform === 'win32'
+export const WINE = WINDOWS && 'WINELOADER' in process.env
 /** The variable of programs' folders, as this system spells it. */
 export const PATH = WINDOWS ? 'Path' : 'PATH'
 /** The variables that move a user's configuration and data. */
