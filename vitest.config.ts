@@ -2,12 +2,15 @@ import { realpathSync } from 'node:fs'
 import { availableParallelism, tmpdir } from 'node:os'
 import { defineConfig } from 'vitest/config'
 
+const WINDOWS = process.platform === 'win32'
 /** The product reports real paths. macOS gives this folder through a link, and Windows may give its short name. */
 const temporary = realpathSync.native(tmpdir())
 
 export const common = {
   env: temporary === tmpdir() ? {} : { TMPDIR: temporary, TEMP: temporary },
-  setupFiles: process.platform === 'win32' ? ['./test/support/wine.ts'] : [],
+  setupFiles: WINDOWS ? ['./test/support/wine.ts'] : [],
+  // Under Wine, compiling the sources takes longer than most tests.
+  experimental: { fsModuleCache: WINDOWS },
   reporters: ['default', './test/support/summary-reporter.ts'],
   // Generous, because no test asserts on time: these only end a hang.
   testTimeout: 60_000,

@@ -59,7 +59,11 @@ export function installWindows() {
     TEMPLATE: madeOnce('prefix', readFileSync(prefix), (folder) =>
       run('unshare', ['--net', '--map-root-user', 'bash', prefix, folder]),
     ),
-    GIT: madeOnce('git', readFileSync(git), (folder) => run('bash', [git, folder])),
+    GIT: madeOnce(
+      'git',
+      [git, 'scripts/wine/sh.c'].map((file) => readFileSync(file)),
+      (folder) => run('bash', [git, folder]),
+    ),
     CONDA: madeOnce('conda', FROM_CONDA, fromConda(FROM_CONDA)),
     PACKAGES: nativePackages(),
   }

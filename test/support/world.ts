@@ -1,14 +1,6 @@
 import { execFile } from 'node:child_process'
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs'
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs'
+import { rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { onTestFinished } from 'vitest'
@@ -17,7 +9,7 @@ import { createRuntime, type RuntimeOptions, type SettingsInput } from '../../sr
 import type { Logged } from '../../src/runtime/contract/events.ts'
 import { SERVER, startServer } from './mcp-host.ts'
 import { type Script, startScriptedModel } from './scripted-model.ts'
-import { userEnvironment } from './system.ts'
+import { userEnvironment, WINDOWS } from './system.ts'
 
 /** A user's machine in a temporary folder: home, workspace, data directory and a scripted model. It ends with the test. */
 export async function createWorld(options: { script?: Script; settings?: SettingsInput; dataDirName?: string } = {}) {
@@ -94,7 +86,7 @@ export async function createWorld(options: { script?: Script; settings?: Setting
     if (process.platform === 'win32' && stopped && !stopped.embedded) await exitOf(stopped.pid)
     await model.close()
     // On Windows a process that is ending still holds its folder.
-    rmSync(root, { recursive: true, force: true, maxRetries: 10 })
+    await rm(root, { recursive: true, force: true, maxRetries: WINDOWS ? 10 : 0 })
   })
   return world
 }
