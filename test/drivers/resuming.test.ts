@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto'
-import { cpSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import type { Driver, Launch, Outcome, Turn } from '../../src/index.ts'
 import { openingOf } from '../../src/providers/subprocess/go-on.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
 import { boot, eventsIn, imageOf, logIn } from '../durability/support.ts'
+import { copyFolder } from '../support/copy-folder.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { withFake } from './with-fake.ts'
 
@@ -144,8 +144,7 @@ test.for(['acp', 'dsh-sdk'] as const)(
     await expect.poll(() => world.events(unsent.id).at(-1)?.type).toBe('turn-started')
 
     const dataDir = join(world.root, 'image')
-    for (const name of ['workspaces', 'open'])
-      cpSync(join(world.dataDir, name), join(dataDir, name), { recursive: true })
+    for (const name of ['workspaces', 'open']) copyFolder(join(world.dataDir, name), join(dataDir, name))
     await runtime.close()
     const server = world.events(sent.id).find((event) => event.type === 'message')?.server
     const root = await (await boot(world, { dataDir })).connect(server)

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import fs, { cpSync, readdirSync } from 'node:fs'
+import fs, { readdirSync } from 'node:fs'
 import { syncBuiltinESMExports } from 'node:module'
 import { basename, join } from 'node:path'
 import { expect, onTestFinished } from 'vitest'
@@ -8,6 +8,7 @@ import { contextSource } from '../../src/config/context.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import type { Service } from '../../src/runtime/contract/api.ts'
 import type { Logged } from '../../src/runtime/contract/events.ts'
+import { copyFolder } from '../support/copy-folder.ts'
 import type { FullReply } from '../support/scripted-model.ts'
 import type { World } from '../support/world.ts'
 
@@ -71,7 +72,7 @@ export async function boot(world: World, { dataDir = world.dataDir, graceMs = 60
 /** What `kill -9` would leave of a data directory at this instant. */
 export function imageOf(world: World, dataDir = world.dataDir) {
   const image = join(world.root, `image-${randomUUID()}`)
-  cpSync(dataDir, image, { recursive: true })
+  copyFolder(dataDir, image)
   return image
 }
 

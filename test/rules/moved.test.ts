@@ -1,10 +1,11 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { withWhereabouts } from '../../src/cli/whereabouts/news.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { Store } from '../../src/runtime/store/store.ts'
+import { copyFolder } from '../support/copy-folder.ts'
 import type { World } from '../support/world.ts'
 import { calling, refusal, stage } from './stage.ts'
 
@@ -127,7 +128,7 @@ test('a link that is left at the old path holds no agent back', async () => {
 test('a copy gets no agent, and names the command once the original is gone', async () => {
   const s = await renamable()
   const { agent_id: agentId } = await s.run('first')
-  cpSync(s.old, s.next, { recursive: true })
+  copyFolder(s.old, s.next)
   const copy = serverIn(s.world, s.next)
   expect([await copy.ids(), (await copy.collect({})).notes]).toEqual([[], undefined])
   rmSync(s.old, { recursive: true })

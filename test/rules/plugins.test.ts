@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { expect, test } from 'vitest'
 import { stopRuntime } from '../../src/daemon/control.ts'
+import { copyFolder } from '../support/copy-folder.ts'
 import { createWorld } from '../support/world.ts'
 import { calling, refusal, stage } from './stage.ts'
 
@@ -70,7 +71,7 @@ test('the type declarations hold a strict consumer that imports the package by n
     node([inProject('node_modules/typescript/bin/tsc'), ...args]).catch(({ stdout }) => ({ stdout }))
   await tsc('-p', inProject('tsconfig.build.json'), '--outDir', join(installed, 'dist/types'))
   cpSync(inProject('package.json'), join(installed, 'package.json'))
-  cpSync(inProject('examples'), world.workspace, { recursive: true })
+  copyFolder(inProject('examples'), world.workspace)
   mkdirSync(join(world.workspace, 'node_modules/@types'))
   for (const name of ['zod', '@types/node']) symlinkSync(inProject(`node_modules/${name}`), join(installed, '..', name))
   world.write(

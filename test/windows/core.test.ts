@@ -11,8 +11,11 @@ import { calling, killRuntime, runningOn, startsOn } from '../durability/support
 import { gate } from '../support/gate.ts'
 import { createWorld } from '../support/world.ts'
 
+/** A busy machine may take longer than a call waits by default. */
+const settings = { waitSeconds: 600 }
+
 test('a host, the command line, the dashboard and a program share one runtime and its children', async () => {
-  const world = await createWorld({ script: ({ input }) => `re: ${input}` })
+  const world = await createWorld({ settings, script: ({ input }) => `re: ${input}` })
   const host = await world.server()
   const { agent_id, result } = await host.call('subagent', { prompt: 'één' })
   expect(result).toMatchObject({ stop_reason: 'completed', output: 're: één' })
@@ -26,7 +29,7 @@ test('a host, the command line, the dashboard and a program share one runtime an
   // A terminal may spell the folder in other letters than the host does.
   const cwd = world.workspace.toLowerCase()
   expect(await world.cli(['run', 'three'], { cwd })).toMatchObject({ code: 0, stdout: 're: three\n' })
-  expect((await world.cli(['ls', '--all', '--json'], { cwd })).stdout).toContain(agent_id)
+  expect((await world.cli(['ls', '--json'], { cwd })).stdout).toContain(agent_id)
 
   const ui = await startUi(world)
   expect(await (await fetch(ui.origin)).text()).toContain('main.js')
@@ -42,6 +45,7 @@ test('a child outlives its server, and resumes after its runtime is killed witho
   const [first, second] = [gate(), gate()]
   const edit = calling('edit_file', { path: 'count', old_text: '.', new_text: 'x.' })
   const world = await createWorld({
+    settings,
     script: ({ results }) => (results.length ? second.pass().then(() => 'done') : first.pass().then(() => edit)),
   })
   const count = world.write('count', '.')
@@ -64,11 +68,11 @@ test('a child outlives its server, and resumes after its runtime is killed witho
 })
 
 test("a child works in a runner, with the user's plugin", async () => {
-  const world = await createWorld()
+  const world = await createWorld({ settings })
   const plugin = `export default (runtime) => {
     runtime.registerContinuableSetup(() => ({ instructions: 'Run by ' + process.argv.join(' ') }))
   }`
-  world.setSettings({ plugins: [world.write(join(world.home, 'plug in.mjs'), plugin)] })
+  world.setSettings({ ...settings, plugins: [world.write(join(world.home, 'plug in.mjs'), plugin)] })
   const host = await world.server()
 
   expect((await host.call('subagent', { prompt: 'work' })).result.output).toBe('ok')
@@ -78,7 +82,7 @@ test("a child works in a runner, with the user's plugin", async () => {
 
 test('an installation can be removed while its runtime works, and a later build takes over', async () => {
   const held = gate()
-  const world = await createWorld({ script: () => held.pass().then(() => 'finished') })
+  const world = await createWorld({ settings, script: () => held.pass().then(() => 'finished') })
   const entry = copyOfBuild(join(world.root, 'earlier'))
   utimesSync(entry, 1, 1)
   const earlier = await world.server({ entry })

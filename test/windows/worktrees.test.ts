@@ -5,12 +5,14 @@ import { createRepository, writing } from '../support/repository.ts'
 import { createWorld } from '../support/world.ts'
 
 test('a child works in a worktree and lands, in a checkout with CRLF line ends and uncommitted work', async () => {
-  const world = await createWorld({ script: writing })
+  const world = await createWorld({ script: writing, settings: { waitSeconds: 600 } })
   const git = createRepository(world, { 'a.txt': 'first\n', 'mine.txt': 'mine\n' })
   const read = (path: string) => readFileSync(join(world.workspace, path), 'utf8')
   // Git for Windows installs with this setting.
   git('config', '--global', 'core.autocrlf', 'true')
   world.write('mine.txt', 'mine, changed\r\n')
+  // A folder, which a clone copies from a path with a non-ASCII letter.
+  world.write('.git/git-crypt/keys/default', 'dummy')
   const host = await world.server()
 
   const { agent_id, text } = await host.call('subagent', { prompt: 'write dóc/b.txt pelican', worktree: true })

@@ -1,6 +1,7 @@
 // Makes a private clone that borrows the objects of one of the user's repositories.
 
-import { appendFileSync, cpSync, existsSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
+import { appendFileSync, existsSync, lstatSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
+import { cp } from 'node:fs/promises'
 import { devNull } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
 import { rmSync } from '../util/busy-files.ts'
@@ -98,12 +99,14 @@ export async function initClone(clone: CloneSpecification, env: Environment): Pr
   ])
   const inside = (name: string): string => join(gitDirectory, name)
   for (const folder of ['hooks', 'info']) mkdirSync(inside(folder), { recursive: true })
-  const copy = (folder: string, name: string): void => {
-    if (existsSync(join(folder, name))) cpSync(join(folder, name), inside(name), { recursive: true, dereference: true })
+  // Not cpSync: in Node 22 on Windows it crashes on a folder with a non-ASCII path (nodejs/node#54476).
+  const copy = async (folder: string, name: string): Promise<void> => {
+    if (existsSync(join(folder, name)))
+      await cp(join(folder, name), inside(name), { recursive: true, dereference: true })
   }
-  for (const name of COPIED_FILES) copy(repository, name)
+  for (const name of COPIED_FILES) await copy(repository, name)
   // Each of the user's linked worktrees may have its own.
-  for (const name of ['info/sparse-checkout', 'git-crypt']) copy(sourceDirectory, name)
+  for (const name of ['info/sparse-checkout', 'git-crypt']) await copy(sourceDirectory, name)
   appendFileSync(inside('info/exclude'), `\n${TEMPORARY_FILES}\n`)
   appendFileSync(inside('config'), configText(configOf(clone, await gitIn(path, env))))
   writeFileSync(inside('objects/info/alternates'), `${join(repository, 'objects')}\n`)
