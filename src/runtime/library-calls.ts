@@ -26,7 +26,11 @@ import { ifPossible } from './util/if-possible.ts'
 import { sortedJson } from './util/sorted-json.ts'
 
 export interface OwnId {
-  /** Any text. A later call with the same, from any process, does nothing and gets this one's outcome. */
+  /**
+   * Any text. A later call with the same, from any process, does nothing and gets this one's outcome, and the next `wait`
+   * gives its settlement or open question again. Other arguments are refused, but files' contents are not compared. That
+   * of a follow-up, a landing or a `resumeFrom` need only be unique for its agent.
+   */
   callId?: string
 }
 
@@ -50,6 +54,7 @@ export interface Calls<Absent extends keyof CallOptions = never> {
   workflow(request: Omit<Workflow, Absent>): Promise<Run>
   /** Resolves when the first message is on disk. Its signal counts only until then. */
   startContinuable(request: Omit<Start, Absent>): Promise<{ id: AgentId; messageId: MessageId }>
+  /** Resolves once it is accepted. `delivery` has, in `as` and `ahead`, the `delivery` and `ahead` of `send_message`. */
   followup(
     id: string,
     message: string,

@@ -6,6 +6,11 @@ import { stampOf } from './engine/plugin-faults.ts'
 import { type LibraryBackend, type LibraryUser, libraryOf, type PluginRuntime } from './library.ts'
 import { inTime } from './util/in-time.ts'
 
+/**
+ * What it registers applies only where the settings name it, and is undone if it throws as it loads. Its own calls act
+ * in the first workspace that named it: to act as a child, use `Launch.tools` or `Child.service`. Each runner loads a
+ * copy, which hears of the agents that run beside it.
+ */
 export type Plugin = (runtime: PluginRuntime) => void | Promise<void>
 
 const pluginModule = z.object({

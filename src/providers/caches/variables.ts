@@ -90,6 +90,7 @@ function usesLaterYarn(folder: string): boolean {
   return has('package.json', /"packageManager":\s*"yarn@(?!1\.)/) || has('yarn.lock', /^__metadata:/m)
 }
 
+/** With another `CARGO_HOME`, Cargo builds the dependencies again. */
 function cargoVariables({ env, home, folders, own, isWritable }: Place): Variables {
   const users = env.CARGO_HOME || join(home, '.cargo')
   // A mirror has thousands of links, so it is made only near a crate.

@@ -63,6 +63,7 @@ function meaningOf(tool: CalledTool, typed: string, given: JsonObject): JsonObje
   return value === null || typed === CLIENT_ARGUMENT || (tool.ignoresBlanks && isBlank(value)) ? {} : undefined
 }
 
+/** Runs before any right is checked, so another spelling gives nothing that our own would not. */
 export function readArguments(tool: CalledTool, input: unknown): CallArguments {
   const { inputSchema: schema, ignoresBlanks } = tool
   const whole = objectIn(input ?? {})

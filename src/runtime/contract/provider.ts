@@ -29,6 +29,7 @@ export interface Delegation {
   context: Context
   /** For a child with a worktree, the folder that this will be a copy of. */
   cwd: string
+  /** The runtime cannot confine a back end: refuse one that yours cannot enforce. */
   sandbox: Sandbox
   /** Absent when the root delegates. */
   parentSandbox?: Sandbox
@@ -43,6 +44,7 @@ export interface Delegation {
   effort?: Effort
   persona?: string
   toolFilter?: ToolFilter
+  /** Aborts when the caller cancels. */
   signal: AbortSignal
 }
 
@@ -149,7 +151,7 @@ export interface Driver {
   whyTooLong?(text: string, descriptor: Descriptor, context: Context): string | undefined | Promise<string | undefined>
   /**
    * Called within the first turn of an activation, and again after a turn that ended in `error` or for one that changes
-   * the model or the effort.
+   * the settings, the model or the effort.
    */
   open(launch: Launch, signal: AbortSignal): Worker | Promise<Worker>
   /** Ends what its workers shared. Called once, when the runtime closes and every agent has settled. */
@@ -250,7 +252,10 @@ export interface Turn {
    * the real path or the normal name. Throws a `Refusal` for what can never be granted.
    */
   requestAccess?: (access: Access, reason: string, signal: AbortSignal) => Promise<{ granted: boolean; access: Access }>
-  /** Appends to the log. What the disk refuses is held in memory until it takes it. */
+  /**
+   * Appends an `assistant`, `tool-result`, `usage`, `changed`, `denied`, `note` or `state` fact to the log. What the disk
+   * refuses is held in memory until it takes it.
+   */
   record(fact: Fact): void
   /**
    * Resolves when all that was recorded is on disk. Await it before a side effect that must not be repeated. Rejects if

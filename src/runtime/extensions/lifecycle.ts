@@ -9,6 +9,7 @@ interface ActivationEvent {
   provider: string
 }
 
+/** Each activation gives one `start` and one `end`. A listener's failure is only logged, in `runtime.log`. */
 export interface LifecycleEvents {
   'subagent/provider-added': { name: string }
   'subagent/provider-removed': { name: string }

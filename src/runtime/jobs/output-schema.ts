@@ -52,6 +52,7 @@ export async function acceptSchema(schema: JsonObject): Promise<JsonObject> {
 
 export async function compileSchema({ $schema, ...schema }: JsonObject): Promise<Validator> {
   const all = await (dialects ??= loadDialects())
+  // Drafts 4 and 6 are read as 7, so draft 4's `id` and boolean `exclusiveMinimum` are refused.
   const declared = typeof $schema === 'string' ? /2020|2019|draft-0/.exec($schema)?.[0] : undefined
   // Models seldom declare a draft, and write the tuples of draft 7 as often as those of 2020.
   const guessed = all['2020'].validateSchema(schema) ? all['2020'] : all['07']

@@ -109,6 +109,7 @@ export async function enterWorktree(
     const git = await inWorktree(worktree, env)
     if (record) notes.push(...(await refresh(git, worktree, env)))
     if (toMerge !== undefined) await mergeOnce(git, path, toMerge, `Merge ${toMerge.slice(0, 10)} into ${branch}`)
+    // Submodules follow the child's own merges only here, so from its next message on.
     if (record) notes.push(...(await checkOutSubmodules(git, path, record.origin, env)))
   }
   makeFolder(worktree, session.descriptor.cwd)

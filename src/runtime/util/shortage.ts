@@ -1,4 +1,5 @@
 // Gets a system call through a moment in which there is no descriptor or process to be had.
+// It cannot help an import: Node keeps a module's failure to load until the process ends.
 
 import { closeSync, openSync } from 'node:fs'
 import { devNull } from 'node:os'

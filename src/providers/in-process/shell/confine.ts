@@ -21,7 +21,7 @@ export interface ConfineOptions {
   writesSocket?: string
 }
 
-/** From here on it is quicker to defer the mounts than to give each to bubblewrap. */
+/** From here on it is quicker to defer the mounts than to give each to bubblewrap. That takes util-linux 2.35. */
 const MANY_MOUNTS = 150
 
 /** The library also lists the private ranges, but from the child's network only the proxy leads there. */
