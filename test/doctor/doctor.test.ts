@@ -151,6 +151,8 @@ test("warns when a Claude Code user's children would run on Codex for want of th
 test('checks what it can when the settings are broken', async () => {
   const world = await machine()
   world.write(world.settingsFile, '{ "providers": { "codex": { "env": { "A": dummy-secret } } } }')
+  // With none on the PATH, the git in one of the usual folders would be found.
+  chmodSync(world.write(join(world.home, 'git'), '#!/bin/sh\nexit 1\n'), 0o755)
 
   const { code, stdout } = await world.cli(['doctor', '--spend'], { env: { ...NO_SHARED_RUNTIME, PATH: world.home } })
 

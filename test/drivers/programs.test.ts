@@ -42,7 +42,7 @@ test('no source file starts a program by a bare name, looks one up by itself, or
 
   expect(having(/\b(spawn|execFile|spawnWatched)(Sync)?\(\s*['"`](?!\/)|\bshell: true/)).toEqual([])
   expect(having(/import \{[^}]*\b(exec|execSync|fork)\b[^}]*\} from 'node:child_process'/)).toEqual([])
-  expect(having(/from 'which'/)).toEqual(['runtime/util/find-program.ts'])
+  expect(having(/from '(which|cross-spawn)'/)).toEqual(['runtime/util/find-program.ts'])
   // The exceptions start only programs that Windows does not have.
   const starts = /import \{[^}]*\b(spawn|execFile)(Sync)?\b[^}]*\} from 'node:child_process'/
   expect(having(starts, /windowsHide|[cC]ommandLine\b|'\/bin\/|bwrap|mkfifo/)).toEqual([])
@@ -145,7 +145,7 @@ test.for([
     const request = async (method: string) =>
       method === 'config/read' ? { config: { windows: { sandbox } } } : { status }
 
-    const outcome = await checkWindowsSandbox({ request }, 'codex', { settingsFile: 'file' }).catch(String)
+    const outcome = await checkWindowsSandbox({ request }, 'codex', { env: {}, settingsFile: 'file' }).catch(String)
 
     expect(outcome).toEqual(why && expect.stringContaining(why))
   },
