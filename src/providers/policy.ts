@@ -72,6 +72,8 @@ interface GuardedPath {
   what: string
   /** The path by which programs reach it, if that may lead through links. */
   asked?: string
+  /** Programs are looked for in it, but not further down. */
+  isSearched?: true
 }
 
 export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
@@ -166,7 +168,7 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
     const programs = [
       ...pathFolders(context.env).map((folder) => guarded(folder, `${folder}, a folder on the PATH, ${outside}`)),
       ...usualFolders(context.env).map((folder) => guarded(folder, `${folder}, a folder ${outside}`)),
-    ]
+    ].map((folder): GuardedPath => ({ ...folder, isSearched: true }))
     // The sandbox library runs `which` from the runtime's own PATH, where an entry may even be relative.
     const sandboxLookups = (process.env.PATH ?? '')
       .split(delimiter)
@@ -191,10 +193,9 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
       // A PATH folder or git target that contains the workspace is skipped, or nothing would be writable.
       ...[...programs, ...gitTargets].filter(({ path }) => !isWithin(path, workspace)),
       ...(clone?.lenders ?? []).map((path) => ({ path, what: 'the repository that your worktree was made from' })),
-      ...protectedNamesIn([...namedFolders(), ...aroundGranted]).flatMap((link) => {
-        const target = guarded(link, `the configuration that ${link} links to`)
-        return target.path === link ? [] : [target]
-      }),
+      ...linksAmong(protectedNamesIn([...namedFolders(), ...aroundGranted])).map((link) =>
+        guarded(link, `the configuration that ${link} links to`),
+      ),
     ]
   })
 
@@ -241,7 +242,11 @@ export function policyOf(scope: Scope & { withheld?: Withheld }): Policy {
       return `${name} is configuration from which git, a host, an agent or a shell runs commands. ${needsFullAccess}`
     if (inGitDirectory(path, exists))
       return `it belongs to a git directory, or would make its folder one. ${needsFullAccess}`
-    const [target] = targetsAround()(path)
+    // The user may open a folder inside one with programs, as pnpm's store lies in its home.
+    const isOpened = ({ path: folder, isSearched }: GuardedPath): boolean =>
+      isSearched === true &&
+      writableRoots.some((root) => root !== folder && isWithin(folder, root) && isWithin(root, path))
+    const target = targetsAround()(path).find((each) => !isOpened(each))
     return target && `it belongs to ${target.what}. ${needsFullAccess}`
   }
 
@@ -326,6 +331,11 @@ function redirections(all: GuardedPath[]): (path: string) => string | undefined 
 
 function guarded(path: string, what: string): GuardedPath {
   return { path: realPathOrSelf(path), what, asked: path }
+}
+
+function linksAmong(paths: string[]): string[] {
+  const real = realPathsOf(paths)
+  return paths.filter((path, index) => real[index] !== path)
 }
 
 function denied(path: string): GuardedPath {

@@ -93,6 +93,12 @@ it('protects a folder on the PATH, unless it is the project itself', async () =>
   await expectUsable(child, '.venv/lib/a')
 })
 
+it("opens a writable root inside a folder of programs, such as pnpm's store, but never that folder", async () => {
+  const child = makeChild({ programs: ['pnpm', 'bin'], writableRoots: ['pnpm/store', 'bin'] })
+  await expectUsable(child, '../pnpm/store/a')
+  await expectDenied(child, 'write_file', '../bin/git', /on the PATH/)
+})
+
 it('lets a child in a folder of a worktree read the rest of that worktree', async () => {
   const child = makeChild({ cwd: 'data/worktrees/one/app' })
   child.put('../a')
