@@ -1,9 +1,10 @@
 import { randomBytes, randomUUID } from 'node:crypto'
-import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, linkSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { lockedOutByRoot, refuseRootOn } from '../runtime/contract/data-owner.ts'
 import { errnoOf, messageOf, Refusal, refusalIn } from '../runtime/contract/errors.ts'
 import { fixFor } from '../runtime/contract/system-errors.ts'
+import { rmSync } from '../runtime/util/busy-files.ts'
 
 /** From `link`, in a folder where a file has just been made. */
 const NO_LINKS = ['EPERM', 'EACCES', 'ENOTSUP', 'EOPNOTSUPP', 'ENOSYS', 'EXDEV']

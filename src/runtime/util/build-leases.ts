@@ -40,7 +40,7 @@ function sweep(builds: string, own: string): void {
   }
 }
 
-/** Frees the name at once, so that nobody finds half a copy under it. */
+/** Frees the name at once, so that nobody finds half a copy under it. No retry: a sweep must not wait for one in use. */
 export function setAside(copy: string): string {
   const aside = join(dirname(copy), randomUUID())
   renameSync(copy, aside)

@@ -9,7 +9,7 @@ import { BIN, type Build, buildIn, IS_SOURCE, OWN_BUILD, OWN_FOLDER } from './bu
 import { copyBuild, distOf, dropReadAhead, isWhole, readBuildAhead } from './build-copy.ts'
 import { holdCopy, setAside } from './build-leases.ts'
 import { asPatched } from './build-patched.ts'
-import { rmSync } from './busy-files.ts'
+import { rmSync, whenFreeSync } from './busy-files.ts'
 import { makePrivateFolder } from './private-folder.ts'
 
 export interface KeptBuild {
@@ -106,7 +106,11 @@ function copyOf(build: Build, builds: string, isQuick: boolean): string {
   const copy = join(builds, hash('sha256', JSON.stringify(build)).slice(0, 16))
   if (existsSync(copy)) {
     if (isQuick || (checked.has(copy) && existsSync(join(distOf(copy), BIN)))) return copy
-    if (!isWhole(copy)) rmSync(setAside(copy), { recursive: true, force: true })
+    if (!isWhole(copy))
+      rmSync(
+        whenFreeSync(() => setAside(copy)),
+        { recursive: true, force: true },
+      )
   }
   if (!existsSync(copy)) copyBuild(build, copy)
   checked.add(copy)

@@ -1,9 +1,9 @@
 // Opens and replaces files safely while commands and other children change the same folders.
 
 import { constants, type Stats } from 'node:fs'
-import { access, type FileHandle, lstat, open } from 'node:fs/promises'
+import { access, type FileHandle, lstat, open, rename } from 'node:fs/promises'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
-import { mayBeBusy, rename, rm, whenFree } from '../../../runtime/util/busy-files.ts'
+import { mayBeBusy, rm, whenFree } from '../../../runtime/util/busy-files.ts'
 import { temporaryFileFor } from '../../../runtime/util/temporary-file.ts'
 import { isLink } from '../../real-path.ts'
 import { Mistake } from './mistake.ts'
@@ -69,17 +69,31 @@ async function replaceAt(path: string, bytes: Uint8Array): Promise<'created' | '
   const file = await open(temporary, 'wx', old ? 0o600 : 0o666)
   try {
     await writeContents(file, bytes, old).finally(() => file.close())
-    await rename(temporary, path)
+    let tries = 0
+    await whenFree(async () => {
+      if (old && tries++ > 0) assertUnchanged(old, await lstat(path))
+      await rename(temporary, path)
+    })
   } catch (error) {
-    await rm(temporary, { force: true })
-    if (!old || !mayBeBusy(error)) throw error
-    await overwrite(path, bytes)
+    try {
+      if (!old || !mayBeBusy(error)) throw error
+      await overwrite(path, bytes, old)
+    } finally {
+      // Only now, so that a crash in the middle of `overwrite` leaves the whole text somewhere.
+      await rm(temporary, { force: true }).catch(() => undefined)
+    }
   }
   return old ? 'replaced' : 'created'
 }
 
+/** The program that kept us waiting may have been saving the file. */
+function assertUnchanged(old: Stats, now: Stats): void {
+  if (now.size !== old.size || now.mtimeMs !== old.mtimeMs)
+    throw new Mistake('Another program changed the file during the call, so nothing was written. Read it again.')
+}
+
 /** Windows replaces no file that is open, but most programs that read one let others write to it. */
-async function overwrite(path: string, bytes: Uint8Array): Promise<void> {
+async function overwrite(path: string, bytes: Uint8Array, old: Stats): Promise<void> {
   const file = await open(path, 'r+')
   const fill = async (content: Uint8Array): Promise<void> => {
     for (let at = 0; at < content.length; ) at += (await file.write(content, at, content.length - at, at)).bytesWritten
@@ -87,7 +101,9 @@ async function overwrite(path: string, bytes: Uint8Array): Promise<void> {
   }
   try {
     if (isLink(path)) throw new Mistake(SWAPPED_FOR_LINK)
-    if ((await file.stat()).nlink > 1) throw new Mistake(IN_USE)
+    const stats = await file.stat()
+    if (stats.nlink > 1) throw new Mistake(IN_USE)
+    assertUnchanged(old, stats)
     const before = await file.readFile()
     await fill(bytes).catch(async (error: unknown) => {
       await fill(before)
