@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import {
+  appendFileSync,
   closeSync,
   existsSync,
   linkSync,
@@ -11,9 +12,12 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs'
+import fs from 'node:fs/promises'
+import { syncBuiltinESMExports } from 'node:module'
 import { dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { checkDataDirectory } from '../../src/cli/doctor/machine.ts'
 import { hostNamed } from '../../src/cli/setup/hosts.ts'
 import { runSetup } from '../../src/cli/setup/run-setup.ts'
 import { locationsOf } from '../../src/config/locations.ts'
@@ -95,6 +99,8 @@ test('logins are hidden, and what starts with Windows, PowerShell or a host is p
     'AppData/Roaming/Mozilla/Firefox/Profiles/a/logins.json',
     'AppData/Roaming/Microsoft/Windows/PowerShell/PSReadLine/ConsoleHost_history.txt',
     'AppData/Local/Microsoft/Edge/User Data/Default/History',
+    'AppData/Local/subagent-mcp/run/secret',
+    '.subagent-mcp/workspaces/a/catalog.json',
     `${packaged}/GitHub CLI/hosts.yml`,
     `${packaged}/Claude/claude_desktop_config.json`,
   ]
@@ -196,6 +202,23 @@ test('a file that is open is edited in place, unless it is locked or has another
   expect(readdirSync(scope.cwd).sort()).toEqual(['linked.txt', 'locked.txt', 'open.txt'])
 })
 
+test('an edit that had to wait keeps what the other program saved meanwhile', async () => {
+  const { put, at, aim, scope } = windowsChild()
+  put('a.txt')
+  const rename = vi.spyOn(fs, 'rename').mockImplementationOnce(async () => {
+    appendFileSync(at('a.txt'), 'saved\n')
+    throw systemError('EPERM')
+  })
+  syncBuiltinESMExports()
+  onTestFinished(() => {
+    rename.mockRestore()
+    syncBuiltinESMExports()
+  })
+
+  expect(await aim('edit_file', 'a.txt')).toMatch(/^Another program changed the file/)
+  expect([readdirSync(scope.cwd), readFileSync(at('a.txt'), 'utf8')]).toEqual([['a.txt'], 'needle\nsaved\n'])
+})
+
 test('a rename and a removal outlast a program that holds the file for a moment', () => {
   const { put, at, scope } = windowsChild()
   const changes = { renameSync: () => busy.renameSync(at('a'), at('b')), rmSync: () => busy.rmSync(at('b')) }
@@ -236,10 +259,10 @@ test("a folder of the system or of an app is no workspace, and a project's spell
 })
 
 function packagedDesktop() {
-  const { home, env } = windowsChild()
+  const { home, env, scope } = windowsChild()
   const cache = join(home, 'AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache')
   const make = (...parts: string[]) => void mkdirSync(join(...parts), { recursive: true })
-  return { home, env, cache, make }
+  return { home, env, cache, make, context: scope.context }
 }
 
 test("the data directory is one that Claude Desktop's package shares, and agents stay where they are", () => {
@@ -260,6 +283,31 @@ test("the data directory is one that Claude Desktop's package shares, and agents
   restore()
   rmSync(hidden, { recursive: true })
   expect(dataDir()).toBe(usual)
+})
+
+test('installing or removing Claude Desktop moves no data directory that is in use', () => {
+  const { home, env, cache, make } = packagedDesktop()
+  const [usual, inHome] = [join(home, 'AppData/Local/subagent-mcp'), join(home, '.subagent-mcp')]
+
+  make(usual, 'claude-sdk')
+  make(cache)
+  expect(locationsOf(env).dataDir).toBe(usual)
+  renameSync(usual, inHome)
+  rmSync(dirname(cache), { recursive: true })
+  expect(locationsOf(env).dataDir).toBe(inHome)
+})
+
+test('doctor names agents in another place, and those that would go with Claude Desktop', async () => {
+  const { home, env, cache, make, context } = packagedDesktop()
+  const [usual, hidden] = [join(home, 'AppData/Local/subagent-mcp'), join(cache, 'Local/subagent-mcp')]
+  const check = () => checkDataDirectory({ ...context, dataDir: locationsOf(env).dataDir })
+
+  make(hidden, 'workspaces')
+  expect(await check()).toEqual({ status: 'warning', message: expect.stringContaining('is uninstalled or reset') })
+  make(usual, 'workspaces')
+  expect(await check()).toEqual({ status: 'warning', message: expect.stringContaining(`${hidden} holds other agents`) })
+  rmSync(hidden, { recursive: true })
+  expect(await check()).toMatchObject({ status: 'ok' })
 })
 
 test('setup writes the file that the packaged Claude Desktop reads, and covers none of its servers', () => {

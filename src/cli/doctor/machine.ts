@@ -7,6 +7,9 @@ import { messageOf } from '../../runtime/contract/errors.ts'
 import { type Context, defaultSandboxOf } from '../../runtime/contract/settings.ts'
 import { gitIn, lineOf } from '../../runtime/git/git.ts'
 import { rm } from '../../runtime/util/busy-files.ts'
+import { variable } from '../../runtime/util/environment.ts'
+import { homeOf } from '../../runtime/util/paths.ts'
+import { agentsIn, dataPlaces } from '../../runtime/util/windows-data-dir.ts'
 import type { CheckResult } from './check.ts'
 import type { DoctorContext } from './context.ts'
 
@@ -14,7 +17,22 @@ const MIN_FREE_MB = 100
 /** An older git ignores GIT_CONFIG_COUNT, with which we switch a repository's hooks off. */
 const MIN_GIT_VERSION = '2.31'
 
-export async function checkDataDirectory({ dataDir }: Context, isForHost = false): Promise<CheckResult> {
+/** Where Claude Desktop's package has parted the user's agents, or would take them with it. */
+function placeWarnings({ dataDir, env }: Context): string[] {
+  const places = dataPlaces(env, homeOf(env))
+  if (!places || variable(env, 'SUBAGENT_DATA_DIR') !== undefined) return []
+  const others = Object.values(places).filter((place) => ![undefined, agentsIn(dataDir)].includes(agentsIn(place)))
+  const warnings = others.map(
+    (other) =>
+      `${other} holds other agents, which are not listed here. To use those instead, set SUBAGENT_DATA_DIR to it among your account's environment variables.`,
+  )
+  if (dataDir === places.inPackage)
+    warnings.push('Windows deletes this folder if Claude Desktop is uninstalled or reset, so land your work first.')
+  return warnings
+}
+
+export async function checkDataDirectory(context: Context, isForHost = false): Promise<CheckResult> {
+  const { dataDir } = context
   try {
     // Creates it as a runtime would, private to the user.
     secretOf(dataDir)
@@ -22,7 +40,12 @@ export async function checkDataDirectory({ dataDir }: Context, isForHost = false
     await writeFile(probe, 'probe', { flush: true }).finally(() => rm(probe, { force: true }))
     const { bavail, bsize } = await statfs(dataDir)
     const freeMb = Math.floor((bavail * bsize) / 2 ** 20)
-    if (freeMb >= MIN_FREE_MB) return { status: 'ok', message: `${dataDir} can be written.` }
+    const warnings = placeWarnings(context)
+    if (freeMb >= MIN_FREE_MB)
+      return {
+        status: warnings.length > 0 ? 'warning' : 'ok',
+        message: [`${dataDir} can be written.`, ...warnings].join(' '),
+      }
     const fix = isForHost ? 'Free some' : 'Free some, or run "subagent-mcp prune"'
     return { status: 'warning', message: `${dataDir} has ${freeMb} MB left. ${fix}.` }
   } catch (error) {

@@ -1,11 +1,11 @@
 // The configuration files that may hold an API key. `setup` writes to them, and the path policy hides them from children.
-import { existsSync, statSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { packageFolders } from '../util/app-package.ts'
 import { type Environment, variable } from '../util/environment.ts'
-import { ifPossible } from '../util/if-possible.ts'
 import { homeOf } from '../util/paths.ts'
 import { userFolders } from '../util/user-folders.ts'
+import { windowsDataDir } from '../util/windows-data-dir.ts'
 
 /** The folder in the data directory where `setup` copies a file before it changes it. */
 export const BACKUPS_FOLDER = 'backups'
@@ -133,22 +133,7 @@ export function defaultLocations(env: Environment, home: string): { dataDir: str
   if (!packaged) return usual
   const privateFile = join(packaged.config, 'subagent-mcp', 'config.json')
   return {
-    dataDir: windowsDataDir(usual.dataDir, packaged, home),
+    dataDir: windowsDataDir(env, home) ?? usual.dataDir,
     settingsFile: existsSync(privateFile) && !existsSync(usual.settingsFile) ? privateFile : usual.settingsFile,
   }
-}
-
-/**
- * One that Claude Desktop and other programs see alike. Agents stay where they are. If the app and the others each have
- * some, each keeps its own, under a path and so a pipe of its own.
- */
-function windowsDataDir(usual: string, packaged: { root: string; data: string }, home: string): string {
-  const [shared, hidden] = [join(home, '.subagent-mcp'), join(packaged.data, 'subagent-mcp')]
-  const agentsIn = (folder: string): bigint | undefined =>
-    ifPossible(() => statSync(join(folder, 'workspaces'), { bigint: true }).ino)
-  if (agentsIn(shared) !== undefined) return shared
-  const [inUsual, inHidden] = [agentsIn(usual), agentsIn(hidden)]
-  // Inside the package, the usual path leads to the private folder.
-  if (inHidden !== undefined && (inUsual ?? inHidden) === inHidden) return hidden
-  return inUsual === undefined && existsSync(packaged.root) ? shared : usual
 }

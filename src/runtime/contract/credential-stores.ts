@@ -3,6 +3,7 @@ import { isAbsolute, join } from 'node:path'
 import { packageFolders } from '../util/app-package.ts'
 import { variable } from '../util/environment.ts'
 import { userFolders } from '../util/user-folders.ts'
+import { dataPlaces } from '../util/windows-data-dir.ts'
 import type { Context } from './settings.ts'
 
 /** In the home. The hosts' configuration files are hidden as well: see `config-files.ts`. */
@@ -43,7 +44,7 @@ const ON_MAC = [
   '.bash_sessions',
 ]
 
-/** In %APPDATA% and %LOCALAPPDATA%. Ours are here too, since only one of their places is in use. */
+/** In %APPDATA% and %LOCALAPPDATA%. */
 const ON_WINDOWS = {
   config: [
     ...APP_LOGINS,
@@ -60,9 +61,11 @@ const ON_WINDOWS = {
     ...['Google/Chrome', 'Google/Chrome Beta', 'Google/Chrome SxS', 'Chromium', 'Microsoft/Edge', 'Vivaldi']
       .concat('BraveSoftware/Brave-Browser')
       .map((name) => `${name}/User Data`),
-    ...['workspaces', 'backups', 'builds'].map((name) => `subagent-mcp/${name}`),
   ],
 }
+
+/** Windows has several places for our data directory, and another host may use one of the others. */
+const IN_DATA_DIR = ['workspaces', 'backups', 'builds', 'run', 'launch']
 
 /** Variables that name a whole store. */
 const NAMED_BY = ['GH_CONFIG_DIR', 'CLOUDSDK_CONFIG', 'AZURE_CONFIG_DIR', 'GNUPGHOME']
@@ -86,10 +89,14 @@ function systemStores(home: string, env: Context['env']): string[] {
   if (process.platform === 'darwin') return ON_MAC.map((store) => join(home, store))
   const packaged = packageFolders(env, home)
   if (!packaged) return []
-  return [userFolders(env, home), userFolders({}, home), packaged].flatMap(({ config, data }) => [
+  const ours = [env, {}]
+    .flatMap((each) => Object.values(dataPlaces(each, home) ?? {}))
+    .flatMap((dataDir) => IN_DATA_DIR.map((name) => join(dataDir, name)))
+  const theirs = [userFolders(env, home), userFolders({}, home), packaged].flatMap(({ config, data }) => [
     ...ON_WINDOWS.config.map((store) => join(config, store)),
     ...ON_WINDOWS.data.map((store) => join(data, store)),
   ])
+  return [...theirs, ...ours]
 }
 
 function commonStores(home: string, env: Context['env']): string[] {

@@ -1,5 +1,6 @@
-// Claude Desktop for Windows is an MSIX package. What it, or any program that it starts, creates under AppData goes to
-// a private copy of that folder. The app sees the copy laid over the real folder, and other programs only the real one.
+// Claude Desktop for Windows is an MSIX package. What it, or any program that it starts, creates at the top of AppData's
+// Local or Roaming goes to a private copy of that folder. The app sees the copy laid over the real folder, and other
+// programs only the real one. A folder that was there before is shared.
 
 import { join } from 'node:path'
 import type { Environment } from './environment.ts'
