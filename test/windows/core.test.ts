@@ -12,7 +12,7 @@ import { gate } from '../support/gate.ts'
 import { createWorld } from '../support/world.ts'
 
 /** A busy machine may take longer than a call waits by default. */
-const settings = { waitSeconds: 600 }
+const settings = { limits: { waitSeconds: 600 } }
 
 test('a host, the command line, the dashboard and a program share one runtime and its children', async () => {
   const world = await createWorld({ settings, script: ({ input }) => `re: ${input}` })

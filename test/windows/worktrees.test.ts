@@ -5,7 +5,7 @@ import { createRepository, writing } from '../support/repository.ts'
 import { createWorld } from '../support/world.ts'
 
 test('a child works in a worktree and lands, in a checkout with CRLF line ends and uncommitted work', async () => {
-  const world = await createWorld({ script: writing, settings: { waitSeconds: 600 } })
+  const world = await createWorld({ script: writing, settings: { limits: { waitSeconds: 600 } } })
   const git = createRepository(world, { 'a.txt': 'first\n', 'mine.txt': 'mine\n' })
   const read = (path: string) => readFileSync(join(world.workspace, path), 'utf8')
   // Git for Windows installs with this setting.
