@@ -9,6 +9,7 @@ import { composeRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { laterEvent } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 
 const writing = ({ task, results }) =>
@@ -100,6 +101,7 @@ test('an ignored file that the agent wrote, a detached commit and a folder whose
 })
 
 test('a follow-up that comes and settles while git is being asked stops the removal', async () => {
+  needs('FIFOs')
   const { world, service, git, settled, run, rm } = await setUp()
   const id = await run('write a')
   git('merge', '-q', `subagent/${id}`)

@@ -1,9 +1,12 @@
 import { chownSync, mkdirSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { refuseRootAt, refuseRootOn } from '../../src/runtime/contract/data-owner.ts'
 import { refusal } from '../rules/stage.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
+
+beforeEach(() => needs('POSIX modes'))
 
 /** This process passes for root, and `folder` makes folders of a user. */
 async function asRoot() {

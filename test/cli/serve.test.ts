@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { serveHttp } from '../server/clients.ts'
 import { gate } from '../support/gate.ts'
 import { callerOf } from '../support/mcp-host.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld, type World } from '../support/world.ts'
 
 async function serve(world: World) {
@@ -23,6 +24,7 @@ async function serve(world: World) {
 }
 
 test('serves the same tools over HTTP, only to its token, host and origin, and with the same token after a restart', async () => {
+  needs('POSIX signals')
   const world = await createWorld()
   await world.runtime()
   const { child, url, token, connect } = await serve(world)

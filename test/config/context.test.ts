@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { expect, it, onTestFinished, vi } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { context } from '../../src/runtime/contract/settings.ts'
+import { needs } from '../support/needs.ts'
 import { makeHome } from './home.ts'
 
 it('gives one valid object while nothing changes, and creates nothing', async () => {
@@ -86,6 +87,7 @@ it("takes the host's first root only when started in / or the home", async () =>
 })
 
 it('falls back to a private scratch workspace, and says so', async () => {
+  needs('POSIX modes')
   const { env, home, dataDir } = makeHome()
   const { workspace, notes } = await contextSource({ env, cwd: home, roots: () => Promise.reject(new Error('no')) })()
   expect(workspace).toBe(join(dataDir, 'scratch'))

@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
 import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, timesIn, wordsOf } from './back-end.ts'
 import { resuming } from './resuming.ts'
@@ -39,6 +40,7 @@ function oneTurn(backEnd: BackEnd) {
     expect(reply.status).toBe(can.continue ? 'ready' : 'done')
     if (can.usage) expect(reply.result.usage).toMatchObject({ input_tokens: 70, output_tokens: 7 })
     expect((await host.call('list_agents')).agents).toMatchObject(can.continue ? [{ provider, status: 'ready' }] : [])
+    needs('ps')
     const pid = await runtimePid(world.dataDir)
     await expect.poll(() => descendantsOf(pid)).toEqual([])
   })
@@ -95,6 +97,7 @@ function oneTurn(backEnd: BackEnd) {
   })
 
   test(`leaves no process after kill -9 of the runtime, and ${can.resume === false ? 'says that its turn was cut off' : 'finishes its turn'}`, async () => {
+    needs('ps')
     let killed = false
     const { world, start, send, requestsFor, settlementOf } = await stage(backEnd, {
       hang: [() => (killed ? 'resumed' : HANG)],

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest'
 import { calling, stage } from '../rules/stage.ts'
+import { needs } from '../support/needs.ts'
 import { rootOf } from '../support/root.ts'
 
 async function watched(options: Parameters<typeof stage>[0] = {}) {
@@ -59,6 +60,7 @@ test("shows our loop's text while it streams, and a rate limit with its next try
 })
 
 test("shows the output of our loop's command, and of a check, while they run", async () => {
+  needs('a POSIX shell')
   const command = 'echo begun; sleep 60'
   const s = await watched({
     settings: { sandbox: 'full-access' },

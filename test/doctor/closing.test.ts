@@ -2,12 +2,14 @@ import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test, vi } from 'vitest'
+import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
 import { createWorld } from '../support/world.ts'
 
 const beside = (path: string) => fileURLToPath(new URL(path, import.meta.url))
 
 test('close() leaves no idle MCP server', async () => {
+  needs('ps')
   const world = await createWorld()
   const journal = join(world.root, 'journal')
   const notes = { command: process.execPath, args: [beside('../long-work/notes-server.js'), journal] }
@@ -23,6 +25,7 @@ test('close() leaves no idle MCP server', async () => {
 })
 
 test('close() leaves no app server of a Codex worker that failed to close', async () => {
+  needs('ps')
   const world = await createWorld()
   const env = { SEEN: join(world.root, 'seen') }
   const codex = { command: process.execPath, args: [beside('../drivers/fake-codex.js')], env }

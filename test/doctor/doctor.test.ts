@@ -9,6 +9,7 @@ import { checkProviders } from '../../src/cli/doctor/providers.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { SERVER } from '../support/mcp-host.ts'
+import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
 import { createWorld } from '../support/world.ts'
 import { doctor } from './doctor.ts'
@@ -76,6 +77,7 @@ test.each(['shared', 'embedded'])('loads a plugin once, also to spend, where the
 })
 
 test('gives each fault its own fix, spends nothing, hides secrets, and leaves a runtime that it found', async () => {
+  needs('a POSIX shell')
   const world = await machine()
   await world.runtime()
   const journal = join(world.root, 'journal')
@@ -218,6 +220,7 @@ test('a wrong SUBAGENT_RUNTIME fails the runtime alone', async () => {
 })
 
 test('after Ctrl-C leaves nothing of its own agent, and stops no other', async () => {
+  needs('POSIX signals')
   const world = await machine({ script: () => ({ after: 'hang' }) })
   const { id } = await (await world.runtime()).startContinuable({ prompt: 'work', tools: [] })
   const TMPDIR = join(world.root, 'tmp')

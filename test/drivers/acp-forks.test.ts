@@ -9,6 +9,7 @@ import { readOpencodeHost } from '../../src/providers/acp/opencode-host.ts'
 import { opencodeVendor } from '../../src/providers/acp/opencode-vendor.ts'
 import { digestOf, ORIGIN_ARGUMENT } from '../../src/runtime/contract/origin.ts'
 import { seedText } from '../../src/runtime/contract/seed-text.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { withFake } from './with-fake.ts'
 
@@ -128,6 +129,7 @@ describe("opencode's conversation", () => {
       { type: 'tool', callID: 'c', tool: 'subagent_subagent', state: { status, input } },
     ])
   async function read(messages: object[], added: object = ADDED) {
+    needs('a POSIX shell')
     // The server's own variables say nothing of where the host sends.
     const { world, context, lookup } = await machine({ ANTHROPIC_BASE_URL: 'https://else.example' })
     const file = world.write('session.json', JSON.stringify({ info: { directory: world.workspace }, messages }))

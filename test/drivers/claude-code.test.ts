@@ -15,6 +15,7 @@ const PACKAGE = 'node_modules/@anthropic-ai/claude-agent-sdk'
 /** Stands in for the SDK: it starts the program, and yields the lines of JSON that it prints. It loses an early interrupt. */
 const FAKE_SDK = `
 import { createInterface } from 'node:readline'
+import { needs } from '../support/needs.ts'
 export const resolveSettings = async () => ({ sources: [] })
 export function query({ prompt, options }) {
   const child = options.spawnClaudeCodeProcess({ args: [options.resume ? 'resume' : 'new'], env: options.env })
@@ -49,6 +50,7 @@ const PONG = say(INIT, REQUESTING, assistant('pong'), result())
 
 /** `script` is what the fake program does once it has its prompt. */
 async function fake(script: string, { version = '2.1.358', sdk = '0.3.358', provider = {} } = {}) {
+  needs('a POSIX shell')
   const world = await createWorld()
   const command = world.write(
     join(world.root, 'claude'),
@@ -94,6 +96,7 @@ test('never loads the SDK from the workspace or from above the data directory, a
 })
 
 test('gives an install command that a shell reads as its arguments', () => {
+  needs('a POSIX shell')
   const { args, line } = sdkInstall("/data/it's $HOME")
   const words = execFileSync('sh', ['-c', `npm() { printf '%s\\n' "$@"; }; ${line}`], { encoding: 'utf8' })
   expect(words.trimEnd().split('\n')).toEqual(args)

@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import type { SettingsInput } from '../../src/index.ts'
 import { proxyBypassEnv } from '../../src/providers/subprocess/environment.ts'
+import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -76,6 +77,7 @@ test.for([
 })
 
 test('children share one process, which ends at once with a last one that did not complete', async () => {
+  needs('ps')
   const { start, run, seen } = await withFake()
   const first = await start('silent')
   await expect.poll(() => seen('turn/start')).toHaveLength(1)
@@ -88,6 +90,7 @@ test('children share one process, which ends at once with a last one that did no
 })
 
 test('a process waits for the next child, but not past a change of login, its time or the runtime', async () => {
+  needs('ps')
   const { world, runtime, run, seen } = await withFake()
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
   onTestFinished(() => void vi.useRealTimers())
@@ -108,11 +111,13 @@ test('a process waits for the next child, but not past a change of login, its ti
 })
 
 test('a process whose login is in the keyring, where no change shows, waits for nobody', async () => {
+  needs('ps')
   const { run } = await withFake('keyring')
   expect(alive([Number((await run('hello')).output)])).toEqual([])
 })
 
 test('a process that will not let go of a thread is gone before the child settles', async () => {
+  needs('ps')
   const { start, seen } = await withFake('clinging')
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true })
   onTestFinished(() => void vi.useRealTimers())
@@ -208,6 +213,7 @@ test("Codex gets its login and what is passed, but no other secret, and nothing 
 })
 
 test('with no model set, the default provider is a Codex found outside a bare PATH', async () => {
+  needs('a POSIX shell')
   // Whatever is installed on this machine, the first choice is missing.
   const world = await createWorld({
     settings: { providers: { 'claude-code': { driver: 'codex', command: './none' } } },

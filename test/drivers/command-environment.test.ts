@@ -7,6 +7,7 @@ import { sandboxNotes } from '../../src/providers/dsh-sdk/sandbox.ts'
 import { startupFiles } from '../../src/providers/startup-files.ts'
 import type { Launch } from '../../src/runtime/contract/provider.ts'
 import { writeRecord } from '../../src/runtime/ready/record.ts'
+import { needs } from '../support/needs.ts'
 import { makeChild } from '../workspace/child.ts'
 
 const bash = (args: string[], env: object) =>
@@ -57,6 +58,7 @@ describe.skipIf(process.platform === 'win32')("a command's shell", () => {
   })
 
   test('starts although a file that names the package manager is a pipe', () => {
+    needs('FIFOs')
     const child = makeChild()
     mkdirSync(child.at('node_modules'))
     execFileSync('mkfifo', ['package.json', 'yarn.lock', 'node_modules/.modules.yaml'].map(child.at))

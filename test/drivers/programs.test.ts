@@ -9,6 +9,7 @@ import { findGit } from '../../src/runtime/git/program.ts'
 import { commandLine } from '../../src/runtime/util/command-line.ts'
 import { readShim } from '../../src/runtime/util/npm-shim.ts'
 import { programFolders } from '../../src/runtime/util/program-folders.ts'
+import { needs } from '../support/needs.ts'
 import { WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
@@ -22,6 +23,7 @@ async function machine() {
   const world = await createWorld()
   const { workspace, home, settingsFile } = world
   const program = (path: string, text = '#!/bin/sh\n') => {
+    needs('a POSIX shell')
     chmodSync(world.write(path, text), 0o755)
     return path
   }

@@ -6,6 +6,7 @@ import { openingOf } from '../../src/providers/subprocess/go-on.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
 import { boot, eventsIn, imageOf, logIn } from '../durability/support.ts'
 import { copyFolder } from '../support/copy-folder.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { withFake } from './with-fake.ts'
 
@@ -79,6 +80,7 @@ test('a call that two cuts in a row leave open has one result, and the model is 
 })
 
 test('a program that a shutdown ends while the runtime is still suspending does not fail its turn', async () => {
+  needs('POSIX signals')
   const { runtime, calling, end, cut } = await stage(true)
   await calling('deploy', {})
 

@@ -1,10 +1,13 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import type { Readable } from 'node:stream'
-import { describe, expect, test } from 'vitest'
+import { beforeEach, describe, expect, test } from 'vitest'
 import { connectRpc, RpcError } from '../../src/providers/subprocess/rpc.ts'
 import { describeExit, spawnWatched } from '../../src/providers/subprocess/spawn.ts'
+import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
+
+beforeEach(() => needs('a POSIX shell'))
 
 const how = { cwd: '/', env: { PATH: '/usr/bin:/bin' } }
 const node = (code: string) => spawnWatched(process.execPath, ['-e', code], how)

@@ -2,11 +2,14 @@ import { once } from 'node:events'
 import type { Socket } from 'node:net'
 import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
-import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { dialFifo, listenOnFifo } from '../../src/daemon/fifo.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { intercept, systemError } from './support.ts'
+
+beforeEach(() => needs('FIFOs'))
 
 afterEach(() => void vi.useRealTimers())
 

@@ -8,6 +8,7 @@ import { runtimeStatus } from '../../src/daemon/control.ts'
 import { RuntimeClosing } from '../../src/runtime/contract/errors.ts'
 import { Slots } from '../../src/runtime/engine/slots.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createRepository } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, never, rootOf, startsOn } from './support.ts'
@@ -59,6 +60,7 @@ test('a suspension logs no end and no cut-off, however often it comes, and nothi
 })
 
 test('a suspension lets a running command end, and begins no further step', async () => {
+  needs('a POSIX shell')
   const command = 'touch began; until [ -e go ]; do sleep 0.01; done; echo ended'
   const world = await createWorld({
     settings: { sandbox: 'full-access' },
@@ -77,6 +79,7 @@ test('a suspension lets a running command end, and begins no further step', asyn
 })
 
 test.each(['check', 'landing'])('a %s whose command dies with the shutdown runs again', async (kind) => {
+  needs('a POSIX shell')
   const world = await createWorld({ settings: { sandbox: 'full-access' } })
   const git = createRepository(world)
   const file = (name: string) => join(world.root, name)
@@ -117,6 +120,7 @@ test.each(['check', 'landing'])('a %s whose command dies with the shutdown runs 
 })
 
 test('the first command after a restart says that $TMPDIR was emptied', async () => {
+  needs('a POSIX shell')
   const commands = ['touch $TMPDIR/kept', 'echo second', 'echo third']
   const step = ({ results }: { results: string[] }) =>
     results.length < 3 ? calling('shell', { command: commands[results.length] }) : 'finished'
@@ -168,6 +172,7 @@ test('a connected server brings suspended work back with no call from its host',
 })
 
 test.each(['run', 'run/1.sock', 'run/secret'])('the runtime and its work stay when %s is deleted', async (path) => {
+  needs('Unix sockets')
   const held = gate()
   const world = await createWorld({ script: () => held.pass().then(() => 'finished') })
   const tick = holdTicks()

@@ -5,11 +5,14 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { Worker } from 'node:worker_threads'
 import { build } from 'esbuild'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { acquireLock } from '../../src/daemon/lock.ts'
 import { secretOf } from '../../src/daemon/run-directory.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { intercept, systemError } from './support.ts'
+
+beforeEach(() => needs('Unix sockets'))
 
 async function lockable() {
   const { root, dataDir } = await createWorld()

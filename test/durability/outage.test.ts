@@ -1,5 +1,8 @@
-import { expect, test } from 'vitest'
+import { beforeEach, expect, test } from 'vitest'
+import { needs } from '../support/needs.ts'
 import { outageRun } from './outage/harness.ts'
+
+beforeEach(() => needs('a POSIX shell'))
 
 test('every child completes and runs each call once, through broken responses and an outage', {
   timeout: 300_000,

@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { plays, stage } from '../rules/stage.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import type { Reply } from '../support/scripted-model.ts'
 import { calling, intercept, systemError } from './support.ts'
 
@@ -80,6 +81,7 @@ describe('with no descriptor to be had', () => {
   })
 
   test('a command that could not start runs once', async () => {
+    needs('a POSIX shell')
     const s = await oneCall(calling('shell', { command: 'echo ran >> runs; cat runs' }), { sandbox: 'full-access' })
     failing(childProcess, 'spawn', systemError('EAGAIN'), /bash$/)
 
@@ -143,6 +145,7 @@ describe('notes', () => {
   })
 
   test("say nothing of a model's own mistakes", async () => {
+    needs('a POSIX shell')
     const calls = [
       { name: 'read_file', input: { path: 'missing' } },
       { name: 'read_file', input: { path: '.' } },

@@ -6,10 +6,12 @@ import { expect, onTestFinished, test } from 'vitest'
 import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { gate } from '../support/gate.ts'
 import { SERVER } from '../support/mcp-host.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { calling, killRuntime, never, pathsIn, runningOn, startsOn } from './support.ts'
 
 function childrenOf(pid: number): number[] {
+  needs('ps')
   // A minimal Linux has no ps.
   const pairs =
     process.platform === 'linux'
@@ -144,6 +146,7 @@ test('two workspaces share a runtime and nothing else, and no key reaches a file
 })
 
 test('a very long data path with spaces and other scripts works, and all of it is private', async () => {
+  needs('POSIX modes')
   const world = await createWorld({
     dataDirName: join('my data', 'données 数据 "it\'s" $HOME'.repeat(6), 'д'.repeat(100)),
   })

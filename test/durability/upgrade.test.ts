@@ -6,6 +6,7 @@ import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { Succession } from '../../src/daemon/succession.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, never, rootOf, runningOn, startsOn } from './support.ts'
 
@@ -55,6 +56,7 @@ test("a newer release takes work over at a step's end, with the keys of a server
 })
 
 test('a long command calls a hand-over off, and its neighbour goes on meanwhile', async () => {
+  needs('a POSIX shell')
   const held = gate()
   const world = await createWorld({
     settings,
@@ -79,6 +81,7 @@ test('a long command calls a hand-over off, and its neighbour goes on meanwhile'
 })
 
 test('a background job calls a hand-over off, and a successor that cannot start lets the work go on', async () => {
+  needs('a POSIX shell')
   const [first, second] = [gate(), gate()]
   const steps = [
     () => calling('shell', { command: 'sleep 600', background: true }),
@@ -169,6 +172,7 @@ test.each(['elsewhere', 'linked'])('a newer bin that is no kept build is not run
 })
 
 test('a running check calls a hand-over off', async () => {
+  needs('a POSIX shell')
   const world = await createWorld({ settings, script: () => 'finished' })
   const { runtime, connect } = await boot(world)
   const root = await connect()

@@ -13,6 +13,7 @@ import { IDLE_MS } from '../../src/providers/in-process/mcp/pool.ts'
 import { serversOf } from '../../src/providers/in-process/mcp/servers.ts'
 import { contextOf, startChild } from '../models/child.ts'
 import { SERVER } from '../support/mcp-host.ts'
+import { HOME } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 const NOTES = fileURLToPath(new URL('notes-server.js', import.meta.url))
@@ -91,7 +92,7 @@ describe('a server on stdio', () => {
   test("runs in the workspace with its own variables, none of the connection's secrets and no right to delegate", async () => {
     const own = {
       GIVEN: '${OPENAI_API_KEY}',
-      CURSOR: '${env:HOME}',
+      CURSOR: `\${env:${HOME}}`,
       FALLBACK: '${UNSET:-plain}',
       SUBAGENT_PARENT_DEPTH: '0',
     }
@@ -104,7 +105,13 @@ describe('a server on stdio', () => {
   })
 
   test('takes variables from its envFile, and fills in those of editors', async () => {
-    const env = { BOTH: 'entry', FOLDER: '${workspaceFolder}', BARE: '$HOME', PASSWORD: '$ECRET', CODE: '{env:HOME}' }
+    const env = {
+      BOTH: 'entry',
+      FOLDER: '${workspaceFolder}',
+      BARE: `$${HOME}`,
+      PASSWORD: '$ECRET',
+      CODE: `{env:${HOME}}`,
+    }
     const child = await withServers((notes) => ({ notes: { ...notes, env, envFile: '${userHome}/notes.env' } }))
     const { home } = child.world
     child.world.write(join(home, 'notes.env'), '\ufeffFILE="two words"\r\n# remark\r\nBOTH=file\r\n')
@@ -332,7 +339,7 @@ describe('a server that cannot be used', () => {
     [{ a: { url, type: 'stdio' } }, /"type" is for a program/],
     [{ a: { url: '${UNSET}/mcp' } }, /once its variables are filled in/],
     [{ a: { command, env: { KEY: '${input:key}' } } }, /nobody can be asked for its \$\{input:key\}/],
-    [{ a: { command, envFile: 'none.env' } }, /envFile \/config\/none\.env cannot be read \(ENOENT\)/],
+    [{ a: { command, envFile: 'none.env' } }, /envFile (\w:)?[\\/]config[\\/]none\.env cannot be read \(ENOENT\)/],
     [{ 'a.': { url }, a: { url } }, /as mcpServers\.a\. does/],
   ])('has a named problem if its entry is %j', ([mcpServers, cause]) => {
     const context = contextOf({ model: 'ollama/m', mcpServers })

@@ -3,6 +3,7 @@ import { chmodSync, existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createRepository } from '../support/repository.ts'
 import type { World } from '../support/world.ts'
 import { guided, reading } from './guided.ts'
@@ -46,7 +47,11 @@ test.for([
   ['in a broken one', (world) => world.write('.git', 'gitdir: gone'), /git could not be read:\n> fatal/],
   [
     'in one where git status never ends',
-    (world) => (createRepository(world), execFileSync('mkfifo', [join(world.workspace, '.gitignore')])),
+    (world) => {
+      needs('FIFOs')
+      createRepository(world)
+      execFileSync('mkfifo', [join(world.workspace, '.gitignore')])
+    },
     /git could not be read:\n> git took over/,
   ],
 ] as const)('a child works %s', async ([, prepare, told]) => {
@@ -54,6 +59,7 @@ test.for([
 })
 
 test('reading the state of git runs no program that the repository names', async () => {
+  needs('a POSIX shell')
   const { world, system } = await guided({
     prepare(world) {
       const git = createRepository(world, { 'a.txt': 'first\n', '.gitattributes': '* filter=x\n' })

@@ -2,9 +2,11 @@ import { execFileSync } from 'node:child_process'
 import { symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 
 test("a child's commands use the worktree's dependencies, of which none is committed though none is ignored", async () => {
+  needs('a POSIX shell')
   const command = 'echo child > lib/value; cat node_modules/lib/value; pytest; echo more > node_modules/more'
   const world = await createWorld({
     script: ({ results }) => results[0] ?? { calls: [{ name: 'shell', input: { command } }] },

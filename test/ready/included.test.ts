@@ -2,6 +2,7 @@ import { existsSync, lstatSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { policyOf } from '../../src/providers/policy.ts'
 import { hiddenFrom } from '../../src/runtime/ready/hidden.ts'
+import { needs } from '../support/needs.ts'
 import { createStage } from './stage.ts'
 
 const WITH_KEY = { mcpServers: { a: { env: { API_KEY: 'dummy-0123456789-dummy' } } } }
@@ -13,6 +14,7 @@ test.each([
   ['UTF-8 with a byte-order mark', Buffer.from(`\ufeff${LINES}`)],
   ['UTF-16', Buffer.from(`\ufeff${LINES}`, 'utf16le')],
 ])('.worktreeinclude, saved as %s, names the ignored files to copy', async (_, content) => {
+  needs('a POSIX shell')
   const { source, worktree } = createStage({ '.gitignore': '.env\nlocal\n*.log\n', '.worktreeinclude': content })
   source.write({ '.env': 'A=1', 'api/.env': '', 'local/run': '#!/bin/sh\necho ran', 'local/c.json': '', 'a.log': '' })
 

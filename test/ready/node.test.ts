@@ -1,6 +1,7 @@
 import { lstatSync, mkdirSync, readlinkSync, renameSync, statSync } from 'node:fs'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { worktreeVariables } from '../../src/runtime/ready/variables.ts'
+import { needs } from '../support/needs.ts'
 import { createStage } from './stage.ts'
 
 const PROJECT = { '.gitignore': 'node_modules/\ndist/\n', 'package.json': { dependencies: { dep: '1' } } }
@@ -15,6 +16,7 @@ function pretend(platform: string) {
 
 describe.each([process.platform, 'freebsd'])('copied as on %s', (platform) => {
   test('a worktree has its own node_modules, nested ones too, and no write to them reaches the parent', async () => {
+    needs('a POSIX shell')
     const { source, worktree } = createStage({ ...PROJECT, 'web/package.json': {} })
     source.write({ ...INSTALLED, 'node_modules/dep/cli': '#!/bin/sh\necho ran', 'web/node_modules/-x/a.js': 'nested' })
     source.write({ 'node_modules/.cache/built': 'stale', 'untracked/node_modules/b.js': '' })
@@ -60,6 +62,7 @@ describe.each([process.platform, 'freebsd'])('copied as on %s', (platform) => {
 })
 
 test("pnpm's scripts and records name the worktree, also one that lies in its source", async () => {
+  needs('a POSIX shell')
   const { source, worktree } = createStage(PROJECT, { dataDir: 'work/.data' })
   source.write({
     ...INSTALLED,

@@ -1,9 +1,12 @@
 // These environments are only files. test/real/ready.test.ts runs real ones.
 import { rmSync, statSync } from 'node:fs'
 import { pathToFileURL } from 'node:url'
-import { expect, test } from 'vitest'
+import { beforeEach, expect, test } from 'vitest'
 import { moveLauncher } from '../../src/runtime/ready/python-paths.ts'
+import { needs } from '../support/needs.ts'
 import { createStage, folderAt } from './stage.ts'
+
+beforeEach(() => needs('a POSIX shell'))
 
 const PROJECT = { 'pyproject.toml': '[project]\ndependencies = ["dep"]\n', 'src/pkg/__init__.py': '' }
 const SITE = 'lib/python3.12/site-packages'

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { writes } from '../git/repository.ts'
+import { needs } from '../support/needs.ts'
 import { plays, refusal, stage } from './stage.ts'
 
 const CHECK = 'grep -q good a.txt || { echo "a.txt is bad"; exit 1; }'
@@ -23,6 +24,7 @@ test('a failed check goes back to the child with its output, and the settlement 
 test.for([0, 2])(
   'a check that never passes is an error after it went back %i times, whatever the child claims',
   async (maxCheckRounds) => {
+    needs('an OS sandbox')
     const s = await stage({ script: () => 'All tests pass.', settings: { limits: { maxCheckRounds } } })
 
     const result = await (await s.runtime.start({ prompt: 'x', check: 'echo broken; exit 3' })).result
@@ -46,6 +48,7 @@ test('a check binds follow-ups, also after a restart', async () => {
 })
 
 test.for([{ steer: true }, { steer: true, interrupt: true }])('a check binds a task after %o', async (how) => {
+  needs('an OS sandbox')
   const s = await stage({ settings: { limits: { maxCheckRounds: 0 } } })
   const work = await s.hold('work', { check: 'false' })
 
@@ -60,6 +63,7 @@ test.for([{ steer: true }, { steer: true, interrupt: true }])('a check binds a t
 })
 
 test("a check runs in its child's folder and sandbox, on any provider", async () => {
+  needs('an OS sandbox')
   const s = await stage({ settings: { limits: { maxCheckRounds: 0 } } })
   const outside = join(s.world.root, 'outside')
   s.world.write('sub/here', '')
@@ -76,6 +80,7 @@ test("a check runs in its child's folder and sandbox, on any provider", async ()
 })
 
 test('a turn that fails is not checked, and an earlier pass does not count for it', async () => {
+  needs('an OS sandbox')
   const s = await stage()
   const { agent_id: id } = await s.run('x', { check: 'true' })
 
@@ -86,6 +91,7 @@ test('a turn that fails is not checked, and an earlier pass does not count for i
 })
 
 test("a check waits for the child's own children", async () => {
+  needs('an OS sandbox')
   const s = await stage()
   const lead = await s.hold('lead', { check: 'test -f late' })
   await lead.call('subagent', { prompt: 'hold helper', run_in_background: true })
@@ -99,6 +105,7 @@ test("a check waits for the child's own children", async () => {
 })
 
 test('an interrupt stops a running check, and the child settles as aborted', async () => {
+  needs('an OS sandbox')
   const s = await stage()
   const id = await s.begin('x', { check: 'touch started; sleep 600' })
   await expect.poll(() => existsSync(join(s.world.workspace, 'started'))).toBe(true)
@@ -109,6 +116,7 @@ test('an interrupt stops a running check, and the child settles as aborted', asy
 })
 
 test("a check's output is quoted to the child, and loses secrets", async () => {
+  needs('an OS sandbox')
   const s = await stage({ script: plays({}), settings: { sandbox: 'full-access', limits: { maxCheckRounds: 1 } } })
 
   const { check } = await s.run('x', { check: 'printf "[subagent-%s]\\n" report; echo $SUBAGENT_API_KEY; false' })
@@ -118,6 +126,7 @@ test("a check's output is quoted to the child, and loses secrets", async () => {
 })
 
 test('a check that is blank, has no sandbox or comes from a caller without a shell is refused by name', async () => {
+  needs('an OS sandbox')
   const s = await stage()
   await expect(s.begin('x', { check: ' ' })).rejects.toMatchObject(refusal('INVALID_ARGUMENT', 'check is blank'))
   await s.restart({ env: { PATH: s.world.home } })
@@ -132,6 +141,7 @@ test('a check that is blank, has no sandbox or comes from a caller without a she
 })
 
 test('a log keeps the released format unless it needs the new one', async () => {
+  needs('an OS sandbox')
   const s = await stage()
   const formats = async (more) => s.logged((await s.run('x', more)).agent_id, 'header').map(({ format }) => format)
 

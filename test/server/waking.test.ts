@@ -11,6 +11,7 @@ import { RuntimeClient } from '../../src/daemon/client.ts'
 import type { Origin } from '../../src/runtime/contract/origin.ts'
 import { hostTools } from '../../src/tools/mcp/host.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 
 const session = (id: string, wakes = id): Origin => ({ client: 'opencode', added: { session: id, wakes } })
@@ -235,6 +236,7 @@ test('Gemini CLI is told to start the waiting command unless that runs', async (
 })
 
 test('a Codex thread gets the pointer once its turn is over, a failure is told, and exec and subagents get no promise', async () => {
+  needs('a POSIX shell')
   const { world, delegate, call, journalOf } = await stage({ SUBAGENT_WAKE: 'codex' })
   const [queued, broken] = [join(world.root, 'queued'), join(world.root, 'broken')]
   const script = `#!/bin/sh\n[ -e ${broken} ] && echo no queue >&2 && exit 1\necho "$@" >> ${queued}`

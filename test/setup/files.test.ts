@@ -3,6 +3,7 @@ import { linkSync, lstatSync, readdirSync, statSync, symlinkSync } from 'node:fs
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { SERVER } from '../support/mcp-host.ts'
+import { needs } from '../support/needs.ts'
 import { SERVER_COMMAND, machine } from './machine.ts'
 
 /** Whether `after` is `before` with characters added and none taken away. */
@@ -81,6 +82,7 @@ test.each([
 })
 
 test('keeps a symbolic link and the mode, and keeps new files and backups private', () => {
+  needs('POSIX modes')
   const { put, write, file, home, json, settingsFile, dataDir } = machine('cursor')
   const target = put('{}', join(home, 'dotfiles/mcp.json'), 0o640)
   put('', join(file, '../other'))
@@ -166,6 +168,7 @@ test('a kill in the middle of the write leaves the file whole, and the next run 
 })
 
 test.each([1, 2])('a file with %i name(s) that has no room to grow is left as it was', (names) => {
+  needs('a POSIX shell')
   const { put, read, file, home, target } = machine('cursor')
   const before = JSON.stringify({ note: 'x'.repeat(490) })
   put(before)

@@ -5,6 +5,7 @@ import { parse } from 'smol-toml'
 import { expect, test } from 'vitest'
 import { checkWaking } from '../../src/cli/doctor/waking.ts'
 import { shellLine } from '../../src/cli/wake/shell-line.ts'
+import { needs } from '../support/needs.ts'
 import { machine } from './machine.ts'
 
 const CODEX_ENTRY = '[mcp_servers.subagent] # mine\ncommand = "subagent-mcp"\n'
@@ -82,6 +83,7 @@ test("a user's file with our plugin's name is neither replaced nor removed", () 
 })
 
 test('a command line keeps each path whole, in bash and in PowerShell', () => {
+  needs('a POSIX shell')
   const path = "/a b/it's $HOME `x` (1)"
   expect(execFileSync('bash', ['-c', shellLine(['printf', '%s', path], 'linux')], { encoding: 'utf8' })).toBe(path)
   expect(shellLine(['C:\\Program Files\\node.exe', "C:\\O'B\u2019n\\$s.js", 'wake'], 'win32')).toBe(

@@ -7,6 +7,7 @@ import { readSettings } from '../../src/config/settings-file.ts'
 import { acpKind } from '../../src/providers/acp/kind.ts'
 import { SDK, sdkInstall } from '../../src/providers/claude-code/install.ts'
 import { startServer } from '../support/mcp-host.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { SERVER_COMMAND, machine } from './machine.ts'
 
@@ -239,6 +240,7 @@ test("the hook and the permission are added once, follow a move, and leave witho
 })
 
 test('--write installs the SDK where children would run on Claude Code, unless told not to', () => {
+  needs('a POSIX shell')
   const { put, show, write, read, files, home, dataDir } = machine('cursor')
   put('', join(home, 'bin/claude'), 0o755)
   const npm = put('#!/bin/sh\necho "$@" >> "$HOME/asked"', join(home, 'bin/npm'), 0o755)
@@ -259,6 +261,7 @@ test('--write installs the SDK where children would run on Claude Code, unless t
 })
 
 test('with a model set, the SDK is offered, and installed only when asked and with --write', () => {
+  needs('a POSIX shell')
   const { put, show, write, read, files, home, dataDir } = machine('cursor')
   put('', join(home, 'bin/claude'), 0o755)
   const npm = put('#!/bin/sh\necho "$@" > "$HOME/asked"', join(home, 'bin/npm'), 0o755)

@@ -9,11 +9,13 @@ import { openShell } from '../../src/providers/in-process/shell/shell.ts'
 import type { Fact } from '../../src/runtime/contract/events.ts'
 import type { ToolCall } from '../../src/runtime/contract/provider.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
+import { needs } from '../support/needs.ts'
 import type { Script } from '../support/scripted-model.ts'
+import { SYSTEM_PATH } from '../support/system.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { makeChild } from '../workspace/child.ts'
 
-const PATH = '/usr/bin:/bin'
+const PATH = SYSTEM_PATH
 
 const places = { workspace: '/', dataDir: '/data', settingsFile: '/config.json' }
 export const context = { ...places, server: 'test', env: { PATH }, settings: settings.parse({}), depth: 0, notes: [] }
@@ -22,7 +24,10 @@ const hasSandbox = process.env.CI === 'true' || !('problem' in found)
 
 /** Where there is no sandbox, the guarantee is that no command runs at all. CI must have one. */
 export function sandboxTest(name: string, body: () => Promise<void>) {
-  test(name, hasSandbox ? body : () => expectWithheld({}, /bubblewrap|namespaces|Linux/))
+  test(name, () => {
+    needs('an OS sandbox')
+    return hasSandbox ? body() : expectWithheld({}, /bubblewrap|namespaces|Linux/)
+  })
 }
 
 export async function expectWithheld(env: Record<string, string>, why: RegExp) {

@@ -5,6 +5,7 @@ import { OutputBuffer } from '../../src/providers/in-process/shell/output.ts'
 import { runOnce } from '../../src/providers/in-process/shell/run-once.ts'
 import { scanDirectory } from '../../src/providers/in-process/shell/scan.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { makeShell, pause, processesWith, sandboxTest } from './child.ts'
 
 for (const [sandbox, check] of [
@@ -121,6 +122,7 @@ sandboxTest('a child is credited with what its command changed, and not with wha
 })
 
 test('full-access runs with no sandbox, and says that its changes are not listed', async () => {
+  needs('a POSIX shell')
   const child = makeShell({ sandbox: 'full-access' })
   Object.assign(child.scope.context.env, { MY_TOKEN: 'dummy-token' })
   await child.run('echo $MY_TOKEN > ../outside')
@@ -129,6 +131,7 @@ test('full-access runs with no sandbox, and says that its changes are not listed
 })
 
 test("removing the temporary folder leaves the mode of a user's file that is linked into it", async () => {
+  needs('POSIX modes')
   const child = makeShell({ sandbox: 'full-access' })
   // A hard link cannot cross file systems, so the user's file lies beside the folder.
   const { text } = await child.run(`
@@ -141,6 +144,7 @@ test("removing the temporary folder leaves the mode of a user's file that is lin
 })
 
 test('an interrupt does not wait for a large directory to be listed', async () => {
+  needs('an OS sandbox')
   const stop = AbortSignal.abort(new Error('interrupted'))
   await expect(scanDirectory(makeShell().at('.'), [], stop)).rejects.toThrow('interrupted')
 })
@@ -163,6 +167,7 @@ test.each([
   [{ job: 1, background: true }, /need command/],
   [{ job: 1 }, /no job 1/],
 ])('refuses %j', async (input, why) => {
+  needs('an OS sandbox')
   const result = await makeShell({ sandbox: 'full-access' }).run(undefined, input)
   expect(result).toEqual({ isError: true, text: expect.stringMatching(why) })
 })
@@ -190,6 +195,7 @@ sandboxTest("the runtime's own command gives the true end of its output, then wh
 })
 
 test('a folder that has not changed is not listed again, and one that has is, whatever its times claim', async () => {
+  needs('an OS sandbox')
   const child = makeShell()
   for (const path of ['same/a', 'changed/a']) child.put(path)
   utimesSync(child.at('changed'), 1, 1)

@@ -9,11 +9,9 @@ import { readSettings } from '../../src/config/settings-file.ts'
 import { whyNotAllowed } from '../../src/providers/in-process/shell/windows/find.ts'
 import { windowsLine } from '../../src/providers/in-process/shell/windows/line.ts'
 import { differenceOf, fingerprintOf } from '../../src/runtime/contract/fingerprint.ts'
-import { WINDOWS } from '../support/system.ts'
+import { needs } from '../support/needs.ts'
 import { makeChild } from '../workspace/child.ts'
 import { context, makeShell, processesWith } from './child.ts'
-
-const posixTest = test.skipIf(WINDOWS)
 
 /** The library starts sandbox-exec through `env`. Apple's mktemp ignores $TMPDIR unless it is given a template. */
 const STAND_INS = {
@@ -21,7 +19,8 @@ const STAND_INS = {
   mktemp: 'case $* in *XXX) exec /usr/bin/mktemp "$@" ;; esac; echo /var/folders/T: Operation not permitted; exit 1',
 }
 
-posixTest("on macOS mktemp and xcrun use the child's own folder, and the user's stay closed", async () => {
+test("on macOS mktemp and xcrun use the child's own folder, and the user's stay closed", async () => {
+  needs('a POSIX shell')
   const { platform } = process
   Object.defineProperty(process, 'platform', { value: 'darwin' })
   onTestFinished(() => void Object.defineProperty(process, 'platform', { value: platform }))
@@ -51,7 +50,8 @@ posixTest("on macOS mktemp and xcrun use the child's own folder, and the user's 
   expect(child.shell.tools()[0].description).toContain('macOS')
 })
 
-posixTest("Git Bash's script keeps a command as text, and ends all that it started when its input closes", async () => {
+test("Git Bash's script keeps a command as text, and ends all that it started when its input closes", async () => {
+  needs('a POSIX shell')
   const { home } = makeChild()
   const mark = `${home}/left-behind`
   const text = `(exec -a ${mark} sleep 999 &)\r\nread x; echo "$? $# é '\\\\' %x%" >&2\r\nwait; exit 3\r\n`

@@ -6,6 +6,7 @@ export const WINDOWS = process.platform === 'win32'
 export const WINE = WINDOWS && 'WINELOADER' in process.env
 /** The variable of programs' folders, as this system spells it. */
 export const PATH = WINDOWS ? 'Path' : 'PATH'
+export const HOME = WINDOWS ? 'USERPROFILE' : 'HOME'
 /** The variables that move a user's configuration and data. */
 export const [CONFIG_HOME, DATA_HOME] = WINDOWS ? ['APPDATA', 'LOCALAPPDATA'] : ['XDG_CONFIG_HOME', 'XDG_DATA_HOME']
 

@@ -5,6 +5,7 @@ import { renderNotice } from '../../src/runtime/contract/notice-text.ts'
 import { boot } from '../durability/support.ts'
 import { calling, refusal } from '../rules/stage.ts'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createRepository, writing } from '../support/repository.ts'
 import { createWorld } from '../support/world.ts'
 import { echo, stage, workflowsOf } from './support.ts'
@@ -166,6 +167,7 @@ test('a script that cannot run is refused before anything exists', async () => {
 })
 
 test("a child's script has no right that the child lacks", async () => {
+  needs('an OS sandbox')
   const tries = `const attempts = [
       () => agent('x', { sandbox: 'workspace-write' }),
       () => agent('x', { check: 'true' }),

@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest'
 import { replaceText } from '../../src/providers/in-process/workspace/replace.ts'
 import { WORKSPACE_TOOL_NAMES, workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
 import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
+import { needs } from '../support/needs.ts'
 import { aimedAt, makeChild } from './child.ts'
 
 const failure = (pattern) => ({ isError: true, text: expect.stringMatching(pattern) })
@@ -191,6 +192,7 @@ describe('edit_file', () => {
     ['UTF-16LE', utf16('é\r\nb'), 'é\n', '😀\n', utf16('😀\r\nb')],
     ['UTF-16BE', utf16('é\r\nb').swap16(), 'b', 'ü', utf16('é\r\nü').swap16()],
   ])('keeps %s, and the mode', async (_, before, old_text, new_text, after) => {
+    needs('POSIX modes')
     const { call, put, at, facts } = makeChild()
     put('a', before)
     chmodSync(at('a'), 0o775)
