@@ -34,7 +34,7 @@ async function withFake(fault = '', { codex = {}, settings = {} as SettingsInput
 test.for([
   ['missing', '', { command: './no-codex' }, /^NO_PROVIDER: .*npm install -g.*providers\.codex\.command.*Looked in/],
   ['too old', 'old', {}, /^NO_PROVIDER: .*0\.99\.0.*0\.162\.0.*npm install -g/],
-  ['another program', '', { command: '/bin/false', args: [] }, /^NO_PROVIDER: .*exited with code 1/],
+  ['another program', '', { command: process.execPath, args: ['-e', 'process.exit(1)', '--'] }, /^NO_PROVIDER: .*exited with code 1/],
 ] as const)('a Codex that is %s is refused before anything exists', async ([, fault, codex, refusal]) => {
   const { world, start } = await withFake(fault, { codex })
   await expect(start('hello')).rejects.toThrow(refusal)

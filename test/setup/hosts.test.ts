@@ -8,12 +8,12 @@ import { acpKind } from '../../src/providers/acp/kind.ts'
 import { SDK, sdkInstall } from '../../src/providers/claude-code/install.ts'
 import { startServer } from '../support/mcp-host.ts'
 import { needs } from '../support/needs.ts'
+import { APPLICATIONS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 import { SERVER_COMMAND, machine } from './machine.ts'
 
 const { node, server } = SERVER_COMMAND
 const serverCommand = { command: node, args: [server] }
-const APPLICATIONS = process.platform === 'darwin' ? 'Library/Application Support' : '.config'
 const KEYS = { OPENAI_API_KEY: 'sk-secret', ANTHROPIC_API_KEY: 'sk-secret-unused' }
 
 const EXPECTED = {

@@ -1,6 +1,7 @@
 import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, rmdirSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect } from 'vitest'
+import { MACOS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 import { commitFiles, delegate, makeShell, pause, sandboxTest, script, startSite } from './child.ts'
 
@@ -194,7 +195,8 @@ sandboxTest('a workspace that holds the home gives away neither its stores nor o
 sandboxTest('a read-only child writes only to its temporary folder', async () => {
   const child = makeShell({ sandbox: 'read-only' })
   const { text } = await child.run('echo kept > $TMPDIR/a; cat $TMPDIR/a; touch a')
-  expect(text).toMatch(/^kept\n.*Read-only file system.*sandbox is read-only/s)
+  const refused = MACOS ? 'Operation not permitted' : 'Read-only file system'
+  expect(text).toMatch(new RegExp(`^kept\n.*${refused}.*sandbox is read-only`, 's'))
   expect(readdirSync(child.at('.'))).toEqual([])
   expect(child.denied()).toEqual(['shell a'])
 })

@@ -3,12 +3,15 @@ import { delimiter, dirname, join } from 'node:path'
 import which from 'which'
 
 export const WINDOWS = process.platform === 'win32'
+export const MACOS = process.platform === 'darwin'
 export const WINE = WINDOWS && 'WINELOADER' in process.env
 /** The variable of programs' folders, as this system spells it. */
 export const PATH = WINDOWS ? 'Path' : 'PATH'
 export const HOME = WINDOWS ? 'USERPROFILE' : 'HOME'
 /** The variables that move a user's configuration and data. */
 export const [CONFIG_HOME, DATA_HOME] = WINDOWS ? ['APPDATA', 'LOCALAPPDATA'] : ['XDG_CONFIG_HOME', 'XDG_DATA_HOME']
+/** Where applications keep their configuration, below the home. */
+export const APPLICATIONS = WINDOWS ? 'AppData/Roaming' : MACOS ? 'Library/Application Support' : '.config'
 
 const SYSTEM_ROOT = process.env.SystemRoot as string
 const GIT = WINDOWS ? which.sync('git', { nothrow: true }) : null

@@ -6,6 +6,7 @@ import { policyOf } from '../../src/providers/policy.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
 import { machine } from '../setup/machine.ts'
 import { git, makeShell, sandboxTest } from '../shell/child.ts'
+import { APPLICATIONS } from '../support/system.ts'
 import { makeChild } from './child.ts'
 
 const withKey = (value = 'needle-1234') => `{"mcpServers":{"subagent":{"env":{"ANTHROPIC_API_KEY":"${value}"}}}}\n`
@@ -78,7 +79,7 @@ it.each([
 
 it("leaves the rest of a host's folder readable", () => {
   const { scope, home, put } = makeChild({ workspace: '.' })
-  for (const path of ['.claude/skills/a/SKILL.md', '.codex/AGENTS.md', '.config/Code/User/snippets/a.json']) {
+  for (const path of ['.claude/skills/a/SKILL.md', '.codex/AGENTS.md', `${APPLICATIONS}/Code/User/snippets/a.json`]) {
     put(path)
     expect(isHidden(scope, join(home, path)), path).toBe(false)
   }
@@ -175,10 +176,10 @@ for (const sandbox of ['read-only', 'workspace-write'] as const) {
     git(child.scope.cwd, 'add', '.')
     git(child.scope.cwd, 'commit', '-m', 'Start')
     mkdirSync(child.at('app'))
-    const hidden = ['.cursor/mcp.json', '../.config/Code/User/mcp.json', '../.config/opencode/opencode.json']
+    const hidden = ['.cursor/mcp.json', `../${APPLICATIONS}/Code/User/mcp.json`, '../.config/opencode/opencode.json']
     for (const path of [...hidden, 'open']) child.put(path, withKey())
 
-    expect((await child.run(`grep -ls needle ${hidden.join(' ')} open; true`)).text).toBe('open')
+    expect((await child.run(`grep -ls needle '${hidden.join("' '")}' open; true`)).text).toBe('open')
     const { text } = await child.another('app').run('git diff HEAD && git status -suno && cat ../.mcp.json')
     expect(text).toBe(withKey('your key').trim())
   })
