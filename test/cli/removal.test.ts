@@ -10,6 +10,7 @@ import { contextSource } from '../../src/config/context.ts'
 import { laterEvent } from '../durability/support.ts'
 import { gate } from '../support/gate.ts'
 import { needs } from '../support/needs.ts'
+import { pathWith } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 const writing = ({ task, results }) =>
@@ -20,7 +21,7 @@ const writing = ({ task, results }) =>
 /** A repository and a runtime in this process. Each connection stands for one command. */
 async function setUp(script = writing) {
   const world = await createWorld({ script })
-  const env = { ...world.env, PATH: `${join(world.root, 'bin')}:${world.env.PATH}` }
+  const env = { ...world.env, ...pathWith(join(world.root, 'bin')) }
   const runtime = await composeRuntime(world.dataDir, () => {})
   onTestFinished(() => runtime.close())
   const connect = async () => runtime.connect(await contextSource({ env, cwd: world.workspace })())

@@ -11,6 +11,7 @@ import { runtimeStatus } from '../../src/daemon/control.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
+import { PATH, pathWith, WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 import { doctor } from './doctor.ts'
 
@@ -21,9 +22,10 @@ const like = (patterns: Record<string, RegExp>) =>
 /** Programs that only fail stand before any that this machine has installed. */
 async function machine(options = {}) {
   const world = await createWorld(options)
+  const [extension, failing] = WINDOWS ? ['.cmd', '@exit /b 1'] : ['', '#!/bin/sh\nexit 1']
   for (const name of ['codex', 'claude'])
-    chmodSync(world.write(`${world.root}/bin/${name}`, '#!/bin/sh\nexit 1'), 0o755)
-  world.env.PATH = `${world.root}/bin:${world.env.PATH}`
+    chmodSync(world.write(`${world.root}/bin/${name}${extension}`, failing), 0o755)
+  Object.assign(world.env, pathWith(join(world.root, 'bin')))
   return world
 }
 
@@ -156,7 +158,7 @@ test('checks what it can when the settings are broken', async () => {
   // With none on the PATH, the git in one of the usual folders would be found.
   chmodSync(world.write(join(world.home, 'git'), '#!/bin/sh\nexit 1\n'), 0o755)
 
-  const { code, stdout } = await world.cli(['doctor', '--spend'], { env: { ...NO_SHARED_RUNTIME, PATH: world.home } })
+  const { code, stdout } = await world.cli(['doctor', '--spend'], { env: { ...NO_SHARED_RUNTIME, [PATH]: world.home } })
 
   expect(stdout.split('\n').map((line) => line.replace(/ +/, ' ').split(':')[0])).toEqual([
     'failure settings',

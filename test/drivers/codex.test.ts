@@ -1,11 +1,12 @@
 import { chmodSync, readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { delimiter, join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import type { SettingsInput } from '../../src/index.ts'
 import { proxyBypassEnv } from '../../src/providers/subprocess/environment.ts'
 import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
+import { PATH, pathWith, SYSTEM_PATH } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 const FAKE = fileURLToPath(new URL('fake-codex.js', import.meta.url))
@@ -34,7 +35,12 @@ async function withFake(fault = '', { codex = {}, settings = {} as SettingsInput
 test.for([
   ['missing', '', { command: './no-codex' }, /^NO_PROVIDER: .*npm install -g.*providers\.codex\.command.*Looked in/],
   ['too old', 'old', {}, /^NO_PROVIDER: .*0\.99\.0.*0\.162\.0.*npm install -g/],
-  ['another program', '', { command: process.execPath, args: ['-e', 'process.exit(1)', '--'] }, /^NO_PROVIDER: .*exited with code 1/],
+  [
+    'another program',
+    '',
+    { command: process.execPath, args: ['-e', 'process.exit(1)', '--'] },
+    /^NO_PROVIDER: .*exited with code 1/,
+  ],
 ] as const)('a Codex that is %s is refused before anything exists', async ([, fault, codex, refusal]) => {
   const { world, start } = await withFake(fault, { codex })
   await expect(start('hello')).rejects.toThrow(refusal)
@@ -199,13 +205,14 @@ test("Codex gets its login and what is passed, but no other secret, and nothing 
   const { world, run, seen } = await withFake('', {
     codex: { passEnv: ['PASSED_KEY'] },
     settings: { endpoints: { lab: { api: 'openai-chat', baseUrl: 'http://127.0.0.1:1', apiKeyEnv: 'LAB' } } },
-    env: { ...kept, ...dropped, PATH: '.:/usr/bin:/bin' },
+    env: { ...kept, ...dropped, ...pathWith('.') },
   })
 
   const { agent_id } = await run('hello')
 
   const [{ env, params }] = seen('thread/start')
-  expect(env).toMatchObject({ ...kept, PATH: expect.stringMatching(/^\/usr\/bin:/) })
+  expect(env).toMatchObject(kept)
+  expect(env[PATH].split(delimiter)[0]).toBe(SYSTEM_PATH.split(delimiter)[0])
   expect(Object.keys(dropped).filter((name) => name in env)).toEqual([])
   const log = readFileSync(world.logOf(agent_id), 'utf8')
   const token = params.config.mcp_servers.subagent_runtime.http_headers.Authorization.split(' ')[1]

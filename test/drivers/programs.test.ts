@@ -10,7 +10,7 @@ import { commandLine } from '../../src/runtime/util/command-line.ts'
 import { readShim } from '../../src/runtime/util/npm-shim.ts'
 import { programFolders } from '../../src/runtime/util/program-folders.ts'
 import { needs } from '../support/needs.ts'
-import { WINDOWS } from '../support/system.ts'
+import { homeVariables, WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 function pretend(name: 'platform' | 'execPath', value: string) {
@@ -30,7 +30,7 @@ async function machine() {
   const contextWith = (...folders: string[]) => ({
     workspace,
     settingsFile,
-    env: { HOME: home, PATH: folders.join(delimiter) },
+    env: { ...homeVariables(home), PATH: folders.join(delimiter) },
   })
   return { world, workspace, home, program, contextWith }
 }

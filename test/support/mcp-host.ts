@@ -3,7 +3,7 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import type { RequestOptions } from '@modelcontextprotocol/sdk/shared/protocol.js'
 import type { Notice, Row, Settlement, Status } from '../../src/index.ts'
-import { WINDOWS } from './system.ts'
+import { WINDOWS, WINE } from './system.ts'
 
 export const SERVER = fileURLToPath(new URL('../../dist/server.js', import.meta.url))
 
@@ -31,10 +31,13 @@ export function replyOf(result: Record<string, unknown>) {
   return { ...structured, structured, text, isError: result.isError === true } as Reply
 }
 
+/** Under Wine each program is slow to start, and a landing starts dozens. */
+const PATIENCE = WINE ? { timeout: 300_000 } : {}
+
 /** Calls tools as a host would. */
 export function callerOf(client: Client) {
   return async (name: string, args: object = {}, options?: RequestOptions) =>
-    replyOf(await client.callTool({ name, arguments: { ...args } }, undefined, options))
+    replyOf(await client.callTool({ name, arguments: { ...args } }, undefined, { ...PATIENCE, ...options }))
 }
 
 /** On Windows the SDK adds this process's `PATH`, which Node would then prefer to the test's `Path`. */

@@ -20,6 +20,9 @@ export const SYSTEM_PATH = WINDOWS
   ? [join(SYSTEM_ROOT, 'System32'), SYSTEM_ROOT, ...(GIT ? [dirname(GIT)] : [])].join(delimiter)
   : '/usr/bin:/bin'
 
+/** The system's path, after these folders. */
+export const pathWith = (...folders: string[]) => ({ [PATH]: [...folders, SYSTEM_PATH].join(delimiter) })
+
 /** The variables from which this system's programs learn that the user's home is `home`. */
 export function homeVariables(home: string): Record<string, string> {
   if (!WINDOWS) return { HOME: home }

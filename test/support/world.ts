@@ -24,6 +24,8 @@ export async function createWorld(options: { script?: Script; settings?: Setting
     SUBAGENT_MODEL: 'compatible/scripted',
     SUBAGENT_BASE_URL: `${model.url}/v1`,
     SUBAGENT_API_KEY: 'dummy-key-for-tests',
+    // So that a child has a shell, as on the other systems.
+    ...(WINDOWS && { SUBAGENT_WINDOWS_COMMANDS: 'true' }),
   }
   const closers: (() => Promise<unknown>)[] = []
 

@@ -35,6 +35,7 @@ function isAlive(pid: number) {
 test('without consent no command runs, and the parent, the child and doctor learn the cause and the fix', async () => {
   const prompts: string[] = []
   const world = await createWorld({ script: (seen) => (prompts.push(seen.system), script(seen)) })
+  delete world.env.SUBAGENT_WINDOWS_COMMANDS
   const host = await world.server()
   const fix = `set "windowsCommands" in ${world.settingsFile} to true`
   const { result, outputs } = await delegate(host, ['echo ran'])

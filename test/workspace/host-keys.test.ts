@@ -6,7 +6,7 @@ import { policyOf } from '../../src/providers/policy.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
 import { machine } from '../setup/machine.ts'
 import { git, makeShell, sandboxTest } from '../shell/child.ts'
-import { APPLICATIONS } from '../support/system.ts'
+import { APPLICATIONS, pathWith } from '../support/system.ts'
 import { makeChild } from './child.ts'
 
 const withKey = (value = 'needle-1234') => `{"mcpServers":{"subagent":{"env":{"ANTHROPIC_API_KEY":"${value}"}}}}\n`
@@ -146,7 +146,7 @@ it("hides a user's file that a dotfiles repository tracks, once a key is pasted 
   link(join(home, '.cursor/mcp.json'), at('dotfiles/cursor.json'))
   git(scope.cwd, 'init')
   git(scope.cwd, 'add', '.')
-  scope.context.env.PATH = '/usr/bin:/bin'
+  Object.assign(scope.context.env, pathWith())
   expect(isHidden(scope, at('dotfiles/cursor.json'))).toBe(false)
   put('dotfiles/cursor.json', withKey())
   expect(isHidden(scope, at('dotfiles/cursor.json'))).toBe(true)
@@ -159,7 +159,7 @@ it('follows git as a file is added and removed, and runs nothing that the reposi
   expect(isHidden(scope, at('.mcp.json'))).toBe(true)
   git(scope.cwd, 'add', '.')
   git(scope.cwd, 'config', 'core.fsmonitor', `: > ${at('ran')};:`)
-  scope.context.env.PATH = '/usr/bin:/bin'
+  Object.assign(scope.context.env, pathWith())
   expect(isHidden(scope, at('.mcp.json'))).toBe(false)
   expect(existsSync(at('ran'))).toBe(false)
   git(scope.cwd, 'rm', '--cached', '.mcp.json')
