@@ -5,6 +5,7 @@ import { runtimeStatus, stopRuntime } from '../../src/daemon/control.ts'
 import { gate } from '../support/gate.ts'
 import { needs } from '../support/needs.ts'
 import { alive, descendantsOf } from '../support/processes.ts'
+import { shareRuntime } from '../support/shared-runtime.ts'
 import { BACKGROUND, type BackEnd, calling, cue, giving, HANG, SCHEMA, stage, timesIn, wordsOf } from './back-end.ts'
 import { resuming } from './resuming.ts'
 import { steering } from './steering.ts'
@@ -18,6 +19,7 @@ export async function runtimePid(dataDir: string): Promise<number> {
 /** What every provider guarantees, whatever runs its children. */
 export function contractSuite(backEnd: BackEnd) {
   describe(`a child on ${backEnd.provider}`, () => {
+    shareRuntime()
     oneTurn(backEnd)
     options(backEnd)
     files(backEnd)

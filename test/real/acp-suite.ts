@@ -1,11 +1,19 @@
 import { existsSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { BACKGROUND, type BackEnd, calling, HANG, stage, wordsOf } from '../contract/back-end.ts'
 import { never } from '../durability/support.ts'
+import { shareRuntime } from '../support/shared-runtime.ts'
 
 /** What holds for each ACP agent with a preset. `store` is where, under the home, it keeps its sessions. */
 export function acpSuite(backEnd: BackEnd, store: string) {
+  describe(`the ACP agent ${backEnd.provider}`, () => {
+    shareRuntime()
+    guarantees(backEnd, store)
+  })
+}
+
+function guarantees(backEnd: BackEnd, store: string) {
   const shell = (command: string) => calling(backEnd.shell?.(command) ?? expect.unreachable())
 
   test('runs no command when it is read-only, and goes on after the refusal', async () => {

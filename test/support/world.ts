@@ -9,12 +9,15 @@ import { createRuntime, type RuntimeOptions, type SettingsInput } from '../../sr
 import type { Logged } from '../../src/runtime/contract/events.ts'
 import { SERVER, startServer } from './mcp-host.ts'
 import { type Script, startScriptedModel } from './scripted-model.ts'
+import { isReusable, sharedFolders } from './shared-runtime.ts'
 import { userEnvironment, WINDOWS } from './system.ts'
 
 /** A user's machine in a temporary folder: home, workspace, data directory and a scripted model. It ends with the test. */
 export async function createWorld(options: { script?: Script; settings?: SettingsInput; dataDirName?: string } = {}) {
   const root = realpathSync.native(mkdtempSync(join(tmpdir(), 'sa-')))
-  const [home, workspace, dataDir] = [join(root, 'home'), join(root, 'work'), join(root, options.dataDirName ?? 'data')]
+  const workspace = join(root, 'work')
+  const own = { home: join(root, 'home'), dataDir: join(root, options.dataDirName ?? 'data') }
+  const { home, dataDir } = sharedFolders() ?? own
   const settingsFile = join(home, 'config.json')
   const model = await startScriptedModel(options.script)
   const env: Record<string, string> = {
@@ -39,7 +42,7 @@ export async function createWorld(options: { script?: Script; settings?: Setting
     model,
     /** Relative to the workspace. */
     write(path: string, content: string | Buffer) {
-      const file = path.startsWith(root) ? path : join(workspace, path)
+      const file = [root, home].some((folder) => path.startsWith(folder)) ? path : join(workspace, path)
       mkdirSync(dirname(file), { recursive: true })
       writeFileSync(file, content)
       return file
@@ -84,11 +87,11 @@ export async function createWorld(options: { script?: Script; settings?: Setting
 
   onTestFinished(async () => {
     for (const close of closers.toReversed()) await close()
-    const stopped = await stopRuntime(dataDir)
+    const stopped = (await isReusable(dataDir)) ? undefined : await stopRuntime(dataDir)
     if (process.platform === 'win32' && stopped && !stopped.embedded) await exitOf(stopped.pid)
     await model.close()
     // On Windows a process that is ending still holds its folder.
-    await rm(root, { recursive: true, force: true, maxRetries: WINDOWS ? 10 : 0 })
+    for (const folder of [home, root]) await rm(folder, { recursive: true, force: true, maxRetries: WINDOWS ? 10 : 0 })
   })
   return world
 }
