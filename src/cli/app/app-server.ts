@@ -63,7 +63,9 @@ export class AppServer {
     const { view, route, input } = parseArguments(request, given)
     const { text, next } =
       route === 'part' ? this.nextPart(input) : this.parts.first(escapedJson(await this.reply(route, input, view)))
-    const header: PartHeader = { next, isSuperseded: (this.latestView ?? view) !== view }
+    // After a restart, the first view to ask.
+    this.latestView ??= view
+    const header: PartHeader = { next, isSuperseded: this.latestView !== view }
     return `${JSON.stringify(header)}\n${text}`
   }
 

@@ -5,10 +5,11 @@ import { refresh } from '../client.ts'
 import { ask, host, tell, update } from './bridge.ts'
 
 const INLINE_PX = 600
+/** For a frame that is not laid out yet. A host may never show one that asks for no height. */
+const LINE_PX = 38
 
 const COLOURS = {
   '--page': '--color-background-primary',
-  '--raised': '--color-background-secondary',
   '--ink': '--color-text-primary',
   '--muted': '--color-text-secondary',
 } as const
@@ -20,7 +21,7 @@ function askForHeight(): void {
   const { displayMode, containerDimensions: room } = host.context
   const most = (room && 'maxHeight' in room && room.maxHeight) || Infinity
   const hasBoard = document.querySelector<HTMLElement>('.board')?.offsetParent
-  const wanted = Math.min(hasBoard ? INLINE_PX : document.body.offsetHeight, INLINE_PX, most)
+  const wanted = Math.min(hasBoard ? INLINE_PX : document.body.offsetHeight || LINE_PX, INLINE_PX, most)
   const height = displayMode === 'fullscreen' ? undefined : wanted
   if (height !== undefined && height !== asked) tell('ui/notifications/size-changed', { height })
   asked = height
