@@ -107,7 +107,7 @@ test("doctor's findings reach a host with no app, without secrets or commands, w
   world.model.routes.models = () => ({ status: 401, body: { error: { message: 'Bad key dummy-key-for-tests' } } })
   const findings = async (env: Record<string, string>) => {
     const { text, structured } = await (await world.server({ env })).call('list_agents', { scope: 'doctor' })
-    expect(text + JSON.stringify(structured)).not.toMatch(/dummy-key|subagent-mcp \w+"|--timeout/)
+    expect(text + JSON.stringify(structured)).not.toMatch(/dummy-key|subagent-mcp \w+"|--timeout|npm install/)
     return text
   }
 

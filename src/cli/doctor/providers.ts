@@ -53,6 +53,9 @@ async function checkProvider(
   ).catch((error): CheckResult => {
     if (isRequired) return failureOf(error)
     const isAbsent = error instanceof Refusal && error.code === 'NO_PROVIDER'
+    // Its fix is a command, for a program that this user has not asked for.
+    if (isAbsent && limits.isForHost)
+      return { status: 'info', message: 'It is not set up, and no setting relies on it.' }
     return { status: isAbsent ? 'info' : 'warning', message: failureOf(error).message }
   })
   return { provider, finding: { check: `provider ${provider.name}`, ...result } }
@@ -66,15 +69,21 @@ function chooseDefault(context: Context, offered: Provider[]): string | CheckRes
   }
 }
 
-function checkDefault(name: string | CheckResult, checked: CheckedProvider[], context: Context): CheckResult {
+function checkDefault(
+  name: string | CheckResult,
+  checked: CheckedProvider[],
+  context: Context,
+  isForHost = false,
+): CheckResult {
   const { settingsFile, dataDir } = context
   if (typeof name !== 'string') return name
   const chosen = checked.find(({ provider }) => provider.name === name)?.finding
   if (chosen && isUsable(chosen)) {
     if (!defaultsToClaude(context) || !needsSdk(context)) return { status: chosen.status, message: name }
+    const install = isForHost ? '' : ` To use it, run: ${sdkInstall(dataDir).line}.`
     return {
       status: 'warning',
-      message: `${name}, although Claude Code is installed: it lacks the Claude Agent SDK. To use it, run: ${sdkInstall(dataDir).line}. To keep ${name}, set "provider" in ${settingsFile}.`,
+      message: `${name}, although Claude Code is installed: it lacks the Claude Agent SDK.${install} To keep ${name}, set "provider" in ${settingsFile}.`,
     }
   }
   const usable = checked.filter(({ finding }) => isUsable(finding)).map(({ provider }) => provider.name)
@@ -110,7 +119,10 @@ export async function checkProviders(
       checkProvider(limits, provider, context, isFromPlugin || isRequired(provider)),
     ),
   )
-  return { checked, defaultFinding: { check: 'default provider', ...checkDefault(name, checked, context) } }
+  return {
+    checked,
+    defaultFinding: { check: 'default provider', ...checkDefault(name, checked, context, limits.isForHost) },
+  }
 }
 
 /** Checks the endpoints in the settings, except the default model's, which the check of `spawn` covers. */
