@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { expect, onTestFinished, test } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
-import { isRunning } from '../../src/daemon/lock.ts'
+import { isRunning } from '../../src/runtime/util/is-running.ts'
 import { DenyRules } from '../../src/providers/claude-code/rules.ts'
 import { withheldBy } from '../../src/providers/claude-code/withheld.ts'
 import { policyOf } from '../../src/providers/policy.ts'
@@ -41,7 +41,7 @@ function nodeAs(path: string): void {
 test("a repository's git.exe is not run, and a git that is not on the PATH is found", async () => {
   const world = await createWorld()
   const programs = join(world.root, 'Program Files')
-  const env = { ...world.env, Path: `.;;${world.workspace};${world.env.Path}`, ProgramFiles: programs }
+  const env = { ...world.env, Path: `.;;${world.workspace}`, ProgramFiles: programs }
   // Node takes git's first argument for a script.
   world.write('config', 'console.error(`ran ${process.execPath} with ${process.env.SystemRoot}`); process.exit(1)')
   nodeAs(join(world.workspace, 'git.exe'))

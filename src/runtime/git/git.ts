@@ -69,7 +69,7 @@ function execute(args: string[], { path, ...options }: RunOptions, input?: strin
         else if (errnoOf(error) === 'ENOENT')
           reject(new Error(`${existsSync(options.cwd) ? path : options.cwd} is gone`))
         else if (isShortage(error)) reject(error)
-        else reject(new Error(stderr.toString().trim() || error.message))
+        else reject(new Error(stderr.toString().trim() || error.message.trim()))
       },
     )
     child.stdin?.on('error', () => {}).end(input)
