@@ -9,12 +9,14 @@ import { getMcpConfigForManifest, unpackExtension } from '@anthropic-ai/mcpb'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
+import { withFoldedNames } from '../../src/runtime/util/environment.ts'
 import { callerOf } from '../support/mcp-host.ts'
 import { userEnvironment } from '../support/system.ts'
 import type { World } from '../support/world.ts'
 
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url))
 const LOADER = fileURLToPath(new URL('loader.cjs', import.meta.url))
+const MCP_APPS = { 'io.modelcontextprotocol/ui': { mimeTypes: ['text/html;profile=mcp-app'] } }
 
 /** The file that `npm run mcpb` makes of the present `dist`, for all tests of a file. */
 export function packedExtension(): string {
@@ -62,14 +64,15 @@ export function desktopOf(world: World, packed: string) {
       const transport = new StdioClientTransport({
         command: node[0],
         args: [...node.slice(1), LOADER, app, ...(config?.args ?? [])],
-        env: { ...userEnvironment(world.home), ...config?.env, ...env },
+        // The transport adds this process's PATH, which on Windows would win over a Path.
+        env: withFoldedNames({ ...userEnvironment(world.home), ...config?.env, ...env }),
         cwd: parse(world.root).root,
       })
-      const client = new Client({ name: 'claude-ai', version: '0.1.0' })
+      const client = new Client({ name: 'claude-ai', version: '0.1.0' }, { capabilities: { extensions: MCP_APPS } })
       await client.connect(transport)
       onTestFinished(() => client.close())
-      await client.listTools()
-      return { client, pid: transport.pid, call: callerOf(client), quit: () => client.close() }
+      const { tools } = await client.listTools()
+      return { client, tools, call: callerOf(client), quit: () => client.close() }
     },
   }
 }

@@ -88,6 +88,10 @@ test.for([
   expect((await app.call('land_agent', { agent_id: work.agent_id })).structured).toMatchObject({ landed: true })
   expect(git('show', 'HEAD:answer.txt')).toBe('42')
   expect((await app.call('workflow', { script: 'return agent("Search")' })).result.structured).toMatch(FOUND)
+  const view = app.tools.find(({ name }) => name === 'show_agents')?._meta?.ui as { resourceUri: string }
+  const { contents } = await app.client.readResource({ uri: view.resourceUri })
+  expect(contents).toMatchObject([{ text: expect.stringContaining('<script') }])
+  expect((await app.call('list_agents', { scope: 'doctor' })).text).toContain('default provider')
 
   const { agent_id } = await app.call('subagent', { prompt: 'Slowly', run_in_background: true })
   await held.reached

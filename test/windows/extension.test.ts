@@ -10,27 +10,27 @@ const packed = packedExtension()
 /** An MCP server is a subprocess, and so has a watcher. */
 const NOTES = join(import.meta.dirname, '../long-work/notes-server.js')
 
-test.for([
-  ['with a Node off the Path', true],
-  ['with no Node', false],
-] as const)('the extension delegates and searches %s, and never starts the application', async ([, hasNode]) => {
+test('the extension delegates and searches with no Node and with one off the Path, and never starts the application', async () => {
   const calls = [{ name: 'grep', input: { pattern: 'pelican' } }]
   const world = await createWorld({ script: ({ results }) => results[0] ?? { calls } })
   world.write('birds.txt', 'a pelican')
   const programs = join(world.root, 'Program Files')
   mkdirSync(join(programs, 'nodejs'), { recursive: true })
-  if (hasNode) copyFileSync(process.execPath, join(programs, 'nodejs', 'node.exe'))
   const desktop = desktopOf(world, packed)
   await desktop.install()
   const notes = { command: process.execPath, args: [NOTES, join(world.root, 'journal')] }
   const answers = { ...scriptedAnswers(world), settings: JSON.stringify({ mcpServers: { notes } }) }
-  // Windows sets the first from the second.
-  const app = await desktop.open({ answers, env: { ProgramFiles: programs, ProgramW6432: programs } })
 
-  const { result, text } = await app.call('subagent', { prompt: 'Search' })
+  for (const hasNode of [false, true]) {
+    if (hasNode) copyFileSync(process.execPath, join(programs, 'nodejs', 'node.exe'))
+    // Windows sets the first from the second.
+    const app = await desktop.open({ answers, env: { ProgramFiles: programs, ProgramW6432: programs } })
+    const { result, text } = await app.call('subagent', { prompt: 'Search' })
 
-  expect(result?.output, text).toContain('birds.txt')
-  expect(JSON.stringify(world.model.requests[0].body.tools)).toContain('notes')
-  expect(await runtimeStatus(world.dataDir)).toMatchObject({ embedded: !hasNode })
+    expect(result?.output, text).toContain('birds.txt')
+    expect(JSON.stringify(world.model.requests.at(-1)?.body.tools)).toContain('notes')
+    expect(await runtimeStatus(world.dataDir)).toMatchObject({ embedded: !hasNode })
+    await app.quit()
+  }
   expect(desktop.wasStartedAsNode()).toBe(false)
-})
+}, 300_000)
