@@ -1,18 +1,18 @@
 import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { copyFileSync, existsSync, mkdirSync, readFileSync, realpathSync, statSync, symlinkSync } from 'node:fs'
+import { mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
-import { programFolders } from '../../src/runtime/util/program-folders.ts'
 import { desktopOf, packedExtension, scriptedAnswers } from '../extension/desktop.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { claudeProgram } from './claude-code.ts'
 import { configure } from './codex.ts'
+import { hiddenNode } from './hidden-node.ts'
 import { installed } from './installed.ts'
 
 const packed = packedExtension()
@@ -31,16 +31,11 @@ function link(target: string, path: string) {
 
 /** A machine whose own Node is hidden. With `hasNode` it has one of nvm's, which is not on the PATH. */
 async function machine(world: World, hasNode: boolean) {
-  const engine = join(dirname(packed), 'node')
-  if (!existsSync(engine)) copyFileSync(process.execPath, engine)
-  const nodes = programFolders({ HOME: world.home, PATH: '/usr/bin:/bin' }).map((folder) => join(folder, 'node'))
-  const hiding = [...new Set(nodes.filter(existsSync).map((node) => realpathSync(node)))]
-    .map((node) => `mount --bind /dev/null '${node}' && `)
-    .join('')
+  const { engine, via } = hiddenNode(world)
   if (hasNode) link(engine, join(world.home, NVM, 'node'))
   const desktop = desktopOf(world, packed)
   await desktop.install()
-  const node = ['unshare', '--mount', '--map-root-user', 'sh', '-c', `${hiding}exec "$@"`, 'sh', engine]
+  const node = [...via, process.execPath]
   return { ...desktop, open: (launch: Parameters<typeof desktop.open>[0]) => desktop.open({ node, ...launch }) }
 }
 

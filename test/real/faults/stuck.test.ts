@@ -6,6 +6,7 @@ import { runningOn } from '../../durability/support.ts'
 import { gate } from '../../support/gate.ts'
 import { alive } from '../../support/processes.ts'
 import { createWorld, type World } from '../../support/world.ts'
+import { hiddenNode } from '../hidden-node.ts'
 
 test('a paused runtime is named to every caller, and goes on with nothing lost or doubled', async () => {
   const held = gate()
@@ -44,21 +45,25 @@ async function serverIn(world: World, name: string, script: string | undefined, 
   if (hasNode) symlinkSync(process.execPath, join(bin, 'node'))
   const own = { execPath: app, execArgv: name === 'node' ? [] : ['--flag-of-the-app'] }
   const preload = world.write(join(world.root, 'preload.cjs'), `Object.assign(process, ${JSON.stringify(own)})`)
-  return world.server({ env: { NODE_OPTIONS: `--require ${preload}`, PATH: bin } })
+  const via = hasNode ? [] : hiddenNode(world).via
+  return world.server({ via, env: { NODE_OPTIONS: `--require ${preload}`, PATH: bin } })
 }
 
 test.for([
   ['is gone', 'node', undefined],
   ['is an application', 'app', 'exec /bin/sleep 600'],
-] as const)("a server whose program %s runs its agents on the PATH's Node, and says so", async ([, name, script]) => {
-  const world = await createWorld({ script: () => 'done' })
-  const host = await serverIn(world, name, script, true)
+] as const)(
+  'a server whose program %s runs its agents on the installed Node, and says so',
+  async ([, name, script]) => {
+    const world = await createWorld({ script: () => 'done' })
+    const host = await serverIn(world, name, script, true)
 
-  const { result, structured } = await host.call('subagent', { prompt: 'work' })
+    const { result, structured } = await host.call('subagent', { prompt: 'work' })
 
-  expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining('the installed Node')]])
-  expect(await runningOn(world)).toMatchObject({ embedded: false })
-})
+    expect([result.output, structured.notes]).toEqual(['done', [expect.stringContaining('the installed Node')]])
+    expect(await runningOn(world)).toMatchObject({ embedded: false })
+  },
+)
 
 test.for([
   ['exits at once', ''],
