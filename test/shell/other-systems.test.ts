@@ -36,7 +36,12 @@ test("on macOS mktemp and xcrun use the child's own folder, and the user's stay 
   )
   const [temporary = '', ...lines] = text.split('\n')
   expect(lines.map((line) => line.replace(temporary, 'T').replace(/\.\w+$/, ''))).toEqual([
-    ...['T/tmp', 'T/a b', 'T/c', 'T/caches/xcrun_db', 'own', '/var/folders/T: Operation not permitted'],
+    'T/tmp',
+    'T/a b',
+    'T/c',
+    'T/caches/xcrun_db',
+    'own',
+    '/var/folders/T: Operation not permitted',
     '[Exit status 1.]',
     expect.stringContaining('$TMPDIR, not in /tmp'),
   ])
