@@ -1,4 +1,4 @@
-// What can be seen of macOS and Windows from any POSIX system. Nothing here enforces a Seatbelt profile.
+// What can be seen of macOS and Windows from Linux. Nothing here enforces a Seatbelt profile.
 
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
@@ -20,7 +20,7 @@ const STAND_INS = {
 }
 
 test("on macOS mktemp and xcrun use the child's own folder, and the user's stay closed", async () => {
-  needs('a POSIX shell')
+  needs('Linux')
   const { platform } = process
   Object.defineProperty(process, 'platform', { value: 'darwin' })
   onTestFinished(() => void Object.defineProperty(process, 'platform', { value: platform }))

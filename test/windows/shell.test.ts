@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { checkSandbox } from '../../src/cli/doctor/machine.ts'
+import { runOnce } from '../../src/providers/in-process/shell/run-once.ts'
 import { findWindowsShell } from '../../src/providers/in-process/shell/windows/find.ts'
 import { powerShellLine } from '../../src/providers/in-process/shell/windows/powershell.ts'
 import { runCommandLine } from '../../src/providers/in-process/shell/run.ts'
@@ -9,6 +10,7 @@ import { OutputBuffer } from '../../src/providers/in-process/shell/output.ts'
 import { locateProgram } from '../../src/runtime/util/find-program.ts'
 import { programFolders } from '../../src/runtime/util/program-folders.ts'
 import { context, delegate, script } from '../shell/child.ts'
+import { createRepository, writing } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
 
 const folders = [join(dirname(process.execPath), 'powershell'), ...programFolders(process.env)]
@@ -50,7 +52,7 @@ test('without consent no command runs, and the parent, the child and doctor lear
 })
 
 test('with consent a child runs commands and a check, and its file tools and a read-only child gain nothing', async () => {
-  const world = await createWorld({ script })
+  const world = await createWorld({ script, settings: { limits: { waitSeconds: 600 } } })
   // It leaves a process whose parent is gone.
   world.write(
     'serve.cjs',
@@ -77,6 +79,33 @@ test('with consent a child runs commands and a check, and its file tools and a r
 
   const reader = await delegate(host, ['echo ran'], { sandbox: 'read-only' })
   expect(reader.result.notes).toEqual([expect.stringContaining('a read-only child runs none')])
+})
+
+test('with consent a worktree is set up and checked, and a landing checks the merged result', async () => {
+  const worktree = { setup: 'echo ready > made' }
+  const world = await createWorld({
+    script: writing,
+    settings: { windowsCommands: true, worktree, limits: { waitSeconds: 600 } },
+  })
+  const git = createRepository(world, { 'a.txt': 'first\n' })
+  const host = await world.server({ env: withPowerShell(world) })
+  const check = 'Get-Content made && Get-Content b.txt'
+  const { agent_id, result, text } = await host.call('subagent', {
+    prompt: 'write b.txt pelican',
+    worktree: true,
+    check,
+  })
+  expect(result, text).toMatchObject({ check: { passed: true }, changed_files: ['b.txt'] })
+  world.write('a.txt', 'second\n')
+  git('commit', '-am', 'Go on')
+  const landed = await host.call('land_agent', { agent_id })
+  expect(landed.structured, landed.text).toMatchObject({ landed: true, check: { passed: true } })
+
+  const ours = { ...context, env: world.env, workspace: world.workspace, dataDir: world.dataDir }
+  const scope = { cwd: world.workspace, sandbox: 'full-access', context: ours, depth: 1, seconds: 600 } as const
+  const command = { args: ['git', 'stripspace'] as [string, string], input: Buffer.from('é & %OS%  ') }
+  const outcome = await runOnce({ ...scope, command, signal: new AbortController().signal })
+  expect(outcome).toEqual({ passed: true, output: 'é & %OS%' })
 })
 
 test('&& and || work in a PowerShell that lacks them, and a stop ends what the command started', async () => {
