@@ -1,4 +1,4 @@
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { z } from 'zod'
 import { parseJsonc } from '../../src/config/jsonc.ts'
@@ -6,6 +6,7 @@ import { readLayer } from '../../src/config/layer.ts'
 import { locationsOf } from '../../src/config/locations.ts'
 import { readSettings } from '../../src/config/settings-file.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
+import { HOME } from '../support/system.ts'
 import { makeHome } from './home.ts'
 
 const clean = {
@@ -29,8 +30,17 @@ describe('locations', () => {
   })
 
   it('are absolute, with ~ expanded', () => {
-    const env = { HOME: '/h', SUBAGENT_DATA_DIR: 'data', SUBAGENT_CONFIG: ' ~/s.json ', SUBAGENT_RUNTIME: 'Embedded' }
-    expect(locationsOf(env, '/p')).toMatchObject({ dataDir: '/p/data', settingsFile: '/h/s.json', runtime: 'embedded' })
+    const env = {
+      [HOME]: resolve('/h'),
+      SUBAGENT_DATA_DIR: 'data',
+      SUBAGENT_CONFIG: ' ~/s.json ',
+      SUBAGENT_RUNTIME: 'Embedded',
+    }
+    expect(locationsOf(env, '/p')).toMatchObject({
+      dataDir: resolve('/p/data'),
+      settingsFile: resolve('/h/s.json'),
+      runtime: 'embedded',
+    })
   })
 
   it('refuse an unknown runtime', () => {
@@ -118,7 +128,7 @@ describe('settings', () => {
   it("resolve paths against the file's folder", () => {
     const { env, home, folder } = makeHome('{"allowedRoots": ["~/code", "/srv"], "plugins": ["./mine.js"]}')
     expect(readSettings(env)).toMatchObject({
-      allowedRoots: [join(home, 'code'), '/srv'],
+      allowedRoots: [join(home, 'code'), resolve('/srv')],
       plugins: [join(folder, 'mine.js')],
     })
   })

@@ -1,5 +1,5 @@
 import { mkdirSync, symlinkSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { describe, expect, it } from 'vitest'
 import { neededVariables } from '../../src/cli/setup/variables.ts'
 import { contextSource } from '../../src/config/context.ts'
@@ -11,7 +11,7 @@ import { makeHome } from './home.ts'
 function userWith(settings: object, variables: Record<string, string> = {}) {
   const made = makeHome(JSON.stringify(settings, null, 2))
   const contextIn = (folder = 'project') => {
-    const cwd = folder.startsWith('/') ? folder : join(made.home, folder)
+    const cwd = resolve(made.home, folder)
     mkdirSync(cwd, { recursive: true })
     return contextSource({ env: { ...made.env, ...variables }, cwd })()
   }

@@ -16,6 +16,7 @@ import { type Context, type SettingsInput, settings } from '../../src/runtime/co
 import { gitDirectoryOf, worktreePath } from '../../src/runtime/git/layout.ts'
 import { provide } from '../../src/runtime/ready/provide.ts'
 import { worktreeVariables } from '../../src/runtime/ready/variables.ts'
+import { needs } from '../support/needs.ts'
 import { userEnvironment } from '../support/system.ts'
 
 type Files = Record<string, string | Buffer | object>
@@ -56,11 +57,18 @@ export function createStage(files: Files, given: { settings?: SettingsInput; dat
     notes: [],
   }
   for (const folder of [source.top, home.top, context.dataDir]) mkdirSync(folder, { recursive: true })
-  const shell = (cwd: string, command: string, env = context.env) =>
-    execFileSync('/bin/bash', ['-ec', command], { cwd, env, encoding: 'utf8', stdio: 'pipe' })
-  const COMMIT = 'git add -A; git -c user.name=u -c user.email=u@example.org commit -qm work --allow-empty'
+  const shell = (cwd: string, command: string, env = context.env) => {
+    needs('a POSIX shell')
+    return execFileSync('/bin/bash', ['-ec', command], { cwd, env, encoding: 'utf8', stdio: 'pipe' })
+  }
+  const git = (...args: string[]) => execFileSync('git', args, { cwd: source.top, env: context.env, stdio: 'pipe' })
+  const commit = () => {
+    git('add', '-A')
+    git('-c', 'user.name=u', '-c', 'user.email=u@example.org', 'commit', '-qm', 'work', '--allow-empty')
+  }
   source.write(files)
-  shell(source.top, `git init -q; ${COMMIT}`)
+  git('init', '-q')
+  commit()
   let count = 0
 
   return {
@@ -69,13 +77,13 @@ export function createStage(files: Files, given: { settings?: SettingsInput; dat
     home,
     context,
     run: (command: string) => shell(source.top, command),
-    commit: () => shell(source.top, COMMIT),
+    commit,
     /** A worktree of `base`, with what `from` has provided. */
     worktree: async ({ from = source.top, base = 'HEAD', signal = new AbortController().signal } = {}) => {
       const path = worktreePath(context.dataDir, `w${++count}`)
       mkdirSync(dirname(gitDirectoryOf(path)), { recursive: true })
-      const places = { ...context.env, TO: path, CLONE: gitDirectoryOf(path) }
-      shell(source.top, `git clone -q --separate-git-dir "$CLONE" . "$TO"; git -C "$TO" checkout -q ${base}`, places)
+      git('clone', '-q', '--separate-git-dir', gitDirectoryOf(path), '.', path)
+      git('-C', path, 'checkout', '-q', base)
       const variables = (cwd = '.') => worktreeVariables(join(path, cwd), context)
       return {
         ...folderAt(path),

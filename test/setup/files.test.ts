@@ -156,6 +156,7 @@ fs.writeFileSync = (path, data, options) => {
 require('node:module').syncBuiltinESMExports()`
 
 test('a kill in the middle of the write leaves the file whole, and the next run leaves nothing beside it', () => {
+  needs('POSIX signals')
   const { put, write, read, file, home, target } = machine('cursor')
   put('{"mine": 1}')
   const args = ['--require', put(DIES_MID_WRITE, join(home, 'dies.cjs')), SERVER, 'setup', 'cursor', '--write']

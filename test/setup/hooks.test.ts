@@ -6,7 +6,7 @@ import { expect, test } from 'vitest'
 import { checkWaking } from '../../src/cli/doctor/waking.ts'
 import { shellLine } from '../../src/cli/wake/shell-line.ts'
 import { needs } from '../support/needs.ts'
-import { machine } from './machine.ts'
+import { CODEX_ENV, machine } from './machine.ts'
 
 const CODEX_ENTRY = '[mcp_servers.subagent] # mine\ncommand = "subagent-mcp"\n'
 
@@ -52,7 +52,7 @@ test.each(['env.SUBAGENT_WAKE = "codex"\n', '[mcp_servers.subagent.env]\nSUBAGEN
     const { put, write, entry } = machine('codex')
     put(CODEX_ENTRY + lines)
     write({ hook: false })
-    expect(entry().env).toBeUndefined()
+    expect(entry().env).toEqual(CODEX_ENV)
   },
 )
 

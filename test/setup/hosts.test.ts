@@ -1,4 +1,4 @@
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { expect, test } from 'vitest'
 import { HOSTS, hostNamed } from '../../src/cli/setup/hosts.ts'
 import { askQuestions } from '../../src/cli/setup/questions.ts'
@@ -8,9 +8,9 @@ import { acpKind } from '../../src/providers/acp/kind.ts'
 import { SDK, sdkInstall } from '../../src/providers/claude-code/install.ts'
 import { startServer } from '../support/mcp-host.ts'
 import { needs } from '../support/needs.ts'
-import { APPLICATIONS } from '../support/system.ts'
+import { APPLICATIONS, CONFIG_HOME, DATA_HOME, homeVariables, WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
-import { SERVER_COMMAND, machine } from './machine.ts'
+import { CODEX_ENV, SERVER_COMMAND, machine } from './machine.ts'
 
 const { node, server } = SERVER_COMMAND
 const serverCommand = { command: node, args: [server] }
@@ -32,6 +32,7 @@ const EXPECTED = {
       omit_tools_from: ['code_mode', 'deferred'],
       env_vars: ['OPENAI_API_KEY', 'SUBAGENT_PARENT_DEPTH', 'SUBAGENT_SANDBOX', 'CODEX_HOME', 'CLAUDE_CONFIG_DIR'],
       default_tools_approval_mode: 'approve',
+      env: CODEX_ENV,
     },
   ],
   gemini: [
@@ -141,13 +142,13 @@ test('forwards what a gateway and the fallback models need', () => {
 })
 
 test("a host's server uses the folders that the command line uses, although the host withholds what moved them", () => {
-  const moved = (home) => ({ XDG_DATA_HOME: join(home, 'd'), XDG_CONFIG_HOME: join(home, 'c') })
+  const moved = (home) => ({ [DATA_HOME]: join(home, 'd'), [CONFIG_HOME]: join(home, 'c') })
   const { write, entry, dataDir, settingsFile, home } = machine('codex', moved)
 
   write()
 
-  expect(entry().env).toEqual({ SUBAGENT_DATA_DIR: dataDir, SUBAGENT_CONFIG: settingsFile })
-  expect(readSettings({ HOME: home, ...entry().env }).sandbox).toBe('workspace-write')
+  expect(entry().env).toEqual({ ...CODEX_ENV, SUBAGENT_DATA_DIR: dataDir, SUBAGENT_CONFIG: settingsFile })
+  expect(readSettings({ ...homeVariables(home), ...entry().env }).sandbox).toBe('workspace-write')
 })
 
 test("the model, folders and a preset go into our settings, in that file's own spelling", () => {
@@ -158,7 +159,7 @@ test("the model, folders and a preset go into our settings, in that file's own s
 
   expect(readSettings(target.env)).toMatchObject({
     model: 'ollama/new',
-    allowedRoots: ['/srv', home],
+    allowedRoots: [resolve('/srv'), home],
     providers: { gemini: { sandbox: 'provider-managed' } },
   })
   expect(read(settingsFile)).toContain('// mine')
@@ -278,7 +279,7 @@ test('with a model set, the SDK is offered, and installed only when asked and wi
 
 test('asks for what the flags leave open, and again after a wrong answer', async () => {
   const { put, target, home } = machine('claude-desktop')
-  put('', join(home, 'bin/gemini'), 0o755)
+  put('', join(home, WINDOWS ? 'bin/gemini.cmd' : 'bin/gemini'), 0o755)
   const answers = {
     'The folder': ['nowhere', '"~/bin"'],
     'A folder': ['~', ''],
@@ -305,6 +306,7 @@ test('asks for what the flags leave open, and again after a wrong answer', async
     enable: ['gemini'],
     approvals: 'ask',
     installSdk: false,
+    ...(WINDOWS && { windowsCommands: false }),
   })
   expect(questions[1]).toMatch(/nowhere does not exist/)
   questions.length = 0
@@ -321,7 +323,7 @@ test('without a terminal the command asks nothing, and the entry that it writes 
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' })
   const { command, args, env } = JSON.parse(JSON.parse(stdout).files[0].entry).mcpServers.subagent
   const byHand = { SUBAGENT_MODEL: world.env.SUBAGENT_MODEL, SUBAGENT_BASE_URL: world.env.SUBAGENT_BASE_URL }
-  const host = await startServer({ entry: args[0], cwd: '/', env: { HOME: world.home, ...byHand, ...env } })
+  const host = await startServer({ entry: args[0], cwd: '/', env: { ...homeVariables(world.home), ...byHand, ...env } })
   const { result } = await host.call('subagent', { prompt: 'go' }).finally(host.close)
   expect([command, result.output]).toEqual([process.execPath, 'done'])
   expect(world.events(result.agent_id)[0]).toMatchObject({ workspace: world.workspace })

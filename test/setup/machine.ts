@@ -8,9 +8,11 @@ import type { Choices } from '../../src/cli/setup/draft-changes.ts'
 import { locationsOf } from '../../src/config/locations.ts'
 import { HOST_FILES } from '../../src/runtime/contract/config-files.ts'
 import { decode } from '../../src/runtime/util/decode.ts'
-import { homeVariables, PATH } from '../support/system.ts'
+import { homeVariables, PATH, WINDOWS } from '../support/system.ts'
 
 export const SERVER_COMMAND = { node: '/opt/node 22/bin/node', server: '/opt/subagent-mcp/dist/server.js' }
+/** What Codex's entry always has on this system. */
+export const CODEX_ENV = WINDOWS ? { SUBAGENT_LEAVE_JOB: '1' } : undefined
 
 /** An empty home in which setup runs in this process. */
 export function machine(name: string, variables: (home: string) => Record<string, string> = () => ({})) {

@@ -20,12 +20,16 @@ export const SYSTEM_PATH = WINDOWS
   ? [join(SYSTEM_ROOT, 'System32'), SYSTEM_ROOT, ...(GIT ? [dirname(GIT)] : [])].join(delimiter)
   : '/usr/bin:/bin'
 
+/** A text whose paths have this system's separators, with slashes instead. */
+export const slashed = (text: string) => (WINDOWS ? text.replaceAll('\\', '/') : text)
+
 /** The system's path, after these folders. */
 export const pathWith = (...folders: string[]) => ({ [PATH]: [...folders, SYSTEM_PATH].join(delimiter) })
 
 /** The variables from which this system's programs learn that the user's home is `home`. */
 export function homeVariables(home: string): Record<string, string> {
-  if (!WINDOWS) return { HOME: home }
+  // Asked at each call, since a test may imitate another system, which must not lead it to the real home.
+  if (process.platform !== 'win32') return { HOME: home }
   return { USERPROFILE: home, APPDATA: join(home, 'AppData/Roaming'), LOCALAPPDATA: join(home, 'AppData/Local') }
 }
 

@@ -6,6 +6,7 @@ import { replaceText } from '../../src/providers/in-process/workspace/replace.ts
 import { WORKSPACE_TOOL_NAMES, workspaceTools } from '../../src/providers/in-process/workspace/tools.ts'
 import { temporaryFileFor } from '../../src/runtime/util/temporary-file.ts'
 import { needs } from '../support/needs.ts'
+import { WINDOWS } from '../support/system.ts'
 import { aimedAt, makeChild } from './child.ts'
 
 const failure = (pattern) => ({ isError: true, text: expect.stringMatching(pattern) })
@@ -29,6 +30,7 @@ describe('every file tool', () => {
 
   it.each(['read_file', 'write_file', 'edit_file', 'grep'])('%s refuses a pipe without opening it', async (name) => {
     const { call, at } = makeChild()
+    needs('FIFOs')
     execFileSync('mkfifo', [at('pipe')])
     expect(await call(name, aimedAt(name, 'pipe'))).toEqual(failure(/pipe/))
   })
@@ -192,13 +194,12 @@ describe('edit_file', () => {
     ['UTF-16LE', utf16('é\r\nb'), 'é\n', '😀\n', utf16('😀\r\nb')],
     ['UTF-16BE', utf16('é\r\nb').swap16(), 'b', 'ü', utf16('é\r\nü').swap16()],
   ])('keeps %s, and the mode', async (_, before, old_text, new_text, after) => {
-    needs('POSIX modes')
     const { call, put, at, facts } = makeChild()
     put('a', before)
     chmodSync(at('a'), 0o775)
     expect(await call('edit_file', { path: 'a', old_text, new_text })).toEqual({ text: 'Edited a in 1 place.' })
     expect(readFileSync(at('a'))).toEqual(Buffer.from(after))
-    expect(statSync(at('a')).mode & 0o777).toBe(0o775)
+    if (!WINDOWS) expect(statSync(at('a')).mode & 0o777).toBe(0o775)
     expect(facts).toEqual([{ type: 'changed', files: [at('a')] }])
   })
 

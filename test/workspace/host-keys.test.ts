@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, sep } from 'node:path'
 import { describe, expect, it, onTestFinished, vi } from 'vitest'
 import { HOSTS } from '../../src/cli/setup/hosts.ts'
 import { policyOf } from '../../src/providers/policy.ts'
@@ -30,7 +30,7 @@ function pretendToBe(platform) {
 /** `unreadable` is what the shell's sandbox and the external agents are given, and `read` what the file tools ask. */
 function isHidden(scope, path) {
   const policy = policyOf(scope)
-  const listed = policy.unreadable.some((hidden) => path === hidden || path.startsWith(`${hidden}/`))
+  const listed = policy.unreadable.some((hidden) => path === hidden || path.startsWith(hidden + sep))
   expect(/belongs to/.test(policy.read(path).why ?? ''), path).toBe(listed)
   return listed
 }

@@ -3,6 +3,8 @@ import { pathToFileURL } from 'node:url'
 import fc from 'fast-check'
 import { describe, expect, it } from 'vitest'
 import { replaceText } from '../../src/providers/in-process/workspace/replace.ts'
+import { needs } from '../support/needs.ts'
+import { slashed, WINDOWS } from '../support/system.ts'
 import { makeChild } from './child.ts'
 
 const failure = (pattern) => ({ isError: true, text: expect.stringMatching(pattern) })
@@ -93,6 +95,7 @@ describe('a name that only looks like the one on disk', () => {
     [nfd('résumé/é.txt'), 'résumé/é.txt'],
     ['Ann’s – notes /a.txt', "Ann's - notes/a.txt"],
   ])('reaches %j in every tool, and is told the real name', async (name, path) => {
+    if (name.includes(' /')) needs('POSIX file names')
     const { call, put, at } = makeChild()
     put(name)
     const told = (start) => ({
@@ -102,7 +105,7 @@ describe('a name that only looks like the one on disk', () => {
     expect(await call('grep', { pattern: 'needle', path })).toEqual(told(':1:needle'))
     expect(await call('edit_file', { path, old_text: 'needle', new_text: 'pin' })).toEqual(told('Edited'))
     expect(await call('write_file', { path, content: 'nail' })).toEqual(told('Replaced'))
-    expect((await call('glob', { pattern: path })).text.split('\n')).toContain(name)
+    expect(slashed((await call('glob', { pattern: path })).text).split('\n')).toContain(name)
     expect(readFileSync(at(name), 'utf8')).toBe('nail')
     expect(readdirSync(at('.'))).toHaveLength(1)
   })
@@ -115,7 +118,7 @@ describe('a name that only looks like the one on disk', () => {
 
   it('is read and written where it was pasted as a URL, in quotes or escaped', async () => {
     const { call, at } = makeChild()
-    for (const path of [pathToFileURL(at('a b')).href, '"a b"', 'a\\ b']) {
+    for (const path of [pathToFileURL(at('a b')).href, '"a b"', ...(WINDOWS ? [] : ['a\\ b'])]) {
       await call('write_file', { path, content: path })
       expect((await call('read_file', { path })).text).toContain(`1\t${path}`)
     }

@@ -3,6 +3,8 @@ import { join } from 'node:path'
 import { expect, it } from 'vitest'
 import { policyOf } from '../../src/providers/policy.ts'
 import { GUARDED_IN_CLONE } from '../../src/runtime/git/layout.ts'
+import { needs } from '../support/needs.ts'
+import { WINDOWS } from '../support/system.ts'
 import { aimedAt, makeChild } from './child.ts'
 
 async function expectDenied(child, tool, path, why) {
@@ -47,6 +49,7 @@ it.each([
   'opencode.json',
   '.zshrc',
 ])('never writes %s', async (path) => {
+  if (path.includes('./')) needs('POSIX file names')
   const child = makeChild()
   await expectDenied(child, 'write_file', path, /configuration.*full-access/)
   expect(existsSync(child.at(path))).toBe(false)
@@ -157,7 +160,7 @@ it('hides our data, our settings and credential stores even inside the workspace
   }
   expect((await child.call('grep', { pattern: 'needle' })).text).toBe('open:1:needle')
   for (const pattern of ['**', '**/*e*']) expect((await child.call('glob', { pattern })).text).toBe('open')
-  expect(policyOf(child.scope).unreadable).toContain('/proc')
+  if (!WINDOWS) expect(policyOf(child.scope).unreadable).toContain('/proc')
 })
 
 it.each([{ workspace: 'data/scratch' }, { cwd: 'data/worktrees/one' }])(

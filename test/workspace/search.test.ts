@@ -1,7 +1,19 @@
 import { expect, it, onTestFinished, vi } from 'vitest'
 import { ripgrep } from '../../src/providers/in-process/workspace/ripgrep.ts'
 import { policyOf } from '../../src/providers/policy.ts'
-import { makeChild } from './child.ts'
+import { needs } from '../support/needs.ts'
+import { slashed } from '../support/system.ts'
+import { makeChild as makeNativeChild } from './child.ts'
+
+/** Its results spell paths with slashes on every system. */
+function makeChild(...options: Parameters<typeof makeNativeChild>) {
+  const child = makeNativeChild(...options)
+  const call: typeof child.call = async (...args) => {
+    const result = await child.call(...args)
+    return { ...result, text: slashed(result.text) }
+  }
+  return { ...child, call }
+}
 
 function makeRepository() {
   const child = makeChild()
@@ -130,6 +142,7 @@ it('never reads a pattern or a name as a flag, nor a ripgrep config', async () =
 })
 
 it('grep copes with CRLF, UTF-16, long lines, binary files and line breaks in names', async () => {
+  needs('POSIX file names')
   const { call, put } = makeChild()
   put('a', 'x\r\nneedle\r\n')
   put('b', Buffer.from('\ufeffneedle\r\n', 'utf16le'))
