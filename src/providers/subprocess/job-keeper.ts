@@ -9,7 +9,7 @@ import { windowsProgram } from '../../runtime/util/find-program.ts'
 import { onLines } from '../../runtime/util/lines.ts'
 import { windowsPowerShell } from '../../runtime/util/powershell.ts'
 import { withTimeout } from '../timing.ts'
-import { holdProcess, type Watcher } from './started.ts'
+import { checkPipes, holdProcess, type Watcher } from './started.ts'
 
 const ANSWER_MS = 10_000
 /** PowerShell takes a second to start, and some 60 MB while it waits. */
@@ -99,23 +99,31 @@ public static class Keeper {
 }`
 
 export class JobKeeper {
-  /** False if PowerShell is missing, or a policy forbids it to compile. */
+  /** False if PowerShell is missing, or a policy forbids it to run or to compile. */
   readonly ready: Promise<boolean>
   isOver = false
   private isReady = false
-  private readonly process: ChildProcessByStdio<Writable, Readable, null>
+  private readonly process?: ChildProcessByStdio<Writable, Readable, null>
   /** Each tree that is held, with what to call once it has ended. */
   private readonly trees = new Map<string, () => void>()
   private lastId = 0
   private idle?: NodeJS.Timeout
 
   constructor(powerShell: (script: string, env: Record<string, string>) => CommandLine = windowsPowerShell) {
+    const ready = deferred<boolean>()
+    this.ready = ready.promise
     const { file, args, options } = powerShell('Add-Type $env:SUBAGENT_KEEPER; [Keeper]::Run()', {
       SUBAGENT_KEEPER: KEEPER,
     })
-    this.process = spawn(file, args, { ...options, cwd: windowsProgram(''), stdio: ['pipe', 'pipe', 'ignore'] })
-    const ready = deferred<boolean>()
-    this.ready = ready.promise
+    try {
+      this.process = checkPipes(
+        spawn(file, args, { ...options, cwd: windowsProgram(''), stdio: ['pipe', 'pipe', 'ignore'] }),
+      )
+    } catch {
+      // Node throws at once where AppLocker or a virus scanner forbids the program.
+      ready.resolve(false)
+      return
+    }
     const onEnd = (): void => {
       // One that could not start is not tried again for each program.
       this.isOver ||= this.isReady
@@ -138,9 +146,9 @@ export class JobKeeper {
     const [id, ended] = [String(++this.lastId), deferred()]
     clearTimeout(this.idle)
     this.trees.set(id, ended.resolve)
-    this.process.stdin.write(`hold ${id} ${root.pid} ${Date.now() + 1}\n`)
+    this.process?.stdin.write(`hold ${id} ${root.pid} ${Date.now() + 1}\n`)
     return async () => {
-      this.process.stdin.write(`end ${id}\n`)
+      this.process?.stdin.write(`end ${id}\n`)
       if (this.isReady) await withTimeout(ANSWER_MS, ended.promise)
       else killTree(root)
       this.trees.delete(id)
@@ -150,7 +158,8 @@ export class JobKeeper {
 
   close(): void {
     this.isOver = true
-    this.process.stdin.end()
+    // One that hangs as it starts would never see its input end.
+    this.process?.kill()
   }
 }
 
