@@ -27,7 +27,7 @@ if (first === undefined) {
 } else if (first === RUNNER_ARGUMENT && runtimeDataDir) {
   const { copy } = keepBuild(runtimeDataDir)
   const { runRunner } = await withCompileCache(copy ?? runtimeDataDir, () => import('./cli/runner.ts'))
-  runRunner(entry, runtimeDataDir)
+  runRunner(entry, runtimeDataDir, args[2])
 } else if (first === ORIGIN_COMMAND) {
   const { addOrigin } = await import('./cli/origin.ts')
   await addOrigin()

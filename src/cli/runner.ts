@@ -1,3 +1,4 @@
+import { rm } from 'node:fs'
 import { join } from 'node:path'
 import { jobPorts, registerBuiltIns } from '../built-ins.ts'
 import { releaseOf } from '../daemon/entry.ts'
@@ -8,8 +9,8 @@ import type { RunnerApi, RuntimeApi } from '../runtime/engine/remote-runner.ts'
 import { serveJobs } from '../runtime/job-server.ts'
 import { type Commons, commons } from '../runtime/util/commons.ts'
 
-/** The process that runs one host's jobs for the runtime. It prints a line once the runtime has accepted it. */
-export function runRunner(entry: string, dataDir: string): void {
+/** Runs one host's jobs for the runtime. Once that has accepted it, it prints a line or removes the file `waiting`. */
+export function runRunner(entry: string, dataDir: string, waiting?: string): void {
   // The process that started this one closes these pipes.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {})
 
@@ -24,7 +25,7 @@ export function runRunner(entry: string, dataDir: string): void {
     threadEntry: join(entry, '../runner-thread.js'),
     dataDir,
     hello: { rights: processRights().exact, release: releaseOf(entry) },
-    onAccepted: () => process.stdout.write('{}\n'),
+    onAccepted: () => (waiting ? rm(waiting, () => {}) : process.stdout.write('{}\n')),
     serve: (verb, given, shared) =>
       verb === 'launch' ? launchRunner(String(given), dataDir) : serve(given as RuntimeApi, shared as Commons),
   })

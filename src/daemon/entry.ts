@@ -18,5 +18,5 @@ export function releaseOf(entry: string): Release {
   return { version: VERSION, builtAt: buildIn(dirname(entry))?.builtAt ?? statSync(entry).mtimeMs }
 }
 
-/** Set to 1, it has the runtime started outside the host's job object. The host's limits are the user's to lift. */
+/** Set to 1, it has the runtime and runners started outside the host's job object. The host's limits are the user's to lift. */
 export const LEAVE_JOB = 'SUBAGENT_LEAVE_JOB'

@@ -9,6 +9,7 @@ import { rightsVariable } from '../runtime/contract/process-rights.ts'
 import { commandLine } from '../runtime/util/command-line.ts'
 import { deferred } from '../runtime/util/deferred.ts'
 import { type Environment, variable, WINDOWS_VARIABLE } from '../runtime/util/environment.ts'
+import { isRunning } from '../runtime/util/is-running.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { isNamedNode } from '../runtime/util/program-folders.ts'
 import { withinAwake } from './awake.ts'
@@ -189,21 +190,33 @@ export async function launchRole(role: Role): Promise<Launched> {
   throw new NoNode()
 }
 
-/** Whether a runtime now listens. If not, the usual launch follows, which can tell why a runtime does not start. */
-async function launchOutsideJob(entry: string, dataDir: string, onNote?: (note: string) => void): Promise<boolean> {
+/** Set once WMI has failed, which may take it 20 s each time. */
+let cannotLeaveJob = false
+
+export function mayLeaveJob(): boolean {
+  return process.platform === 'win32' && variable(process.env, LEAVE_JOB) === '1' && !cannotLeaveJob
+}
+
+/** Whether the role now runs. If not, the usual launch follows, which can tell why it does not start. */
+export async function launchOutsideJob(
+  { entry, args, cwd, onNote }: Role,
+  isReady: () => boolean | Promise<boolean>,
+): Promise<boolean> {
   const [node] = nodePrograms()
   if (node === undefined || !isNamedNode(node)) return false
+  let pid: number | undefined
   try {
     const { startOutsideJob } = await import('./leave-job.ts')
-    const line = commandLine(node, [...flagsFor(node), entry, RUNTIME_ARGUMENT, dataDir], passedOn())
-    const pid = await startOutsideJob(line, dataDir)
-    for (const end = performance.now() + READY_MS; performance.now() < end; await setTimeout(POLL_MS)) {
-      if ((await connectToOwner(dataDir))?.destroy()) return true
-      // Throws once it has ended.
-      process.kill(pid, 0)
+    pid = await startOutsideJob(commandLine(node, [...flagsFor(node), entry, ...args], passedOn()), cwd)
+    for (let looks = READY_MS / POLL_MS; looks > 0; looks--) {
+      await setTimeout(POLL_MS)
+      if (await isReady()) return true
+      if (!isRunning(pid)) throw new Error('it ended as it started')
     }
-    throw new Error(`it did not listen within ${READY_MS / 1000} s`)
+    killGroup(pid)
+    throw new Error(`it was not ready after ${READY_MS / 1000} s`)
   } catch (error) {
+    cannotLeaveJob ||= pid === undefined
     onNote?.(
       `The runtime could not be started apart from this host (${messageOf(error)}), so it may end with the host. Its agents then go on under the next server.`,
     )
@@ -220,21 +233,14 @@ export async function launchRuntime(
   dataDir: string,
   onNote?: (note: string) => void,
 ): Promise<Release | undefined> {
-  const mayLeave = process.platform === 'win32' && variable(process.env, LEAVE_JOB) === '1'
-  if (mayLeave && (await launchOutsideJob(entry, dataDir, onNote))) return undefined
+  const listens = async (): Promise<boolean> => Boolean((await connectToOwner(await runtimeDirOf(dataDir)))?.destroy())
+  const role = { entry, args: [RUNTIME_ARGUMENT, dataDir], cwd: dataDir, onNote }
+  if (mayLeaveJob() && (await launchOutsideJob(role, listens))) return undefined
   const { said, failure } = await launchRole({
-    entry,
-    args: [RUNTIME_ARGUMENT, dataDir, REFUSAL_ON_STDOUT],
-    cwd: dataDir,
-    onNote,
+    ...role,
+    args: [...role.args, REFUSAL_ON_STDOUT],
     // If it was killed during a long recovery, the next one would be too.
-    mayBeLate: () =>
-      runtimeDirOf(dataDir)
-        .then(connectToOwner)
-        .then(
-          (socket) => Boolean(socket?.destroy()),
-          () => true,
-        ),
+    mayBeLate: () => listens().catch(() => true),
   })
   if (failure) {
     throw new Refusal(

@@ -1,5 +1,5 @@
 // On Windows, Codex keeps each server in a job object that nothing can leave, and ends the job with the thread. A runtime
-// that the server starts would end too, under every other host's children. One that WMI starts is no part of that job.
+// or runner that the server starts would end too, under its children. One that WMI starts is no part of that job.
 
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
@@ -9,11 +9,11 @@ import { windowsPowerShell } from '../runtime/util/powershell.ts'
 
 const TIMEOUT_MS = 20_000
 
-/** 0x1000000 leaves WMI's own job, which limits memory. ShowWindow 0 hides the console. */
+/** 0x1000000 leaves WMI's own job, which limits memory, and 0x400 keeps the variables in Unicode. ShowWindow 0 hides the console. */
 const SCRIPT = [
   '$ErrorActionPreference = [Management.Automation.ActionPreference]::Stop',
   '$given = $env:SUBAGENT_LAUNCH | ConvertFrom-Json',
-  '$options = @{ CreateFlags = [uint32]0x1000000; ShowWindow = [uint16]0; EnvironmentVariables = [string[]]$given.env }',
+  '$options = @{ CreateFlags = [uint32]0x1000400; ShowWindow = [uint16]0; EnvironmentVariables = [string[]]$given.env }',
   '$startup = New-CimInstance -ClassName Win32_ProcessStartup -ClientOnly -Property $options',
   '$call = @{ CommandLine = [string]$given.line; CurrentDirectory = [string]$given.cwd; ProcessStartupInformation = [CimInstance]$startup }',
   '(Invoke-CimMethod -ClassName Win32_Process -MethodName Create -Arguments $call).ProcessId',
