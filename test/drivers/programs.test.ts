@@ -1,10 +1,12 @@
-import { execFileSync } from 'node:child_process'
+import { execFileSync, spawn } from 'node:child_process'
+import { once } from 'node:events'
 import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { delimiter, dirname, join, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { checkWindowsSandbox } from '../../src/providers/codex/windows-sandbox.ts'
 import { findProgram, withOwnInterpreter } from '../../src/providers/subprocess/find.ts'
+import { JobKeeper } from '../../src/providers/subprocess/job-keeper.ts'
 import { findGit } from '../../src/runtime/git/program.ts'
 import { commandLine } from '../../src/runtime/util/command-line.ts'
 import { readShim } from '../../src/runtime/util/npm-shim.ts'
@@ -120,6 +122,35 @@ describe.skipIf(WINDOWS)('finding a program', () => {
     const orphan = program(join(home, 'agent'), '#!/usr/bin/env node\n')
     expect(() => withOwnInterpreter(orphan, context.env, context)).toThrow(/script for node.*nodejs\.org/)
   })
+
+  test("a program's commands keep the project's environment, also where that has a Node or is the only one", async () => {
+    const { workspace, home, program, contextWith } = await machine()
+    const [theirs, own] = [join(workspace, '.venv/bin'), join(home, 'bin')]
+    const [node] = [theirs, own].map((folder) => program(join(folder, 'node')))
+    program(join(theirs, 'python'))
+    const script = program(join(home, 'agent'), '#!/usr/bin/env node\n')
+    const pathOf = (path: string, ...folders: string[]) =>
+      withOwnInterpreter(path, contextWith(...folders).env, contextWith(...folders)).PATH?.split(delimiter)
+
+    expect(pathOf(script, theirs, own, '/none')).toEqual([own, theirs, '/none'])
+    expect(pathOf(program(join(home, 'compiled'), '\x7fELF'), theirs, own)).toEqual([theirs, own])
+    expect(pathOf(program(join(theirs, 'server'), '#!/usr/bin/env python\n'), theirs, own)).toEqual([theirs, own])
+    expect(() => pathOf(script, theirs)).toThrow(`${node}, is the workspace's`)
+    pretend('execPath', node!)
+    expect(pathOf(script, theirs, own)).toEqual([theirs, own])
+  })
+})
+
+test('a PowerShell that the system refuses to start fails no program', async () => {
+  // Node throws for this name as it does for a program that a policy forbids.
+  const keeper = new JobKeeper(() => ({ file: '\0', args: [], options: { env: {}, windowsHide: true } }))
+  const root = spawn(process.execPath, ['--version'], { stdio: 'ignore' })
+  const end = keeper.hold(root)
+  await once(root, 'exit')
+
+  await end()
+
+  expect(await keeper.ready).toBe(false)
 })
 
 test("pnpm's shim is read, and a batch file that does more is left to cmd", () => {

@@ -6,7 +6,7 @@ import { delimiter, dirname, parse } from 'node:path'
 import { text } from 'node:stream/consumers'
 import * as z from 'zod'
 import { rolloutsIn } from '../../providers/codex/fork/rollout.ts'
-import { findProgram, withOwnInterpreter } from '../../providers/subprocess/find.ts'
+import { findProgram, whyPassedOver, withOwnInterpreter } from '../../providers/subprocess/find.ts'
 import { HOST_FILES } from '../../runtime/contract/config-files.ts'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
@@ -36,10 +36,10 @@ const rolloutLine = z.union([
 
 function findCodex(context: Context): string {
   const { command = 'codex' } = context.settings.providers.codex ?? {}
-  const { path } = findProgram(command, context)
-  if (path) return path
+  const search = findProgram(command, context)
+  if (search.path) return search.path
   throw new Error(
-    `The program "${command}", which wakes Codex, was not found. Set providers.codex.command in ${context.settingsFile} to its full path.`,
+    `The program "${command}", which wakes Codex, was not found${whyPassedOver(search)}. Set providers.codex.command in ${context.settingsFile} to its full path.`,
   )
 }
 

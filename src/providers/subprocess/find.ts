@@ -5,7 +5,7 @@ import { delimiter, dirname, join, resolve } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { NODE_SCRIPT, NOT_FROM_CURRENT_FOLDER } from '../../runtime/util/command-line.ts'
-import { isFromWorkspace, locateProgram, programAt } from '../../runtime/util/find-program.ts'
+import { programAt, realPath, workspaceTest } from '../../runtime/util/find-program.ts'
 import { homeOf } from '../../runtime/util/paths.ts'
 import { pathFolders, programFolders } from '../../runtime/util/program-folders.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
@@ -38,15 +38,16 @@ export function findProgram(
     const isScript = process.platform === 'win32' && NODE_SCRIPT.test(given) && existsSync(given)
     return { path: isScript ? given : programAt(given), tried: [dirname(given)] }
   }
-  const all = programFolders({ ...env, ...configured })
-  const tried = all.filter((folder) => isOwnChoice(folder, env, configured) || !isFromWorkspace(folder, context))
-  for (const folder of tried) {
-    const path = isOwnChoice(folder, env, configured)
-      ? programAt(join(folder, command))
-      : locateProgram(command, context, [folder])
-    if (path) return { path, tried }
+  const isTheirs = workspaceTest(context)
+  const search: ProgramSearch = { tried: [] }
+  for (const folder of programFolders({ ...env, ...configured })) {
+    const path = programAt(join(folder, command))
+    if (path && !isOwnChoice(folder, env, configured) && (isTheirs(folder) || isTheirs(path)))
+      search.passedOver ??= path
+    else if (path) return { path, tried: search.tried }
+    else search.tried.push(folder)
   }
-  return { tried, passedOver: all.map((folder) => programAt(join(folder, command))).find(Boolean) }
+  return search
 }
 
 /** Whether the settings put this folder on the PATH, and do not just pass on the host's. */
@@ -55,8 +56,9 @@ function isOwnChoice(folder: string, env: Variables, { PATH }: Variables): boole
 }
 
 /**
- * The environment for a program that runs outside any sandbox. Its commands keep the workspace's folders on the PATH,
- * except one that would supply the `node` or the like that runs the program itself. Throws a `Refusal` if there is none.
+ * The environment for a program that runs outside any sandbox. Its commands keep the workspace's folders on the PATH, but
+ * one with the `node` or the like that would run the program itself goes behind the user's. Throws a `Refusal` if the
+ * user has none.
  */
 export function withOwnInterpreter(
   path: string,
@@ -64,38 +66,61 @@ export function withOwnInterpreter(
   context: Pick<Context, 'env' | 'settingsFile' | 'workspace'>,
   configured: Variables = {},
 ): Variables {
-  const interpreters = process.platform === 'win32' ? [] : interpreterOf(path)
-  const has = (folder: string, names: string[]): boolean => names.some((name) => programAt(join(folder, name)))
-  const isTheirs = (folder: string): boolean =>
-    isFromWorkspace(folder, context) && !isOwnChoice(folder, context.env, configured)
-  const folders = pathFolders(env).filter((folder) => !(isTheirs(folder) && has(folder, ['node', ...interpreters])))
-  const [interpreter] = interpreters
-  if (interpreter !== undefined && !folders.some((folder) => has(folder, interpreters))) {
+  const start = process.platform === 'win32' ? undefined : startOf(path)
+  const interpreter = start && /^#! *\S*\/env(?: +(?:-\S+|\S+=\S*))* +([\w.+-]+)\s/.exec(start)?.[1]
+  const isTheirs = workspaceTest(context)
+  let folders = pathFolders(env)
+  // A shim in shell or cmd starts `node` too. A compiled program needs neither.
+  const names = start === undefined || start.startsWith('#!') ? new Set([interpreter || 'node', 'node']) : []
+  for (const name of names) {
+    const having = folders.flatMap((folder) => {
+      const found = programAt(join(folder, name))
+      return found ? { folder, found } : []
+    })
+    // The user has chosen the environment of a program in the workspace, and the Node that runs this process.
+    const own = having.find(
+      ({ folder, found }) =>
+        !isTheirs(folder) ||
+        isOwnChoice(folder, context.env, configured) ||
+        folder === dirname(path) ||
+        realPath(found) === process.execPath,
+    )
+    const theirs = having.slice(0, own && having.indexOf(own)).map(({ folder }) => folder)
+    folders = folders
+      .filter((folder) => !theirs.includes(folder))
+      .flatMap((folder) => (folder === own?.folder ? [folder, ...theirs] : folder))
+    if (own || name !== interpreter) continue
     // npm installs a program beside the Node that ran it.
-    if (has(dirname(path), interpreters)) folders.push(dirname(path))
-    else
-      throw new Refusal(
-        'NO_PROVIDER',
-        `${path} is a script for ${interpreter}, which is not on the PATH or in the usual folders. Install ${interpreter === 'node' ? 'Node.js from nodejs.org' : interpreter}, or give the program a PATH with it, in its "env" in ${context.settingsFile}.`,
-      )
+    if (programAt(join(dirname(path), name))) folders.push(dirname(path))
+    else throw noInterpreter(path, name, having[0]?.found, context.settingsFile)
   }
   return { ...env, ...(process.platform === 'win32' && NOT_FROM_CURRENT_FOLDER), PATH: folders.join(delimiter) }
 }
 
-/** The program that a script's first line has `env` look for. */
-function interpreterOf(path: string): string[] {
-  return orElse([], () => {
+function noInterpreter(path: string, name: string, passedOver: string | undefined, settingsFile: string): Refusal {
+  const install = `Install ${name === 'node' ? 'Node.js from nodejs.org' : name}`
+  const why = passedOver
+    ? `and the only one, ${passedOver}, is the workspace's. ${install}, or make that the program's "command" and put the script first in its "args"`
+    : `which is not on the PATH or in the usual folders. ${install}, or give the program a PATH with it, in its "env"`
+  return new Refusal('NO_PROVIDER', `${path} is a script for ${name}, ${why} in ${settingsFile}.`)
+}
+
+/** Enough of a file for a script's first line. */
+function startOf(path: string): string {
+  return orElse('', () => {
     const [start, file] = [Buffer.alloc(256), openSync(path, 'r')]
     try {
       readSync(file, start)
     } finally {
       closeSync(file)
     }
-    return /^#! *\S*\/env(?: +(?:-\S+|\S+=\S*))* +([\w.+-]+)\s/.exec(start.toString())?.slice(1) ?? []
+    return start.toString()
   })
 }
 
 /** To append to "was not found", or nothing. */
 export function whyPassedOver({ passedOver }: ProgramSearch): string {
-  return passedOver ? ` (${passedOver} is the workspace's, and runs only if the settings give its full path)` : ''
+  return passedOver
+    ? ` (${passedOver} is the workspace's, and runs only if "command" in the settings is that full path)`
+    : ''
 }

@@ -4,9 +4,9 @@ import { existsSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
 import { NOT_FROM_CURRENT_FOLDER } from '../util/command-line.ts'
 import { type Environment, variable, WINDOWS_VARIABLE, withFoldedNames } from '../util/environment.ts'
-import { isFromWorkspace, programAt, trustedFolders } from '../util/find-program.ts'
-import { homeOf, isWithin, realFolder } from '../util/paths.ts'
-import { usualFolders } from '../util/program-folders.ts'
+import { programAt, realPath, workspaceTest } from '../util/find-program.ts'
+import { homeOf, isWithin } from '../util/paths.ts'
+import { programFolders, usualFolders } from '../util/program-folders.ts'
 
 const PASSED_ON =
   /^(HOME|XDG_CONFIG_HOME|TMPDIR|DEVELOPER_DIR|GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$/
@@ -18,6 +18,13 @@ const DEVELOPER_TOOLS = [
   '/Library/Developer/CommandLineTools',
 ]
 const APPLE_STUB = '/usr/bin/git'
+/** One worktree finds git a dozen times, and a look at the PATH takes long where it has a network's or WSL's drives. */
+const KEPT_MS = 10_000
+
+/** A folder and its real path. */
+type Folder = [path: string, real: string]
+
+let last: { key: string; until: number; folders: Folder[] } | undefined
 
 export interface GitProgram {
   path: string
@@ -32,9 +39,8 @@ export class NoGit extends Error {}
 
 /** Throws `NoGit` if there is none. */
 export function findGit(cwd: string, given: Environment): GitProgram {
-  const searcher = { env: given, workspace: cwd }
-  const installed = [homeOf(given), ...usualFolders(given)]
-  const folders = trustedFolders(searcher).filter((folder) => !isInProject(folder, installed))
+  const isTheirs = workspaceTest({ env: given, workspace: cwd })
+  const folders = outsideProjects(given).flatMap(([path, real]) => (isTheirs(path, real) ? [] : path))
   const passed = Object.entries(withFoldedNames(given)).filter(
     ([name]) => PASSED_ON.test(name) || WINDOWS_VARIABLE.test(name),
   )
@@ -47,7 +53,7 @@ export function findGit(cwd: string, given: Environment): GitProgram {
   for (const folder of folders) {
     // Not a batch file, which could not be given every argument.
     const path = programAt(join(folder, 'git'), '.exe')
-    if (!path || isFromWorkspace(path, searcher)) continue
+    if (!path || isTheirs(path)) continue
     if (!isStub(path, given)) return { path, folders, env }
     hasStub = true
   }
@@ -60,13 +66,20 @@ export function findGit(cwd: string, given: Environment): GitProgram {
 
 /**
  * Git also runs in clones and git directories, far from the workspace, so no checkout's folders count. Homebrew, nvm and
- * a home with its dotfiles in git are checkouts too, and hold one of `installed`.
+ * a home with its dotfiles in git are checkouts too, and hold the home or a usual folder.
  */
-function isInProject(folder: string, installed: string[]): boolean {
-  for (let above = realFolder(folder) ?? folder; above !== dirname(above); above = dirname(above))
-    if (existsSync(join(above, '.git')) && !installed.some((each) => isWithin(above, realFolder(each) ?? each)))
-      return true
-  return false
+function outsideProjects(env: Environment): Folder[] {
+  const [home, all] = [homeOf(env), programFolders(env)]
+  const key = JSON.stringify([home, all])
+  if (last?.key === key && performance.now() < last.until) return last.folders
+  const installed = [home, ...usualFolders(env)]
+  const isInProject = (folder: string): boolean =>
+    folder !== dirname(folder) &&
+    ((existsSync(join(folder, '.git')) && !installed.some((each) => isWithin(folder, realPath(each)))) ||
+      isInProject(dirname(folder)))
+  const folders = all.map((path): Folder => [path, realPath(path)]).filter(([, real]) => !isInProject(real))
+  last = { key, until: performance.now() + KEPT_MS, folders }
+  return folders
 }
 
 /** Running it would open a dialog that offers the tools, each time. */

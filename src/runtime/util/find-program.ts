@@ -18,7 +18,7 @@ export interface Searcher {
   workspace: string
 }
 
-function realPath(path: string): string {
+export function realPath(path: string): string {
   return orElse(path, () => realpathSync.native(path))
 }
 
@@ -27,19 +27,30 @@ export function programAt(path: string, extensions = EXTENSIONS): string | undef
   return which.sync(path, { nothrow: true, pathExt: extensions }) ?? undefined
 }
 
-/** A workspace that holds the home holds the user's own programs too. The path policy keeps children from those. */
-export function isFromWorkspace(path: string, { env, workspace }: Searcher): boolean {
-  const [real, root, home] = [realPath(path), realPath(workspace), realPath(homeOf(env))]
-  if (isWithin(root, home)) return real === root
-  // npx also adds the packages of the folders above, such as the top of a monorepo.
-  const [, project] = /^(.+?)[\\/]node_modules[\\/]/.exec(real) ?? []
-  if (project !== undefined && isWithin(project, root) && !isWithin(project, home)) return true
-  return isWithin(root, real) || isWithin(workspace, path)
+/**
+ * Tells which paths are the workspace's. One that holds the home holds the user's own programs too: the path policy keeps
+ * children from those.
+ */
+export function workspaceTest({ env, workspace }: Searcher): (path: string, real?: string) => boolean {
+  const [root, home] = [realPath(workspace), realPath(homeOf(env))]
+  const holdsHome = isWithin(root, home)
+  return (path, real = realPath(path)) => {
+    if (holdsHome) return real === root
+    // npx also adds the packages of the folders above, such as the top of a monorepo.
+    const [, project] = /^(.+?)[\\/]node_modules[\\/]/.exec(real) ?? []
+    if (project !== undefined && isWithin(project, root) && !isWithin(project, home)) return true
+    return isWithin(root, real) || isWithin(workspace, path)
+  }
+}
+
+export function isFromWorkspace(path: string, searcher: Searcher): boolean {
+  return workspaceTest(searcher)(path)
 }
 
 /** `programFolders` without those of the workspace, which npx, direnv or a virtual environment put on the PATH. */
 export function trustedFolders(searcher: Searcher): string[] {
-  return programFolders(searcher.env).filter((folder) => !isFromWorkspace(folder, searcher))
+  const isTheirs = workspaceTest(searcher)
+  return programFolders(searcher.env).filter((folder) => !isTheirs(folder))
 }
 
 /** The first program of this name in `folders` that neither lies in the workspace nor links into it. */
