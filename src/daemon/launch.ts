@@ -55,7 +55,7 @@ export interface Role {
   /** Whether a process that is late with its line may go on. Otherwise it is killed. */
   mayBeLate?(): Promise<boolean>
   /** Hears that another Node than this process's own was used. */
-  onNote?(note: string): void
+  onNote?: (note: string) => void
   nodeMs?: number
   readyMs?: number
 }

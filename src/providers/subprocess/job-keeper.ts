@@ -41,7 +41,7 @@ public static class Keeper {
   [DllImport("kernel32")] static extern bool AssignProcessToJobObject(IntPtr job, IntPtr process);
   [DllImport("kernel32")] static extern bool TerminateJobObject(IntPtr job, int code);
   [DllImport("kernel32")] static extern bool CloseHandle(IntPtr handle);
-  const int Terminate = 0x1, SetQuota = 0x100, Query = 0x1000, BreakawayOk = 0x800, KillOnClose = 0x2000;
+  const int Terminate = 0x1, SetQuota = 0x100, Query = 0x1000, KillOnClose = 0x2000;
 
   static List<int> ChildrenOf(int pid) {
     var children = new List<int>();
@@ -60,7 +60,8 @@ public static class Keeper {
     if (GetProcessTimes(process, out start, out other, out other, out other) && start >= earliest && start <= latest) {
       IntPtr job = CreateJobObjectW(IntPtr.Zero, IntPtr.Zero);
       var limits = new int[IntPtr.Size == 8 ? 36 : 28];
-      limits[4] = KillOnClose | BreakawayOk;
+      // No breakaway: Git Bash would take that offer for each program that it starts.
+      limits[4] = KillOnClose;
       SetInformationJobObject(job, 9, limits, limits.Length * 4);
       AssignProcessToJobObject(job, process);
       jobs.Add(job);
