@@ -1,8 +1,10 @@
 // Packs dist/ as one Claude Desktop extension for every system, with only those files of each package that are used.
+// With --unpacked FOLDER it leaves those files there, which saves the ten seconds of compressing them.
 import { execFileSync } from 'node:child_process'
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
+import { parseArgs } from 'node:util'
 import { filesInTarball } from '../src/runtime/util/tarball.ts'
 import { manifest } from './mcpb-manifest.js'
 import { fetchRipgreps, PROCESSORS } from './ripgreps.js'
@@ -15,7 +17,8 @@ const USED = {
   '@anthropic-ai/sandbox-runtime': ['package.json', ...PROCESSORS.map((each) => `vendor/seccomp/${each}`)],
 }
 
-const stage = mkdtempSync(join(tmpdir(), 'mcpb-'))
+const { values, positionals } = parseArgs({ options: { unpacked: { type: 'string' } }, allowPositionals: true })
+const stage = values.unpacked ?? mkdtempSync(join(tmpdir(), 'mcpb-'))
 const copy = (from, to = from) =>
   cpSync(from, join(stage, to), { recursive: true, filter: (path) => path !== join('dist', 'types') })
 
@@ -24,7 +27,7 @@ function write(path, content) {
   writeFileSync(join(stage, path), content)
 }
 
-try {
+function fillStage() {
   copy('dist')
   copy('LICENSE')
   copy('scripts/mcpb-icon.png', manifest.icon)
@@ -39,12 +42,19 @@ try {
   }
   write('package.json', JSON.stringify({ name, version, type: 'module' }))
   write('manifest.json', JSON.stringify(manifest, null, 2))
-  const output = resolve(process.argv[2] ?? `${name}-${version}.mcpb`)
+}
+
+function pack(output) {
   // It validates the manifest first.
   execFileSync(process.execPath, ['node_modules/@anthropic-ai/mcpb/dist/cli/cli.js', 'pack', stage, output], {
     encoding: 'utf8',
   })
   console.log(output)
+}
+
+try {
+  fillStage()
+  if (!values.unpacked) pack(resolve(positionals[0] ?? `${name}-${version}.mcpb`))
 } finally {
-  rmSync(stage, { recursive: true, force: true })
+  if (!values.unpacked) rmSync(stage, { recursive: true, force: true })
 }

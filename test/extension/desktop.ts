@@ -1,6 +1,7 @@
 // Builds the extension, and installs and runs it as Claude Desktop is reported to.
 import { execFile } from 'node:child_process'
 import { chmodSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
+import { cp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join, parse } from 'node:path'
 import { fileURLToPath } from 'node:url'
@@ -18,16 +19,19 @@ const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url))
 const LOADER = fileURLToPath(new URL('loader.cjs', import.meta.url))
 const MCP_APPS = { 'io.modelcontextprotocol/ui': { mimeTypes: ['text/html;profile=mcp-app'] } }
 
-/** The file that `npm run mcpb` makes of the present `dist`, for all tests of a file. */
-export function packedExtension(): string {
+/** What `npm run mcpb` makes of the present `dist`, for all tests of a file. Only with `isPacked` is there an archive. */
+export function builtExtension({ isPacked = false } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'sa-mcpb-'))
-  const file = join(folder, 'subagents.mcpb')
+  const [archive, files] = [join(folder, 'subagents.mcpb'), join(folder, 'files')]
   // A test that forgets to name its own registry reaches none.
   const env = { ...process.env, npm_config_registry: 'http://127.0.0.1:1/' }
-  const args = ['--import', 'tsx', 'scripts/mcpb.js', file]
-  beforeAll(() => promisify(execFile)(process.execPath, args, { cwd: CHECKOUT, env }), 300_000)
+  const args = ['--import', 'tsx', 'scripts/mcpb.js', ...(isPacked ? [archive] : ['--unpacked', files])]
+  beforeAll(async () => {
+    await promisify(execFile)(process.execPath, args, { cwd: CHECKOUT, env })
+    if (isPacked) expect(await unpackExtension({ mcpbPath: archive, outputDir: files, silent: true })).toBe(true)
+  }, 300_000)
   afterAll(() => rmSync(folder, { recursive: true, force: true }))
-  return file
+  return { archive, files }
 }
 
 export interface Launch {
@@ -37,7 +41,7 @@ export interface Launch {
   node?: string[]
 }
 
-export function desktopOf(world: World, packed: string) {
+export function desktopOf(world: World, files: string) {
   const folder = join(world.home, 'Claude Extensions', 'subagents')
   const app = world.write(join(world.root, 'Claude.app', 'Claude Helper'), '#!/bin/sh\necho "$@" >> "$0.started"\n')
   chmodSync(app, 0o755)
@@ -47,7 +51,7 @@ export function desktopOf(world: World, packed: string) {
     wasStartedAsNode: () => existsSync(`${app}.started`),
     remove: () => rmSync(folder, { recursive: true }),
     async install() {
-      expect(await unpackExtension({ mcpbPath: packed, outputDir: folder, silent: true })).toBe(true)
+      await cp(files, folder, { recursive: true })
       const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((path) => join(folder, path))
       for (const path of paths) chmodSync(path, statSync(path).isDirectory() ? 0o700 : 0o600)
     },

@@ -1,12 +1,12 @@
 import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs'
+import { chmodSync, mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { dirname, join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
-import { desktopOf, packedExtension, scriptedAnswers } from '../extension/desktop.ts'
+import { builtExtension, desktopOf, scriptedAnswers } from '../extension/desktop.ts'
 import { gate } from '../support/gate.ts'
 import { createRepository } from '../support/repository.ts'
 import { createWorld, type World } from '../support/world.ts'
@@ -15,8 +15,10 @@ import { configure } from './codex.ts'
 import { hiddenNode } from './hidden-node.ts'
 import { installed } from './installed.ts'
 
-const packed = packedExtension()
+const { archive, files } = builtExtension({ isPacked: true })
 const NVM = '.nvm/versions/node/v22.1.0/bin'
+const TARGET = `${process.arch === 'x64' ? 'x86_64' : 'aarch64'}-unknown-linux-musl`
+const NATIVE_CODEX = `codex/node_modules/@openai/codex-linux-${process.arch}/vendor/${TARGET}/bin/codex`
 /** These need the two programs that are not in the bundle: ripgrep, and the sandbox's. */
 const SEARCH = [
   { name: 'grep', input: { pattern: 'pelican' } },
@@ -33,19 +35,17 @@ function link(target: string, path: string) {
 async function machine(world: World, hasNode: boolean) {
   const { engine, via } = hiddenNode(world)
   if (hasNode) link(engine, join(world.home, NVM, 'node'))
-  const desktop = desktopOf(world, packed)
+  const desktop = desktopOf(world, files)
   await desktop.install()
   const node = [...via, process.execPath]
   return { ...desktop, open: (launch: Parameters<typeof desktop.open>[0]) => desktop.open({ node, ...launch }) }
 }
 
-test('one small file has ripgrep for macOS and Windows on both processors, and keeps the released form', async () => {
-  const { folder } = await machine(await createWorld(), false)
-  const start = (path: string) => readFileSync(join(folder, 'node_modules/@vscode', path)).toString('hex', 0, 8)
-  const { user_config, compatibility } = JSON.parse(readFileSync(join(folder, 'manifest.json'), 'utf8'))
+test('one small file has ripgrep for macOS and Windows on both processors, and keeps the released form', () => {
+  const start = (path: string) => readFileSync(join(files, 'node_modules/@vscode', path)).toString('hex', 0, 8)
+  const { user_config, compatibility } = JSON.parse(readFileSync(join(files, 'manifest.json'), 'utf8'))
 
-  execFileSync('node_modules/.bin/mcpb', ['validate', join(folder, 'manifest.json')])
-  expect(statSync(packed).size).toBeLessThan(18_000_000)
+  expect(statSync(archive).size).toBeLessThan(18_000_000)
   expect(compatibility.platforms).toEqual(expect.arrayContaining(['darwin', 'win32']))
   expect(['x64', 'arm64'].map((each) => start(`ripgrep-darwin-${each}/bin/rg`))).toEqual([
     'cffaedfe07000001',
@@ -157,15 +157,24 @@ test("a blank model runs on the user's Claude Code with no Node or npm, and only
   expect(desktop.wasStartedAsNode()).toBe(false)
 })
 
-test("a blank model runs on a Codex that npm installed beside nvm's Node", async () => {
+test.for([
+  ["that npm installed beside nvm's Node", true],
+  ['of its own, with no Node that works', false],
+] as const)('a blank model runs on a Codex %s', async ([, hasNode]) => {
   const world = await createWorld({ script: () => 'From Codex' })
   configure(world, { auth: 'experimental_bearer_token = "dummy-login"' })
-  const desktop = await machine(world, true)
-  link(installed('codex/node_modules/.bin/codex'), join(world.home, NVM, 'codex'))
+  const desktop = await machine(world, hasNode)
+  if (hasNode) link(installed('codex/node_modules/.bin/codex'), join(world.home, NVM, 'codex'))
+  else {
+    link(installed(NATIVE_CODEX), join(world.home, '.local/bin/codex'))
+    // One that is too old exits in the same way.
+    chmodSync(world.write(join(world.home, NVM, 'node'), '#!/bin/sh\nexit 1\n'), 0o755)
+  }
   const app = await desktop.open({ env: { TMPDIR: dirname(world.write(join(world.root, 'tmp/.keep'), '')) } })
 
   const { result, text } = await app.call('subagent', { prompt: 'Say so' })
 
   expect(result, text).toMatchObject({ stop_reason: 'completed', output: 'From Codex' })
+  expect(await runtimeStatus(world.dataDir)).toMatchObject({ embedded: !hasNode })
   expect(desktop.wasStartedAsNode()).toBe(false)
 })

@@ -2,10 +2,10 @@ import { copyFileSync, mkdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
-import { desktopOf, packedExtension, scriptedAnswers } from '../extension/desktop.ts'
+import { builtExtension, desktopOf, scriptedAnswers } from '../extension/desktop.ts'
 import { createWorld } from '../support/world.ts'
 
-const packed = packedExtension()
+const { files } = builtExtension()
 
 /** An MCP server is a subprocess, and so has a watcher. */
 const NOTES = join(import.meta.dirname, '../long-work/notes-server.js')
@@ -16,7 +16,7 @@ test('the extension delegates and searches with no Node and with one off the Pat
   world.write('birds.txt', 'a pelican')
   const programs = join(world.root, 'Program Files')
   mkdirSync(join(programs, 'nodejs'), { recursive: true })
-  const desktop = desktopOf(world, packed)
+  const desktop = desktopOf(world, files)
   await desktop.install()
   const notes = { command: process.execPath, args: [NOTES, join(world.root, 'journal')] }
   const answers = { ...scriptedAnswers(world), settings: JSON.stringify({ mcpServers: { notes } }) }
