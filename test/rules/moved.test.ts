@@ -10,8 +10,8 @@ import type { World } from '../support/world.ts'
 import { calling, refusal, stage } from './stage.ts'
 
 /** The service as a server in that folder has it. */
-function serverIn(world: World, cwd: string) {
-  const context = contextSource({ env: world.env, cwd })
+function serverIn(world: World, cwd: string, env = {}) {
+  const context = contextSource({ env: { ...world.env, ...env }, cwd })
   const client = new RuntimeClient({ release: { version: '0', builtAt: 0 }, context, launch: async () => undefined })
   onTestFinished(() => client.close())
   const service = withWhereabouts(client.service, context)
@@ -138,6 +138,17 @@ test('a copy gets no agent, and names the command once the original is gone', as
   await expect(copy.send({ callId: 'a', agentId, message: 'hi' })).rejects.toMatchObject(
     refusal('UNAUTHORIZED', command),
   )
+})
+
+test("the extension's user gets the agents of a copy back with no command", async () => {
+  const s = await renamable()
+  const { agent_id: agentId } = await s.run('first')
+  copyFolder(s.old, s.next)
+  rmSync(s.old, { recursive: true })
+  const app = serverIn(s.world, s.next, { SUBAGENT_EXTENSION: '1' })
+  await expect(app.send({ callId: 'a', agentId, message: 'hi' })).rejects.toThrow(/copying it to that path.*"Folder"/)
+  copyFolder(s.next, s.old)
+  expect(await serverIn(s.world, s.old).ids()).toEqual([agentId])
 })
 
 test('the next runtime finishes a move that was cut off half way', async () => {

@@ -3,6 +3,7 @@ import { defaultProvider } from '../../providers/external.ts'
 import { resolveEndpoint } from '../../providers/in-process/models/endpoint/endpoints.ts'
 import { handshake } from '../../providers/in-process/models/endpoint/handshake.ts'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { inForm } from '../../runtime/contract/extension-form.ts'
 import type { Provider } from '../../runtime/contract/provider.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { defaultsToClaude, needsSdk } from '../setup/claude-sdk.ts'
@@ -76,6 +77,7 @@ function checkDefault(
   isForHost = false,
 ): CheckResult {
   const { settingsFile, dataDir } = context
+  const field = inForm(context.env, 'provider')
   if (typeof name !== 'string') return name
   const chosen = checked.find(({ provider }) => provider.name === name)?.finding
   if (chosen && isUsable(chosen)) {
@@ -83,13 +85,14 @@ function checkDefault(
     const install = isForHost ? '' : ` To use it, run: ${sdkInstall(dataDir).line}.`
     return {
       status: 'warning',
-      message: `${name}, although Claude Code is installed: it lacks the Claude Agent SDK.${install} To keep ${name}, set "provider" in ${settingsFile}.`,
+      message: `${name}, although Claude Code is installed: it lacks the Claude Agent SDK.${install} To keep ${name}, set ${field ?? `"provider" in ${settingsFile}`}.`,
     }
   }
   const usable = checked.filter(({ finding }) => isUsable(finding)).map(({ provider }) => provider.name)
   const cause = chosen ? `"${name}" cannot be used. Mend it, or set` : `A host can start no provider "${name}". Set`
   const other = usable.length > 0 ? `one of: ${usable.join(', ')}` : 'another'
-  return { status: 'failure', message: `${cause} SUBAGENT_PROVIDER, or "provider" in ${settingsFile}, to ${other}.` }
+  const setting = field ?? `SUBAGENT_PROVIDER, or "provider" in ${settingsFile},`
+  return { status: 'failure', message: `${cause} ${setting} to ${other}.` }
 }
 
 export async function checkProviders(

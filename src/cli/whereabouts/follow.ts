@@ -1,6 +1,7 @@
 // Brings agents along when their workspace has another path. It runs in the server, which sees the user's folders.
 
 import type { Service } from '../../runtime/contract/api.ts'
+import { inForm } from '../../runtime/contract/extension-form.ts'
 import { isAgentId } from '../../runtime/contract/ids.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import {
@@ -17,7 +18,7 @@ import { ellipsize, typedQuote } from '../../runtime/util/text.ts'
 
 const MOST_HINTS = 3
 
-type Place = Pick<Context, 'workspace' | 'dataDir'>
+type Place = Pick<Context, 'workspace' | 'dataDir'> & Partial<Pick<Context, 'env'>>
 
 /** Hands `from`'s agents to `to`: all of them, or those that are named. Returns their ids. */
 export async function reclaim(
@@ -59,12 +60,17 @@ export function markFolder({ workspace, dataDir }: Place): void {
   if (!isMarked && !isGone(workspace)) noteFolder(store, workspace)
 }
 
-function reclaimCommand(from: string, to: string): string {
-  return `subagent-mcp reclaim ${typedQuote(from)} -C ${typedQuote(to)}`
+/** The extension comes with no command. Agents stay with their path, whichever folder is there. */
+function howToReclaim(from: string, { workspace, env = {} }: Place): string {
+  const field = inForm(env, 'folder')
+  return field
+    ? `by moving or copying it to that path, and choosing it there as ${field}.`
+    : `with: subagent-mcp reclaim ${typedQuote(from)} -C ${typedQuote(workspace)}`
 }
 
 /** For a workspace with no agents: those that it may have left behind. The likeliest comes first. */
-export function leftBehind({ workspace, dataDir }: Place): string[] {
+export function leftBehind(place: Place): string[] {
+  const { workspace, dataDir } = place
   const parts = new Set(workspace.split(/[\\/]/))
   const likeness = (path: string): number =>
     path.split(/[\\/]/).reduce((sum, part, depth) => sum + (parts.has(part) ? depth : 0), 0)
@@ -73,15 +79,16 @@ export function leftBehind({ workspace, dataDir }: Place): string[] {
     .slice(0, MOST_HINTS)
     .map(
       ({ workspace: from, agents }) =>
-        `${agents} agent(s) belong to ${ellipsize(from, 200)}, which is gone. If this is that project, the user gets them back with: ${reclaimCommand(from, workspace)}`,
+        `${agents} agent(s) belong to ${ellipsize(from, 200)}, which is gone. If this is that project, the user gets them back ${howToReclaim(from, place)}`,
     )
 }
 
 /** Why an agent of another workspace is out of reach, if that is because of a move. */
-export function whyElsewhere(id: string, { workspace, dataDir }: Place): string | undefined {
+export function whyElsewhere(id: string, place: Place): string | undefined {
+  const { workspace, dataDir } = place
   const store = new Store(dataDir)
   const workspaceKey = isAgentId(id) ? store.workspaceKeyWith(id) : undefined
   const other = workspaceKey && pathOfWorkspace(store, workspaceKey)
   if (!other || other === workspace || !isGone(other)) return undefined
-  return `${id} belongs to the workspace ${other}, which is gone. If this is that project, the user gets its agents back with: ${reclaimCommand(other, workspace)}`
+  return `${id} belongs to the workspace ${other}, which is gone. If this is that project, the user gets its agents back ${howToReclaim(other, place)}`
 }

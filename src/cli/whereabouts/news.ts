@@ -3,6 +3,7 @@
 import { statSync } from 'node:fs'
 import { type Method, type Replies, type Request, type Service, serviceOf } from '../../runtime/contract/api.ts'
 import { asRefusal, Refusal, refusalIn } from '../../runtime/contract/errors.ts'
+import { inForm } from '../../runtime/contract/extension-form.ts'
 import { isSettlement } from '../../runtime/contract/notice.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { readFolder } from '../../runtime/store/folders.ts'
@@ -47,7 +48,7 @@ class Whereabouts {
 
   constructor(
     private readonly runtime: Service,
-    private readonly context: Pick<Context, 'workspace' | 'dataDir' | 'depth'>,
+    private readonly context: Pick<Context, 'workspace' | 'dataDir' | 'depth' | 'env'>,
   ) {
     this.store = new Store(context.dataDir)
     this.children = new OwnChildren(context)
@@ -193,9 +194,11 @@ class Whereabouts {
     const identity = this.followed?.identity
     const to =
       readFolder(this.store, workspaceKeyOf(workspace))?.movedTo ?? (identity && findRenamed(workspace, identity))
+    const field = inForm(this.context.env, 'folder')
+    const inApp = field ? ` To do so, change ${field}.` : ''
     return to
-      ? `The workspace ${workspace} was moved to ${to}, and this server does not follow it. Open the host there, where its agents are.`
-      : `The workspace ${workspace} was moved or deleted. Put it back, or open the host where it is now: its agents follow it there.`
+      ? `The workspace ${workspace} was moved to ${to}, and this server does not follow it. Open the host there, where its agents are.${inApp}`
+      : `The workspace ${workspace} was moved or deleted. Put it back, or open the host where it is now: its agents follow it there.${inApp}`
   }
 
   /** Once: every new project is empty, and most have nothing to do with one that is gone. */
