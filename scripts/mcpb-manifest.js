@@ -24,7 +24,7 @@ const QUESTIONS = {
   ),
   key: { ...text("The key for that model's endpoint."), sensitive: true },
   base_url: text('Only if that model is behind a gateway or on a server of your own: the address of its API.'),
-  provider: text('With no model, claude-code or codex. Leave it empty for Claude Code if it is installed, else Codex.'),
+  provider: text('With no model, claude-code or codex. Leave it empty for Claude Code if it is logged in, else Codex.'),
   domains: text('The sites that subagents may reach, with commas between them, such as example.com, *.example.org.'),
   approvals: box('A subagent that needs another folder or website asks you in the conversation, and waits.'),
   windows_commands: box(

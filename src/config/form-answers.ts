@@ -1,8 +1,8 @@
 // Reads the fields of the extension's form that are more than a variable for one setting.
 
 import { Refusal } from '../runtime/contract/errors.ts'
-import { answerTo, type Field, fieldOrVariable } from '../runtime/contract/extension-form.ts'
-import { type Settings, settings, writtenSettings } from '../runtime/contract/settings.ts'
+import { answerTo, type Field, fieldOrVariable, isExtension } from '../runtime/contract/extension-form.ts'
+import { type Settings, type SettingsInput, settings, writtenSettings } from '../runtime/contract/settings.ts'
 import type { Environment } from '../runtime/util/environment.ts'
 import { parseJsonc } from './jsonc.ts'
 import { type Layer, readLayer, validate } from './layer.ts'
@@ -13,16 +13,23 @@ export function typedSettings(env: Environment, note: Parameters<typeof readLaye
   return { name, layer: readLayer(parseJsonc(answerTo(env, 'settings') ?? '', name), writtenSettings, note) }
 }
 
-/** These add to the settings, so an empty field or box changes nothing. */
-export function withAnswers(given: Settings, env: Environment): Settings {
+/** These add to the settings, so an empty field or box changes nothing. They widen no right that `overrides` sets. */
+export function withAnswers(given: Settings, env: Environment, overrides: SettingsInput): Settings {
   const domains = answerTo(env, 'domains')?.match(/[^\s,;]+/g) ?? []
   if (domains.length > 0) validate(settings, { allowedDomains: domains }, () => fieldOrVariable(env, 'domains'))
   return {
     ...given,
-    allowedDomains: [...new Set([...given.allowedDomains, ...domains])],
-    approvals: tickOf(env, 'approvals') ? 'ask' : given.approvals,
+    allowedDomains: [...new Set([...given.allowedDomains, ...(overrides.allowedDomains ? [] : domains)])],
+    approvals: overrides.approvals ?? approvalsIn(env) ?? given.approvals,
     endpoints: withBaseUrl(given, env),
   }
+}
+
+/** The form cannot tell "no" from no answer. A variable that the user typed can. */
+function approvalsIn(env: Environment): Settings['approvals'] | undefined {
+  const isTicked = tickOf(env, 'approvals')
+  if (isTicked) return 'ask'
+  return isTicked === false && !isExtension(env) ? 'never' : undefined
 }
 
 /** Undefined if the box has no answer. */

@@ -120,7 +120,7 @@ export function readingOf(env: Environment, { cwd = process.cwd(), overrides = {
     ...withEntries({ name: OVERRIDES, base: cwd, layer: overrides }),
   ]
 
-  const merged = withAnswers(mergedOf(sources), env)
+  const merged = withAnswers(mergedOf(sources), env, overrides)
   const sourceOf = (gives: (layer: Layer) => unknown): Source | undefined =>
     sources.findLast(({ layer }) => gives(layer))
   for (const key of PATH_KEYS)

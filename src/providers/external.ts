@@ -9,6 +9,7 @@ import { acpKind } from './acp/kind.ts'
 import { claudeCodeKind } from './claude-code/kind.ts'
 import { codexKind } from './codex/kind.ts'
 import { dshKind } from './dsh-sdk/kind.ts'
+import { hasOnlyCodexLogin } from './logins.ts'
 
 const KINDS: ((toolServer: ChildToolServer) => ProviderKind)[] = [claudeCodeKind, codexKind, acpKind, dshKind]
 
@@ -25,7 +26,8 @@ export function defaultProvider(context: Context, offered: Provider[], model: st
   if (settings.provider !== undefined) return settings.provider
   const onEndpoint = Object.keys(settings.endpoints).some((endpoint) => model?.startsWith(`${endpoint}/`))
   if (settings.model !== undefined || onEndpoint) return 'spawn'
-  const usable = LOGIN_PROVIDERS.find((name) => offered.some((each) => each.name === name && !each.problem?.(context)))
+  const preferred = hasOnlyCodexLogin(context) ? LOGIN_PROVIDERS.toReversed() : LOGIN_PROVIDERS
+  const usable = preferred.find((name) => offered.some((each) => each.name === name && !each.problem?.(context)))
   if (usable) return usable
   const field = inForm(context.env, 'model')
   const fix = field

@@ -5,12 +5,14 @@ import { enabledEndpoints } from '../../providers/in-process/models/endpoint/cho
 import { BUILT_IN } from '../../providers/in-process/models/endpoint/endpoints.ts'
 import { TRUST_VARIABLES } from '../../providers/in-process/trust.ts'
 import { headerVariables } from '../../runtime/contract/endpoint-settings.ts'
+import { FORM } from '../../runtime/contract/extension-form.ts'
 import type { Context, WrittenSettings } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
 
 /** They change what the server does, so a host should see them as the command line does. */
 const FORWARDED_IF_SET = [
   ...['MODEL', 'PROVIDER', 'SANDBOX', 'RUNTIME', 'NO_SOCKETS'].map((name) => `SUBAGENT_${name}`),
+  ...[FORM.base_url, FORM.domains, FORM.approvals, FORM.settings, FORM.sdk_registry].map((field) => field.variable),
   ...['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
   ...TRUST_VARIABLES,
   ...ALIAS_VARIABLES,

@@ -8,6 +8,7 @@ import { Refusal } from '../../runtime/contract/errors.ts'
 import { fieldOrVariable } from '../../runtime/contract/extension-form.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { rename, rm } from '../../runtime/util/busy-files.ts'
+import { orElse } from '../../runtime/util/shortage.ts'
 import { filesInTarball } from '../../runtime/util/tarball.ts'
 import { failOver, withLimit } from '../in-process/limited-body.ts'
 import { fetchFor } from '../in-process/network.ts'
@@ -60,7 +61,8 @@ async function fetchCode(registry: string, env: Context['env']): Promise<Buffer>
   const response = withLimit(await fetchFor(env)(url, { signal: AbortSignal.timeout(TIMEOUT_MS) }), failOver(MAX_BYTES))
   const body = new Uint8Array(await response.arrayBuffer())
   if (!response.ok) throw new Error(`${url} answered HTTP ${response.status}`)
-  const code = filesInTarball(body).get(FILE)
+  // A proxy's login page comes with status 200 too.
+  const code = orElse(undefined, () => filesInTarball(body).get(FILE))
   if (code && createHash('sha256').update(code).digest('hex') === SHA256) return code
   throw new Error(`${url} is not the package that Anthropic published`)
 }

@@ -72,4 +72,6 @@ export function takeAnswers(env: Record<string, string | undefined>): void {
   for (const [name, value = ''] of Object.entries(env)) if (/^\$\{user_config\.\w+\}$/.test(value)) delete env[name]
   const dataDir = answerTo(env, 'data_folder')
   if (dataDir !== undefined) env.SUBAGENT_DATA_DIR = dataDir
+  // Inherited, it would outrank the SUBAGENT_DATA_DIR that a child's command gives to a server of its own.
+  delete env[FORM.data_folder.variable]
 }
