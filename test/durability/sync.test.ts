@@ -3,6 +3,7 @@ import { basename } from 'node:path'
 import { setImmediate } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { boot, calling, imageOf, intercept, never, systemError } from './support.ts'
 
@@ -69,7 +70,8 @@ test.each([
   ['folder of workspaces', named('workspaces')],
   ['data directory', named('data')],
   ["data directory's own name", (path: string) => basename(path).startsWith('sa-')],
-])('no start is acknowledged before the sync of its %s', async (_, matches) => {
+])('no start is acknowledged before the sync of its %s', async (synced, matches) => {
+  if (synced !== 'log') needs('syncs of folders')
   const root = await connectSalted()
 
   // The second finds the folders made, but not yet synced.
@@ -80,7 +82,8 @@ test.each([
   ['a working child', 'log', never, logWith('follow-up')],
   ['a stored child', 'log', () => 'ok', logWith('follow-up')],
   ['a stored child', "marker's folder", () => 'ok', named('open')],
-])('no message to %s is acknowledged before the sync of its %s', async (_, __, script, matches) => {
+])('no message to %s is acknowledged before the sync of its %s', async (_, synced, script, matches) => {
+  if (synced !== 'log') needs('syncs of folders')
   const root = await (await boot(await createWorld({ script }))).connect()
   const id = await root.start('one')
   if (script !== never) await root.hear()
@@ -92,7 +95,8 @@ test.each([
   ['log', logWith('"message"')],
   ["log's folder", named('sessions')],
   ["marker's folder", named('open')],
-])('a start that is retried after a crash waits for the sync of its %s', async (_, matches) => {
+])('a start that is retried after a crash waits for the sync of its %s', async (synced, matches) => {
+  if (synced !== 'log') needs('syncs of folders')
   const world = await createWorld({ script: never })
   const request = { callId: 'same', prompt: 'work' }
   await (await (await boot(world)).connect()).service.start(request)

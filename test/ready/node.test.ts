@@ -1,7 +1,9 @@
 import { lstatSync, mkdirSync, readlinkSync, renameSync, statSync } from 'node:fs'
+import { delimiter } from 'node:path'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { worktreeVariables } from '../../src/runtime/ready/variables.ts'
 import { needs } from '../support/needs.ts'
+import { PATH, pathWith } from '../support/system.ts'
 import { createStage } from './stage.ts'
 
 const PROJECT = { '.gitignore': 'node_modules/\ndist/\n', 'package.json': { dependencies: { dep: '1' } } }
@@ -167,15 +169,15 @@ test("Yarn's Plug'n'Play map still leads to the user's cache", async () => {
 test("the parent's PATH and NODE_PATH lead into the worktree, and nothing changes outside one", async () => {
   const { source, context, worktree } = createStage(PROJECT)
   source.write({ ...INSTALLED, '.tools/go': '' })
-  context.env.PATH = `${source.at('node_modules/.bin')}:${source.at('.tools')}:.:/usr/bin:/bin`
-  context.env.NODE_PATH = `${source.at('lib')}:/opt/lib`
+  Object.assign(context.env, pathWith(source.at('node_modules/.bin'), source.at('.tools'), '.'))
+  context.env.NODE_PATH = `${source.at('lib')}${delimiter}/opt/lib`
   context.env.SECRET_FILE = source.at('secret')
 
   const tree = await worktree()
 
   expect(tree.variables()).toEqual({
-    PATH: expect.stringContaining(`${tree.at('node_modules/.bin')}:${source.at('.tools')}:/usr/bin:/bin`),
-    NODE_PATH: `${tree.at('lib')}:/opt/lib`,
+    [PATH]: expect.stringContaining(pathWith(tree.at('node_modules/.bin'), source.at('.tools'))[PATH]),
+    NODE_PATH: `${tree.at('lib')}${delimiter}/opt/lib`,
   })
   expect(worktreeVariables(source.top, context)).toEqual({})
 })

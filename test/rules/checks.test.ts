@@ -12,6 +12,7 @@ const mending = ({ input, results }) =>
   results.length > 0 ? 'All tests pass.' : writes('a.txt', input.startsWith('[subagent-check]') ? 'good' : input)
 
 test('a failed check goes back to the child with its output, and the settlement says that it passed in the end', async () => {
+  needs('a POSIX shell')
   const s = await stage({ script: mending })
 
   const result = await s.run('bad', { check: CHECK })
@@ -40,6 +41,7 @@ test.for([0, 2])(
 )
 
 test('a check binds follow-ups, also after a restart', async () => {
+  needs('a POSIX shell')
   const s = await stage({ script: mending })
   const { agent_id: id, check } = await s.run('good', { check: CHECK })
   await s.restart()

@@ -1,22 +1,20 @@
 import { TestRunner } from 'vitest'
 import { WINDOWS, WINE } from './system.ts'
 
-const LINUX = process.platform === 'linux'
-
 /** What a test may need, and whether this system has it. Linux has all of it. */
 const HAS = {
-  Linux: LINUX,
+  Linux: process.platform === 'linux',
   'an OS sandbox': !WINDOWS,
   'a POSIX shell': !WINDOWS,
   'POSIX signals': !WINDOWS,
   'POSIX modes': !WINDOWS,
   'POSIX file names': !WINDOWS,
   'Unix sockets': !WINDOWS,
+  'syncs of folders': !WINDOWS,
   FIFOs: !WINDOWS,
   ps: !WINDOWS,
-  // Windows has these, and Wine 8 does not.
+  // Windows has them, and Wine 8 does not.
   'symbolic links': !WINE,
-  'exclusive pipe names': !WINE,
 }
 
 /** Skips the running test, with the reason, on a system that lacks one of these. A fixture may call it too. */
