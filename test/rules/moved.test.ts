@@ -6,6 +6,8 @@ import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { Store } from '../../src/runtime/store/store.ts'
 import { copyFolder } from '../support/copy-folder.ts'
+import { needs } from '../support/needs.ts'
+import { WINDOWS } from '../support/system.ts'
 import type { World } from '../support/world.ts'
 import { calling, refusal, stage } from './stage.ts'
 
@@ -36,6 +38,7 @@ test('a child does not make a renamed workspace again, and its parent learns whe
 })
 
 test('a child whose folder is replaced does not complete, and its inbox is kept', async () => {
+  needs('deletion of open folders')
   const s = await renamable()
   const cwd = join(s.old, 'part')
   mkdirSync(cwd)
@@ -53,6 +56,7 @@ test('a child whose folder is replaced does not complete, and its inbox is kept'
 })
 
 test('a child may make its own folder anew in a call, but not leave it missing', async () => {
+  needs('deletion of open folders')
   const s = await renamable()
   const cwd = join(s.old, 'part')
   mkdirSync(cwd)
@@ -132,7 +136,7 @@ test('a copy gets no agent, and names the command once the original is gone', as
   const copy = serverIn(s.world, s.next)
   expect([await copy.ids(), (await copy.collect({})).notes]).toEqual([[], undefined])
   rmSync(s.old, { recursive: true })
-  const command = `subagent-mcp reclaim '${s.old}'`
+  const command = WINDOWS ? `subagent-mcp reclaim "${s.old}"` : `subagent-mcp reclaim '${s.old}'`
   expect([await copy.ids(), (await copy.collect({})).notes]).toEqual([[], [expect.stringContaining(command)]])
   expect([await copy.ids(), (await copy.collect({})).notes]).toEqual([[], undefined])
   await expect(copy.send({ callId: 'a', agentId, message: 'hi' })).rejects.toMatchObject(

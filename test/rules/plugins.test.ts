@@ -97,7 +97,7 @@ test('the type declarations hold a strict consumer that imports the package by n
 test('a plugin that fails is named, leaves nothing registered, and loads once it is mended', async () => {
   const s = await stage()
   const heard = join(s.world.root, 'heard')
-  const listens = `runtime.on('subagent/end', () => process.getBuiltinModule('fs').appendFileSync('${heard}', 'x'))`
+  const listens = `runtime.on('subagent/end', () => process.getBuiltinModule('fs').appendFileSync(${JSON.stringify(heard)}, 'x'))`
   const path = s.world.write('plugin.mjs', plugin('mine', `${listens}; throw new Error('typo')`))
   s.setSettings({ plugins: [path] })
 
@@ -111,7 +111,7 @@ test('a plugin that fails is named, leaves nothing registered, and loads once it
 test('a plugin hears every workspace that names it, and two plugins cannot share a provider name', async () => {
   const world = await createWorld()
   const heard = world.write('heard', '')
-  const listens = `runtime.on('subagent/end', (end) => process.getBuiltinModule('fs').appendFileSync('${heard}', end.workspace))`
+  const listens = `runtime.on('subagent/end', (end) => process.getBuiltinModule('fs').appendFileSync(${JSON.stringify(heard)}, end.workspace))`
   const [a, b] = [world.write('a.mjs', plugin('same', listens)), world.write('b.mjs', plugin('same'))]
   world.setSettings({ plugins: [a] })
   await world.runtime({ workspace: world.home })

@@ -13,8 +13,9 @@ const HAS = {
   'syncs of folders': !WINDOWS,
   FIFOs: !WINDOWS,
   ps: !WINDOWS,
-  // Windows has them, and Wine 8 does not.
+  // Windows has these, and Wine 8 does not.
   'symbolic links': !WINE,
+  'deletion of open folders': !WINE,
 }
 
 /** Skips the running test, with the reason, on a system that lacks one of these. A fixture may call it too. */
