@@ -59,7 +59,7 @@ export function findGit(cwd: string, given: Environment): GitProgram {
   }
   throw new NoGit(
     hasStub
-      ? `${APPLE_STUB} is only a stub until Apple's command line tools are installed. Run "xcode-select --install" in Terminal, or install git with Homebrew`
+      ? `${APPLE_STUB} is only a stub until Apple's command line tools are installed. Run "xcode-select --install" in Terminal, or install Xcode from the App Store and open it once`
       : 'git is not on the PATH or in its usual folders, outside a repository. Install it from git-scm.com',
   )
 }
