@@ -1,8 +1,10 @@
 import { copyFileSync, mkdirSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { runtimeStatus } from '../../src/daemon/control.ts'
+import { findProgram } from '../../src/providers/subprocess/find.ts'
 import { builtExtension, desktopOf, scriptedAnswers } from '../extension/desktop.ts'
+import { homeVariables } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 const { files } = builtExtension()
@@ -34,3 +36,17 @@ test('the extension delegates and searches with no Node and with one off the Pat
   }
   expect(desktop.wasStartedAsNode()).toBe(false)
 }, 300_000)
+
+test("Claude Desktop's own claude.exe is never taken for Claude Code", async () => {
+  const world = await createWorld()
+  const { home, workspace, settingsFile } = world
+  const alias = world.write(join(home, 'AppData/Local/Microsoft/WindowsApps/Claude.exe'), '')
+  const env = { ...homeVariables(home), Path: dirname(alias) }
+  const find = () => findProgram('claude', { env, workspace, settingsFile }).path?.toLowerCase()
+
+  expect(find()).toBeUndefined()
+  for (const path of ['AppData/Roaming/npm/claude.cmd', '.local/bin/claude.exe']) {
+    const program = world.write(join(home, path), '')
+    expect(find()).toBe(program.toLowerCase())
+  }
+})

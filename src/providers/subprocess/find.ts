@@ -12,6 +12,9 @@ import { orElse } from '../../runtime/util/shortage.ts'
 
 type Variables = Record<string, string>
 
+/** Some versions of Claude Desktop put this on the PATH, ahead of Claude Code. It opens the application. */
+const DESKTOP_ALIAS = /\\WindowsApps\\claude(\.exe)?$/i
+
 export interface ProgramSearch {
   path?: string
   /** The folders that were searched. */
@@ -41,6 +44,7 @@ export function findProgram(
   const isTheirs = workspaceTest(context)
   const search: ProgramSearch = { tried: [] }
   for (const folder of programFolders({ ...env, ...configured })) {
+    if (DESKTOP_ALIAS.test(join(folder, command))) continue
     const path = programAt(join(folder, command))
     if (path && !isOwnChoice(folder, env, configured) && (isTheirs(folder) || isTheirs(path)))
       search.passedOver ??= path
