@@ -164,14 +164,28 @@ async function converse(world: World, frames: number) {
 
 test('of many frames only the latest shows the agents and asks for more, through a restart and until its teardown', async () => {
   const world = await createWorld({ script: () => 'See [the notes](http://127.0.0.1:1/notes).' })
-  const { page, heard, add, frame, unfolded, host, restart } = await converse(world, 5)
+  const { page, heard, add, frame, unfolded, host, restart } = await converse(world, 3)
+  function callers(route?: string) {
+    const calls = heard.filter(({ method }) => method === 'tools/call')
+    const wanted = calls.filter(({ params }) => !route || (params.arguments as { route: string }).route === route)
+    return new Set(wanted.map((each) => each.frame))
+  }
   await host().call('subagent', { prompt: 'first' })
+  // A frame that is slow to speak would otherwise be the latest.
+  await expect.poll(() => callers('ping').size).toBe(3)
   await unfolded().toHaveLength(1)
   await add()
-  await unfolded().toEqual([5])
-  const texts = textsIn(frame(5))
+  await unfolded().toEqual([3])
+  const texts = textsIn(frame(3))
   await texts('.row bdi').toEqual(['first'])
   expect(await page.evaluate(() => document.activeElement?.tagName)).toBe('BODY')
+  // For a host that measures the document.
+  await page
+    .locator('iframe')
+    .last()
+    .evaluate((each) => each.setAttribute('height', '550'))
+  await expect.poll(async () => (await frame(3).locator('body').boundingBox())?.height).toBe(550)
+  expect((await frame(3).locator('html').boundingBox())?.height).toBe(600)
 
   heard.length = 0
   await host().close()
@@ -179,11 +193,11 @@ test('of many frames only the latest shows the agents and asks for more, through
   await restart()
   await host().call('subagent', { prompt: 'second' })
   await texts('h2, .banner').toEqual(['second'])
-  await frame(5).getByRole('link').first().click()
+  await frame(3).getByRole('link').first().click()
   await expect
     .poll(() => heard.find(({ method }) => method === 'ui/open-link')?.params.url)
     .toBe('http://127.0.0.1:1/notes')
-  expect(new Set(heard.filter(({ method }) => method === 'tools/call').map((each) => each.frame))).toEqual(new Set([5]))
+  expect(callers()).toEqual(new Set([3]))
 
   await press(frame(0), 'Show')
   await unfolded().toEqual([0])

@@ -23,6 +23,8 @@ function askForHeight(): void {
   const hasBoard = document.querySelector<HTMLElement>('.board')?.offsetParent
   const wanted = Math.min(hasBoard ? INLINE_PX : document.body.offsetHeight || LINE_PX, INLINE_PX, most)
   const height = displayMode === 'fullscreen' ? undefined : wanted
+  // Claude has been reported to measure the document, whatever it is told.
+  document.documentElement.style.height = hasBoard && height ? `${height}px` : ''
   if (height !== undefined && height !== asked) tell('ui/notifications/size-changed', { height })
   asked = height
 }
