@@ -51,7 +51,7 @@ async function serveHttp(entry: string, { host, port, allowHost, json }: Options
       `Cannot listen on ${host}:${port} (${messageOf(error)}). Choose another --port or --host.`,
     )
   })
-  const offer = offerToPerson(entry, root)
+  const offer = offerToPerson(root)
   listener.admit(token, () => hostTools(root, offer))
   resumeUnfinishedWork(root)
   const { url } = listener

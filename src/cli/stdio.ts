@@ -23,7 +23,7 @@ export async function serveStdio(entry: string): Promise<void> {
   const conversations = new Conversations()
   const tools = hostTools(root, {
     waking: (origin, context) => conversations.of(origin, context),
-    ...offerToPerson(entry, root),
+    ...offerToPerson(root),
   })
   // The client's first message decides which revision of MCP is spoken.
   const toolSet: ToolSet = {

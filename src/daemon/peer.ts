@@ -1,4 +1,3 @@
-import { hash, timingSafeEqual } from 'node:crypto'
 import type { Socket } from 'node:net'
 import * as z from 'zod'
 import { type Connection, type Method, requests } from '../runtime/contract/api.ts'
@@ -8,6 +7,7 @@ import { noCaseLeft } from '../runtime/util/exhaustive.ts'
 import { onLines, parseJson } from '../runtime/util/lines.ts'
 import { VERSION } from '../runtime/util/version.ts'
 import { replyToProtocol1, toProtocol1 } from './protocol-1.ts'
+import { isSameSecret } from './run-directory.ts'
 import type { RunnerPool } from './runner/pool.ts'
 import {
   type ClientFrame,
@@ -40,19 +40,13 @@ export interface PeerDeps {
 
 const strictRequests = new Map(Object.entries(requests).map(([method, schema]) => [method, schema.strict()]))
 
-function isSameSecret(a: string, b: string | undefined): boolean {
-  if (!b) return false
-  const digest = (text: string): Buffer => hash('sha256', text, 'buffer')
-  return timingSafeEqual(digest(a), digest(b))
-}
-
 /** A server has validated its input, so what fails here comes from a newer release. It must not be ignored. */
 function parseRequest<Value>(schema: z.ZodType<Value> | undefined, request: unknown): Value {
   const parsed = (schema ?? z.never()).safeParse(request)
   if (parsed.success) return parsed.data
   throw new Refusal(
     'UNAVAILABLE',
-    `The running runtime (${VERSION}) does not understand this call (${describeIssues(parsed.error)}). It leaves when its agents have settled; "subagent-mcp runtime stop" ends it now.`,
+    `The running runtime (${VERSION}) does not understand this call (${describeIssues(parsed.error)}). It leaves when its agents have settled or been stopped. In a terminal, "subagent-mcp runtime stop" ends it now.`,
   )
 }
 

@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from 'node:crypto'
+import { hash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto'
 import { existsSync, linkSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { lockedOutByRoot, refuseRootOn } from '../runtime/contract/data-owner.ts'
@@ -54,4 +54,10 @@ export function secretOf(dataDir: string): string {
     }
   }
   return readFileSync(path, 'utf8')
+}
+
+export function isSameSecret(given: unknown, secret: string | undefined): boolean {
+  if (typeof given !== 'string' || !secret) return false
+  const digest = (text: string): Buffer => hash('sha256', text, 'buffer')
+  return timingSafeEqual(digest(given), digest(secret))
 }

@@ -1,7 +1,7 @@
 // Gives a host's list_agents the scope "doctor", for users who have no terminal to run that command in.
-import * as z from 'zod'
 import { asRefusal } from '../runtime/contract/errors.ts'
 import type { Tool, ToolResult } from '../runtime/contract/provider.ts'
+import { isRecord } from '../runtime/util/is-record.ts'
 import { abridge } from '../runtime/util/text.ts'
 
 const SCOPE = 'doctor'
@@ -28,19 +28,16 @@ async function findingsOf(doctor: Doctor): Promise<ToolResult> {
 
 /** It goes round the dispatcher, which refuses every call while the settings or the workspace are broken. */
 export function withDoctorScope<Served extends Tool>(tool: Served, doctor: Doctor): Served {
-  const { properties } = z
-    .object({
-      properties: z.looseObject({ scope: z.looseObject({ enum: z.array(z.string()), description: z.string() }) }),
-    })
-    .parse(tool.inputSchema)
+  // Our own schema, and this runs for each call of any tool.
+  const properties = tool.inputSchema.properties as { scope: { enum: string[]; description: string } }
   const scope = {
     ...properties.scope,
     enum: [...properties.scope.enum, SCOPE],
     description: `${properties.scope.description} "${SCOPE}" checks the setup.`,
   }
   const call: Tool['call'] = async (input, given) => {
-    const asked = z.object({ scope: z.string().trim().toLowerCase() }).safeParse(input).data?.scope
-    if (asked !== SCOPE) return tool.call(input, given)
+    const asked = isRecord(input) ? input.scope : undefined
+    if (typeof asked !== 'string' || asked.trim().toLowerCase() !== SCOPE) return tool.call(input, given)
     return findingsOf(doctor).catch((error) => ({ text: asRefusal(error).message, isError: true }))
   }
   return { ...tool, inputSchema: { ...tool.inputSchema, properties: { ...properties, scope } }, call }

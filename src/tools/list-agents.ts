@@ -52,7 +52,7 @@ export const listAgents = defineTool({
   name: 'list_agents',
   title: 'List subagents',
   description:
-    'List your agents (sa_…), including those of earlier conversations in this workspace. Status: running; idle (waits on its own children); ready (settled, and send_message continues it). It starts nothing, and is not for polling: use wait_agent.',
+    'List your agents (sa_…), including those of earlier conversations in this workspace. Status: running; idle (waits on its own children); ready (settled, and send_message continues it). It starts no agent, and is not for polling: use wait_agent.',
   input: z.object({
     scope: z
       .enum(['children', 'descendants', 'definitions'])

@@ -27,16 +27,15 @@ export class AppServer {
   private readonly checkup: Checkup
   private latestView?: string
 
-  constructor(entry: string, root: RootConnection) {
-    this.checkup = new Checkup(entry, root)
+  constructor(root: RootConnection) {
+    this.checkup = new Checkup(root)
     const admin = serviceOf(async (method, input, signal) => (await root.admin())[method](input, signal))
     const isRunning = async (): Promise<boolean> => (await runtimeStatus(dataDirOf(process.env, process.cwd()))).running
     // No route here marks a notice read: the model also hears how the person's messages and landings end.
-    const { shown: _shown, ...shared } = routesOf({ admin, root, isRunning })
+    const { shown: _shown, survey: _survey, ...shared } = routesOf({ admin, root, isRunning })
     const routes: Routes = {
       ...shared,
       // A host sees only its own workspace.
-      survey: async (input) => ({ ...(await shared.survey(input)), elsewhere: [] }),
       overview: (input) => shared.overview(input).then((overview) => overview && { ...overview, elsewhere: [] }),
       decide: (input) => shared.decide({ ...input, everywhere: undefined }),
       open: async (_, view) => void (this.latestView = view),

@@ -1,8 +1,8 @@
 // What a server offers to users with no terminal: the app, and doctor's findings. Their code loads on first use.
-import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
+import { createHmac, randomBytes } from 'node:crypto'
 import { dataDirOf } from '../../config/data-dir.ts'
 import { depthOf } from '../../config/context.ts'
-import { secretOf } from '../../daemon/run-directory.ts'
+import { isSameSecret, secretOf } from '../../daemon/run-directory.ts'
 import { ifPossible } from '../../runtime/util/if-possible.ts'
 import { importKept } from '../../runtime/util/kept-build.ts'
 import { VERSION } from '../../runtime/util/version.ts'
@@ -16,14 +16,9 @@ export interface Offer {
   doctor: Doctor
 }
 
-function isSame(given: unknown, secret: string): boolean {
-  const [one, other] = [Buffer.from(typeof given === 'string' ? given : ''), Buffer.from(secret)]
-  return one.length === other.length && timingSafeEqual(one, other)
-}
-
 /** Undefined inside a child, whose program has no person before it. */
-export function offerToPerson(entry: string, root: RootConnection): Offer | undefined {
-  if ((ifPossible(() => depthOf(process.env)) ?? 0) > 0) return undefined
+export function offerToPerson(root: RootConnection): Offer | undefined {
+  if (ifPossible(() => depthOf(process.env)) !== 0) return undefined
   // The same after a restart, so that an old conversation's views still work. The app also reports a broken data directory.
   let seed: string | Buffer | undefined
   const secretFor = (use: string): string => {
@@ -37,7 +32,7 @@ export function offerToPerson(entry: string, root: RootConnection): Offer | unde
   let loading: Promise<AppServer> | undefined
   const loaded = (): Promise<AppServer> =>
     (loading ??= importKept('app-server.js', () => import('./app-server.ts')).then(
-      ({ AppServer }) => new AppServer(entry, root),
+      ({ AppServer }) => new AppServer(root),
       (error: unknown) => {
         loading = undefined
         throw error
@@ -48,8 +43,9 @@ export function offerToPerson(entry: string, root: RootConnection): Offer | unde
     app: {
       // Hosts cache a page by its address.
       uri: () => `${folder()}${VERSION}.html`,
-      page: async (uri) => (isSame(uri.replace(/[^/]*$/, ''), folder()) ? (await loaded()).page(key()) : undefined),
-      answer: async (input) => (isSame(input.key, key()) ? (await loaded()).answer(input) : undefined),
+      page: async (uri) =>
+        isSameSecret(uri.replace(/[^/]*$/, ''), folder()) ? (await loaded()).page(key()) : undefined,
+      answer: async (input) => (isSameSecret(input.key, key()) ? (await loaded()).answer(input) : undefined),
     },
     doctor: async () => (await loaded()).doctor(),
   }

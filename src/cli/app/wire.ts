@@ -2,7 +2,7 @@
 import type { RouteInputs, RouteOutputs } from '../dashboard/routes.ts'
 import type { Finding } from '../doctor/check.ts'
 
-export interface AppInputs extends Omit<RouteInputs, 'shown'> {
+export interface AppInputs extends Omit<RouteInputs, 'shown' | 'survey'> {
   /** Makes the calling view the latest. */
   open: object
   doctor: object
@@ -10,7 +10,7 @@ export interface AppInputs extends Omit<RouteInputs, 'shown'> {
   part: { id: string }
 }
 
-export interface AppOutputs extends Omit<RouteOutputs, 'shown'> {
+export interface AppOutputs extends Omit<RouteOutputs, 'shown' | 'survey'> {
   open: null
   /** Null while the checks are still running. */
   doctor: Finding[] | null

@@ -15,14 +15,14 @@ const KEEP_MS = 30_000
 /** Each check has a limit of its own, which a plugin that never yields would defeat. */
 const MOST_MS = 180_000
 
-async function check(entryPoint: string, root: RootConnection): Promise<Finding[]> {
+async function check(root: RootConnection): Promise<Finding[]> {
   // If the runtime must be embedded, then in the server, and not in a thread that soon ends.
   const connected = root.admin().then((admin) => admin.list({ scope: 'children', limit: 1 }))
   await Promise.race([connected.catch(() => {}), setTimeout(WAIT_MS / 4, undefined, { ref: false })])
   const found = await root.workspace().catch(() => undefined)
   // Only the server can ask the host for its folder. The thread finds the scratch workspace, and its notes, by itself.
   const env = found?.notes.length === 0 ? { ...process.env, SUBAGENT_WORKSPACE: found.workspace } : { ...process.env }
-  const thread = new Worker(THREAD, { workerData: entryPoint, env, stdout: true })
+  const thread = new Worker(THREAD, { env, stdout: true })
   thread.stdout.pipe(process.stderr)
   const limit = globalThis.setTimeout(() => void thread.terminate(), MOST_MS).unref()
   return new Promise<Finding[]>((resolve, reject) => {
@@ -39,14 +39,11 @@ function failed(error: unknown): Finding[] {
 export class Checkup {
   private running?: Promise<Finding[]>
 
-  constructor(
-    private readonly entry: string,
-    private readonly root: RootConnection,
-  ) {}
+  constructor(private readonly root: RootConnection) {}
 
   /** Undefined if they take too long for one call. Callers that overlap share one run. */
   async findings(): Promise<Finding[] | undefined> {
-    const running = (this.running ??= check(this.entry, this.root).catch(failed))
+    const running = (this.running ??= check(this.root).catch(failed))
     const forget = (): void => {
       if (this.running === running) this.running = undefined
     }
