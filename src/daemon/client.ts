@@ -9,6 +9,7 @@ import {
   takesEffect,
 } from '../runtime/contract/api.ts'
 import { asRefusal, Refusal, RuntimeClosing } from '../runtime/contract/errors.ts'
+import { inForm } from '../runtime/contract/extension-form.ts'
 import type { Context } from '../runtime/contract/settings.ts'
 import { Link, LinkLost } from './link.ts'
 import { runtimeDirOf, separateRuntimeNote } from './no-sockets.ts'
@@ -43,6 +44,14 @@ interface Attempts {
   /** An attempt that was cut off may have been accepted, and only asking again can tell. */
   inDoubt: boolean
   isGivenUp: boolean
+}
+
+function keepsStopping({ dataDir, env }: Context): Refusal {
+  const field = inForm(env, 'data_folder')
+  const fix = field
+    ? `Restart the application, or start afresh with another ${field}`
+    : '"subagent-mcp runtime start" runs it where you can watch'
+  return new Refusal('UNAVAILABLE', `The runtime keeps stopping. runtime.log in ${dataDir} may say why. ${fix}.`)
 }
 
 /** The shared runtime as a `Service`. It is started, reconnected to and retried without the caller seeing it. */
@@ -140,11 +149,7 @@ export class RuntimeClient {
         await setTimeout(RETRY_EVERY_MS)
         // Capped, so that a long wait is not given up because the runtime restarted once during it.
         spent += Math.min(performance.now() - began, 1000)
-        if (spent > RETRY_FOR_MS)
-          throw new Refusal(
-            'UNAVAILABLE',
-            'The runtime keeps stopping. runtime.log in the data directory may say why; "subagent-mcp runtime start" runs it where you can watch.',
-          )
+        if (spent > RETRY_FOR_MS) throw keepsStopping(await this.options.context())
       }
     }
   }

@@ -164,7 +164,7 @@ export class Link {
     if (unknown.length === 0) return this.send(method, named, signal)
     throw new Refusal(
       'UNAVAILABLE',
-      `A runtime of an older build (${this.welcome.version}) is still at work, so nothing was done. These must wait for the new one: ${unknown.map((name) => IN_WORDS[name] ?? name).join(', ')}. Do without them, or call again when its agents have settled; "subagent-mcp runtime stop" ends it now.`,
+      `A runtime of an older build (${this.welcome.version}) is still at work, so nothing was done. These must wait for the new one: ${unknown.map((name) => IN_WORDS[name] ?? name).join(', ')}. Do without them, or call again when its agents have settled or been stopped. In a terminal, "subagent-mcp runtime stop" ends it now.`,
     )
   }
 

@@ -51,7 +51,11 @@ export function silenceRefusal(dataDir: string, silentMs: number, welcome?: Welc
     return new RuntimeSilent(
       `${who} is paused, by a signal or a debugger, and ${silent}. Let it go on with ${resume}, and call again. Or end it with ${kill}: ${afterwards}.`,
     )
-  const end = process.platform === 'win32' ? `"taskkill /F /PID ${pid}"` : kill
+  const ways: Partial<Record<NodeJS.Platform, string>> = {
+    win32: `"taskkill /F /PID ${pid}" or in Task Manager`,
+    darwin: `${kill} or in Activity Monitor`,
+  }
+  const end = ways[process.platform] ?? kill
   const mayBePaused = process.platform !== 'win32' && !(process.platform === 'linux' && isVisible)
   return new RuntimeSilent(
     `${who} ${silent}: it is ${welcome ? '' : 'still starting, '}${mayBePaused ? `paused (${resume} lets it go on), ` : ''}busy or blocked. Call again. If it stays so, end it with ${end}: ${afterwards}.`,

@@ -32,8 +32,9 @@ export function mentionRequests(
   const named = count > 0 ? rows.slice(0, count) : [{ request_id: first.request_id, agent_id: first.agent_id }]
   const more = open.length - named.length
   const commands = howToAnswer(open.length > 1 ? 'REQUEST' : first.request_id)
+  // A host that declares MCP Apps may still draw no view.
   const how = hasView
-    ? `answer in the view of the agents, which ${SHOW_AGENTS} shows again`
+    ? `answer in the view of the agents, which ${SHOW_AGENTS} shows again. If none appears, they can run ${commands}`
     : `run ${commands}, or to use the dashboard ("subagent-mcp ui")`
   const next = `Only the user may answer a request for access, never you. Tell them to ${how}.`
   const list = hasView ? 'The view' : '"subagent-mcp approvals"'

@@ -72,8 +72,7 @@ test("a model cannot approve through the view's tool, and the view neither takes
     await other.call('subagent', { prompt: 'ask' }),
   ]
   const [requestId, foreignId] = [asked, foreign].map(({ text }) => /answers (\S+),/.exec(text)?.[1] as string)
-  expect(asked.text).toContain('answer in the view of the agents')
-  expect(asked.text).not.toContain('subagent-mcp')
+  expect(asked.text).toMatch(/answer in the view of the agents.* If none appears, .*"subagent-mcp approve/)
 
   const input = { requestId, granted: true, callId: 'one' }
   for (const guess of [undefined, '', uri.split('/').at(-2), 'é'.repeat(16)]) {

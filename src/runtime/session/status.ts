@@ -144,7 +144,7 @@ function requestLines(request: AccessRequest, chars: number): string[] {
     quote(unmistakable(abridge(what, chars))),
     'Its reason:',
     ...quoted(request.reason, chars / 2),
-    `Only the user may answer: in the host's form, on the dashboard, or with "subagent-mcp approve ${request.id}" or "deny".`,
+    `Only the user may answer: in the host's form or view, on the dashboard, or with "subagent-mcp approve ${request.id}" or "deny".`,
   ]
 }
 
