@@ -86,7 +86,7 @@ test.for([
   const view = app.tools.find(({ name }) => name === 'show_agents')?._meta?.ui as { resourceUri: string }
   const { contents } = await app.client.readResource({ uri: view.resourceUri })
   expect(contents).toMatchObject([{ text: expect.stringContaining('<script') }])
-  expect((await app.call('list_agents', { scope: 'doctor' })).text).toContain('default provider')
+  expect((await app.call('list_agents', { scope: 'doctor' })).text).toMatch(/^ok runtime: /m)
 
   const { agent_id } = await app.call('subagent', { prompt: 'Slowly', run_in_background: true })
   await held.reached
