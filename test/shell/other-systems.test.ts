@@ -60,8 +60,9 @@ test("Git Bash's script keeps a command as text, and ends all that it started wh
   const { home } = makeChild()
   const mark = `${home}/left-behind`
   const text = `(exec -a ${mark} sleep 999 &)\r\nread x; echo "$? $# é '\\\\' %x%" >&2\r\nwait; exit 3\r\n`
-  const { args } = windowsLine(text, { shell: { name: 'Git Bash', path: '/bin/bash' }, context, folder: home })
-  const bash = spawn('/bin/bash', args.slice(1), { detached: true, env: context.env })
+  const { args, env } = windowsLine(text, { shell: { name: 'Git Bash', path: '/bin/bash' }, context, folder: home })
+  expect(args.join()).not.toContain(home)
+  const bash = spawn('/bin/bash', args.slice(1), { detached: true, env: { ...context.env, ...env } })
   let output = ''
   bash.stdout.setEncoding('utf8').on('data', (more) => (output += more))
   expect(await once(bash, 'close')).toEqual([3, null])
@@ -91,6 +92,8 @@ test("consent to commands on Windows is the user's latest word, and a refusal na
 test('a server with that consent does not take over the work of one without', () => {
   const allowing = fingerprintOf({ ...context, settings: { ...context.settings, windowsCommands: true } }, 'salt')
   const refusing = fingerprintOf(context, 'salt')
-  expect(differenceOf(refusing, allowing, 'workspace-write')).toContain('no sandbox')
+  // The second was started with full access, and the ceiling has been lowered since.
+  for (const rights of ['workspace-write', 'full-access'] as const)
+    expect(differenceOf(refusing, allowing, rights)).toContain('no sandbox')
   expect(differenceOf(allowing, refusing, 'workspace-write')).toBeUndefined()
 })

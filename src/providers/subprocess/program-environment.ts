@@ -1,12 +1,11 @@
 // The environment of a program that cannot be told what to give to its commands, and so passes on its own.
 
-import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { worktreeAround } from '../../runtime/git/layout.ts'
 import { emptyCacheVariables } from '../caches/variables.ts'
 import { commandEnvironment, UNATTENDED } from '../command-environment.ts'
-import { makeTempFolder, type TempFolder } from '../in-process/shell/cleanup.ts'
+import { makeTempFolder, systemTemp, type TempFolder } from '../in-process/shell/cleanup.ts'
 import { realPathOrSelf } from '../real-path.ts'
 import { startupFiles } from '../startup-files.ts'
 import { launchFolder } from './launch-files.ts'
@@ -34,7 +33,7 @@ export class ProgramEnvironment {
 
   /** For a program whose own sandbox lets commands write in the temporary folder, but not in the home. */
   caches(): Record<string, string> {
-    this.temporary ??= makeTempFolder(process.platform === 'win32' ? tmpdir() : '/tmp')
+    this.temporary ??= makeTempFolder(systemTemp())
     return emptyCacheVariables(this.launch.context.env, this.temporary.path)
   }
 

@@ -51,7 +51,7 @@ export function differenceOf(logged: Fingerprint, offered: Fingerprint, rights: 
   if (offered.settingsFile !== logged.settingsFile && offered.opened !== logged.opened)
     return 'has other settings, which open other folders, domains or MCP servers'
   if (isWider(narrower(offered.sandbox, rights), logged.sandbox)) return 'would give it a wider sandbox'
-  if (offered.windowsCommands && !logged.windowsCommands && rights === 'workspace-write')
+  if (offered.windowsCommands && !logged.windowsCommands && narrower(logged.sandbox, rights) === 'workspace-write')
     return 'would run its commands with no sandbox'
   return undefined
 }

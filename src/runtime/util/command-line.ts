@@ -5,7 +5,7 @@ import { dirname, isAbsolute, join } from 'node:path'
 import { type Environment, WINDOWS_VARIABLE, withFoldedNames } from './environment.ts'
 import { windowsProgram } from './find-program.ts'
 import { readShim } from './npm-shim.ts'
-import { isNamedNode, programFolders } from './program-folders.ts'
+import { isNamedNode, programFolders, windowsFolder } from './program-folders.ts'
 
 /** Keeps cmd, and programs in Node or Go, from looking for a program in their current folder before the PATH. */
 export const NOT_FROM_CURRENT_FOLDER = { NODEFAULTCURRENTDIRECTORYINEXEPATH: '1' }
@@ -23,8 +23,7 @@ export function commandLine(path: string, args: readonly string[], given: Enviro
   if (!isAbsolute(path)) throw new Error(`"${path}" is not the full path of a program`)
   if (process.platform !== 'win32') return { file: path, args: [...args], options: { env: given, windowsHide: true } }
 
-  const system = Object.entries(process.env).filter(([name]) => WINDOWS_VARIABLE.test(name))
-  const env = withFoldedNames({ ...Object.fromEntries(system), ...given })
+  const env = withSystemVariables(given)
   const options = { env, windowsHide: true } as const
   if (NODE_SCRIPT.test(path)) return { file: nodeFor(path, env), args: [path, ...args], options }
   if (!/\.(cmd|bat)$/i.test(path)) return { file: path, args: [...args], options }
@@ -43,6 +42,16 @@ export function commandLine(path: string, args: readonly string[], given: Enviro
     args: ['/d', '/e:on', '/v:off', '/s', '/c', `"${line}"`],
     options: { ...options, env: { ...env, ...NOT_FROM_CURRENT_FOLDER }, windowsVerbatimArguments: true },
   }
+}
+
+/** Claude Desktop passes on few of them. With no PATHEXT, PowerShell sets it to ".CPL" and then finds no program. */
+function withSystemVariables(given: Environment): Record<string, string | undefined> {
+  const system = Object.entries(process.env).filter(([name]) => WINDOWS_VARIABLE.test(name))
+  const env = withFoldedNames({ ...Object.fromEntries(system), ...given })
+  if (!/\.EXE/i.test(env.PATHEXT ?? '')) env.PATHEXT = '.COM;.EXE;.BAT;.CMD'
+  env.COMSPEC ||= windowsProgram('cmd.exe')
+  env.WINDIR ||= windowsFolder()
+  return env
 }
 
 /** As a shim chooses: the Node beside it, or else the first on the PATH. */

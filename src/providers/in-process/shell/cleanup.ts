@@ -2,8 +2,10 @@
 
 import { spawn } from 'node:child_process'
 import { lstatSync, mkdirSync, mkdtempSync, realpathSync, rmdirSync } from 'node:fs'
+import { readdir } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { isRunning } from '../../../runtime/util/is-running.ts'
 import { removeTree } from '../../../runtime/util/remove-tree.ts'
 import { patiently } from '../../../runtime/util/shortage.ts'
 import { checkStarted } from '../../subprocess/started.ts'
@@ -50,8 +52,23 @@ function identityOf(path: string): string | undefined {
   return stats && `${stats.ino} ${stats.uid} ${stats.mode}`
 }
 
+/** In place of a cleaner on Windows, where a folder's name has the id of its process. */
+async function removeAbandoned(parent: string): Promise<void> {
+  for (const name of await readdir(parent)) {
+    const [, pid] = /^subagent-shell-(\d+)-\w{6}$/.exec(name) ?? []
+    if (pid && !isRunning(Number(pid))) await removeTree(join(parent, name)).catch(() => {})
+  }
+}
+
+const swept = new Set<string>()
+
 function makeShared(parent: string): Shared {
-  const path = mkdtempSync(join(parent, 'subagent-shell-'))
+  const isWindows = process.platform === 'win32'
+  if (isWindows && !swept.has(parent)) {
+    swept.add(parent)
+    removeAbandoned(parent).catch(() => {})
+  }
+  const path = mkdtempSync(join(parent, `subagent-shell-${isWindows ? `${process.pid}-` : ''}`))
   try {
     // Some tools, such as Go, leave read-only folders that `rm` cannot empty. Only folders get a new mode: a file may be
     // a hard link to one of the user's.
@@ -70,7 +87,7 @@ export function systemTemp(): string {
   return realpathSync.native(process.platform === 'win32' ? tmpdir() : '/tmp')
 }
 
-/** Makes a private temporary folder, which is removed even if this process is killed. */
+/** Makes a private temporary folder, which is removed even if this process is killed: on Windows, by the next one. */
 export function makeTempFolder(parent: string): TempFolder {
   const known = sharedIn.get(parent)
   // The system may have cleared it away, and anyone may have taken its name since.

@@ -10,15 +10,16 @@ import { isPowerShell, type WindowsShell } from './find.ts'
 import { powerShellLine } from './powershell.ts'
 
 /**
- * A program that this bash starts often has no parent as Windows sees it, so the `JobKeeper` misses it if it
- * starts first. A guard ends the whole process group when our end of the input closes: at a stop, when bash exits, or when we are killed.
+ * A program that this bash starts often has no parent as Windows sees it, so a `JobKeeper` that comes late misses it.
+ * A guard ends the process group when our end of the input closes: at a stop, when bash exits, or when we are killed.
  */
 const BASH = [
   'exec 3<&0 </dev/null 2>&1',
   '( { read -r _ <&3; kill -KILL -- -$$; } >/dev/null 2>&1 & )',
   'exec 3<&-',
   PRINT_START,
-  `IFS= read -r -d '' subagent_text <"$1"; shift`,
+  `IFS= read -r -d '' subagent_text <"$SUBAGENT_COMMAND_FILE"`,
+  'unset SUBAGENT_START SUBAGENT_COMMAND_FILE',
   'eval "$subagent_text"',
 ].join('\n')
 
@@ -37,14 +38,12 @@ export function windowsLine(command: string | Invocation, { shell, context, fold
     return { args: [path, ...args], input: command.input, isBare: true }
   }
   if (isPowerShell(shell)) return powerShellLine(shell, command, folder)
-  // In files, since this bash reads quotes and patterns in its command line by rules of its own.
-  const [start, file] = [join(folder, 'start'), join(folder, 'command')]
-  writeFileSync(start, BASH)
+  const file = join(folder, 'command')
   writeFileSync(file, command.replaceAll('\r\n', '\n'))
-  return { args: [shell.path, withSlashes(start), withSlashes(file)], endsWithInput: true }
-}
-
-/** Bash and the programs of Windows both take these. */
-export function withSlashes(path: string): string {
-  return path.replaceAll('\\', '/')
+  return {
+    // This bash splits its command line by rules of its own: it would take the ' in C:\Users\O'Brien for a quote.
+    args: [shell.path, '--norc', '-c', 'eval "$SUBAGENT_START"'],
+    env: { SUBAGENT_START: BASH, SUBAGENT_COMMAND_FILE: file.replaceAll('\\', '/') },
+    endsWithInput: true,
+  }
 }
