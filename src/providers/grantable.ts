@@ -23,7 +23,7 @@ const MAX_PATH_CHARS = 1000
 const SYSTEM_FOLDERS = process.platform === 'win32' ? [] : ['/dev', '/sys']
 const TEMPORARY_FOLDERS = process.platform === 'win32' ? [] : ['/tmp']
 /** Our folders in the system's temporary one. Some hold commands that are about to run with another child's rights. */
-const OUR_TEMPORARY = /^subagent-(shell|codex|index|doctor|mcp)-\w{6}([\\/]|$)/
+const OUR_TEMPORARY = /^subagent-(shell(-\d+)?|codex|index|doctor|mcp)-\w{6}([\\/]|$)/
 /** No entry names this port, so only one that names none matches it. */
 const EVERY_PORT = 0
 

@@ -48,6 +48,7 @@ it('refuses a folder that no grant opens, or that a person could misread, and sa
     '~/bin': /UNAUTHORIZED.*PATH/,
     [tmpdir()]: /UNAUTHORIZED.*private files/,
     '/tmp/subagent-shell-abc123/tmp': /UNAUTHORIZED.*private files/,
+    '/tmp/subagent-shell-4312-abc123/tmp': /UNAUTHORIZED.*private files/,
     '/': /belongs to the system/,
     '/dev/shm': /belongs to the system/,
     '~/other/file': /is a file.*Ask for ".*\/other"/,
