@@ -1,13 +1,13 @@
 // Lets commands that are about existing agents work from a subfolder of their workspace.
 import { existsSync, statSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { join } from 'node:path'
 import type { Command } from 'commander'
 import { dataDirOf } from '../config/data-dir.ts'
 import { projectOf } from '../config/workspace.ts'
 import { formerPlaces, readFolders } from '../runtime/store/folders.ts'
 import { Store, workspaceKeyOf } from '../runtime/store/store.ts'
 import { variable } from '../runtime/util/environment.ts'
-import { realFolder } from '../runtime/util/paths.ts'
+import { realFolder, withAncestors } from '../runtime/util/paths.ts'
 import { idPrefixOf } from './command.ts'
 import { writeLine } from './output.ts'
 
@@ -20,15 +20,11 @@ interface Workspace {
   hasSpent: boolean
 }
 
-function upFrom(folder: string): string[] {
-  return folder === dirname(folder) ? [folder] : [folder, ...upFrom(dirname(folder))]
-}
-
 /** From the nearest to the farthest. An agent's worktree counts as the checkout that it came from. */
 function workspacesAround(folder: string): Workspace[] {
   const store = new Store(dataDirOf(process.env, process.cwd()))
   const records = readFolders(store)
-  return [...new Set([folder, ...upFrom(projectOf(folder, store.dataDir))])].map((each) => {
+  return [...new Set([folder, ...withAncestors(projectOf(folder, store.dataDir))])].map((each) => {
     // The agents that it has under an earlier name follow as soon as it is used.
     const earlier = formerPlaces(records, each).filter(({ agentIds }) => !agentIds)
     const keys = [each, ...earlier.map(({ from }) => from)].map(workspaceKeyOf)

@@ -5,8 +5,7 @@ import { join, relative } from 'node:path'
 import type { Scope } from '../runtime/contract/sandbox.ts'
 import { worktreeAround } from '../runtime/git/layout.ts'
 import { readRecord } from '../runtime/git/record.ts'
-import { homeOf, isWithin } from '../runtime/util/paths.ts'
-import { withAncestors } from './ancestors.ts'
+import { homeOf, isWithin, withAncestors } from '../runtime/util/paths.ts'
 import { realPathOrSelf } from './real-path.ts'
 
 export type Site = Pick<Scope, 'cwd' | 'context'>

@@ -1,8 +1,8 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest'
 import { LongCalls } from '../../src/providers/acp/long-calls.ts'
-import { untilAborted } from '../../src/providers/timing.ts'
 import type { Tool, ToolResult } from '../../src/runtime/contract/provider.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
+import { untilAborted } from '../../src/runtime/util/in-time.ts'
 
 beforeEach(() => void vi.useFakeTimers())
 afterEach(() => void vi.useRealTimers())

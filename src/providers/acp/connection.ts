@@ -4,11 +4,11 @@ import { setImmediate } from 'node:timers/promises'
 import * as acp from '@agentclientprotocol/sdk'
 import * as z from 'zod'
 import { describeIssues } from '../../runtime/contract/errors.ts'
+import { untilAborted } from '../../runtime/util/in-time.ts'
 import { VERSION } from '../../runtime/util/version.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectLines } from '../subprocess/rpc.ts'
 import { spawnWatched } from '../subprocess/spawn.ts'
-import { untilAborted } from '../timing.ts'
 
 export interface SessionListener {
   update(notification: acp.SessionNotification): void

@@ -1,6 +1,6 @@
 // The ACP dialect of opencode.
 
-import { createHash, randomBytes } from 'node:crypto'
+import { hash, randomBytes } from 'node:crypto'
 import { existsSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { parse } from 'jsonc-parser'
@@ -118,7 +118,7 @@ export const opencode: Dialect = {
   async destination({ cwd, env, providerEnv, describe }) {
     // The answer is kept, and must not outlive the configuration that it came from.
     const configuration = JSON.stringify([readUserConfig(env), env])
-    const { name, details } = await describe(createHash('sha256').update(configuration).digest('hex'))
+    const { name, details } = await describe(hash('sha256', configuration))
     if (name === undefined || !details || (trustsProjects(providerEnv) && choosesModels(cwd, env))) return {}
     return { vendor: opencodeVendor(name, details.baseUrl, env), contextTokens: details.contextTokens }
   },

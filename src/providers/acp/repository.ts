@@ -1,8 +1,7 @@
 // Helps a dialect to find the configuration that its agent would load from a repository.
 
 import { existsSync, readFileSync, statSync } from 'node:fs'
-import { dirname } from 'node:path'
-import { homeOf, realFolder } from '../../runtime/util/paths.ts'
+import { homeOf, realFolder, withAncestors } from '../../runtime/util/paths.ts'
 
 const MAX_BYTES = 1024 * 1024
 
@@ -13,8 +12,9 @@ const MAX_BYTES = 1024 * 1024
 export function configFolders(cwd: string, env: Record<string, string>): string[] {
   const home = homeOf(env)
   const realHome = realFolder(home) ?? home
-  const upFrom = (folder: string): string[] => (folder === dirname(folder) ? [] : [folder, ...upFrom(dirname(folder))])
-  return upFrom(cwd).filter((folder) => folder !== realHome)
+  return withAncestors(cwd)
+    .slice(0, -1)
+    .filter((folder) => folder !== realHome)
 }
 
 /** Whether `file` exists and its text satisfies `matches`. A file that is too large to read counts as a match. */

@@ -1,6 +1,6 @@
 // Runs one child's turns on an ACP agent.
 
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import type { McpServer } from '@agentclientprotocol/sdk'
 import type { ChildToolServer, Launch, Outcome, Tool, Turn, Worker } from '../../runtime/contract/provider.ts'
 import { accessTools, liveScope } from '../request-access.ts'
@@ -162,8 +162,7 @@ class AcpWorker implements Worker {
     const { launch, dialect } = this
     const { sessionId, hasTools, hasSystemPrompt, project, model } = running
     const { instructions } = launch
-    const told =
-      project === '' ? instructions : `${instructions}\n${createHash('sha256').update(project).digest('hex')}`
+    const told = project === '' ? instructions : `${instructions}\n${hash('sha256', project)}`
     const { messageId } = turn
     const before = this.saved
     const answer = awaitedAnswer(turn)

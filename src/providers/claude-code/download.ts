@@ -1,7 +1,7 @@
 // Gets the Claude Agent SDK for a user who has no npm. Its licence keeps it out of the extension, so it comes from
 // Anthropic's own package in the registry, as it would with npm.
 
-import { createHash, randomUUID } from 'node:crypto'
+import { hash, randomUUID } from 'node:crypto'
 import { mkdir, open } from 'node:fs/promises'
 import { dirname, posix } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
@@ -63,6 +63,6 @@ async function fetchCode(registry: string, env: Context['env']): Promise<Buffer>
   if (!response.ok) throw new Error(`${url} answered HTTP ${response.status}`)
   // A proxy's login page comes with status 200 too.
   const code = orElse(undefined, () => filesInTarball(body).get(FILE))
-  if (code && createHash('sha256').update(code).digest('hex') === SHA256) return code
+  if (code && hash('sha256', code) === SHA256) return code
   throw new Error(`${url} is not the package that Anthropic published`)
 }

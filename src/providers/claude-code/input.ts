@@ -7,8 +7,8 @@ import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { MessageId } from '../../runtime/contract/ids.ts'
 import type { Steer, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import { openingOf } from '../subprocess/go-on.ts'
-import { withTimeout } from '../timing.ts'
 import type { Message } from './messages.ts'
 
 /** How long Claude Code may take to queue a message. After that its model goes on, and gets the message later. */

@@ -1,7 +1,7 @@
 // Asks a running Claude Code what its messages leave out. Its SDK may drop these calls, so each can go unanswered.
 
 import * as z from 'zod'
-import { withTimeout } from '../timing.ts'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import { type Totals, totals } from './messages.ts'
 import type { Query } from './sdk.ts'
 

@@ -2,8 +2,8 @@
 
 import type { JsonObject } from '../../runtime/contract/events.ts'
 import type { Turn } from '../../runtime/contract/provider.ts'
+import { MAX_TIMER_MS } from '../../runtime/util/in-time.ts'
 import { finishingRule } from '../in-process/structured-output.ts'
-import { MAX_TIMER_MS } from '../timing.ts'
 import type { TurnAccess } from './access.ts'
 import type { Confinement, WorkerConfig } from './confinement.ts'
 import { guardOptions } from './guard.ts'

@@ -3,7 +3,7 @@
 import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
-import { withTimeout } from '../timing.ts'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import type { Retry } from './messages.ts'
 
 /** Without this it gives up after three minutes, and after three seconds on an overloaded Opus. */

@@ -3,12 +3,12 @@
 import { statSync } from 'node:fs'
 import { join, parse } from 'node:path'
 import * as z from 'zod'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import { orElse } from '../../runtime/util/shortage.ts'
 import { VERSION } from '../../runtime/util/version.ts'
 import type { Command } from '../subprocess/program.ts'
 import { connectRpc, type Rpc } from '../subprocess/rpc.ts'
 import { spawnWatched, type WatchedProcess } from '../subprocess/spawn.ts'
-import { withTimeout } from '../timing.ts'
 import { codexHome } from './product.ts'
 
 const START_SECONDS = 30

@@ -6,8 +6,8 @@ import * as z from 'zod'
 import type { Entry, Input } from '../../runtime/contract/events.ts'
 import type { Launch, Turn } from '../../runtime/contract/provider.ts'
 import { dayOf } from '../../runtime/util/day.ts'
+import { untilAborted } from '../../runtime/util/in-time.ts'
 import type { Project } from '../project.ts'
-import { untilAborted } from '../timing.ts'
 import { gitState, readGitState } from './git-state.ts'
 
 const situation = z.object({

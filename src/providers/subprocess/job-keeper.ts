@@ -6,9 +6,9 @@ import type { Readable, Writable } from 'node:stream'
 import { commandLine, type CommandLine } from '../../runtime/util/command-line.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
 import { windowsProgram } from '../../runtime/util/find-program.ts'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import { onLines } from '../../runtime/util/lines.ts'
 import { windowsPowerShell } from '../../runtime/util/powershell.ts'
-import { withTimeout } from '../timing.ts'
 import { checkPipes, holdProcess, type Watcher } from './started.ts'
 
 const ANSWER_MS = 10_000

@@ -1,12 +1,12 @@
 // Keeps two programs out of one session. After `kill -9` of the runtime a program lives until its watcher has ended it,
 // or for good if that was killed too, and the next runtime can be quicker.
 
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { startWatcher, treeMarker } from './watcher.ts'
 
 function treeOf({ id, context }: Launch): string {
-  return createHash('sha256').update(`${context.dataDir}\n${id}`).digest('hex').slice(0, 16)
+  return hash('sha256', `${context.dataDir}\n${id}`).slice(0, 16)
 }
 
 /** For the environment of whatever works in this child's session. It is the same under every runtime. */

@@ -2,7 +2,7 @@ import { statSync } from 'node:fs'
 import { messageOf, Refusal } from '../../runtime/contract/errors.ts'
 import { settingsPlace } from '../../runtime/contract/extension-form.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
-import { untilAborted } from '../timing.ts'
+import { untilAborted } from '../../runtime/util/in-time.ts'
 import { launchFolder } from './launch-files.ts'
 import type { Command, Program } from './program.ts'
 

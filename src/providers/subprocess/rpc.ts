@@ -4,9 +4,9 @@ import { JSONRPCClient, JSONRPCErrorCode } from 'json-rpc-2.0'
 import * as z from 'zod'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import { inMb, messageLimit } from '../../runtime/contract/response-limits.ts'
+import { untilAborted } from '../../runtime/util/in-time.ts'
 import { jsonLine, onLines, parseJson } from '../../runtime/util/lines.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
-import { untilAborted } from '../timing.ts'
 import { describeExit, type WatchedProcess } from './spawn.ts'
 
 /** What a request rejects with when the program answers with an error. */

@@ -6,7 +6,7 @@ import { StringDecoder } from 'node:string_decoder'
 import { stripVTControlCharacters } from 'node:util'
 import { commandLine } from '../../runtime/util/command-line.ts'
 import { deferred } from '../../runtime/util/deferred.ts'
-import { withTimeout } from '../timing.ts'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import { checkPipes, holdProcess } from './started.ts'
 import { startWatcher } from './watcher.ts'
 

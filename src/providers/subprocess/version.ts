@@ -3,8 +3,8 @@
 import { statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { Refusal } from '../../runtime/contract/errors.ts'
+import { withTimeout } from '../../runtime/util/in-time.ts'
 import { ellipsize, head, oneLine } from '../../runtime/util/text.ts'
-import { withTimeout } from '../timing.ts'
 import type { Command, Product } from './program.ts'
 import { describeExit, spawnWatched } from './spawn.ts'
 

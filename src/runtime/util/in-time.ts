@@ -1,4 +1,4 @@
-// Limits on a wait, by the clock. Neither stops the work behind it.
+// Ways to stop waiting for a promise. None stops the work behind it.
 import { deferred } from './deferred.ts'
 
 /** The result of `work`, or undefined if it takes longer than `ms`. */
@@ -18,4 +18,20 @@ export async function inTime<Result>(ms: number, work: Promise<Result>, late: ()
   const done = await withTimeout(ms, boxed)
   if (!done) throw late()
   return done.result
+}
+
+/** The longest that a timer can wait, some 24 days. It stands for no timeout. */
+export const MAX_TIMER_MS = 2 ** 31 - 1
+
+/** The result of `work`. Rejects with the reason of `signal` if that aborts first. */
+export async function untilAborted<Result>(work: PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {
+  const aborted = deferred()
+  const abort = (): void => aborted.resolve()
+  if (signal?.aborted) abort()
+  signal?.addEventListener('abort', abort)
+  try {
+    return await Promise.race([work, aborted.promise.then(() => Promise.reject(signal?.reason))])
+  } finally {
+    signal?.removeEventListener('abort', abort)
+  }
 }

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { isAbsolute, relative, sep } from 'node:path'
+import { dirname, isAbsolute, relative, sep } from 'node:path'
 import { variable } from './environment.ts'
 
 /** Whether `path` is `folder` or lies under it. Give it real paths. */
@@ -21,4 +21,9 @@ export function realFolder(path: string): string | undefined {
 /** The home of whoever has this environment, which need not be the process's own. */
 export function homeOf(env: Readonly<Record<string, string | undefined>>): string {
   return variable(env, process.platform === 'win32' ? 'USERPROFILE' : 'HOME') ?? homedir()
+}
+
+/** `folder` and every folder above it, nearest first, up to the root of the file system. */
+export function withAncestors(folder: string): string[] {
+  return dirname(folder) === folder ? [folder] : [folder, ...withAncestors(dirname(folder))]
 }

@@ -1,5 +1,5 @@
 // The HTTP server under MCP and the dashboard, with their checks of Host, Origin and token.
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import * as z from 'zod'
@@ -46,7 +46,7 @@ export async function listen(
 
 /** Tokens are compared by digest, so that the time of a look-up reveals nothing about a token. */
 export function digestOf(token: string): string {
-  return createHash('sha256').update(token).digest('hex')
+  return hash('sha256', token)
 }
 
 export function tokenOf({ headers }: IncomingMessage): string {

@@ -2,7 +2,7 @@
 // `thread/fork` will not do: it cannot cut within a turn, keeps the source's instructions and tools in place of the
 // child's, and stops the user from deleting the source.
 
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import * as z from 'zod'
 import { UNANSWERED } from '../../../runtime/contract/conversation.ts'
 import { isInput, type ResponseItem } from './response-items.ts'
@@ -41,7 +41,7 @@ export async function nativeItems(from: Native, signal: AbortSignal): Promise<Re
 }
 
 function digestOf(json: string): string {
-  return createHash('sha256').update(json).digest('hex')
+  return hash('sha256', json)
 }
 
 /** Codex would say that these calls were aborted, and the fork might then make them again. */

@@ -5,10 +5,10 @@ import { appendFileSync, existsSync, lstatSync, readFileSync, writeFileSync } fr
 import { dirname, join, relative, resolve, sep } from 'node:path'
 import { fieldsOf, gitIn } from '../../../runtime/git/git.ts'
 import { renameSync } from '../../../runtime/util/busy-files.ts'
+import { withTimeout } from '../../../runtime/util/in-time.ts'
 import { makeFolderIn } from '../../../runtime/util/make-folder.ts'
+import { withAncestors } from '../../../runtime/util/paths.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
-import { withAncestors } from '../../ancestors.ts'
-import { withTimeout } from '../../timing.ts'
 
 /** Git blocks for ever on a `.gitignore` that is a named pipe. */
 const GIT_TIMEOUT_MS = 5000

@@ -3,7 +3,7 @@
 import { mkdirSync, readFileSync, type Stats, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
-import { withAncestors } from '../../ancestors.ts'
+import { withAncestors } from '../../../runtime/util/paths.ts'
 
 /** What one command may touch. All are real paths. */
 export interface PathRules {

@@ -4,10 +4,10 @@ import { once } from 'node:events'
 import { createServer } from 'node:net'
 import { basename, dirname, join } from 'node:path'
 import * as z from 'zod'
+import { withTimeout } from '../../../runtime/util/in-time.ts'
 import { onLines, parseJson } from '../../../runtime/util/lines.ts'
 import { orElse } from '../../../runtime/util/shortage.ts'
 import { realPathOf } from '../../real-path.ts'
-import { withTimeout } from '../../timing.ts'
 import { listenIfAllowed } from './listen.ts'
 
 /** Used to attribute changes and to report refusals, never to enforce anything: a process can mislead the reporter. */

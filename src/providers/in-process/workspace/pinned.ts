@@ -3,7 +3,7 @@
 import { closeSync, constants, existsSync, mkdirSync, openSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { errnoOf } from '../../../runtime/contract/errors.ts'
-import { withAncestors } from '../../ancestors.ts'
+import { withAncestors } from '../../../runtime/util/paths.ts'
 import { isLink, realPathOf } from '../../real-path.ts'
 import { Mistake } from './mistake.ts'
 

@@ -1,6 +1,6 @@
 // Remembers which local server serves a model, so that children share one lookup.
 
-import { untilAborted } from '../../../timing.ts'
+import { untilAborted } from '../../../../runtime/util/in-time.ts'
 import type { ModelChoice } from '../endpoint/choice.ts'
 import { identify, type LocalServer } from './identify-server.ts'
 import { seemsLocal, signAt, signIn, suspectLocal } from './local-signs.ts'
