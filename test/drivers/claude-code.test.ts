@@ -8,6 +8,7 @@ import { whyNoShell } from '../../src/providers/claude-code/sandbox.ts'
 import { policyOf } from '../../src/providers/policy.ts'
 import { settings } from '../../src/runtime/contract/settings.ts'
 import { alive } from '../support/processes.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 
 const PACKAGE = 'node_modules/@anthropic-ai/claude-agent-sdk'
@@ -15,7 +16,6 @@ const PACKAGE = 'node_modules/@anthropic-ai/claude-agent-sdk'
 /** Stands in for the SDK: it starts the program, and yields the lines of JSON that it prints. It loses an early interrupt. */
 const FAKE_SDK = `
 import { createInterface } from 'node:readline'
-import { needs } from '../support/needs.ts'
 export const resolveSettings = async () => ({ sources: [] })
 export function query({ prompt, options }) {
   const child = options.spawnClaudeCodeProcess({ args: [options.resume ? 'resume' : 'new'], env: options.env })

@@ -7,7 +7,7 @@ import { SilenceWatch } from '../../src/providers/in-process/models/retry/silenc
 import { inProcessProviders } from '../../src/providers/in-process/providers.ts'
 import { DESCRIPTOR_VERSION, type Entry, type Event, FORMAT } from '../../src/runtime/contract/events.ts'
 import { EXAMPLE_MODEL } from '../../src/runtime/contract/example-model.ts'
-import type { Start } from '../../src/runtime/library.ts'
+import type { Start } from '../../src/runtime/library-calls.ts'
 import type { Settlement } from '../../src/runtime/contract/notice.ts'
 import type { Tool } from '../../src/runtime/contract/provider.ts'
 import { Runtime } from '../../src/runtime/runtime.ts'

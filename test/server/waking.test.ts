@@ -28,7 +28,7 @@ async function stage(env: Record<string, string> = {}) {
   const { service } = client
   const conversations = new Conversations({ pollMs: 2 })
   const connection = { service, context, settings: () => undefined, namesInAgentFiles: async () => [] }
-  const tools = hostTools(connection, (origin, now) => conversations.of(origin, now))
+  const tools = hostTools(connection, { waking: (origin, now) => conversations.of(origin, now) })
 
   async function call(origin: Origin, name: string, input: object = {}) {
     const tool = tools.tools().find((each) => each.name === name)
