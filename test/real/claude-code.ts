@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync } from 'node:fs'
+import { existsSync, mkdirSync, symlinkSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect } from 'vitest'
 import { type BackEnd, type Call, calling, type Step, stage } from '../contract/back-end.ts'
@@ -13,7 +13,8 @@ export const KEY = 'dummy-anthropic-key'
 function claudeEnvironment(world: World, folder: string) {
   const sdk = join(world.dataDir, 'claude-sdk/node_modules/@anthropic-ai/claude-agent-sdk')
   mkdirSync(dirname(sdk), { recursive: true })
-  symlinkSync(installed(`${folder}/node_modules/@anthropic-ai/claude-agent-sdk`), sdk)
+  // Tests that share a runtime share its data directory.
+  if (!existsSync(sdk)) symlinkSync(installed(`${folder}/node_modules/@anthropic-ai/claude-agent-sdk`), sdk)
   return { ANTHROPIC_BASE_URL: world.model.url, ANTHROPIC_API_KEY: KEY, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1' }
 }
 
