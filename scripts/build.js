@@ -2,6 +2,7 @@ import { chmodSync, existsSync, readdirSync, rmSync } from 'node:fs'
 import { basename, resolve } from 'node:path'
 import { build } from 'esbuild'
 import { EXTERNAL, leaveOutUnused, shortenNames, writeLicences, writeManifest } from './bundle.js'
+import { fewerChunks } from './fewer-chunks.js'
 
 // Old chunks would be packed. The types are tsc's.
 for (const name of existsSync('dist') ? readdirSync('dist') : []) {
@@ -60,13 +61,9 @@ const server = await build({
   entryPoints: ['src/server.ts', STDIO],
   plugins: [leaveOutUnused, importedFromDist([STDIO, ...SHARING_CHUNKS])],
 })
-const rest = await build({
-  ...forNode,
-  entryPoints: SHARING_CHUNKS,
-  splitting: true,
-  chunkNames: 'chunks/[name]-[hash]',
-  plugins: [leaveOutUnused],
-})
+const inChunks = { ...forNode, entryPoints: SHARING_CHUNKS, splitting: true, chunkNames: 'chunks/[name]-[hash]' }
+const draft = await build({ ...inChunks, write: false, plugins: [leaveOutUnused] })
+const rest = await build({ ...inChunks, plugins: [leaveOutUnused, fewerChunks(draft.metafile, SHARING_CHUNKS)] })
 await shortenNames(rest.metafile, forNode)
 const page = await build({
   metafile: true,

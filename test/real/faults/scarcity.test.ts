@@ -28,6 +28,7 @@ test('with 128 files, children that each keep a job, run a command and search al
   const starts = await Promise.all(
     Array.from({ length: 12 }, () => host.call('subagent', { prompt: 'work', run_in_background: true })),
   )
+  for (const { text, agent_id } of starts) expect(agent_id, text).toBeDefined()
   const settlements = await hear(
     host,
     12,
