@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process'
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, type TestContext, test } from 'vitest'
 import type { Settlement } from '../../src/index.ts'
 import { findPrograms } from '../../src/providers/in-process/shell/programs.ts'
 import { openShell } from '../../src/providers/in-process/shell/shell.ts'
@@ -23,10 +23,10 @@ const found = findPrograms({ cwd: '/', sandbox: 'workspace-write', context })
 const hasSandbox = process.env.CI === 'true' || !('problem' in found)
 
 /** Where there is no sandbox, the guarantee is that no command runs at all. CI must have one. */
-export function sandboxTest(name: string, body: () => Promise<void>) {
-  test(name, () => {
+export function sandboxTest(name: string, body: (context: TestContext) => Promise<void>) {
+  test(name, (testContext) => {
     needs('an OS sandbox')
-    return hasSandbox ? body() : expectWithheld({}, /bubblewrap|namespaces|Linux/)
+    return hasSandbox ? body(testContext) : expectWithheld({}, /bubblewrap|namespaces|Linux/)
   })
 }
 
