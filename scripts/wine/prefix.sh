@@ -8,6 +8,8 @@ cd "$1"
 /usr/lib/wine/wine64 winecfg -v win10
 /usr/lib/wine/wineserver --wait
 echo disable >.update-timestamp
+# Its drive Z: is a link to /, which a formatter or an editor would follow. Each run makes its own drives.
+rm -r dosdevices
 
 # Rust programs, such as ripgrep, take their random numbers from a library that Wine 8 lacks.
 echo 'EXPORTS ProcessPrng = advapi32.SystemFunction036' >random.def
