@@ -38,10 +38,17 @@ export const first = () =>
 
 export const one = () =>
   withRig({}, async (rig): Promise<Figure[]> => {
-    const takers = [await rig.ours(), await rig.claude()].map((server) => afterPause(server.delegate, 20))
+    const ours = await rig.ours()
+    await ours.delegate()
+    // Another temporary folder counts as other rights than those of the host that started the runtime.
+    const servers = [ours, await rig.ours({ TMPDIR: rig.root }), await rig.claude()]
+    const takers = servers.map((server) => afterPause(server.delegate, 20))
     await inTurns(5, ...takers)
-    const [value, against] = await inTurns(101, ...takers)
-    return [{ name: 'One foreground delegation, warm', unit: 'ms', value, against, most: 0.5 }]
+    const [value, inRunner, against] = await inTurns(101, ...takers)
+    return [
+      { name: 'One foreground delegation, warm', unit: 'ms', value, against, most: 0.5 },
+      { name: 'The same for a host with a runner', unit: 'ms', value: inRunner, against },
+    ]
   })
 
 export const hundred = () =>

@@ -8,6 +8,7 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { CallToolResultSchema, ListToolsResultSchema } from '@modelcontextprotocol/sdk/types.js'
 import { EXAMPLE_MODEL } from '../src/runtime/contract/example-model.ts'
+import { rightsVariable } from '../src/runtime/contract/process-rights.ts'
 import { runtimeStatus, stopRuntime } from '../src/daemon/control.ts'
 import type { SettingsInput } from '../src/index.ts'
 import { installed } from '../test/real/installed.ts'
@@ -97,6 +98,8 @@ export async function createRig(settings: SettingsInput = {}) {
       start(installed('codex-mcp-server/node_modules/.bin/codex-mcp-server'), [], 'codex', { prompt: task.prompt }),
     /** A runtime under Node's `flags`, for the servers that follow. `lines` is its output. */
     async runtime(flags: string[], more: Record<string, string> = {}) {
+      // Its flags would count as other rights, and send the work that is to be measured to a runner.
+      Object.assign(env, rightsVariable())
       const args = [...flags, SERVER, 'runtime', 'start']
       const runtime = spawn(process.execPath, args, { env: { ...env, ...more }, stdio: ['ignore', 'pipe', 'inherit'] })
       const lines = createInterface(runtime.stdout)
