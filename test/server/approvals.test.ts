@@ -21,6 +21,7 @@ import { listenHttp } from '../../src/tools/mcp/http.ts'
 import { mentionRequests } from '../../src/tools/open-requests.ts'
 import { formFor, verdictIn } from '../../src/tools/request-form.ts'
 import { type HeldTurn, type Stage, stage } from '../rules/stage.ts'
+import { WINDOWS } from '../support/system.ts'
 import { replyOf } from '../support/mcp-host.ts'
 import { NEW, newClient, OLD } from './clients.ts'
 import { pending } from './stage.ts'
@@ -118,7 +119,12 @@ describe.each([
     for (const [index, answer] of answers.entries()) {
       const request = await ask(child, `folder${index}`)
       const form = await host.form(index)
-      expect(form.message.split('\n').slice(1)).toEqual([request.folder, 'Its reason: "to keep notes"'])
+      const folder = request.folder.includes(' ') ? `"${request.folder}"` : request.folder
+      // A backslash is markup.
+      expect(form.message.split('\n').slice(1)).toEqual([
+        WINDOWS ? `\`${folder}\`` : folder,
+        'Its reason: "to keep notes"',
+      ])
       form.answer(answer)
       expect(await request.granted()).toBe(index === 0)
     }
@@ -352,6 +358,12 @@ describe('the words of a request', () => {
 
   test('a folder is asked for with all that its grant opens', () => {
     expect(formFor(request, 'any')?.message).toContain('asks to read and write in the folder\n/srv/data\n')
+  })
+
+  test('shows a Windows path with single backslashes, unless it hides a character', () => {
+    const shown = (write: string) => formFor({ ...request, write }, 'claude-code')?.message.split('\n')[1]
+    expect(shown(String.raw`C:\Zoë Doe\u{202e}`)).toBe(String.raw`"C:\Zoë Doe\u{202e}"`)
+    expect(shown('C:\\Zoë Doe\u202e')).toBe(String.raw`"C:\\Zoë Doe\u{202e}"`)
   })
 
   test('a host that renders Markdown shows the path, the reason and the label as they are', () => {

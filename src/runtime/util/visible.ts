@@ -11,5 +11,8 @@ export function inQuotes(text: string): string {
 
 /** A path or a name as it is, or in quotes if its ends or any of its characters could be mistaken. */
 export function unmistakable(name: string): string {
-  return /[ "]/.test(name) || name.search(UNSEEN) >= 0 ? inQuotes(name) : name
+  if (name.includes('"') || name.search(UNSEEN) >= 0) return inQuotes(name)
+  if (!name.includes(' ')) return name
+  // As Windows users know it. It cannot pass for an escaped path, in which the drive's backslash is doubled too.
+  return /^[a-z]:\\(?!\\)/i.test(name) ? `"${name}"` : inQuotes(name)
 }
