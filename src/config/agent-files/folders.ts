@@ -1,12 +1,12 @@
 // Finds the agent files of Claude Code, Codex, Copilot, Cursor, opencode and Gemini CLI.
 
 import { readdirSync, realpathSync, type Stats, statSync } from 'node:fs'
-import { basename, join, relative, sep } from 'node:path'
+import { basename, join } from 'node:path'
 import { errnoOf, messageOf } from '../../runtime/contract/errors.ts'
 import type { Context } from '../../runtime/contract/settings.ts'
 import { variable } from '../../runtime/util/environment.ts'
 import { isShortage } from '../../runtime/util/errno.ts'
-import { homeOf } from '../../runtime/util/paths.ts'
+import { homeOf, nameIn } from '../../runtime/util/paths.ts'
 import { withSpare } from '../../runtime/util/shortage.ts'
 import type { Dialect } from './tool-names.ts'
 
@@ -88,7 +88,7 @@ export function findAgentFiles(context: Context): { files: AgentFile[]; problems
     return walk(folder, seen, problems)
       .filter(([file]) => extension.test(file) && !README.test(basename(file)))
       .map(([file, stats]) => {
-        const name = dialect === 'opencode' ? relative(folder, file).replaceAll(sep, '/') : basename(file)
+        const name = dialect === 'opencode' ? nameIn(folder, file) : basename(file)
         return { file, stats, dialect, name: name.replace(extension, '') }
       })
   })

@@ -1,11 +1,10 @@
 // A sandbox covers a withheld file with a device and a folder with an empty one. `git add -A` would fail on the first,
 // and commit the loss of all that is in the second.
 
-import { relative, sep } from 'node:path'
 import type { Launch } from '../../runtime/contract/provider.ts'
 import { exclude, tidyClone } from '../../runtime/git/clone.ts'
 import { fieldsOf, gitInClone, inputOf } from '../../runtime/git/git.ts'
-import { isWithin } from '../../runtime/util/paths.ts'
+import { isWithin, nameIn } from '../../runtime/util/paths.ts'
 import type { Withheld } from '../policy.ts'
 
 /** Only before the child's first command, which could otherwise change the git directory while our git works in it. */
@@ -13,7 +12,7 @@ export async function hideFromGit({ descriptor, sandbox, context }: Launch, with
   const top = descriptor.worktree?.path
   if (top === undefined || sandbox === 'full-access') return
   const inWorktree = (paths: string[]): string[] =>
-    paths.filter((path) => path !== top && isWithin(top, path)).map((path) => relative(top, path).replaceAll(sep, '/'))
+    paths.filter((path) => path !== top && isWithin(top, path)).map((path) => nameIn(top, path))
   const unreadable = inWorktree(withheld.unreadable)
   exclude(top, [...unreadable, ...inWorktree(withheld.unwritable)])
   if (unreadable.length === 0) return

@@ -1,11 +1,11 @@
 // Gives a child the instructions of a folder, and the rules for a file, when a call first touches it.
 
 import { statSync } from 'node:fs'
-import { dirname, relative, sep } from 'node:path'
+import { dirname } from 'node:path'
 import { messageOf } from '../../runtime/contract/errors.ts'
 import type { Entry, Fact } from '../../runtime/contract/events.ts'
 import type { Tool } from '../../runtime/contract/provider.ts'
-import { isWithin } from '../../runtime/util/paths.ts'
+import { isWithin, nameIn } from '../../runtime/util/paths.ts'
 import { orElse, patiently } from '../../runtime/util/shortage.ts'
 import { memoized } from '../memoized.ts'
 import { between } from '../project.ts'
@@ -68,7 +68,7 @@ export class NearbyInstructions {
       )
       const found = joined(await Promise.all(below.map(this.foundIn)))
       const rules = [...given.rules, ...found.rules].filter(
-        ({ base, matches }) => !isFolder && isWithin(base, path) && matches(relative(base, path).replaceAll(sep, '/')),
+        ({ base, matches }) => !isFolder && isWithin(base, path) && matches(nameIn(base, path)),
       )
       // A child that opens an instruction file has it in the result already.
       files.push(...[...found.files, ...rules.flatMap((rule) => rule.files)].filter(({ real }) => real !== path))

@@ -1,7 +1,7 @@
 // Turns instruction files into text for a model: nothing twice, and within a budget.
 
-import { isAbsolute, relative } from 'node:path'
-import { isWithin } from '../../runtime/util/paths.ts'
+import { isAbsolute } from 'node:path'
+import { isWithin, nameIn } from '../../runtime/util/paths.ts'
 import { ellipsize, listed, oneLine } from '../../runtime/util/text.ts'
 import { bytesOf, fairShare } from '../../runtime/util/clip.ts'
 import type { Instruction, PathRule } from './find.ts'
@@ -39,7 +39,7 @@ export function withoutRepeats(files: readonly Instruction[], given: readonly In
 
 /** Relative within the project, so that children in different worktrees share a cached prompt. */
 function nameOf({ path }: Instruction, { cwd, top }: Layout): string {
-  return oneLine(isWithin(top, path) ? relative(cwd, path) : path)
+  return oneLine(isWithin(top, path) ? nameIn(cwd, path) : path)
 }
 
 export function headingOf(file: Instruction, layout: Layout): string {

@@ -3,9 +3,9 @@
 import { existsSync } from 'node:fs'
 import { dirname, join, posix, relative } from 'node:path'
 import * as z from 'zod'
-import { isWithin } from '../util/paths.ts'
+import { isWithin, nameIn } from '../util/paths.ts'
 import { orUndefined, readText } from './files.ts'
-import { isUnder, type Job, nameIn, quoted } from './job.ts'
+import { isUnder, type Job, quoted } from './job.ts'
 
 const NODE_LOCKS = {
   'pnpm-lock.yaml': 'pnpm install',

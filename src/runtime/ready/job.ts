@@ -1,6 +1,5 @@
 // What the steps that make one worktree ready have in common.
 
-import { relative, sep } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
 import type { Context } from '../contract/settings.ts'
 import type { Git } from '../git/git.ts'
@@ -46,11 +45,6 @@ export interface Job {
 }
 
 const MAX_LISTED = 5
-
-/** A path under `top`, spelled as git would. */
-export function nameIn(top: string, path: string): string {
-  return relative(top, path).split(sep).join('/')
-}
 
 /** Whether the name is `folder` or lies under it. The top is `.`. */
 export function isUnder(folder: string, name: string): boolean {

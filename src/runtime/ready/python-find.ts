@@ -3,11 +3,11 @@
 import { existsSync } from 'node:fs'
 import { dirname, isAbsolute, join, posix } from 'node:path'
 import { variable } from '../util/environment.ts'
-import { homeOf, isWithin } from '../util/paths.ts'
+import { homeOf, isWithin, nameIn } from '../util/paths.ts'
 import { programFolders } from '../util/program-folders.ts'
 import { userFolders } from '../util/user-folders.ts'
 import { entryAt, isRealFolder, namesIn, readText, realPathIfAny } from './files.ts'
-import { isUnder, type Job, nameIn } from './job.ts'
+import { isUnder, type Job } from './job.ts'
 import { editablesIn, sitesOf } from './python-paths.ts'
 
 export interface Found {

@@ -1,10 +1,11 @@
 // Yarn's Plug'n'Play has no node_modules: a generated file says where each package's archive is.
 
 import { join, posix } from 'node:path'
+import { nameIn } from '../util/paths.ts'
 import { copyFolder } from './copy.ts'
 import { editText, entryAt, isRealFolder, makeWayTo } from './files.ts'
 import { copyFiles } from './included.ts'
-import { attempt, type Job, nameIn, quoted } from './job.ts'
+import { attempt, type Job, quoted } from './job.ts'
 import { moved } from './moves.ts'
 
 const MAPS = ['.pnp.cjs', '.pnp.data.json']

@@ -1,7 +1,6 @@
-import { relative } from 'node:path'
 import { noticeIdFor } from '../contract/ids.ts'
 import type { Settlement, TurnOutcome } from '../contract/notice.ts'
-import { isWithin } from '../util/paths.ts'
+import { isWithin, nameIn } from '../util/paths.ts'
 import { listed } from '../util/text.ts'
 import { summaryOf } from './run.ts'
 import { hasInput } from './session.ts'
@@ -79,7 +78,7 @@ function settlementFromTally(session: Session, committed?: Committed): Settlemen
   const { header, descriptor, tally, inbox, question, ranOn: model = descriptor.model } = session
   const { stop_reason, output, structured, diagnostic, earlier_turns, check } = endingOf(session, committed)
   const written = [...tally.changed].map((file) =>
-    isWithin(descriptor.cwd, file) ? relative(descriptor.cwd, file) : file,
+    isWithin(descriptor.cwd, file) ? nameIn(descriptor.cwd, file) : file,
   )
   // Git knows nothing of what it wrote outside its worktree, as under a grant.
   const elsewhere = [...tally.changed].filter((file) => !isWithin(session.worktree?.path ?? descriptor.cwd, file))

@@ -9,6 +9,11 @@ export function isWithin(folder: string, path: string): boolean {
   return route !== '..' && !route.startsWith(`..${sep}`) && !isAbsolute(route)
 }
 
+/** A path under `top`, spelled as git would. */
+export function nameIn(top: string, path: string): string {
+  return relative(top, path).split(sep).join('/')
+}
+
 /** The real path of a folder. Undefined for anything else. */
 export function realFolder(path: string): string | undefined {
   try {
