@@ -12,12 +12,13 @@ import { hasUnfinishedWork } from '../../src/runtime/store/unfinished.ts'
 import { deferred } from '../../src/runtime/util/deferred.ts'
 import { hasEnded, newServerId } from '../../src/runtime/util/server-id.ts'
 import type { Script } from '../support/scripted-model.ts'
+import { HOME, PATH } from '../support/system.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, imageOf, logIn, never, rootOf } from './support.ts'
 
 type Given = Partial<Context> & { key?: string }
 
-const DEAD_PID = spawnSync('true').pid
+const DEAD_PID = spawnSync(process.execPath, ['--version']).pid
 const OTHER_KEY = { key: 'another-key' }
 
 /** A runtime whose servers are hosts' own, and by default in a process that has ended when the next runtime looks. */
@@ -362,9 +363,9 @@ test.for([
       )
     const usual = await credentialsWith({})
 
-    for (const name of ['CLAUDE_CODE_SESSION_ID', 'CODEX_THREAD_ID', 'OPENAI_API_KEY', 'PATH', ...ofLogin])
+    for (const name of ['CLAUDE_CODE_SESSION_ID', 'CODEX_THREAD_ID', 'OPENAI_API_KEY', PATH, ...ofLogin])
       expect(await credentialsWith({ [name]: '/other' })).toEqual(usual)
-    for (const name of [home, 'HOME', 'PASSED_KEY'])
+    for (const name of [home, HOME, 'PASSED_KEY'])
       expect(await credentialsWith({ [name]: '/other' })).not.toEqual(usual)
   },
 )

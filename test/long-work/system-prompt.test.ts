@@ -20,6 +20,7 @@ function expectOnlyAppended(world: World, requests: number) {
 }
 
 test('a child is told the date, its system and the state of git, whose text stays quoted and short', async () => {
+  needs('POSIX file names')
   setDay(6)
   const { system, input, world, id } = await guided({
     prepare(world) {

@@ -105,7 +105,11 @@ it('asks nobody about a bad or forbidden request, and lists what was denied', as
   expect(resultsOf(settled)).toEqual(whys.map((why) => expect.stringMatching(why)))
   expect(s.logged(id, 'access-asked')).toHaveLength(1)
   const out = join(s.world.home, 'out')
-  expect(settled.denied).toEqual(['request_access ~/.ssh', `${out}: denied by the user`, `write_file ${out}/a`])
+  expect(settled.denied).toEqual([
+    'request_access ~/.ssh',
+    `${out}: denied by the user`,
+    `write_file ${join(out, 'a')}`,
+  ])
   expect(existsSync(out)).toBe(false)
 })
 

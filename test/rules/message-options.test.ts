@@ -2,6 +2,7 @@ import { rmSync, symlinkSync, truncateSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { describe, expect, test } from 'vitest'
+import { WINDOWS } from '../support/system.ts'
 import { gate } from '../support/gate.ts'
 import { refusal, type Stage, stage } from './stage.ts'
 
@@ -48,7 +49,8 @@ describe('files', () => {
     const s = await stage()
     const path = s.world.write(join(s.world.home, 'Desktop', 'Shot (2) 9.41\u202fAM.txt'), 'pelican')
     const typed = path.replace('\u202f', ' ')
-    const files = [typed, `"${typed}"`, `'${path}' `, path.replace(/[ ()]/g, '\\$&'), pathToFileURL(path).href]
+    const dragged = WINDOWS ? [] : [path.replace(/[ ()]/g, '\\$&')]
+    const files = [typed, `"${typed}"`, `'${path}' `, ...dragged, pathToFileURL(path).href]
 
     await s.run('Read these', { files })
 

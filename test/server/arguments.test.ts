@@ -7,6 +7,7 @@ import { allowsTool, combineFilters, namesTool, type ToolFilter } from '../../sr
 import { inOurNames, toolCalled } from '../../src/runtime/contract/tool-spellings.ts'
 import { coerce } from '../../src/runtime/util/coerce.ts'
 import { builtInTools } from '../../src/tools/catalog.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { createStage, expectWithin } from './stage.ts'
 
@@ -229,9 +230,10 @@ describe("a child's calls", () => {
     expect(results.slice(0, 3)).toEqual([
       expect.stringMatching(/^\s*2\sGreen(?!.*blue)/s),
       expect.stringMatching(/Green.*blue/s),
-      'web/out/a.txt',
+      join('web', 'out', 'a.txt'),
     ])
     expect(readFileSync(at('list.txt'), 'utf8')).toBe('Green\nblue\n')
+    needs('a POSIX shell')
     expect([existsSync(at('out')), existsSync(at('web/out'))]).toEqual([true, false])
     expect(settlement.denied).toBeUndefined()
   })

@@ -6,7 +6,9 @@ import { gate } from '../support/gate.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import { createWorld, type World } from '../support/world.ts'
 
-const INSPECTOR = fileURLToPath(new URL('../../node_modules/.bin/mcp-inspector', import.meta.url))
+const INSPECTOR = fileURLToPath(
+  new URL('../../node_modules/@modelcontextprotocol/inspector/clients/launcher/build/index.js', import.meta.url),
+)
 
 /** The real Inspector CLI, which starts a new server for each call. */
 async function inspect({ env, workspace }: World, ...args: string[]) {
