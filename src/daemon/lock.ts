@@ -1,29 +1,34 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { chmodSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, statSync, symlinkSync } from 'node:fs'
+import { chmodSync, existsSync, mkdtempSync, readdirSync, statSync, symlinkSync, truncateSync } from 'node:fs'
 import { symlink } from 'node:fs/promises'
 import { connect, createServer, type Socket } from 'node:net'
 import { uptime } from 'node:os'
 import { basename, dirname, join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { errnoOf } from '../runtime/contract/errors.ts'
-import { shortHash } from '../runtime/contract/ids.ts'
+import { mayBeBusy, rmSync, whenFreeSync } from '../runtime/util/busy-files.ts'
+import { ifPossible } from '../runtime/util/if-possible.ts'
 import { isRunning } from '../runtime/util/is-running.ts'
 import { dialFifo, listenOnFifo } from './fifo.ts'
 import { socketRefusal, usesFifos } from './no-sockets.ts'
 import { recordedOwner, recordOwner } from './owner-record.ts'
 import { claimName, runDirectoryOf } from './run-directory.ts'
 import { silenceRefusal } from './silent-owner.ts'
+import { commonPipeOf, listenOnPipe, pipeNamedIn } from './windows-pipe.ts'
 
 // The listening socket is the lock, so it cannot outlive its owner. The owner is whoever listens on the highest
 // N.sock. A dead one's name is never reused or removed while it is the highest: that is the race in which
-// pid files and stale-lock removal end up with two owners. Without sockets, a named pipe N.fifo does the same.
+// pid files and stale-lock removal end up with two owners. Without sockets, a named pipe N.fifo does the same,
+// and on Windows a file N.pipe.
 
 /** Node silently cuts a socket path past about 100 bytes. */
 const MAX_DIRECTORY_BYTES = 80
 const BUSY_RETRY_MS = 20
 /** For an owner whose queue of connections is full. */
 const MAX_BUSY_MS = 5000
+/** How long Node waits for a Windows pipe that takes no connection. */
+const PIPE_WAIT_MS = 30_000
 
 type Listener = { close(): void }
 
@@ -50,6 +55,7 @@ function isPiped(directory: string): boolean {
 }
 
 function lockName(directory: string, generation: number): string {
+  if (process.platform === 'win32') return `${generation}.pipe`
   return `${generation}.${isPiped(directory) ? 'fifo' : 'sock'}`
 }
 
@@ -68,10 +74,6 @@ function highestIn(directory: string): number {
 /** Whether any runtime, alive or dead, has taken the lock since its files were last deleted. */
 export function isClaimed(dataDir: string): boolean {
   return highestIn(runDirectoryOf(dataDir)) > 0
-}
-
-function pipeOf(dataDir: string): string {
-  return `\\\\.\\pipe\\subagent-mcp-${shortHash(realpathSync.native(dataDir).toLowerCase())}`
 }
 
 /** macOS refuses a connection when the backlog is full, just as when nobody listens. */
@@ -96,7 +98,32 @@ async function dial(path: string): Promise<Socket | string> {
   }
 }
 
+/** The owner that the lock file names, or else whoever holds the common pipe. */
+async function dialPipes(directory: string, generation: number): Promise<Socket | string> {
+  const commonPipe = commonPipeOf(directory)
+  try {
+    // A paused server keeps a dead owner's pipe in being, and a dial would wait for it.
+    const owner = recordedOwner(dirname(directory))
+    const mayLive = generation > 0 && (!owner || isRunning(owner.pid))
+    const named = mayLive ? pipeNamedIn(join(directory, lockName(directory, generation))) : undefined
+    for (const pipe of named ? [named, commonPipe] : [commonPipe]) {
+      const dialled = await dial(pipe)
+      if (dialled !== 'ENOENT') return dialled
+    }
+    return 'ECONNREFUSED'
+  } catch (error) {
+    const code = errnoOf(error)
+    if (code === 'ETIMEDOUT') throw silenceRefusal(dirname(directory), PIPE_WAIT_MS)
+    // The file is being cleared away, or the pipe went during the dial, for which Node may have no code.
+    const isPassing =
+      code === 'ENOENT' || code === 'UNKNOWN' || (mayBeBusy(error) && highestIn(directory) !== generation)
+    if (isPassing || code === 'EBUSY') return 'EAGAIN'
+    throw error
+  }
+}
+
 async function dialLock(directory: string, generation: number): Promise<Socket | string> {
+  if (process.platform === 'win32') return dialPipes(directory, generation)
   const name = lockName(directory, generation)
   try {
     if (isPiped(directory)) return (await dialFifo(join(directory, name))) ?? 'ECONNREFUSED'
@@ -112,7 +139,7 @@ async function dialLock(directory: string, generation: number): Promise<Socket |
 async function findOwner(directory: string): Promise<Socket | number> {
   for (let waitedMs = 0; waitedMs < MAX_BUSY_MS; waitedMs += BUSY_RETRY_MS) {
     const highest = highestIn(directory)
-    if (highest === 0) return 0
+    if (highest === 0 && process.platform !== 'win32') return 0
     const dialled = await dialLock(directory, highest)
     if (typeof dialled !== 'string') return dialled
     if (['ECONNREFUSED', 'ENOTSOCK'].includes(dialled) && !isMerelyBusy(directory, highest)) return highest
@@ -123,7 +150,7 @@ async function findOwner(directory: string): Promise<Socket | number> {
 
 export async function connectToOwner(dataDir: string): Promise<Socket | undefined> {
   if (!existsSync(dataDir)) return undefined
-  const found = process.platform === 'win32' ? await dial(pipeOf(dataDir)) : await findOwner(runDirectoryOf(dataDir))
+  const found = await findOwner(runDirectoryOf(dataDir))
   return typeof found === 'object' ? found : undefined
 }
 
@@ -133,18 +160,9 @@ async function listen(path: string, accept: (socket: Socket) => void): Promise<L
   return server
 }
 
-async function lockPipe(dataDir: string, accept: (socket: Socket) => void): Promise<Lock | undefined> {
-  try {
-    const server = await listen(pipeOf(dataDir), accept)
-    return { isHeld: () => existsSync(dataDir), release: () => server.close() }
-  } catch (error) {
-    if (errnoOf(error) === 'EADDRINUSE') return undefined
-    throw error
-  }
-}
-
 /** It listens under a draft name first, so that nobody finds N.sock before it answers and takes it for dead. */
-async function listenAs(draft: string, accept: (socket: Socket) => void): Promise<Listener> {
+async function listenAs(draft: string, accept: (socket: Socket) => void): Promise<Listener | undefined> {
+  if (process.platform === 'win32') return listenOnPipe(draft, accept)
   const directory = dirname(draft)
   if (!isPiped(directory))
     return byShortPath(directory, (short) => listen(join(short, basename(draft)), accept)).catch((error) => {
@@ -175,21 +193,24 @@ function claim(server: Listener, draft: string, mine: number): Lock | undefined 
     },
     release() {
       server.close()
-      // In a new run/, that name may be another owner's.
-      if (this.isHeld()) rmSync(pidFile, { force: true })
+      // In a new run/, these names may be another owner's.
+      if (!this.isHeld()) return
+      // Its pipe answers for as long as a connection is left.
+      if (process.platform === 'win32') ifPossible(() => whenFreeSync(() => truncateSync(socketFile)))
+      rmSync(pidFile, { force: true })
     },
   }
 }
 
 /** Undefined if another runtime holds it. `accept` may be called before this resolves, also when it then fails. */
 export async function acquireLock(dataDir: string, accept: (socket: Socket) => void): Promise<Lock | undefined> {
-  if (process.platform === 'win32') return lockPipe(dataDir, accept)
   const directory = runDirectoryOf(dataDir)
   for (;;) {
     const found = await findOwner(directory)
     if (typeof found !== 'number') return void found.destroy()
     const draft = join(directory, `${randomBytes(6).toString('hex')}.new`)
     const server = await listenAs(draft, accept)
+    if (!server) return undefined
     let lock: Lock | undefined
     try {
       lock = claim(server, draft, found + 1)

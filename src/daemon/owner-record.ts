@@ -27,7 +27,7 @@ export function recordedOwner(dataDir: string): Owner | undefined {
   try {
     const directory = runDirectoryOf(dataDir)
     const highest = Math.max(
-      ...readdirSync(directory).map((name) => Number(/^(\d+)\.(sock|fifo)$/.exec(name)?.[1] ?? 0)),
+      ...readdirSync(directory).map((name) => Number(/^(\d+)\.(sock|fifo|pipe)$/.exec(name)?.[1] ?? 0)),
     )
     const [pid, namespace = ''] = readFileSync(join(directory, `${highest}.pid`), 'utf8').split('\n')
     return Number(pid) > 0 ? { pid: Number(pid), isVisible: namespace === pidNamespace() } : undefined

@@ -10,6 +10,7 @@ import { Slots } from '../../src/runtime/engine/slots.ts'
 import { gate } from '../support/gate.ts'
 import { needs } from '../support/needs.ts'
 import { createRepository } from '../support/repository.ts'
+import { WINDOWS } from '../support/system.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, never, rootOf, startsOn } from './support.ts'
 
@@ -171,8 +172,9 @@ test('a connected server brings suspended work back with no call from its host',
     .toMatchObject({ notice: { stop_reason: 'completed' } })
 })
 
-test.each(['run', 'run/1.sock', 'run/secret'])('the runtime and its work stay when %s is deleted', async (path) => {
-  needs('Unix sockets')
+const LOCK = WINDOWS ? 'run/1.pipe' : 'run/1.sock'
+
+test.each(['run', LOCK, 'run/secret'])('the runtime and its work stay when %s is deleted', async (path) => {
   const held = gate()
   const world = await createWorld({ script: () => held.pass().then(() => 'finished') })
   const tick = holdTicks()
@@ -191,6 +193,8 @@ test.each(['run', 'run/1.sock', 'run/secret'])('the runtime and its work stay wh
 })
 
 test('a runtime writes nothing once another has its deleted lock, even before it has looked', async () => {
+  // On Windows the first still holds a pipe that cannot be deleted, so no other gets the lock.
+  needs('Unix sockets')
   const held = gate()
   const write = calling('write_file', { path: 'stale', content: '' })
   const world = await createWorld({

@@ -1,12 +1,18 @@
+import { once } from 'node:events'
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs'
+import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { expect, onTestFinished, test } from 'vitest'
 import { startRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
+import { acquireLock } from '../../src/daemon/lock.ts'
+import { runDirectoryOf, secretOf } from '../../src/daemon/run-directory.ts'
 import { Succession } from '../../src/daemon/succession.ts'
+import { commonPipeOf } from '../../src/daemon/windows-pipe.ts'
 import { gate } from '../support/gate.ts'
 import { needs } from '../support/needs.ts'
+import { WINDOWS } from '../support/system.ts'
 import { createWorld, type World } from '../support/world.ts'
 import { boot, calling, never, rootOf, runningOn, startsOn } from './support.ts'
 
@@ -53,6 +59,22 @@ test("a newer release takes work over at a step's end, with the keys of a server
   expect(world.model.requests.map(({ headers }) => headers.authorization)).toEqual(Array(2).fill('Bearer dummy-0.9.0'))
   expect(await host.list()).toHaveLength(1)
   expect(startsOn(world)).toBe(2)
+})
+
+test.runIf(WINDOWS)('this release and 0.1.0, which knows only one pipe, each find the other', async () => {
+  const { dataDir } = await createWorld()
+  secretOf(dataDir)
+  const pipe = commonPipeOf(runDirectoryOf(dataDir))
+  const acquire = () => acquireLock(dataDir, (socket) => socket.end('new'))
+  const old = createServer((socket) => socket.destroy()).listen(pipe)
+  await once(old, 'listening')
+
+  expect(await acquire()).toBeUndefined()
+
+  await once(old.close(), 'close')
+  const lock = await acquire()
+  onTestFinished(() => lock?.release())
+  expect(String(await once(connect(pipe), 'data'))).toBe('new')
 })
 
 test('a long command calls a hand-over off, and its neighbour goes on meanwhile', async () => {
