@@ -132,7 +132,7 @@ describe('on a full disk', () => {
 
 describe('notes', () => {
   test.each([
-    ['a missing program', childProcess, 'spawn', /rg$/, Object.assign(new Error('no rg'), { code: 'ENOEXEC' })],
+    ['a missing program', childProcess, 'spawn', /rg(\.exe)?$/, Object.assign(new Error('no rg'), { code: 'ENOEXEC' })],
     ['an exception of ours', promises, 'stat', /work$/, new TypeError('no rg')],
   ])('name a tool that %s broke', async (_, module, name, matches, error) => {
     const s = await oneCall(calling('grep', { pattern: 'needle' }))

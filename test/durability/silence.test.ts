@@ -7,6 +7,7 @@ import { acquireLock } from '../../src/daemon/lock.ts'
 import { secretOf } from '../../src/daemon/run-directory.ts'
 import { PATIENCE } from '../../src/daemon/watchdog.ts'
 import { agentIdFor } from '../../src/runtime/contract/ids.ts'
+import { WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 // The clock is the test's. test/real/faults/stuck.test.ts pauses real processes.
@@ -29,7 +30,9 @@ async function stage() {
   secretOf(world.dataDir)
   const lock = await acquireLock(world.dataDir, (accepted) => {
     socket = accepted.on('error', () => {})
-    createInterface(accepted).on('line', (text) => {
+    // It repeats its socket's errors, such as that of an answer to a client that has left.
+    const lines = createInterface(accepted).on('error', () => {})
+    lines.on('line', (text) => {
       const frame = JSON.parse(text)
       frames.push(frame)
       isPaused ||= (frame.method ?? frame.type) === pauseAt
@@ -37,6 +40,8 @@ async function stage() {
       else handle(frame)
     })
   })
+  // Release 0.1.0 lacks this setting, so no work would be sent to it.
+  delete world.env.SUBAGENT_WINDOWS_COMMANDS
   const context = contextSource({ env: world.env, cwd: world.workspace })
   const client = new RuntimeClient({
     release,
@@ -78,7 +83,8 @@ test('a call before the welcome is given up by name, and the same connection ser
 
   pass(PATIENCE.startMs)
 
-  expect(await failure).toMatch(new RegExp(`^UNAVAILABLE: .*process ${process.pid}.*kill -9.*changed nothing`))
+  const kill = WINDOWS ? 'taskkill /F' : 'kill -9'
+  expect(await failure).toMatch(new RegExp(`^UNAVAILABLE: .*process ${process.pid}.*${kill}.*changed nothing`))
   resume()
   expect(await service.definitions({})).toEqual([])
   await service.definitions({})
