@@ -23,7 +23,9 @@ export interface Change {
 }
 
 export async function changesBetween(git: Git, from: string, to: string, renames = false): Promise<Change[]> {
-  const fields = fieldsOf(await git([...DIFF, '-z', '--raw', renames ? '-M' : '--no-renames', from, to])).reverse()
+  const fields = fieldsOf(
+    await git([...DIFF, '-z', '--raw', renames ? '-M' : '--no-renames', from, to, '--']),
+  ).reverse()
   const changes: Change[] = []
   for (let line = fields.pop(); line !== undefined; line = fields.pop()) {
     const [oldMode = '', newMode = '', oldObject = '', newObject = '', letters = ''] = line.slice(1).split(' ')

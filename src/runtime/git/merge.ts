@@ -37,7 +37,7 @@ export async function merge(git: Git, commit: string, message: string): Promise<
 /** With the commit's files in the index, the reset also removes those that the merge had added. */
 async function undoMerge(git: Git, commit: string): Promise<void> {
   await git(['read-tree', '--reset', commit])
-  await git(['reset', '--quiet', '--hard', 'HEAD'])
+  await git(['reset', '--quiet', '--hard', 'HEAD', '--'])
 }
 
 /** Begins to merge `commit` in the worktree at `top`, unless that was done before. One that was cut off begins again. */
@@ -73,7 +73,7 @@ export function seriesIn(directory: string): string | undefined {
 async function filesAfterConflict(git: Git, start: string): Promise<string[]> {
   const moves = String(await git(['log', '-g', '--no-show-signature', '--format=%gs', 'HEAD', '--']))
   if (!/^(commit \((merge|cherry-pick)\)|.*rebase.* \(continue\)):/m.test(moves)) return []
-  const commits = await git(['rev-list', 'HEAD', '--not', start, ...USERS_BRANCHES])
+  const commits = await git(['rev-list', 'HEAD', '--not', start, ...USERS_BRANCHES, '--'])
   return fieldsOf(await git(['diff-tree', '--stdin', '-r', '-c', '-z', '--name-only', '--no-commit-id'], commits))
 }
 

@@ -25,7 +25,7 @@ export async function commonDirectory(git: Git): Promise<string> {
 }
 
 export async function contains(git: Git, commit: string, ancestor: string): Promise<boolean> {
-  return (await git(['rev-list', '-n1', ancestor, '--not', commit])).length === 0
+  return (await git(['rev-list', '-n1', ancestor, '--not', commit, '--'])).length === 0
 }
 
 /** The folder in which the branch is checked out, if any. */

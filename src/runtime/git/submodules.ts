@@ -84,7 +84,7 @@ export async function changesInSubmodules(git: Git, top: string, env: Environmen
 async function changesIn(path: string, env: Environment): Promise<string[]> {
   const git = await gitInSubmodule(path, env)
   // Only a child with no sandbox can commit there.
-  const commits = await git(['rev-list', '-n1', '-g', 'HEAD'])
+  const commits = await git(['rev-list', '-n1', '-g', 'HEAD', '--'])
   const moved = commits.length > 0 ? ['.git'] : []
   return [...(await editedFiles(git, '-uall')), ...moved, ...(await changesInSubmodules(git, path, env))]
 }

@@ -38,8 +38,9 @@ export async function hasUnmergedWork(
   if (isOrphaned(worktree)) return true
   if (!existsSync(repository)) return false
   const shared = await gitInRepository(repository, env)
+  // On Windows git takes this folder for a checkout, so without `--` a branch's own file makes its name ambiguous.
   const isUnmerged = async (commit: string): Promise<boolean> =>
-    (await shared(['rev-list', '--ignore-missing', '-n1', commit, '--not', ...USERS_BRANCHES])).length > 0
+    (await shared(['rev-list', '--ignore-missing', '-n1', commit, '--not', ...USERS_BRANCHES, '--'])).length > 0
   if (await isUnmerged(`refs/heads/${branch}`)) return true
   if (!isCheckedOut(worktree)) return false
   tidyClone(path)

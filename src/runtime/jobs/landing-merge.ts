@@ -88,7 +88,7 @@ async function squashMessage(git: Git, { session, head, tip }: Attempt): Promise
 
 /** A fast-forward to the child's merge of the parent would make the parent's own commits a side branch of it. */
 async function continuesLine(git: Git, head: string): Promise<boolean> {
-  const line = linesOf(await git(['rev-list', '--first-parent', '--parents', 'HEAD', '--not', head]))
+  const line = linesOf(await git(['rev-list', '--first-parent', '--parents', 'HEAD', '--not', head, '--']))
   return line.at(-1)?.split(' ')[1] === head
 }
 
