@@ -1,9 +1,19 @@
-import { appendFileSync, mkdirSync, readFileSync, renameSync, rmdirSync, rmSync, writeFileSync } from 'node:fs'
+import {
+  appendFileSync,
+  closeSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs'
 import { expect, onTestFinished, test } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { tail } from '../../src/runtime/store/tail.ts'
 import type { Script } from '../support/scripted-model.ts'
+import { WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 async function watch(script?: Script) {
@@ -20,6 +30,21 @@ async function watch(script?: Script) {
   const tokens = async () =>
     (await client.service.survey({})).agents.map(({ activity }) => activity?.usage.input_tokens)
   return { world, runtime, service: client.service, finish, tokens }
+}
+
+/** libuv's flag for a file that no other program may open. Node has no name for it. */
+const UV_FS_O_EXLOCK = 0x10000000
+
+/** A folder, or a locked file on Windows, where a folder reads as an empty log. Returns what lets go of it. */
+function putUnreadable(path: string) {
+  if (!WINDOWS) {
+    mkdirSync(path)
+    writeFileSync(`${path}/entry`, '')
+    return () => {}
+  }
+  writeFileSync(path, '\n')
+  const fd = openSync(path, UV_FS_O_EXLOCK)
+  return () => closeSync(fd)
 }
 
 test('counts each turn and token once, however many surveys overlap', async () => {
@@ -62,13 +87,12 @@ test('surveys the others when one log cannot be read, and tries it again', async
   await finish('other')
   const path = world.logOf(agentId)
   renameSync(path, `${path}.away`)
-  mkdirSync(path)
-  writeFileSync(`${path}/entry`, '')
+  const release = putUnreadable(path)
   expect(await tokens()).toEqual([undefined, 10])
   await expect(service.events({ agentId, offset: 0 })).rejects.toThrow(/^UNAVAILABLE: .*could not be read/)
 
-  rmSync(`${path}/entry`)
-  rmdirSync(path)
+  release()
+  rmSync(path, { recursive: true })
   renameSync(`${path}.away`, path)
   expect(await tokens()).toEqual([0, 10])
 })

@@ -2,12 +2,14 @@ import { rmSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { patchesByPath } from '../../src/runtime/git/patch.ts'
+import { needs } from '../support/needs.ts'
 import { createRepository } from '../support/repository.ts'
 import { createWorld } from '../support/world.ts'
 
 test.for(['true', 'false'])(
   'each file gets its own lines, whatever its name, with core.quotePath %s',
   async (quotes) => {
+    needs('POSIX file names')
     const world = await createWorld()
     const git = createRepository(world, { link: 'a file\n', 'old é': '1\n2\n3\n4\n' })
     const names = ['a b/c b/d', 'line\nbreak', 'quote"é\\', 'é😀']

@@ -1,6 +1,7 @@
 import { request } from 'node:http'
 import { expect, test } from 'vitest'
 import { createStage, outputs, reporting } from '../server/stage.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { startUi } from './ui.ts'
 
@@ -63,6 +64,7 @@ test('serves only its own page and the bearer of its token, and ends on Ctrl-C',
   const [taken, senseless] = await Promise.all([ui.port, '70000'].map((port) => world.cli(['ui', '--port', port])))
   expect(taken).toMatchObject({ code: 1, stderr: expect.stringMatching(/^UNAVAILABLE: Port \d+ .*another --port/) })
   expect(senseless).toMatchObject({ code: 1, stderr: expect.stringMatching(/^INVALID_ARGUMENT: --port/) })
+  needs('POSIX signals')
   expect(await ui.stop()).toEqual([0, null])
 })
 
@@ -82,6 +84,8 @@ test("leaves hosts their notices, a closed window's too, and leaves none of its 
   expect((await ui.call('send', message)).messageId).toBe((await ui.call('send', message)).messageId)
   await settled(continued, 2)
   expect((await noticesOf(continued)).map(({ output }) => output)).toEqual(['re: continued', 'early', 're: again'])
+  // It reads the last of its own as it ends, and on Windows `kill` gives it no time to.
+  needs('POSIX signals')
   await ui.stop()
 
   expect(outputs(await host.call('wait_agent')).sort()).toEqual(['re: continued', 're: watched'])

@@ -2,6 +2,7 @@ import { join, relative } from 'node:path'
 import { expect, test } from 'vitest'
 import { DenyRules } from '../../src/providers/claude-code/rules.ts'
 import { withheldBy } from '../../src/providers/claude-code/withheld.ts'
+import { slashed } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 function rulesOf(deny: string[], project = '/project', home = '/home') {
@@ -21,15 +22,17 @@ test('a path rule covers the files that a line of a .gitignore would', async () 
   const covered = async (rule: string) => {
     const rules = rulesOf([rule], world.workspace, join(world.root, 'home'))
     const { unreadable } = await withheldBy(rules, new AbortController().signal)
-    return unreadable.map((path) => relative(world.workspace, path)).sort()
+    return unreadable.map((path) => slashed(relative(world.workspace, path))).sort()
   }
+  // Claude Code writes C:\Users as //c/Users.
+  const workspace = slashed(world.workspace).replace(/^(\w):/, (_, drive) => `/${drive.toLowerCase()}`)
 
   expect(await covered('Read(.env)')).toEqual(['.env', 'web/.env'])
   expect(await covered('Read(/.env*)')).toEqual(['.env', '.env.local'])
   expect(await covered('Read(**/*.pem)')).toEqual(['keys/a.PEM', 'web/keys/b.pem'])
   expect(await covered('Read(./web/keys/**)')).toEqual(['web/keys'])
   expect(await covered('Read(~/token)')).toEqual(['../home/token'])
-  expect(await covered(`Read(/${world.workspace}/[a-c].t?t)`)).toEqual(['a.txt'])
+  expect(await covered(`Read(/${workspace}/[a-c].t?t)`)).toEqual(['a.txt'])
   expect(await covered('Edit(a.txt)')).toEqual([])
 })
 

@@ -6,7 +6,7 @@ import type { SettingsInput } from '../../src/index.ts'
 import { proxyBypassEnv } from '../../src/providers/subprocess/environment.ts'
 import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
-import { PATH, pathWith, SYSTEM_PATH } from '../support/system.ts'
+import { pathWith, SYSTEM_PATH, WINDOWS } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 
 const FAKE = fileURLToPath(new URL('fake-codex.js', import.meta.url))
@@ -189,7 +189,8 @@ test.for([
   [{ no_proxy: 'a.test', NO_PROXY: 'b.test, a.test' }, 'a.test,b.test,127.0.0.1'],
   [{ NO_PROXY: '*' }, '*'],
 ] as const)("calls to our tool server bypass a proxy, and so do the user's exceptions %j", ([env, direct]) => {
-  expect(proxyBypassEnv(env)).toEqual({ no_proxy: direct, NO_PROXY: direct })
+  // To Windows the two names are one.
+  expect(proxyBypassEnv(env)).toEqual({ NO_PROXY: direct, ...(!WINDOWS && { no_proxy: direct }) })
 })
 
 test("Codex gets its login and what is passed, but no other secret, and nothing of the host's session", async () => {
@@ -212,7 +213,7 @@ test("Codex gets its login and what is passed, but no other secret, and nothing 
 
   const [{ env, params }] = seen('thread/start')
   expect(env).toMatchObject(kept)
-  expect(env[PATH].split(delimiter)[0]).toBe(SYSTEM_PATH.split(delimiter)[0])
+  expect(env.PATH.split(delimiter)[0]).toBe(SYSTEM_PATH.split(delimiter)[0])
   expect(Object.keys(dropped).filter((name) => name in env)).toEqual([])
   const log = readFileSync(world.logOf(agent_id), 'utf8')
   const token = params.config.mcp_servers.subagent_runtime.http_headers.Authorization.split(' ')[1]
@@ -257,7 +258,7 @@ test('a steer that comes before Codex has a turn is part of its first request', 
   await expect.poll(() => seen('thread/start')).toHaveLength(1)
 
   await runtime.followup(id, 'fix', { steer: true })
-  process.kill(seen('thread/start')[0].pid, 'SIGUSR2')
+  world.write(join(world.root, 'seen.released'), '')
   await runtime.wait([id])
 
   expect(seen('turn/start')).toMatchObject([{ params: { input: [{ text: 'work' }, { text: '\n\nfix' }] } }])

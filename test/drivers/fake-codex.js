@@ -1,7 +1,7 @@
 // Enough of `codex app-server` to go wrong in each way. FAULT names a way to start badly, a prompt a way to end badly.
-import { once } from 'node:events'
 import { appendFileSync, existsSync, readFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
+import { setTimeout as sleep } from 'node:timers/promises'
 
 const { FAULT, SEEN } = process.env
 /** The folder that the user's configuration denies, if any. */
@@ -86,12 +86,11 @@ function answer(method, params) {
 if (process.argv.includes('--version')) console.log(`codex-cli ${FAULT === 'old' ? '0.99.0' : '0.177.3'}`)
 else if (FAULT === 'garbage') console.log('Usage: codex\n'.repeat(500))
 else {
-  const released = FAULT === 'slow' && once(process, 'SIGUSR2')
   createInterface(process.stdin).on('line', async (line) => {
     const { id, method, params } = JSON.parse(line)
     if (id === 'ask') return onReply()
     appendFileSync(SEEN, `${JSON.stringify({ method, params, env: process.env, pid: process.pid })}\n`)
-    if (released && method === 'thread/start') await released
+    if (FAULT === 'slow' && method === 'thread/start') while (!existsSync(`${SEEN}.released`)) await sleep(10)
     if (method === 'turn/steer') steer(id, params)
     else if (id !== undefined && FAULT !== 'mute') say({ id, result: answer(method, params) ?? {} })
   })

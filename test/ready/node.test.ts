@@ -1,9 +1,10 @@
 import { lstatSync, mkdirSync, readlinkSync, renameSync, statSync } from 'node:fs'
 import { delimiter } from 'node:path'
+import PQueue from 'p-queue'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { worktreeVariables } from '../../src/runtime/ready/variables.ts'
 import { needs } from '../support/needs.ts'
-import { PATH, pathWith } from '../support/system.ts'
+import { PATH, pathWith, WINDOWS } from '../support/system.ts'
 import { createStage } from './stage.ts'
 
 const PROJECT = { '.gitignore': 'node_modules/\ndist/\n', 'package.json': { dependencies: { dep: '1' } } }
@@ -137,11 +138,16 @@ test('a copy during which a folder was replaced is thrown away', async () => {
   source.write(INSTALLED)
   const { signal } = new AbortController()
   let swaps = 0
-  // Node listens for the abort as it starts `cp`, which is after the folders have been listed.
-  vi.spyOn(signal, 'addEventListener').mockImplementation(() => {
+  const swap = () => {
     renameSync(source.at('node_modules/dep'), root.at(`old-${swaps++}`))
     source.write(INSTALLED)
-  })
+  }
+  // Both come after the folders have been listed: Node listens for the abort as it starts `cp`, and a copy without `cp`
+  // waits for its queue.
+  const spy = WINDOWS
+    ? vi.spyOn(PQueue.prototype, 'onIdle').mockImplementation(async () => swap())
+    : vi.spyOn(signal, 'addEventListener').mockImplementation(swap)
+  onTestFinished(() => spy.mockRestore())
 
   const tree = await worktree({ signal })
 
@@ -176,7 +182,7 @@ test("the parent's PATH and NODE_PATH lead into the worktree, and nothing change
   const tree = await worktree()
 
   expect(tree.variables()).toEqual({
-    [PATH]: expect.stringContaining(pathWith(tree.at('node_modules/.bin'), source.at('.tools'))[PATH]),
+    PATH: expect.stringContaining(pathWith(tree.at('node_modules/.bin'), source.at('.tools'))[PATH]),
     NODE_PATH: `${tree.at('lib')}${delimiter}/opt/lib`,
   })
   expect(worktreeVariables(source.top, context)).toEqual({})

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, renameSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { gate } from '../support/gate.ts'
+import { needs } from '../support/needs.ts'
 import { createWorld } from '../support/world.ts'
 import { makeShell, pause, processesWith, sandboxTest } from './child.ts'
 
@@ -16,6 +17,7 @@ for (const [sandbox, check] of [
   ['full-access', test],
 ] as const) {
   check(`${sandbox}: a job serves its child's later commands, gives its output once, and can be stopped`, async () => {
+    needs('a POSIX shell', 'ps')
     const child = makeShell({ sandbox })
     const name = `${child.home}-server`
     expect(await child.run(serve(name), { background: true })).toEqual({ text: '[No output.]\n[Job 1 is running.]' })

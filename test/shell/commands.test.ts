@@ -21,6 +21,7 @@ for (const [sandbox, check] of [
   check(
     `${sandbox}: input is closed, both streams come in order, and a background process does not hold the call`,
     async () => {
+      needs('a POSIX shell', 'ps')
       const child = makeShell({ sandbox })
       const { name, start } = sleeperIn(child)
       const result = await child.run(`${start}; cat; echo "it's"; echo two > /dev/stderr; printf '\\e[31mé\\0'; exit 3`)
@@ -30,6 +31,7 @@ for (const [sandbox, check] of [
   )
 
   check(`${sandbox}: an interrupt, a timeout and closing each end the whole tree`, async () => {
+    needs('a POSIX shell', 'ps')
     const child = makeShell({ sandbox })
     const { name, start } = sleeperIn(child)
     const stop = new AbortController()
