@@ -24,6 +24,7 @@ cd "$projects/checkout"
 trap '/usr/lib/wine/wineserver --kill; /usr/lib/wine/wineserver --wait' EXIT
 # Windows Node cannot write to a Unix pipe.
 : >"$HOME/output"
-/usr/lib/wine/wine64 'C:\Program Files\nodejs\node.exe' "$@" </dev/null >>"$HOME/output" 2>&1 &
+# With random addresses, about one program in 2,500 fails to start.
+setarch -R /usr/lib/wine/wine64 'C:\Program Files\nodejs\node.exe' "$@" </dev/null >>"$HOME/output" 2>&1 &
 tail --follow --lines +1 --sleep-interval 0.2 --pid $! "$HOME/output"
 wait $!

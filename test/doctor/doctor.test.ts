@@ -11,16 +11,13 @@ import { runtimeStatus } from '../../src/daemon/control.ts'
 import { SERVER } from '../support/mcp-host.ts'
 import { needs } from '../support/needs.ts'
 import { alive } from '../support/processes.ts'
-import { PATH, pathWith, WINDOWS, WINE } from '../support/system.ts'
+import { NO_KEEP_ALIVE, PATH, pathWith, WINDOWS, WINE } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 import { doctor } from './doctor.ts'
 
 const beside = (path: string) => fileURLToPath(new URL(path, import.meta.url))
 const like = (patterns: Record<string, RegExp>) =>
   Object.fromEntries(Object.entries(patterns).map(([check, pattern]) => [check, expect.stringMatching(pattern)]))
-
-/** Wine 8 lacks the socket option for keep-alive, which fails each connection of `fetch`. */
-const NO_KEEP_ALIVE = `import { Socket } from 'node:net'; Socket.prototype.setKeepAlive = function () { return this }`
 
 /** Programs that only fail stand before any that this machine has installed. */
 async function machine(options = {}) {
@@ -29,7 +26,7 @@ async function machine(options = {}) {
   for (const name of ['codex', 'claude'])
     chmodSync(world.write(`${world.root}/bin/${name}${extension}`, failing), 0o755)
   Object.assign(world.env, pathWith(join(world.root, 'bin')))
-  if (WINE) world.env.NODE_OPTIONS = `--import=data:text/javascript,${encodeURIComponent(NO_KEEP_ALIVE)}`
+  if (WINE) world.env.NODE_OPTIONS = `--import=${NO_KEEP_ALIVE}`
   return world
 }
 

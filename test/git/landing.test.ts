@@ -33,6 +33,15 @@ function gatedCheck(s: Repository) {
   }
 }
 
+test('a project with a file named HEAD lands like any other', async () => {
+  const s = await repository({ HEAD: 'base\n' })
+  const children = [await s.apart({ HEAD: 'new\n' }), await s.apart({ 'b.txt': 'b' })]
+
+  for (const { agent_id } of children) expect(await s.runtime.land(agent_id)).toMatchObject({ landed: true })
+
+  expect([s.read('HEAD'), s.read('b.txt')]).toEqual(['new\n', 'b'])
+})
+
 test("a landing moves the parent's branch and files, keeps its other edits, and leaves only the diff", async () => {
   const s = await repository({ 'a.txt': 'base\n', 'mine.txt': 'base', 'staged.txt': 'base' })
   const [first, second] = [

@@ -15,6 +15,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { json } from 'node:stream/consumers'
 import { createServer as createTlsServer } from 'node:tls'
+import { fileURLToPath } from 'node:url'
 import { afterAll, afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { Connection } from '../../src/providers/in-process/mcp/connection.ts'
 import { chooseModel } from '../../src/providers/in-process/models/endpoint/choice.ts'
@@ -22,7 +23,7 @@ import { handshake } from '../../src/providers/in-process/models/endpoint/handsh
 import { fetchFor, isDefaultRoute } from '../../src/providers/in-process/network.ts'
 import { safeDiagnostic } from '../../src/runtime/contract/diagnostic.ts'
 import { privateAuthority } from '../support/certificates.ts'
-import { WINE } from '../support/system.ts'
+import { NO_KEEP_ALIVE, WINE } from '../support/system.ts'
 import { createWorld } from '../support/world.ts'
 import { contextOf } from './child.ts'
 
@@ -129,10 +130,7 @@ test('a response that breaks in a tunnel is asked for again, and one that hangs 
 
 test('each server of one built runtime has its own proxy and authority', async () => {
   const world = await createWorld()
-  // The runtime needs what test/support/wine.ts does for this process.
-  const noKeepAlive = `import { Socket } from 'node:net'
-    export default () => { Socket.prototype.setKeepAlive = function () { return this } }`
-  if (WINE) world.setSettings({ plugins: [world.write(join(world.home, 'wine.mjs'), noKeepAlive)] })
+  if (WINE) world.setSettings({ plugins: [fileURLToPath(NO_KEEP_ALIVE)] })
   const { tlsPort, proxy, seen } = await front(portOf(world.model.url))
   const direct = { SUBAGENT_BASE_URL: `https://127.0.0.1:${tlsPort}` }
   const proxied = { SUBAGENT_BASE_URL: 'https://model.test', HTTPS_PROXY: proxy, NODE_EXTRA_CA_CERTS: CA }

@@ -5,6 +5,8 @@ import which from 'which'
 export const WINDOWS = process.platform === 'win32'
 export const MACOS = process.platform === 'darwin'
 export const WINE = WINDOWS && 'WINELOADER' in process.env
+/** What a process that calls `fetch` must load under Wine. */
+export const NO_KEEP_ALIVE = new URL('./no-keep-alive.js', import.meta.url)
 /** The variable of programs' folders, as this system spells it. */
 export const PATH = WINDOWS ? 'Path' : 'PATH'
 export const HOME = WINDOWS ? 'USERPROFILE' : 'HOME'

@@ -2,7 +2,6 @@
 
 import fs from 'node:fs'
 import { syncBuiltinESMExports } from 'node:module'
-import { Socket } from 'node:net'
 import { needs } from './needs.ts'
 import { WINE } from './system.ts'
 
@@ -11,9 +10,5 @@ if (WINE) {
   fs.symlinkSync = () => needs('symbolic links')
   fs.promises.symlink = async () => needs('symbolic links')
   syncBuiltinESMExports()
-
-  // It lacks the socket option for this, which fails each connection of `fetch`.
-  Socket.prototype.setKeepAlive = function (this: Socket) {
-    return this
-  }
+  await import('./no-keep-alive.js')
 }
