@@ -119,7 +119,8 @@ export class Runtime implements LibraryBackend {
 
   async connect(context: Context): Promise<Connection> {
     const { core } = this
-    await core.runners.load(context)
+    const load = (next: Context): Promise<void> => this.retryableIfLeaving(core.runners.load(next))
+    await load(context)
     core.agents.store.checkOpen()
     const caller = { context }
     const configure = (next: Context): void => {
@@ -132,7 +133,7 @@ export class Runtime implements LibraryBackend {
     core.topics.raise(SERVERS)
     return {
       service: this.serviceFor(caller),
-      configure: (next) => core.runners.load(next).then(() => configure(next)),
+      configure: (next) => load(next).then(() => configure(next)),
       close: () => core.servers.leave(context.server),
     }
   }
@@ -210,13 +211,16 @@ export class Runtime implements LibraryBackend {
     return serviceOf(async (method, request, signal) => {
       // A child's call is served to the last, since its model would be told of a refusal.
       if (this.isSuspended && !caller.activation && takesEffect(request)) throw new RuntimeClosing()
-      try {
-        return await dispatch(this.core, caller, method, request, signal)
-      } catch (error) {
-        // Its runner was ended with this runtime, and the next can serve the call.
-        const isLeaving = this.isSuspended || this.closing.signal.aborted
-        throw error instanceof RunnerLost && isLeaving && !caller.activation ? new RuntimeClosing() : error
-      }
+      const reply = dispatch(this.core, caller, method, request, signal)
+      return caller.activation ? reply : this.retryableIfLeaving(reply)
+    })
+  }
+
+  /** Where a runner was ended with this runtime, the next runtime can do the work. */
+  private retryableIfLeaving<Result>(work: Promise<Result>): Promise<Result> {
+    return work.catch((error) => {
+      const isLeaving = this.isSuspended || this.closing.signal.aborted
+      throw error instanceof RunnerLost && isLeaving ? new RuntimeClosing() : error
     })
   }
 }

@@ -1,11 +1,12 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { startRuntime } from '../../src/compose.ts'
+import { composeRuntime, startRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { runtimeStatus } from '../../src/daemon/control.ts'
 import { RuntimeClosing } from '../../src/runtime/contract/errors.ts'
+import { RunnerLost } from '../../src/runtime/contract/runner.ts'
 import { Slots } from '../../src/runtime/engine/slots.ts'
 import { gate } from '../support/gate.ts'
 import { needs } from '../support/needs.ts'
@@ -170,6 +171,26 @@ test('a connected server brings suspended work back with no call from its host',
   await expect
     .poll(() => world.events(id).at(-1), { interval: 2 })
     .toMatchObject({ notice: { stop_reason: 'completed' } })
+})
+
+test('a server whose plugin loses its runner to a leaving runtime is told to call the next one', async () => {
+  const world = await createWorld()
+  const starting = gate()
+  const start = () => starting.pass().then(() => Promise.reject(new RunnerLost()))
+  const launcher = { ownRights: 'own', rightsOf: () => 'own', canStart: () => true, start, onOffer() {} }
+  const runtime = await composeRuntime(world.dataDir, () => {}, { launcher })
+  const context = contextSource({ env: world.env, cwd: world.workspace })
+  const connected = await runtime.connect(await context())
+  world.setSettings({ plugins: [world.write(join(world.home, 'plugin.mjs'), 'export default () => {}')] })
+  const withPlugin = await context()
+  const calls = Promise.allSettled([runtime.connect(withPlugin), connected.configure(withPlugin)])
+  await starting.reached
+
+  const suspended = runtime.suspend(0)
+  starting.open()
+
+  expect(await calls).toEqual(Array(2).fill({ status: 'rejected', reason: expect.any(RuntimeClosing) }))
+  await suspended
 })
 
 const LOCK = WINDOWS ? 'run/1.pipe' : 'run/1.sock'
