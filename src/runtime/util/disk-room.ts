@@ -12,8 +12,6 @@ const LONGEST_PAUSE_MS = 30_000
 const FULL_BYTES = 64 * 1024
 /** With less, work that has run out of space most likely did so on this disk, and has cleaned up since. */
 const LOW_BYTES = 256 * 1024 * 1024
-/** All that git says when a checkout runs out of room. */
-const GIT_CANNOT_WRITE = /\berror: unable to write file /
 
 export interface DiskWait {
   folder: string
@@ -78,7 +76,7 @@ export async function despiteFullDisk<Result>(
     )
     if (failure === undefined || disk.signal?.aborted) return attempt
     // Room may have come just after the failure, and git does not always give the errno. No free space shows a quota.
-    const errno = errnoPrinted(failure) ?? (GIT_CANNOT_WRITE.test(failure) ? 'ENOSPC' : undefined)
+    const errno = errnoPrinted(failure)
     const ranOut = errno === 'EDQUOT' || (errno === 'ENOSPC' && (tries === 0 || freeBytesIn(disk.folder) < LOW_BYTES))
     const cause =
       (await whyNoRoom(disk.folder)) ??

@@ -11,6 +11,8 @@ const PRINTED: [errno: string, words: RegExp][] = [
   ['ENOMEM', /Cannot allocate memory/],
   ['ENOSPC', /No space left on device|\bENOSPC\b/],
   ['EDQUOT', /Dis[ck] quota exceeded|\bEDQUOT\b/],
+  // Git gives only its own words when a checkout runs out of room.
+  ['ENOSPC', /\berror: unable to write file /],
 ]
 
 /** The errno of an error, or of the one that caused it. Empty if there is none. */
