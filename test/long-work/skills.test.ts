@@ -27,10 +27,11 @@ test("the project's and the user's skills are listed, and loaded by name", async
   expect(system).toContain('first.\n- release: Use when: releasing\n- pdf: Fills forms\n- bare: Has no header\n\n')
   expect(system).not.toContain('Steps')
   expect(results).toEqual([
-    expect.stringMatching(/have not been run.*\nRun (\/|\w:).*[\\/]release\/go\.sh !`touch ran`$/),
+    expect.stringMatching(/have not been run.*\nRun .*\/go\.sh !`touch ran`$/),
     expect.stringMatching(/\$ARGUMENTS are "a\.pdf"\.\]\nFill$/),
     'You have no skill named "deploy". Your skills: release, pdf, bare.',
   ])
+  expect(results[0]).toContain(`\nRun ${join(world.workspace, '.claude/skills/release')}/go.sh `)
   expect([existsSync(join(world.workspace, 'ran')), notes]).toEqual([false, []])
 })
 
