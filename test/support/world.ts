@@ -52,6 +52,8 @@ export async function createWorld(options: { script?: Script; settings?: Setting
     async server(given: Partial<Parameters<typeof startServer>[0]> = {}) {
       const host = await startServer({ cwd: workspace, ...given, env: { ...env, ...given.env } })
       closers.push(host.close)
+      // A server keeps its build just after it has listed its tools, and a test must not race that.
+      await host.client.ping()
       return host
     },
     /** The library, from source, in this process. Servers started after it connect to it. */

@@ -62,12 +62,6 @@ async function installedWorld() {
     entry,
     builds,
     copies: () => readdirSync(builds).map((name) => join(builds, name)),
-    /** A server keeps its build once it has listed its tools, and before it answers anything else. */
-    async startedServer() {
-      const host = await world.server({ entry })
-      await host.client.ping()
-      return host
-    },
     async expectEveryTool(host) {
       const { result } = await host.call('subagent', { prompt: 'Work', agent: 'helper' })
       expect(result).toMatchObject({ stop_reason: 'completed', output: 'done' })
@@ -93,7 +87,7 @@ test.for(['used', 'missing'])(
   async (state) => {
     const world = await installedWorld()
     if (state === 'used') mkdirSync(world.dataDir, { mode: 0o700 })
-    const host = await world.startedServer()
+    const host = await world.server({ entry: world.entry })
     const release = releaseOf(world.entry)
     expect(existsSync(world.dataDir)).toBe(state === 'used')
 
@@ -175,7 +169,7 @@ test("a program that is cut short is not copied, and one that may not run from t
 test('every module of a copy loads with the install gone', async () => {
   const world = await installedWorld()
   mkdirSync(world.dataDir, { mode: 0o700 })
-  await world.startedServer()
+  await world.server({ entry: world.entry })
   rmSync(world.install, { recursive: true })
   const load = `for (const file of process.argv.slice(1)) await import(file)
     const { legacyHookDecode } = await import('@exodus/bytes/encoding.js')
