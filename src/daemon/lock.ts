@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
-import { chmodSync, existsSync, mkdtempSync, readdirSync, statSync, symlinkSync, truncateSync } from 'node:fs'
+import { chmodSync, existsSync, mkdtempSync, statSync, symlinkSync, truncateSync } from 'node:fs'
 import { symlink } from 'node:fs/promises'
 import { connect, createServer, type Socket } from 'node:net'
 import { uptime } from 'node:os'
@@ -11,7 +11,8 @@ import { mayBeBusy, rmSync, whenFreeSync } from '../runtime/util/busy-files.ts'
 import { ifPossible } from '../runtime/util/if-possible.ts'
 import { isRunning } from '../runtime/util/is-running.ts'
 import { dialFifo, listenOnFifo } from './fifo.ts'
-import { socketRefusal, usesFifos } from './no-sockets.ts'
+import { generationsIn, highestIn, isPiped, lockName } from './lock-files.ts'
+import { socketRefusal } from './no-sockets.ts'
 import { recordedOwner, recordOwner } from './owner-record.ts'
 import { claimName, runDirectoryOf } from './run-directory.ts'
 import { silenceRefusal } from './silent-owner.ts'
@@ -48,27 +49,6 @@ async function byShortPath<Result>(directory: string, use: (directory: string) =
   } finally {
     rmSync(temporary, { recursive: true })
   }
-}
-
-function isPiped(directory: string): boolean {
-  return usesFifos(dirname(directory))
-}
-
-function lockName(directory: string, generation: number): string {
-  if (process.platform === 'win32') return `${generation}.pipe`
-  return `${generation}.${isPiped(directory) ? 'fifo' : 'sock'}`
-}
-
-function generationsIn(directory: string): number[] {
-  const names = existsSync(directory) ? readdirSync(directory) : []
-  return names.flatMap((name) => {
-    const generation = Number.parseInt(name, 10)
-    return generation > 0 && name === lockName(directory, generation) ? [generation] : []
-  })
-}
-
-function highestIn(directory: string): number {
-  return Math.max(0, ...generationsIn(directory))
 }
 
 /** Whether any runtime, alive or dead, has taken the lock since its files were last deleted. */

@@ -1,7 +1,8 @@
 // `run/N.pid` says which process took the lock N. It is for people and for macOS, and is never the lock itself.
-import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs'
+import { readFileSync, readlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { ifPossible } from '../runtime/util/if-possible.ts'
+import { highestIn } from './lock-files.ts'
 import { runDirectoryOf } from './run-directory.ts'
 
 export interface Owner {
@@ -26,10 +27,7 @@ export function recordOwner(pidFile: string): void {
 export function recordedOwner(dataDir: string): Owner | undefined {
   try {
     const directory = runDirectoryOf(dataDir)
-    const highest = Math.max(
-      ...readdirSync(directory).map((name) => Number(/^(\d+)\.(sock|fifo|pipe)$/.exec(name)?.[1] ?? 0)),
-    )
-    const [pid, namespace = ''] = readFileSync(join(directory, `${highest}.pid`), 'utf8').split('\n')
+    const [pid, namespace = ''] = readFileSync(join(directory, `${highestIn(directory)}.pid`), 'utf8').split('\n')
     return Number(pid) > 0 ? { pid: Number(pid), isVisible: namespace === pidNamespace() } : undefined
   } catch {
     return undefined
