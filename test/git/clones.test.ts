@@ -182,6 +182,21 @@ test('a submodule that the parent has not checked out is named to both, and file
   expect(s.puppet.launches[0]?.instructions).toContain('deps/parser is empty')
 })
 
+test('a submodule that met a full disk is checked out again, and not left empty', async () => {
+  const s = await withSubmodule()
+  const restore = intercept('writeFileSync', (real, path: string, ...rest) => {
+    if (!String(path).endsWith('deps/parser/.git/HEAD')) return real(path, ...rest)
+    restore()
+    throw systemError('ENOSPC')
+  })
+
+  const { notes, changed_files } = await s.apart((cwd) =>
+    s.world.write(join(cwd, 'copy.c'), readFileSync(join(cwd, 'deps/parser/parse.c'))),
+  )
+
+  expect([notes, changed_files]).toEqual([undefined, ['copy.c']])
+})
+
 test("a child whose cwd is a submodule works and lands in that one's repository", async () => {
   const s = await withSubmodule()
   s.git('-C', 'deps/parser', 'config', 'extensions.worktreeConfig', 'true')

@@ -2,10 +2,11 @@
 // one cannot be on the child's branch.
 
 import { existsSync, lstatSync, readdirSync, realpathSync, writeFileSync } from 'node:fs'
-import { join, relative } from 'node:path'
+import { join } from 'node:path'
 import { messageOf } from '../contract/errors.ts'
 import { rmSync } from '../util/busy-files.ts'
-import { isShortage } from '../util/errno.ts'
+import { isShortage, ranOutOfRoom } from '../util/errno.ts'
+import { nameIn } from '../util/paths.ts'
 import { oneLine } from '../util/text.ts'
 import { initClone, lfsStoreOf } from './clone.ts'
 import { type Environment, type Git, gitIn, inputOf } from './git.ts'
@@ -59,7 +60,7 @@ export async function checkOutSubmodules(git: Git, top: string, origin: string, 
     try {
       notes.push(...(await checkOutSubmodules(await checkOut(submodule, path, original, env), path, original, env)))
     } catch (error) {
-      if (isShortage(error)) throw error
+      if (isShortage(error) || ranOutOfRoom(error)) throw error
       const state = existsSync(join(path, '.git')) ? 'at another commit' : 'empty'
       notes.push(
         `The submodule ${original} is ${state} in the worktree (${oneLine(messageOf(error))}). Run "git submodule update --init" in ${origin}.`,
@@ -76,7 +77,7 @@ export async function changesInSubmodules(git: Git, top: string, env: Environmen
     const path = join(top, name)
     if (!lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) continue
     const inside = existsSync(join(path, '.git')) ? await changesIn(path, env) : readdirSync(path)
-    changed.push(...inside.map((file) => relative(top, join(path, file))))
+    changed.push(...inside.map((file) => nameIn(top, join(path, file))))
   }
   return changed
 }

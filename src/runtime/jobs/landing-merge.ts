@@ -13,6 +13,7 @@ import { importCommit } from '../git/transfer.ts'
 import { cloneWorktree, makeFolder, removeFolders } from '../git/worktree.ts'
 import { namesDependencies } from '../ready/gaps.ts'
 import type { Session } from '../session/state.ts'
+import { nameIn } from '../util/paths.ts'
 import { listed } from '../util/text.ts'
 import { runCheck } from './check.ts'
 import { type CommandSite, makeReady } from './worktree-setup.ts'
@@ -64,7 +65,7 @@ function whyProtected(
       changes.map(({ path }) => join(top, path)),
     )
     if (found)
-      return `The branch changes ${relative(top, found.path)}, which is protected from a landing: ${found.why.split('. ')[0]}. Have the agent undo that change, or merge the branch with git once you have read it.`
+      return `The branch changes ${nameIn(top, found.path)}, which is protected from a landing: ${found.why.split('. ')[0]}. Have the agent undo that change, or merge the branch with git once you have read it.`
   }
   return undefined
 }

@@ -3,7 +3,7 @@
 const SHORTAGES = new Set(['EMFILE', 'ENFILE', 'EAGAIN', 'ENOMEM'])
 const NO_ROOM = new Set(['ENOSPC', 'EDQUOT', 'EROFS'])
 
-/** The C library's words, which are all that another program tells of an errno. */
+/** What other programs print in place of an errno. */
 const PRINTED: [errno: string, words: RegExp][] = [
   ['ENFILE', /Too many open files in system/],
   ['EMFILE', /Too many open files|No file descriptors available/],
@@ -11,8 +11,8 @@ const PRINTED: [errno: string, words: RegExp][] = [
   ['ENOMEM', /Cannot allocate memory/],
   ['ENOSPC', /No space left on device|\bENOSPC\b/],
   ['EDQUOT', /Dis[ck] quota exceeded|\bEDQUOT\b/],
-  // Git gives only its own words when a checkout runs out of room.
-  ['ENOSPC', /\berror: unable to write file /],
+  // Git gives no reason when a checked-out file, the index or a ref runs out of room.
+  ['ENOSPC', /\berror: unable to write file (?!.*: )|write error\. Out of diskspace|couldn't write '.*\.lock'/],
 ]
 
 /** The errno of an error, or of the one that caused it. Empty if there is none. */
@@ -25,6 +25,11 @@ export function errnoIn(error: unknown): string {
 /** The errno of a shortage or a full disk that a program's complaint names. */
 export function errnoPrinted(complaint: string): string | undefined {
   return PRINTED.find(([, words]) => words.test(complaint))?.[0]
+}
+
+/** Whether one of our writes failed for the want of room, or another program says that its own did. */
+export function ranOutOfRoom(error: unknown): boolean {
+  return isDiskFull(error) || NO_ROOM.has(errnoPrinted(String(error)) ?? '')
 }
 
 export function errorWith(code: string | undefined, message: string): Error {
