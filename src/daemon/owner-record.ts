@@ -1,4 +1,4 @@
-// `run/N.pid` says which process took the lock N. It is for people and for macOS, and is never the lock itself.
+// `run/N.pid` says which process took the lock N. It is never the lock itself, and outlasts a crash.
 import { readFileSync, readlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { ifPossible } from '../runtime/util/if-possible.ts'

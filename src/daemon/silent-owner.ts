@@ -3,6 +3,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { Refusal } from '../runtime/contract/errors.ts'
 import { ifPossible } from '../runtime/util/if-possible.ts'
+import { isRunning } from '../runtime/util/is-running.ts'
 import { type Owner, recordedOwner } from './owner-record.ts'
 import type { Welcome } from './wire.ts'
 
@@ -25,8 +26,12 @@ function loggedOwner(dataDir: string): Owner | undefined {
   return Date.parse(at) >= Math.floor(lockedAt) ? { pid: Number(pid), isVisible: true } : undefined
 }
 
+/** On Windows, release 0.1.0 takes the lock and leaves a dead owner's record in place. */
 function ownerOf(dataDir: string, welcome: Welcome | undefined): Owner | undefined {
-  return recordedOwner(dataDir) ?? (welcome ? { pid: welcome.pid, isVisible: true } : loggedOwner(dataDir))
+  const recorded = recordedOwner(dataDir)
+  if (recorded?.isVisible === false) return recorded
+  if (welcome) return { pid: welcome.pid, isVisible: true }
+  return recorded && isRunning(recorded.pid) ? recorded : loggedOwner(dataDir)
 }
 
 /** Known only on Linux. */

@@ -1,10 +1,13 @@
+import { readFileSync, writeFileSync } from 'node:fs'
 import type { Socket } from 'node:net'
+import { join } from 'node:path'
 import { createInterface } from 'node:readline'
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { contextSource } from '../../src/config/context.ts'
 import { RuntimeClient } from '../../src/daemon/client.ts'
 import { acquireLock } from '../../src/daemon/lock.ts'
 import { secretOf } from '../../src/daemon/run-directory.ts'
+import { silenceRefusal } from '../../src/daemon/silent-owner.ts'
 import { PATIENCE } from '../../src/daemon/watchdog.ts'
 import { agentIdFor } from '../../src/runtime/contract/ids.ts'
 import { WINDOWS } from '../support/system.ts'
@@ -89,6 +92,19 @@ test('a call before the welcome is given up by name, and the same connection ser
   expect(await service.definitions({})).toEqual([])
   await service.definitions({})
   expect(frames.filter(({ type, method }) => type === 'hello' || method === 'start')).toHaveLength(1)
+})
+
+test('the record of an owner that has died never names the process to end', async () => {
+  const { dataDir } = await createWorld()
+  secretOf(dataDir)
+  const lock = await acquireLock(dataDir, () => {})
+  onTestFinished(() => lock?.release())
+  const record = join(dataDir, 'run/1.pid')
+  const nobody = String(2 ** 30)
+  writeFileSync(record, readFileSync(record, 'utf8').replace(String(process.pid), nobody))
+
+  expect(silenceRefusal(dataDir, 1000).detail).toContain('whose command line names that folder')
+  expect(silenceRefusal(dataDir, 1000, { pid: 7 }).detail).toContain('(process 7)')
 })
 
 test('work is never sent to a runtime that is silent already', async () => {
