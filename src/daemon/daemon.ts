@@ -154,6 +154,14 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     stopping.resolve({ why: NEWER })
     return true
   }
+  /** The next owner needs the pipe that servers of 0.1.0 use. With no goodbye they would race it for the lock. */
+  const dismissProtocol1 = (): void => {
+    for (const [socket, peer] of peers) {
+      if (!peer.speaksProtocol1) continue
+      peer.bye()
+      peers.delete(socket)
+    }
+  }
   const keepLock = async (): Promise<void> => {
     const loss = await tenure.keep()
     if (loss === 'mended') warn('took its lock again, which had been deleted')
@@ -178,9 +186,10 @@ export async function startDaemon<Runtime extends ServableRuntime>(
     const giveUp = performance.now() + (suspends ? 0 : MAX_LINGER_MS)
     while (!isQuiet() && performance.now() < giveUp) await setTimeout(10)
     warn(`${suspends ? 'suspended' : 'stopped'}: ${why}`)
+    if (handsOver && process.platform === 'win32') dismissProtocol1()
     tenure.end()
     if (handsOver) {
-      // Older servers stay connected meanwhile, and so start no runtime of their own release.
+      // The older servers stay connected meanwhile, and so start no runtime of their own release.
       if (embedded) for (const peer of newerPeers()) peer.disconnect()
       const entry = await succession.arrival()
       if (entry !== undefined) await runners.passOn(entry).catch(warn)

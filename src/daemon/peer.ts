@@ -59,7 +59,7 @@ export class Peer {
   server?: string
   lastActive = performance.now()
   readonly calls = new Map<number, AbortController>()
-  private speaksProtocol1 = false
+  speaksProtocol1 = false
   private connection?: Promise<Connection>
   /** By id, what waits for a runner that this client is starting. */
   private readonly launches = new Map<number, (outcome: RunnerLaunch) => void>()

@@ -2,6 +2,7 @@ import { once } from 'node:events'
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
+import { createInterface } from 'node:readline'
 import { expect, onTestFinished, test } from 'vitest'
 import { startRuntime } from '../../src/compose.ts'
 import { contextSource } from '../../src/config/context.ts'
@@ -75,6 +76,29 @@ test.runIf(WINDOWS)('this release and 0.1.0, which knows only one pipe, each fin
   const lock = await acquire()
   onTestFinished(() => lock?.release())
   expect(String(await once(connect(pipe), 'data'))).toBe('new')
+})
+
+test.runIf(WINDOWS)('a server of 0.1.0 hears a goodbye at a hand-over, so that it starts no runtime', async () => {
+  const held = gate()
+  const world = await createWorld({
+    script: ({ results }) => results[0] ?? held.pass().then(() => calling('glob', { pattern: '*' })),
+  })
+  const [host, newer] = ['1.0.0', '2.0.0'].map((version) => embeddedServer(world, version))
+  await host.start('work')
+  await held.reached
+  const old = connect(commonPipeOf(runDirectoryOf(world.dataDir)))
+  const heard: string[] = []
+  createInterface(old).on('line', (line) => heard.push(JSON.parse(line).type))
+  old.write(`${JSON.stringify({ type: 'hello', secret: secretOf(world.dataDir) })}\n`)
+  await expect.poll(() => heard, soon).toEqual(['welcome'])
+
+  const [listing, closed] = [newer.list(), once(old, 'close')]
+  await expect.poll(() => runningOn(world), soon).toMatchObject({ version: '1.0.0' })
+  held.open()
+  await Promise.all([listing, closed])
+
+  expect(heard).toEqual(['welcome', 'bye'])
+  await expect.poll(() => runningOn(world), soon).toMatchObject({ version: '2.0.0' })
 })
 
 test('a long command calls a hand-over off, and its neighbour goes on meanwhile', async () => {
