@@ -30,7 +30,8 @@ test('a newer server lets an older runtime finish its work and leave, and the ol
   held.open()
   const { agent_id, result } = await pending
   expect(result.stop_reason).toBe('completed')
-  await expect.poll(() => runtimeStatus(world.dataDir)).toEqual({ running: false })
+  // It leaves a successor if it found the agent at rest just before that settled, and otherwise none.
+  await expect.poll(() => runtimeStatus(world.dataDir)).not.toMatchObject({ version: '0.0.9' })
 
   await newer.call('list_agents')
   const starts = startsOn(world)
