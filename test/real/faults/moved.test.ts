@@ -1,4 +1,4 @@
-import { execFileSync, spawnSync } from 'node:child_process'
+import { spawnSync } from 'node:child_process'
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
@@ -104,7 +104,8 @@ test('each host learns which agents a deleted data directory took, and new work 
   await expect.poll(() => existsSync(pidFile) && readFileSync(pidFile, 'utf8')).toMatch(/\d\n/)
   const status = await runtimeStatus(world.dataDir)
   const pids = [Number(readFileSync(pidFile, 'utf8')), status.running ? status.pid : NaN]
-  execFileSync('rm', ['-rf', world.dataDir])
+  // A live server may write its lease meanwhile, and a user would then run it again.
+  await expect.poll(() => spawnSync('rm', ['-rf', world.dataDir]).status).toBe(0)
   await expect.poll(() => alive(pids)).toEqual([])
   expect(existsSync(world.dataDir)).toBe(false)
 
